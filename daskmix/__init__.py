@@ -1,0 +1,38 @@
+"""Mixture models for data larger than memory."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that the command line answers at once.
+_HOMES = {
+    "DataError": "core.errors",
+    "Gaussian": "families.gaussian",
+    "GaussianMixture": "estimators.gaussian",
+    "Logistic": "gates.logistic",
+    "Mixture": "estimators.general",
+    "Poisson": "families.poisson",
+    "load": "estimators.loading",
+}
+
+if TYPE_CHECKING:
+    from daskmix.core.errors import DataError as DataError
+    from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
+    from daskmix.estimators.general import Mixture as Mixture
+    from daskmix.estimators.loading import load as load
+    from daskmix.families.gaussian import Gaussian as Gaussian
+    from daskmix.families.poisson import Poisson as Poisson
+    from daskmix.gates.logistic import Logistic as Logistic
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskmix' has no attribute {name!r}")
+    return getattr(import_module(f"daskmix.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

@@ -1,0 +1,9 @@
+"""The errors that daskmix raises."""
+
+
+class DataError(ValueError):
+    """Bad input. The message says what is wrong, where, and what to try."""
+
+
+class Infeasible(ArithmeticError):
+    """Extrapolated statistics that no parameters could have produced. Users never see it."""

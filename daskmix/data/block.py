@@ -1,0 +1,54 @@
+"""Rows as a source delivers them: read and typed, but not yet checked or encoded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskmix.core.arrays import Array, Floats
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A categorical column. ``levels`` belong to this block, in any order, used or not."""
+
+    codes: NDArray[np.integer[Any]]
+    """Position in ``levels`` of each row's value, or -1 where it is missing."""
+    levels: tuple[str | int | float | bool, ...]
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return Coded(self.codes[rows], self.levels)
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + 64 * len(self.levels)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. NaN marks a missing number in every array."""
+
+    features: Array
+    """(rows, d), of any real or boolean dtype and any strides."""
+    covariates: tuple[Floats | Coded, ...] = ()
+    """One (rows,) column each. Times are seconds since 1970 in UTC; durations are seconds."""
+    weights: Floats | None = None
+    init_labels: Floats | Coded | None = None
+
+    def __len__(self) -> int:
+        return int(self.features.shape[0])
+
+    def __getitem__(self, rows: Any) -> "Block":
+        """The rows chosen by a slice or an array of positions."""
+        return Block(
+            self.features[rows],
+            tuple(column[rows] for column in self.covariates),
+            None if self.weights is None else self.weights[rows],
+            None if self.init_labels is None else self.init_labels[rows],
+        )
+
+    @property
+    def nbytes(self) -> int:
+        parts = (self.features, *self.covariates, self.weights, self.init_labels)
+        return sum(part.nbytes for part in parts if part is not None)

@@ -1,0 +1,1 @@
+"""Running queries over rows: in this process, or on a Dask scheduler."""

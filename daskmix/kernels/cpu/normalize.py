@@ -1,0 +1,134 @@
+"""From log joint densities to responsibilities and labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.kernels.cpu.jit import kernel, subroutine
+from daskmix.kernels.cpu.simd import (
+    WIDE,
+    biased_exponent,
+    fill,
+    first_aligned,
+    fma,
+    if_greater,
+    keep_first,
+    load,
+    load_first,
+    low_bits_to_exponent,
+    store,
+    store_first,
+    total,
+)
+
+_LN2_HIGH = float(np.float32(math.log(2)))  # few bits, so its multiples are exact
+_LN2_LOW = -1.904654299957768e-09  # log(2) - _LN2_HIGH
+_TO_INTEGER = 1.5 * 2**52 + 1023  # adding it leaves the biased, rounded value in the low bits
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+_LOWEST = -np.finfo(np.float64).max
+_NONE = np.empty(0)
+
+
+def normalize(
+    values: Floats, offsets: Floats, weights: Floats | None, cutoff: float, by_row: bool
+) -> tuple[Floats, Floats, float]:
+    log_norm, counts = np.empty(values.shape[1]) if by_row else _NONE, np.empty(len(values))
+    work = np.zeros(2 * len(values) * WIDE + 8)
+    weights = _NONE if weights is None else weights
+    return log_norm, counts, _normalize(values, offsets, weights, cutoff, work, log_norm, counts)
+
+
+def most_likely(values: Floats, offsets: Floats) -> Integers:
+    labels = np.empty(values.shape[1])
+    _most_likely(values, offsets, labels)
+    return labels.astype(np.int64)
+
+
+@subroutine
+def _exp(x: Any) -> Any:
+    """exp(x) = 2^m exp(r), with |r| <= log(2) / 2. Good to 2 ulp for -708 < x <= 0."""
+    shifted = fma(x, 1 / math.log(2), _TO_INTEGER)
+    m = shifted - _TO_INTEGER
+    r = fma(m, -_LN2_LOW, fma(m, -_LN2_HIGH, x))
+    series = fill(_EXP_SERIES[0])
+    for i in range(1, len(_EXP_SERIES)):
+        series = fma(series, r, _EXP_SERIES[i])
+    return series * low_bits_to_exponent(shifted)
+
+
+@subroutine
+def _log(x: Any) -> Any:
+    """log(x) = m log(2) + 2 atanh(s), with s = (x - 2^m) / (x + 2^m), for x >= 1."""
+    m = biased_exponent(x * math.sqrt(2)) - 1023.0
+    power = low_bits_to_exponent(m + _TO_INTEGER)
+    s = (x - power) / (x + power)
+    series = fill(_ATANH_SERIES[0])
+    for i in range(1, len(_ATANH_SERIES)):
+        series = fma(series, s * s, _ATANH_SERIES[i])
+    return fma(m, math.log(2), series * s)
+
+
+@kernel
+def _normalize(
+    values: Floats,
+    offsets: Floats,
+    weights: Floats,
+    cutoff: float,
+    work: Floats,
+    log_norm: Floats,
+    counts: Floats,
+) -> float:
+    components, n = values.shape
+    block = first_aligned(work)
+    sums = block + components * WIDE
+    log_likelihood, product = fill(0.0), fill(1.0)
+    plain = not len(weights) and not len(log_norm)
+    for row in range(0, n, WIDE):
+        left = n - row
+        peak = fill(_LOWEST)
+        for k in range(components):
+            value = load_first(values, k * n + row, left) + offsets[k]
+            store(work, block + k * WIDE, value)
+            peak = if_greater(value, peak, value, peak)
+        norm = fill(0.0)
+        for k in range(components):
+            gap = load(work, block + k * WIDE) - peak
+            share = if_greater(gap, cutoff, _exp(if_greater(gap, cutoff, gap, cutoff)), 0.0)
+            store(work, block + k * WIDE, share)
+            norm = norm + share
+        weight = load_first(weights, row, left) if len(weights) else keep_first(fill(1.0), left)
+        factor = if_greater(norm, 0.0, weight / norm, 0.0)
+        for k in range(components):
+            share = load(work, block + k * WIDE) * factor
+            store_first(values, k * n + row, left, share)
+            store(work, sums + k * WIDE, load(work, sums + k * WIDE) + share)
+        density = if_greater(norm, 0.0, peak, -np.inf)
+        product = product * if_greater(weight, 0.0, norm, 1.0) if plain else norm
+        # Norms lie between 1 and K, so unweighted rows share one logarithm among 32.
+        if not plain or row & (31 * WIDE) == 0 or left <= WIDE:
+            logarithm = if_greater(product, 0.0, _log(product), 0.0)
+            if plain:
+                log_likelihood, product = log_likelihood + logarithm, fill(1.0)
+            else:
+                density = density + logarithm
+        if len(log_norm):
+            store_first(log_norm, row, left, density)
+        log_likelihood = log_likelihood + if_greater(weight, 0.0, density * weight, 0.0)
+    for k in range(components):
+        counts[k] = total(load(work, sums + k * WIDE))
+    return total(log_likelihood)
+
+
+@kernel
+def _most_likely(values: Floats, offsets: Floats, labels: Floats) -> None:
+    components, n = values.shape
+    for row in range(0, n, WIDE):
+        peak, label = fill(-np.inf), fill(0.0)
+        for k in range(components):
+            value = load_first(values, k * n + row, n - row) + offsets[k]
+            label = if_greater(value, peak, float(k), label)
+            peak = if_greater(value, peak, value, peak)
+        store_first(labels, row, n - row, label)

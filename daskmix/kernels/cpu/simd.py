@@ -1,0 +1,297 @@
+"""Vectors of float64 as values inside numba kernels.
+
+LLVM does not keep a block of sums in registers, or vectorise ``exp``, by itself. With these
+types a kernel says so directly, and LLVM maps each vector to the registers that the CPU has.
+Arrays are addressed by flat index and must be C-contiguous. Nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+
+NARROW = 8 if _AVX512 else 4
+"""Lanes in one register."""
+
+WIDE = 32 if _AVX512 else 8
+"""Lanes in a run of registers: enough to hide latency, with room for four such sums."""
+
+_DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """The numba type of ``lanes`` float64 values."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"Vector({lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.lanes))
+
+
+def _spread(builder: Any, value: Any, lanes: int) -> Any:
+    """Repeat a scalar in every lane; leave a vector as it is."""
+    if isinstance(value.type, ir.VectorType):
+        return value
+    blank = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(blank, value, _INT32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT32, lanes), None))
+
+
+def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), ir.VectorType(_DOUBLE, lanes).as_pointer())
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    numbers = ir.Constant(ir.VectorType(_INT64, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", numbers, _spread(builder, count, lanes))
+
+
+def _loader(lanes: int) -> Any:
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, array, *args, lanes), align=8)
+
+        return Vector(lanes)(array, types.int64), emit
+
+    return load
+
+
+def _filler(lanes: int) -> Any:
+    @intrinsic
+    def fill(_: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _spread(builder, args[0], lanes)
+
+        return Vector(lanes)(types.float64), emit
+
+    return fill
+
+
+load, load_narrow = _loader(WIDE), _loader(NARROW)
+fill, fill_narrow = _filler(WIDE), _filler(NARROW)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector at a flat index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], vector.lanes)
+        builder.store(args[2], address, align=8)
+
+    return types.void(array, types.int64, vector), emit
+
+
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Read a wide vector, but no more than ``count`` lanes of it; the others are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], WIDE)
+        zeros = ir.Constant(ir.VectorType(_DOUBLE, WIDE), None)
+        slot = cgutils.alloca_once(builder, zeros.type)
+        with builder.if_else(builder.icmp_signed(">=", args[2], _INT64(WIDE)), True) as (full, end):
+            with full:
+                builder.store(builder.load(address, align=8), slot)
+            with end:
+                mask = _first_lanes(builder, args[2], WIDE)
+                name = f"llvm.masked.load.v{WIDE}f64.p0"
+                part = _call(builder, name, zeros.type, address, _INT32(8), mask, zeros)
+                builder.store(part, slot)
+        return builder.load(slot)
+
+    return Vector(WIDE)(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def store_first(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """Write a wide vector, but no more than ``count`` lanes of it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], WIDE)
+        with builder.if_else(builder.icmp_signed(">=", args[2], _INT64(WIDE)), True) as (full, end):
+            with full:
+                builder.store(args[3], address, align=8)
+            with end:
+                mask = _first_lanes(builder, args[2], WIDE)
+                name = f"llvm.masked.store.v{WIDE}f64.p0"
+                _call(builder, name, ir.VoidType(), args[3], address, _INT32(8), mask)
+
+    return types.void(array, types.int64, types.int64, vector), emit
+
+
+@intrinsic
+def keep_first(_: Any, vector: Any, count: Any) -> Any:
+    """Zero every lane from ``count`` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _first_lanes(builder, args[1], vector.lanes)
+        return builder.select(mask, args[0], ir.Constant(args[0].type, None))
+
+    return vector(vector, types.int64), emit
+
+
+def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:
+    """Type and emit an operation on vectors, in which a scalar stands for every lane."""
+    vector = next(kind for kind in operands if isinstance(kind, Vector))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return build(builder, *(_spread(builder, arg, vector.lanes) for arg in args))
+
+    return vector(*(kind if kind == vector else types.float64 for kind in operands)), emit
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Vector) and b in (a, types.float64) else None
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.float64)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        right = _spread(builder, args[1], signature.return_type.lanes)
+        return getattr(builder, instruction)(args[0], right)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, in one instruction where the CPU has it."""
+
+    def build(builder: Any, *args: Any) -> Any:
+        return _call(builder, f"llvm.fmuladd.v{args[0].type.count}f64", args[0].type, *args)
+
+    return _lanewise(build, a, b, c)
+
+
+@intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """``then`` in the lanes where ``a > b``, and ``otherwise`` in the rest."""
+
+    def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+    return _lanewise(build, a, b, then, otherwise)
+
+
+def _shifter(instruction: str) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        integers = ir.VectorType(_INT64, vector.type.count)
+        mantissa_bits = ir.Constant(integers, [52] * integers.count)
+        shifted = getattr(builder, instruction)(builder.bitcast(vector, integers), mantissa_bits)
+        if instruction == "lshr":
+            return builder.sitofp(shifted, vector.type)
+        return builder.bitcast(shifted, vector.type)
+
+    return intrinsic(lambda _, vector: _lanewise(build, vector))
+
+
+low_bits_to_exponent = _shifter("shl")
+"""The power of two whose biased exponent is in the lowest bits of each lane."""
+
+biased_exponent = _shifter("lshr")
+"""1023 + floor(log2(x)) for positive, normal x."""
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], vector.lanes // 2
+        while half:
+            low, high = (
+                ir.Constant(ir.VectorType(_INT32, half), list(range(first, first + half)))
+                for first in (0, half)
+            )
+            value = builder.fadd(
+                builder.shuffle_vector(value, value, low),
+                builder.shuffle_vector(value, value, high),
+            )
+            half //= 2
+        return builder.extract_element(value, _INT32(0))
+
+    return types.float64(vector), emit
+
+
+@intrinsic
+def nonzero_bits(_: Any, vector: Any) -> Any:
+    """An integer whose bit i is set if lane i is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.fcmp_unordered("!=", args[0], ir.Constant(args[0].type, None))
+        return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _INT64)
+
+    return types.int64(vector), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def first_aligned(_: Any, array: Any) -> Any:
+    """The first index, under 8, that starts a cache line. Loads across lines cost double."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.ptrtoint(_address(context, builder, array, args[0], _INT64(0), 1), _INT64)
+        return builder.lshr(builder.and_(builder.neg(address), _INT64(63)), _INT64(3))
+
+    return types.int64(array), emit
+
+
+@intrinsic
+def load_transposed(_: Any, array: Any, index: Any, stride: Any) -> Any:
+    """Read a square of ``NARROW`` rows, ``stride`` apart, and return its columns as float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        stored = ir.VectorType(context.get_data_type(array.dtype), NARROW)
+        rows = []
+        for i in range(NARROW):
+            place = builder.add(args[1], builder.mul(args[2], _INT64(i)))
+            address = builder.bitcast(builder.gep(data, [place]), stored.as_pointer())
+            rows.append(builder.fpext(builder.load(address, align=1), ir.VectorType(_DOUBLE, NARROW)))
+        step = NARROW // 2
+        while step:  # swap the off-diagonal quarters of ever smaller squares
+            upper = [NARROW + lane - step if lane & step else lane for lane in range(NARROW)]
+            picks = [upper, [lane + step for lane in upper]]
+            masks = [ir.Constant(ir.VectorType(_INT32, NARROW), pick) for pick in picks]
+            rows = [
+                builder.shuffle_vector(rows[i & ~step], rows[i | step], masks[bool(i & step)])
+                for i in range(NARROW)
+            ]
+            step //= 2
+        return context.make_tuple(builder, signature.return_type, rows)
+
+    return types.UniTuple(Vector(NARROW), NARROW)(array, types.int64, types.int64), emit

@@ -1,0 +1,47 @@
+"""Kernels indexed by an integer in each row: category codes and counts."""
+
+import math
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.kernels.cpu.jit import kernel
+
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
+
+
+@kernel
+def add_lookup(values: Floats, table: Floats, codes: Integers) -> None:
+    for k in range(len(values)):
+        for row in range(len(codes)):
+            values[k, row] += table[k, np.uint64(codes[row])]
+
+
+def group_sums(weights: Floats, basis: Floats, codes: Integers, levels: int) -> Floats:
+    out = np.zeros((len(weights), len(basis), levels))
+    _group_sums(weights, basis, codes, out)
+    return out
+
+
+def log_factorials(x: Floats) -> Floats:
+    out = np.zeros(x.shape[1])
+    _log_factorials(x, _LOG_FACTORIALS, out)
+    return out
+
+
+@kernel
+def _group_sums(weights: Floats, basis: Floats, codes: Integers, out: Floats) -> None:
+    for start in range(0, len(codes), 512):
+        for k in range(len(weights)):
+            for j in range(len(basis)):
+                for signed in range(start, min(start + 512, len(codes))):
+                    row = np.uint64(signed)
+                    out[k, j, np.uint64(codes[row])] += weights[k, row] * basis[j, row]
+
+
+@kernel
+def _log_factorials(x: Floats, table: Floats, out: Floats) -> None:
+    for j in range(len(x)):
+        for row in range(len(out)):
+            count = x[j, row]
+            out[row] += table[int(count)] if 0 <= count < len(table) else math.lgamma(count + 1)

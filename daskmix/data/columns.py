@@ -1,0 +1,167 @@
+"""Giving the values of a column the form that a block holds: numbers, or codes and levels."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.core.errors import DataError
+from daskmix.data.block import Coded
+from daskmix.data.source import Kind
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DURATIONS = {"timedelta", "timedelta64"}
+_TIMES = {"datetime", "datetime64", "date"}
+_SECOND = np.timedelta64(1, "s")
+
+
+class NotANumber(DataError, TypeError):
+    """A cell holds an object that is neither a number nor text."""
+
+
+def is_a(value: Any, module: str, *classes: str) -> bool:
+    """``isinstance`` for classes of a module that is not worth importing just to ask."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(
+        value, tuple(getattr(loaded, name, ()) for name in classes)
+    )
+
+
+def on_device(values: Any) -> bool:
+    return hasattr(values, "__cuda_array_interface__")
+
+
+def kind_of(values: Any) -> Kind:
+    """The kind of an array or reader. Only objects that are in memory are looked at."""
+    dtype = values.dtype
+    if dtype.kind == "c":
+        raise DataError("Complex data not supported; give the real and imaginary parts as columns")
+    if dtype.kind in "biufm":
+        return "numeric"
+    if dtype.kind == "M":
+        return "datetime"
+    if isinstance(values, np.ndarray) and dtype.kind == "O":
+        from pandas.api.types import infer_dtype
+
+        cells = np.ma.compressed(values)
+        found = infer_dtype(cells, skipna=True)
+        if found in _NUMBERS | _DURATIONS:
+            return "numeric"
+        if found in _TIMES or (cells.size and hasattr(cells[0], "calendar")):
+            return "datetime"
+    return "categorical"
+
+
+def as_features(values: Any, name: str, start: int) -> Array:
+    """Real numbers, with NaN for gaps. What is so already is not copied."""
+    if isinstance(values, Coded):
+        return as_numbers(values, name, start)
+    if values.dtype.kind not in "biuf" or np.ma.is_masked(values):
+        return as_numbers(values, name, start)
+    if isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=values.dtype.newbyteorder("="))
+    return values
+
+
+def as_kind(values: Any, kind: Kind, name: str, start: int) -> Floats | Coded:
+    """A covariate, weight or label column that begins at row ``start``."""
+    if on_device(values):
+        values = values.get()
+    if kind == "categorical":
+        return as_coded(values)
+    return as_numbers(values, name, start) if kind == "numeric" else as_times(values, name, start)
+
+
+def as_numbers(values: Any, name: str, start: int) -> Floats:
+    if isinstance(values, Coded):
+        values = np.array([*values.levels, None], dtype=object)[values.codes]
+    values = _unmasked(values)
+    if values.dtype.kind in "biuf":
+        return np.asarray(values, dtype=np.float64)
+    if values.dtype.kind == "m":
+        return values / _SECOND
+    if values.dtype.kind == "M":
+        raise DataError(f"column {name!r} holds dates; use it as a covariate, or give numbers")
+    import pandas as pd
+
+    cells = values.astype(object)
+    if pd.api.types.infer_dtype(cells, skipna=True) in _DURATIONS:
+        return pd.to_timedelta(cells).to_numpy() / _SECOND
+    cells[pd.isna(cells)] = np.nan
+    try:
+        return cells.astype(np.float64)
+    except (TypeError, ValueError):
+        for row, cell in enumerate(cells, start):
+            _require_number(cell, name, row)
+        raise
+
+
+def _require_number(cell: Any, name: str, row: int) -> None:
+    try:
+        float(cell)
+    except ValueError:
+        raise DataError(
+            f"column {name!r} holds the text {cell[:60]!r} at row {row:,}, where a number is "
+            "needed; correct it, or choose other columns with features="
+        ) from None
+    except TypeError as error:
+        raise NotANumber(f"column {name!r} holds no number at row {row:,}: {error}") from None
+
+
+def as_times(values: Any, name: str, start: int) -> Floats:
+    """Seconds since 1970. Times without a zone are taken as UTC, and text must be ISO 8601."""
+    if isinstance(values, Coded):
+        values = np.array([*values.levels, None], dtype=object)[values.codes]
+    values = _unmasked(values)
+    if values.dtype.kind != "M":
+        import pandas as pd
+
+        if values.size and hasattr(values[0], "calendar"):
+            import cftime
+
+            return np.asarray(cftime.date2num(values, "seconds since 1970-01-01"), np.float64)
+        times = pd.to_datetime(values.astype(object), utc=True, format="ISO8601", errors="coerce")
+        if (wrong := np.flatnonzero(times.isna() & ~pd.isna(values))).size:
+            raise DataError(
+                f"column {name!r} holds {values[wrong[0]]!r} at row {start + wrong[0]:,}, where "
+                "a date is needed; write it like 2024-01-31 or 2024-01-31T18:00"
+            )
+        values = times.tz_localize(None).to_numpy()
+    if np.datetime_data(values.dtype)[0] in ("Y", "M", "generic"):
+        values = values.astype("datetime64[s]")
+    return (values - np.datetime64(0, "s")) / _SECOND
+
+
+def as_coded(values: Any) -> Coded:
+    if isinstance(values, Coded):
+        return values
+    import pandas as pd
+
+    codes, levels = pd.factorize(_unmasked(values) if isinstance(values, np.ndarray) else values)
+    return coded(codes.astype(np.min_scalar_type(-len(levels) - 1)), levels)
+
+
+def coded(codes: Any, levels: Any) -> Coded:
+    """Codes with levels of any type, which become JSON values."""
+    return Coded(codes, tuple(map(_level, levels)))
+
+
+def _level(value: Any) -> str | int | float | bool:
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _unmasked(values: Any) -> Any:
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64).filled(np.nan)
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))
+    return np.where(values.mask, np.array(None), values.data.astype(object))

@@ -1,0 +1,94 @@
+"""Arrays without names: matrices, single features and images, in memory, in Dask or stored."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.errors import DataError
+from daskmix.data.boxes import on_grid
+from daskmix.data.columns import is_a, kind_of, on_device
+from daskmix.data.source import Kind
+from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, unnamed
+
+
+def as_array(values: Any) -> Any:
+    """A NumPy array from anything like one. Text among numbers does not turn them into text."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError as error:
+        raise DataError(
+            f"the rows are not all of one length; fill gaps with NaN ({error})"
+        ) from None
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)
+    return np.asarray(array) if isinstance(array, np.matrix) else array
+
+
+def open_array(X: Any, hints: Hints) -> Table:
+    """An array in memory, on a GPU or in Dask."""
+    if is_a(X, "scipy.sparse", "sparray", "spmatrix"):
+        raise DataError("sparse input is not supported; make it dense with X.toarray()")
+    if is_a(X, "dask.array", "Array"):
+        if math.isnan(X.size):
+            X = X.copy().compute_chunk_sizes()
+        return open_stored(X, X.chunks, hints)
+    if not on_device(X):
+        given, X = X, as_array(X)
+        if X.ndim == 0:
+            raise DataError(
+                f"cannot read rows from {type(given).__name__}; give an array, a table or a path"
+            )
+        if X.dtype.names:
+            from daskmix.data.formats.frames import open_mapping
+
+            return open_mapping({name: X[name] for name in X.dtype.names})
+    return open_stored(X, None, hints, in_memory=True)
+
+
+def open_stored(
+    data: Any, chunks: Any, hints: Hints, *, in_memory: bool = False, slow: bool = False
+) -> Table:
+    """Anything with a shape and a dtype that slices like an array. The last axis holds features."""
+    shape = tuple(data.shape)
+    across = _feature_axes(len(shape), hints.feature_dims)
+    along = [axis for axis in range(len(shape)) if axis not in across]
+    width = math.prod(shape[axis] for axis in across)
+    if not width:
+        raise DataError(
+            f"the input has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    axes = tuple(along.index(axis) if axis in along else None for axis in range(len(shape)))
+    variable = Variable(data, axes, chunks, width, slow)
+    names = unnamed(width)
+    if isinstance(data, np.ndarray) and data.dtype.kind == "O" and data.ndim == 2 and across == [1]:
+        kinds = {name: kind_of(data[:, at]) for at, name in enumerate(names)}
+    else:
+        kinds = dict.fromkeys(names, kind_of(data))
+
+    def bind(wanted: Mapping[str, Kind]) -> Grid:
+        columns = {name: Column(name, kinds[name], variable, int(name[1:])) for name in wanted}
+        return Grid(tuple(shape[axis] for axis in along), columns, in_memory, _reshaped)
+
+    chosen = across if hints.feature_dims is not None and len(shape) > 1 else None
+    return Table(kinds, bind, named=False, defaults=names, feature_dims=chosen)
+
+
+def _feature_axes(ndim: int, dims: Sequence[Any] | None) -> list[int]:
+    if ndim == 0:
+        raise DataError("the input is a single value; give an array with a row for each sample")
+    # Names of dimensions, remembered from a fit on a cube, say nothing about a plain array.
+    if dims is None or ndim == 1 or not all(str(dim).lstrip("-").isdigit() for dim in dims):
+        return [ndim - 1] if ndim > 1 else []
+    axes = sorted({int(dim) % ndim for dim in dims})
+    if len(axes) == ndim or not all(-ndim <= int(dim) < ndim for dim in dims):
+        raise DataError(
+            f"feature_dims={list(dims)} does not suit an array of {ndim} dimensions; give the "
+            "numbers of the axes that hold features, and leave at least one for the rows"
+        )
+    return axes
+
+
+def _reshaped(chunks: Chunks, values: Any, name: str, columns: Sequence[Any] | None) -> Any:
+    return on_grid(chunks, values)

@@ -1,0 +1,142 @@
+"""Where stored data lie and how to read them, without ever showing a credential."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+from daskmix.core.errors import DataError
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """Stored data and the options for reading them. Give it wherever a path is accepted.
+
+    Parameters
+    ----------
+    path : str, path, list of them, or Zarr array, group or store
+        A file, folder, glob or URL. Nothing is read until the data are used.
+    format : {"zarr", "parquet", "csv", "netcdf", "hdf5", "npy", "image"}, optional
+        Needed only where the name does not tell.
+    storage_options : dict, optional
+        Passed to fsspec, for a URL. Never saved or shown.
+    group : str, optional
+        The group or array inside a Zarr, NetCDF or HDF5 file.
+    missing_chunks : {"error", "fill"}
+        Whether a chunk that is absent from a Zarr store is an error or holds the fill value.
+    delimiter, decimal, thousands : str, optional
+        For text: the marks between cells, before a fraction and between groups of digits.
+    header : bool, optional
+        For text: whether a row names the columns.
+    skip_rows : int, optional
+        For text: the number of lines above the table.
+    encoding : str
+        For text: the character encoding.
+    na_values : list of str
+        For text: further spellings of a missing value.
+    date_format : str, optional
+        For text: how dates are written, as for ``strptime``.
+    categorical : list of str
+        Columns of numbers that are codes for categories.
+
+    Examples
+    --------
+    >>> data = dm.open("survey.csv", decimal=",", na_values=["-999"])  # doctest: +SKIP
+    >>> dm.GaussianMixture(3).fit(data)  # doctest: +SKIP
+    """
+
+    path: Any
+    format: str | None = field(default=None, kw_only=True)
+    storage_options: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    group: str | None = field(default=None, kw_only=True)
+    missing_chunks: Literal["error", "fill"] = field(default="error", kw_only=True)
+    delimiter: str | None = field(default=None, kw_only=True)
+    decimal: str | None = field(default=None, kw_only=True)
+    thousands: str | None = field(default=None, kw_only=True)
+    header: bool | None = field(default=None, kw_only=True)
+    skip_rows: int | None = field(default=None, kw_only=True)
+    encoding: str = field(default="utf-8-sig", kw_only=True)
+    na_values: Sequence[str] = field(default=(), kw_only=True)
+    date_format: str | None = field(default=None, kw_only=True)
+    categorical: Sequence[str] = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.missing_chunks not in ("error", "fill"):
+            raise ValueError(f"missing_chunks must be 'error' or 'fill': {self.missing_chunks!r}")
+
+    def __repr__(self) -> str:
+        return f"dm.open({self.shown!r})"
+
+    @property
+    def is_path(self) -> bool:
+        return isinstance(self.path, str | os.PathLike | list | tuple)
+
+    @property
+    def urls(self) -> list[str]:
+        """The paths, of which the local ones are absolute."""
+        paths = self.path if isinstance(self.path, list | tuple) else [self.path]
+        texts = [os.fspath(path).removeprefix("file://") for path in paths]
+        return [
+            text if "://" in text else str(Path(text).expanduser().absolute()) for text in texts
+        ]
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.urls[0]
+
+    @property
+    def shown(self) -> str:
+        """A name that is safe to print."""
+        return redacted(self.urls[0]) if self.is_path else f"the {type(self.path).__name__}"
+
+    def filesystem(self) -> tuple[Any, list[str]]:
+        """An fsspec file system that remembers no listing, and the paths within it."""
+        from fsspec.core import url_to_fs
+
+        if self.urls[0].startswith("s3://"):
+            require("s3fs", "s3", "s3:// paths")
+        options = {"use_listings_cache": False, **(self.storage_options or {})}
+        found = [url_to_fs(url, **options) for url in self.urls]
+        return found[0][0], [path for _, path in found]
+
+    @contextmanager
+    def explained(self, action: str = "cannot read") -> Iterator[None]:
+        """Turn a library's error into one that names the input and holds no secret."""
+        try:
+            yield
+        except (DataError, ImportError, MemoryError):
+            raise
+        except Exception as error:
+            text = redacted(str(error)) or type(error).__name__
+            for secret in _texts(self.storage_options):
+                text = text.replace(secret, "***")
+            cause = error if self.is_path and self.is_local else None
+            raise DataError(f"{action} {self.shown}: {text}") from cause
+
+
+def redacted(text: str) -> str:
+    """Text without the user, password and query of any URL in it."""
+    text = re.sub(r"(?<=://)[^/\s:]*(:\S*)?@", "", text)
+    return re.sub(r"(\w://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
+
+
+def _texts(options: Any) -> Iterator[str]:
+    if isinstance(options, str) and len(options) > 3:
+        yield options
+    elif isinstance(options, Mapping):
+        for value in options.values():
+            yield from _texts(value)
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Import a module that comes with an extra, or say which extra to install."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} need the {module} package: pip install 'daskmix[{extra}]'"
+        ) from error

@@ -1,0 +1,220 @@
+"""Turning chosen columns into partitions, each of which reads one box of rows as a block."""
+
+import itertools
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Array
+from daskmix.core.errors import DataError
+from daskmix.data.block import Block, Coded
+from daskmix.data.boxes import PARTITION_BYTES, boxes, choose_chunks, extent
+from daskmix.data.columns import as_features, as_kind, is_a, on_device
+from daskmix.data.source import Kind, Partition
+from daskmix.data.table import Box, Chunks, Column, Variable
+
+Axes = tuple[int | None, ...]
+
+
+class _Pick(NamedTuple):
+    variable: int
+    position: int
+    name: str
+    kind: Kind
+
+
+class _Run(NamedTuple):
+    """Neighbouring features that come from one variable."""
+
+    variable: int
+    positions: Sequence[int]
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How the variables' values make a block. All partitions share one."""
+
+    axes: tuple[Axes, ...]
+    features: tuple[_Run, ...]
+    covariates: tuple[_Pick, ...]
+    weights: _Pick | None
+    init_labels: _Pick | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Load:
+    plan: _Plan
+    box: Box
+    start: int
+    pieces: tuple[Any, ...]
+    """One for each variable, as ``piece_of`` gives it."""
+
+    def __call__(self, *needed: Any) -> Block:
+        plan, supplied = self.plan, iter(needed)
+        values = [
+            read_piece(next(supplied) if piece is None else piece, axes, self.box)
+            for piece, axes in zip(self.pieces, plan.axes, strict=True)
+        ]
+
+        def column(pick: _Pick) -> Any:
+            cells = column_at(values[pick.variable], pick.position)
+            return as_kind(cells, pick.kind, pick.name, self.start)
+
+        return Block(
+            self._features(values),
+            tuple(map(column, plan.covariates)),
+            plan.weights and column(plan.weights),
+            plan.init_labels and column(plan.init_labels),
+        )
+
+    def _features(self, values: Sequence[Any]) -> Array:
+        parts = []
+        for variable, positions, names in self.plan.features:
+            found = values[variable]
+            if isinstance(found, list) or found.dtype.kind not in "biuf":
+                parts += [
+                    as_features(column_at(found, position), name, self.start)[None]
+                    for position, name in zip(positions, names, strict=True)
+                ]
+            else:
+                whole = positions == range(found.shape[1])
+                chosen = found if whole else found[:, list(positions)]
+                parts.append(as_features(chosen, names[0], self.start).T)
+        if not parts:
+            return np.empty((math.prod(extent(self.box)), 0))
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).T
+
+
+def column_at(values: Any, position: int) -> Any:
+    return values[position] if isinstance(values, list) else values[:, position]
+
+
+def _is_resident(data: Any) -> bool:
+    return isinstance(data, np.ndarray | Coded) or on_device(data)
+
+
+def _index(axes: Axes, box: Box) -> Box:
+    return tuple(slice(None) if axis is None else box[axis] for axis in axes)
+
+
+def piece_of(variable: Variable, box: Box) -> Any:
+    """The least that must travel to read a box: a view, a callable or a reader; None for Dask."""
+    data = variable.data
+    if _is_resident(data):
+        return data[_index(variable.axes, box) or ...]
+    if hasattr(data, "part"):
+        return data.part(_index(variable.axes, box))
+    return None if is_a(data, "dask.array", "Array") else data
+
+
+def read_piece(piece: Any, axes: Axes, box: Box) -> Any:
+    """The rows of a box, as a (rows, width) array or a list of columns."""
+    if callable(piece):
+        piece = piece()
+    elif not (_is_resident(piece) or isinstance(piece, list | np.generic)):
+        piece = piece[_index(axes, box)]
+    if isinstance(piece, list):
+        return piece
+    if isinstance(piece, Coded):
+        return [Coded(_flattened(piece.codes, axes, box)[:, 0], piece.levels)]
+    if np.ma.is_masked(piece):
+        mask = _flattened(np.ma.getmaskarray(piece), axes, box)
+        return np.ma.MaskedArray(_flattened(piece.data, axes, box), mask)
+    return _flattened(piece if on_device(piece) else np.asarray(piece), axes, box)
+
+
+def _flattened(values: Any, axes: Axes, box: Box) -> Any:
+    sides = extent(box)
+    along = [axes.index(axis) for axis in range(len(box)) if axis in axes]
+    values = values.transpose(along + [at for at, axis in enumerate(axes) if axis is None])
+    expected = tuple(side for axis, side in enumerate(sides) if axis in axes)
+    if values.shape[: len(along)] != expected:
+        raise DataError(
+            f"a chunk has shape {values.shape} where {expected} rows were expected; the input "
+            "changed while it was read, or its declared chunks are wrong"
+        )
+    if len(along) < len(box):
+        values = values.reshape([n if axis in axes else 1 for axis, n in enumerate(sides)] + [-1])
+        values = np.broadcast_to(values, (*sides, values.shape[-1]))
+    return values.reshape(math.prod(sides), -1)
+
+
+def cut(shape: Sequence[int], variables: Sequence[Variable], in_memory: bool) -> Chunks:
+    """The boxes in which to read the variables."""
+    target = PARTITION_BYTES
+    if in_memory:
+        target *= 2
+    elif is_a(variables[0].data, "dask.array", "Array"):
+        target //= 4  # Joining chunks copies them, and moves them between workers.
+    return choose_chunks(shape, variables, target)
+
+
+def dask_needs(
+    variables: Sequence[Variable], chunks: Chunks
+) -> tuple[list[tuple[Hashable, ...]], Mapping[Hashable, Any]]:
+    """For each box, the keys of its part of every Dask variable; and the graph that holds them."""
+    lazy = [variable for variable in variables if is_a(variable.data, "dask.array", "Array")]
+    if not lazy:
+        return [()] * math.prod(map(len, chunks)), {}
+    import dask.array as da
+    from dask.highlevelgraph import HighLevelGraph
+
+    arrays = [
+        each.data.rechunk(tuple(-1 if axis is None else chunks[axis] for axis in each.axes))
+        for each in lazy
+    ]
+    needs: list[tuple[Hashable, ...]] = [
+        tuple(
+            (array.name, *(0 if axis is None else place[axis] for axis in each.axes))
+            for array, each in zip(arrays, lazy, strict=True)
+        )
+        for place in np.ndindex(*map(len, chunks))
+    ]
+    graph = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(needs)))
+    return needs, dict(da.optimize(graph, keys))
+
+
+def partition(
+    shape: Sequence[int],
+    in_memory: bool,
+    features: Sequence[Column],
+    covariates: Sequence[Column],
+    weights: Column | None = None,
+    init_labels: Column | None = None,
+) -> tuple[list[Partition], Mapping[Hashable, Any], Chunks]:
+    """Partitions that deliver the columns, the graph that they need, and their boxes."""
+    columns = [*features, *covariates, *filter(None, (weights, init_labels))]
+    variables = list(dict.fromkeys(column.variable for column in columns))
+    number = {variable: at for at, variable in enumerate(variables)}
+
+    def pick(column: Column) -> _Pick:
+        return _Pick(number[column.variable], column.position, column.name, column.kind)
+
+    runs = []
+    for variable, group in itertools.groupby(features, lambda column: column.variable):
+        positions, names = zip(*((column.position, column.name) for column in group), strict=True)
+        leading = range(len(positions))
+        runs.append(
+            _Run(number[variable], leading if positions == tuple(leading) else positions, names)
+        )
+    plan = _Plan(
+        tuple(variable.axes for variable in variables),
+        tuple(runs),
+        tuple(map(pick, covariates)),
+        None if weights is None else pick(weights),
+        None if init_labels is None else pick(init_labels),
+    )
+    chunks = cut(shape, variables, in_memory) if variables else tuple((n,) for n in shape)
+    needs, graph = dask_needs(variables, chunks)
+    partitions, start = [], 0
+    for box, keys in zip(boxes(chunks), needs, strict=True):
+        rows = math.prod(extent(box))
+        pieces = tuple(piece_of(variable, box) for variable in variables)
+        partitions.append(Partition(start, rows, _Load(plan, box, start, pieces), keys))
+        start += rows
+    return partitions, graph, chunks

@@ -1,0 +1,103 @@
+"""Finding the columns that the user names, and those that a model was fitted on."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from daskmix.core.errors import DataError
+from daskmix.data.source import Schema
+from daskmix.data.table import Table
+
+
+def listed(names: Any) -> list[Any] | None:
+    """One name or many, as a list."""
+    if names is None:
+        return None
+    if hasattr(names, "tolist"):
+        names = names.tolist()
+    return [names] if isinstance(names, str | int | os.PathLike) else list(names)
+
+
+def shown(names: Iterable[Any], limit: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(repr, names[:limit])) + more
+
+
+def unknown(name: Any, known: Collection[str], what: str = "column") -> DataError:
+    folded = {each.casefold().strip(): each for each in known}
+    near = [folded[each] for each in get_close_matches(str(name).casefold(), folded, n=3)]
+    advice = f"did you mean {' or '.join(map(repr, near))}? It has" if near else "it has"
+    return DataError(f"the input has no {what} {name!r}; {advice} {shown(known) or 'none'}")
+
+
+def find(table: Table, names: Iterable[Any]) -> list[str]:
+    """The columns that names stand for. Columns without names are also found by position."""
+    found: list[str] = []
+    for name in names:
+        text = str(name)
+        if text in table.groups:
+            found += table.groups[text]
+        elif text in table.kinds:
+            found.append(text)
+        elif not table.named and f"x{text}" in table.kinds:
+            found.append(f"x{text}")
+        else:
+            grouped = {label for labels in table.groups.values() for label in labels}
+            raise unknown(name, [*table.groups, *(n for n in table.kinds if n not in grouped)])
+    return found
+
+
+def choose_features(table: Table, names: Sequence[Any] | None, taken: Collection[str]) -> list[str]:
+    """The named features or, by default, the numeric columns that have no other role."""
+    if names is not None:
+        features = find(table, names)
+        if len(set(features)) < len(features):
+            twice = next(name for name in features if features.count(name) > 1)
+            raise DataError(f"the feature {twice!r} is given twice; give each once")
+        if not features:
+            raise DataError("features is empty; name at least one column, or leave it out")
+        return features
+    if table.vet is not None:
+        for name, kind in table.kinds.items():
+            if kind == "categorical" and name not in taken:
+                table.vet(name)
+    defaults = table.defaults
+    if defaults is None:
+        defaults = [name for name, kind in table.kinds.items() if kind == "numeric"]
+    features = [name for name in defaults if name not in taken]
+    if not features:
+        raise DataError(
+            f"the input has no numeric column left to use as a feature among {shown(table.kinds)}; "
+            "convert text to numbers, or name the columns with features="
+        )
+    return features
+
+
+def match_features(
+    table: Table, names: Sequence[Any] | None, taken: Collection[str], fitted: Schema
+) -> list[str]:
+    """The columns that correspond to a model's features, in its order."""
+    by_name = fitted.named and table.named
+    if names is None and by_name:
+        if missing := [name for name in fitted.features if name not in table.kinds]:
+            raise DataError(
+                f"the model was fitted on other features: the input lacks {shown(missing)}, and "
+                f"has {shown(table.kinds)}; rename its columns, or pass a plain array"
+            )
+        return list(fitted.features)
+    if names is None and not table.named and len(table.kinds) == fitted.selectors.get("width"):
+        names = fitted.selectors.get("positions")
+    features = choose_features(table, names, taken)
+    require_width(len(features), fitted)
+    return list(fitted.features) if by_name and set(features) == set(fitted.features) else features
+
+
+def require_width(width: int, fitted: Schema) -> None:
+    if width != len(fitted.features):
+        advice = " Reshape your data with X.reshape(1, -1) if it is one row." if width == 1 else ""
+        raise DataError(
+            f"X has {width} features, but Mixture is expecting {len(fitted.features)} features "
+            f"as input: {shown(fitted.features)}.{advice}"
+        )

@@ -1,0 +1,309 @@
+"""Opening any input as a source of blocks, for a fit or for a fitted model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.errors import DataError
+from daskmix.data.block import Block
+from daskmix.data.boxes import PARTITION_BYTES
+from daskmix.data.columns import is_a
+from daskmix.data.companions import ANONYMOUS, beside, entries
+from daskmix.data.formats import open_table
+from daskmix.data.formats.arrays import as_array
+from daskmix.data.loading import partition
+from daskmix.data.naming import choose_features, find, listed, match_features, shown
+from daskmix.data.source import Kind, Partition, Roles, Schema, Source
+from daskmix.data.table import Column, Grid, Hints, Table, unnamed
+
+
+def open_source(
+    X: Any, roles: Roles, fitted: Schema | None = None, *, want_weights: bool = True
+) -> Source:
+    """Open ``X`` for a fit or, given the schema of one, find the same columns in it.
+
+    With a fitted schema, a remembered weight column is read if ``X`` has it and ``want_weights``.
+    """
+    if (plain := _open_plain(X, roles, fitted)) is not None:
+        return plain
+    remembered = fitted.selectors if fitted else {}
+    features, dims = listed(roles.features), listed(roles.feature_dims)
+    given = (*entries(roles.covariates), roles.sample_weight, roles.init_labels)
+    others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
+    hints = Hints(
+        remembered.get("variables") if features is None else [str(name) for name in features],
+        remembered.get("feature_dims") if dims is None else dims,
+        others,
+        repeated=fitted is None,
+    )
+    table = open_table(X, hints)
+
+    covariates = entries(roles.covariates, table)
+    weights = roles.sample_weight if want_weights else None
+    if fitted is not None:
+        covariates = covariates or _remembered_covariates(table, fitted)
+        if want_weights and weights is None and _has(table, remembered.get("weights"), fitted):
+            weights = remembered["weights"]
+    extras = [name for name in (*covariates, weights, roles.init_labels) if isinstance(name, str)]
+    taken = set(find(table, extras))
+    if fitted is None:
+        names = choose_features(table, features, taken)
+    else:
+        taken |= {name for name in others if _has(table, name, fitted)}
+        names = match_features(table, features, taken, fitted)
+
+    wanted: dict[str, Kind] = dict.fromkeys(names, "numeric")
+    wanted |= {name: table.kinds[name] for name in find(table, extras)}
+    if isinstance(weights, str):
+        wanted |= dict.fromkeys(find(table, [weights]), "numeric")
+    grid = _bind(table, wanted | _text_wanted(wanted, fitted))
+    columns, numbered = _gather(covariates, "covariates", table, grid)
+    columns = _named_apart(columns) if fitted is None else _matched(columns, covariates, fitted)
+    weight = _single(weights, "sample_weight", table, grid)
+    schema = fitted or Schema(
+        tuple(names) if table.named else unnamed(len(names)),
+        table.named,
+        tuple(column.name for column in columns),
+        tuple(column.kind for column in columns),
+        _selectors(table, names, covariates, weights, extras, numbered, features is None),
+    )
+    return _source(
+        schema,
+        grid,
+        [grid.columns[name] for name in names],
+        columns,
+        weight and replace(weight, kind="numeric"),
+        _single(roles.init_labels, "init_labels", table, grid),
+        stage=fitted is None,
+    )
+
+
+def open_covariates(covariates: Any, fitted: Schema) -> Source:
+    """Open input that holds a model's covariates. Its blocks have no features."""
+    if isinstance(covariates, Mapping):
+        covariates = _broadcast(covariates, fitted)
+    elif np.isscalar(covariates) and not isinstance(covariates, str):
+        covariates = [covariates]
+    dims = fitted.selectors.get("feature_dims")
+    labelled = not (isinstance(covariates, np.ndarray | list) or hasattr(covariates, "rechunk"))
+    table = open_table(covariates, Hints((), dims if labelled else None, fitted.covariates))
+    names = list(fitted.covariates)
+    if not all(_has(table, name, fitted) for name in names):
+        if table.named and not fitted.selectors.get("anonymous"):
+            _remembered_covariates(table, fitted)
+        names = list((table.groups and table.defaults) or table.kinds)
+    wanted = {name: table.kinds[name] for name in names}
+    grid = _bind(table, wanted | _text_wanted(wanted, fitted))
+    columns = _matched([grid.columns[name] for name in names], names, fitted) if names else []
+    return _source(fitted, grid, [], columns)
+
+
+def _open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
+    """The short way, for a matrix of numbers in memory whose columns are all features."""
+    if not (
+        roles.features is roles.feature_dims is roles.covariates is None
+        and roles.sample_weight is roles.init_labels is None
+    ) or (fitted is not None and (fitted.covariates or fitted.selectors.get("feature_dims"))):
+        return None
+    index = names = None
+    if type(X) is not np.ndarray:
+        if isinstance(X, np.memmap):
+            X = np.asarray(X)
+        elif is_a(X, "pandas", "DataFrame") and X.size * 8 <= PARTITION_BYTES:
+            index, names = X.index, tuple(X.columns.tolist())
+            if not all(type(name) is str for name in names) or len(set(names)) < len(names):
+                return None
+            if (fitted is not None and names != fitted.features) or not len(index):
+                return None
+            if X.size > 1000 and any(dtype.kind not in "iuf" for dtype in X.dtypes):
+                return None
+            X = X.to_numpy()
+        else:
+            return None
+    if X.ndim == 1:
+        X = X[:, None]
+    if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf" or not X.dtype.isnative:
+        return None
+    if fitted is None:
+        fitted = Schema(names, True) if names else _unnamed_schema(X.shape[1])
+    elif X.shape[1] != len(fitted.features):
+        return None
+    partitions = (Partition(0, X.shape[0], partial(Block, X)),)
+    if index is None:
+        return Source(fitted, partitions, True)
+    from daskmix.data.formats.frames import on_index
+
+    return Source(fitted, partitions, True, dress=partial(on_index, index, ()))
+
+
+@lru_cache(maxsize=16)
+def _unnamed_schema(width: int) -> Schema:
+    return Schema(unnamed(width))
+
+
+def _has(table: Table, name: str | None, fitted: Schema) -> bool:
+    """Whether a column is present. Positions only mean the same in input of the same width."""
+    return name in table.kinds and (
+        table.named or len(table.kinds) == fitted.selectors.get("width")
+    )
+
+
+def _remembered_covariates(table: Table, fitted: Schema) -> list[str]:
+    if missing := [name for name in fitted.covariates if not _has(table, name, fitted)]:
+        raise DataError(
+            f"the model's weights depend on covariates, and the input lacks {shown(missing)}; "
+            "add the columns, or pass their values with covariates="
+        )
+    return list(fitted.covariates)
+
+
+def _text_wanted(wanted: Mapping[str, Kind], fitted: Schema | None) -> dict[str, Kind]:
+    """Covariates to read as they were fitted, where a text file could be read either way."""
+    if fitted is None:
+        return {}
+    numbered = fitted.selectors.get("numbered", ())
+    return {
+        name: "numeric" if name in numbered else kind
+        for name, kind in zip(fitted.covariates, fitted.kinds, strict=True)
+        if name in wanted
+    }
+
+
+def _bind(table: Table, wanted: Mapping[str, Kind]) -> Grid:
+    grid = table.bind(wanted)
+    if not math.prod(grid.shape):
+        raise DataError(
+            f"the input has no rows: found 0 sample(s) (shape={(*grid.shape, len(wanted))}) while "
+            "a minimum of 1 is required; check the path or the filter that produced it"
+        )
+    return grid
+
+
+def _gather(
+    given: Sequence[Any], role: str, table: Table, grid: Grid
+) -> tuple[list[Column], list[str]]:
+    """The columns that names and arrays stand for, and the names of those numbered by category."""
+    columns, numbered = [], set(table.numbered)
+    for entry in given:
+        if isinstance(entry, str):
+            columns += [grid.columns[name] for name in find(table, [entry])]
+        else:
+            found, numbers = beside(entry, role, grid)
+            columns += found
+            numbered |= numbers
+    return columns, [column.name for column in columns if column.name in numbered]
+
+
+def _single(given: Any, role: str, table: Table, grid: Grid) -> Column | None:
+    if given is None:
+        return None
+    columns, _ = _gather([given], role, table, grid)
+    if len(columns) != 1:
+        raise DataError(f"{role} has {len(columns)} columns; give one value for each row")
+    return replace(columns[0], name=columns[0].name or role)
+
+
+def _named_apart(columns: Sequence[Column]) -> list[Column]:
+    named = [replace(each, name=each.name or f"z{at}") for at, each in enumerate(columns)]
+    names = [column.name for column in named]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise DataError(f"two covariates are named {twice[0]!r}; give each once, or rename one")
+    return named
+
+
+def _matched(columns: Sequence[Column], given: Sequence[Any], fitted: Schema) -> list[Column]:
+    """A model's covariates among the given ones: by name where they have its names."""
+    by_name = {column.name: column for column in columns}
+    if not fitted.covariates and columns:
+        raise DataError("the model was fitted without covariates; leave them out")
+    if all(name in by_name for name in fitted.covariates):
+        columns = [by_name[name] for name in fitted.covariates]
+    elif len(columns) != len(fitted.covariates) or not (
+        fitted.selectors.get("anonymous")
+        or all(isinstance(entry, str) for entry in given)
+        or all(c.name in (ANONYMOUS, n) for c, n in zip(columns, fitted.covariates, strict=True))
+    ):
+        found = shown(filter(None, by_name)) or f"{len(columns)} without names"
+        raise DataError(f"the model needs the covariates {shown(fitted.covariates)}; got {found}")
+    for column, name, kind in zip(columns, fitted.covariates, fitted.kinds, strict=True):
+        if column.kind != kind and "categorical" not in (column.kind, kind):
+            raise DataError(
+                f"the covariate {name!r} was {kind} in the fit, but is {column.kind} here; "
+                "convert it"
+            )
+    return [
+        replace(column, name=name, kind=kind)
+        for column, name, kind in zip(columns, fitted.covariates, fitted.kinds, strict=True)
+    ]
+
+
+def _selectors(
+    table: Table,
+    features: Sequence[str],
+    covariates: Sequence[Any],
+    weights: Any,
+    extras: Sequence[str],
+    numbered: Sequence[str],
+    by_default: bool,
+) -> dict[str, Any]:
+    """What to remember of a fit's columns. It holds names, and nothing of where the data lie."""
+    chosen, others = set(features), find(table, extras)
+    partial_matrix = not table.named and list(features) != list(table.kinds)
+    left = [name for name in table.kinds if name not in chosen and name not in others]
+    selectors = {
+        "variables": [name for name, group in table.groups.items() if chosen.intersection(group)],
+        "others": others,
+        "weights": find(table, [weights])[0] if isinstance(weights, str) else None,
+        "anonymous": any(
+            not (isinstance(each, str | Mapping) or hasattr(each, "columns"))
+            and getattr(each, "name", None) in (None, getattr(each, "_name", None))
+            for each in covariates
+        ),
+        "numbered": list(numbered),
+        "positions": list(features) if partial_matrix else None,
+        "width": len(table.kinds) if partial_matrix else None,
+        "unused": left if by_default and not table.groups else None,
+    }
+    dims = {} if table.feature_dims is None else {"feature_dims": list(table.feature_dims)}
+    return {key: value for key, value in selectors.items() if value} | dims
+
+
+def _broadcast(columns: Mapping[str, Any], fitted: Schema) -> Any:
+    """A table from a dict of columns, in which a scalar stands for a constant column."""
+    if is_a(columns, "xarray", "Dataset"):
+        return columns
+    arrays = {
+        name: values if getattr(values, "ndim", 0) else np.atleast_1d(as_array(values))
+        for name, values in columns.items()
+        if name in fitted.covariates or fitted.selectors.get("anonymous")
+    }
+    rows = max(map(len, arrays.values()), default=1)
+    return {
+        name: np.repeat(np.asarray(values), rows) if len(values) == 1 else values
+        for name, values in arrays.items()
+    } or columns
+
+
+def _source(
+    schema: Schema,
+    grid: Grid,
+    features: Sequence[Column],
+    covariates: Sequence[Column],
+    weights: Column | None = None,
+    init_labels: Column | None = None,
+    *,
+    stage: bool = False,
+) -> Source:
+    partitions, graph, chunks = partition(
+        grid.shape, grid.in_memory, features, covariates, weights, init_labels
+    )
+    source = Source(schema, partitions, grid.in_memory, graph)
+    if grid.dress is not None:
+        source = replace(source, dress=partial(grid.dress, chunks))
+    if grid.close is not None:
+        source = replace(source, close=grid.close)
+    return source

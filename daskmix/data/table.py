@@ -1,0 +1,88 @@
+"""What a format tells of its input, before any column is given a role."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from daskmix.data.source import Kind
+
+Box = tuple[slice, ...]
+"""A rectangle of the grid of rows. A table's grid has one axis."""
+Chunks = tuple[tuple[int, ...], ...]
+"""For each axis of the grid, the lengths of the pieces that it is cut into."""
+Dresser = Callable[[Chunks, Any, str, Sequence[Any] | None], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Columns that are read together."""
+
+    data: Any
+    """An array in memory, a Dask array, or a reader. Indexed by slices, a reader gives an array
+    or a list of columns; if it has ``part(index)``, that gives a small callable for the same."""
+    axes: tuple[int | None, ...] = (0,)
+    """The grid axis of each axis of ``data``, or None where it runs over columns."""
+    chunks: tuple[int | tuple[int, ...], ...] | None = None
+    """The pieces in which each axis is stored, as one length or all; None if any cut is free."""
+    width: int = 1
+    slow: bool = False
+    """Whether reading again costs much more than reading a plain copy."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """Column ``position`` of a variable, to be delivered as ``kind``."""
+
+    name: str
+    kind: Kind
+    variable: Variable
+    position: int = 0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The chosen columns of an input, ready to be read."""
+
+    shape: tuple[int, ...]
+    columns: Mapping[str, Column]
+    in_memory: bool
+    dress: Dresser | None = None
+    align: Callable[[Any], tuple[Any, tuple[int, ...]]] | None = None
+    """Gives the data of an xarray DataArray that broadcasts to the grid, and their grid axes."""
+    close: Callable[[], None] | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The names and kinds of an input's columns. Nothing large is read until ``bind``."""
+
+    kinds: Mapping[str, Kind]
+    bind: Callable[[Mapping[str, Kind]], Grid]
+    """Prepares the given columns for reading as the given kinds."""
+    named: bool = True
+    defaults: Sequence[str] | None = None
+    """The features, unless they have another role. None stands for the numeric columns."""
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Names that stand for several columns: a cube's variables."""
+    feature_dims: Sequence[str | int] | None = None
+    numbered: frozenset[str] = frozenset()
+    """The categorical columns whose levels are numbers."""
+    vet: Callable[[str], None] | None = None
+    """Raises if a column that is not numeric looks meant to be, before it is passed over."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a format may need to know of the request in order to lay out its columns."""
+
+    features: Sequence[str] | None = None
+    feature_dims: Sequence[str | int] | None = None
+    others: Sequence[str] = ()
+    """Names that have a role other than feature."""
+    repeated: bool = False
+    """Whether the rows will be read many times."""
+
+
+def unnamed(count: int) -> tuple[str, ...]:
+    """Names for columns that have none."""
+    return tuple(f"x{position}" for position in range(count))

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
+Flags: TypeAlias = Any
+"""A boolean NumPy array. (NumPy types its reductions as "array or scalar".)"""
 
 Array: TypeAlias = Any
 """An array that grows with the rows, and so lives wherever they do: NumPy or CuPy."""

@@ -3,7 +3,3 @@
 
 class DataError(ValueError):
     """Bad input. The message says what is wrong, where, and what to try."""
-
-
-class Infeasible(ArithmeticError):
-    """Extrapolated statistics that no parameters could have produced. Users never see it."""

@@ -42,7 +42,7 @@ class Partition:
     start: int
     rows: int
     load: Callable[..., Block]
-    needs: tuple[Hashable, ...] = ()
+    needs: tuple[Any, ...] = ()
 
 
 def _undressed(values: Any, name: str, columns: Sequence[Any] | None) -> Any:
@@ -64,6 +64,8 @@ class Source:
     array, chunked like the partitions, on the input's own index or grid."""
     close: Callable[[], None] = lambda: None
     """Removes whatever was staged. Called after a fit or a score, never under a lazy result."""
+    chunks: tuple[tuple[int, ...], ...] = ()
+    """How the partitions tile the input's grid of rows, where it has one: lengths on each axis."""
 
     @property
     def rows(self) -> int:

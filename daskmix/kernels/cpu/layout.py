@@ -20,6 +20,14 @@ from daskmix.kernels.cpu.simd import (
 )
 
 
+def namespace(array: NDArray[Any]) -> Any:
+    return np
+
+
+def to_host(array: NDArray[Any]) -> NDArray[Any]:
+    return array
+
+
 def aligned_empty(lines: int, rows: int) -> Floats:
     """An uninitialised (lines, rows) array that starts a cache line, if it is large."""
     if rows < 512:

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass its first argument
 
 _AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
@@ -281,7 +283,9 @@ def load_transposed(_: Any, array: Any, index: Any, stride: Any) -> Any:
         for i in range(NARROW):
             place = builder.add(args[1], builder.mul(args[2], _INT64(i)))
             address = builder.bitcast(builder.gep(data, [place]), stored.as_pointer())
-            rows.append(builder.fpext(builder.load(address, align=1), ir.VectorType(_DOUBLE, NARROW)))
+            rows.append(
+                builder.fpext(builder.load(address, align=1), ir.VectorType(_DOUBLE, NARROW))
+            )
         step = NARROW // 2
         while step:  # swap the off-diagonal quarters of ever smaller squares
             upper = [NARROW + lane - step if lane & step else lane for lane in range(NARROW)]

@@ -1,0 +1,6 @@
+"""``python -m daskmix``"""
+
+from daskmix.cli.main import main
+
+if __name__ == "__main__":
+    main(prog_name="daskmix")

@@ -1,0 +1,133 @@
+"""``daskmix fit``"""
+
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from daskmix.cli import options
+from daskmix.cli.convert import reading_options
+from daskmix.cli.show import print_model
+
+NOT_CONVERGED = 3
+_FAMILY_FLAGS = {
+    "covariance_type": "--covariance",
+    "reg_covar": "--reg-covar",
+    "min_eigenvalue": "--min-eigenvalue",
+}
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "-k",
+    "--components",
+    "n_components",
+    type=click.IntRange(1),
+    required=True,
+    help="Number of components.",
+)
+@click.option("-o", "--output", required=True, metavar="MODEL", help="Where to write the model.")
+@click.option(
+    "--features",
+    callback=options.names,
+    metavar="A,B",
+    help="Columns to model. [default: the numeric ones with no other role]",
+)
+@click.option(
+    "--feature-dims",
+    callback=options.names,
+    metavar="A,B",
+    help="Dimensions of a cube that hold features.",
+)
+@click.option(
+    "--covariates",
+    callback=options.names,
+    metavar="C,D",
+    help="Columns that the weights depend on.",
+)
+@click.option("--weights", "sample_weight", metavar="W", help="Column of row frequencies.")
+@click.option("--init-labels", metavar="L", help="Column with a partition to start from.")
+@click.option(
+    "--family", default="gaussian", metavar="F", show_default=True, help="Kind of component."
+)
+@click.option(
+    "--covariance",
+    "covariance_type",
+    metavar="T",
+    help="full, diag, spherical or tied. [default: full]",
+)
+@click.option(
+    "--reg-covar",
+    callback=options.number_or_word,
+    metavar="X",
+    help="Ridge on the covariances. [default: auto]",
+)
+@click.option(
+    "--min-eigenvalue", type=click.FloatRange(0), help="Floor under the covariances' eigenvalues."
+)
+@click.option(
+    "--l2", type=click.FloatRange(0), help="Penalty on the gate's coefficients. [default: 0.01]"
+)
+@click.option(
+    "--min-weight",
+    type=click.FloatRange(0, 1, max_open=True),
+    help="Drop components with a smaller share.",
+)
+@click.option(
+    "--merge-within",
+    type=click.FloatRange(0),
+    help="Merge components this many standard deviations apart.",
+)
+@click.option("--init", "init_params", metavar="NAME", help="A named start in place of the search.")
+@click.option("--n-init", type=click.IntRange(1), help="Number of starts.")
+@click.option(
+    "--algorithm", type=click.Choice(["auto", "em"]), help="em is textbook EM. [default: auto]"
+)
+@click.option(
+    "--tol",
+    type=click.FloatRange(0),
+    help="Nats of total log-likelihood left to gain. [default: 0.001]",
+)
+@click.option("--max-iter", type=click.IntRange(0), help="[default: 1000]")
+@click.option("--seed", "random_state", type=click.IntRange(0), help="[default: 0]")
+@click.option(
+    "--cache-bytes",
+    type=click.IntRange(0),
+    help="Decoded data kept between passes. [default: 256000000]",
+)
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@options.as_json
+@reading_options
+def fit(data: Any, output: str, as_json: bool, quiet: bool, **arguments: Any) -> None:
+    """Fit a mixture to DATA, a path or URL, and save it."""
+    options.check_model_target(output, str(data.path))
+    given = {name: value for name, value in arguments.items() if value is not None}
+    roles = ("features", "feature_dims", "covariates", "sample_weight", "init_labels")
+    columns = {name: given.pop(name) for name in roles if name in given}
+    model = _estimator(given).set_params(progress=False if quiet else "auto")
+    model.fit(data, **columns).save(output)
+    print_model(model, as_json)
+    if model.tol and not model.converged_:
+        raise SystemExit(NOT_CONVERGED)
+
+
+def _estimator(given: dict[str, Any]) -> Any:
+    import daskmix as dm
+    from daskmix.estimators.catalogue import FAMILIES
+
+    name = given.pop("family").lower().replace("-", "_")
+    if name not in FAMILIES:
+        raise click.BadParameter(
+            f"{name!r} is not one of {', '.join(FAMILIES)}", param_hint="--family"
+        )
+    if "l2" in given:
+        given["gate"] = dm.Logistic(given.pop("l2"))
+    own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
+    for option in own.keys() - {field.name for field in fields(FAMILIES[name])}:  # type: ignore[arg-type]
+        raise click.UsageError(f"{_FAMILY_FLAGS[option]} does not apply to --family {name}")
+    try:
+        family = FAMILIES[name](**own)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    return dm.GaussianMixture(**own, **given) if name == "gaussian" else dm.Mixture(family, **given)

@@ -1,0 +1,45 @@
+"""The ``daskmix`` command, and how its failures reach the user."""
+
+import signal
+import warnings
+from typing import Any
+
+import click
+
+from daskmix import __version__
+from daskmix.cli.convert import convert
+from daskmix.cli.fit import fit
+from daskmix.cli.predict import predict
+from daskmix.cli.show import show
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Bad input gives a message and not a traceback."""
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(
+                f"Warning: {message}", err=True
+            )
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except (ValueError, OSError, ImportError, MemoryError) as error:
+                raise click.ClickException(str(error)) from error
+            except KeyboardInterrupt:
+                click.echo("Interrupted.", err=True)
+                ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[fit, predict, show, convert],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Fit mixture models to data larger than memory.
+
+    Exit status: 0 finished, 1 failed, 2 usage, 3 not converged (the model is written),
+    128 + signal interrupted.
+    """

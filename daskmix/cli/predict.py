@@ -1,0 +1,58 @@
+"""``daskmix predict``"""
+
+from typing import Any
+
+import click
+
+from daskmix.cli import options
+from daskmix.cli.convert import reading_options
+
+_RESULTS = ("label", "probability", "log_density", "uncertainty")
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "-o", "--output", required=True, metavar="OUT", help="A .zarr, .nc, .parquet or .csv to write."
+)
+@click.option(
+    "--keep",
+    callback=options.names,
+    metavar="A,B",
+    help="Columns of DATA to carry along, such as identifiers.",
+)
+@click.option(
+    "--results",
+    callback=options.names,
+    metavar="A,B",
+    default=",".join(_RESULTS),
+    show_default=True,
+    help="What to write.",
+)
+@reading_options
+def predict(model: str, data: Any, output: str, keep: list[str] | None, results: list[str]) -> None:
+    """Apply a saved MODEL to every row of DATA, in one pass."""
+    if not results or set(results) - set(_RESULTS):
+        raise click.BadParameter(f"choose among {', '.join(_RESULTS)}", param_hint="--results")
+
+    from contextlib import closing
+    from dataclasses import replace
+
+    from daskmix.data.opening import open_source
+    from daskmix.data.source import Roles
+    from daskmix.data.writing import write_results
+    from daskmix.engine.rowwise import map_rows
+    from daskmix.estimators.loading import load
+    from daskmix.mixture.predictions import Prediction
+
+    fitted = load(model).fitted_
+    with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
+        prediction = Prediction(fitted.model, tuple(results))
+        arrays = map_rows(replace(source, in_memory=False), fitted.encoding, prediction)
+        components = list(range(fitted.model.n_components))
+        named = {
+            name: (array, components if array.ndim > 1 else None)
+            for name, array in zip(results, arrays, strict=True)
+        }
+        write_results(data, source, named, output, keep=keep or ())

@@ -1,0 +1,34 @@
+"""``daskmix show``"""
+
+import json
+from typing import Any
+
+import click
+
+from daskmix.cli import options
+
+
+def print_model(model: Any, as_json: bool) -> None:
+    if not as_json:
+        click.echo(model.summary())
+        return
+    names = "log_likelihood n_samples n_skipped n_iter n_passes converged n_components n_parameters"
+    fitted = model.fitted_
+    facts: dict[str, Any] = {name: getattr(model, f"{name}_") for name in names.split()} | {
+        "resumed_from_pass": 0,
+        "features": fitted.encoding.schema.features,
+        "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
+        "degenerate": model.degenerate_.tolist(),
+        "params": {name: values.tolist() for name, (_, values) in fitted.variables().items()},
+    }
+    click.echo(json.dumps(facts))
+
+
+@click.command()
+@click.argument("model")
+@options.as_json
+def show(model: str, as_json: bool) -> None:
+    """Print the summary of a saved MODEL."""
+    from daskmix.estimators.loading import load
+
+    print_model(load(model), as_json)

@@ -1,0 +1,68 @@
+"""What the first look at the data tells the families, in terms that follow each column's units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from daskmix.core.arrays import Flags, Floats
+from daskmix.core.tile import Tile
+
+_ROWS = 4096
+_NOISE = 16 * np.finfo(np.float64).eps
+
+
+@dataclass
+class Profile:
+    """A uniform sample in random order, and totals over all the rows that count."""
+
+    sample: Tile
+    rows: int
+    total_weight: float
+    low: Floats
+    high: Floats
+
+    @cached_property
+    def _spacing(self) -> Floats:
+        """(3, d): a small and a typical gap between distinct values, and how many there are."""
+        ordered = np.sort(self.sample.x[:, :_ROWS], axis=1)
+        gaps = np.diff(ordered, axis=1, append=np.nan)
+        real = gaps > _NOISE * np.abs(ordered)
+        gaps = np.sort(np.where(real, gaps, np.inf), axis=1)
+        count, columns = real.sum(axis=1), np.arange(len(gaps))
+        found = np.array([gaps[columns, count // 100], gaps[columns, (count - 1) // 2]])
+        fallback = np.where(self.constant, 1.0, self.high - self.low)
+        return np.vstack([np.where(count > 0, found, fallback), np.maximum(count, 1)])
+
+    @property
+    def constant(self) -> Flags:
+        """(d,) whether the column has one value in all the data."""
+        return ~(self.high - self.low > _NOISE * np.abs(self.high))
+
+    @property
+    def finest(self) -> Floats:
+        """(d,) a gap between distinct values that only one in a hundred falls below."""
+        return self._spacing[0]
+
+    @property
+    def resolution(self) -> Floats:
+        """(d,) the typical gap between distinct values: the grid, if the column is rounded."""
+        return self._spacing[1]
+
+    @property
+    def spread(self) -> Floats:
+        """(d,) the length that the values cover, leaving out the voids between far clusters."""
+        return self._spacing[1] * self._spacing[2]
+
+    @cached_property
+    def redundant(self) -> Flags:
+        """(d,) whether the column is constant, or a linear function of those before it."""
+        x = self.sample.x[:, : max(_ROWS, 4 * len(self.low))]
+        x = x[:, ~np.isnan(x).any(axis=0)]
+        if x.shape[1] <= 2 * len(x) or len(x) == 1:
+            return self.constant
+        scaled = (x - np.median(x, axis=1, keepdims=True)) / self.spread[:, None]
+        # A far outlier would drown the other rows in its rounding error.
+        rows = np.vstack([np.ones(x.shape[1]), scaled]) / np.maximum(1, np.abs(scaled).max(0) / 1e6)
+        residuals = np.abs(np.linalg.qr(rows.T, mode="r").diagonal()[1:]) / np.sqrt(x.shape[1])
+        return (residuals < 1e-5) & (x.min(axis=1) < x.max(axis=1)) | self.constant

@@ -1,0 +1,65 @@
+"""Sums over rows, whose size does not depend on how many rows there were."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+
+
+@dataclass(slots=True)
+class Statistics:
+    """Plain sums. A subclass takes its sums about an ``anchor``, so that they do not cancel."""
+
+    values: Floats
+    anchor: Floats | None = None
+
+    def about(self, other: Self) -> Floats:
+        """The values that these rows would have given about the anchor of ``other``."""
+        if self.anchor is other.anchor or self.anchor is None or other.anchor is None:
+            return self.values
+        return self._shifted(self.anchor - other.anchor)
+
+    def _shifted(self, offset: Floats) -> Floats:
+        """The values about a point that lies ``offset`` below the anchor."""
+        raise NotImplementedError
+
+    def holding(self, values: Floats) -> Self:
+        """Statistics of the same kind and anchor, with other values."""
+        return type(self)(values.reshape(self.values.shape), self.anchor)
+
+    def __add__(self, other: Self) -> Self:
+        return self.holding(self.values + other.about(self))
+
+    def __mul__(self, factor: float) -> Self:
+        return self.holding(self.values * factor)
+
+
+class Moments(Statistics):
+    """For each component and group of g features, the weighted sum of u u', u = [1, x - anchor].
+
+    ``values`` is (K, groups, g + 1, g + 1) and ``anchor`` is (K, groups, g). A full covariance
+    needs one group of d features; a diagonal one, d groups of one.
+    """
+
+    __slots__ = ()
+    anchor: Floats
+
+    def _shifted(self, offset: Floats) -> Floats:
+        values = self.values.copy()
+        values[..., 1:, :] += offset[..., :, None] * values[..., :1, :]
+        values[..., :, 1:] += offset[..., None, :] * values[..., :, :1]
+        return values
+
+    @property
+    def counts(self) -> Floats:
+        """(K,) sums of the weights."""
+        return self.values[:, 0, 0, 0]
+
+    def central(self) -> tuple[Floats, Floats]:
+        """Means (K, groups, g) and covariances (K, groups, g, g). An empty component stays put."""
+        counts = self.values[..., :1, :1]
+        averages = self.values / np.where(counts > 0, counts, np.inf)
+        shift = averages[..., 0, 1:]
+        return self.anchor + shift, averages[..., 1:, 1:] - shift[..., None] * shift[..., None, :]

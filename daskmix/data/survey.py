@@ -1,0 +1,179 @@
+"""The first look at the data: one pass that checks it, profiles it and draws a uniform sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.errors import DataError
+from daskmix.core.profile import Profile
+from daskmix.core.statistics import Moments
+from daskmix.data.block import Block, Coded
+from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, sorted_levels
+from daskmix.data.encoding import Encoding, coded_labels
+from daskmix.data.validation import Validator
+from daskmix.kernels import kernels_for
+from daskmix.kernels.hashing import chosen_rows
+
+MOST_LEVELS = 2000
+
+
+@dataclass
+class _Levels:
+    """The levels of a categorical column that occur."""
+
+    name: str
+    seen: frozenset[Any]
+
+    @classmethod
+    def of(cls, name: str, column: Coded) -> "_Levels":
+        used = np.zeros(len(column.levels) + 1, bool)
+        used[column.codes] = True
+        return cls(name, frozenset(column.levels[i] for i in np.flatnonzero(used[:-1])))
+
+    def __post_init__(self) -> None:
+        if len(self.seen) > MOST_LEVELS:
+            raise DataError(
+                f"{self.name} has more than {MOST_LEVELS:,} levels, which is the limit; "
+                "if it is an identifier leave it out, and otherwise group its rare levels"
+            )
+
+    def __add__(self, other: "_Levels") -> "_Levels":
+        return _Levels(self.name, self.seen | other.seen)
+
+
+@dataclass
+class _Numbers:
+    """The least value and the weighted moments of a numeric column."""
+
+    least: float
+    moments: Moments
+
+    @classmethod
+    def of(cls, column: Floats, weights: Floats | None) -> "_Numbers":
+        x, anchor = np.array([column], np.float64), np.full((1, 1, 1), column[0], np.float64)
+        weights = np.ones_like(x) if weights is None else np.array([weights], np.float64)
+        return cls(float(x.min()), Moments(kernels_for(x).moments(x, weights, anchor), anchor))
+
+    def __add__(self, other: "_Numbers") -> "_Numbers":
+        return _Numbers(min(self.least, other.least), self.moments + other.moments)
+
+
+@dataclass
+class Findings:
+    """What the first look found in the rows that count."""
+
+    rows: int
+    weight: float
+    low: Floats
+    high: Floats
+    columns: list[Any]
+    """The levels or numbers of each covariate, and then of the starting labels."""
+    sample: list[Block]
+
+    @property
+    def sampled(self) -> int:
+        return sum(map(len, self.sample))
+
+    def __add__(self, other: "Findings") -> "Findings":
+        return Findings(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            np.fmin(self.low, other.low),
+            np.fmax(self.high, other.high),
+            list(map(add, self.columns, other.columns)),
+            self.sample + other.sample,
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Maps a block to its ``Findings``."""
+
+    validator: Validator
+    seed: int
+    share: float
+    """The share of the rows to draw for the sample."""
+
+    @property
+    def width(self) -> int:
+        return len(self.validator.schema.features)
+
+    def __call__(self, block: Block, start: int) -> Findings | None:
+        x, counted, _, kept = self.validator(block, start)
+        if not len(counted):
+            return None
+        chosen = chosen_rows(start, len(block), self.seed, self.share)
+        places = np.flatnonzero(chosen if kept is None else chosen[kept])
+        kernels, weights = kernels_for(x), counted.weights
+        xp, sample = kernels.namespace(x), counted[places]
+        columns: list[Any] = [
+            _Levels.of(f"covariate {name!r}", column)
+            if isinstance(column, Coded)
+            else _Numbers.of(column, weights)
+            for name, column in zip(
+                self.validator.schema.covariates, counted.covariates, strict=True
+            )
+        ]
+        if counted.init_labels is not None:
+            columns.append(_Levels.of("init_labels", coded_labels(counted)))
+        return Findings(
+            len(counted),
+            len(counted) if weights is None else float(weights.sum(dtype=np.float64)),
+            kernels.to_host(xp.fmin.reduce(x, axis=1)),
+            kernels.to_host(xp.fmax.reduce(x, axis=1)),
+            columns,
+            [replace(sample, features=kernels.to_host(sample.features))] if len(places) else [],
+        )
+
+    def conclude(
+        self, findings: Findings, rng: np.random.Generator, fixed: tuple[Any, ...] | None
+    ) -> tuple[Encoding, Profile]:
+        """Settle the covariates' encoding, unless ``fixed``, and encode the shuffled sample."""
+        schema = self.validator.schema
+        if (empty := np.isnan(findings.low)).any():
+            raise DataError(
+                f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
+            )
+        covariates = tuple(map(_covariate, schema.covariates, schema.kinds, findings.columns))
+        labels = None
+        if len(findings.columns) > len(covariates):
+            labels = Categorical("init_labels", sorted_levels(findings.columns[-1].seen))
+        encoding = Encoding(self.validator, covariates if fixed is None else fixed, labels)
+        sample = _joined(findings.sample)
+        findings.sample.clear()
+        tile = encoding(sample[rng.permutation(len(sample))], 0)
+        return encoding, Profile(tile, findings.rows, findings.weight, findings.low, findings.high)
+
+
+def _covariate(name: str, kind: str, found: _Levels | _Numbers) -> Numeric | Categorical:
+    if isinstance(found, _Levels):
+        return Categorical(name, sorted_levels(found.seen))
+    mean, variance = (moment.item() for moment in found.moments.central())
+    covariate = Numeric(name, mean, variance**0.5 if variance > 0 else 1.0)
+    if kind == "datetime":
+        return replace(covariate, origin=float(np.floor(found.least)), unit=SECONDS_A_DAY)
+    return covariate
+
+
+def _joined(blocks: Sequence[Block]) -> Block:
+    def column(parts: Sequence[Any]) -> Any:
+        if not isinstance(parts[0], Coded):
+            return None if parts[0] is None else np.concatenate(parts)
+        places: dict[Any, int] = {}
+        codes = []
+        for part in parts:
+            used, inverse = np.unique(part.codes, return_inverse=True)
+            found = [places.setdefault(part.levels[i], len(places)) if i >= 0 else -1 for i in used]
+            codes.append(np.array(found)[inverse])
+        return Coded(np.concatenate(codes), tuple(places))
+
+    return Block(
+        column([block.features for block in blocks]),
+        tuple(map(column, zip(*(block.covariates for block in blocks), strict=True))),
+        column([block.weights for block in blocks]),
+        column([block.init_labels for block in blocks]),
+    )

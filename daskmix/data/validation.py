@@ -1,0 +1,94 @@
+"""Finding the rows that count, and refusing values that no model could use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import LARGEST_VALUE, Array
+from daskmix.core.errors import DataError
+from daskmix.data.block import Block, Coded
+from daskmix.data.source import Schema
+from daskmix.kernels import kernels_for
+
+
+class Support(NamedTuple):
+    """The values that a model can explain: a test of a (d, rows) array, and the same in words."""
+
+    allows: Callable[[Array], Array]
+    description: str
+
+
+class Checked(NamedTuple):
+    """The rows of a block that count."""
+
+    x: Array
+    block: Block
+    gaps: bool
+    kept: Array | None
+    """Their positions in the block, if any row was skipped."""
+
+
+@dataclass(frozen=True)
+class Validator:
+    """A row is skipped if it has no feature, lacks a covariate, or has no weight or a zero one."""
+
+    schema: Schema
+    support: Support | None = None
+
+    def __call__(self, block: Block, start: int) -> Checked:
+        kernels = kernels_for(block.features)
+        x, clean = kernels.feature_major(block.features)
+        features, skips, gaps = self.schema.features, [], False
+        if not clean:
+            _refuse_huge(x, "column", features, start)
+            missing = x != x
+            empty = kernels.to_host(missing.all(axis=0))
+            gaps = int(missing.sum()) > len(x) * empty.sum()
+            skips.append(empty)
+        if self.support and not (allowed := self.support.allows(x)).all():
+            advice = f"it must be {self.support.description}"
+            _refuse(~allowed & (x == x), x, "column", features, start, advice)
+        for name, column in zip(self.schema.covariates, block.covariates, strict=True):
+            if isinstance(column, Coded):
+                if column.codes.min(initial=0) < 0:
+                    skips.append(column.codes < 0)
+            elif (
+                not -LARGEST_VALUE < column.min(initial=0) <= column.max(initial=0) < LARGEST_VALUE
+            ):
+                _refuse_huge(column[None], "covariate", [name], start)
+                skips.append(np.isnan(column))
+        weights = block.weights
+        if weights is not None and not 0 < weights.min(initial=1) <= weights.max(initial=1) < 1e30:
+            advice = "weights are frequencies, so they must be finite and not negative"
+            bad = (weights < 0) | (weights >= 1e30)
+            _refuse(bad[None], weights[None], "the weight", [None], start, advice)
+            skips.append(~(weights > 0))
+        if not any(skip.any() for skip in skips):
+            return Checked(x, block, gaps, None)
+        kept = np.flatnonzero(~np.logical_or.reduce(skips))
+        return Checked(x.take(kept, axis=1), block[kept], gaps, kept)
+
+
+def _refuse_huge(values: Array, role: str, names: Any, start: int) -> None:
+    advice = "replace it with NaN to treat it as missing"
+    _refuse(abs(values) >= LARGEST_VALUE, values, role, names, start, advice)
+
+
+def _refuse(bad: Array, values: Array, role: str, names: Any, start: int, advice: str) -> None:
+    """Raise for the first row of a (columns, rows) array that is marked as bad, if there is one."""
+    if not bad.any():
+        return
+    row = int(bad.any(axis=0).argmax())
+    column = int(bad[:, row].argmax())
+    value = float(values[column, row])
+    found = f"{value:.15g}"
+    if np.isinf(value):
+        found = "infinite"
+    elif abs(value) >= LARGEST_VALUE:
+        found = f"too large ({value:g}; the limit is {LARGEST_VALUE:g})"
+    elif value < 0:
+        found = f"negative ({found})"
+    subject = role if names[column] is None else f"{role} {names[column]!r}"
+    raise DataError(f"{subject} is {found} at row {start + row:,}; {advice}")

@@ -1,0 +1,50 @@
+"""Decoded blocks, kept between passes by each process that read them."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from daskmix.data.block import Block
+
+
+@dataclass
+class _Shelf:
+    blocks: dict[int, Block] = field(default_factory=dict)
+    nbytes: int = 0
+
+
+_shelves: dict[str, _Shelf] = {}
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One fit's claim on the memory of any process that it is sent to.
+
+    Every pass reads every block, so nothing is evicted: the blocks that came first stay.
+    """
+
+    token: str
+    budget: int
+    share: int
+    """How many rows one process can expect to read in a pass."""
+
+    def holds(self, start: int) -> bool:
+        return self.token in _shelves and start in _shelves[self.token].blocks
+
+    def fetch(self, start: int, load: Callable[[], Block]) -> Block:
+        """The block that begins at row ``start``."""
+        if self.holds(start):
+            return _shelves[self.token].blocks[start]
+        block = load()
+        # Keeping less than a quarter of the rows would cost memory and save little time.
+        if block.nbytes * self.share <= 4 * self.budget * len(block):
+            with _lock:
+                shelf = _shelves.setdefault(self.token, _Shelf())
+                if shelf.nbytes + block.nbytes <= self.budget:
+                    shelf.blocks[start] = block
+                    shelf.nbytes += block.nbytes
+        return block
+
+    def clear(self) -> None:
+        _shelves.pop(self.token, None)

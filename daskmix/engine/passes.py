@@ -1,0 +1,162 @@
+"""One pass over a source: map a job over its partitions, and reduce in a fixed tree."""
+
+import sys
+import uuid
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+from daskmix.core.errors import DataError
+from daskmix.core.queries import Query
+from daskmix.core.tile import Tile
+from daskmix.data.block import Block
+from daskmix.data.source import Partition, Source
+from daskmix.engine.cache import Cache
+from daskmix.engine.progress import Progress, report_rows
+from daskmix.engine.reduction import subtrees, tree_sum
+from daskmix.engine.threads import parallel_sum, single_threaded_blas, thread_count
+from daskmix.engine.tiling import Job, Queries, sweep
+
+_FAN_IN = 8
+_MOST_PARTITIONS_A_TASK = 64
+_MOST_VALUES_WAITING = 2**21  # in the Dask chunks that one task needs at once
+
+
+@dataclass(frozen=True)
+class _Reported:
+    """A job that tells the progress display of its own process how far it has come."""
+
+    job: Job
+    token: str
+
+    @property
+    def width(self) -> int:
+        return self.job.width
+
+    def __call__(self, block: Block, start: int) -> Any:
+        answer = self.job(block, start)
+        report_rows(self.token, len(block))
+        return answer
+
+
+@dataclass(frozen=True)
+class _Work:
+    """All that the tasks of a pass share. It travels inside the graph, as one object."""
+
+    job: Job
+    cache: Cache
+    spread: bool
+
+    def one(self, partition: Partition, *needs: Any) -> Any:
+        block = self.cache.fetch(partition.start, partial(partition.load, *needs))
+        return sweep(self.job, block, partition.start, self.spread)
+
+
+def _map(work: _Work, partitions: Sequence[Partition], *needs: Any) -> Any:
+    values = iter(needs)
+    with single_threaded_blas():
+        return tree_sum(work.one(each, *islice(values, len(each.needs))) for each in partitions)
+
+
+def _reduce(*answers: Any) -> Any:
+    return tree_sum(answers)
+
+
+class SourceEngine:
+    """Makes passes over a source: on threads if it is in memory, else on Dask's scheduler."""
+
+    def __init__(self, source: Source, cache_bytes: int, progress: Progress) -> None:
+        self.passes = 0
+        self.encode: Callable[[Block, int], Tile] | None = None
+        """What turns blocks into tiles. ``answer`` needs it."""
+        self._source, self._progress = source, progress
+        self._client = None if source.in_memory else _current_client()
+        self._cache = Cache(progress.token, 0 if source.in_memory else cache_bytes, source.rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cache.clear()
+        if self._client is not None and self._cache.budget:
+            with suppress(OSError, RuntimeError):  # the cluster is gone, and its memory with it
+                self._client.run(self._cache.clear, on_error="ignore")
+
+    def answer(self, queries: Sequence[Query]) -> list[Any]:
+        assert self.encode is not None
+        return self.fold(Queries(self.encode, queries))
+
+    def fold(self, job: Job) -> Any:
+        """The job's total over all rows."""
+        self.passes += 1
+        self._progress.begin_pass(self.passes)
+        partitions, job = self._source.partitions, _Reported(job, self._progress.token)
+        if not self._source.in_memory:
+            total = self._compute(job)
+        elif len(partitions) == 1 or len(partitions) < 8 * thread_count():
+            total = tree_sum(map(_Work(job, self._cache, True).one, partitions))
+        else:
+            total = parallel_sum(_Work(job, self._cache, False).one, partitions)
+        if total is None:
+            raise DataError(
+                f"none of the {self._source.rows:,} rows can be used: each has no features, "
+                "lacks a covariate, or has a weight that is zero or missing"
+            )
+        return total
+
+    def _compute(self, job: Job) -> Any:
+        from dask import base, threaded
+        from dask.task_spec import DataNode, Task, TaskRef
+
+        source, cache = self._source, self._cache
+        get = base.get_scheduler() or threaded.get
+        partitions = source.partitions
+        if self._client is not None:
+            workers = self._client.nthreads()
+            threads = max(sum(workers.values()), 1)
+            budget = 0 if source.graph else cache.budget  # Dask would compute the chunks anyway
+            cache = replace(cache, budget=budget, share=source.rows // max(len(workers), 1))
+        else:
+            threads = thread_count()
+            if get is not threaded.get and threads > 1:  # its tasks may run in other processes
+                cache = replace(cache, budget=0)
+            if source.graph:
+                partitions = [
+                    replace(p, needs=()) if cache.holds(p.start) else p for p in partitions
+                ]
+        largest = min(len(partitions) / (8 * threads), _MOST_PARTITIONS_A_TASK)
+        if source.graph:
+            values = max(each.rows for each in partitions) * max(len(source.schema.features), 1)
+            largest = min(largest, _MOST_VALUES_WAITING / values)
+
+        name = uuid.uuid4().hex
+        work = _Work(job, cache, spread=self._client is None and len(partitions) < 2 * threads)
+        graph: dict[Hashable, Any] = {f"work-{name}": DataNode(f"work-{name}", work)}
+        keys: list[Any] = []
+        for run in subtrees(len(partitions), largest):
+            chosen, key = partitions[run.start : run.stop], (f"statistics-{name}", run.start)
+            needs = [TaskRef(need) for each in chosen for need in each.needs]
+            graph[key] = Task(key, _map, TaskRef(f"work-{name}"), DataNode(None, chosen), *needs)
+            keys.append(key)
+        while len(keys) > 1:
+            below, keys = keys, []
+            for run in subtrees(len(below), _FAN_IN):
+                key = (f"sum-{name}", len(graph))
+                graph[key] = Task(key, _reduce, *(TaskRef(below[i]) for i in run))
+                keys.append(key)
+        if any(each.needs for each in partitions):
+            graph.update(source.graph)
+        return get(graph, keys[0])
+
+
+def _current_client() -> Any:
+    """The ``distributed.Client`` that Dask would compute on, if any."""
+    if "distributed" not in sys.modules:
+        return None
+    from dask.base import get_scheduler
+
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, sys.modules["distributed"].Client) else None

@@ -1,0 +1,87 @@
+"""Telling the user how far long work has come: a bar on a screen, or lines in a log."""
+
+import os
+import sys
+import threading
+import time
+from typing import Any, Self
+
+_QUIET_SECONDS = 2.0
+_displays: dict[str, "Progress"] = {}
+
+
+def report_rows(token: str, rows: int) -> None:
+    """Count rows as done, if the display with that token is in this process."""
+    if (display := _displays.get(token)) is not None:
+        display.advance(rows)
+
+
+class Progress:
+    """``mode`` is "bar", "log", False, True (whichever suits), or "auto" (the same, once slow)."""
+
+    def __init__(self, mode: str | bool, rows: int) -> None:
+        self.token = os.urandom(16).hex()
+        self._mode, self._rows = mode, rows
+        self._began = time.monotonic()
+        self._speaks_from = self._began + _QUIET_SECONDS * (mode == "auto")
+        self._lock = threading.Lock()
+        self._bar: Any = None
+        self._pass, self._done, self._passes_left, self._status = 0, 0, 0, ""
+
+    def __enter__(self) -> Self:
+        if self._mode:
+            _displays[self.token] = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _displays.pop(self.token, None)
+        if self._bar is not None:
+            self._bar.close()
+
+    def begin_pass(self, number: int) -> None:
+        self._pass, self._done = number, (number - 1) * self._rows
+        self._passes_left = max(self._passes_left - 1, 0)
+
+    def advance(self, rows: int) -> None:
+        with self._lock:
+            self._done += rows
+            if self._due() and self._on_screen():
+                self._draw()
+
+    def step(self, status: str, passes_left: int) -> None:
+        """Show the state of the work, and how many more passes it is expected to take."""
+        self._status, self._passes_left = status, passes_left
+        self._done = self._pass * self._rows
+        if not self._due():
+            return
+        if self._on_screen():
+            self._draw()
+        else:
+            elapsed = time.monotonic() - self._began
+            left = elapsed / max(self._pass, 1) * passes_left
+            line = f"pass {self._pass}: {status} ({elapsed:.0f} s, about {left:.0f} s left)"
+            print(f"daskmix: {line}", file=sys.stderr, flush=True)
+            if self._mode == "auto":  # quick passes would flood the log
+                self._speaks_from = time.monotonic() + 1
+
+    def _due(self) -> bool:
+        return bool(self._mode) and time.monotonic() >= self._speaks_from
+
+    def _on_screen(self) -> bool:
+        if self._mode in ("bar", "log"):
+            return self._mode == "bar"
+        return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+    def _draw(self) -> None:
+        total = max((self._pass + self._passes_left) * self._rows, self._done)
+        if self._bar is None:
+            from tqdm.auto import tqdm
+
+            layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+            self._bar = tqdm(
+                total=total, initial=self._done, bar_format=layout, smoothing=0, leave=False
+            )
+        self._bar.total = total
+        self._bar.set_description_str(f"pass {self._pass}", refresh=False)
+        self._bar.set_postfix_str(self._status, refresh=False)
+        self._bar.update(self._done - self._bar.n)

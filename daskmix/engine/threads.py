@@ -1,0 +1,104 @@
+"""Using this process's cores for rows that are already here, with no Dask graph to pay for."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from daskmix.engine.reduction import subtrees, tree_sum
+
+
+def thread_count() -> int:
+    """As many threads as Dask's threaded scheduler would use."""
+    import dask.system
+
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1024, "daskmix")  # it starts threads only as they are needed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Map on all threads, the caller's among them. The error of the earliest item is raised."""
+    if len(items) < 2 or (threads := min(thread_count(), len(items))) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, Exception] = {}
+    tickets = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for ticket in tickets:
+                results[ticket] = function(items[ticket])
+        except Exception as error:
+            errors[ticket] = error
+        finally:
+            deque(tickets, maxlen=0)
+
+    with single_threaded_blas():
+        helpers = [_pool().submit(work) for _ in range(threads - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def parallel_sum(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
+    """``tree_sum(map(function, items))``, to the last bit, on all threads."""
+    if len(items) == 1:
+        return function(items[0])
+    runs = subtrees(len(items), min(len(items) / (8 * thread_count()), 256))
+    total = []
+    for wave in subtrees(len(runs), 32 * thread_count()):  # bounds the answers that wait
+        sums = parallel_map(
+            lambda run: tree_sum(function(items[i]) for i in run), runs[wave.start : wave.stop]
+        )
+        total.append(tree_sum(sums))
+    return tree_sum(total)
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first user sets it and the last one lifts it."""
+
+    lock = threading.Lock()
+    users = 0
+    limiter: Any = None
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS from starting threads of its own beside ours."""
+    with _BlasLimit.lock:
+        if not _BlasLimit.users:
+            _BlasLimit.limiter = _blas().limit(limits=1)
+        _BlasLimit.users += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.users -= 1
+            if not _BlasLimit.users:
+                _BlasLimit.limiter.restore_original_limits()

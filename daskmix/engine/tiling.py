@@ -1,0 +1,78 @@
+"""Cutting rows into tiles that stay in cache, and answering queries on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from daskmix.core.queries import Query
+from daskmix.core.tile import Tile
+from daskmix.data.block import Block
+from daskmix.engine.reduction import Answers, tree_sum
+from daskmix.engine.threads import parallel_map, parallel_sum
+
+TILE_BYTES = 2**20
+_FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
+_WORTH_A_THREAD = 2**16  # numbers
+
+
+class Job(Protocol):
+    """Maps a block, and the number of its first row, to an answer that adds up."""
+
+    @property
+    def width(self) -> int: ...
+
+    def __call__(self, block: Block, start: int) -> Any: ...
+
+
+def spans(rows: int, width: int) -> list[slice]:
+    """Nearly equal runs of rows, for work that holds ``width`` numbers a row."""
+    count = max(round(rows / max(TILE_BYTES // (8 * width), _FEWEST_ROWS)), 1)
+    # An odd number of cache lines keeps the features of a row in different sets of the cache.
+    size = (-(-rows // count) + 7) // 16 * 16 + 8
+    return [slice(first, min(first + size, rows)) for first in range(0, rows, size)]
+
+
+def sweep(job: Job, block: Block, start: int, spread: bool) -> Any:
+    """The job's total over a block. To ``spread`` it over threads changes no bit of it."""
+    pieces = spans(len(block), block.features.shape[1] + job.width)
+
+    def answer(rows: slice) -> Any:
+        return job(block[rows], start + rows.start)
+
+    return parallel_sum(answer, pieces) if spread else tree_sum(map(answer, pieces))
+
+
+@dataclass(frozen=True)
+class Queries:
+    """The job that encodes each tile once, and puts every query to it."""
+
+    encode: Callable[[Block, int], Tile]
+    queries: Sequence[Query]
+
+    @property
+    def width(self) -> int:
+        return max(query.width for query in self.queries)
+
+    def __call__(self, block: Block, start: int) -> Answers | None:
+        tile = self.encode(block, start)
+        return Answers(query(tile) for query in self.queries) if len(tile) else None
+
+
+class TileEngine:
+    """Answers queries on rows that are already encoded, such as a sample."""
+
+    def __init__(self, tile: Tile) -> None:
+        self.passes = 0
+        self._whole = tile
+        self._tiles: list[Tile] = []
+
+    def answer(self, queries: Sequence[Query]) -> list[Any]:
+        self.passes += 1
+        rows, width = len(self._whole), len(self._whole.x) + max(query.width for query in queries)
+        if rows * width < _WORTH_A_THREAD:
+            return [query(self._whole) for query in queries]
+        if not self._tiles:
+            self._tiles = [self._whole.take(span) for span in spans(rows, width)]
+        if len(queries) >= len(self._tiles):
+            return parallel_map(lambda query: tree_sum(map(query, self._tiles)), queries)
+        return parallel_sum(lambda tile: Answers(query(tile) for query in queries), self._tiles)

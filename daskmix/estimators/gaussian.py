@@ -1,0 +1,126 @@
+"""The Gaussian estimator, with scikit-learn's arguments."""
+
+from dataclasses import fields, replace
+from typing import Any, cast
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.protocols import Assignment, Gate
+from daskmix.estimators.general import CACHE_BYTES, Mixture
+from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.fitting.starts import named_start, nearest
+from daskmix.fitting.subset import Subset
+from daskmix.mixture.model import Model
+
+
+class GaussianMixture(Mixture):
+    """``Mixture`` with Gaussian components. The arguments not listed here are described there.
+
+    Parameters
+    ----------
+    covariance_type : {"full", "diag", "spherical", "tied"}, default="full"
+    reg_covar : "auto" or float, default="auto"
+        ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
+        A number is added to the diagonal, as in scikit-learn.
+    min_eigenvalue : float, optional
+        A floor under every eigenvalue of every covariance.
+    weights_init : array of shape (K,), optional
+    means_init : array of shape (K, d), optional
+    precisions_init : array shaped like ``precisions_``, optional
+        A start, whose numbering is kept. What is not given comes from the rows nearest each mean.
+
+    Attributes
+    ----------
+    means_ : ndarray of shape (K, d)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        (K, d, d) if full, (K, d) if diag, (K,) if spherical and (d, d) if tied.
+
+    Examples
+    --------
+    >>> import numpy as np, daskmix as dm
+    >>> x = np.random.default_rng(0).normal([[0.0], [8.0]], size=(2, 500)).ravel()
+    >>> dm.GaussianMixture(2).fit(x).means_.round().ravel() + 0
+    array([0., 8.])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        reg_covar: float | str = "auto",
+        min_eigenvalue: float | None = None,
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        gate: Gate | None = None,
+        min_weight: float | None = None,
+        merge_within: float | None = None,
+        init_params: str = "auto",
+        n_init: int | str = "auto",
+        warm_start: bool = False,
+        algorithm: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        cache_bytes: int = CACHE_BYTES,
+        progress: str | bool = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _family(self) -> Gaussian:
+        return Gaussian(**{field.name: getattr(self, field.name) for field in fields(Gaussian)})
+
+    def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
+        if self.weights_init is None and self.means_init is None and self.precisions_init is None:
+            return None
+        components, few = self.n_components, sample.first(max(4096, 50 * self.n_components))
+        if self.means_init is None:
+            name = "kmeans" if self.init_params == "auto" else self.init_params
+            model = named_start(name, few, components, rng)
+            means = cast(GaussianTerm, model.components).means
+        else:
+            means = _shaped("means_init", self.means_init, (components, len(few.tile.x)))
+            filled = np.where(np.isnan(few.tile.x), means.mean(axis=0)[:, None], few.tile.x)
+            # A share of every row keeps a mean that no row is nearest to from starting empty.
+            shares = np.arange(components)[:, None] == nearest(filled, means)
+            shares = shares + (shares.sum(axis=1, keepdims=True) <= len(filled)) / components
+            model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
+        gate, term = model.gate, replace(cast(GaussianTerm, model.components), means=means)
+        if self.weights_init is not None:
+            weights = _shaped("weights_init", self.weights_init, (components,))
+            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
+                raise ValueError(
+                    f"weights_init must be shares that sum to 1, not {weights.tolist()}"
+                )
+            gate = few.parts[0].start(few.tile, Assignment(None, weights), few.profile)
+        if self.precisions_init is not None:
+            shape = term.attributes()["precisions"].shape
+            covariances = _inverted(_shaped("precisions_init", self.precisions_init, shape), term)
+            term = term.family.term(means, covariances, term.floors, np.zeros(components, bool))
+        return Model((gate, term, *model.terms[2:]))
+
+
+def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    array = np.array(values, np.float64, order="C")
+    if np.squeeze(array).shape != np.empty(shape).squeeze().shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    return array.reshape(shape)
+
+
+def _inverted(precisions: Floats, like: GaussianTerm) -> Floats:
+    """The covariances, in the term's own layout, of precisions in scikit-learn's."""
+    if like.covariances.ndim == 2:
+        variances = precisions.diagonal(0, 1, 2) if precisions.ndim == 3 else precisions
+        if variances.min() > 0:
+            return np.ones_like(like.covariances) / variances.reshape(len(variances), -1)
+    elif np.allclose(precisions, precisions.mT, atol=1e-8 * np.abs(precisions).max()):
+        try:
+            factors = np.linalg.inv(np.linalg.cholesky(precisions))
+            return np.zeros_like(like.covariances) + factors.mT @ factors
+        except np.linalg.LinAlgError:
+            pass
+    raise ValueError("precisions_init must be symmetric and positive definite")

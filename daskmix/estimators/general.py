@@ -1,0 +1,223 @@
+"""The estimator for any family."""
+
+import os
+import warnings
+from contextlib import closing
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from daskmix.core.errors import DataError
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.protocols import Family, Gate
+from daskmix.data.opening import open_source
+from daskmix.data.source import Roles, Schema
+from daskmix.estimators.catalogue import FAMILIES
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.model_file import write_model
+from daskmix.estimators.predicting import Predicting, seed_from
+from daskmix.estimators.summary import too_many_parameters
+from daskmix.estimators.training import Training
+from daskmix.fitting.plan import Settings
+from daskmix.fitting.subset import Subset
+from daskmix.gates.constant import Constant
+from daskmix.gates.logistic import Logistic
+from daskmix.mixture.model import Model
+
+CACHE_BYTES = 256_000_000
+
+
+class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
+    """A finite mixture, fitted to all the rows by maximum likelihood.
+
+    Parameters
+    ----------
+    family : family or str
+        The kind of component, such as ``dm.Poisson()`` or ``"poisson"``.
+    n_components : int, default=1
+    gate : gate, optional
+        How the weights depend on covariates. With covariates, the default is ``dm.Logistic()``.
+    min_weight : float, optional
+        Components with a smaller share of the rows are dropped.
+    merge_within : float, optional
+        Components whose means are closer than this many pooled standard deviations are merged.
+    init_params : str, default="auto"
+        ``"auto"`` searches. The single starts are ``"kmeans"``, ``"k-means++"``, ``"random"``,
+        ``"random_from_data"``, ``"quantile"`` and ``"spectral"``.
+    n_init : "auto" or int, default="auto"
+        How many starts to try on the sample.
+    warm_start : bool, default=False
+        Whether ``fit`` goes on from the present parameters.
+    algorithm : {"auto", "em"}, default="auto"
+        ``"auto"`` reaches a fixed point of EM on all the rows in the fewest passes. ``"em"`` is
+        textbook EM, one pass an iteration.
+    tol : float, default=1e-3
+        Stop when the total log-likelihood is estimated to be within this many nats of its limit.
+        ``0`` runs ``max_iter`` iterations.
+    max_iter : int, default=1000
+    random_state : int, random generator or None, default=0
+    cache_bytes : int, default=256_000_000
+        How much decoded data each process may keep between passes.
+    progress : "auto", "bar", "log" or bool, default="auto"
+        ``"auto"`` shows long work as a bar in a terminal or notebook, and as lines elsewhere.
+
+    Attributes
+    ----------
+    params_ : xarray.Dataset
+        Every parameter, with a leading ``component`` dimension. Each is an attribute too, such as
+        ``weights_``, ``means_``, ``rates_`` or ``gate_coefficients_``.
+    log_likelihood_ : float
+        The total over all rows at these parameters, without any penalty.
+    n_samples_, n_skipped_ : float, int
+        The sum of the weights of the rows used, and the number of other rows.
+    n_components_, n_parameters_, n_iter_, n_passes_ : int
+    converged_ : bool
+    history_ : ndarray of shape (n_iter_,)
+    degenerate_ : ndarray of shape (K,)
+    """
+
+    def __init__(
+        self,
+        family: Family | str,
+        n_components: int = 1,
+        *,
+        gate: Gate | None = None,
+        min_weight: float | None = None,
+        merge_within: float | None = None,
+        init_params: str = "auto",
+        n_init: int | str = "auto",
+        warm_start: bool = False,
+        algorithm: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        cache_bytes: int = CACHE_BYTES,
+        progress: str | bool = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments untouched, as scikit-learn requires."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        features: Any = None,
+        feature_dims: Any = None,
+        covariates: Any = None,
+        sample_weight: Any = None,
+        init_labels: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : path, URL, array or table
+            A NumPy, Dask, Zarr, xarray or pandas object, or where one is stored.
+            A one-dimensional array is one feature.
+        y : ignored
+        features : list of str, optional
+            The columns or variables to model. By default, the numeric ones with no other role.
+        feature_dims : str or list of str, optional
+            The dimensions of a cube that hold features. All others index rows.
+        covariates : names in X, or arrays aligned with its rows, optional
+            What the weights depend on: numbers, categories or times.
+        sample_weight : name in X, or array of shape (rows,), optional
+            Frequencies: a weight of 2 is the same as a repeated row.
+        init_labels : name in X, or array of shape (rows,), optional
+            Start with one M-step from this partition, and keep its numbering. -1 is unknown.
+        """
+        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        family, seed = self._family(), seed_from(self.random_state)
+        check_number("cache_bytes", self.cache_bytes)
+        if not isinstance(self.progress, bool):
+            check_choice("progress", self.progress, ["auto", "bar", "log"])
+        if not isinstance(self.gate, Gate | None):
+            raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
+        previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
+        remembered = previous.encoding.schema if previous and features is None else None
+        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels)
+        with closing(open_source(X, roles, remembered)) as source:
+            if previous is not None:
+                self._check_warm_start(previous, source.schema)
+            gate = (self.gate or Logistic()) if source.schema.covariates else Constant()
+            training = Training(
+                (gate, family),
+                settings,
+                self._given_start,
+                previous,
+                seed,
+                int(self.cache_bytes),
+                self.progress,
+            )
+            self.fitted_ = training.run(source)
+        if excess := too_many_parameters(self.fitted_):
+            warnings.warn(excess, UserWarning, stacklevel=2)
+        if self.tol and self.max_iter and not self.converged_:
+            advice = "raise max_iter or tol, or fit fewer components"
+            warnings.warn(
+                f"the fit did not converge in {self.n_iter_} iterations; {advice}",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, **fit_args: Any) -> Any:
+        """Fit the model, and label the same rows."""
+        return self.fit(X, **fit_args).predict(X, covariates=fit_args.get("covariates"))
+
+    def transform(self, X: Any, *, covariates: Any = None) -> Any:
+        """The same as ``predict_proba``, for use in a ``Pipeline``."""
+        return self.predict_proba(X, covariates=covariates)
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_args: Any) -> Any:
+        """Fit the model, and give the same rows' probabilities."""
+        return self.fit(X, **fit_args).transform(X, covariates=fit_args.get("covariates"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns of ``transform``."""
+        return np.array([f"component{k}" for k in range(self.n_components_)], object)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole."""
+        write_model(path, type(self).__name__, self.get_params(deep=False), self._fitted)
+
+    def _family(self) -> Family:
+        if isinstance(self.family, Family):
+            return self.family
+        check_choice("family", self.family, FAMILIES)
+        return FAMILIES[self.family]()
+
+    def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
+        """The model that the constructor's arguments spell out, if they do."""
+        return None
+
+    def _check_warm_start(self, previous: Fitted, schema: Schema) -> None:
+        old, count = previous.encoding.schema, previous.model.n_components
+        pruning = self.min_weight or self.merge_within
+        if count > self.n_components or (count < self.n_components and not pruning):
+            raise ValueError(
+                f"warm_start has {count} components, but n_components is {self.n_components}"
+            )
+        if (old.features, old.covariates, old.kinds) != (
+            schema.features,
+            schema.covariates,
+            schema.kinds,
+        ):
+            raise DataError(
+                f"warm_start needs the features {list(old.features)} and covariates "
+                f"{list(old.covariates)}, but got {list(schema.features)} "
+                f"and {list(schema.covariates)}"
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.one_d_array = True
+        return tags

@@ -1,0 +1,32 @@
+"""From a model file back to an estimator."""
+
+import os
+from collections.abc import Iterable
+
+from daskmix.core.errors import DataError
+from daskmix.core.protocols import Family
+from daskmix.estimators.gaussian import GaussianMixture
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.model_file import read_model
+
+_ESTIMATORS = {kind.__name__: kind for kind in (Mixture, GaussianMixture)}
+
+
+def load(path: str | os.PathLike[str], *, families: Iterable[type[Family]] = ()) -> Mixture:
+    """Read a model that ``save`` wrote. It gives the very same predictions.
+
+    Parameters
+    ----------
+    path : str or path
+    families : list of classes, optional
+        Any families of your own that the model uses. The file names them, but holds no code.
+    """
+    name, arguments, fitted = read_model(path, families)
+    try:
+        estimator = _ESTIMATORS[name](**arguments)
+    except (KeyError, TypeError) as error:
+        raise DataError(
+            f"the model file {path} describes no estimator of this daskmix ({error})"
+        ) from error
+    estimator.fitted_ = fitted
+    return estimator

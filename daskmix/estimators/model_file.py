@@ -1,0 +1,140 @@
+"""The model file: versioned JSON with a checksum, which holds numbers and names but no code."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from daskmix import __version__
+from daskmix.core.atomic import replacing
+from daskmix.core.errors import DataError
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Family, Part, Term
+from daskmix.data.encoding import Encoding
+from daskmix.estimators.catalogue import FAMILIES, GATES
+from daskmix.estimators.fitted import Fitted, Report, support_of
+from daskmix.mixture.model import Model
+
+FORMAT, VERSION = "daskmix model", 1
+
+
+def write_model(
+    path: str | os.PathLike[str], estimator: str, arguments: Mapping[str, Any], fitted: Fitted
+) -> None:
+    content = {
+        "estimator": estimator,
+        "arguments": arguments,
+        "parts": fitted.parts,
+        "terms": [term.state() for term in fitted.model.terms],
+        "encoding": fitted.encoding.state(),
+        "report": asdict(fitted.report),
+    }
+    content = json.loads(json.dumps(content, default=_plain, allow_nan=False))
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "sha256": _digest(content),
+    }
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(head | {"model": content}) + "\n", encoding="utf-8")
+
+
+def read_model(
+    path: str | os.PathLike[str], families: Iterable[type[Family]]
+) -> tuple[str, dict[str, Any], Fitted]:
+    """The estimator's class name and arguments, and its fit."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            if not file.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                raise DataError(f"{path} is not a daskmix model file: it does not hold JSON")
+            file.seek(0)
+            document = json.load(file)
+        if document.get("format") != FORMAT:
+            raise DataError(f"{path} is JSON, but not a daskmix model file")
+        if document["version"] != VERSION:
+            raise DataError(
+                f"{path} has format version {document['version']!r}, and this daskmix reads "
+                f"version {VERSION}; upgrade daskmix"
+            )
+        if _digest(document["model"]) != document["sha256"]:
+            raise ValueError("its checksum does not match its contents")
+        return _rebuilt(document["model"], [*FAMILIES.values(), *GATES, *families])
+    except DataError:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DataError(
+            f"the model file {path} is damaged ({cause}); restore it, or fit again"
+        ) from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Part):
+        options = {field.name: getattr(value, field.name) for field in fields(cast(Any, value))}
+        return {"part": type(value).__name__, "options": options}
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value, None).tolist()
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _rebuilt(content: Any, kinds: list[type[Part]]) -> tuple[str, dict[str, Any], Fitted]:
+    known = {kind.__name__: kind for kind in kinds}
+
+    def revive(value: Any) -> Any:
+        if isinstance(value, list):
+            return [revive(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if value.keys() != {"part", "options"}:
+            return {name: revive(item) for name, item in value.items()}
+        if value["part"] not in known:
+            raise DataError(
+                f"the model uses {value['part']!r}, which is not built in; "
+                "pass its class as dm.load(path, families=[...])"
+            )
+        return known[value["part"]](**revive(value["options"]))
+
+    parts, report = tuple(revive(content["parts"])), Report(**content["report"])
+    encoding = Encoding.restore(content["encoding"], support_of(parts[1]))
+    templates = _templates(parts, encoding, len(report.counts))
+    terms = (_restored(*each) for each in zip(parts, content["terms"], templates, strict=True))
+    return (
+        content["estimator"],
+        revive(content["arguments"]),
+        Fitted(parts, Model(tuple(terms)), encoding, report),
+    )
+
+
+def _templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
+    """Terms of the shapes that the saved ones must have. The kernels check no bounds."""
+    tile, shares = encoding.placeholder(), np.ones((components, 1))
+    profile = Profile(tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0])
+    return [part.start(tile, Assignment(shares, shares[:, 0]), profile) for part in parts]
+
+
+def _restored(part: Part, saved: Mapping[str, Any], template: Term) -> Term:
+    state = {}
+    for name, like in template.state().items():
+        state[name] = array = np.array(saved[name], like.dtype)
+        if array.shape != like.shape or not np.isfinite(array).all():
+            raise ValueError(f"{name} should be finite numbers of shape {like.shape}")
+        if like.dtype.kind == "i" and (array != like).any():
+            raise ValueError(f"{name} does not agree with the model's columns")
+    return part.restore(state)

@@ -1,0 +1,157 @@
+"""What a fitted estimator does with rows."""
+
+import math
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_number
+from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.source import Roles, Source
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.engine.rowwise import map_rows
+from daskmix.estimators.results import Results
+from daskmix.mixture.model import Model
+from daskmix.mixture.predictions import Prediction, Score
+
+
+class Predicting(Results):
+    """Results for each row are lazy for lazy or stored input, and eager for eager input.
+
+    They keep the input's index or coordinates. A row with no data gets label -1 and NaN.
+    ``covariates`` and ``sample_weight`` are needed only if ``fit`` was given them as arrays.
+    """
+
+    progress: str | bool
+    random_state: Any
+
+    def predict(self, X: Any, *, covariates: Any = None) -> Any:
+        """The most probable component of each row: (rows,) integers."""
+        return self._by_row(X, covariates, "label")
+
+    def predict_proba(self, X: Any, *, covariates: Any = None) -> Any:
+        """The probability of each component for each row: (rows, K)."""
+        return self._by_row(X, covariates, "probability")
+
+    def score_samples(self, X: Any, *, covariates: Any = None) -> Any:
+        """The log density of each row, given its covariates: (rows,). Low values are anomalies."""
+        return self._by_row(X, covariates, "log_density")
+
+    def uncertainty(self, X: Any, *, covariates: Any = None) -> Any:
+        """One minus the probability of each row's most probable component: (rows,)."""
+        return self._by_row(X, covariates, "uncertainty")
+
+    def predict_weights(self, covariates: Any) -> Any:
+        """The components' weights at the given covariates, before any feature is seen: (rows, K).
+
+        ``covariates`` is a table, an array or a dict, with the covariates of the fit.
+        """
+        fitted = self._fitted
+        if not fitted.gated:
+            raise ValueError(
+                "this model was fitted without covariates, so its weights are weights_"
+            )
+        source = open_covariates(covariates, fitted.encoding.schema)
+        return self._dressed(source, Model((fitted.model.gate,)), "probability", "weight")
+
+    def score(
+        self, X: Any, y: Any = None, *, covariates: Any = None, sample_weight: Any = None
+    ) -> float:
+        """The mean log-likelihood of the rows."""
+        log_likelihood, rows, _ = self._totals(X, covariates, sample_weight)
+        return float(log_likelihood / rows)
+
+    def aic(self, X: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return float(2 * self.n_parameters_ - 2 * self._totals(X, covariates, sample_weight)[0])
+
+    def bic(self, X: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        log_likelihood, rows, _ = self._totals(X, covariates, sample_weight)
+        return float(self.n_parameters_ * math.log(rows) - 2 * log_likelihood)
+
+    def icl(self, X: Any, *, covariates: Any = None, sample_weight: Any = None) -> float:
+        """The integrated completed likelihood: BIC with a charge for overlap. Lower is better."""
+        log_likelihood, rows, certainty = self._totals(X, covariates, sample_weight, classify=True)
+        return float(self.n_parameters_ * math.log(rows) - 2 * (log_likelihood + certainty))
+
+    def sample(
+        self, n_samples: int | None = None, *, covariates: Any = None, random_state: Any = None
+    ) -> tuple[Any, Any]:
+        """Draw random rows.
+
+        Parameters
+        ----------
+        n_samples : int, optional
+            How many. By default one, or one for each row of ``covariates``.
+        covariates : table, array or dict, optional
+            One row for each draw, or one for all. Without them, the weights are ``weights_``.
+        random_state : int or random generator, optional
+            By default, the estimator's.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, d)
+        labels : ndarray of shape (n_samples,)
+        """
+        check_number("n_samples", n_samples, least=1, whole=True, or_one_of=[None])
+        weights = self.weights_[None]
+        if covariates is not None:
+            weights = np.asarray(self.predict_weights(covariates)).reshape(-1, weights.size)
+        rows = n_samples or len(weights)
+        if len(weights) not in (1, rows) or np.isnan(weights).any():
+            raise ValueError(
+                f"give one complete row of covariates, or one for each of {rows:,} draws"
+            )
+        rng = np.random.default_rng(
+            seed_from(self.random_state if random_state is None else random_state)
+        )
+        chances, labels = rng.random(rows), np.zeros(rows, np.int64)
+        for bound in np.cumsum(weights, axis=1).T[:-1]:
+            labels += chances >= bound
+        sizes, components = (
+            np.bincount(labels, minlength=weights.shape[1]),
+            self._fitted.model.components,
+        )
+        grouped = np.concatenate([components.draw(k, size, rng) for k, size in enumerate(sizes)])
+        draws = np.empty_like(grouped)
+        draws[labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")] = grouped
+        return draws, labels
+
+    def _open(
+        self, X: Any, covariates: Any, sample_weight: Any = None, *, scoring: bool = False
+    ) -> Source:
+        roles = Roles(covariates=covariates, sample_weight=sample_weight)
+        return open_source(X, roles, self._fitted.encoding.schema, want_weights=scoring)
+
+    def _by_row(self, X: Any, covariates: Any, result: str) -> Any:
+        return self._dressed(self._open(X, covariates), self._fitted.model, result, result)
+
+    def _dressed(self, source: Source, model: Model, result: str, name: str) -> Any:
+        (values,) = map_rows(source, self._fitted.encoding, Prediction(model, (result,)))
+        return source.dress(values, name, range(model.n_components) if values.ndim > 1 else None)
+
+    def _totals(
+        self, X: Any, covariates: Any, sample_weight: Any, classify: bool = False
+    ) -> Floats:
+        source = self._open(X, covariates, sample_weight, scoring=True)
+        with (
+            closing(source),
+            Progress(self.progress, source.rows) as shown,
+            SourceEngine(source, 0, shown) as engine,
+        ):
+            engine.encode = self._fitted.encoding
+            return engine.answer([Score(self._fitted.model, classify)])[0]
+
+
+def seed_from(random_state: Any) -> int:
+    """One integer from a seed, a NumPy generator of either kind, or None."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**62))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    check_number("random_state", random_state, whole=True, or_one_of=[None])
+    return int(np.random.default_rng().integers(2**62) if random_state is None else random_state)

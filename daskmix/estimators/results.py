@@ -1,0 +1,101 @@
+"""The fitted attributes of an estimator."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from daskmix.core.arrays import Flags, Floats
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.summary import describe
+
+if TYPE_CHECKING:
+    import xarray
+
+_REPORTED = ("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged")
+
+
+class Results:
+    """Arrays are copies: changing one does not change the model."""
+
+    fitted_: Fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in vars(self)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self.fitted_
+
+    def __getattr__(self, name: str) -> Any:
+        """The report's figures, and the family's own parameters, such as ``rates_``."""
+        if name == "_fitted" or (name.endswith("_") and not name.startswith("_")):
+            fitted, key = Results._fitted.fget(self), name[:-1]  # type: ignore[attr-defined]
+            if key in _REPORTED:
+                return getattr(fitted.report, key)
+            if key == "feature_names_in" and fitted.encoding.schema.named:
+                return np.array(fitted.encoding.schema.features, object)
+            if key == "gate_coefficients" and fitted.gated:
+                return fitted.variables()[key][1]
+            if key in (attributes := fitted.model.components.attributes()):
+                return attributes[key].copy()
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    @property
+    def params_(self) -> "xarray.Dataset":
+        """Every parameter, with a leading ``component`` dimension."""
+        import xarray
+
+        fitted = self._fitted
+        features = list(fitted.encoding.schema.features)
+        variables = {
+            name: (("component", *dims), values.copy())
+            for name, (dims, values) in fitted.variables().items()
+        }
+        labels = {
+            "component": list(range(self.n_components_)),
+            "feature": features,
+            "other_feature": features,
+            "covariate": fitted.encoding.design_columns,
+        }
+        used = {dim for dims, _ in variables.values() for dim in dims}
+        return xarray.Dataset(variables, {dim: labels[dim] for dim in labels if dim in used})
+
+    @property
+    def weights_(self) -> Floats:
+        """(K,) the weights. With a gate, their average over the rows."""
+        return self._fitted.weights.copy()
+
+    @property
+    def history_(self) -> Floats:
+        """The log-likelihood after each iteration."""
+        return np.array(self._fitted.report.history)
+
+    @property
+    def lower_bound_(self) -> float:
+        """The mean log-likelihood, under scikit-learn's name for it."""
+        return self._fitted.report.log_likelihood / self._fitted.report.n_samples
+
+    @property
+    def degenerate_(self) -> Flags:
+        """(K,) whether each component rests on a floor."""
+        return self._fitted.model.degenerate.copy()
+
+    @property
+    def n_components_(self) -> int:
+        """How many components remain after dropping and merging."""
+        return self._fitted.model.n_components
+
+    @property
+    def n_parameters_(self) -> int:
+        return self._fitted.model.n_parameters
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.encoding.schema.features)
+
+    def summary(self) -> str:
+        """The fit and its components, as text to print."""
+        return describe(self._fitted)

@@ -1,0 +1,101 @@
+"""A fit, described in plain text."""
+
+import math
+from collections.abc import Sequence
+
+from daskmix.estimators.fitted import Fitted
+
+_MOST_LINES = 40
+
+
+def describe(fitted: Fitted) -> str:
+    model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
+    family, count = fitted.parts[1], model.n_components
+    structure = (
+        f", {family.covariance_type} covariances" if hasattr(family, "covariance_type") else ""
+    )
+    bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
+    skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
+    lines = [
+        f"{type(family).__name__} mixture of {_counted(count, 'component')}{structure}",
+        f"Rows: {report.n_samples:,.12g}{skipped}",
+        f"Features: {_listed(schema.features)}",
+        *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
+        f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
+        f"Parameters: {model.n_parameters:,}",
+        f"{'Converged' if report.converged else 'Not converged'} after "
+        f"{_counted(report.n_iter, 'iteration')} "
+        f"({_counted(report.n_passes, 'pass', 'es')} over the rows)",
+        "",
+    ]
+    header = ["component", *map(str, range(count))]
+    table = [
+        header,
+        ["weight", *(f"{weight:.4g}" for weight in fitted.weights)],
+        ["rows", *(f"{size:,.0f}" for size in report.counts)],
+    ]
+    for name, means, spreads in zip(
+        schema.features, *(each.T for each in model.components.marginals()), strict=True
+    ):
+        table.append([f"{name} mean", *map(_to_precision, means, spreads)])
+        table.append([f"{name} sd", *(f"{spread:.4g}" for spread in spreads)])
+    lines += _aligned(table)
+    if fitted.gated:
+        columns = zip(
+            fitted.encoding.design_columns,
+            fitted.variables()["gate_coefficients"][1].T,
+            strict=True,
+        )
+        rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
+        lines += ["", "Weights: log odds against component 0", *_aligned([header, *rows])]
+    return "\n".join(lines + [f"\nNote: {note}" for note in cautions(fitted)])
+
+
+def cautions(fitted: Fitted) -> list[str]:
+    """What a reader should know before trusting the fit."""
+    notes, model = [], fitted.model
+    if flagged := [str(k) for k, flag in enumerate(model.degenerate) if flag]:
+        notes.append(
+            f"degenerate: component {', '.join(flagged)} is empty or rests on a floor, as an "
+            "outlier or a repeated value does. The floor, not the data, sets its density."
+        )
+    if excess := too_many_parameters(fitted):
+        notes.append(excess)
+    return notes
+
+
+def too_many_parameters(fitted: Fitted) -> str | None:
+    parameters, rows = fitted.model.n_parameters, fitted.report.n_samples
+    if parameters <= rows:
+        return None
+    return (
+        f"the model has too many parameters ({parameters:,}) for its {rows:,.12g} rows, so its "
+        "estimates are unreliable; use fewer components or a simpler covariance_type."
+    )
+
+
+def _to_precision(mean: float, spread: float) -> str:
+    """A mean, to a hundredth of the spread about it."""
+    digits = 3 + math.log10(abs(mean) / spread) if mean and spread else 0
+    return f"{mean:.{min(max(math.ceil(digits), 4), 12)}g}"
+
+
+def _counted(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
+
+
+def _printable(text: str) -> str:
+    """A column's name may hold characters that a terminal would obey."""
+    return text if text.isprintable() else repr(text)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LINES:,} more" if len(names) > _MOST_LINES else ""
+    return ", ".join(map(_printable, names[:_MOST_LINES])) + more
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
+    shown = [[_printable(cell) for cell in row] for row in table[: _MOST_LINES + 3]]
+    first, *widths = (max(map(len, column)) for column in zip(*shown, strict=True))
+    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in shown]
+    return lines + ["... (params_ holds the rest)"] * (len(table) > len(shown))

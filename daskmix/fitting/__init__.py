@@ -1,0 +1,1 @@
+"""Finding the maximum. These algorithms read no data: they yield queries and get answers."""

@@ -1,0 +1,53 @@
+"""Rows as points in a space with no units and no gaps, where starts and moves measure distances."""
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.profile import Profile
+from daskmix.core.tile import Tile
+
+_MOST_DIMENSIONS = 64
+_ROWS_FOR_AXES = 4096
+
+
+def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
+    """(r, rows) standardised features, or their first principal components if they are many."""
+    x = tile.x if profile.constant.all() else tile.x[~profile.constant]
+    middle = np.sort(x[:, :_ROWS_FOR_AXES], axis=1)
+    present = (middle == middle).sum(axis=1)
+    z = np.nan_to_num(
+        x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None], copy=False
+    )
+    z /= _nonzero(z.std() if own_units else z.std(axis=1, keepdims=True))
+    if len(z) > _MOST_DIMENSIONS:
+        z = np.linalg.eigh(np.cov(z[:, :_ROWS_FOR_AXES]))[1][:, -_MOST_DIMENSIONS:].T @ z
+    return np.ascontiguousarray(z)
+
+
+def _nonzero(scale: Floats) -> Floats:
+    return np.where(scale > 0, scale, 1)
+
+
+def by_range(z: Floats) -> Floats:
+    """Rescale each axis to the same range, which plays down those that are mostly constant."""
+    return z / _nonzero(np.ptp(z, axis=1, keepdims=True))
+
+
+def by_quartiles(z: Floats) -> Floats:
+    """Rescale each axis by the spread of its middle half, which no outlier changes."""
+    rows = min(z.shape[1], _ROWS_FOR_AXES)
+    ordered = np.sort(z[:, :rows], axis=1)
+    spread = ordered[:, rows * 3 // 4] - ordered[:, rows // 4]
+    return z / np.where(spread > 0, spread, 1)[:, None]
+
+
+def whitener(covariance: Floats) -> Floats:
+    """(s, r) rows that make the covariance the identity, widest axis last and flat ones gone."""
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > max(1e-13 * values[-1], 1e-250)
+    return (vectors[:, kept] / np.sqrt(values[kept])).T if kept.any() else vectors.T
+
+
+def whitened(z: Floats) -> Floats:
+    centred = z - z.mean(axis=1, keepdims=True)
+    return whitener(centred @ centred.T / z.shape[1]) @ centred

@@ -1,0 +1,50 @@
+"""A model together with its E-step, and how two of those compare."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from daskmix.core.queries import Run
+from daskmix.mixture.model import Expectation, Model
+
+
+@dataclass(frozen=True)
+class Point:
+    model: Model
+    expectation: Expectation
+
+    @cached_property
+    def successor(self) -> Model:
+        """Where a plain EM step leads."""
+        return self.model.update(self.expectation.statistics)
+
+    @cached_property
+    def objective(self) -> float:
+        """The log-likelihood less the penalties."""
+        return self.expectation.log_likelihood - self.model.penalty(self.expectation.counts)
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far the objective can be off for rounding alone."""
+        size = abs(self.expectation.log_likelihood) + 4 * float(self.expectation.counts.sum())
+        return 8 * sys.float_info.epsilon * size
+
+    def gain_over(self, earlier: "Point") -> float:
+        """The rise in the objective. A ridge's penalty depends on the counts, so those are held."""
+        penalty = self.model.penalty(earlier.expectation.counts)
+        return self.expectation.log_likelihood - penalty - earlier.objective
+
+    def merit(self, unit: float) -> float:
+        """The objective by which different maxima are ranked. One row weighs ``unit``."""
+        return self.objective - self.model.unearned(self.expectation.counts, unit)
+
+
+Evaluate: TypeAlias = Callable[[Model], Run[Point]]
+
+
+def evaluate(model: Model) -> Run[Point]:
+    """One E-step over all rows."""
+    (expectation,) = yield [model]
+    return Point(model, expectation)

@@ -1,0 +1,59 @@
+"""Extrapolating EM from its last few steps.
+
+As in Anderson acceleration, the proposal combines past steps so as to cancel the residual of the
+fixed-point map. The combination is the symmetric, positive definite one (limited-memory BFGS, with
+the EM step as its preconditioner), so it points uphill also where EM is leaving a saddle.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from daskmix.core.arrays import Floats
+
+_MOST_PAIRS = 20
+_MOST_VALUES = 2**22
+_FLATTEST = 1e-4
+_LARGEST_SCALE = 5.0
+
+
+class Secants:
+    """Recent steps, with the change that each made in the gradient and in the EM step."""
+
+    def __init__(self, size: int) -> None:
+        self._capacity = min(max(_MOST_VALUES // (3 * max(size, 1)), 2), _MOST_PAIRS)
+        self._pairs = np.empty((0, 3, size))
+        self._scale = 1.0
+        self.flattest = 1.0
+        """The least curvature met: the share of the way that one EM step goes in that direction."""
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def clear(self) -> None:
+        self._pairs = self._pairs[:0]
+
+    def add(self, change: Floats) -> None:
+        """Learn from the change in (position, natural parameters, gradient, EM step)."""
+        step, turn, gradient, residual = change
+        length = float(step @ turn)
+        if not length > 0:
+            return
+        curvature = -float(step @ gradient) / length
+        if curvature > 0:
+            self._scale = curvature * length / max(float(gradient @ residual), 1e-300)
+        else:  # past a saddle, go on as if the slope bent down as much as it bends up
+            lift = max(-curvature, _FLATTEST) - curvature
+            gradient, residual = gradient - lift * turn, residual - lift * step
+            curvature += lift
+        self.flattest = min(self.flattest, curvature)
+        pair = np.array([[step, -gradient, -residual]])
+        self._pairs = np.concatenate([self._pairs[1 - self._capacity :], pair])
+
+    def direction(self, gradient: Floats, residual: Floats) -> Floats:
+        """The step to the predicted maximum, given the gradient and the EM step."""
+        steps, gradients, residuals = self._pairs.transpose(1, 0, 2)
+        products = steps @ gradients.T
+        first = lapack.dtrtrs(products, steps @ gradient)[0]
+        rest = (residual - first @ residuals) * min(max(self._scale, 1), _LARGEST_SCALE)
+        second = lapack.dtrtrs(products, products.diagonal() * first - gradients @ rest, trans=1)[0]
+        return rest + second @ steps

@@ -1,0 +1,26 @@
+"""Where, and how much, a set of rows departs from one Gaussian."""
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+
+
+def departures(y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Project whitened (r, rows) points on the directions that show skewness or kurtosis.
+
+    Returns the (m, rows) projections, the log-likelihood a row that a better shape along each could
+    gain (Jarque and Bera's statistic), and the excess kurtosis along each.
+    """
+    shares = weights / weights.sum()
+    pull = y * (shares * (y * y).sum(axis=0))
+    skew = pull.sum(axis=1)
+    directions = [np.linalg.eigh(pull @ y.T)[1].T, skew / max(np.linalg.norm(skew), 1e-300)]
+    projections = np.vstack([*directions, np.eye(len(y))[-1]]) @ y
+    squares = projections * projections
+    skewness, kurtosis = (squares * projections) @ shares, (squares * squares) @ shares - 3
+    # Two groups side by side flatten the top, and can gain far more than the statistic says.
+    flatness = np.maximum(skewness**2 - kurtosis, 0) / 2
+    scores = np.log1p(skewness**2 / 12 + kurtosis**2 / 48) - np.log1p(
+        -0.999 * np.minimum(flatness, 1) ** 4
+    )
+    return projections, scores, kurtosis

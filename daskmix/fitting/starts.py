@@ -1,0 +1,154 @@
+"""First partitions of a sample."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.fitting.embedding import by_quartiles, by_range, whitened
+from daskmix.fitting.shapes import departures
+from daskmix.fitting.subset import Subset
+from daskmix.kernels import kernels_for
+from daskmix.mixture.model import Model
+
+NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data", "quantile", "spectral")
+_ROWS_FOR_SEEDS = 4096
+_ROWS_FOR_SPECTRUM = 2000
+
+Partitioner = Callable[[Floats, Floats, int, np.random.Generator], Integers]
+"""From (r, rows) points, their weights, a number of groups and randomness, to labels."""
+
+
+def nearest(z: Floats, centres: Floats) -> Integers:
+    """The closest of (K, r) centres to each of (r, rows) points."""
+    kernels, centres = kernels_for(z), np.ascontiguousarray(centres)
+    closeness = kernels.squared_distances(z, centres, np.ones(centres.shape), -1.0)
+    return kernels.most_likely(closeness, np.zeros(len(centres)))
+
+
+def _spread_out(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    """Greedy k-means++: of a few rows drawn far from the centres so far, add the most useful."""
+    rows = max(_ROWS_FOR_SEEDS, 20 * groups)
+    few, mass = np.ascontiguousarray(z[:, :rows]), weights[:rows]
+    kernels, trials = kernels_for(few), 2 + int(np.log(groups))
+    ones, distances, chosen = np.ones((trials, len(z))), None, []
+    for _ in range(groups):
+        odds = np.cumsum(mass if distances is None else mass * distances)
+        drawn = np.minimum(odds.searchsorted(rng.random(trials) * odds[-1]), len(odds) - 1)
+        options = kernels.squared_distances(few, few.T[drawn], ones, 1.0)
+        best = (
+            0
+            if distances is None
+            else (np.minimum(options, distances, out=options) @ mass).argmin()
+        )
+        distances = options[best]
+        chosen.append(drawn[best])
+    return nearest(z, few.T[chosen])
+
+
+def _k_means(steps: int) -> Partitioner:
+    def partition(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+        labels, basis = _spread_out(z, weights, groups, rng), np.vstack([weights, z * weights])
+        for _ in range(steps):
+            sums = kernels_for(z).group_sums(basis, np.ones((1, len(labels))), labels, groups)[:, 0]
+            previous, labels = labels, nearest(z, (sums[1:] / np.maximum(sums[0], 1e-300)).T)
+            if (previous == labels).all():
+                break
+        return labels
+
+    return partition
+
+
+def _around_rows(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    drawn = rng.choice(
+        len(weights), groups, replace=len(weights) < groups, p=weights / weights.sum()
+    )
+    return nearest(z, z.T[drawn])
+
+
+def _slices(values: Floats, weights: Floats, groups: int) -> Integers:
+    """Groups of equal weight, in order of the values."""
+    order, labels = values.argsort(kind="stable"), np.empty(len(values), np.int64)
+    below = np.cumsum(weights[order]) - weights[order] / 2
+    labels[order] = np.minimum(below * (groups / weights.sum()), groups - 1)
+    return labels
+
+
+def _quantiles(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    return _slices(whitened(z)[-1], weights, groups)
+
+
+def _shells(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    """Nested groups, for components that differ in spread and not in place."""
+    return _slices((whitened(z) ** 2).sum(axis=0), weights, groups)
+
+
+def _least_normal(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    """k-means along the two directions in which the rows look least like one Gaussian."""
+    projections, scores, _ = departures(whitened(z), weights)
+    return _k_means(10)(
+        projections[np.argsort(-scores)[: min(2, groups - 1)]], weights, groups, rng
+    )
+
+
+def _spectral(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    from sklearn.cluster import spectral_clustering
+    from sklearn.neighbors import NearestNeighbors
+
+    few = z.T[: max(_ROWS_FOR_SPECTRUM, 2 * groups)]
+    if len(few) <= groups + 1:
+        return _spread_out(z, weights, groups, rng)
+    index = NearestNeighbors(n_neighbors=min(10, len(few))).fit(few)
+    links = index.kneighbors_graph(few).toarray()
+    affinity = links + links.T + 1e-6  # faint links everywhere keep the graph connected
+    seed = int(rng.integers(2**31))
+    labels = spectral_clustering(affinity, n_clusters=groups, random_state=seed)
+    return labels[index.kneighbors(z.T, 1, return_distance=False)[:, 0]]
+
+
+def named_start(name: str, subset: Subset, components: int, rng: np.random.Generator) -> Model:
+    """scikit-learn's four starts work in the columns' own units, as they do there."""
+    weights, z = subset.tile.frequencies, subset.embedding
+    if name == "random":
+        shares = rng.random((components, len(weights)))
+        return subset.model_from(shares * (weights / shares.sum(axis=0)))
+    if name not in ("quantile", "spectral"):
+        z = np.nan_to_num(subset.tile.x - (subset.profile.low + subset.profile.high)[:, None] / 2)
+    partitioners = {
+        "kmeans": _k_means(100),
+        "k-means++": _spread_out,
+        "random_from_data": _around_rows,
+        "quantile": _quantiles,
+        "spectral": _spectral,
+    }
+    return subset.model_from_labels(partitioners[name](z, weights, components, rng), components)
+
+
+def _recipes(z: Floats) -> Iterator[tuple[Floats, Partitioner]]:
+    k_means = _k_means(10)
+    spaces = [z, by_range(z), whitened(z), by_quartiles(z)] if len(z) > 1 else [z]
+    yield from ((space, k_means) for space in spaces)
+    yield from ((z, each) for each in (_quantiles, _least_normal, _shells))
+    for turn in count():
+        yield spaces[turn // 3 % len(spaces)], (k_means, _around_rows, _spread_out)[turn % 3]
+
+
+def varied_starts(
+    subset: Subset, components: int, number: int, rng: np.random.Generator
+) -> list[Model]:
+    """Up to ``number`` different starts, none of which depends on the columns' units."""
+    weights = subset.tile.frequencies
+    recipes = list(zip(_recipes(subset.embedding), rng.spawn(number), strict=False))
+
+    def partition(item: tuple[tuple[Floats, Partitioner], np.random.Generator]) -> Integers:
+        (space, partitioner), own = item
+        labels = partitioner(space, weights, components, own)
+        first_seen = np.full(components, len(labels))
+        first_seen[labels[::-1]] = np.arange(len(labels))[::-1]
+        return first_seen.argsort().argsort()[labels]
+
+    distinct = {labels.tobytes(): labels for labels in subset.map(partition, recipes)}
+    return subset.map(
+        lambda labels: subset.model_from_labels(labels, components), [*distinct.values()]
+    )

@@ -1,0 +1,75 @@
+"""Weights that are the same for every row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Gate, LogDensity, Term
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+
+_LEAST_WEIGHT = 1e-100  # zero, but with a finite logarithm
+
+
+@dataclass(frozen=True)
+class Constant(Gate):
+    """One weight for each component."""
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "ConstantTerm":
+        return ConstantTerm.proportional_to(assignment.counts)
+
+    def restore(self, state: Mapping[str, Any]) -> "ConstantTerm":
+        return ConstantTerm(state["weights"])
+
+
+@dataclass(frozen=True)
+class ConstantTerm(Term):
+    weights: Floats
+
+    @classmethod
+    def proportional_to(cls, counts: Floats) -> "ConstantTerm":
+        counts = np.maximum(counts, 0)
+        return cls(np.maximum(counts / counts.sum(), _LEAST_WEIGHT))
+
+    @property
+    def n_components(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.weights) - 1
+
+    @property
+    def width(self) -> int:
+        return 0
+
+    @property
+    def degenerate(self) -> Flags:
+        return self.weights <= _LEAST_WEIGHT
+
+    @cached_property
+    def _log_weights(self) -> Floats:
+        return np.log(self.weights)
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        return LogDensity(by_component=self._log_weights)
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+        return Statistics(assignment.counts)
+
+    def update(self, statistics: Statistics) -> "ConstantTerm":
+        return self.proportional_to(statistics.values)
+
+    def natural(self, like: Statistics) -> Floats:
+        return self._log_weights
+
+    def take(self, components: Integers) -> "ConstantTerm":
+        return self.proportional_to(self.weights[components])
+
+    def state(self) -> dict[str, Any]:
+        return {"weights": self.weights}

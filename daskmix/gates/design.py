@@ -1,0 +1,73 @@
+"""Products with the design matrix [1, numeric covariates, indicators], which is never formed.
+
+Each categorical covariate has an indicator for every level but its first.
+"""
+
+from itertools import accumulate, combinations
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.core.tile import Tile
+from daskmix.kernels import kernels_for
+
+
+def indicator_columns(numeric: int, levels: tuple[int, ...]) -> list[slice]:
+    """Where each categorical covariate lies among the design's columns."""
+    ends = accumulate((count - 1 for count in levels), initial=1 + numeric)
+    return [slice(first, first + count - 1) for first, count in zip(ends, levels, strict=False)]
+
+
+class Design:
+    """The design matrix Z, (q, rows), of one tile."""
+
+    def __init__(self, tile: Tile) -> None:
+        self._kernels = kernels_for(tile.x)
+        self._xp = xp = self._kernels.namespace(tile.x)
+        self._numeric = tile.covariates
+        numeric = 0 if tile.covariates is None else tile.covariates.shape[0]
+        self._dense = xp.ones((1 + numeric, len(tile)), dtype=xp.float64)
+        if numeric:
+            self._dense[1:, :] = tile.covariates
+        places = indicator_columns(numeric, tile.levels)
+        codes = [] if tile.codes is None else [tile.codes[i, :] for i in range(len(places))]
+        self._categorical = list(zip(places, codes, tile.levels, strict=True))
+        self.columns = 1 + numeric + sum(count - 1 for count in tile.levels)
+
+    def apply(self, coefficients: Floats) -> Array:
+        """(K, rows) products B Z, for (K, q) coefficients."""
+        values = self._xp.asarray(coefficients[:, : self._dense.shape[0]].copy()) @ self._dense
+        for place, codes, levels in self._categorical:
+            table = np.zeros((len(coefficients), levels))
+            table[:, 1:] = coefficients[:, place]
+            self._kernels.add_lookup(values, table, codes)
+        return values
+
+    def sums(self, weights: Array) -> Floats:
+        """(m, q) weighted sums of the columns, for (m, rows) weights."""
+        parts = [self._kernels.to_host(weights @ self._dense.T)]
+        for _, codes, levels in self._categorical:
+            parts.append(
+                self._kernels.group_sums(weights, self._dense[:1, :], codes, levels)[:, 0, 1:]
+            )
+        return np.concatenate(parts, axis=1)
+
+    def squares(self, weights: Array) -> Floats:
+        """(m, q, q) weighted sums of z z', for (m, rows) weights."""
+        kernels, count, dense = self._kernels, weights.shape[0], self._dense.shape[0]
+        out = np.zeros((count, self.columns, self.columns))
+        if self._numeric is None:
+            out[:, 0, 0] = kernels.to_host(self._xp.sum(weights, axis=1))
+        else:
+            origin = np.zeros((count, 1, dense - 1))
+            out[:, :dense, :dense] = kernels.moments(self._numeric, weights, origin)[:, 0]
+        for place, codes, levels in self._categorical:
+            sums = kernels.group_sums(weights, self._dense, codes, levels)[:, :, 1:]
+            out[:, :dense, place], out[:, place, :dense] = sums, sums.mT
+            np.einsum("kii->ki", out[:, place, place])[...] = sums[:, 0]
+        for (left, a, a_levels), (right, b, b_levels) in combinations(self._categorical, 2):
+            cells = kernels.group_sums(
+                weights, self._dense[:1, :], a * b_levels + b, a_levels * b_levels
+            ).reshape(count, a_levels, b_levels)[:, 1:, 1:]
+            out[:, left, right], out[:, right, left] = cells, cells.mT
+        return out

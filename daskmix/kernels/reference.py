@@ -1,0 +1,101 @@
+"""Every kernel, written plainly for any array namespace. The others are tested against these.
+
+Arrays with a ``rows`` axis live wherever the data does. Parameters, and results without a
+``rows`` axis, are NumPy arrays on the host.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import LARGEST_VALUE, Array, Floats
+
+
+def namespace(array: Array) -> Any:
+    """The module whose functions work on ``array``."""
+    return array.__array_namespace__()
+
+
+def to_host(array: Array) -> Any:
+    """The array as a NumPy array."""
+    return np.from_dlpack(array, device="cpu")
+
+
+def feature_major(rows: Array) -> tuple[Array, bool]:
+    """Copy (rows, d) values to (d, rows) float64. True says that none is NaN or too large."""
+    xp = namespace(rows)
+    x = xp.astype(rows.T, xp.float64)
+    return x, bool(xp.all(xp.abs(x) < LARGEST_VALUE))
+
+
+def squared_distances(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Array:
+    """(K, rows) values of ``scale * |W (x - centre)|^2``.
+
+    ``whiteners`` holds each W: (K, d, d) and lower triangular, or (K, d) for a diagonal.
+    """
+    xp = namespace(x)
+    distances = []
+    for centre, whitener in zip(centres, whiteners, strict=True):
+        centred, factor = x - xp.asarray(centre[:, None]), xp.asarray(whitener)
+        whitened = factor @ centred if whitener.ndim == 2 else factor[:, None] * centred
+        distances.append(scale * xp.sum(whitened * whitened, axis=0))
+    return xp.stack(distances)
+
+
+def normalize(
+    values: Array, offsets: Floats, weights: Array | None, cutoff: float, by_row: bool
+) -> tuple[Array, Floats, float]:
+    """Turn the (K, rows) log joint ``values + offsets`` into weighted responsibilities, in place.
+
+    A component whose log joint is not above the row's best plus ``cutoff`` gets exactly zero.
+    Returns each row's log density (only if ``by_row``), the (K,) sums of the responsibilities,
+    and the weighted sum of the log densities.
+    """
+    xp = namespace(values)
+    joint = values + xp.asarray(offsets[:, None])
+    peak = xp.max(joint, axis=0)
+    possible = peak > -np.inf
+    gaps = joint - xp.where(possible, peak, 0.0)
+    shares = xp.where(gaps > cutoff, xp.exp(gaps), 0.0)
+    norm = xp.where(possible, xp.sum(shares, axis=0), 1.0)
+    log_norm = peak + xp.log(norm)
+    weights = xp.ones_like(norm) if weights is None else weights
+    values[...] = shares * (weights / norm)
+    return log_norm, to_host(xp.sum(values, axis=1)), float(xp.sum(log_norm * weights))
+
+
+def most_likely(values: Array, offsets: Floats) -> Array:
+    """(rows,) int64 positions of the first largest of the (K, rows) ``values + offsets``."""
+    xp = namespace(values)
+    return xp.argmax(values + xp.asarray(offsets[:, None]), axis=0)
+
+
+def moments(x: Array, weights: Array, anchors: Floats) -> Floats:
+    """The values of ``Moments`` for (K, rows) weights and (K, 1, d) or (K, d, 1) anchors."""
+    xp = namespace(x)
+    grouped = xp.reshape(x, (*anchors.shape[1:], x.shape[1]))
+    ones = xp.ones_like(grouped[:, :1, :])
+    sums = []
+    for k, anchor in enumerate(anchors):
+        u = xp.concat([ones, grouped - xp.asarray(anchor[..., None])], axis=1)
+        sums.append((u * weights[k, :]) @ u.mT)
+    return to_host(xp.stack(sums))
+
+
+def add_lookup(values: Array, table: Floats, codes: Array) -> None:
+    """Add to (K, rows) values the column of a (K, levels) table that each row's code names."""
+    xp = namespace(values)
+    values += xp.take(xp.asarray(table), codes, axis=1)
+
+
+def group_sums(weights: Array, basis: Array, codes: Array, levels: int) -> Floats:
+    """(m, p, levels) sums of (m, rows) weights times a (p, rows) basis, over each code's rows."""
+    xp = namespace(weights)
+    indicators = xp.astype(codes[:, None] == xp.arange(levels), xp.float64)
+    return to_host((weights[:, None, :] * basis) @ indicators)
+
+
+def log_factorials(x: Array) -> Array:
+    """(rows,) sums of log(x!) over the features of (d, rows) counts."""
+    return namespace(x).asarray(special.gammaln(to_host(x) + 1).sum(axis=0))

@@ -1,0 +1,137 @@
+"""A mixture is a tuple of terms. This is the only E-step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add, or_
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.protocols import Assignment, Components, LogDensity, Term
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.kernels import kernels_for
+
+NEGLIGIBLE = -40.0
+"""A responsibility this far below the row's best, in logs, is lost in rounding. It is set to zero,
+and the kernels skip it."""
+
+
+@dataclass(slots=True)
+class Expectation:
+    """What one E-step finds. The expectations of two sets of rows add up to that of their union."""
+
+    log_likelihood: float
+    counts: Floats
+    statistics: Sequence[Statistics]
+    """One for each term."""
+
+    def __add__(self, other: "Expectation") -> "Expectation":
+        return Expectation(
+            self.log_likelihood + other.log_likelihood,
+            self.counts + other.counts,
+            list(map(add, self.statistics, other.statistics)),
+        )
+
+
+class Posterior(NamedTuple):
+    """The E-step on one tile, before statistics are gathered."""
+
+    assignment: Assignment
+    log_likelihood: float
+    log_densities: Array
+    """(rows,), only if asked for."""
+    memos: list[Any]
+
+
+@dataclass(frozen=True)
+class Model:
+    """The gate's term, then the family's. As a query, it gives its ``Expectation``."""
+
+    terms: tuple[Term, ...]
+
+    @property
+    def gate(self) -> Term:
+        return self.terms[0]
+
+    @property
+    def components(self) -> Components:
+        return cast(Components, self.terms[1])
+
+    @property
+    def n_components(self) -> int:
+        return self.gate.n_components
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(term.n_parameters for term in self.terms)
+
+    @property
+    def width(self) -> int:
+        return sum(term.width for term in self.terms)
+
+    @property
+    def exact(self) -> bool:
+        return all(term.exact for term in self.terms)
+
+    @property
+    def degenerate(self) -> Flags:
+        return reduce(or_, [term.degenerate for term in self.terms])
+
+    def log_joint(self, tile: Tile) -> LogDensity:
+        """The sum of the terms' log densities. ``by_both`` and ``by_component`` are always set."""
+        by_both, by_component, by_row, memos = None, np.zeros(self.n_components), None, []
+        for term in self.terms:
+            piece = term.log_density(tile)
+            memos.append(piece.memo)
+            if by_both is None:
+                by_both = piece.by_both
+            elif piece.by_both is not None:
+                by_both += piece.by_both
+            if piece.by_component is not None:
+                by_component += piece.by_component
+            if piece.by_row is not None:
+                by_row = piece.by_row if by_row is None else by_row + piece.by_row
+        if by_both is None:
+            xp = kernels_for(tile.x).namespace(tile.x)
+            by_both = xp.zeros((self.n_components, len(tile)), dtype=xp.float64)
+        return LogDensity(by_both, by_component, by_row, memos)
+
+    def posterior(self, tile: Tile, by_row: bool = False, cutoff: float = NEGLIGIBLE) -> Posterior:
+        """Add the terms, normalise in log space, and apply the rows' weights."""
+        kernels = kernels_for(tile.x)
+        values, offsets, common, memos = self.log_joint(tile)
+        densities, counts, total = kernels.normalize(values, offsets, tile.weights, cutoff, by_row)
+        if common is not None:
+            xp = kernels.namespace(common)
+            total += float(xp.sum(common) if tile.weights is None else common @ tile.weights)
+            densities = densities + common if by_row else densities
+        return Posterior(Assignment(values, counts), total, densities, memos)
+
+    def collect(self, tile: Tile, posterior: Posterior) -> Expectation:
+        assignment, log_likelihood, _, memos = posterior
+        pairs = zip(self.terms, memos, strict=True)
+        statistics = [term.collect(tile, assignment, memo) for term, memo in pairs]
+        return Expectation(log_likelihood, assignment.counts, statistics)
+
+    def __call__(self, tile: Tile) -> Expectation:
+        return self.collect(tile, self.posterior(tile))
+
+    def update(self, statistics: Sequence[Statistics]) -> "Model":
+        """The M-step."""
+        return Model(tuple(t.update(s) for t, s in zip(self.terms, statistics, strict=True)))
+
+    def toward(self, other: "Model", fraction: float) -> "Model":
+        pairs = zip(self.terms, other.terms, strict=True)
+        return Model(tuple(term.toward(target, fraction) for term, target in pairs))
+
+    def take(self, components: Integers) -> "Model":
+        return Model(tuple(term.take(components) for term in self.terms))
+
+    def penalty(self, counts: Floats) -> float:
+        return sum(term.penalty(counts) for term in self.terms)
+
+    def unearned(self, counts: Floats, unit: float) -> float:
+        return sum(term.unearned(counts, unit) for term in self.terms)

@@ -1,0 +1,67 @@
+"""What a fitted model says about rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.core.tile import Tile
+from daskmix.kernels import kernels_for
+from daskmix.mixture.model import Model
+
+_UNDERFLOW = -700.0  # users see probabilities down to the smallest normal numbers
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Maps a tile to the named results, each (rows,) or (K, rows), from one E-step."""
+
+    model: Model
+    names: tuple[str, ...]
+    """Any of label, probability, log_density and uncertainty."""
+
+    @property
+    def width(self) -> int:
+        return self.model.width
+
+    @property
+    def blanks(self) -> list[Any]:
+        """For each result, what a row with no data gets. It shows the shape and dtype too."""
+        special = {"label": np.int64(-1), "probability": np.full(self.model.n_components, np.nan)}
+        return [special.get(name, np.float64(np.nan)) for name in self.names]
+
+    def __call__(self, tile: Tile) -> list[Array]:
+        kernels = kernels_for(tile.x)
+        if self.names == ("label",):
+            return [kernels.most_likely(*self.model.log_joint(tile)[:2])]
+        posterior = self.model.posterior(tile, "log_density" in self.names, _UNDERFLOW)
+        shares = posterior.assignment.responsibilities
+        makers = {
+            "label": lambda: kernels.most_likely(shares, np.zeros(self.model.n_components)),
+            "probability": lambda: shares,
+            "log_density": lambda: posterior.log_densities,
+            "uncertainty": lambda: 1 - kernels.namespace(shares).max(shares, axis=0),
+        }
+        return [makers[name]() for name in self.names]
+
+
+@dataclass(frozen=True)
+class Score:
+    """A query for the total log-likelihood, the total weight, and the labels' log probability."""
+
+    model: Model
+    classify: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.model.width
+
+    def __call__(self, tile: Tile) -> Floats:
+        (shares, counts), log_likelihood, _, _ = self.model.posterior(tile)
+        certainty = 0.0
+        if self.classify:
+            xp = kernels_for(shares).namespace(shares)
+            weights = 1.0 if tile.weights is None else tile.weights
+            certainty = float(xp.sum(weights * xp.log(xp.max(shares, axis=0) / weights)))
+        return np.array([log_likelihood, counts.sum(), certainty])

@@ -66,6 +66,7 @@ class GaussianMixture(Mixture):
         random_state: Any = 0,
         cache_bytes: int = CACHE_BYTES,
         progress: str | bool = "auto",
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

@@ -96,6 +96,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         random_state: Any = 0,
         cache_bytes: int = CACHE_BYTES,
         progress: str | bool = "auto",
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

@@ -13,11 +13,15 @@ _HOMES = {
     "Logistic": "gates.logistic",
     "Mixture": "estimators.general",
     "Poisson": "families.poisson",
+    "convert": "data.conversion",
     "load": "estimators.loading",
+    "open": "data.location",
 }
 
 if TYPE_CHECKING:
     from daskmix.core.errors import DataError as DataError
+    from daskmix.data.conversion import convert as convert
+    from daskmix.data.location import open as open
     from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from daskmix.estimators.general import Mixture as Mixture
     from daskmix.estimators.loading import load as load

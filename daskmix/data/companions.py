@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.errors import DataError
+from daskmix.data.block import Coded
 from daskmix.data.columns import as_coded, is_a, kind_of
 from daskmix.data.formats import open_table
 from daskmix.data.formats.arrays import as_array
-from daskmix.data.formats.location import Location
+from daskmix.data.loading import column_at, piece_of, read_piece
+from daskmix.data.location import Location
 from daskmix.data.table import Column, Grid, Hints, Table, Variable
 
 ANONYMOUS = ""
@@ -46,25 +48,22 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
             columns.append(replace(found[0], name=str(name)))
             numbered |= {str(name)} if numbers else set()
         return columns, frozenset(numbered)
-    if grid.align is not None and is_a(given, "xarray", "DataArray"):
-        data, axes = grid.align(given)
-        variable = Variable(data, axes, getattr(data, "chunks", None))
-        name = ANONYMOUS if given.name is None else str(given.name)
-        return [_settled(Column(name, kind_of(data), variable), grid)], frozenset()
-    if not (hasattr(given, "shape") or isinstance(given, os.PathLike | Location)):
+    if is_a(given, "xarray", "DataArray"):
+        if aligned := grid.align and grid.align(role, given):
+            return [aligned], frozenset()
+        given = given.data if given.name is None or given.ndim != 1 else {given.name: given.data}
+        return beside(given, role, grid)
+    if not (hasattr(given, "ndim") or isinstance(given, os.PathLike | Location)):
         given = as_array(given)
-    if getattr(given, "shape", None) == ():
+    if getattr(given, "ndim", None) == 0:
         given = np.asarray(given)
-        return [_settled(Column(ANONYMOUS, kind_of(given), Variable(given, ())), grid)], frozenset()
+        return [Column(ANONYMOUS, kind_of(given), Variable(given, ()))], frozenset()
     hints = Hints()
     if len(grid.shape) > 1 and (isinstance(given, np.ndarray) or hasattr(given, "rechunk")):
         given = _folded(given, grid.shape)
         hints = Hints(feature_dims=range(len(grid.shape), given.ndim))
     table = open_table(given, hints)
-    if not table.groups:
-        own = table.bind(table.kinds)
-    else:
-        own = table.bind({name: table.kinds[name] for name in table.defaults or ()})
+    own = table.bind({name: table.kinds[name] for name in every_column(table)})
     if len(grid.shape) > 1 and own.shape == (math.prod(grid.shape),) and own.in_memory:
         return [_refolded(column, table.named, grid) for column in own.columns.values()], (
             table.numbered
@@ -73,10 +72,15 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
         has, needs = (" x ".join(f"{n:,}" for n in each.shape) for each in (own, grid))
         raise DataError(f"{role} has {has} rows, but X has {needs}; give one value for each row")
     columns = [
-        _settled(column if table.named else replace(column, name=ANONYMOUS), grid)
-        for column in own.columns.values()
+        replace(column, name=name if table.named else ANONYMOUS, kind=table.kinds[name])
+        for name, column in own.columns.items()
     ]
     return columns, table.numbered
+
+
+def every_column(table: Table) -> list[str]:
+    """The columns of input that holds nothing but covariates. A cube's coordinates are not."""
+    return list((table.groups and table.defaults) or table.kinds)
 
 
 def _folded(values: Any, shape: tuple[int, ...]) -> Any:
@@ -93,9 +97,6 @@ def _folded(values: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _refolded(column: Column, named: bool, grid: Grid) -> Column:
-    from daskmix.data.block import Coded
-    from daskmix.data.loading import column_at, piece_of, read_piece
-
     box = (slice(0, math.prod(grid.shape)),)
     read = read_piece(piece_of(column.variable, box), column.variable.axes, box)
     cells = column_at(read, column.position)
@@ -107,7 +108,7 @@ def _refolded(column: Column, named: bool, grid: Grid) -> Column:
     return Column(column.name if named else ANONYMOUS, column.kind, variable)
 
 
-def _settled(column: Column, grid: Grid) -> Column:
+def settled(column: Column, grid: Grid) -> Column:
     """Do once what would otherwise be done on every pass."""
     variable, data = column.variable, column.variable.data
     if grid.in_memory and is_a(data, "dask.array", "Array"):

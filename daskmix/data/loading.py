@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,6 +43,8 @@ class _Plan:
     covariates: tuple[_Pick, ...]
     weights: _Pick | None
     init_labels: _Pick | None
+    holds: tuple[Any, ...]
+    """What must live as long as any partition does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +56,8 @@ class _Load:
     """One for each variable, as ``piece_of`` gives it."""
 
     def __call__(self, *needed: Any) -> Block:
-        plan, supplied = self.plan, iter(needed)
-        values = [
-            read_piece(next(supplied) if piece is None else piece, axes, self.box)
-            for piece, axes in zip(self.pieces, plan.axes, strict=True)
-        ]
+        plan = self.plan
+        values = read_pieces(self.pieces, plan.axes, self.box, iter(needed))
 
         def column(pick: _Pick) -> Any:
             cells = column_at(values[pick.variable], pick.position)
@@ -109,6 +108,16 @@ def piece_of(variable: Variable, box: Box) -> Any:
     if hasattr(data, "part"):
         return data.part(_index(variable.axes, box))
     return None if is_a(data, "dask.array", "Array") else data
+
+
+def read_pieces(
+    pieces: Sequence[Any], axes: Sequence[Axes], box: Box, supplied: Iterator[Any]
+) -> list[Any]:
+    """Read each variable's piece. Dask supplies those that are None."""
+    return [
+        read_piece(next(supplied) if piece is None else piece, own, box)
+        for piece, own in zip(pieces, axes, strict=True)
+    ]
 
 
 def read_piece(piece: Any, axes: Axes, box: Box) -> Any:
@@ -186,6 +195,7 @@ def partition(
     covariates: Sequence[Column],
     weights: Column | None = None,
     init_labels: Column | None = None,
+    holds: tuple[Any, ...] = (),
 ) -> tuple[list[Partition], Mapping[Hashable, Any], Chunks]:
     """Partitions that deliver the columns, the graph that they need, and their boxes."""
     columns = [*features, *covariates, *filter(None, (weights, init_labels))]
@@ -208,6 +218,7 @@ def partition(
         tuple(map(pick, covariates)),
         None if weights is None else pick(weights),
         None if init_labels is None else pick(init_labels),
+        holds,
     )
     chunks = cut(shape, variables, in_memory) if variables else tuple((n,) for n in shape)
     needs, graph = dask_needs(variables, chunks)

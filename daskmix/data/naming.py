@@ -25,10 +25,15 @@ def shown(names: Iterable[Any], limit: int = 12) -> str:
     return ", ".join(map(repr, names[:limit])) + more
 
 
-def unknown(name: Any, known: Collection[str], what: str = "column") -> DataError:
+def suggestion(name: Any, known: Collection[str]) -> str:
     folded = {each.casefold().strip(): each for each in known}
     near = [folded[each] for each in get_close_matches(str(name).casefold(), folded, n=3)]
-    advice = f"did you mean {' or '.join(map(repr, near))}? It has" if near else "it has"
+    return f"did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def unknown(name: Any, known: Collection[str], what: str = "column") -> DataError:
+    near = suggestion(name, known)
+    advice = f"{near} It has" if near else "it has"
     return DataError(f"the input has no {what} {name!r}; {advice} {shown(known) or 'none'}")
 
 
@@ -61,7 +66,7 @@ def choose_features(table: Table, names: Sequence[Any] | None, taken: Collection
         return features
     if table.vet is not None:
         for name, kind in table.kinds.items():
-            if kind == "categorical" and name not in taken:
+            if kind == "categorical" and name not in taken and name not in table.numbered:
                 table.vet(name)
     defaults = table.defaults
     if defaults is None:
@@ -75,11 +80,19 @@ def choose_features(table: Table, names: Sequence[Any] | None, taken: Collection
     return features
 
 
+def has(table: Table, name: str | None, fitted: Schema) -> bool:
+    """Whether a column is present. Positions only mean the same in input of the same width."""
+    return name in table.kinds and (
+        table.named or len(table.kinds) == fitted.selectors.get("width")
+    )
+
+
 def match_features(
     table: Table, names: Sequence[Any] | None, taken: Collection[str], fitted: Schema
 ) -> list[str]:
     """The columns that correspond to a model's features, in its order."""
     by_name = fitted.named and table.named
+    by_name &= table.labelled or fitted.features[0] in table.kinds
     if names is None and by_name:
         if missing := [name for name in fitted.features if name not in table.kinds]:
             raise DataError(
@@ -87,8 +100,9 @@ def match_features(
                 f"has {shown(table.kinds)}; rename its columns, or pass a plain array"
             )
         return list(fitted.features)
-    if names is None and not table.named and len(table.kinds) == fitted.selectors.get("width"):
-        names = fitted.selectors.get("positions")
+    positions = fitted.selectors.get("positions", ())
+    if names is None and positions and all(has(table, name, fitted) for name in positions):
+        names = positions
     features = choose_features(table, names, taken)
     require_width(len(features), fitted)
     return list(fitted.features) if by_name and set(features) == set(fitted.features) else features

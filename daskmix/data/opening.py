@@ -1,6 +1,7 @@
 """Opening any input as a source of blocks, for a fit or for a fitted model."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -12,13 +13,14 @@ from daskmix.core.errors import DataError
 from daskmix.data.block import Block
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.columns import is_a
-from daskmix.data.companions import ANONYMOUS, beside, entries
-from daskmix.data.formats import open_table
+from daskmix.data.companions import ANONYMOUS, beside, entries, every_column, settled
+from daskmix.data.formats import located, open_table
 from daskmix.data.formats.arrays import as_array
 from daskmix.data.loading import partition
-from daskmix.data.naming import choose_features, find, listed, match_features, shown
+from daskmix.data.naming import choose_features, find, has, listed, match_features, shown
 from daskmix.data.source import Kind, Partition, Roles, Schema, Source
-from daskmix.data.table import Column, Grid, Hints, Table, unnamed
+from daskmix.data.staging import along_the_grain, staged
+from daskmix.data.table import Column, Grid, Hints, Table, Variable, unnamed
 
 
 def open_source(
@@ -34,51 +36,66 @@ def open_source(
     features, dims = listed(roles.features), listed(roles.feature_dims)
     given = (*entries(roles.covariates), roles.sample_weight, roles.init_labels)
     others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
-    hints = Hints(
-        remembered.get("variables") if features is None else [str(name) for name in features],
-        remembered.get("feature_dims") if dims is None else dims,
-        others,
-        repeated=fitted is None,
-    )
+    hints = replace(hints_from(fitted) if fitted else Hints(repeated=True), others=others)
+    if features is not None:
+        hints = replace(hints, features=[str(name) for name in features])
+    if dims is not None:
+        hints = replace(hints, feature_dims=dims, remembered=False)
     table = open_table(X, hints)
+    if dims and table.feature_dims is None:
+        raise DataError("feature_dims is for cubes and arrays; choose a table's with features=")
 
     covariates = entries(roles.covariates, table)
     weights = roles.sample_weight if want_weights else None
     if fitted is not None:
         covariates = covariates or _remembered_covariates(table, fitted)
-        if want_weights and weights is None and _has(table, remembered.get("weights"), fitted):
+        if want_weights and weights is None and has(table, remembered.get("weights"), fitted):
             weights = remembered["weights"]
     extras = [name for name in (*covariates, weights, roles.init_labels) if isinstance(name, str)]
     taken = set(find(table, extras))
     if fitted is None:
         names = choose_features(table, features, taken)
     else:
-        taken |= {name for name in others if _has(table, name, fitted)}
+        taken |= {name for name in others if has(table, name, fitted)}
         names = match_features(table, features, taken, fitted)
 
     wanted: dict[str, Kind] = dict.fromkeys(names, "numeric")
     wanted |= {name: table.kinds[name] for name in find(table, extras)}
     if isinstance(weights, str):
         wanted |= dict.fromkeys(find(table, [weights]), "numeric")
-    grid = _bind(table, wanted | _text_wanted(wanted, fitted))
+    grid = bind_rows(table, wanted | _text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
     columns = _named_apart(columns) if fitted is None else _matched(columns, covariates, fitted)
     weight = _single(weights, "sample_weight", table, grid)
     schema = fitted or Schema(
-        tuple(names) if table.named else unnamed(len(names)),
-        table.named,
+        tuple(names) if table.named and table.labelled else unnamed(len(names)),
+        table.named and table.labelled,
         tuple(column.name for column in columns),
         tuple(column.kind for column in columns),
         _selectors(table, names, covariates, weights, extras, numbered, features is None),
     )
     return _source(
         schema,
+        X,
+        table,
         grid,
         [grid.columns[name] for name in names],
         columns,
         weight and replace(weight, kind="numeric"),
         _single(roles.init_labels, "init_labels", table, grid),
-        stage=fitted is None,
+        repeated=fitted is None,
+    )
+
+
+def hints_from(fitted: Schema) -> Hints:
+    """What lays out later input as the input of a fit was."""
+    known = fitted.selectors
+    return Hints(
+        known.get("variables", fitted.features),
+        known.get("feature_dims"),
+        known.get("others", ()),
+        remembered=True,
+        ndim=known.get("ndim"),
     )
 
 
@@ -88,18 +105,17 @@ def open_covariates(covariates: Any, fitted: Schema) -> Source:
         covariates = _broadcast(covariates, fitted)
     elif np.isscalar(covariates) and not isinstance(covariates, str):
         covariates = [covariates]
-    dims = fitted.selectors.get("feature_dims")
-    labelled = not (isinstance(covariates, np.ndarray | list) or hasattr(covariates, "rechunk"))
-    table = open_table(covariates, Hints((), dims if labelled else None, fitted.covariates))
+    hints = replace(hints_from(fitted), features=(), others=fitted.covariates, ndim=None)
+    table = open_table(covariates, hints)
     names = list(fitted.covariates)
-    if not all(_has(table, name, fitted) for name in names):
+    if not all(has(table, name, fitted) for name in names):
         if table.named and not fitted.selectors.get("anonymous"):
             _remembered_covariates(table, fitted)
-        names = list((table.groups and table.defaults) or table.kinds)
+        names = every_column(table)
     wanted = {name: table.kinds[name] for name in names}
-    grid = _bind(table, wanted | _text_wanted(wanted, fitted))
+    grid = bind_rows(table, wanted | _text_wanted(wanted, fitted))
     columns = _matched([grid.columns[name] for name in names], names, fitted) if names else []
-    return _source(fitted, grid, [], columns)
+    return _source(fitted, covariates, table, grid, [], columns)
 
 
 def _open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
@@ -107,7 +123,7 @@ def _open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     if not (
         roles.features is roles.feature_dims is roles.covariates is None
         and roles.sample_weight is roles.init_labels is None
-    ) or (fitted is not None and (fitted.covariates or fitted.selectors.get("feature_dims"))):
+    ) or (fitted is not None and (fitted.covariates or fitted.selectors.get("ndim") == 2)):
         return None
     index = names = None
     if type(X) is not np.ndarray:
@@ -145,15 +161,8 @@ def _unnamed_schema(width: int) -> Schema:
     return Schema(unnamed(width))
 
 
-def _has(table: Table, name: str | None, fitted: Schema) -> bool:
-    """Whether a column is present. Positions only mean the same in input of the same width."""
-    return name in table.kinds and (
-        table.named or len(table.kinds) == fitted.selectors.get("width")
-    )
-
-
 def _remembered_covariates(table: Table, fitted: Schema) -> list[str]:
-    if missing := [name for name in fitted.covariates if not _has(table, name, fitted)]:
+    if missing := [name for name in fitted.covariates if not has(table, name, fitted)]:
         raise DataError(
             f"the model's weights depend on covariates, and the input lacks {shown(missing)}; "
             "add the columns, or pass their values with covariates="
@@ -173,14 +182,20 @@ def _text_wanted(wanted: Mapping[str, Kind], fitted: Schema | None) -> dict[str,
     }
 
 
-def _bind(table: Table, wanted: Mapping[str, Kind]) -> Grid:
+def bind_rows(table: Table, wanted: Mapping[str, Kind]) -> Grid:
+    """The grid of the wanted columns, which must have rows."""
     grid = table.bind(wanted)
+    recoded = {
+        name: replace(column, kind="categorical")
+        for name, column in grid.columns.items()
+        if wanted.get(name) == "categorical" != column.kind
+    }
     if not math.prod(grid.shape):
         raise DataError(
             f"the input has no rows: found 0 sample(s) (shape={(*grid.shape, len(wanted))}) while "
             "a minimum of 1 is required; check the path or the filter that produced it"
         )
-    return grid
+    return replace(grid, columns={**grid.columns, **recoded}) if recoded else grid
 
 
 def _gather(
@@ -251,11 +266,14 @@ def _selectors(
     by_default: bool,
 ) -> dict[str, Any]:
     """What to remember of a fit's columns. It holds names, and nothing of where the data lie."""
-    chosen, others = set(features), find(table, extras)
+    others = find(table, extras)
+    owners = {label: name for name, labels in table.groups.items() for label in labels}
     partial_matrix = not table.named and list(features) != list(table.kinds)
-    left = [name for name in table.kinds if name not in chosen and name not in others]
+    used = {*features, *others}
+    groups = table.groups or {name: [name] for name in table.kinds}
+    left = [name for name, group in groups.items() if used.isdisjoint(group)]
     selectors = {
-        "variables": [name for name, group in table.groups.items() if chosen.intersection(group)],
+        "variables": list(dict.fromkeys(owners[name] for name in features if name in owners)),
         "others": others,
         "weights": find(table, [weights])[0] if isinstance(weights, str) else None,
         "anonymous": any(
@@ -264,9 +282,10 @@ def _selectors(
             for each in covariates
         ),
         "numbered": list(numbered),
-        "positions": list(features) if partial_matrix else None,
+        "positions": list(features) if partial_matrix or not table.labelled else None,
         "width": len(table.kinds) if partial_matrix else None,
-        "unused": left if by_default and not table.groups else None,
+        "unused": left if by_default else None,
+        "ndim": None if table.feature_dims is None else table.ndim,
     }
     dims = {} if table.feature_dims is None else {"feature_dims": list(table.feature_dims)}
     return {key: value for key, value in selectors.items() if value} | dims
@@ -290,20 +309,48 @@ def _broadcast(columns: Mapping[str, Any], fitted: Schema) -> Any:
 
 def _source(
     schema: Schema,
+    X: Any,
+    table: Table,
     grid: Grid,
     features: Sequence[Column],
     covariates: Sequence[Column],
     weights: Column | None = None,
     init_labels: Column | None = None,
     *,
-    stage: bool = False,
+    repeated: bool = False,
 ) -> Source:
-    partitions, graph, chunks = partition(
-        grid.shape, grid.in_memory, features, covariates, weights, init_labels
+    given = [*covariates, weights, init_labels]
+    columns = [*features, *(column and settled(column, grid) for column in given)]
+    copies = prepared(X, [column.variable for column in columns if column])
+    *found, weights, init_labels = (
+        column and replace(column, variable=copies[column.variable]) for column in columns
     )
-    source = Source(schema, partitions, grid.in_memory, graph)
+    variables, count = set(copies.values()), len(features)
+    holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
+    chosen = list(filter(None, found))
+    partitions, graph, chunks = partition(
+        grid.shape, grid.in_memory, chosen[:count], chosen[count:], weights, init_labels, holds
+    )
+
+    def close() -> None:
+        for held in holds:
+            held.close()
+
+    source = Source(schema, partitions, grid.in_memory, graph, close=close, chunks=chunks)
     if grid.dress is not None:
         source = replace(source, dress=partial(grid.dress, chunks))
-    if grid.close is not None:
-        source = replace(source, close=grid.close)
+    if repeated and not grid.in_memory and any(each.slow for each in variables):
+        return staged(source, 8 * source.rows * sum(column is not None for column in columns))
     return source
+
+
+def prepared(X: Any, variables: Sequence[Variable]) -> dict[Variable, Variable]:
+    """For each variable, the one to read: checked for absent chunks, and copied if it must be."""
+    distinct = {variable: variable for variable in variables}
+    stored = [variable for variable in distinct if variable.chunks is not None]
+    if stored and "zarr" in sys.modules and located(X).missing_chunks == "error":
+        from daskmix.data.formats.zarr_stores import require_whole_behind
+
+        for variable in stored:
+            require_whole_behind(variable.data)
+    return distinct | along_the_grain(stored)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from daskmix.data.source import Kind
 
@@ -10,6 +10,8 @@ Box = tuple[slice, ...]
 """A rectangle of the grid of rows. A table's grid has one axis."""
 Chunks = tuple[tuple[int, ...], ...]
 """For each axis of the grid, the lengths of the pieces that it is cut into."""
+Wanted = Kind | Literal["raw"]
+"""How to read a column. Raw values keep their stored type, to be written out again."""
 Dresser = Callable[[Chunks, Any, str, Sequence[Any] | None], Any]
 
 
@@ -27,6 +29,8 @@ class Variable:
     width: int = 1
     slow: bool = False
     """Whether reading again costs much more than reading a plain copy."""
+    holds: Any = None
+    """A staged copy or an open file, with a ``close`` method, that lives as long as the readers."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,18 @@ class Grid:
     columns: Mapping[str, Column]
     in_memory: bool
     dress: Dresser | None = None
-    align: Callable[[Any], tuple[Any, tuple[int, ...]]] | None = None
-    """Gives the data of an xarray DataArray that broadcasts to the grid, and their grid axes."""
-    close: Callable[[], None] | None = None
+    align: Callable[[str, Any], Column | None] | None = None
+    """``align(role, array)`` broadcasts an xarray DataArray to the grid by its dimensions."""
+
+
+@dataclass(frozen=True)
+class Cube:
+    """The xarray Dataset behind a table, whose variables ``read`` opens by name."""
+
+    dataset: Any
+    read: Callable[[Any], tuple[Any, Any, bool]]
+    along: Sequence[Any]
+    across: Sequence[Any]
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,7 @@ class Table:
     """The names and kinds of an input's columns. Nothing large is read until ``bind``."""
 
     kinds: Mapping[str, Kind]
-    bind: Callable[[Mapping[str, Kind]], Grid]
+    bind: Callable[[Mapping[str, Wanted]], Grid]
     """Prepares the given columns for reading as the given kinds."""
     named: bool = True
     defaults: Sequence[str] | None = None
@@ -69,6 +82,12 @@ class Table:
     """The categorical columns whose levels are numbers."""
     vet: Callable[[str], None] | None = None
     """Raises if a column that is not numeric looks meant to be, before it is passed over."""
+    labelled: bool = True
+    """False where columns are found by name, but the features have only their positions."""
+    ndim: int | None = None
+    """The dimensions of a plain array, to which numbered ``feature_dims`` refer."""
+    cube: Cube | None = None
+    holds: Any = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,11 @@ class Hints:
     """Names that have a role other than feature."""
     repeated: bool = False
     """Whether the rows will be read many times."""
+    remembered: bool = False
+    """Whether the hints come from a fit on other input, and so need not suit this one."""
+    typed: bool = False
+    """Whether raw text is to be parsed into the numbers and dates that it spells."""
+    ndim: int | None = None
 
 
 def unnamed(count: int) -> tuple[str, ...]:

@@ -2,28 +2,68 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from daskmix.data.columns import is_a
-from daskmix.data.formats.arrays import open_array
-from daskmix.data.formats.location import Location
+from daskmix.data.formats.arrays import open_array, open_stored
+from daskmix.data.location import Location
+from daskmix.data.naming import find
 from daskmix.data.table import Hints, Table
+
+
+def located(X: Any) -> Location:
+    return X if isinstance(X, Location) else Location(X)
+
+
+def is_zarr(value: Any) -> bool:
+    return is_a(value, "zarr", "Array", "Group") or is_a(value, "zarr.abc.store", "Store")
 
 
 def open_table(X: Any, hints: Hints) -> Table:
     """Describe any supported input."""
+    if not (isinstance(X, Location | str | os.PathLike) or is_zarr(X)):
+        return _open_object(X, hints)
+    location = located(X)
+    if location.is_path:
+        from daskmix.data.formats.paths import open_path
+
+        table = open_path(location, hints)
+    elif is_zarr(location.path):
+        from daskmix.data.formats.zarr_stores import open_zarr
+
+        table = open_zarr(location, hints)
+    else:
+        table = _open_object(location.path, hints)
+    codes = find(table, location.categorical)
+    return replace(
+        table,
+        kinds={**table.kinds, **dict.fromkeys(codes, "categorical")},
+        defaults=table.defaults and [name for name in table.defaults if name not in codes],
+        numbered=table.numbered | {name for name in codes if table.kinds[name] == "numeric"},
+    )
+
+
+def _open_object(X: Any, hints: Hints) -> Table:
     if is_a(X, "pandas", "DataFrame", "Series", "Index", "Categorical"):
         from daskmix.data.formats.frames import open_frame
 
         return open_frame(X)
-    if is_a(X, "zarr", "Array", "Group") or is_a(X, "zarr.abc.store", "Store"):
-        X = Location(X)
-    if isinstance(X, str | os.PathLike | Location):
-        from daskmix.data.formats.zarr_stores import open_zarr
+    if is_a(X, "xarray", "DataArray", "Dataset"):
+        from daskmix.data.formats.cubes import open_cube
 
-        return open_zarr(X if isinstance(X, Location) else Location(X), hints)
-    if isinstance(X, Mapping):
-        from daskmix.data.formats.frames import open_mapping
+        return open_cube(X, hints)
+    if is_a(X, "dask.dataframe", "DataFrame", "Series"):
+        from daskmix.data.formats.dask_frames import open_dask_frame
 
-        return open_mapping(X)
+        return open_dask_frame(X)
+    if is_a(X, "h5py", "Dataset"):
+        from daskmix.data.formats.hdf import Hdf5Reader
+
+        reader = Hdf5Reader(Location(X.file.filename).urls[0], X)
+        return open_stored(reader, reader.chunks, hints, slow=reader.slow)
+    if isinstance(X, Mapping) or hasattr(X, "__arrow_c_stream__"):
+        from daskmix.data.formats.frames import open_arrow, open_mapping
+
+        return open_mapping(X) if isinstance(X, Mapping) else open_arrow(X)
     return open_array(X, hints)

@@ -9,8 +9,8 @@ import numpy as np
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import on_grid
 from daskmix.data.columns import is_a, kind_of, on_device
-from daskmix.data.source import Kind
-from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, unnamed
+from daskmix.data.staging import is_long
+from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
 
 
 def as_array(values: Any) -> Any:
@@ -33,7 +33,7 @@ def open_array(X: Any, hints: Hints) -> Table:
     if is_a(X, "dask.array", "Array"):
         if math.isnan(X.size):
             X = X.copy().compute_chunk_sizes()
-        return open_stored(X, X.chunks, hints)
+        return open_stored(X, X.chunks, hints, slow=is_long(X))
     if not on_device(X):
         given, X = X, as_array(X)
         if X.ndim == 0:
@@ -52,7 +52,8 @@ def open_stored(
 ) -> Table:
     """Anything with a shape and a dtype that slices like an array. The last axis holds features."""
     shape = tuple(data.shape)
-    across = _feature_axes(len(shape), hints.feature_dims)
+    dims = None if hints.remembered and hints.ndim != len(shape) else hints.feature_dims
+    across = _feature_axes(len(shape), dims)
     along = [axis for axis in range(len(shape)) if axis not in across]
     width = math.prod(shape[axis] for axis in across)
     if not width:
@@ -67,22 +68,22 @@ def open_stored(
     else:
         kinds = dict.fromkeys(names, kind_of(data))
 
-    def bind(wanted: Mapping[str, Kind]) -> Grid:
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
         columns = {name: Column(name, kinds[name], variable, int(name[1:])) for name in wanted}
         return Grid(tuple(shape[axis] for axis in along), columns, in_memory, _reshaped)
 
-    chosen = across if hints.feature_dims is not None and len(shape) > 1 else None
-    return Table(kinds, bind, named=False, defaults=names, feature_dims=chosen)
+    chosen = None if dims is None else across
+    return Table(kinds, bind, False, names, feature_dims=chosen, ndim=len(shape))
 
 
 def _feature_axes(ndim: int, dims: Sequence[Any] | None) -> list[int]:
     if ndim == 0:
         raise DataError("the input is a single value; give an array with a row for each sample")
-    # Names of dimensions, remembered from a fit on a cube, say nothing about a plain array.
-    if dims is None or ndim == 1 or not all(str(dim).lstrip("-").isdigit() for dim in dims):
+    if dims is None:
         return [ndim - 1] if ndim > 1 else []
-    axes = sorted({int(dim) % ndim for dim in dims})
-    if len(axes) == ndim or not all(-ndim <= int(dim) < ndim for dim in dims):
+    valid = {str(axis): axis % ndim for axis in range(-ndim, ndim)}
+    axes = sorted({valid.get(str(dim), -1) for dim in dims})
+    if len(axes) == ndim or -1 in axes:
         raise DataError(
             f"feature_dims={list(dims)} does not suit an array of {ndim} dimensions; give the "
             "numbers of the axes that hold features, and leave at least one for the rows"

@@ -1,6 +1,6 @@
 """pandas objects, and dicts of columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from daskmix.core.errors import DataError
 from daskmix.data.columns import as_coded, coded, kind_of
 from daskmix.data.source import Kind
-from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, unnamed
+from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
 
 _VETTED_ROWS = 1000
 
@@ -30,11 +30,12 @@ def open_frame(frame: Any) -> Table:
         for name, dtype in dtypes.items()
     }
 
-    def bind(wanted: Mapping[str, Kind]) -> Grid:
-        columns = {
-            name: Column(name, kinds[name], Variable(_resident(frame[labels[name]], kinds[name])))
-            for name in wanted
-        }
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        columns = {}
+        for name, kind in wanted.items():
+            series = frame[labels[name]]
+            data = _exact(series) if kind == "raw" else _resident(series, kinds[name])
+            columns[name] = Column(name, kinds[name], Variable(data))
         return Grid((len(frame),), columns, True, partial(on_index, frame.index))
 
     def vet(name: str) -> None:
@@ -45,6 +46,15 @@ def open_frame(frame: Any) -> Table:
     return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
 
 
+def open_arrow(table: Any) -> Table:
+    """A table of another library that speaks Arrow, such as Polars. Results are plain arrays."""
+    import pyarrow as pa
+
+    rows = pa.chunked_array(table)
+    frame = pa.table(table) if pa.types.is_struct(rows.type) else pa.table([rows], ["0"])
+    return open_mapping({name: frame[name].to_pandas() for name in frame.column_names})
+
+
 def open_mapping(columns: Mapping[Any, Any]) -> Table:
     """A dict of columns of one length, of which any may be lazy."""
     from daskmix.data.formats import open_table
@@ -53,7 +63,7 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
     if wide := [name for name, table in tables.items() if len(table.kinds) != 1]:
         raise DataError(f"{wide[0]!r} has several columns; give one to a name")
 
-    def bind(wanted: Mapping[str, Kind]) -> Grid:
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
         grids = {name: tables[name].bind(tables[name].kinds) for name in wanted or tables}
         first = next(iter(grids))
         for name, grid in grids.items():
@@ -107,15 +117,17 @@ def numbered(dtypes: Mapping[str, Any]) -> frozenset[str]:
     )
 
 
-def refuse_stray_text(series: Any, name: str) -> None:
+def refuse_stray_text(series: Any, name: str, within: str = "") -> None:
     """Raise if most of a text column is numbers, which a few cells keep from being a feature."""
     sample = series.iloc[:: max(1, len(series) // _VETTED_ROWS)].dropna()
-    if pd.to_numeric(sample.astype(str), errors="coerce").notna().sum() <= len(sample) / 2:
+    numbers = pd.to_numeric(sample.astype(str), errors="coerce").dropna()
+    # Whole numbers that were all stored as text are codes.
+    if len(numbers) <= len(sample) / 2 or (len(numbers) == len(sample) and not any(numbers % 1)):
         return
     stray = np.flatnonzero(pd.to_numeric(series, errors="coerce").isna() & series.notna())
     found = "numbers stored as text"
     if stray.size:
-        found = f"numbers, but the text {series.iloc[stray[0]]!r} at row {stray[0]:,}"
+        found = f"numbers, but the text {series.iloc[stray[0]]!r} at row {stray[0]:,}{within}"
     raise DataError(
         f"column {name!r} holds {found}; convert it, or name the columns to use with features="
     )
@@ -136,11 +148,23 @@ def plain_values(series: Any) -> Any:
 class _Converted:
     """A column of an extension type, which is converted a partition at a time."""
 
-    def __init__(self, series: Any) -> None:
-        self.series = series
+    def __init__(self, series: Any, convert: Callable[[Any], Any] = plain_values) -> None:
+        self.series, self.convert = series, convert
 
     def part(self, index: tuple[slice]) -> Any:
-        return partial(plain_values, self.series.iloc[index[0]])
+        return partial(self.convert, self.series.iloc[index[0]])
+
+
+def _exact(series: Any) -> Any:
+    """A column that is read as Arrow arrays of one type."""
+    import pyarrow as pa
+
+    if series.dtype == "O":
+        try:
+            series = series.astype(pd.ArrowDtype(pa.infer_type(series, from_pandas=True)))
+        except (ValueError, TypeError):
+            series = series.astype("string")
+    return _Converted(series, lambda part: [pa.array(part)])
 
 
 def _resident(series: Any, kind: Kind) -> Any:

@@ -14,30 +14,34 @@ from typing import Any
 
 import numcodecs
 import numpy as np
+import zarr
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import collect_aiterator, sync
 from zarr.storage import LocalStore
 
 from daskmix.core.errors import DataError
-from daskmix.data.formats.location import Location, redacted
+from daskmix.data.location import Location, redacted
 from daskmix.data.naming import shown
 from daskmix.data.table import Box
 
 _ABSENT = 2**64 - 1
-_COMPRESSORS = {"zstd": numcodecs.Zstd, "blosc": numcodecs.Blosc, "gzip": numcodecs.GZip}
+_COMPRESSORS = ("zstd", "blosc", "gzip")
 Decoder = Callable[[Any], Any]
 
 
 class ChunkReader:
-    """Slices of a Zarr array. ``gap`` is a value that is decoded as missing, beside NaN."""
+    """Slices of a Zarr array. ``gaps`` are values that are decoded as missing, beside NaN."""
 
     def __init__(self, array: Any, location: Location, gaps: Sequence[Any] = ()) -> None:
         meta = array.metadata
         self.shape, self.dtype, self.chunks = array.shape, np.dtype(array.dtype), array.chunks
+        self._text = self.dtype.kind in "OTU"
+        self.dtype = np.dtype("O") if self._text else self.dtype
         self._stored = array.shards or array.chunks
         self._fill = np.zeros((), self.dtype) if array.fill_value is None else array.fill_value
         harmless = self._fill != self._fill or any(np.any(self._fill == gap) for gap in gaps)
+        harmless |= self._text and not self._fill
         self._strict = location.missing_chunks == "error" and not harmless
         self._name = redacted(str(array.store_path)).removeprefix("file://")
         self._location = Location(self._name, storage_options=location.storage_options)
@@ -45,25 +49,23 @@ class ChunkReader:
         self._store: Any = array.store
         if type(array.store) is LocalStore:
             self._store = str(Path(array.store.root).absolute())
-            array = type(array)(
-                type(array._async_array)(
-                    meta,
-                    type(array.store_path)(LocalStore(self._store, read_only=True), array.path),
-                )
-            )
         first = meta.encode_chunk_key((0, 0))
         self._key = first[:-3], first[-2]
         self._decoders, self._index = _pipeline(meta.to_dict(), self.dtype, self.chunks)
         self._array = array if self._decoders is None else None
+        if self._array is not None and isinstance(self._store, str):
+            self._array = zarr.open_array(
+                LocalStore(self._store, read_only=True), path=array.path, mode="r"
+            )
 
     def require_whole(self) -> None:
         """Raise if chunks are absent that would be read as ordinary values."""
         if not self._strict:
             return
         if isinstance(self._store, str):
-            root = os.path.join(self._store, self._prefix)  # noqa: PTH118
+            root = f"{Path(self._store, self._prefix)}{os.sep}"
             present = {
-                os.path.join(folder, name)[len(root) :].replace(os.sep, "/")  # noqa: PTH118
+                f"{folder.rstrip(os.sep)}/{name}"[len(root) :].replace(os.sep, "/")
                 for folder, _, names in os.walk(root, followlinks=True)
                 for name in names
             }
@@ -102,7 +104,13 @@ class ChunkReader:
             if self._array is not None:
                 starts = [at * step for at, step in zip(place, self.chunks, strict=True)]
                 sides = zip(starts, inside, strict=True)
-                return self._array[tuple(slice(at + s.start, at + s.stop) for at, s in sides)]
+                values = self._array[tuple(slice(at + s.start, at + s.stop) for at, s in sides)]
+                # Zarr's text has no mark for a gap but the empty string.
+                return (
+                    np.where(values == "", np.array(None), values.astype("O"))
+                    if self._text
+                    else values
+                )
             if self._index is None:
                 data = self._fetch(key)
             else:
@@ -183,7 +191,7 @@ def _pipeline(
         return None, None
     if meta["zarr_format"] == 2:
         configs = filter(None, [meta["compressor"], *reversed(meta["filters"] or ())])
-        steps = [numcodecs.get_codec(dict(config)).decode for config in configs]
+        steps = [_decoder(dict(config)) for config in configs]
         return [*steps, partial(_shaped, dtype, chunks, meta["order"])], None
     codecs, index = meta["codecs"], None
     if [codec["name"] for codec in codecs] == ["sharding_indexed"]:
@@ -197,10 +205,21 @@ def _pipeline(
     if layout["name"] != "bytes" or {codec["name"] for codec in rest} - {"crc32c", *_COMPRESSORS}:
         return None, None
     steps = [
-        _checked if codec["name"] == "crc32c" else _COMPRESSORS[codec["name"]]().decode
+        _checked if codec["name"] == "crc32c" else _decoder({"id": codec["name"]})
         for codec in reversed(rest)
     ]
     return [*steps, partial(_shaped, dtype.newbyteorder(_byte_order(layout)), chunks, "C")], index
+
+
+def _decoder(config: dict[str, Any]) -> Decoder:
+    return _unblosc if config["id"] == "blosc" else numcodecs.get_codec(config).decode
+
+
+def _unblosc(data: Any) -> Any:
+    # Blosc trusts the length in its header, and would read past the end of a truncated chunk.
+    if len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data):
+        raise ValueError("it is shorter than its header says")
+    return numcodecs.Blosc().decode(data)
 
 
 def _byte_order(codec: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -73,7 +73,8 @@ class Location:
 
     @property
     def is_path(self) -> bool:
-        return isinstance(self.path, str | os.PathLike | list | tuple)
+        paths = self.path if isinstance(self.path, list | tuple) and self.path else [self.path]
+        return isinstance(paths[0], str | os.PathLike)
 
     @property
     def urls(self) -> list[str]:
@@ -99,7 +100,8 @@ class Location:
 
         if self.urls[0].startswith("s3://"):
             require("s3fs", "s3", "s3:// paths")
-        options = {"use_listings_cache": False, **(self.storage_options or {})}
+        options = {"use_listings_cache": False} if self.urls[0].startswith("s3://") else {}
+        options |= self.storage_options or {}
         found = [url_to_fs(url, **options) for url in self.urls]
         return found[0][0], [path for _, path in found]
 
@@ -116,6 +118,43 @@ class Location:
                 text = text.replace(secret, "***")
             cause = error if self.is_path and self.is_local else None
             raise DataError(f"{action} {self.shown}: {text}") from cause
+
+
+open = Location
+
+
+@dataclass(frozen=True, repr=False)
+class File:
+    """One of the files at a location."""
+
+    system: Any
+    path: str
+    location: Location
+    folders: tuple[str, ...] = ()
+    """The folders between the location and the file."""
+
+    def __post_init__(self) -> None:
+        # Every task carries its file, which must not carry the list of all the others.
+        url = self.path if self.location.is_local else self.system.unstrip_protocol(self.path)
+        object.__setattr__(self, "location", replace(self.location, path=url))
+
+    @property
+    def shown(self) -> str:
+        return self.location.shown
+
+    def explained(self, action: str = "cannot read") -> Any:
+        return self.location.explained(action)
+
+    def open_binary(self) -> Any:
+        """A seekable stream for Arrow, which reads local files without Python's help."""
+        if self.location.is_local:
+            import pyarrow as pa
+
+            return pa.OSFile(self.path)
+        return self.system.open(self.path, "rb")
+
+    def open_unpacked(self) -> Any:
+        return self.system.open(self.path, "rb", compression="infer")
 
 
 def redacted(text: str) -> str:

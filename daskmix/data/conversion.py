@@ -1,0 +1,206 @@
+"""Writing any input as a Zarr store that is laid out for fitting."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+
+from daskmix.core.errors import DataError
+from daskmix.data.boxes import PARTITION_BYTES, choose_chunks, extent
+from daskmix.data.columns import as_features, on_device
+from daskmix.data.formats import open_table
+from daskmix.data.formats.zarr_stores import LEVELS
+from daskmix.data.loading import cut
+from daskmix.data.naming import find, listed
+from daskmix.data.opening import bind_rows, prepared
+from daskmix.data.outputs.grids import checked_layout, mark, quiet_zarr, write_zarr
+from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
+from daskmix.data.outputs.target import checked_target, replacing_store
+from daskmix.data.scratch import current_client
+from daskmix.data.staging import as_dask
+from daskmix.data.table import Chunks, Column, Cube, Hints, Table, Variable
+
+_PURPOSE = "converted data"
+_MOST_LEVELS = 1_000_000
+
+
+def convert(
+    source: Any, target: str | os.PathLike[str], *, columns: Any = None, feature_dims: Any = None
+) -> Path:
+    """Write any supported input as a Zarr store that is quick to fit from.
+
+    Chunks hold whole rows, are not compressed, carry checksums and are all present. The store
+    appears only once it is whole. Names, categories, dates and coordinates are kept.
+
+    Parameters
+    ----------
+    source : path, URL, array, table, cube or ``dm.open(...)``
+    target : path
+        A local folder. It may replace an earlier converted store, and nothing else.
+    columns : list of str, optional
+        The columns or variables to write. By default, all.
+    feature_dims : list of str, optional
+        The dimensions of a cube that hold features. The store remembers them.
+
+    Returns
+    -------
+    pathlib.Path
+        The store.
+    """
+    path, names = checked_target(source, target), listed(columns)
+    with replacing_store(path, _PURPOSE) as draft, quiet_zarr():
+        table = open_table(source, Hints(names, listed(feature_dims), typed=True))
+        chosen = list(table.kinds) if names is None else find(table, names)
+        if table.cube is not None:
+            _write_cube(source, table.cube, names, draft)
+        elif table.ndim is not None:
+            _write_array(source, table, chosen, draft)
+        else:
+            _write_table(source, table, chosen, draft)
+    return path
+
+
+def _opened(X: Any, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[str, Column]]:
+    grid = bind_rows(table, dict.fromkeys(names, "raw"))
+    copies = prepared(X, [column.variable for column in grid.columns.values()])
+    columns = {
+        name: replace(column, variable=copies[column.variable])
+        for name, column in grid.columns.items()
+    }
+    return cut(grid.shape, list(copies.values()), grid.in_memory), columns
+
+
+def _chunk_shape(shape: Sequence[int], width: int) -> tuple[int, ...]:
+    """Stored chunks of whole rows, such that one of each column makes a partition."""
+    chunks = choose_chunks(shape, [Variable(None, (), width=width)], PARTITION_BYTES)
+    return tuple(map(max, chunks))
+
+
+def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
+    chunks, columns = _opened(X, table, names)
+    shape, data = tuple(map(sum, chunks)), columns[names[0]].variable.data
+    exact = data.dtype.kind in "biuf" and not np.ma.isMaskedArray(getattr(data, "_meta", data))
+    array = zarr.create_array(
+        path,
+        shape=(*shape, len(names)),
+        chunks=(*_chunk_shape(shape, len(names)), len(names)),
+        dtype=data.dtype.newbyteorder("=") if exact else np.float64,
+        **checked_layout(),
+    )
+    start = 0
+    for box, values in pieces(chunks, columns, {}):
+        rows = np.stack([as_features(values[name], name, start) for name in names], axis=1)
+        array[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
+        start += len(rows)
+    mark(array, _PURPOSE)
+
+
+def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
+    chunks, columns = _opened(X, table, names)
+    dim = "row"
+    while dim in names:
+        dim += "_"
+    shape = tuple(map(sum, chunks))
+    frame = Frame(chunks, [dim], stored=_chunk_shape(shape, min(len(names), 64)))
+    levels: dict[str, dict[Any, int]] = {
+        name: {} for name in names if table.kinds[name] == "categorical"
+    }
+    coded = _with_codes(pieces(chunks, columns, {}), levels, table.numbered)
+    stored = write_zarr(_PURPOSE, path, frame, coded)
+    group = zarr.open_group(path, use_consolidated=False)
+    for name, found in levels.items():
+        group[stored[name]].attrs[LEVELS] = list(found)
+    defaults = table.defaults or [name for name in names if table.kinds[name] == "numeric"]
+    mark(group, _PURPOSE, variables=stored, features=[name for name in defaults if name in stored])
+
+
+def _with_codes(
+    boxes: Iterable[Piece], levels: dict[str, dict[Any, int]], numbered: frozenset[str]
+) -> Iterator[Piece]:
+    """Replace categories by codes, filling ``levels``. Text that hardly repeats stays text."""
+    for number, (box, values) in enumerate(boxes):
+        for name, known in list(levels.items()):
+            column = as_arrow(values[name])
+            if name not in numbered:
+                column = column.cast("string")
+            column = column.dictionary_encode()
+            found = column.dictionary.to_pylist()
+            if not number and name not in numbered and len(found) > max(1000, len(column) / 4):
+                del levels[name]
+                continue
+            codes = np.array([*(known.setdefault(each, len(known)) for each in found), -1], "i4")
+            if len(known) > _MOST_LEVELS:
+                raise DataError(
+                    f"column {name!r} has over {_MOST_LEVELS:,} categories; leave it out with "
+                    "columns="
+                )
+            values[name] = codes[column.indices.fill_null(-1).to_numpy()]
+        yield box, values
+
+
+def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> None:
+    dataset = cube.dataset if names is None else cube.dataset[list(names)]
+    dataset = dataset.reset_index(
+        [d for d in dataset.dims if d in dataset.indexes and dataset.indexes[d].nlevels > 1]
+    )
+    along = [dim for dim in cube.along if dim in dataset.dims]
+    shape = [dataset.sizes[dim] for dim in along]
+    if not all(shape):
+        raise DataError("the input has no rows; check the path or the filter that produced it")
+    width = sum(each.size for each in dataset.data_vars.values()) // int(np.prod(shape))
+    steps = dict(zip(along, _chunk_shape(shape, max(1, width)), strict=True))
+    variables = {}
+    for name, variable in dataset.variables.items():
+        if (
+            variable.ndim
+            and name not in dataset.xindexes
+            and name in cube.dataset.variables
+            and name not in cube.dataset.xindexes
+        ):
+            data, chunks, _ = cube.read(name)
+            axes = tuple(along.index(dim) if dim in along else None for dim in variable.dims)
+            across = variable.size // int(
+                np.prod([dataset.sizes[d] for d in variable.dims if d in along])
+            )
+            variables[name] = Variable(data, axes, chunks, across)
+    copies = prepared(X, list(variables.values()))
+
+    dataset, layout = dataset.drop_encoding(), checked_layout()
+    dataset.attrs.pop("daskmix", None)
+    for name, variable in variables.items():
+        old, copy = dataset.variables[name], copies[variable]
+        target = tuple(steps.get(dim, -1) for dim in old.dims)
+        lazy = as_dask(copy.data, copy.chunks or target).rechunk(target)
+        if lazy.dtype.kind in "OT" and "calendar" not in cube.dataset[name].encoding:
+            lazy = lazy.map_blocks(_text, dtype=np.dtypes.StringDType())
+        dataset[name] = (old.dims, lazy, old.attrs)
+    encoding = {name: {"compressors": layout["compressors"]} for name in dataset.variables}
+    write = dataset.to_zarr(
+        path,
+        zarr_format=3,
+        consolidated=False,
+        write_empty_chunks=True,
+        encoding=encoding,
+        compute=False,
+    )
+    client = current_client()
+    if client is None or not any(isinstance(each.data, da.Array) for each in variables.values()):
+        write.compute(scheduler="threads")
+    elif all(client.run(os.path.isdir, str(path)).values()):
+        write.compute()
+    else:
+        raise DataError(f"the workers cannot see {path.parent}; choose a shared folder")
+    order = {str(name): str(name) for name in dataset.data_vars}
+    dims = [str(dim) for dim in cube.across if dim in dataset.dims]
+    mark(zarr.open_group(path), _PURPOSE, variables=order, feature_dims=dims)
+
+
+def _text(values: Any) -> Any:
+    import pandas as pd
+
+    return np.where(pd.isna(values), "", values).astype(np.dtypes.StringDType())

@@ -1,0 +1,101 @@
+"""Dask DataFrames and Series."""
+
+import itertools
+import secrets
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from daskmix.data import staging
+from daskmix.data.columns import as_numbers
+from daskmix.data.formats.frames import (
+    column_names,
+    dtype_kind,
+    numbered,
+    numeric_names,
+    plain_values,
+    refuse_stray_text,
+)
+from daskmix.data.source import Kind
+from daskmix.data.table import Chunks, Column, Grid, Table, Variable, Wanted
+
+_DTYPES = {"numeric": "f8", "datetime": "M8[us]", "categorical": "O"}
+
+
+def open_dask_frame(frame: Any) -> Table:
+    """The partitions are counted here, which reads them once."""
+    single = frame.ndim == 1
+    frame = frame.to_frame() if single else frame
+    names, named = column_names(frame.columns)
+    labels = dict(zip(names, frame.columns, strict=True))
+    dtypes = dict(zip(names, frame.dtypes, strict=True))
+    kinds = {name: dtype_kind(dtype) for name, dtype in dtypes.items()}
+    suspects: list[str] = []
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        chosen = frame[[labels[name] for name in dict.fromkeys([*wanted, *suspects])]].optimize()
+        graph, keys = dict(chosen.__dask_graph__()), chosen.__dask_keys__()
+        token = secrets.token_hex(8)
+        vetted = {name: labels[name] for name in suspects}
+        counts = [
+            Task((f"count-{token}", n), _count, TaskRef(k), vetted) for n, k in enumerate(keys)
+        ]
+        lengths = staging.compute(graph | {t.key: t for t in counts}, [t.key for t in counts])
+        starts = itertools.accumulate(lengths, initial=0)
+        filled = [(k, start) for k, start, rows in zip(keys, starts, lengths, strict=False) if rows]
+        chunks = (tuple(filter(None, lengths)) or (0,),)
+        columns = {}
+        for number, name in enumerate(wanted):
+            array_name = f"column{number}-{token}"
+            exact = wanted[name] == "raw" and kinds[name] == "numeric"
+            dtype = np.dtype("O" if exact else _DTYPES[kinds[name]])
+            take = partial(_column, labels[name], name, "categorical" if exact else kinds[name])
+            layer: dict[Any, Any] = {
+                (array_name, at): Task((array_name, at), take, TaskRef(key), start)
+                for at, (key, start) in enumerate(filled)
+            }
+            layers = HighLevelGraph(
+                {token: graph, array_name: layer}, {token: set(), array_name: {token}}
+            )
+            array = da.Array(layers, array_name, chunks, meta=np.empty(0, dtype))
+            columns[name] = Column(name, kinds[name], Variable(array, (0,), chunks, slow=True))
+        return Grid((sum(lengths),), columns, False, partial(_on_index, chosen, tuple(lengths)))
+
+    def vet(name: str) -> None:
+        if dtypes[name] != "category":
+            suspects.append(name)
+
+    defaults = names if single or not named else numeric_names(dtypes, kinds)
+    return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
+
+
+def _count(part: Any, vetted: Mapping[str, Any]) -> int:
+    if len(part) >= 20:  # A handful of codes can all look like numbers by chance.
+        for name, label in vetted.items():
+            refuse_stray_text(part[label], name, " of a partition")
+    return len(part)
+
+
+def _column(label: Any, name: str, kind: Kind, part: Any, start: int) -> Any:
+    if kind == "categorical":
+        return part[label].to_numpy(object, na_value=None)
+    values = plain_values(part[label])
+    return as_numbers(values, name, start) if kind == "numeric" else values.astype(_DTYPES[kind])
+
+
+def _on_index(
+    frame: Any,
+    lengths: tuple[int, ...],
+    chunks: Chunks,
+    values: Any,
+    name: str,
+    columns: Sequence[Any] | None,
+) -> Any:
+    values = da.asarray(values).rechunk((lengths, *values.shape[1:]))
+    return dd.from_dask_array(values, name if columns is None else list(columns), frame.index)

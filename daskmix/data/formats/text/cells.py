@@ -1,0 +1,212 @@
+"""What the cells of a text file mean: gaps, numbers in any locale's spelling, and dates."""
+
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from daskmix.core.errors import DataError
+from daskmix.data.source import Kind
+
+GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N")
+"""Spellings of a missing value in any column."""
+FURTHER_GAPS = (
+    "na",
+    "n.a.",
+    "NAN",
+    "#NA",
+    "None",
+    "none",
+    "Null",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "?",
+)
+"""Spellings that are missing among numbers and dates, but may be a category."""
+
+_SPACING = " '\u2019\u00a0\u202f"
+_NUMBER = re.compile(
+    rf"(?i)[^\w\s]{{0,3}} ?(\d[\d.,{_SPACING}]*|[.,]\d+)(e[-+]?\d+)? ?[^\w\s]?"
+    r"|[-+]?inf(inity)?|true|false"
+)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(?i)([a-z]+day,? |(mon|tue|wed|thu|fri|sat|sun),? )?"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
+    rf"|\d\d?(st|nd|rd|th)?[-. ]+{_MONTH}[-., ]+\d{{2,4}}"
+    rf"|{_MONTH}\.? \d\d?(st|nd|rd|th)?,? \d{{4}})"
+    r"([T, ].*)?"
+)
+_EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def kind_of_cell(cell: str) -> Kind:
+    if _DATE.fullmatch(cell):
+        return "datetime"
+    return "numeric" if _NUMBER.fullmatch(cell) else "categorical"
+
+
+def kind_of_cells(cells: Collection[str]) -> Kind:
+    """What most distinct values are. The few others are then reported, not passed over."""
+    kinds = [kind_of_cell(cell) for cell in set(cells)]
+    order: tuple[Kind, ...] = ("numeric", "datetime", "categorical")
+    return max(order, key=kinds.count)
+
+
+def decimal_marks(cells: Collection[str]) -> set[str]:
+    """The marks that numbers prove to be decimal. 1,234 and 1.234 prove nothing."""
+    marks = set()
+    for cell in cells:
+        found = re.findall("[.,]", cell)
+        if found and not _EITHER.fullmatch(cell) and _NUMBER.fullmatch(cell):
+            marks.add(found[-1] if found.count(found[-1]) == 1 else _other(found[-1]))
+    return marks
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Reads the text of one column."""
+
+    name: str
+    file: str
+
+    def refuse(self, cell: Any, row: int | None, problem: str) -> DataError:
+        where = "" if row is None else f" at row {row:,}"
+        return DataError(f"column {self.name!r} of {self.file} holds {cell!r}{where}, {problem}")
+
+    def trimmed(self, column: Any, gaps: Sequence[str]) -> Any:
+        column = pc.utf8_trim_whitespace(column)
+        return pc.if_else(pc.is_in(column, pa.array(gaps, pa.string())), None, column)
+
+
+@dataclass(frozen=True)
+class Numbers(Cells):
+    decimal: str
+    thousands: str
+    gaps: Sequence[str]
+
+    @classmethod
+    def learn(
+        cls, plain: Cells, sample: Sequence[str], marks: set[str], delimiter: str, options: Any
+    ) -> "Numbers":
+        """Settle the decimal mark from the options, this column, or the file's other ``marks``."""
+        gaps = (*GAPS, *FURTHER_GAPS, *options.na_values)
+        decimal = options.decimal or (_other(options.thousands) if options.thousands else None)
+        proven = decimal_marks(sample) or marks
+        if decimal is None and len(proven) == 1:
+            (decimal,) = proven
+        if decimal is not None:
+            thousands = _other(decimal) if options.thousands is None else options.thousands
+            return cls(plain.name, plain.file, decimal, thousands, gaps)
+        for cell in sample:
+            if "," in cell or ("." in cell and (proven or delimiter == ";")):
+                raise plain.refuse(
+                    cell,
+                    None,
+                    "and the file does not settle which mark is decimal; say so with "
+                    "dm.open(path, decimal='.') or decimal=',', or with --decimal",
+                )
+        return cls(plain.name, plain.file, "," if delimiter == ";" else ".", "", gaps)
+
+    def __call__(self, column: Any, start: int) -> Any:
+        """Numbers from an Arrow array of text that begins at row ``start``."""
+        if self.decimal == "." or not pc.any(pc.match_substring(column, ".")).as_py():
+            try:
+                return self._cast(column)
+            except pa.ArrowInvalid:
+                pass
+        column = self.trimmed(column, self.gaps)
+        text = pc.replace_substring(pc.utf8_lower(column), "\u2212", "-")
+        marks, decimal = f"[{_SPACING}{self.thousands}]", f"[{self.decimal}]"
+        whole = rf"(\d+|[1-9]\d{{0,2}}({marks}\d{{2,3}})*{marks}\d{{3}})"
+        number = rf"({whole}({decimal}\d*)?|{decimal}\d+)(e[-+]?\d+)?"
+        valid = pc.match_substring_regex(text, rf"^([-+]?({number}|inf|infinity)|true|false)$")
+        if (wrong := pc.index(valid, False).as_py()) >= 0:
+            raise self.refuse(
+                column[wrong].as_py(),
+                start + wrong,
+                "where a number is needed; correct it, leave the column out with features=, or "
+                "tell dm.open about it with na_values=, decimal= or categorical=",
+            )
+        for pattern, replacement in ((marks, ""), ("true", "1"), ("false", "0")):
+            text = pc.replace_substring_regex(text, pattern, replacement)
+        return self._cast(text)
+
+    def _cast(self, text: Any) -> Any:
+        if self.decimal != ".":
+            text = pc.replace_substring(text, self.decimal, ".")
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+@dataclass(frozen=True)
+class Dates(Cells):
+    format: str
+    gaps: Sequence[str]
+
+    @classmethod
+    def learn(cls, plain: Cells, sample: Sequence[str], options: Any) -> "Dates":
+        """Find the one format that reads the sample. Day and month are never guessed."""
+        gaps = (*GAPS, *FURTHER_GAPS, *options.na_values)
+        dated = [cell for cell in sample if kind_of_cell(cell) == "datetime"]
+        formats = [options.date_format] if options.date_format else ["ISO8601"]
+        if not options.date_format and dated and not re.match(r"\d{4}-", dated[0]):
+            readings = {each: _parsed(dated, each) for each in _formats(max(dated, key=len))}
+            fewest = min((times.isna().sum() for times in readings.values()), default=0)
+            formats = [each for each, times in readings.items() if times.isna().sum() == fewest]
+            if len(formats) > 1:
+                raise plain.refuse(
+                    dated[0],
+                    None,
+                    "which may have the day or the month first; say which with dm.open(path, "
+                    f"date_format={formats[0]!r}) or {formats[1]!r}, or with --date-format",
+                )
+        return cls(plain.name, plain.file, formats[0] if formats else "ISO8601", gaps)
+
+    def __call__(self, column: Any, start: int) -> Any:
+        """Times in UTC from an Arrow array of text that begins at row ``start``."""
+        cells = self.trimmed(column, self.gaps).to_pandas()
+        times = _parsed(cells, self.format)
+        if (wrong := np.flatnonzero(times.isna() & cells.notna().to_numpy())).size:
+            raise self.refuse(
+                cells.iloc[wrong[0]],
+                start + int(wrong[0]),
+                f"which is no date of the form {self.format}; correct it, or give the form with "
+                "dm.open(path, date_format=...) or --date-format",
+            )
+        return times.tz_localize(None).to_numpy("datetime64[us]")
+
+
+def _parsed(cells: Any, form: str) -> Any:
+    return pd.to_datetime(pd.Index(cells), format=form, utc=True, errors="coerce")
+
+
+def _formats(cell: str) -> list[str]:
+    """The ways to read a date like this one."""
+    # pandas guesses only from years of four digits, mornings, and days that cannot be months.
+    short = re.match(r"(\d\d?[-/. ]\w+[-/. ])\d\d\b", cell)
+    if short:
+        cell = f"{short[1]}2000{cell[short.end() :]}"
+    cell = re.sub(r"(?i)\d\d?(:[\d:.]+ ?)[ap]m", r"10\1AM", cell)
+    spellings = [cell]
+    if numeric := re.match(r"\d\d?([-/.])\d\d?(?=[-/.])", cell):
+        mark, rest = numeric[1], cell[numeric.end() :]
+        spellings = [f"25{mark}11{rest}"] + [f"11{mark}25{rest}"] * (mark != ".")
+    with warnings.catch_warnings(action="ignore"):
+        found = [form for form in map(guess_datetime_format, spellings) if form]
+    if short:
+        found = [form.replace("%Y", "%y") for form in found]
+    return found

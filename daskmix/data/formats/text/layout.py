@@ -1,0 +1,194 @@
+"""Where the table lies in a text file: its delimiter, the lines above it, and its header."""
+
+import csv
+import io
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clevercsv import Detector
+
+from daskmix.core.errors import DataError
+from daskmix.data.formats.frames import column_names
+from daskmix.data.formats.text.cells import FURTHER_GAPS, GAPS, kind_of_cell, kind_of_cells
+from daskmix.data.location import File
+
+SAMPLE_CHARACTERS = 2**20
+EVIDENCE = 2000
+"""How many cells of a column decide its kind and its decimal mark."""
+_DIALECT_CHARACTERS = 2**14
+_LEADING_ROWS = 200
+Row = list[str]
+log = logging.getLogger("daskmix")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    skip: int
+    """Lines before the first row of data."""
+    names: tuple[str, ...]
+    named: bool
+    nameless: frozenset[str]
+    """Columns whose header cell is empty, such as a saved index."""
+    sample: dict[str, list[str]]
+    """The first cells of each column that are not gaps."""
+    rows: int
+    """How many rows the sample has."""
+    whole: bool
+    """Whether the sample is the whole file."""
+
+    def numbers(self) -> list[list[str]]:
+        """The sample of each numeric column."""
+        heads = (cells[:EVIDENCE] for cells in self.sample.values())
+        return [cells for cells in heads if kind_of_cells(cells) == "numeric"]
+
+
+def find_layout(file: File) -> Layout:
+    options = file.location
+    with file.explained(), file.open_unpacked() as stream:
+        try:
+            reader = io.TextIOWrapper(stream, options.encoding)
+            lines = reader.readlines(SAMPLE_CHARACTERS)
+            whole = not reader.read(1)
+        except UnicodeError as error:
+            raise wrong_encoding(file) from error
+    skipped = options.skip_rows or 0
+    lines = lines[skipped:]
+    delimiter = (options.delimiter or _delimiter(lines)).replace(r"\t", "\t")
+    with file.explained():
+        parser = csv.reader(lines, delimiter=delimiter)
+        found = [([cell.strip() for cell in row], skipped + parser.line_num) for row in parser]
+    found = [
+        (row, end)
+        for row, end in found
+        if len(row) > 1 or any(row) or _quoted(row, lines, end - skipped)
+    ]
+    if not any(any(row) for row, _ in found):
+        raise DataError(f"{file.shown} has no rows")
+    rows = [row for row, _ in found]
+    widths = Counter(len(row) for row in reversed(rows) if any(row))
+    width = widths.most_common(1)[0][0]
+    gaps = {*GAPS, *FURTHER_GAPS, *options.na_values}
+    header, first = _find_header(rows[:_LEADING_ROWS], width, gaps, file)
+    if above := [row for row in rows[: first if header is None else header] if any(row)]:
+        log.info("%s: %d line(s) above the table are not data", file.shown, len(above))
+
+    labels: Sequence[str | int] = range(width)
+    if header is not None and rows[header] != [str(position) for position in range(width)]:
+        titles = [rows[header][0].removeprefix("# "), *rows[header][1:]]
+        labels = [title or f"column{at}" for at, title in enumerate(titles)]
+    names, named = column_names(labels)
+    body = [row for row in rows[first:] if len(row) == width]
+    return Layout(
+        delimiter,
+        found[first - 1][1] if first else skipped,
+        names,
+        named,
+        frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
+        {name: [r[at] for r in body if r[at] not in gaps] for at, name in enumerate(names)},
+        len(rows) - first,
+        whole,
+    )
+
+
+def _quoted(row: Row, lines: Sequence[str], end: int) -> bool:
+    """Whether a row of one empty cell was written as such, and is no blank line."""
+    return bool(row and lines[end - 1].strip())
+
+
+def wrong_encoding(file: File) -> DataError:
+    return DataError(
+        f"{file.shown} is not text in the encoding {file.location.encoding}; save it as UTF-8, or "
+        "name its encoding, as in dm.open(path, encoding='cp1252') or --encoding utf-16"
+    )
+
+
+def _delimiter(lines: Sequence[str]) -> str:
+    ends = itertools.accumulate(map(len, lines))
+    head = lines[: max(10, sum(end < _DIALECT_CHARACTERS for end in ends))]
+    dialect = Detector().detect("".join(head), delimiters=",;\t|")
+    if dialect is not None and dialect.delimiter:
+        return str(dialect.delimiter)
+    # The detector gives up on rows of free text, and is not asked about spaces.
+    for mark in "\t;,":
+        if 2 * sum(len(row) > 1 for row in csv.reader(head, delimiter=mark)) > len(head):
+            return mark
+    last = "".join(head[-1:]).split()
+    spaced = len(last) > 1 and all(kind_of_cell(cell) == "numeric" for cell in last)
+    return " " if spaced else ","
+
+
+def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tuple[int | None, int]:
+    """The positions of the header, if there is one, and of the first row of data."""
+    options = file.location
+    full = [at for at, row in enumerate(rows) if len(row) == width and any(row)]
+    if not full:
+        raise DataError(f"no table was found at the top of {file.shown}; give skip_rows=")
+    if options.header is not None and options.skip_rows is not None:
+        return (full[0], full[0] + 1) if options.header else (None, 0)
+    later = [rows[at] for at in full[len(full) // 2 :]]
+    columns = [[row[at] for row in later if row[at] not in gaps] for at in range(width)]
+    typed = [
+        at for at, cells in enumerate(columns) if cells and kind_of_cells(cells) != "categorical"
+    ]
+
+    def is_data(row: Row) -> bool:
+        cells = [row[at] for at in typed if row[at] not in gaps]
+        words = sum(kind_of_cell(cell) == "categorical" for cell in cells)
+        fractions = sum(kind_of_cell(cell) == "numeric" and not cell.isdigit() for cell in cells)
+        return bool(cells) and (not words or fractions > words)
+
+    def filled(at: int) -> int:
+        return sum(cell not in GAPS for cell in rows[at])
+
+    first = next((at for at in full if is_data(rows[at])), len(rows))
+    leading = [at for at in full if at < first and filled(at)]
+    header = max(reversed(leading) if width == 1 else leading, key=filled, default=None)
+    if width == 1 and not typed:
+        header = full[0]
+    if header is not None and filled(header) == 1 and width > 2:
+        header = None  # A title, padded with empty cells.
+    if options.header is False:
+        return None, 0 if header is not None else min(first, len(rows))
+    if header is not None:
+        return header, header + 1
+    if first == len(rows):
+        return full[0], full[0] + 1
+    if options.header:
+        return first, first + 1
+    above = [row for row in rows[:first] if set(row) - gaps and not row[0].startswith("#")]
+    if above:
+        raise DataError(
+            f"{file.shown} begins with {above[-1]}, which does not name the {width} columns below "
+            "it; if it is a title, give dm.open(path, skip_rows=...) or --skip-rows, and if the "
+            "commas are decimal, delimiter=';' or --delimiter ';'"
+        )
+    if _may_be_names([rows[first][at] for at in typed], [columns[at] for at in typed]):
+        raise DataError(
+            f"the first row of {file.shown}, {rows[first][:6]}, may be names or data; say which "
+            "with dm.open(path, header=True) or header=False, or with --header or --no-header"
+        )
+    comments = [at for at in range(first) if rows[at][0].startswith("#")]
+    return None, comments[-1] + 1 if comments else 0
+
+
+def _may_be_names(cells: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:
+    """Whether numbers look like a header: 0, 1, 2, or years or wavelengths above other values."""
+    pairs = [
+        (int(cell), below) for cell, below in zip(cells, columns, strict=True) if cell.isdecimal()
+    ]
+    numbers = [number for number, _ in pairs]
+    if not numbers or len(numbers) < len(cells) - 1 or numbers != sorted(set(numbers)):
+        return False
+    positions = numbers == list(range(len(numbers))) and len(numbers) >= len(cells) - (not cells[0])
+    fractions = not any(cell.lstrip("-").isdecimal() for _, below in pairs for cell in below)
+    years = all(
+        1800 < n < 2200 and not any(len(c) == 4 and c[:2] == str(n)[:2] for c in b)
+        for n, b in pairs
+    )
+    return (positions and (fractions or len(numbers) > 2)) or (
+        len(numbers) > 1 and (fractions or years)
+    )

@@ -1,0 +1,1 @@
+"""Writers that take results box by box, one for each format."""

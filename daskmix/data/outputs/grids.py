@@ -1,0 +1,163 @@
+"""Zarr and NetCDF output: a variable for each result, on the input's grid."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+import zarr
+
+from daskmix.core.errors import DataError
+from daskmix.data.boxes import extent
+from daskmix.data.location import require
+from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
+
+_NO_INTEGER = np.iinfo(np.int64).min
+_UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
+"""What a folder's or a NetCDF variable's name cannot hold."""
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+
+
+def checked_layout() -> dict[str, Any]:
+    """Zarr options for data that are quick to read, and whose damage shows."""
+    return {"compressors": [zarr.codecs.Crc32cCodec()], "config": {"write_empty_chunks": True}}
+
+
+def quiet_zarr() -> Any:
+    """Hide Zarr's notes on parts of the format that its specification does not cover yet."""
+    return warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrFutureWarning)
+
+
+def mark(node: Any, purpose: str, **facts: Any) -> None:
+    """Record that a store is daskmix's own, and what is in it. This finishes the store."""
+    entries = sorted(node.keys()) if isinstance(node, zarr.Group) else []
+    node.attrs["daskmix"] = {"purpose": purpose, "entries": entries, **facts}
+    if entries:
+        with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):
+            zarr.consolidate_metadata(node.store)
+
+
+def write_zarr(purpose: str, path: Path, frame: Frame, pieces: Iterable[Piece]) -> dict[str, str]:
+    """Returns the name under which each variable is stored."""
+
+    def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
+        array = group.create_array(
+            name,
+            shape=frame.shape + tail,
+            chunks=(frame.stored or tuple(map(max, frame.chunks))) + tail,
+            dtype=dtype,
+            dimension_names=dims,
+            **checked_layout(),
+        )
+        return array, array.update_attributes
+
+    with quiet_zarr():
+        coordinates = _coordinates(frame).to_zarr(
+            path, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
+        )
+        coordinates.compute(scheduler="sync")
+        group = zarr.open_group(path)
+        stored = _fill(frame, pieces, create)
+        mark(group, purpose, variables=stored)
+    return stored
+
+
+def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+    netcdf = require("netCDF4", "netcdf", "NetCDF files")
+    _coordinates(frame).to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
+    with netcdf.Dataset(path, "a") as file:
+
+        def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
+            for dim, size in zip(dims, frame.shape + tail, strict=True):
+                if dim not in file.dimensions:
+                    file.createDimension(dim, size)
+            stored = "i1" if dtype == np.dtype(bool) else dtype
+            variable = file.createVariable(name, stored, dims, fill_value=False)
+            return variable, variable.setncatts
+
+        _fill(frame, pieces, create)
+
+
+def _coordinates(frame: Frame) -> Any:
+    dataset = xr.Dataset(coords=frame.coords)
+    dataset = dataset.reset_index(
+        [n for n, i in dataset.indexes.items() if i.nlevels > 1 and n in dataset.dims]
+    )
+    for name, variable in list(dataset.variables.items()):
+        kept = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar", "dtype")}
+        variable = variable.copy(deep=False)
+        variable.encoding = kept if "units" in kept else {}
+        variable.attrs.pop("bounds", None)
+        if name not in dataset.xindexes and variable.size > 2**20 and variable.dtype != "O":
+            variable = variable.chunk(
+                dict.fromkeys(variable.dims[:1], 2**20 * len(variable) // variable.size + 1)
+            )
+        dataset.coords[name] = variable
+    for labels in frame.columns.values():
+        numbers = all(isinstance(label, int | np.integer) for label in labels)
+        dataset.coords["component"] = np.array(labels, np.int64 if numbers else str)
+    return dataset
+
+
+def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> dict[str, str]:
+    """Write every piece, creating each variable when it is first seen."""
+    variables: dict[str, Any] = {}
+    stored: dict[str, str] = {}
+    taken = {"", "zarr.json", *map(str.casefold, frame.dims)}
+    described: dict[str, dict[str, Any]] = {}
+    auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
+    for box, values in pieces:
+        for name, cells in values.items():
+            if name in frame.coords:
+                continue
+            array, attributes = _encoded(name, cells)
+            tail = array.shape[1:]
+            if name not in variables:
+                stored[name] = _UNSAFE.sub("_", name)
+                while stored[name].casefold() in taken:
+                    stored[name] += "_"
+                taken.add(stored[name].casefold())
+                dims = [*frame.dims, *["component"] * len(tail)]
+                variables[name] = create(
+                    stored[name], dims, tail, str if array.dtype == "O" else array.dtype
+                )
+                described[name] = {"coordinates": auxiliary} if auxiliary else {}
+            variables[name][0][box] = array.reshape(extent(box) + tail)
+            described[name] |= attributes
+    for name, (_, describe) in variables.items():
+        describe(described[name])
+    return stored
+
+
+def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
+    """Values that both formats can store, and the CF attributes that restore them."""
+    if type(cells) is np.ndarray and cells.dtype.kind in "biuf":
+        return cells, {}
+    column, types = as_arrow(cells), pa.types
+    if types.is_date(column.type):
+        column = column.cast(pa.timestamp("s"))
+    if types.is_timestamp(column.type) or types.is_duration(column.type):
+        since = " since 1970-01-01" if types.is_timestamp(column.type) else ""
+        attributes = {"units": _UNITS[column.type.unit] + since}
+        attributes |= (
+            {"calendar": "proleptic_gregorian"}
+            if since
+            else {"dtype": f"timedelta64[{column.type.unit}]"}
+        )
+        return column.cast(pa.int64()).fill_null(_NO_INTEGER).to_numpy(), attributes
+    if column.type == pa.uint64() and not column.null_count:
+        return column.to_numpy(), {}
+    if types.is_integer(column.type) or types.is_boolean(column.type):
+        gaps = {"missing_value": int(_NO_INTEGER)} if column.null_count else {}
+        return column.cast(pa.int64()).fill_null(_NO_INTEGER).to_numpy(), gaps
+    if types.is_decimal(column.type):
+        column = column.cast(pa.float64())
+    if types.is_floating(column.type):
+        return column.to_numpy(zero_copy_only=False), {}
+    if types.is_nested(column.type):
+        raise DataError(f"column {name!r} holds {column.type}, which this format cannot store")
+    return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False), {}

@@ -1,0 +1,92 @@
+"""Writing results beside chosen columns of the input, in one pass and in bounded memory."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from daskmix.core.atomic import replacing
+from daskmix.core.errors import DataError
+from daskmix.data.formats import open_table
+from daskmix.data.formats.paths import format_of
+from daskmix.data.naming import find
+from daskmix.data.opening import hints_from
+from daskmix.data.outputs import grids, tables
+from daskmix.data.outputs.pieces import Frame, pieces
+from daskmix.data.outputs.target import checked_target, replacing_store
+from daskmix.data.source import Source
+
+
+def write_results(
+    X: Any,
+    source: Source,
+    results: Mapping[str, tuple[Any, Sequence[Any] | None]],
+    target: str | os.PathLike[str],
+    *,
+    keep: Sequence[str] = (),
+) -> None:
+    """Write Zarr, NetCDF, Parquet or CSV, as the name of ``target`` says.
+
+    Parameters
+    ----------
+    X : input
+        What ``source`` was opened from.
+    source : Source
+    results : dict
+        For each name, a (rows,) or (rows, len(columns)) array and its ``columns`` or None.
+    target : path
+        It appears only once it is whole, and may replace a file or an earlier output.
+    keep : list of str
+        Columns of ``X`` to carry along unchanged.
+    """
+    path = checked_target(X, target)
+    write, drafting = _writer(path)
+    columns = {name: labels for name, (_, labels) in results.items() if labels is not None}
+    frame = _frame(source, columns)
+    with drafting as draft:
+        carried = {}
+        if keep:
+            table = open_table(X, hints_from(source.schema))
+            names = find(table, keep)
+            spread = {f"{name}_{label}" for name, labels in columns.items() for label in labels}
+            if clash := [name for name in names if name in {*results, *spread, "component"}]:
+                raise DataError(
+                    f"cannot keep {clash[0]!r}, since a result has that name; rename it"
+                )
+            grid = table.bind(dict.fromkeys(names, "raw"))
+            if grid.shape != frame.shape:
+                raise DataError("the input changed while it was read; run the prediction again")
+            carried = dict(grid.columns)
+        arrays = {name: values for name, (values, _) in results.items()}
+        write(draft, frame, pieces(frame.chunks, carried, arrays))
+
+
+def _writer(path: Path) -> tuple[Callable[..., None], AbstractContextManager[Path]]:
+    name, plain = format_of(path.name), path.name.lower().removesuffix(".gz")
+    if name == "zarr" and path.suffix.lower() == ".zarr":
+        return partial(grids.write_zarr, "results"), replacing_store(path, "results")
+    if path.is_dir():
+        raise DataError(f"{path} is a folder; choose another path")
+    if plain.endswith((".csv", ".tsv")):
+        return partial(tables.write_text, "," if plain.endswith(".csv") else "\t"), replacing(path)
+    if name in ("parquet", "netcdf") and name == format_of(f"x{path.suffix}"):
+        return (tables.write_parquet if name == "parquet" else grids.write_netcdf), replacing(path)
+    raise DataError(f"cannot tell what to write to {path}; end it in .zarr, .nc, .parquet or .csv")
+
+
+def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> Frame:
+    """The input's grid, with the names and coordinates that it gives to results."""
+    import dask.array as da
+
+    sizes = tuple(partition.rows for partition in source.partitions)
+    chunks = source.chunks or (sizes,)
+    dims = {1: ["row"], 2: ["y", "x"]}.get(len(chunks), [f"axis{n}" for n in range(len(chunks))])
+    frame = Frame(chunks, dims, columns=columns)
+    if len(chunks) > 1 or source.schema.selectors.get("variables") or not source.in_memory:
+        dressed = source.dress(da.empty(source.rows, chunks=(sizes,)), "template", None)
+        if hasattr(dressed, "coords"):
+            return replace(frame, dims=[str(dim) for dim in dressed.dims], coords=dressed.coords)
+    return frame

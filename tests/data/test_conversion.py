@@ -1,0 +1,71 @@
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+
+import daskmix as dm
+from daskmix.cli.convert import convert
+from tests.data.reading import read, shrink_partitions
+
+X = np.random.default_rng(0).normal(size=(6, 10, 3))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        X,
+        X[0],
+        np.zeros((40, 2), "i2"),
+        da.from_array(X, chunks=(4, 3, 1)),
+        np.ma.masked_less((9 * X).astype(int), 0),
+    ],
+)
+def test_an_array_is_stored_in_whole_rows_with_every_chunk(given, tmp_path, monkeypatch):
+    shrink_partitions(monkeypatch)
+    array = zarr.open_array(dm.convert(given, tmp_path / "x.zarr"))
+    assert array.nchunks_initialized == array.nchunks
+    assert array.chunks[-1] == given.shape[-1]
+    assert_array_equal(array[:], np.ma.filled(given.astype(float), np.nan))
+
+
+def test_a_cube_keeps_its_variables_and_remembers_its_feature_dims(tmp_path, monkeypatch):
+    shrink_partitions(monkeypatch)
+    cube = xr.Dataset(
+        {"v": (("time", "y", "x"), X, {"units": "K"}), "crs": 4326},
+        {"y": np.arange(10), "site": ("x", np.array(["a", "b", "c"], object))},
+    )
+    path = dm.convert(cube.chunk(time=1), tmp_path / "x.zarr", feature_dims="time")
+    back = xr.open_zarr(path)
+    assert back.v.encoding["chunks"][0] == 6
+    assert back.v.attrs == {"units": "K"}
+    assert_array_equal(back.v, X)
+    found = read(path, covariates="site")
+    assert found.x.shape == (30, 6)
+    assert found.covariates[0] == ["a", "b", "c"] * 10
+
+
+def test_the_command_reads_text_with_options(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "row;m/s;day;kind\n9007199254740993;1,234;01/02/1970;a\n2;;02/02/1970;\n"
+    )
+    arguments = [str(tmp_path / "t.csv"), str(tmp_path / "t.zarr"), "--date-format", "%m/%d/%Y"]
+    assert isinstance(CliRunner().invoke(convert, arguments).exception, dm.DataError)
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+    assert CliRunner().invoke(convert, [*arguments, "--decimal", ","]).exit_code == 0
+    found = read(tmp_path / "t.zarr", features="m/s", covariates=["day", "kind"])
+    assert_array_equal(found.x[:, 0], [1.234, np.nan])
+    assert found.covariates[0][0] == 86400
+    assert found.covariates[1] == ["a", None]
+    assert zarr.open_group(tmp_path / "t.zarr")["row"][:].tolist() == [9007199254740993, 2]
+
+
+def test_only_an_earlier_conversion_is_replaced(tmp_path):
+    dm.convert(X, tmp_path / "x.zarr")
+    assert_array_equal(read(dm.convert(X[0], tmp_path / "x.zarr")).x, X[0])
+    zarr.create_array(tmp_path / "other.zarr", data=X)
+    for source, target in [(X, "other.zarr"), (X, ""), (tmp_path / "x.zarr", "x.zarr")]:
+        with pytest.raises(dm.DataError, match="another path"):
+            dm.convert(source, tmp_path / target)

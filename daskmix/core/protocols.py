@@ -117,6 +117,14 @@ class Components(Term):
     def marginals(self) -> tuple[Floats, Floats]:
         """(K, d) means and standard deviations."""
 
+    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+        """(d, rows) conditional means of the gaps, given the rest. Other cells hold anything.
+
+        By default, features are independent within a component.
+        """
+        means = np.ascontiguousarray(self.marginals()[0].T)
+        return np.asarray(means, like=responsibilities) @ responsibilities
+
     @abstractmethod
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
         """(rows, d) random rows of one component."""
@@ -144,6 +152,10 @@ class Family(Part):
     def shares_units(self) -> bool:
         """Whether the model itself compares columns in their own units, so that starts should."""
         return False
+
+    def check_features(self, count: int) -> None:
+        """Refuse a number of features that the options do not suit."""
+        return None
 
     def allows(self, x: Array) -> Array:
         """Whether each value of a (d, rows) array is in the support."""

@@ -8,16 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
+from daskmix.families.gaps import completed_moments, filled_with_means, weighted_fills
 from daskmix.families.structures import Structure, structure_named
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.gaps import Conditionals, condition
 
 
 @dataclass(frozen=True)
@@ -57,23 +59,22 @@ class Gaussian(Family):
         return 0.0 if isinstance(self.reg_covar, str) else float(self.reg_covar)
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "GaussianTerm":
-        responsibilities, counts = assignment
-        sums, known = responsibilities @ tile.x.T, counts[:, None] > 0
-        means = np.where(known, sums / np.where(known, counts[:, None], 1), tile.x[:, 0])
+        x, (responsibilities, counts) = filled_with_means(tile, profile), assignment
+        sums, known = responsibilities @ x.T, counts[:, None] > 0
+        means = np.where(known, sums / np.where(known, counts[:, None], 1), x[:, 0])
         floors = floors_for(profile, self.structure)
         if self.ridge:
             floors = floors._replace(variances=np.full(len(tile.x), self.ridge / 2))
-        return self.maximize(self.moments(tile, assignment, means), floors)
+        return self.maximize(self.moments(x, responsibilities, means), floors)
 
     def restore(self, state: Mapping[str, Any]) -> "GaussianTerm":
         floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
         return GaussianTerm(self, floors, *arrays)
 
-    def moments(self, tile: Tile, assignment: Assignment, means: Floats) -> Moments:
+    def moments(self, x: Array, weights: Array, means: Floats) -> Moments:
         anchor = means[:, :, None] if self.structure.diagonal else means[:, None, :]
-        kernels = kernels_for(tile.x)
-        return Moments(kernels.moments(tile.x, assignment.responsibilities, anchor), anchor)
+        return Moments(kernels_for(x).moments(x, weights, anchor), anchor)
 
     def maximize(self, moments: Moments, floors: Floors) -> "GaussianTerm":
         """The most likely components that the options allow."""
@@ -156,11 +157,20 @@ class GaussianTerm(Components):
         return np.log(_diagonals(self.whiteners) / math.sqrt(2 * math.pi)).sum(axis=1)
 
     def log_density(self, tile: Tile) -> LogDensity:
+        if tile.gaps:
+            given = condition(tile.x, self.means, self.whiteners, -0.5)
+            return LogDensity(given.distances + given.log_volumes, self.log_heights, memo=given)
         distances = kernels_for(tile.x).squared_distances(tile.x, self.means, self.whiteners, -0.5)
         return LogDensity(distances, self.log_heights)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Moments:
-        return self.family.moments(tile, assignment, self.means)
+    def collect(self, tile: Tile, assignment: Assignment, memo: Conditionals | None) -> Moments:
+        shares = assignment.responsibilities
+        if memo is None:
+            return self.family.moments(tile.x, shares, self.means)
+        return completed_moments(tile.x, shares, shares, self.means, memo)
+
+    def fills(self, tile: Tile, responsibilities: Array, memo: Conditionals) -> Array:
+        return weighted_fills(tile.x, responsibilities, memo)
 
     def update(self, statistics: Moments) -> "GaussianTerm":
         return self.family.maximize(statistics, self.floors)

@@ -1,0 +1,37 @@
+"""Exponential components."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.families.independent import Independent
+
+
+@dataclass(frozen=True)
+class Exponential(Independent):
+    """Waiting times, independent within a component. ``rates`` are one over their means."""
+
+    names = ("rates",)
+    sharpness = math.sqrt(2 * math.pi)
+    support = "zero or more"
+
+    def allows(self, x: Array) -> Array:
+        return x >= 0
+
+    def sufficient(self, x: Array, xp: Any) -> list[Array]:
+        return [x]
+
+    def natural(self, rates: Floats) -> list[Floats]:
+        return [np.log(rates), -rates]
+
+    def estimate(self, means: Floats, least: Floats) -> list[Floats]:
+        return [1 / np.maximum(means, np.sqrt(least))]
+
+    def moments(self, rates: Floats) -> tuple[Floats, Floats]:
+        return 1 / rates, rates**-2
+
+    def draw(self, rates: Floats, rng: np.random.Generator, size: tuple[int, int]) -> Floats:
+        return rng.exponential(1 / rates, size)

@@ -1,0 +1,57 @@
+"""Gamma components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.families.independent import NARROWEST, Independent
+
+_SMALLEST = float(np.finfo(np.float64).tiny)
+
+
+def gamma_shapes(gaps: Floats) -> Floats:
+    """The shapes a with log(a) - digamma(a) = gaps. A gap that is not positive gives a huge one."""
+    gaps = np.clip(gaps, 1e-20, 1e6)
+    shapes = (3 - gaps + np.sqrt((gaps - 3) ** 2 + 24 * gaps)) / (12 * gaps)
+    # That is within 1.5%, and exact to rounding for large shapes, where Newton's step is noise.
+    for _ in range(3):
+        a = np.minimum(shapes, 1e4)
+        error, slope = np.log(a) - special.digamma(a) - gaps, a - a * a * special.zeta(2, a)
+        shapes = np.where(shapes < 1e4, 1 / (1 / a + error / slope), shapes)
+    return shapes
+
+
+@dataclass(frozen=True)
+class Gamma(Independent):
+    """Positive amounts, independent within a component. The mean is ``shapes / rates``."""
+
+    names = ("shapes", "rates")
+    support = "above zero"
+
+    def allows(self, x: Array) -> Array:
+        return x > 0
+
+    def sufficient(self, x: Array, xp: Any) -> list[Array]:
+        return [x, xp.log(x)]
+
+    def natural(self, shapes: Floats, rates: Floats) -> list[Floats]:
+        return [shapes * np.log(rates) - special.gammaln(shapes), -rates, shapes - 1]
+
+    def estimate(self, means: Floats, mean_logs: Floats, least: Floats) -> list[Floats]:
+        possible = means > 0
+        means = np.where(possible, np.maximum(means, 1e-100), np.sqrt(least))
+        shapes = gamma_shapes(np.where(possible, np.log(means) - mean_logs, 0))
+        # Small shapes put values near zero on purpose, so the floor only limits those above 1.
+        shapes = np.minimum(shapes, np.clip(means / np.sqrt(least), 1, NARROWEST**-0.5) ** 2)
+        return [shapes, shapes / means]
+
+    def moments(self, shapes: Floats, rates: Floats) -> tuple[Floats, Floats]:
+        return shapes / rates, shapes / rates**2
+
+    def draw(
+        self, shapes: Floats, rates: Floats, rng: np.random.Generator, size: tuple[int, int]
+    ) -> Floats:
+        return np.maximum(rng.gamma(shapes, 1 / rates, size), _SMALLEST)

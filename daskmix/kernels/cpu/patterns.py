@@ -1,0 +1,252 @@
+"""Conditioning on observed cells, pattern by pattern. ``kernels.gaps`` gives the mathematics.
+
+Rows are sorted by their gaps, with the features that are missing most often first. A row then
+shares its first gaps with the row before, and with them the first steps of Gram-Schmidt, which
+stay on a stack. Runs of missing cells, however long, cost about one factorisation in all.
+
+Each vector lane holds one component. A record on the stack is an orthogonal column q = A t (d
+vectors), its coefficients t (one for each gap), and then the three vectors named below.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.kernels.cpu.distances import squared_distances
+from daskmix.kernels.cpu.jit import kernel, subroutine
+from daskmix.kernels.cpu.layout import aligned_empty
+from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, load_narrow, store
+
+# From the end of a record: 1 / |q|^2, the log volume so far, and the weight of the rows below.
+_INVERSE, _VOLUME, _WEIGHT = -NARROW, -2 * NARROW, -3 * NARROW
+
+
+def condition_by_pattern(
+    x: Floats, centres: Floats, whiteners: Floats, scale: float
+) -> tuple[Any, ...]:
+    """The fields of ``Conditionals``."""
+    components, d = centres.shape
+    rows, starts, features, cells = _sorted_gaps(np.isnan(x))
+    most = int(np.diff(starts).max(initial=0))
+    size = (d + most + 3) * NARROW
+    groups = [slice(first, first + NARROW) for first in range(0, components, NARROW)]
+    lanes = [(_by_lane(centres[group]), _by_lane(whiteners[group].mT)) for group in groups]
+    walk = (rows, starts, features, size, _aligned((most + 1) * size), np.empty(most, np.int64))
+
+    distances = squared_distances(x, centres, whiteners, scale)
+    log_volumes, fills = np.zeros(distances.shape), np.empty((components, len(cells)))
+    for group, parameters in zip(groups, lanes, strict=True):
+        _condition(x, *parameters, *walk, scale, distances[group], log_volumes[group], fills[group])
+
+    def scatter(weights: Floats) -> Floats:
+        sums = np.zeros((len(groups), d, d, NARROW))
+        for group, (_, columns), out in zip(groups, lanes, sums, strict=True):
+            _scatter(weights[group], columns, *walk, out)
+        halves = sums.transpose(0, 3, 1, 2).reshape(-1, d, d)[:components]
+        return halves + halves.mT
+
+    return distances, log_volumes, cells, fills, scatter
+
+
+def _aligned(size: int) -> Floats:
+    return aligned_empty(1, max(size, 512))[0, :size]
+
+
+def _by_lane(parameters: Floats) -> Floats:
+    """Flat, with the components last. Spare lanes repeat the last component."""
+    lanes = _aligned(parameters[0].size * NARROW).reshape(-1, NARROW)
+    lanes.T[:] = parameters.reshape(len(parameters), -1).take(range(NARROW), axis=0, mode="clip")
+    return lanes.ravel()
+
+
+def _sorted_gaps(missing: Flags) -> tuple[Integers, Integers, Integers, Integers]:
+    """The rows with gaps, where each one's gaps start, and each gap's feature and flat position."""
+    d, n = missing.shape
+    keys, counts = np.zeros(((d + 7) // 8, n), np.uint8), np.empty(d, np.int64)
+    _count(missing, counts)
+    order = counts.argsort(kind="stable")[::-1].copy()
+    _pack(missing, order, keys)
+    rows = np.lexsort(keys[::-1])[n - np.count_nonzero(keys.any(axis=0)) :]
+    starts, (features, cells) = np.zeros(len(rows) + 1, np.int64), np.empty((2, counts.sum()), int)
+    _list(keys, order, rows, starts, features, cells)
+    return rows, starts, features, cells
+
+
+@kernel
+def _count(missing: Flags, counts: Integers) -> None:
+    for j in range(len(missing)):
+        count = 0
+        for row in range(missing.shape[1]):
+            count += missing[j, row]
+        counts[j] = count
+
+
+@kernel
+def _pack(missing: Flags, order: Integers, keys: Any) -> None:
+    for place in range(len(order)):
+        marks, bits, bit = missing[order[place]], keys[place >> 3], np.uint8(128 >> (place & 7))
+        for row in range(len(marks)):
+            bits[row] |= bit * marks[row]
+
+
+@kernel
+def _list(
+    keys: Any,
+    order: Integers,
+    rows: Integers,
+    starts: Integers,
+    features: Integers,
+    cells: Integers,
+) -> None:
+    count = 0
+    for i in range(len(rows)):
+        for byte in range(len(keys)):
+            bits, place = np.int64(keys[byte, rows[i]]), 8 * byte
+            while bits & 255:
+                if bits & 128:
+                    features[count] = order[place]
+                    cells[count] = order[place] * keys.shape[1] + rows[i]
+                    count += 1
+                bits, place = bits << 1, place + 1
+        starts[i + 1] = count
+
+
+@subroutine
+def _dot(stack: Floats, a: int, b: int, first: int, end: int) -> Any:
+    even = odd = fill_narrow(0.0)
+    if (end - first) & 1:
+        odd = load_narrow(stack, a + first * NARROW) * load_narrow(stack, b + first * NARROW)
+    for pair in range((end - first) >> 1):
+        i = (end - 2 - 2 * pair) * NARROW
+        even = fma(load_narrow(stack, a + i), load_narrow(stack, b + i), even)
+        odd = fma(load_narrow(stack, a + i + NARROW), load_narrow(stack, b + i + NARROW), odd)
+    return even + odd
+
+
+@subroutine
+def _add(source: Floats, a: int, factor: Any, target: Floats, b: int, first: int, end: int) -> None:
+    for place in range(first, end):
+        i = place * NARROW
+        store(target, b + i, fma(load_narrow(source, a + i), factor, load_narrow(target, b + i)))
+
+
+@subroutine
+def _orthogonalize(stack: Floats, size: int, lows: Integers, d: int, depth: int) -> Any:
+    """Take the records below out of the one at ``depth``, and return its squared length."""
+    at = depth * size
+    for level in range(depth):
+        below, low = level * size, lows[np.uint64(level)]
+        along = _dot(stack, below, at, low, d) * load_narrow(stack, below + size + _INVERSE)
+        _add(stack, below, along * -1.0, stack, at, low, d + level + 1)
+    return _dot(stack, at, at, 0, d)
+
+
+@subroutine
+def _clear(stack: Floats, at: int, length: int) -> None:
+    for i in range(length):
+        store(stack, at + i * NARROW, fill_narrow(0.0))
+
+
+@subroutine
+def _push(
+    columns: Floats, feature: int, stack: Floats, size: int, lows: Integers, d: int, depth: int
+) -> None:
+    """W is triangular, so a record is zero above the least feature so far, kept in ``lows``."""
+    at, end = depth * size, (depth + 1) * size
+    _clear(stack, at, d + depth)
+    _add(columns, feature * d * NARROW, fill_narrow(1.0), stack, at, feature, d)
+    store(stack, at + (d + depth) * NARROW, fill_narrow(1.0))
+    lows[depth] = min(feature, lows[depth - 1]) if depth else feature
+    length = _orthogonalize(stack, size, lows, d, depth) + 1e-300
+    store(stack, end + _INVERSE, fill_narrow(1.0) / length)
+    for k in range(NARROW):
+        before = stack[at + _VOLUME + k] if depth else 0.0
+        stack[end + _VOLUME + k] = before + 0.5 * math.log(2 * math.pi * stack[end + _INVERSE + k])
+    store(stack, end + _WEIGHT, fill_narrow(0.0))
+
+
+@subroutine
+def _shared(starts: Integers, features: Integers, i: int) -> int:
+    """How many of its first gaps a row has in common with the row before."""
+    if i == 0 or i == len(starts) - 1:
+        return 0
+    before, first = starts[i - 1], starts[i]
+    limit, depth = min(first - before, starts[i + 1] - first), 0
+    while depth < limit and features[before + depth] == features[first + depth]:
+        depth += 1
+    return depth
+
+
+@kernel
+def _condition(
+    x: Floats,
+    centres: Floats,
+    columns: Floats,
+    rows: Integers,
+    starts: Integers,
+    features: Integers,
+    size: int,
+    stack: Floats,
+    lows: Integers,
+    scale: float,
+    distances: Floats,
+    log_volumes: Floats,
+    fills: Floats,
+) -> None:
+    d, lanes = len(x), len(distances)
+    for i in range(len(rows)):
+        row, first, gaps = np.uint64(rows[i]), starts[i], starts[i + 1] - starts[i]
+        for depth in range(_shared(starts, features, i), gaps):
+            _push(columns, features[first + depth], stack, size, lows, d, depth)
+        at = gaps * size
+        _clear(stack, at, d + gaps)
+        for j in range(d):
+            if x[j, row] == x[j, row]:
+                centred = fill_narrow(x[j, row]) - load_narrow(centres, j * NARROW)
+                _add(columns, j * d * NARROW, centred, stack, at, j, d)
+        store(stack, at, _orthogonalize(stack, size, lows, d, gaps) * scale)
+        for k in range(lanes):
+            distances[k, row] = stack[np.uint64(at + k)]
+            log_volumes[k, row] = stack[np.uint64(at + _VOLUME + k)]
+        for gap in range(gaps):
+            shift, centre = at + (d + gap) * NARROW, features[first + gap] * NARROW
+            for k in range(lanes):
+                fill = centres[np.uint64(centre + k)] + stack[np.uint64(shift + k)]
+                fills[k, np.uint64(first + gap)] = fill
+
+
+@kernel
+def _scatter(
+    weights: Floats,
+    columns: Floats,
+    rows: Integers,
+    starts: Integers,
+    features: Integers,
+    size: int,
+    stack: Floats,
+    lows: Integers,
+    out: Floats,
+) -> None:
+    """Add half of t t' / |q|^2 as each record leaves the stack, times the weight of its rows."""
+    d, kept = len(out), 0
+    for i in range(len(rows)):
+        first, gaps = starts[i], starts[i + 1] - starts[i]
+        for depth in range(kept, gaps):
+            _push(columns, features[first + depth], stack, size, lows, d, depth)
+        for k in range(len(weights)):
+            stack[np.uint64(gaps * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]
+        kept = _shared(starts, features, i + 1)
+        for depth in range(gaps - 1, kept - 1, -1):
+            at, t = depth * size, depth * size + d * NARROW
+            weight = load_narrow(stack, at + size + _WEIGHT)
+            if depth:
+                store(stack, at + _WEIGHT, load_narrow(stack, at + _WEIGHT) + weight)
+            weight = weight * load_narrow(stack, at + size + _INVERSE)
+            for a in range(depth + 1):
+                factor = load_narrow(stack, t + a * NARROW) * weight
+                for b in range(a + 1):
+                    place = (features[first + a] * d + features[first + b]) * NARROW
+                    term = load_narrow(stack, t + b * NARROW) * (0.5 if a == b else 1.0)
+                    store(out, place, fma(factor, term, load_narrow(out, place)))

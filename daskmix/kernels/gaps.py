@@ -1,0 +1,117 @@
+"""Gaussians given the observed cells of each row.
+
+Let W be a whitener, c a centred row with zeros in its gaps, and A the columns of W at those gaps.
+The z that minimises |W c + A z|^2 is the gaps' conditional mean, the minimum is the distance of
+the observed cells, and (A'A)^-1 is the conditional covariance. A is orthogonalised, never squared,
+so nearly redundant columns cost no digits.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.kernels import kernels_for
+
+_BATCH_VALUES = 2**22
+
+
+class Conditionals(NamedTuple):
+    distances: Array
+    """(K, rows) scaled, squared Mahalanobis distances of the observed cells."""
+    log_volumes: Array
+    """(K, rows) how much leaving out the gaps adds to the log density at the mean."""
+    cells: Array
+    """(gaps,) flat positions of the gaps in x."""
+    fills: Array
+    """(K, gaps) conditional means."""
+    scatter: Callable[[Array], Floats]
+    """From (K, rows) weights to the sum of the conditional covariances, shaped like whiteners."""
+
+
+def condition(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Conditionals:
+    """The counterpart of ``squared_distances`` for (d, rows) values that hold NaN."""
+    if whiteners.ndim == 2:
+        return _independent(x, centres, whiteners, scale)
+    if not isinstance(x, np.ndarray):
+        return condition_in_batches(x, centres, whiteners, scale)
+    from daskmix.kernels.cpu.patterns import condition_by_pattern
+
+    return Conditionals(*condition_by_pattern(x, centres, whiteners, scale))
+
+
+def completed(x: Array, cells: Array, fills: Array) -> Iterator[tuple[slice, Array]]:
+    """Each component, as a slice, with the rows as it fills them. One array is used for all."""
+    xp = kernels_for(x).namespace(x)
+    filled = xp.asarray(x, copy=True)
+    flat = xp.reshape(filled, (-1,))
+    for k in range(fills.shape[0]):
+        flat[cells] = fills[k, :]
+        yield slice(k, k + 1), filled
+
+
+def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Conditionals:
+    kernels = kernels_for(x)
+    xp = kernels.namespace(x)
+    missing = xp.isnan(x)
+    (cells,) = xp.nonzero(xp.reshape(missing, (-1,)))
+    fills, marks = xp.take(xp.asarray(centres), cells // x.shape[1], axis=1), missing * 1.0
+    distances = [
+        kernels.squared_distances(filled, centres[k], whiteners[k], scale)
+        for k, filled in completed(x, cells, fills)
+    ]
+    return Conditionals(
+        xp.concatenate(distances),
+        xp.asarray(np.log(math.sqrt(2 * math.pi) / whiteners)) @ marks,
+        cells,
+        fills,
+        lambda weights: kernels.to_host(weights @ marks.T) / whiteners**2,
+    )
+
+
+def condition_in_batches(
+    x: Array, centres: Floats, whiteners: Floats, scale: float
+) -> Conditionals:
+    """For any array namespace: rows with equally many gaps share a batch of QR factorisations."""
+    kernels = kernels_for(x)
+    xp, (d, n) = kernels.namespace(x), x.shape
+    missing, means, factors = xp.isnan(x), xp.asarray(centres), xp.asarray(whiteners)
+    sizes, batches = xp.sum(missing, axis=0), []
+    for size in np.unique(kernels.to_host(sizes[sizes > 0])).tolist():
+        (alike,), step = xp.nonzero(sizes == size), max(_BATCH_VALUES // (d * size), 1)
+        for first in range(0, len(alike), step):
+            rows = alike[first : first + step]
+            batches.append((rows, xp.nonzero(missing[:, rows].T)[1].reshape(-1, size)))
+
+    distances = kernels.squared_distances(x, centres, whiteners, scale)
+    log_volumes = xp.zeros_like(distances)
+    cells, fills = [xp.zeros(0, dtype=xp.int64)], [xp.zeros((len(centres), 0))]
+    for rows, features in batches:
+        cells.append((features * n + rows[:, None]).ravel())
+        fills.append(means[:, features.ravel()])
+        for k, factor in enumerate(factors):
+            centred = xp.where(missing[:, rows], 0.0, x[:, rows] - means[k, :, None])
+            y = (factor @ centred).T[:, :, None]
+            q, r = xp.linalg.qr(factor.T[features].swapaxes(1, 2))
+            along = q.swapaxes(1, 2) @ y
+            distances[k, rows] = scale * xp.sum((y - q @ along) ** 2, axis=(1, 2))
+            pivots = xp.abs(r.diagonal(0, 1, 2))
+            log_volumes[k, rows] = xp.sum(xp.log(math.sqrt(2 * math.pi) / pivots), axis=1)
+            fills[-1][k] -= xp.linalg.solve(r, along).ravel()
+
+    def scatter(weights: Array) -> Floats:
+        sums = xp.zeros_like(factors)
+        for rows, features in batches:
+            places = (features[:, :, None] == xp.arange(d)) * 1.0
+            for k, factor in enumerate(factors):
+                r = xp.linalg.qr(factor.T[features].swapaxes(1, 2), mode="r")
+                roots = xp.linalg.solve(r.swapaxes(1, 2), places)
+                roots = (roots * xp.sqrt(weights[k, rows])[:, None, None]).reshape(-1, d)
+                sums[k] += roots.T @ roots
+        return kernels.to_host(sums)
+
+    return Conditionals(
+        distances, log_volumes, xp.concatenate(cells), xp.concatenate(fills, axis=1), scatter
+    )

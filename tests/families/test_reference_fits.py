@@ -1,0 +1,59 @@
+"""Fits of real data agree with answers that were found without daskmix."""
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import daskmix as dm
+from tests.reference import cases, table
+
+KINDS = ("missing", "poisson")
+
+
+def estimator(case, **options):
+    family = case["family"]
+    if family == "gaussian":
+        prior = {"prior": "default"} if case["kind"] == "prior" else {}
+        family = dm.Gaussian(case["structure"], **prior)
+    elif family == "student_t":
+        from daskmix.families.student import StudentT
+
+        df = case["fixed_df"] if case["df_mode"] == "fixed" else case["df_mode"]
+        family = StudentT(df, case["structure"] or "full")
+    return dm.Mixture(family, case["K"], **options)
+
+
+def fit(case, model, wrap=np.asarray):
+    data = table(case["data"])
+    weights = case["weight_column"] and data[case["weight_column"]].to_numpy()
+    x = wrap(data[case["columns"]].to_numpy(float))
+    return model.fit(x, sample_weight=weights, init_labels=np.array(case["start_labels"]))
+
+
+def assert_parameters(model, expected, tolerance):
+    for name, values in expected.items():
+        found = model.params_[name].values.reshape(np.shape(values))
+        np.testing.assert_allclose(found, values, atol=tolerance * np.abs(values).max())
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "em"])
+@pytest.mark.parametrize("case", cases(*KINDS))
+def test_reaches_the_reference_maximum(case, algorithm):
+    model = fit(case, estimator(case, algorithm=algorithm, tol=1e-9, max_iter=20_000))
+    assert model.converged_
+    assert model.log_likelihood_ == pytest.approx(case["loglik"], abs=1e-6, rel=0)
+    assert model.n_parameters_ == case["n_params"]
+    assert_parameters(model, case["params"], 1e-3)
+
+
+@pytest.mark.parametrize("case", cases(*KINDS))
+def test_chunked_input_reaches_it_too(case):
+    model = estimator(case, tol=1e-9)
+    fit(case, model, lambda x: da.from_array(x, chunks=(len(x) // 3, 1)))
+    assert model.log_likelihood_ == pytest.approx(case["loglik"], abs=1e-6, rel=0)
+
+
+@pytest.mark.parametrize("case", cases(*KINDS))
+def test_a_partition_gives_the_reference_first_step(case):
+    model = fit(case, estimator(case, max_iter=0))
+    assert model.log_likelihood_ == pytest.approx(case["first_step"]["loglik"], abs=1e-4, rel=0)

@@ -6,10 +6,7 @@ from typing import Any
 
 import click
 
-
-def _names(context: Any, parameter: Any, value: str | None) -> list[str] | None:
-    return None if value is None else [name.strip() for name in value.split(",") if name.strip()]
-
+from daskmix.cli.options import names
 
 _READING: dict[str, dict[str, Any]] = {
     "--format": {
@@ -21,14 +18,14 @@ _READING: dict[str, dict[str, Any]] = {
         "type": click.Choice(["error", "fill"]),
         "help": "Whether a chunk absent from a Zarr store is an error, or holds the fill value.",
     },
-    "--categorical": {"callback": _names, "help": "Columns of numbers that are categories: a,b."},
+    "--categorical": {"callback": names, "help": "Columns of numbers that are categories: a,b."},
     "--delimiter": {"help": "Text: the mark between cells."},
     "--decimal": {"help": "Text: the decimal mark."},
     "--thousands": {"help": "Text: the mark between groups of digits."},
     "--header/--no-header": {"help": "Text: whether a row names the columns."},
     "--skip-rows": {"type": click.IntRange(0), "help": "Text: lines above the table."},
     "--encoding": {"help": "Text: the character encoding, if not UTF-8."},
-    "--na-values": {"callback": _names, "help": "Text: further spellings of a gap: -999,n.d."},
+    "--na-values": {"callback": names, "help": "Text: further spellings of a gap: -999,n.d."},
     "--date-format": {"help": "Text: how dates are written, such as %d/%m/%Y."},
 }
 
@@ -52,8 +49,8 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.command()
 @click.argument("data")
 @click.argument("out")
-@click.option("--columns", callback=_names, help="The columns or variables to write: a,b.")
-@click.option("--feature-dims", callback=_names, help="A cube's dimensions that hold features.")
+@click.option("--columns", callback=names, help="The columns or variables to write: a,b.")
+@click.option("--feature-dims", callback=names, help="A cube's dimensions that hold features.")
 @reading_options
 def convert(data: Any, out: str, columns: list[str] | None, feature_dims: list[str] | None) -> None:
     """Write DATA as the Zarr store OUT, laid out for fitting."""

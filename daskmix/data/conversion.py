@@ -94,7 +94,7 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     )
     start = 0
     for box, values in pieces(chunks, columns, {}):
-        rows = np.stack([as_features(values[name], name, start) for name in names], axis=1)
+        rows: Any = np.stack([as_features(values[name], name, start) for name in names], axis=1)
         array[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
         start += len(rows)
     mark(array, _PURPOSE)

@@ -20,7 +20,7 @@ from daskmix.data.loading import partition
 from daskmix.data.naming import choose_features, find, has, listed, match_features, shown
 from daskmix.data.source import Kind, Partition, Roles, Schema, Source
 from daskmix.data.staging import along_the_grain, staged
-from daskmix.data.table import Column, Grid, Hints, Table, Variable, unnamed
+from daskmix.data.table import Column, Grid, Hints, Table, Variable, Wanted, unnamed
 
 
 def open_source(
@@ -182,7 +182,7 @@ def _text_wanted(wanted: Mapping[str, Kind], fitted: Schema | None) -> dict[str,
     }
 
 
-def bind_rows(table: Table, wanted: Mapping[str, Kind]) -> Grid:
+def bind_rows(table: Table, wanted: Mapping[str, Wanted]) -> Grid:
     """The grid of the wanted columns, which must have rows."""
     grid = table.bind(wanted)
     recoded = {

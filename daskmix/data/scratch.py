@@ -64,7 +64,9 @@ def find_scratch(size: int = 0) -> Scratch | None:
 
     client = current_client()
     chosen = dask.config.get("daskmix.staging-directory", None)
-    parents = [chosen or dask.config.get("temporary-directory", None) or tempfile.gettempdir()]
+    parents: list[Any] = [
+        chosen or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    ]
     if client is not None and not chosen:
         # Workers that have yet to start cannot be asked, and rarely share a temporary folder.
         shared = [Path.cwd()]

@@ -140,7 +140,7 @@ def along_the_grain(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     for number, variable in enumerate(chunk_bytes):
         data, path = variable.data, str(scratch.path / f"{number}.npy")
         np.lib.format.open_memmap(path, "w+", data.dtype, data.shape)
-        copy = NpyReader(path)
+        copy: Any = NpyReader(path)
         da.store(as_dask(data, variable.chunks), copy, lock=False, scheduler="threads")
         copies[variable] = replace(variable, data=copy, chunks=None, slow=False, holds=scratch)
     return copies

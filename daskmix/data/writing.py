@@ -64,7 +64,7 @@ def write_results(
         write(draft, frame, pieces(frame.chunks, carried, arrays))
 
 
-def _writer(path: Path) -> tuple[Callable[..., None], AbstractContextManager[Path]]:
+def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
     name, plain = format_of(path.name), path.name.lower().removesuffix(".gz")
     if name == "zarr" and path.suffix.lower() == ".zarr":
         return partial(grids.write_zarr, "results"), replacing_store(path, "results")

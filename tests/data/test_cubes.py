@@ -33,7 +33,7 @@ def restored(found, values, columns=None):
 def test_any_chunking_puts_every_value_back_in_its_cell(chunks, size, lazy):
     with pytest.MonkeyPatch.context() as patch:
         shrink_partitions(patch, size)
-        cube = SST.chunk(chunks) if lazy else SST
+        cube = SST.chunk(dict(zip(SST.dims, chunks, strict=True))) if lazy else SST
         found = read(cube, feature_dims="time", covariates="lon", sample_weight=np.cos(SST.lat))
     back = restored(found, found.x, range(3))
     assert back.dims == ("lat", "lon", "component")

@@ -31,6 +31,7 @@ def text(tmp_path):
         'a, b\n 1.5,"1,200.25"\n-2 ,NULL\n+3.25, 7e0\n',
         "Survey of 2024\n\na,b\n1.5,1200.25\n\n-2,\n3.25,7\n\n",
         "Survey;;\n;;\na;b;\n1,5;1200,25;\n-2;;\n3,25;7;\n",
+        "a,b\n1.5,1200.25\n(2),\n3.25,7\n",
         "sep=;\na;b\n1.5;1200.25\n-2;\n3.25;7\n",
         ",a,b\n0,1.5,1200.25\n1,-2,\n2,3.25,7\n",
         "# a,b\n1.5,1200.25\n-2,nan\n3.25,7\n",
@@ -139,6 +140,7 @@ def test_day_and_month_are_not_guessed(text):
         ("a,b\n1,2\n3,4\n5\n", "1 cell.*line 4"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "3 cell.*line 3"),
         ("a,b\n1,5%\n3,7%\n", "'5%' at row 0"),
+        ("a,b\n1,\0\n", "NUL"),
         ("a,a\n1,2\n", "two columns"),
     ],
 )

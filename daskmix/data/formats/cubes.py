@@ -97,7 +97,8 @@ def open_cube(
         raise DataError(f"no dimension is left for the rows; take one out of {shown(across)}")
 
     kinds: dict[str, Kind] = {}
-    groups, places = {}, {}
+    groups: dict[str, list[str]] = {}
+    places: dict[str, tuple[str, int]] = {}
     for name, variable in variables.items():
         dims = [dim for dim in variable.dims if dim in across]
         if dims and (name in dataset.coords or not set(variable.dims) <= {*along, *across}):
@@ -153,11 +154,11 @@ def _arrange(
     dataset: Any, variables: Mapping[str, Any], hints: Hints
 ) -> tuple[list[str], list[Hashable]]:
     """The variables that hold features, and the dimensions along which they do."""
-    dims = {str(dim): dim for dim in dataset.dims}
+    dims: dict[Any, Hashable] = {str(dim): dim for dim in dataset.dims}
     absent = [dim for dim in hints.feature_dims or () if dim not in dims]
     if absent and not hints.remembered:
         raise unknown(absent[0], dims, "dimension")
-    across = None if absent or hints.feature_dims is None else [*map(dims.get, hints.feature_dims)]
+    across = None if absent or hints.feature_dims is None else [dims[d] for d in hints.feature_dims]
     asked = dict.fromkeys(
         name if name in variables else name.partition("[")[0]
         for name in map(str, hints.features or ())
@@ -206,7 +207,7 @@ def _labels(dataset: Any, name: str, dims: Sequence[Hashable]) -> list[str]:
             and not index.isin([*dataset.variables]).any()
         ):
             return index.tolist()
-        texts = index.astype(str).tolist()
+        texts = [str(value).removesuffix(" 00:00:00") for value in index]
         if index.dtype.kind == "f":
             rounded = [f"{value:.6g}" for value in index]
             texts = rounded if len(set(rounded)) == len(texts) else texts

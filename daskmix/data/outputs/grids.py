@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 import zarr
+from zarr.codecs import Crc32cCodec
 
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import extent
@@ -24,12 +26,15 @@ _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nan
 
 def checked_layout() -> dict[str, Any]:
     """Zarr options for data that are quick to read, and whose damage shows."""
-    return {"compressors": [zarr.codecs.Crc32cCodec()], "config": {"write_empty_chunks": True}}
+    return {"compressors": [Crc32cCodec()], "config": {"write_empty_chunks": True}}
 
 
-def quiet_zarr() -> Any:
+@contextmanager
+def quiet_zarr() -> Iterator[None]:
     """Hide Zarr's notes on parts of the format that its specification does not cover yet."""
-    return warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrFutureWarning)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Zarr (V3|format 3) specification")
+        yield
 
 
 def mark(node: Any, purpose: str, **facts: Any) -> None:
@@ -37,8 +42,7 @@ def mark(node: Any, purpose: str, **facts: Any) -> None:
     entries = sorted(node.keys()) if isinstance(node, zarr.Group) else []
     node.attrs["daskmix"] = {"purpose": purpose, "entries": entries, **facts}
     if entries:
-        with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):
-            zarr.consolidate_metadata(node.store)
+        zarr.consolidate_metadata(node.store)
 
 
 def write_zarr(purpose: str, path: Path, frame: Frame, pieces: Iterable[Piece]) -> dict[str, str]:
@@ -75,7 +79,11 @@ def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
             for dim, size in zip(dims, frame.shape + tail, strict=True):
                 if dim not in file.dimensions:
                     file.createDimension(dim, size)
-            stored = "i1" if dtype == np.dtype(bool) else dtype
+            stored = (
+                dtype
+                if dtype is str
+                else {"b1": "i1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:])
+            )
             variable = file.createVariable(name, stored, dims, fill_value=False)
             return variable, variable.setncatts
 

@@ -52,8 +52,9 @@ def pieces(
     arrays = [da.asarray(each).rechunk((sizes, *each.shape[1:])) for each in results.values()]
     keys = [[(a.name, at, *(0,) * (a.ndim - 1)) for a in arrays] for at in range(len(every))]
     variables = list(dict.fromkeys(column.variable for column in carried.values()))
-    needs, graph = dask_needs(variables, chunks)
-    graph = dict(graph)
+    needs: list[Any]
+    needs, inputs = dask_needs(variables, chunks)
+    graph: Any = dict(inputs)
     if arrays:
         graph |= dict(HighLevelGraph.merge(*(array.dask for array in arrays)))
     graph = convert_legacy_graph(graph)

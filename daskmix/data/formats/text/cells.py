@@ -131,6 +131,7 @@ class Numbers(Cells):
                 pass
         column = self.trimmed(column, self.gaps)
         text = pc.replace_substring(pc.utf8_lower(column), "\u2212", "-")
+        text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         marks, decimal = f"[{_SPACING}{self.thousands}]", f"[{self.decimal}]"
         whole = rf"(\d+|[1-9]\d{{0,2}}({marks}\d{{2,3}})*{marks}\d{{3}})"
         number = rf"({whole}({decimal}\d*)?|{decimal}\d+)(e[-+]?\d+)?"

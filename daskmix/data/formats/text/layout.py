@@ -55,6 +55,11 @@ def find_layout(file: File) -> Layout:
             whole = not reader.read(1)
         except UnicodeError as error:
             raise wrong_encoding(file) from error
+    if any("\0" in line for line in lines):
+        raise DataError(
+            f"{file.shown} holds NUL characters, so it is damaged, binary or UTF-16; for the last, "
+            "give dm.open(path, encoding='utf-16-le') or --encoding"
+        )
     skipped = options.skip_rows or 0
     lines = lines[skipped:]
     delimiter = (options.delimiter or _delimiter(lines)).replace(r"\t", "\t")

@@ -117,7 +117,10 @@ def _reader(
         return Dates.learn(cells, sample, options)
     if kind == "raw":
         return lambda column, start: column
-    return lambda column, start: from_arrow(cells.trimmed(column, [*GAPS, *options.na_values]))
+    gaps = [*GAPS, *options.na_values]
+    return lambda text, start: from_arrow(
+        cells.trimmed(pc.replace_substring(text, "\xa0", " "), gaps)
+    )
 
 
 def _exact(numbers: Numbers, column: Any, start: int) -> Any:

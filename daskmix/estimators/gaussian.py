@@ -9,6 +9,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.estimators.general import CACHE_BYTES, Mixture
 from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.families.prior import ConjugatePrior
 from daskmix.fitting.starts import named_start, nearest
 from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
@@ -19,12 +20,17 @@ class GaussianMixture(Mixture):
 
     Parameters
     ----------
-    covariance_type : {"full", "diag", "spherical", "tied"}, default="full"
+    covariance_type : str, default="full"
+        ``"full"``, ``"diag"``, ``"spherical"``, ``"tied"``, or an mclust code such as ``"VEV"``.
     reg_covar : "auto" or float, default="auto"
         ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
         A number is added to the diagonal, as in scikit-learn.
     min_eigenvalue : float, optional
         A floor under every eigenvalue of every covariance.
+    prior : "default" or ConjugatePrior, optional
+        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
+    min_separation : float, optional
+        For one feature: holds neighbouring means this many pooled standard deviations apart.
     weights_init : array of shape (K,), optional
     means_init : array of shape (K, d), optional
     precisions_init : array shaped like ``precisions_``, optional
@@ -34,7 +40,7 @@ class GaussianMixture(Mixture):
     ----------
     means_ : ndarray of shape (K, d)
     covariances_, precisions_, precisions_cholesky_ : ndarray
-        (K, d, d) if full, (K, d) if diag, (K,) if spherical and (d, d) if tied.
+        (K, d) if diag, (K,) if spherical, (d, d) if tied, and otherwise (K, d, d).
 
     Examples
     --------
@@ -51,6 +57,8 @@ class GaussianMixture(Mixture):
         covariance_type: str = "full",
         reg_covar: float | str = "auto",
         min_eigenvalue: float | None = None,
+        prior: ConjugatePrior | str | None = None,
+        min_separation: float | None = None,
         weights_init: Any = None,
         means_init: Any = None,
         precisions_init: Any = None,
@@ -99,7 +107,8 @@ class GaussianMixture(Mixture):
         if self.precisions_init is not None:
             shape = term.attributes()["precisions"].shape
             covariances = _inverted(_shaped("precisions_init", self.precisions_init, shape), term)
-            term = term.family.term(means, covariances, term.floors, np.zeros(components, bool))
+            floored = np.zeros(components, bool)
+            term = term.family.term(means, covariances, term.floors, term.prior, floored)
         return Model((gate, term, *model.terms[2:]))
 
 

@@ -14,11 +14,19 @@ from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
+from daskmix.families.covariances import (
+    diagonals,
+    factored,
+    least_eigenvalues,
+    matrices,
+    with_ridge,
+)
 from daskmix.families.floors import Floors, floors_for, unearned
 from daskmix.families.gaps import completed_moments, filled_with_means, weighted_fills
-from daskmix.families.structures import Structure, structure_named
+from daskmix.families.prior import ConjugatePrior, Prior, check_size, checked_prior
+from daskmix.families.separation import separated
+from daskmix.families.structures import ONE_DIMENSIONAL, Structure, structure_named
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cholesky import floored_whiteners
 from daskmix.kernels.gaps import Conditionals, condition
 
 
@@ -28,23 +36,35 @@ class Gaussian(Family):
 
     Parameters
     ----------
-    covariance_type : {"full", "diag", "spherical", "tied"}, default="full"
-        The constraint on the covariances. Their mclust codes are accepted too.
+    covariance_type : str, default="full"
+        ``"full"``, ``"diag"``, ``"spherical"``, ``"tied"``, one of mclust's 14 codes from
+        ``"EII"`` to ``"VVV"``, or for one feature ``"E"`` or ``"V"``.
     reg_covar : "auto" or float, default="auto"
         ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
-        A number is added to the diagonal, as in scikit-learn.
+        A number is added to the diagonal, as in scikit-learn, before any constraint.
     min_eigenvalue : float, optional
         A floor under every eigenvalue of every covariance.
+    prior : "default" or ConjugatePrior, optional
+        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
+    min_separation : float, optional
+        For one feature: holds neighbouring means this many pooled standard deviations apart.
     """
 
     covariance_type: str = "full"
     reg_covar: float | str = "auto"
     min_eigenvalue: float | None = None
+    prior: ConjugatePrior | str | None = None
+    min_separation: float | None = None
 
     def __post_init__(self) -> None:
         structure_named(self.covariance_type)
         check_number("reg_covar", self.reg_covar, or_one_of=["auto"])
         check_number("min_eigenvalue", self.min_eigenvalue, or_one_of=[None])
+        check_number("min_separation", self.min_separation, or_one_of=[None])
+        if self.prior is not None:
+            object.__setattr__(self, "prior", checked_prior(self.prior))
+            if self.min_separation:
+                raise ValueError("min_separation does not combine with a prior; leave one out")
 
     @cached_property
     def structure(self) -> Structure:
@@ -54,77 +74,104 @@ class Gaussian(Family):
     def shares_units(self) -> bool:
         return self.structure.spherical
 
-    @property
+    @cached_property
     def ridge(self) -> float:
         return 0.0 if isinstance(self.reg_covar, str) else float(self.reg_covar)
 
+    def check_features(self, count: int) -> None:
+        if count > 1 and self.covariance_type in ONE_DIMENSIONAL:
+            raise ValueError(
+                f"covariance_type={self.covariance_type!r} is for one feature, but there are "
+                f"{count}; use {3 * self.covariance_type!r} or another code of three letters"
+            )
+        if count > 1 and self.min_separation:
+            raise ValueError(f"min_separation is for one feature, but there are {count}")
+        if isinstance(self.prior, ConjugatePrior):
+            check_size(self.prior, count)
+
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "GaussianTerm":
+        self.check_features(len(tile.x))
         x, (responsibilities, counts) = filled_with_means(tile, profile), assignment
         sums, known = responsibilities @ x.T, counts[:, None] > 0
         means = np.where(known, sums / np.where(known, counts[:, None], 1), x[:, 0])
-        floors = floors_for(profile, self.structure)
+        floors, prior = floors_for(profile, self.structure), None
         if self.ridge:
-            floors = floors._replace(variances=np.full(len(tile.x), self.ridge / 2))
-        return self.maximize(self.moments(x, responsibilities, means), floors)
+            floors = floors._replace(variances=np.full(len(x), self.ridge / 2))
+        if isinstance(self.prior, ConjugatePrior):
+            prior = Prior.of(self.prior, self.structure, profile)
+        moments = self.moments(x, responsibilities, means)
+        return self.maximize(*moments.central(), moments.counts, floors, prior, None)
 
     def restore(self, state: Mapping[str, Any]) -> "GaussianTerm":
-        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        floors, prior = Floors(*(state[f"floor_{name}"] for name in Floors._fields)), None
+        if isinstance(self.prior, ConjugatePrior):
+            prior = Prior(self.prior, self.structure, state["prior_mean"], state["prior_scale"])
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
-        return GaussianTerm(self, floors, *arrays)
+        return GaussianTerm(self, floors, prior, *arrays)
 
     def moments(self, x: Array, weights: Array, means: Floats) -> Moments:
         anchor = means[:, :, None] if self.structure.diagonal else means[:, None, :]
         return Moments(kernels_for(x).moments(x, weights, anchor), anchor)
 
-    def maximize(self, moments: Moments, floors: Floors) -> "GaussianTerm":
-        """The most likely components that the options allow."""
-        means, covariances = moments.central()
-        means, counts = means.reshape(len(means), -1), np.maximum(moments.counts, 0)
-        covariances = covariances[:, :, 0, 0] if self.structure.diagonal else covariances[:, 0]
-        covariances = self.structure.constrain(covariances, counts)
-        floored = counts == 0
+    def ridges(self, floors: Floors) -> Floats | None:
+        """(d,) what is added to each diagonal before the constraint, if anything is."""
         if self.ridge:
-            diagonal = covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
-            diagonal += self.ridge
-        if self.min_eigenvalue:
-            floored |= _raise_eigenvalues(covariances, self.min_eigenvalue)
-        return self.term(means, covariances, floors, floored)
+            return np.full(len(floors.variances), self.ridge)
+        if self.structure.averages or not floors.redundant.any():
+            return None
+        # These floors always bind. As ridges they have a penalty, and EM stays an ascent.
+        return 2 * floors.variances * floors.redundant
+
+    def maximize(
+        self,
+        means: Floats,
+        covariances: Floats,
+        counts: Floats,
+        floors: Floors,
+        prior: Prior | None,
+        previous: Floats | None,
+    ) -> "GaussianTerm":
+        """The most likely components that the options allow, given ``Moments.central``."""
+        structure, least = self.structure, self.min_eigenvalue or 0.0
+        means, counts = means.reshape(len(means), -1), np.maximum(counts, 0)
+        own = covariances[:, :, 0, 0] if structure.diagonal else covariances[:, 0]
+        floored = counts == 0
+        if (ridges := self.ridges(floors)) is not None:
+            own = with_ridge(own, ridges)
+        if prior is not None:
+            means, own, counts = prior.posterior(means, own, counts)
+        if not structure.averages:
+            own, _, raised = factored(own, floors.variances)
+            if structure.code[1] == "V" and not least:  # the floor sets the component's shape
+                floored |= (raised > floors.redundant).any(axis=1)
+        covariances = structure.constrain(own, counts, least, previous)
+        if self.min_separation:
+            limits = self.min_separation, max(least, floors.variances[0] / 2)
+            lists = means.ravel(), own.ravel(), covariances.ravel(), counts
+            apart = separated(*lists, *limits, tied=structure.code[0] == "E")
+            means, covariances = apart[0][:, None], apart[1].reshape(own.shape)
+        if least:
+            floored |= least_eigenvalues(covariances) < least * (1 + 1e-6)
+        return self.term(means, covariances, floors, prior, floored)
 
     def term(
-        self, means: Floats, covariances: Floats, floors: Floors, floored: Flags
+        self,
+        means: Floats,
+        covariances: Floats,
+        floors: Floors,
+        prior: Prior | None,
+        floored: Flags,
     ) -> "GaussianTerm":
-        """Components with the given covariances, raised to the floors if need be."""
-        if self.structure.diagonal:
-            raised = covariances < floors.variances
-            covariances = np.maximum(covariances, floors.variances)
-            whiteners = 1 / np.sqrt(covariances)
+        """Components with the given covariances, raised to the floors if the structure allows."""
+        if self.structure.averages:
+            covariances, whiteners, raised = factored(covariances, floors.variances)
         else:
-            covariances = np.ascontiguousarray(covariances)
-            whiteners, raised = floored_whiteners(covariances, floors.variances)
+            covariances, whiteners, raised = factored(covariances, 1e-50 * floors.variances)
+            raised |= diagonals(whiteners) ** 2 * floors.variances > 0.25
         if self.ridge:  # the ridge is most of what holds the component up
-            raised |= _diagonals(whiteners) ** 2 * self.ridge > 0.5
+            raised |= diagonals(whiteners) ** 2 * self.ridge > 0.5
         floored = floored | (raised > floors.redundant).any(axis=1)
-        return GaussianTerm(self, floors, means, covariances, whiteners, floored)
-
-
-def _diagonals(matrices: Floats) -> Floats:
-    return matrices if matrices.ndim == 2 else matrices.diagonal(axis1=1, axis2=2)
-
-
-def _matrices(arrays: Floats) -> Floats:
-    return arrays if arrays.ndim == 3 else arrays[:, :, None] * np.eye(arrays.shape[1])
-
-
-def _raise_eigenvalues(covariances: Floats, least: float) -> Flags:
-    """Raise the small eigenvalues in place, and say which components had any."""
-    if covariances.ndim == 2:
-        raised = (covariances < least).any(axis=1)
-        np.maximum(covariances, least, out=covariances)
-        return raised
-    values, vectors = np.linalg.eigh(covariances)
-    lift = vectors * np.sqrt(np.maximum(least - values, 0))[:, None, :]
-    covariances += lift @ lift.mT
-    return values[:, 0] < least
+        return GaussianTerm(self, floors, prior, means, covariances, whiteners, floored)
 
 
 @dataclass(frozen=True)
@@ -133,6 +180,7 @@ class GaussianTerm(Components):
 
     family: Gaussian
     floors: Floors
+    prior: Prior | None
     means: Floats
     covariances: Floats
     whiteners: Floats
@@ -154,7 +202,7 @@ class GaussianTerm(Components):
     @cached_property
     def log_heights(self) -> Floats:
         """(K,) the log density of each component at its mean."""
-        return np.log(_diagonals(self.whiteners) / math.sqrt(2 * math.pi)).sum(axis=1)
+        return np.log(diagonals(self.whiteners) / math.sqrt(2 * math.pi)).sum(axis=1)
 
     def log_density(self, tile: Tile) -> LogDensity:
         if tile.gaps:
@@ -173,7 +221,11 @@ class GaussianTerm(Components):
         return weighted_fills(tile.x, responsibilities, memo)
 
     def update(self, statistics: Moments) -> "GaussianTerm":
-        return self.family.maximize(statistics, self.floors)
+        return self.fitted_to(*statistics.central(), statistics.counts)
+
+    def fitted_to(self, means: Floats, covariances: Floats, counts: Floats) -> "GaussianTerm":
+        limits = self.floors, self.prior, self.covariances
+        return self.family.maximize(means, covariances, counts, *limits)
 
     def natural(self, like: Moments) -> Floats:
         """-A'A / 2 with A = W [anchor - mean, I], and the log height in the corner."""
@@ -186,10 +238,11 @@ class GaussianTerm(Components):
 
     def penalty(self, counts: Floats) -> float:
         """Adding a ridge r to the covariances is the same as a penalty of n r trace(C^-1) / 2."""
-        if not self.family.ridge:
-            return 0.0
-        traces = (self.whiteners**2).reshape(len(counts), -1).sum(axis=1)
-        return 0.5 * self.family.ridge * float(counts @ traces)
+        total = 0.0 if self.prior is None else self.prior.penalty(self.means, self.whiteners)
+        if (ridges := self.family.ridges(self.floors)) is not None:
+            traces = (self.whiteners**2 * ridges).reshape(len(counts), -1).sum(axis=1)
+            total += 0.5 * float(counts @ traces)
+        return total
 
     def unearned(self, counts: Floats, unit: float) -> float:
         structure = self.family.structure
@@ -198,7 +251,7 @@ class GaussianTerm(Components):
         )
         floored = self.floored & (not self.family.min_eigenvalue)
         return unearned(
-            _diagonals(self.whiteners) ** -2, counts, self.floors, floored, unit, handful
+            diagonals(self.whiteners) ** -2, counts, self.floors, floored, unit, handful
         )
 
     def take(self, components: Integers) -> Self:
@@ -208,12 +261,14 @@ class GaussianTerm(Components):
     def state(self) -> dict[str, Any]:
         floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
         arrays = {"means": self.means, "covariances": self.covariances, "whiteners": self.whiteners}
+        if self.prior is not None:
+            arrays |= {"prior_mean": self.prior.mean, "prior_scale": self.prior.scale}
         return {**arrays, "degenerate": self.floored, **floors}
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
         return {
             "means": (("feature",), self.means),
-            "covariances": (("feature", "other_feature"), _matrices(self.covariances)),
+            "covariances": (("feature", "other_feature"), matrices(self.covariances)),
         }
 
     def attributes(self) -> dict[str, Floats]:
@@ -221,7 +276,7 @@ class GaussianTerm(Components):
         structure, factors = self.family.structure, self.whiteners
         covariances = self.covariances
         if structure.diagonal and structure.code not in ("VVI", "VII"):
-            covariances, factors = _matrices(covariances), _matrices(factors)
+            covariances, factors = matrices(covariances), matrices(factors)
         arrays = {
             "covariances": covariances,
             "precisions": factors**2 if factors.ndim == 2 else factors.mT @ factors,
@@ -231,12 +286,13 @@ class GaussianTerm(Components):
         return {"means": self.means} | {name: array[part] for name, array in arrays.items()}
 
     def marginals(self) -> tuple[Floats, Floats]:
-        return self.means, np.sqrt(_diagonals(self.covariances))
+        return self.means, np.sqrt(diagonals(self.covariances))
 
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
-        noise, whitener = (
-            rng.standard_normal((rows, self.means.shape[1])),
-            self.whiteners[component],
-        )
-        spread = noise / whitener if whitener.ndim == 1 else noise @ np.linalg.inv(whitener).T
-        return self.means[component] + spread
+        return self.means[component] + self.deviations(component, rows, rng)
+
+    def deviations(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
+        """(rows, d) random offsets from a component's mean."""
+        whitener = self.whiteners[component]
+        noise = rng.standard_normal((rows, len(whitener)))
+        return noise / whitener if whitener.ndim == 1 else noise @ np.linalg.inv(whitener).T

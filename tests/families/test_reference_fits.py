@@ -7,7 +7,16 @@ import pytest
 import daskmix as dm
 from tests.reference import cases, table
 
-KINDS = ("missing", "poisson")
+KINDS = (
+    "structure",
+    "weighted",
+    "prior",
+    "missing",
+    "poisson",
+    "exponential",
+    "gamma",
+    "student_t",
+)
 
 
 def estimator(case, **options):

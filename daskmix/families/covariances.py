@@ -1,0 +1,37 @@
+"""Covariances in their two layouts: (K, d) variances if they are diagonal, and else (K, d, d)."""
+
+import numpy as np
+
+from daskmix.core.arrays import Flags, Floats
+from daskmix.kernels.cholesky import floored_whiteners
+
+
+def diagonals(arrays: Floats) -> Floats:
+    return arrays if arrays.ndim == 2 else arrays.diagonal(0, 1, 2)
+
+
+def with_ridge(covariances: Floats, ridges: Floats) -> Floats:
+    return covariances + (ridges if covariances.ndim == 2 else np.diag(ridges))
+
+
+def matrices(arrays: Floats) -> Floats:
+    return arrays if arrays.ndim == 3 else arrays[:, :, None] * np.eye(arrays.shape[1])
+
+
+def least_eigenvalues(covariances: Floats) -> Floats:
+    return (covariances if covariances.ndim == 2 else np.linalg.eigvalsh(covariances)).min(axis=1)
+
+
+def factored(covariances: Floats, floors: Floats) -> tuple[Floats, Floats, Flags]:
+    """The covariances raised to (d,) floors, their whiteners, and (K, d) flags where raised."""
+    if covariances.ndim == 2:
+        lifted = np.maximum(covariances, floors)
+        return lifted, 1 / np.sqrt(lifted), covariances < floors
+    covariances = np.ascontiguousarray(covariances)
+    return covariances, *floored_whiteners(covariances, floors)
+
+
+def whitened_squares(whiteners: Floats, vectors: Floats) -> Floats:
+    """(K,) values of |W v|^2 for (K, d) vectors v."""
+    whitened = whiteners * vectors if whiteners.ndim == 2 else whiteners @ vectors[:, :, None]
+    return (whitened**2).reshape(len(whiteners), -1).sum(axis=1)

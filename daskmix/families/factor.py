@@ -1,0 +1,244 @@
+"""Factor analysers: x = intercept + loadings z + noise, with q hidden factors z in each component.
+
+The factors have a mean and a covariance of their own, which the M-step fits too. That changes no
+density, but speeds EM up (parameter expansion). Users see the equivalent standard normal factors.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.options import check_number
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.families.floors import Floors, floors_for, unearned
+from daskmix.families.gaps import filled_with_means
+from daskmix.families.structures import structure_named
+from daskmix.kernels import kernels_for
+from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.factors import factor_posterior, factor_sums
+
+_LEAST_UNIQUENESS = 1e-9  # a smaller share of a feature's variance is lost in rounding
+_POWER_STEPS = 3
+_ARRAYS = ("coefficients", "noise", "factor_means", "factor_roots", "floored")
+
+
+@dataclass(frozen=True)
+class FactorAnalyzer(Family):
+    """Gaussian components whose covariance is ``loadings loadings' + diag(noise_variances)``.
+
+    Time and memory grow as features times factors, so it suits hundreds of features.
+
+    Parameters
+    ----------
+    n_factors : int, default=1
+        How many factors each component has. They must be fewer than the features.
+    """
+
+    n_factors: int = 1
+
+    def __post_init__(self) -> None:
+        check_number("n_factors", self.n_factors, least=1, whole=True)
+
+    def check_features(self, count: int) -> None:
+        if self.n_factors >= count:
+            raise ValueError(
+                f"n_factors={self.n_factors} must be below the number of features, which is "
+                f"{count}; use fewer factors, or Gaussian components"
+            )
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "FactorTerm":
+        self.check_features(len(tile.x))
+        x, (shares, counts) = filled_with_means(tile, profile), assignment
+        floors, q = floors_for(profile, structure_named("diag")), self.n_factors
+        found = [_principal(x, weights, q, floors.variances) for weights in shares]
+        coefficients, noise = map(np.array, zip(*found, strict=True))
+        standard = np.zeros((len(counts), q)), np.eye(q)[None].repeat(len(counts), 0)
+        floored = ((noise <= floors.variances) > floors.redundant).any(axis=1)
+        return FactorTerm(floors, coefficients, noise, *standard, floored | (counts <= 0))
+
+    def restore(self, state: Mapping[str, Any]) -> "FactorTerm":
+        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        return FactorTerm(floors, *(state[name] for name in _ARRAYS))
+
+
+def _principal(x: Floats, weights: Floats, q: int, least: Floats) -> tuple[Floats, Floats]:
+    """Coefficients and noise from the leading correlations, found by subspace iteration."""
+    if not weights.any():
+        return np.column_stack([x[:, 0], np.zeros((len(x), q))]), least
+    rows = np.flatnonzero(weights > 1e-6 * weights.max())
+    y, weights = x.take(rows, axis=1), weights[rows] / weights[rows].sum()
+    mean = y @ weights
+    y -= mean[:, None]
+    y *= np.sqrt(weights)
+    deviations = np.sqrt(np.maximum(np.einsum("ij,ij->i", y, y), least))[:, None]
+    y /= deviations
+    basis = np.random.default_rng(0).standard_normal((len(x), min(q + 8, len(x))))
+    for _ in range(_POWER_STEPS):
+        basis = np.linalg.qr(y @ (y.T @ basis))[0]
+    scores = basis.T @ y
+    values, vectors = (each[..., ::-1][..., :q] for each in np.linalg.eigh(scores @ scores.T))
+    rest = (len(x) - values.sum()) / (len(x) - q)
+    loadings = basis @ vectors * np.sqrt(np.maximum(values - rest, 0.01 * np.abs(values)))
+    unique = np.maximum(1 - (loadings**2).sum(axis=1), 1e-3)
+    noise = np.maximum(unique * deviations[:, 0] ** 2, least)
+    return np.column_stack([mean, loadings * deviations]), noise
+
+
+class FactorStatistics(Statistics):
+    """With u = [1, z] and c = x - anchor, (K, d + q + 1, q + 2) blocks [[c u', c^2], [u u', 0]]."""
+
+    __slots__ = ()
+    anchor: Floats
+
+    def _shifted(self, offset: Floats) -> Floats:
+        values, d = self.values.copy(), offset.shape[1]
+        values[:, :d, -1] += offset * (2 * values[:, :d, 0] + offset * values[:, d, :1])
+        values[:, :d, :-1] += offset[:, :, None] * values[:, d, None, :-1]
+        return values
+
+
+@dataclass(frozen=True)
+class FactorTerm(Components):
+    floors: Floors
+    coefficients: Floats
+    """(K, d, 1 + q) the intercept and the loadings."""
+    noise: Floats
+    """(K, d) variances."""
+    factor_means: Floats
+    factor_roots: Floats
+    """(K, q, q) lower Cholesky factors of the factors' covariances."""
+    floored: Flags
+
+    @property
+    def n_components(self) -> int:
+        return len(self.noise)
+
+    @property
+    def n_parameters(self) -> int:
+        components, d, q = self.loadings.shape
+        return components * min(d * (q + 2) - q * (q - 1) // 2, d * (d + 3) // 2)
+
+    @property
+    def width(self) -> int:
+        components, d, q = self.loadings.shape
+        return components * (q + 1) + 2 * d
+
+    @property
+    def degenerate(self) -> Flags:
+        return self.floored
+
+    @cached_property
+    def _from_standard(self) -> Floats:
+        """(K, 1 + q, 1 + q) maps [1, standard factors] to [1, z]."""
+        size = self.coefficients.shape[2]
+        maps = np.zeros((len(self.noise), size, size))
+        maps[:, 0, 0], maps[:, 1:, 0], maps[:, 1:, 1:] = 1, self.factor_means, self.factor_roots
+        return maps
+
+    @cached_property
+    def means(self) -> Floats:
+        return (self.coefficients @ self._from_standard[:, :, :1])[:, :, 0]
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """(K, d, q) for standard normal factors."""
+        return self.coefficients[:, :, 1:] @ self.factor_roots
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        densities, memo = factor_posterior(tile.x, tile.gaps, self.means, self.loadings, self.noise)
+        return LogDensity(densities, memo=memo)
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> FactorStatistics:
+        parameters, d = (self.means, self.loadings, self.noise), len(tile.x)
+        values = factor_sums(tile.x, assignment.responsibilities, *parameters, memo)
+        values[:, :, :-1] = values[:, :, :-1] @ self._from_standard.mT
+        values[:, d:] = self._from_standard @ values[:, d:]
+        return FactorStatistics(values, self.means)
+
+    def update(self, statistics: FactorStatistics) -> "FactorTerm":
+        """Regress each feature on the factors."""
+        d, q = self.loadings.shape[1:]
+        counts = statistics.values[:, d, :1, None]
+        averages = statistics.values / np.where(counts > 0, counts, np.inf)
+        shift, centres = averages[:, :d, :1], averages[:, d, None, 1:-1]
+        spread = averages[:, d + 1 :, 1:-1] - centres.mT * centres
+        whiteners, flat = floored_whiteners(spread, np.full(q, 1e-100))
+        loadings = (averages[:, :d, 1:-1] - shift * centres) @ whiteners.mT
+        loadings[flat.any(axis=1)] = 0
+        variances = averages[:, :d, -1] - shift[:, :, 0] ** 2
+        noise = variances - (loadings**2).sum(axis=2)
+        least = np.maximum(self.floors.variances, _LEAST_UNIQUENESS * variances)
+        floored = ((noise < least) > self.floors.redundant).any(axis=1) | flat.any(axis=1)
+        whiteners[flat.any(axis=1)] = np.eye(q)
+        slopes = loadings @ whiteners
+        intercepts = statistics.anchor[:, :, None] + shift - slopes @ centres.mT
+        return FactorTerm(
+            self.floors,
+            np.concatenate([intercepts, slopes], axis=2),
+            np.maximum(noise, least),
+            centres[:, 0],
+            np.linalg.inv(whiteners),
+            floored,
+        )
+
+    def natural(self, like: FactorStatistics) -> Floats:
+        d, natural = self.noise.shape[1], np.zeros(like.values.shape)
+        coefficients = self.coefficients.copy()
+        coefficients[:, :, 0] -= like.anchor
+        natural[:, :d, :-1] = scaled = coefficients / self.noise[:, :, None]
+        natural[:, :d, -1] = -0.5 / self.noise
+        whiteners = np.linalg.inv(self._from_standard)[:, 1:]
+        natural[:, d:, :-1] = -0.5 * (coefficients.mT @ scaled + whiteners.mT @ whiteners)
+        natural[:, d, 0] -= 0.5 * np.log(2 * math.pi * self.noise).sum(axis=1)
+        natural[:, d, 0] -= np.log(self.factor_roots.diagonal(0, 1, 2)).sum(axis=1)
+        return natural
+
+    def unearned(self, counts: Floats, unit: float) -> float:
+        q = self.loadings.shape[2]
+        scaled = self.loadings / np.sqrt(self.noise)[:, :, None]
+        # Each feature's variance given those before it, from the factors' precision so far.
+        precisions = np.eye(q) + np.cumsum(scaled[:, :, :, None] * scaled[:, :, None, :], axis=1)
+        stretches = np.exp(np.diff(np.linalg.slogdet(precisions)[1], axis=1, prepend=0))
+        variances = self.noise * stretches
+        spikes = ((variances < 4 * self.floors.variances) > self.floors.redundant).any(axis=1)
+        return unearned(variances, counts, self.floors, spikes, unit, 4 * q + 8)
+
+    def take(self, components: Integers) -> Self:
+        return replace(self, **{name: getattr(self, name)[components] for name in _ARRAYS})
+
+    def state(self) -> dict[str, Any]:
+        floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
+        return {name: getattr(self, name) for name in _ARRAYS} | floors
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        """Factors are turned to be independent given x, strongest first, and mostly positive."""
+        scaled = self.loadings / np.sqrt(self.noise)[:, :, None]
+        turn = np.linalg.svd(scaled, full_matrices=False)[2].mT
+        signs = np.where((scaled @ turn).sum(axis=1, keepdims=True) < 0, -1, 1)
+        return {
+            "means": (("feature",), self.means),
+            "loadings": (("feature", "factor"), self.loadings @ turn * signs),
+            "noise_variances": (("feature",), self.noise),
+        }
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        return self.means, np.sqrt(self.noise + (self.loadings**2).sum(axis=2))
+
+    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+        xp = kernels_for(tile.x).namespace(tile.x)
+        weighted = xp.reshape(memo.scores * responsibilities[:, None, :], (-1, len(tile)))
+        loadings = xp.asarray(np.hstack(list(self.loadings)))
+        return super().fills(tile, responsibilities, memo) + loadings @ weighted
+
+    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
+        d, q = self.loadings.shape[1:]
+        common = rng.standard_normal((rows, q)) @ self.loadings[component].T
+        return rng.normal(self.means[component], np.sqrt(self.noise[component]), (rows, d)) + common

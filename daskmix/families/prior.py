@@ -1,0 +1,139 @@
+"""The conjugate prior for Gaussian components (Fraley and Raftery 2007)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_number
+from daskmix.core.profile import Profile
+from daskmix.core.statistics import Moments
+from daskmix.families.covariances import diagonals, whitened_squares
+from daskmix.families.gaps import filled_with_means
+from daskmix.families.structures import Structure
+from daskmix.kernels import kernels_for
+
+
+class ConjugatePrior(NamedTuple):
+    """A normal prior on each mean, given an inverse-Wishart prior on the covariance.
+
+    A diagonal or spherical covariance has an inverse-gamma prior on each variance instead. What is
+    left out takes mclust's default.
+
+    Parameters
+    ----------
+    shrinkage : float, default=0.01
+        How many rows the prior on each mean is worth.
+    mean : float or array of shape (d,), optional
+        By default, the mean of the data.
+    dof : float, optional
+        Degrees of freedom. By default, d + 2.
+    scale : float, or array of shape (d,) or (d, d), optional
+        By default, the covariance of the data over K^(2/d). For a diagonal or spherical
+        covariance, the average variance takes the place of that matrix.
+    """
+
+    shrinkage: float = 0.01
+    mean: Any = None
+    dof: float | None = None
+    scale: Any = None
+
+
+def checked_prior(prior: Any) -> ConjugatePrior:
+    """The prior, with tuples for its arrays. A model file holds it as a list of its fields."""
+    if isinstance(prior, str) and prior == "default":
+        return ConjugatePrior()
+    if not isinstance(prior, ConjugatePrior | list) or len(prior) != len(ConjugatePrior._fields):
+        raise ValueError(f"prior must be None, 'default' or a dm.ConjugatePrior, not {prior!r}")
+    shrinkage, mean, dof, scale = prior
+    check_number("the prior's shrinkage", shrinkage)
+    check_number("the prior's dof", dof, or_one_of=[None])
+    mean, scale = _frozen("mean", mean, 1), _frozen("scale", scale, 2)
+    if scale is not None:
+        matrix = np.array(scale) if np.ndim(scale) == 2 else np.diag(np.ravel(scale))
+        square = matrix.shape == matrix.T.shape and np.allclose(matrix, matrix.T, atol=0)
+        if not square or np.linalg.eigvalsh(matrix)[0] <= 0:
+            raise ValueError("the prior's scale must be positive, or symmetric positive definite")
+    return ConjugatePrior(shrinkage, mean, dof, scale)
+
+
+def _frozen(name: str, values: Any, most_axes: int) -> Any:
+    if values is None:
+        return None
+    array = np.array(values, np.float64)
+    if array.ndim > most_axes or not array.size or not np.isfinite(array).all():
+        raise ValueError(f"the prior's {name} must be finite, with at most {most_axes} axes")
+    return tuple(_frozen(name, each, most_axes) for each in array) if array.ndim else float(array)
+
+
+def check_size(prior: ConjugatePrior, d: int) -> None:
+    for name in ("mean", "scale"):
+        if set(shape := np.shape(getattr(prior, name))) - {d}:
+            raise ValueError(f"the prior's {name} has shape {shape}, but there are {d} features")
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A ``ConjugatePrior`` with its defaults taken from the data. It acts as extra rows."""
+
+    options: ConjugatePrior
+    structure: Structure
+    mean: Floats
+    scale: Floats
+    """(d,) if the structure is diagonal, and else (d, d)."""
+
+    @classmethod
+    def of(cls, options: ConjugatePrior, structure: Structure, profile: Profile) -> "Prior":
+        mean, scale, d = options.mean, options.scale, len(profile.low)
+        if mean is None or scale is None:
+            centre, covariance = _data_moments(profile, structure.diagonal)
+            mean = centre if mean is None else mean
+            if scale is None:
+                scale = covariance.mean() if structure.diagonal else covariance
+        scale = np.array(scale) * (np.ones((d, d)) if np.ndim(scale) == 2 else np.eye(d))
+        if structure.diagonal:
+            scale = scale.diagonal().copy()
+        return cls(options, structure, np.zeros(d) + mean, scale)
+
+    def _share(self, components: int) -> tuple[float, Floats]:
+        """What the prior on the covariance adds to each component's count and scatter."""
+        d, structure = len(self.mean), self.structure
+        dof = d + 2 if self.options.dof is None else self.options.dof
+        part = 1 / (components if structure.shared else 1) / (d if structure.spherical else 1)
+        scale = self.scale * (components ** (-2 / d) if self.options.scale is None else 1)
+        return 1 + part * (dof + (2 if structure.diagonal else d + 1)), part * scale
+
+    def posterior(
+        self, means: Floats, covariances: Floats, counts: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The same three, with the prior's rows among the components' own."""
+        (rows, scatter), shrinkage = self._share(len(counts)), self.options.shrinkage
+        kept = (counts / np.maximum(counts + shrinkage, 1e-300))[:, None]
+        offsets, sizes = means - self.mean, counts.reshape(-1, *[1] * scatter.ndim)
+        pull = offsets * np.sqrt(shrinkage * kept)
+        scatter = scatter + (pull**2 if scatter.ndim == 1 else pull[:, :, None] * pull[:, None, :])
+        covariances = (sizes * covariances + scatter) / (sizes + rows)
+        return means - (1 - kept) * offsets, covariances, counts + rows
+
+    def penalty(self, means: Floats, whiteners: Floats) -> float:
+        """Minus the log density of the prior, up to a constant."""
+        rows, scatter = self._share(len(means))
+        scaled = whiteners * scatter if scatter.ndim == 1 else whiteners @ scatter
+        pulls = self.options.shrinkage * whitened_squares(whiteners, means - self.mean).sum()
+        log_heights = np.log(diagonals(whiteners)).sum()
+        return float(0.5 * ((scaled * whiteners).sum() + pulls) - rows * log_heights)
+
+
+def _data_moments(profile: Profile, diagonal: bool) -> tuple[Floats, Floats]:
+    """The mean, and the unbiased variances or covariance, of the profile's sample."""
+    tile, total = profile.sample, profile.total_weight
+    x, weights = filled_with_means(tile, profile), tile.frequencies
+    anchor = (x @ weights / weights.sum()).reshape((1, -1, 1) if diagonal else (1, 1, -1))
+    mean, covariance = Moments(kernels_for(x).moments(x, weights[None], anchor), anchor).central()
+    # Gaps filled with the mean add nothing to the scatter, so they are left out of the divisor.
+    observed = ~np.isnan(tile.x) @ weights * (total / weights.sum()) if tile.gaps else total
+    stretch = np.sqrt(total / np.maximum(observed - 1, 1)) * np.ones(len(x))
+    if diagonal:
+        return mean.ravel(), covariance.ravel() * stretch**2
+    return mean.ravel(), covariance[0, 0] * np.outer(stretch, stretch)

@@ -1,0 +1,210 @@
+"""Student's t components: Gaussians whose precision each row multiplies by a hidden gamma u."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.options import check_number
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.statistics import Moments, Statistics
+from daskmix.core.tile import Tile
+from daskmix.families.gamma import gamma_shapes
+from daskmix.families.gaps import completed_moments, weighted_fills
+from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.kernels import kernels_for
+from daskmix.kernels.gaps import condition
+
+LEAST_DF, FIRST_DF, MOST_DF = 0.5, 10.0, 200.0
+
+
+@dataclass(frozen=True)
+class StudentT(Family):
+    """Components with heavy tails, which outliers move little.
+
+    Parameters
+    ----------
+    df : float, "shared" or "free", default=4
+        The degrees of freedom: fixed, or estimated for all components together or for each.
+        Estimates stay between 0.5 and 200.
+    covariance_type, reg_covar
+        As for ``Gaussian``. They apply to the scale matrices.
+    """
+
+    df: float | str = 4
+    covariance_type: str = "full"
+    reg_covar: float | str = "auto"
+
+    def __post_init__(self) -> None:
+        check_number("df", self.df, least=0.1, below=1e6, or_one_of=["shared", "free"])
+        Gaussian(self.covariance_type, self.reg_covar)
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        return Gaussian(self.covariance_type, self.reg_covar)
+
+    @property
+    def shares_units(self) -> bool:
+        return self.gaussian.shares_units
+
+    def check_features(self, count: int) -> None:
+        self.gaussian.check_features(count)
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "StudentTerm":
+        df = np.full(len(assignment.counts), FIRST_DF if isinstance(self.df, str) else self.df)
+        return StudentTerm(self, self.gaussian.start(tile, assignment, profile), df * 1.0)
+
+    def restore(self, state: Mapping[str, Any]) -> "StudentTerm":
+        return StudentTerm(self, self.gaussian.restore(state), state["df"])
+
+
+class StudentStatistics(Statistics):
+    """For each component: the count, the sum of u - log u - 1, and flat moments weighted by u."""
+
+    __slots__ = ()
+    anchor: Floats
+
+    @property
+    def moments(self) -> Moments:
+        components, groups, size = self.anchor.shape
+        return Moments(self.values[:, 2:].reshape(components, groups, size + 1, -1), self.anchor)
+
+    def _shifted(self, offset: Floats) -> Floats:
+        return _packed(*self.values.T[:2], self.moments._shifted(offset))
+
+
+def _packed(counts: Floats, excess: Floats, moments: Floats) -> Floats:
+    return np.concatenate([counts[:, None], excess[:, None], moments.reshape(len(counts), -1)], 1)
+
+
+@dataclass(frozen=True)
+class StudentTerm(Components):
+    """With p cells observed at squared distance D, u is gamma: shape (df + p) / 2, rate df t / 2.
+
+    The stretch t is 1 + D / df.
+    """
+
+    family: StudentT
+    core: GaussianTerm
+    """The means, with the scale matrices as covariances."""
+    df: Floats
+
+    @property
+    def n_components(self) -> int:
+        return len(self.df)
+
+    @property
+    def n_parameters(self) -> int:
+        counted: dict[float | str, int] = {"shared": 1, "free": len(self.df)}
+        return self.core.n_parameters + counted.get(self.family.df, 0)
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.df)
+
+    @property
+    def degenerate(self) -> Flags:
+        return self.core.degenerate
+
+    @cached_property
+    def _tables(self) -> Floats:
+        """(3, K, d + 1) by p: the shape of u, the log density's constant, and E log u + log t."""
+        half, cells = self.df[:, None] / 2, np.arange(self.core.means.shape[1] + 1) / 2
+        shapes, log_half = half + cells, np.log(half)
+        constants = special.gammaln(shapes) - special.gammaln(half) - cells * log_half
+        return np.array([shapes, constants, special.digamma(shapes) - log_half])
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        core, kernels = self.core, kernels_for(tile.x)
+        xp, given, observed = kernels.namespace(tile.x), None, None
+        if tile.gaps:
+            given, observed = condition(tile.x, core.means, core.whiteners, 1.0), _observed(tile)
+            stretches = given.distances / xp.asarray(self.df[:, None])
+        else:
+            whiteners = (core.whiteners.T / np.sqrt(self.df)).T.copy()
+            stretches = kernels.squared_distances(tile.x, core.means, whiteners, 1.0)
+        stretches += 1
+        logs = xp.log(stretches)
+        memo = stretches, logs, given, observed
+        if given is None:
+            shapes, constants, _ = self._tables[:, :, -1]
+            densities = logs * xp.asarray(-shapes[:, None])
+            return LogDensity(densities, core.log_heights + constants, memo=memo)
+        shapes, constants = xp.take(xp.asarray(self._tables[:2]), observed, axis=2)
+        return LogDensity(
+            constants + given.log_volumes - shapes * logs, core.log_heights, memo=memo
+        )
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> StudentStatistics:
+        (shares, counts), (stretches, logs, given, observed) = assignment, memo
+        kernels, core, half = kernels_for(tile.x), self.core, self.df[:, None] / 2
+        xp, (shapes, _, expected_logs) = kernels.namespace(tile.x), self._tables
+        weights = shares / stretches
+        if given is None:
+            moments = core.family.moments(tile.x, weights, core.means)
+            moments.values *= (shapes[:, -1:] / half)[:, :, None, None]
+            excess = -counts * (1 + expected_logs[:, -1])
+        else:
+            weights *= xp.take(xp.asarray(shapes / half), observed, axis=1)
+            moments = completed_moments(tile.x, weights, shares, core.means, given)
+            logs, excess = logs - xp.take(xp.asarray(expected_logs), observed, axis=1), -counts
+        excess += moments.counts + kernels.to_host(shares[:, None, :] @ logs[:, :, None]).ravel()
+        return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)
+
+    def update(self, statistics: StudentStatistics) -> "StudentTerm":
+        moments, (counts, excess), df = statistics.moments, statistics.values.T[:2], self.df
+        counts = np.where(moments.counts > 0, counts, 0)
+        divisors = np.where(counts > 0, counts, np.inf)
+        means, covariances = moments.central()
+        covariances *= (moments.counts / divisors)[:, None, None, None]
+        if isinstance(self.family.df, str):
+            shared = self.family.df == "shared"
+            gaps = np.full(len(df), excess.sum() / counts.sum()) if shared else excess / divisors
+            df = np.clip(2 * gamma_shapes(gaps), LEAST_DF, MOST_DF)
+        return StudentTerm(self.family, self.core.fitted_to(means, covariances, counts), df)
+
+    def natural(self, like: StudentStatistics) -> Floats:
+        half, heights = self.df / 2, self.core.log_heights
+        quadratic = self.core.natural(like.moments)
+        quadratic[:, 0, 0, 0] -= heights
+        return _packed(
+            heights + half * (np.log(half) - 1) - special.gammaln(half), -half, quadratic
+        )
+
+    def penalty(self, counts: Floats) -> float:
+        return self.core.penalty(counts)
+
+    def unearned(self, counts: Floats, unit: float) -> float:
+        return self.core.unearned(counts, unit)
+
+    def take(self, components: Integers) -> Self:
+        return replace(self, core=self.core.take(components), df=self.df[components])
+
+    def state(self) -> dict[str, Any]:
+        return self.core.state() | {"df": self.df}
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        core = self.core.parameters()
+        return {"means": core["means"], "scales": core["covariances"], "df": ((), self.df)}
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        """Where the variance is infinite, the scale stands in for the standard deviation."""
+        (means, scales), df = self.core.marginals(), self.df[:, None]
+        return means, scales * np.sqrt(df / np.where(df > 2, df - 2, df))
+
+    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+        return weighted_fills(tile.x, responsibilities, memo[2])
+
+    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
+        u = rng.chisquare(self.df[component], (rows, 1)) / self.df[component]
+        return self.core.means[component] + self.core.deviations(component, rows, rng) / np.sqrt(u)
+
+
+def _observed(tile: Tile) -> Array:
+    """(rows,) how many cells of each row were observed."""
+    return kernels_for(tile.x).namespace(tile.x).sum(tile.x == tile.x, axis=0)

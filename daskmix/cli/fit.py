@@ -96,6 +96,9 @@ _FAMILY_FLAGS = {
     type=click.IntRange(0),
     help="Decoded data kept between passes. [default: 256000000]",
 )
+@click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), help="Where to make the passes. [default: cpu]"
+)
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @options.as_json
 @reading_options

@@ -30,8 +30,17 @@ _RESULTS = ("label", "probability", "log_density", "uncertainty")
     show_default=True,
     help="What to write.",
 )
+@click.option(
+    "--device",
+    type=click.Choice(["cpu", "cuda"]),
+    default="cpu",
+    show_default=True,
+    help="Where to compute.",
+)
 @reading_options
-def predict(model: str, data: Any, output: str, keep: list[str] | None, results: list[str]) -> None:
+def predict(
+    model: str, data: Any, output: str, keep: list[str] | None, results: list[str], device: str
+) -> None:
     """Apply a saved MODEL to every row of DATA, in one pass."""
     if not results or set(results) - set(_RESULTS):
         raise click.BadParameter(f"choose among {', '.join(_RESULTS)}", param_hint="--results")
@@ -42,14 +51,15 @@ def predict(model: str, data: Any, output: str, keep: list[str] | None, results:
     from daskmix.data.opening import open_source
     from daskmix.data.source import Roles
     from daskmix.data.writing import write_results
+    from daskmix.engine.devices import place_for
     from daskmix.engine.rowwise import map_rows
     from daskmix.estimators.loading import load
     from daskmix.mixture.predictions import Prediction
 
-    fitted = load(model).fitted_
+    fitted, place = load(model).fitted_, place_for(data, device, in_memory=False, required=True)
     with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
         prediction = Prediction(fitted.model, tuple(results))
-        arrays = map_rows(replace(source, in_memory=False), fitted.encoding, prediction)
+        arrays = map_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
         components = list(range(fitted.model.n_components))
         named = {
             name: (array, components if array.ndim > 1 else None)

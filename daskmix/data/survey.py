@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
@@ -21,6 +21,13 @@ from daskmix.kernels.hashing import chosen_rows
 MOST_LEVELS = 2000
 
 
+def _used(column: Coded) -> Integers:
+    """The positions of the levels that occur."""
+    used = np.zeros(len(column.levels) + 1, bool)
+    used[column.codes] = True
+    return np.flatnonzero(used[:-1])
+
+
 @dataclass
 class _Levels:
     """The levels of a categorical column that occur."""
@@ -30,9 +37,7 @@ class _Levels:
 
     @classmethod
     def of(cls, name: str, column: Coded) -> "_Levels":
-        used = np.zeros(len(column.levels) + 1, bool)
-        used[column.codes] = True
-        return cls(name, frozenset(column.levels[i] for i in np.flatnonzero(used[:-1])))
+        return cls(name, frozenset(column.levels[i] for i in _used(column)))
 
     def __post_init__(self) -> None:
         if len(self.seen) > MOST_LEVELS:
@@ -82,8 +87,8 @@ class Findings:
         return Findings(
             self.rows + other.rows,
             self.weight + other.weight,
-            np.fmin(self.low, other.low),
-            np.fmax(self.high, other.high),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
             list(map(add, self.columns, other.columns)),
             self.sample + other.sample,
         )
@@ -103,13 +108,12 @@ class Survey:
         return len(self.validator.schema.features)
 
     def __call__(self, block: Block, start: int) -> Findings | None:
-        x, counted, _, kept = self.validator(block, start)
+        x, counted, gaps, kept = self.validator(block, start)
         if not len(counted):
             return None
         chosen = chosen_rows(start, len(block), self.seed, self.share)
         places = np.flatnonzero(chosen if kept is None else chosen[kept])
-        kernels, weights = kernels_for(x), counted.weights
-        xp, sample = kernels.namespace(x), counted[places]
+        kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
         columns: list[Any] = [
             _Levels.of(f"covariate {name!r}", column)
             if isinstance(column, Coded)
@@ -123,8 +127,7 @@ class Survey:
         return Findings(
             len(counted),
             len(counted) if weights is None else float(weights.sum(dtype=np.float64)),
-            kernels.to_host(xp.fmin.reduce(x, axis=1)),
-            kernels.to_host(xp.fmax.reduce(x, axis=1)),
+            *_extremes(x, gaps),
             columns,
             [replace(sample, features=kernels.to_host(sample.features))] if len(places) else [],
         )
@@ -134,7 +137,7 @@ class Survey:
     ) -> tuple[Encoding, Profile]:
         """Settle the covariates' encoding, unless ``fixed``, and encode the shuffled sample."""
         schema = self.validator.schema
-        if (empty := np.isnan(findings.low)).any():
+        if (empty := np.isinf(findings.low)).any():
             raise DataError(
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
@@ -143,10 +146,19 @@ class Survey:
         if len(findings.columns) > len(covariates):
             labels = Categorical("init_labels", sorted_levels(findings.columns[-1].seen))
         encoding = Encoding(self.validator, covariates if fixed is None else fixed, labels)
-        sample = _joined(findings.sample)
+        sample = joined(findings.sample)
         findings.sample.clear()
         tile = encoding(sample[rng.permutation(len(sample))], 0)
         return encoding, Profile(tile, findings.rows, findings.weight, findings.low, findings.high)
+
+
+def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
+    """Each feature's least and greatest value, which are infinite if it has none."""
+    kernels = kernels_for(x)
+    xp = kernels.namespace(x)
+    low = xp.min(xp.where(x == x, x, np.inf) if gaps else x, axis=1)
+    high = xp.max(xp.where(x == x, x, -np.inf) if gaps else x, axis=1)
+    return kernels.to_host(low), kernels.to_host(high)
 
 
 def _covariate(name: str, kind: str, found: _Levels | _Numbers) -> Numeric | Categorical:
@@ -159,16 +171,18 @@ def _covariate(name: str, kind: str, found: _Levels | _Numbers) -> Numeric | Cat
     return covariate
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
+def joined(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks on the host, in one."""
+
     def column(parts: Sequence[Any]) -> Any:
         if not isinstance(parts[0], Coded):
             return None if parts[0] is None else np.concatenate(parts)
         places: dict[Any, int] = {}
         codes = []
         for part in parts:
-            used, inverse = np.unique(part.codes, return_inverse=True)
-            found = [places.setdefault(part.levels[i], len(places)) if i >= 0 else -1 for i in used]
-            codes.append(np.array(found)[inverse])
+            used, table = _used(part), np.full(len(part.levels) + 1, -1)
+            table[used] = [places.setdefault(part.levels[i], len(places)) for i in used]
+            codes.append(table[part.codes])
         return Coded(np.concatenate(codes), tuple(places))
 
     return Block(

@@ -68,7 +68,7 @@ class Validator:
         if not any(skip.any() for skip in skips):
             return Checked(x, block, gaps, None)
         kept = np.flatnonzero(~np.logical_or.reduce(skips))
-        return Checked(x.take(kept, axis=1), block[kept], gaps, kept)
+        return Checked(x.take(kernels.namespace(x).asarray(kept), axis=1), block[kept], gaps, kept)
 
 
 def _refuse_huge(values: Array, role: str, names: Any, start: int) -> None:

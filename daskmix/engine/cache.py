@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from daskmix.data.block import Block
 
 
 @dataclass
 class _Shelf:
-    blocks: dict[int, Block] = field(default_factory=dict)
+    blocks: dict[int, Any] = field(default_factory=dict)
     nbytes: int = 0
 
 
@@ -32,10 +33,19 @@ class Cache:
     def holds(self, start: int) -> bool:
         return self.token in _shelves and start in _shelves[self.token].blocks
 
+    def get(self, start: int) -> Any:
+        """What is kept for the rows from ``start``, or None."""
+        return _shelves[self.token].blocks[start] if self.holds(start) else None
+
+    def put(self, start: int, rows: Any) -> None:
+        """Keep rows that are on a GPU, and so take nothing from the budget."""
+        with _lock:
+            _shelves.setdefault(self.token, _Shelf()).blocks[start] = rows
+
     def fetch(self, start: int, load: Callable[[], Block]) -> Block:
         """The block that begins at row ``start``."""
-        if self.holds(start):
-            return _shelves[self.token].blocks[start]
+        if (held := self.get(start)) is not None:
+            return held
         block = load()
         # Keeping less than a quarter of the rows would cost memory and save little time.
         if block.nbytes * self.share <= 4 * self.budget * len(block):

@@ -1,6 +1,5 @@
 """One pass over a source: map a job over its partitions, and reduce in a fixed tree."""
 
-import sys
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -14,7 +13,10 @@ from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.source import Partition, Source
+from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
 from daskmix.engine.cache import Cache
+from daskmix.engine.device_work import DeviceWork
+from daskmix.engine.devices import Place, cluster_client
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
 from daskmix.engine.threads import parallel_sum, single_threaded_blas, thread_count
@@ -55,7 +57,7 @@ class _Work:
         return sweep(self.job, block, partition.start, self.spread)
 
 
-def _map(work: _Work, partitions: Sequence[Partition], *needs: Any) -> Any:
+def _map(work: _Work | DeviceWork, partitions: Sequence[Partition], *needs: Any) -> Any:
     values = iter(needs)
     with single_threaded_blas():
         return tree_sum(work.one(each, *islice(values, len(each.needs))) for each in partitions)
@@ -68,18 +70,30 @@ def _reduce(*answers: Any) -> Any:
 class SourceEngine:
     """Makes passes over a source: on threads if it is in memory, else on Dask's scheduler."""
 
-    def __init__(self, source: Source, cache_bytes: int, progress: Progress) -> None:
+    def __init__(
+        self, source: Source, cache_bytes: int, progress: Progress, place: Place = Place.HOST
+    ) -> None:
         self.passes = 0
         self.encode: Callable[[Block, int], Tile] | None = None
         """What turns blocks into tiles. ``answer`` needs it."""
         self._source, self._progress = source, progress
-        self._client = None if source.in_memory else _current_client()
-        self._cache = Cache(progress.token, 0 if source.in_memory else cache_bytes, source.rows)
+        self._client = None if source.in_memory else cluster_client()
+        self._on_gpu, self._local = place is not Place.HOST, source.in_memory
+        self._encoded_by: Any = None
+        budget = cache_bytes if self._on_gpu or not source.in_memory else 0
+        self._cache = Cache(progress.token, budget, source.rows)
+        if self._on_gpu:
+            self._local = self._client is None and not source.graph
+            nbytes = tile_bytes() // 2 if self._local else TASK_BYTES
+            self._source = replace(source, partitions=batched(source, nbytes))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
         self._cache.clear()
         if self._client is not None and self._cache.budget:
             with suppress(OSError, RuntimeError):  # the cluster is gone, and its memory with it
@@ -93,9 +107,18 @@ class SourceEngine:
         """The job's total over all rows."""
         self.passes += 1
         self._progress.begin_pass(self.passes)
-        partitions, job = self._source.partitions, _Reported(job, self._progress.token)
-        if not self._source.in_memory:
+        partitions = self._source.partitions
+        if self._on_gpu:
+            encode = job.encode if isinstance(job, Queries) else None
+            if self._encoded_by is not None and self._encoded_by is not encode:
+                self._forget()  # the GPU holds tiles, which suit only their own encoding
+            self._encoded_by = encode
+        else:
+            job = _Reported(job, self._progress.token)
+        if not self._local:
             total = self._compute(job)
+        elif self._on_gpu:
+            total = parallel_sum(DeviceWork(job, self._cache).one, partitions, IN_FLIGHT)
         elif len(partitions) == 1 or len(partitions) < 8 * thread_count():
             total = tree_sum(map(_Work(job, self._cache, True).one, partitions))
         else:
@@ -133,7 +156,8 @@ class SourceEngine:
             largest = min(largest, _MOST_VALUES_WAITING / values)
 
         name = uuid.uuid4().hex
-        work = _Work(job, cache, spread=self._client is None and len(partitions) < 2 * threads)
+        spread = self._client is None and len(partitions) < 2 * threads
+        work = DeviceWork(job, cache) if self._on_gpu else _Work(job, cache, spread)
         graph: dict[Hashable, Any] = {f"work-{name}": DataNode(f"work-{name}", work)}
         keys: list[Any] = []
         for run in subtrees(len(partitions), largest):
@@ -150,13 +174,3 @@ class SourceEngine:
         if any(each.needs for each in partitions):
             graph.update(source.graph)
         return get(graph, keys[0])
-
-
-def _current_client() -> Any:
-    """The ``distributed.Client`` that Dask would compute on, if any."""
-    if "distributed" not in sys.modules:
-        return None
-    from dask.base import get_scheduler
-
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, sys.modules["distributed"].Client) else None

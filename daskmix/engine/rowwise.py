@@ -2,7 +2,8 @@
 
 import uuid
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from operator import getitem
 from typing import Any, Protocol
 
@@ -12,9 +13,13 @@ from daskmix.core.arrays import Array
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.source import Partition, Source
+from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
+from daskmix.engine.devices import Place
 from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import spans
 from daskmix.kernels import kernels_for
+
+_WORTH_A_GPU = 2**18  # numbers
 
 
 class RowFunction(Protocol):
@@ -34,9 +39,15 @@ class RowFunction(Protocol):
 class _Mapper:
     encode: Callable[[Block, int], Tile]
     function: RowFunction
+    place: Place
+
+    @property
+    def xp(self) -> Any:
+        """The namespace of the results."""
+        return import_module("cupy") if self.place is Place.RESIDENT else np
 
     def allocate(self, rows: int) -> list[Any]:
-        return [np.empty((rows, *blank.shape), blank.dtype) for blank in self.function.blanks]
+        return [self.xp.empty((rows, *blank.shape), blank.dtype) for blank in self.function.blanks]
 
     def fill(self, outputs: list[Any], block: Block, start: int, spread: bool) -> None:
         """Write the results of a block to arrays of its own length."""
@@ -45,14 +56,16 @@ class _Mapper:
             tile = self.encode(block[rows], start + rows.start)
             if tile.kept is not None:
                 for output, blank in zip(outputs, self.function.blanks, strict=True):
-                    output[rows] = blank
+                    output[rows] = self.xp.asarray(blank)
             for output, values in zip(
                 outputs, self.function(tile) if len(tile) else [], strict=False
             ):
-                places = ... if tile.kept is None else tile.kept
-                output[rows][places] = kernels_for(values).to_host(values).T
+                places = ... if tile.kept is None else self.xp.asarray(tile.kept)
+                copied = self.place is Place.COPIED
+                output[rows][places] = kernels_for(values).to_host(values.T) if copied else values.T
 
-        pieces = spans(len(block), block.features.shape[1] + self.function.width + 1)
+        nbytes = None if self.place is Place.HOST else tile_bytes()
+        pieces = spans(len(block), block.features.shape[1] + self.function.width + 1, nbytes)
         if spread:
             parallel_map(fill_tile, pieces)
         else:
@@ -61,19 +74,29 @@ class _Mapper:
 
 
 def map_rows(
-    source: Source, encode: Callable[[Block, int], Tile], function: RowFunction
+    source: Source,
+    encode: Callable[[Block, int], Tile],
+    function: RowFunction,
+    place: Place = Place.HOST,
 ) -> list[Any]:
-    """The function's results as (rows, ...) NumPy arrays, or Dask arrays if the source is lazy."""
-    mapper = _Mapper(encode, function)
+    """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy."""
+    if place is Place.COPIED and source.in_memory and source.rows * function.width < _WORTH_A_GPU:
+        place = Place.HOST
+    mapper, on_host = _Mapper(encode, function, place), place is Place.HOST
+    if not on_host and source.in_memory:
+        source = replace(source, partitions=batched(source, tile_bytes() // 2))
+    elif not on_host:  # lazy results keep the input's chunks
+        source = replace(source, partitions=[batch([each]) for each in source.partitions])
     if not source.in_memory:
         return _lazy(source, mapper)
     outputs = mapper.allocate(source.rows)
 
     def fill(partition: Partition) -> None:
         views = [output[partition.start : partition.start + partition.rows] for output in outputs]
-        mapper.fill(views, partition.load(), partition.start, spread=len(source.partitions) < 16)
+        spread = on_host and len(source.partitions) < 16
+        mapper.fill(views, partition.load(), partition.start, spread)
 
-    parallel_map(fill, source.partitions)
+    parallel_map(fill, source.partitions, None if on_host else IN_FLIGHT)
     return outputs
 
 
@@ -100,6 +123,6 @@ def _lazy(source: Source, mapper: _Mapper) -> list[Any]:
         for i in range(len(rows)):
             chunk = (name, i, *[0] * blank.ndim)
             own[chunk] = Task(chunk, getitem, TaskRef((f"predict-{token}", i)), place)
-        meta = np.empty((0,) * (1 + blank.ndim), blank.dtype)
+        meta = mapper.xp.empty((0,) * (1 + blank.ndim), blank.dtype)
         arrays.append(da.Array(own, name, (rows, *[(size,) for size in blank.shape]), meta=meta))
     return arrays

@@ -30,9 +30,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def parallel_map(
+    function: Callable[[Any], Any], items: Sequence[Any], most_threads: int | None = None
+) -> list[Any]:
     """Map on all threads, the caller's among them. The error of the earliest item is raised."""
-    if len(items) < 2 or (threads := min(thread_count(), len(items))) < 2:
+    if (
+        len(items) < 2
+        or (threads := min(thread_count(), len(items), most_threads or len(items))) < 2
+    ):
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     errors: dict[int, Exception] = {}
@@ -58,7 +63,9 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
     return results
 
 
-def parallel_sum(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
+def parallel_sum(
+    function: Callable[[Any], Any], items: Sequence[Any], most_threads: int | None = None
+) -> Any:
     """``tree_sum(map(function, items))``, to the last bit, on all threads."""
     if len(items) == 1:
         return function(items[0])
@@ -66,7 +73,9 @@ def parallel_sum(function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
     total = []
     for wave in subtrees(len(runs), 32 * thread_count()):  # bounds the answers that wait
         sums = parallel_map(
-            lambda run: tree_sum(function(items[i]) for i in run), runs[wave.start : wave.stop]
+            lambda run: tree_sum(function(items[i]) for i in run),
+            runs[wave.start : wave.stop],
+            most_threads,
         )
         total.append(tree_sum(sums))
     return tree_sum(total)

@@ -24,17 +24,17 @@ class Job(Protocol):
     def __call__(self, block: Block, start: int) -> Any: ...
 
 
-def spans(rows: int, width: int) -> list[slice]:
-    """Nearly equal runs of rows, for work that holds ``width`` numbers a row."""
-    count = max(round(rows / max(TILE_BYTES // (8 * width), _FEWEST_ROWS)), 1)
+def spans(rows: int, width: int, nbytes: int | None = None) -> list[slice]:
+    """Nearly equal runs of rows, for work that holds ``width`` numbers a row in ``nbytes``."""
+    count = max(round(rows / max((nbytes or TILE_BYTES) // (8 * width), _FEWEST_ROWS)), 1)
     # An odd number of cache lines keeps the features of a row in different sets of the cache.
     size = (-(-rows // count) + 7) // 16 * 16 + 8
     return [slice(first, min(first + size, rows)) for first in range(0, rows, size)]
 
 
-def sweep(job: Job, block: Block, start: int, spread: bool) -> Any:
+def sweep(job: Job, block: Block, start: int, spread: bool, nbytes: int | None = None) -> Any:
     """The job's total over a block. To ``spread`` it over threads changes no bit of it."""
-    pieces = spans(len(block), block.features.shape[1] + job.width)
+    pieces = spans(len(block), block.features.shape[1] + job.width, nbytes)
 
     def answer(rows: slice) -> Any:
         return job(block[rows], start + rows.start)
@@ -54,7 +54,9 @@ class Queries:
         return max(query.width for query in self.queries)
 
     def __call__(self, block: Block, start: int) -> Answers | None:
-        tile = self.encode(block, start)
+        return self.ask(self.encode(block, start))
+
+    def ask(self, tile: Tile) -> Answers | None:
         return Answers(query(tile) for query in self.queries) if len(tile) else None
 
 

@@ -15,6 +15,7 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.opening import open_source
 from daskmix.data.source import Roles, Schema
+from daskmix.engine.devices import place_for
 from daskmix.estimators.catalogue import FAMILIES
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.model_file import write_model
@@ -60,9 +61,13 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
     max_iter : int, default=1000
     random_state : int, random generator or None, default=0
     cache_bytes : int, default=256_000_000
-        How much decoded data each process may keep between passes.
+        How much decoded data each process may keep between passes. A GPU keeps as much as it has
+        room for, unless this is 0.
     progress : "auto", "bar", "log" or bool, default="auto"
         ``"auto"`` shows long work as a bar in a terminal or notebook, and as lines elsewhere.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where to work on rows that are on the host or stored. CuPy input always uses its GPU.
+        Without a GPU, ``fit`` refuses ``"cuda"``, whereas prediction and scoring use the CPU.
 
     Attributes
     ----------
@@ -121,7 +126,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         Parameters
         ----------
         X : path, URL, array or table
-            A NumPy, Dask, Zarr, xarray or pandas object, or where one is stored.
+            A NumPy, CuPy, Dask, Zarr, xarray or pandas object, or where one is stored.
             A one-dimensional array is one feature.
         y : ignored
         features : list of str, optional
@@ -142,6 +147,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
             check_choice("progress", self.progress, ["auto", "bar", "log"])
         if not isinstance(self.gate, Gate | None):
             raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
+        place_for(None, self.device, in_memory=False, required=True)  # before any data is read
         previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
         remembered = previous.encoding.schema if previous and features is None else None
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels)
@@ -157,6 +163,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
                 seed,
                 int(self.cache_bytes),
                 self.progress,
+                place_for(X, self.device, in_memory=source.in_memory, required=True),
             )
             self.fitted_ = training.run(source)
         if excess := too_many_parameters(self.fitted_):

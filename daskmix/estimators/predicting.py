@@ -8,8 +8,10 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
+from daskmix.data.columns import on_device
 from daskmix.data.opening import open_covariates, open_source
 from daskmix.data.source import Roles, Source
+from daskmix.engine.devices import Place, place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
@@ -25,6 +27,7 @@ class Predicting(Results):
     ``covariates`` and ``sample_weight`` are needed only if ``fit`` was given them as arrays.
     """
 
+    device: str
     progress: str | bool
     random_state: Any
 
@@ -55,7 +58,8 @@ class Predicting(Results):
                 "this model was fitted without covariates, so its weights are weights_"
             )
         source = open_covariates(covariates, fitted.encoding.schema)
-        return self._dressed(source, Model((fitted.model.gate,)), "probability", "weight")
+        place = place_for(covariates, "cpu", in_memory=source.in_memory)
+        return self._dressed(source, Model((fitted.model.gate,)), "probability", "weight", place)
 
     def score(
         self, X: Any, y: Any = None, *, covariates: Any = None, sample_weight: Any = None
@@ -100,7 +104,10 @@ class Predicting(Results):
         check_number("n_samples", n_samples, least=1, whole=True, or_one_of=[None])
         weights = self.weights_[None]
         if covariates is not None:
-            weights = np.asarray(self.predict_weights(covariates)).reshape(-1, weights.size)
+            found = self.predict_weights(covariates)
+            weights = np.reshape(
+                np.asarray(found.get() if on_device(found) else found), (-1, weights.size)
+            )
         rows = n_samples or len(weights)
         if len(weights) not in (1, rows) or np.isnan(weights).any():
             raise ValueError(
@@ -128,20 +135,23 @@ class Predicting(Results):
         return open_source(X, roles, self._fitted.encoding.schema, want_weights=scoring)
 
     def _by_row(self, X: Any, covariates: Any, result: str) -> Any:
-        return self._dressed(self._open(X, covariates), self._fitted.model, result, result)
+        source = self._open(X, covariates)
+        place = place_for(X, self.device, in_memory=source.in_memory)
+        return self._dressed(source, self._fitted.model, result, result, place)
 
-    def _dressed(self, source: Source, model: Model, result: str, name: str) -> Any:
-        (values,) = map_rows(source, self._fitted.encoding, Prediction(model, (result,)))
+    def _dressed(self, source: Source, model: Model, result: str, name: str, place: Place) -> Any:
+        (values,) = map_rows(source, self._fitted.encoding, Prediction(model, (result,)), place)
         return source.dress(values, name, range(model.n_components) if values.ndim > 1 else None)
 
     def _totals(
         self, X: Any, covariates: Any, sample_weight: Any, classify: bool = False
     ) -> Floats:
         source = self._open(X, covariates, sample_weight, scoring=True)
+        place = place_for(X, self.device, in_memory=source.in_memory)
         with (
             closing(source),
             Progress(self.progress, source.rows) as shown,
-            SourceEngine(source, 0, shown) as engine,
+            SourceEngine(source, 0, shown, place) as engine,
         ):
             engine.encode = self._fitted.encoding
             return engine.answer([Score(self._fitted.model, classify)])[0]

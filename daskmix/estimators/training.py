@@ -15,6 +15,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.data.source import Source
 from daskmix.data.survey import Survey
 from daskmix.data.validation import Validator
+from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import parallel_map, single_threaded_blas
@@ -41,12 +42,13 @@ class Training:
     seed: int
     cache_bytes: int
     progress: str | bool
+    place: Place = Place.HOST
 
     def run(self, source: Source) -> Fitted:
         rng = np.random.default_rng(self.seed)
         with (
             Progress(self.progress, source.rows) as progress,
-            SourceEngine(source, self.cache_bytes, progress) as engine,
+            SourceEngine(source, self.cache_bytes, progress, self.place) as engine,
             single_threaded_blas(),
         ):
             encoding, profile = self._first_look(source, engine, rng)

@@ -5,7 +5,7 @@ from typing import Any
 
 from daskmix.core.arrays import Array
 
-_BACKENDS = {"numpy": "cpu"}
+_BACKENDS = {"numpy": "cpu", "cupy": "cuda"}
 _loaded: dict[type, Any] = {}
 
 

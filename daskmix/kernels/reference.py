@@ -4,6 +4,7 @@ Arrays with a ``rows`` axis live wherever the data does. Parameters, and results
 ``rows`` axis, are NumPy arrays on the host.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from daskmix.core.arrays import LARGEST_VALUE, Array, Floats
 
 def namespace(array: Array) -> Any:
     """The module whose functions work on ``array``."""
-    return array.__array_namespace__()
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__()
+    return sys.modules[type(array).__module__.partition(".")[0]]  # CuPy does not declare its own
 
 
 def to_host(array: Array) -> Any:
     """The array as a NumPy array."""
-    return np.from_dlpack(array, device="cpu")
+    return array.get() if hasattr(array, "get") else np.from_dlpack(array, device="cpu")
 
 
 def feature_major(rows: Array) -> tuple[Array, bool]:
@@ -79,7 +82,7 @@ def moments(x: Array, weights: Array, anchors: Floats) -> Floats:
     sums = []
     for k, anchor in enumerate(anchors):
         u = xp.concat([ones, grouped - xp.asarray(anchor[..., None])], axis=1)
-        sums.append((u * weights[k, :]) @ u.mT)
+        sums.append((u * weights[k, :]) @ xp.matrix_transpose(u))
     return to_host(xp.stack(sums))
 
 

@@ -1,0 +1,87 @@
+"""Joining partitions into batches that fill a GPU, and copying them there as they are read."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from daskmix.data.block import Block
+from daskmix.data.columns import on_device
+from daskmix.data.source import Partition, Source
+from daskmix.data.survey import joined
+from daskmix.engine.threads import parallel_map
+from daskmix.engine.tiling import spans
+
+IN_FLIGHT = 2
+"""How many batches a process works on at once: one is copied while another is computed."""
+TASK_BYTES = 2**27
+"""The size of a batch that is a Dask task, whose chunks must all be in memory together."""
+_COPY_BYTES = 2**23
+_link = threading.Lock()
+
+
+def tile_bytes() -> int:
+    """It follows the size of the device and not what is free, so that results repeat."""
+    from daskmix.kernels.cuda.memory import capacity
+
+    return capacity() // 32
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Loads consecutive partitions as one block, whose features are on the GPU."""
+
+    parts: Sequence[Partition]
+
+    def __call__(self, *needs: Any) -> Block:
+        import cupy
+
+        from daskmix.kernels.cuda.memory import receiver
+
+        values, parts = iter(needs), self.parts
+        loads = [partial(part.load, *islice(values, len(part.needs))) for part in parts]
+        leader = loads[0]()
+        if len(parts) == 1 and on_device(leader.features):
+            return replace(leader, features=cupy.asarray(leader.features))
+        d = leader.features.shape[1]
+
+        def copy(place: int) -> Block:
+            block, first = loads[place]() if place else leader, parts[place].start - parts[0].start
+            size = 8 * block.features.size if on_device(block.features) else _COPY_BYTES
+            pieces = spans(len(block), max(d, 1), size)
+            parallel_map(
+                lambda rows: send(first + rows.start, block.features[rows]),
+                pieces,
+                None if len(parts) < 8 else 1,
+            )
+            return replace(block, features=None)
+
+        with _link:
+            features, send = receiver(sum(part.rows for part in parts), d)
+            blocks = parallel_map(copy, range(len(parts)))
+        return replace(blocks[0] if len(blocks) == 1 else joined(blocks), features=features)
+
+
+def batch(parts: Sequence[Partition]) -> Partition:
+    """Consecutive partitions, as one that loads onto the GPU."""
+    needs = tuple(need for part in parts for need in part.needs)
+    return Partition(parts[0].start, sum(part.rows for part in parts), _Batch(parts), needs)
+
+
+def batched(source: Source, nbytes: int) -> list[Partition]:
+    """The source's rows, in batches with about ``nbytes`` of numbers each."""
+    width = len(source.schema.features) + len(source.schema.covariates)
+    groups: list[list[Partition]] = []
+    for whole in source.partitions:
+        pieces = spans(whole.rows, width, nbytes) if source.in_memory else []
+        for part in [_piece(whole, rows) for rows in pieces] if len(pieces) > 1 else [whole]:
+            if not groups or 8 * width * (part.start + part.rows - groups[-1][0].start) > nbytes:
+                groups.append([])
+            groups[-1].append(part)
+    return [batch(group) for group in groups]
+
+
+def _piece(whole: Partition, rows: slice) -> Partition:
+    return Partition(whole.start + rows.start, rows.stop - rows.start, lambda: whole.load()[rows])

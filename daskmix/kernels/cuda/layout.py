@@ -1,0 +1,25 @@
+"""Rows as they are stored, turned into the layout that the other kernels read."""
+
+import cupy
+from numba import cuda
+
+from daskmix.core.arrays import LARGEST_VALUE, Array
+from daskmix.kernels.cuda.jit import THREADS, kernel, launch, pieces
+
+
+def feature_major(rows: Array) -> tuple[Array, bool]:
+    """Rows that already have the layout are not copied."""
+    if rows.flags.c_contiguous and min(rows.shape) > 1 and rows.dtype.char in "fd":
+        x = cupy.empty(rows.shape[::-1])
+        launch(_transpose, pieces(len(rows), THREADS), rows, x)
+    else:
+        x = cupy.ascontiguousarray(rows.T, cupy.float64)
+    return x, not x.size or bool((x.max() < LARGEST_VALUE) & (x.min() > -LARGEST_VALUE))
+
+
+@kernel
+def _transpose(rows: Array, x: Array) -> None:
+    row = cuda.grid(1)
+    if row < len(rows):
+        for j in range(len(x)):
+            x[j, row] = rows[row, j]

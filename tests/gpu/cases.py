@@ -1,0 +1,52 @@
+"""Every built-in family, and rows that all of them accept."""
+
+from dataclasses import MISSING, fields
+
+import numpy as np
+import pytest
+
+import daskmix as dm
+from daskmix.estimators.catalogue import FAMILIES
+
+_REQUIRED = {"n_factors": 1, "predictors": ["x0"]}
+
+
+def _built(family):
+    needed = [
+        each.name for each in fields(family) if each.default is each.default_factory is MISSING
+    ]
+    return family(**{name: _REQUIRED[name] for name in needed})
+
+
+every_family = pytest.mark.parametrize(
+    "family",
+    [pytest.param(_built(family), id=name) for name, family in FAMILIES.items()]
+    + [pytest.param(dm.Gaussian(kind), id=kind) for kind in ("diag", "spherical", "tied")],
+)
+
+
+def counts(rows, d=4):
+    """Positive counts from three clusters, covariates that bear on the cluster, and weights."""
+    rng = np.random.default_rng(0)
+    covariates = {
+        "dose": rng.normal(size=rows),
+        "age": rng.normal(50, 10, rows),
+        "site": rng.choice(["north", "south", "west"], rows),
+        "night": rng.choice(["yes", "no"], rows),
+    }
+    leaning = covariates["dose"] + (covariates["site"] == "west") + rng.logistic(size=rows)
+    rates = np.array([3.0, 9.0, 20.0])[np.digitize(leaning, [-0.5, 1.5]), None]
+    x = 1.0 + rng.poisson(rates * np.linspace(1, 1.5, d))
+    return x, covariates, rng.uniform(0.5, 2, rows)
+
+
+def few_steps(family="gaussian", **arguments):
+    """An estimator whose steps do not hang on any comparison of likelihoods."""
+    steps = {"algorithm": "em", "tol": 0, "max_iter": 4, "init_params": "kmeans", "n_init": 1}
+    return dm.Mixture(family, 3, progress=False, **steps | arguments)
+
+
+def assert_close(found, expected, tolerance=1e-9):
+    """Relative to each value, or for those near zero, to a thousandth of the largest."""
+    floor = 1e-3 * tolerance * np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(initial=0)
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=floor)

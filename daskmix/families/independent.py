@@ -127,7 +127,7 @@ class IndependentTerm(Components):
             slopes * stacked if len(stacked) == 1 else slopes @ stacked,
             None if tile.gaps else self._natural[0].sum(axis=1),
             None if base is None else base[0] if len(x) == 1 else xp.sum(base, axis=0),
-            (observed, basis[tile.gaps :]),
+            (observed, basis[1:] if tile.gaps else basis),
         )
 
     def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import daskmix as dm
+from daskmix.families.student import StudentT
 from tests.reference import cases, table
 
 KINDS = (
@@ -25,11 +26,14 @@ def estimator(case, **options):
         prior = {"prior": "default"} if case["kind"] == "prior" else {}
         family = dm.Gaussian(case["structure"], **prior)
     elif family == "student_t":
-        from daskmix.families.student import StudentT
-
         df = case["fixed_df"] if case["df_mode"] == "fixed" else case["df_mode"]
         family = StudentT(df, case["structure"] or "full")
     return dm.Mixture(family, case["K"], **options)
+
+
+def tolerance(case):
+    """A posterior mode is no maximum of the likelihood, which therefore settles more slowly."""
+    return 1e-13 if case["kind"] == "prior" else 1e-9
 
 
 def fit(case, model, wrap=np.asarray):
@@ -48,7 +52,7 @@ def assert_parameters(model, expected, tolerance):
 @pytest.mark.parametrize("algorithm", ["auto", "em"])
 @pytest.mark.parametrize("case", cases(*KINDS))
 def test_reaches_the_reference_maximum(case, algorithm):
-    model = fit(case, estimator(case, algorithm=algorithm, tol=1e-9, max_iter=20_000))
+    model = fit(case, estimator(case, algorithm=algorithm, tol=tolerance(case), max_iter=20_000))
     assert model.converged_
     assert model.log_likelihood_ == pytest.approx(case["loglik"], abs=1e-6, rel=0)
     assert model.n_parameters_ == case["n_params"]
@@ -57,7 +61,7 @@ def test_reaches_the_reference_maximum(case, algorithm):
 
 @pytest.mark.parametrize("case", cases(*KINDS))
 def test_chunked_input_reaches_it_too(case):
-    model = estimator(case, tol=1e-9)
+    model = estimator(case, tol=tolerance(case))
     fit(case, model, lambda x: da.from_array(x, chunks=(len(x) // 3, 1)))
     assert model.log_likelihood_ == pytest.approx(case["loglik"], abs=1e-6, rel=0)
 

@@ -1,8 +1,8 @@
 """Conditioning on observed cells, pattern by pattern. ``kernels.gaps`` gives the mathematics.
 
-Rows are sorted by their gaps, with the features that are missing most often first. A row then
-shares its first gaps with the row before, and with them the first steps of Gram-Schmidt, which
-stay on a stack. Runs of missing cells, however long, cost about one factorisation in all.
+Rows are sorted by their gaps. A row then shares its first gaps with the row before, and with them
+the first steps of Gram-Schmidt, which stay on a stack. So runs of missing cells that nest in one
+another, however many and long, cost one factorisation in all.
 
 Each vector lane holds one component. A record on the stack is an orthogonal column q = A t (d
 vectors), its coefficients t (one for each gap), and then the three vectors named below.
@@ -17,10 +17,11 @@ from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.layout import aligned_empty
-from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, load_narrow, store
+from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, if_greater, load_narrow, store
 
 # From the end of a record: 1 / |q|^2, the log volume so far, and the weight of the rows below.
 _INVERSE, _VOLUME, _WEIGHT = -NARROW, -2 * NARROW, -3 * NARROW
+_FEW_FEATURES = 24
 
 
 def condition_by_pattern(
@@ -32,8 +33,15 @@ def condition_by_pattern(
     most = int(np.diff(starts).max(initial=0))
     size = (d + most + 3) * NARROW
     groups = [slice(first, first + NARROW) for first in range(0, components, NARROW)]
-    lanes = [(_by_lane(centres[group]), _by_lane(whiteners[group].mT)) for group in groups]
-    walk = (rows, starts, features, size, _aligned((most + 1) * size), np.empty(most, np.int64))
+    lanes = [(_by_lane(centres[group]), _by_lane(whiteners[group])) for group in groups]
+    walk = (
+        rows,
+        starts,
+        features,
+        size,
+        _aligned((most + 1) * size + 4 * d * NARROW),
+        np.empty(most, np.int64),
+    )
 
     distances = squared_distances(x, centres, whiteners, scale)
     log_volumes, fills = np.zeros(distances.shape), np.empty((components, len(cells)))
@@ -42,8 +50,8 @@ def condition_by_pattern(
 
     def scatter(weights: Floats) -> Floats:
         sums = np.zeros((len(groups), d, d, NARROW))
-        for group, (_, columns), out in zip(groups, lanes, sums, strict=True):
-            _scatter(weights[group], columns, *walk, out)
+        for group, (_, whiteners), out in zip(groups, lanes, sums, strict=True):
+            _scatter(weights[group], whiteners, *walk, out)
         halves = sums.transpose(0, 3, 1, 2).reshape(-1, d, d)[:components]
         return halves + halves.mT
 
@@ -63,24 +71,26 @@ def _by_lane(parameters: Floats) -> Floats:
 
 def _sorted_gaps(missing: Flags) -> tuple[Integers, Integers, Integers, Integers]:
     """The rows with gaps, where each one's gaps start, and each gap's feature and flat position."""
-    d, n = missing.shape
-    keys, counts = np.zeros(((d + 7) // 8, n), np.uint8), np.empty(d, np.int64)
-    _count(missing, counts)
-    order = counts.argsort(kind="stable")[::-1].copy()
-    _pack(missing, order, keys)
-    rows = np.lexsort(keys[::-1])[n - np.count_nonzero(keys.any(axis=0)) :]
-    starts, (features, cells) = np.zeros(len(rows) + 1, np.int64), np.empty((2, counts.sum()), int)
+    d = len(missing)
+    order = np.arange(d)[::-1].copy()
+    keys, rows = _sorted_keys(missing, order)
+    if d > _FEW_FEATURES:  # put first the features whose patterns would cost most to repeat
+        firsts = rows[np.diff(keys[:, rows], axis=1, prepend=0).any(axis=0)]
+        patterns = missing[:, firsts].astype(np.float64)
+        order = (patterns @ patterns.sum(axis=0)).argsort(kind="stable")[::-1].copy()
+        keys, rows = _sorted_keys(missing, order)
+    starts = np.zeros(len(rows) + 1, np.int64)
+    features, cells = np.empty((2, np.count_nonzero(missing)), np.int64)
     _list(keys, order, rows, starts, features, cells)
     return rows, starts, features, cells
 
 
-@kernel
-def _count(missing: Flags, counts: Integers) -> None:
-    for j in range(len(missing)):
-        count = 0
-        for row in range(missing.shape[1]):
-            count += missing[j, row]
-        counts[j] = count
+def _sorted_keys(missing: Flags, order: Integers) -> tuple[Any, Integers]:
+    """Each row's pattern as bits in the given order, and the rows with gaps, sorted by that."""
+    d, n = missing.shape
+    keys = np.zeros(((d + 7) // 8, n), np.uint8)
+    _pack(missing, order, keys)
+    return keys, np.lexsort(keys[::-1])[n - np.count_nonzero(keys.any(axis=0)) :]
 
 
 @kernel
@@ -151,12 +161,13 @@ def _clear(stack: Floats, at: int, length: int) -> None:
 
 @subroutine
 def _push(
-    columns: Floats, feature: int, stack: Floats, size: int, lows: Integers, d: int, depth: int
+    whiteners: Floats, feature: int, stack: Floats, size: int, lows: Integers, d: int, depth: int
 ) -> None:
     """W is triangular, so a record is zero above the least feature so far, kept in ``lows``."""
     at, end = depth * size, (depth + 1) * size
     _clear(stack, at, d + depth)
-    _add(columns, feature * d * NARROW, fill_narrow(1.0), stack, at, feature, d)
+    for i in range(feature, d):
+        store(stack, at + i * NARROW, load_narrow(whiteners, (i * d + feature) * NARROW))
     store(stack, at + (d + depth) * NARROW, fill_narrow(1.0))
     lows[depth] = min(feature, lows[depth - 1]) if depth else feature
     length = _orthogonalize(stack, size, lows, d, depth) + 1e-300
@@ -165,6 +176,29 @@ def _push(
         before = stack[at + _VOLUME + k] if depth else 0.0
         stack[end + _VOLUME + k] = before + 0.5 * math.log(2 * math.pi * stack[end + _INVERSE + k])
     store(stack, end + _WEIGHT, fill_narrow(0.0))
+
+
+@subroutine
+def _whiten_four(
+    x: Floats, rows: Integers, first: int, centres: Floats, whiteners: Floats, out: Floats, at: int
+) -> None:
+    """Write W c for four rows, interleaved, so that W is read once for all of them."""
+    d, zero = len(x), fill_narrow(0.0)
+    for place in range(4):
+        row = np.uint64(rows[np.uint64(min(first + place, len(rows) - 1))])
+        for j in range(d):
+            c = fill_narrow(x[np.uint64(j), row]) - load_narrow(centres, j * NARROW)
+            store(out, at + (4 * j + place) * NARROW, if_greater(c, -np.inf, c, 0.0))
+    for back in range(d):
+        i, y0, y1, y2, y3 = d - 1 - back, zero, zero, zero, zero
+        for j in range(i + 1):
+            w, here = load_narrow(whiteners, (i * d + j) * NARROW), at + 4 * j * NARROW
+            y0 = fma(w, load_narrow(out, here), y0)
+            y1 = fma(w, load_narrow(out, here + NARROW), y1)
+            y2 = fma(w, load_narrow(out, here + 2 * NARROW), y2)
+            y3 = fma(w, load_narrow(out, here + 3 * NARROW), y3)
+        for place in range(4):
+            store(out, at + (4 * i + place) * NARROW, (y0, y1, y2, y3)[place])
 
 
 @subroutine
@@ -183,7 +217,7 @@ def _shared(starts: Integers, features: Integers, i: int) -> int:
 def _condition(
     x: Floats,
     centres: Floats,
-    columns: Floats,
+    whiteners: Floats,
     rows: Integers,
     starts: Integers,
     features: Integers,
@@ -195,17 +229,17 @@ def _condition(
     log_volumes: Floats,
     fills: Floats,
 ) -> None:
-    d, lanes = len(x), len(distances)
+    d, lanes, whitened = len(x), len(distances), len(stack) - 4 * len(x) * NARROW
     for i in range(len(rows)):
         row, first, gaps = np.uint64(rows[i]), starts[i], starts[i + 1] - starts[i]
         for depth in range(_shared(starts, features, i), gaps):
-            _push(columns, features[first + depth], stack, size, lows, d, depth)
+            _push(whiteners, features[first + depth], stack, size, lows, d, depth)
         at = gaps * size
-        _clear(stack, at, d + gaps)
+        if i & 3 == 0:
+            _whiten_four(x, rows, i, centres, whiteners, stack, whitened)
         for j in range(d):
-            if x[j, row] == x[j, row]:
-                centred = fill_narrow(x[j, row]) - load_narrow(centres, j * NARROW)
-                _add(columns, j * d * NARROW, centred, stack, at, j, d)
+            store(stack, at + j * NARROW, load_narrow(stack, whitened + (4 * j + (i & 3)) * NARROW))
+        _clear(stack, at + d * NARROW, gaps)
         store(stack, at, _orthogonalize(stack, size, lows, d, gaps) * scale)
         for k in range(lanes):
             distances[k, row] = stack[np.uint64(at + k)]
@@ -220,7 +254,7 @@ def _condition(
 @kernel
 def _scatter(
     weights: Floats,
-    columns: Floats,
+    whiteners: Floats,
     rows: Integers,
     starts: Integers,
     features: Integers,
@@ -234,7 +268,7 @@ def _scatter(
     for i in range(len(rows)):
         first, gaps = starts[i], starts[i + 1] - starts[i]
         for depth in range(kept, gaps):
-            _push(columns, features[first + depth], stack, size, lows, d, depth)
+            _push(whiteners, features[first + depth], stack, size, lows, d, depth)
         for k in range(len(weights)):
             stack[np.uint64(gaps * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]
         kept = _shared(starts, features, i + 1)

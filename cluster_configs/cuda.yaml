@@ -1,0 +1,5 @@
+# One worker for each GPU of this machine. Needs dask-cuda.
+# CUDA_VISIBLE_DEVICES chooses the GPUs.
+kind: cuda
+# workers: 2      # to use only the first two
+# memory: 32GiB   # host memory, for each worker

@@ -1,0 +1,54 @@
+"""Checking the version of the scheduler and of each worker that joins, and preparing workers."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+from distributed import Client, WorkerPlugin
+
+import daskmix
+from daskmix.engine.clusters.errors import ClusterError
+
+
+@contextmanager
+def admitting(client: Client, strangers: dict[str, str]) -> Iterator[None]:
+    """Keep in ``strangers`` a complaint about each worker that has another version of daskmix."""
+    version, host, name = daskmix.__version__, socket.gethostname(), f"daskmix-{client.id}"
+
+    # These two are local so that they travel by value, to where this module may not exist.
+    def complaint(who: str) -> str | None:
+        try:
+            found = f"daskmix {import_module('daskmix').__version__}"
+        except (ImportError, AttributeError):
+            found = "no daskmix"
+        if found == f"daskmix {version}":
+            return None
+        return f"{who} has {found}, but this program has {version}; install the same everywhere"
+
+    class Admission(WorkerPlugin):
+        def setup(self, worker: Any) -> None:
+            self.undo = ExitStack()
+            if message := complaint(f"the worker {worker.address}"):
+                # A worker sends this before any result, so no result of its own is ever used.
+                worker.log_event(name, [worker.address, message])
+            else:
+                module = import_module("daskmix.engine.clusters.preparation")
+                self.undo.enter_context(module.prepared(host, worker.local_directory))
+
+        def teardown(self, worker: Any) -> None:
+            self.undo.close()
+
+    if message := client.run_on_scheduler(complaint, "the scheduler"):
+        raise ClusterError(message)
+    client.subscribe_topic(name, lambda event: strangers.update([event[1]]))
+    try:
+        client.register_plugin(Admission(), name=name)
+        for address, message in client.run(complaint, "a worker", on_error="ignore").items():
+            if message:
+                raise ClusterError(message.replace("a worker", f"the worker {address}", 1))
+        yield
+    finally:
+        with suppress(Exception):  # the scheduler or a worker is gone, and the plugin with it
+            client.unregister_worker_plugin(name)

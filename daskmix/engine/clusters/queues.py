@@ -1,0 +1,77 @@
+"""Workers as jobs of a batch system, one worker to a job."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from distributed import SpecCluster
+from distributed.deploy.spec import ProcessInterface
+
+from daskmix.data.location import require
+from daskmix.engine.clusters.errors import ClusterError
+from daskmix.engine.clusters.launch import Launch
+from daskmix.engine.clusters.network import reachable_scheduler
+from daskmix.engine.clusters.settings import Settings
+
+
+@contextmanager
+def start(settings: Settings) -> Iterator[Launch]:
+    module = require(f"dask_jobqueue.{settings.kind}", "cluster", "batch clusters")
+    base = getattr(module, f"{settings.kind.upper()}Job")
+    if not shutil.which(base.submit_command):
+        raise ClusterError(
+            f"kind {settings.kind} needs {base.submit_command}, which is not on PATH"
+        )
+
+    class Job(base):  # type: ignore[misc, valid-type]
+        async def close(self) -> None:
+            await super().close()
+            await ProcessInterface.close(self)  # or the cluster asserts that the job still runs
+
+    workers = settings.workers or 1
+    with reachable_scheduler(settings) as (cluster, arguments):
+        cluster.new_spec = {"cls": Job, "options": _job_options(settings, arguments)}
+        try:
+            cluster.sync(_submit, cluster, workers)
+        except RuntimeError as error:
+            reason = str(error).rpartition("stderr:")[2].strip() or "it gave no reason"
+            raise ClusterError(f"{base.submit_command} refused a worker job: {reason}") from error
+        cluster.adapt(minimum=workers, maximum=workers)  # replaces lost jobs
+        yield Launch(
+            {"address": cluster},
+            1,
+            f"if the jobs are still queued, raise the limit; if not, read their logs in "
+            f"{settings.log_directory}, and check that nodes can reach {cluster.scheduler_address} "
+            f"(host, interface) and read {settings.shared_directory} (shared_directory)",
+        )
+
+
+async def _submit(cluster: SpecCluster, jobs: int) -> None:
+    """``scale`` submits in the background, and would only log a refusal."""
+    for _ in range(jobs):
+        cluster.worker_spec.update(cluster.new_worker_spec())
+    await cluster
+
+
+def _job_options(settings: Settings, arguments: Sequence[str]) -> dict[str, Any]:
+    """None leaves an option to the site's ``jobqueue.yaml``. dask-jobqueue quotes nothing."""
+    options = {
+        "job_name": "daskmix",
+        "processes": 1,  # a job of several is not replaced when lost
+        "cores": settings.threads,
+        "memory": settings.memory,
+        "queue": settings.queue,
+        "account" if settings.kind in ("slurm", "pbs") else "project": settings.account,
+        "walltime": settings.walltime,
+        "log_directory": settings.log_directory,
+        "job_extra_directives": list(settings.directives) or None,
+        "job_directives_skip": list(settings.skip_directives) or None,
+        "job_script_prologue": list(settings.setup) or None,
+        "python": f"exec {shlex.quote(settings.python or sys.executable)}",
+        "interface": "",  # among the arguments, so that it is the scheduler's too
+        "worker_extra_args": [shlex.join(arguments)],
+    }
+    return options | ({"resource_spec": settings.resources} if settings.resources else {})

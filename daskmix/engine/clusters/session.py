@@ -1,0 +1,84 @@
+"""``dm.cluster``: a cluster from its configuration to its clean-up."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from distributed import Client
+
+from daskmix.engine.clusters import existing, local, mpi, queues
+from daskmix.engine.clusters.admission import admitting
+from daskmix.engine.clusters.client import WatchfulClient
+from daskmix.engine.clusters.settings import QUEUES, Config, read
+
+_STARTS = {
+    **dict.fromkeys(["threads", "processes", "cuda"], local.start),
+    **dict.fromkeys(QUEUES, queues.start),
+    "existing": existing.start,
+    "mpi": mpi.start,
+}
+
+
+@contextmanager
+def cluster(config: Config) -> Iterator[Client]:
+    """Start or join a cluster, and make it Dask's current scheduler.
+
+    It waits for workers on entry. On any exit it stops all that it started.
+
+    Parameters
+    ----------
+    config : path or mapping
+        A YAML file like those in ``cluster_configs/``, or the same keys and values.
+
+    Yields
+    ------
+    client : distributed.Client
+
+    Raises
+    ------
+    ValueError
+        If the configuration is wrong. Nothing has been started.
+    OSError
+        If the cluster does not start, has another version of daskmix, or loses all its workers.
+
+    Examples
+    --------
+    >>> with dm.cluster({"kind": "processes", "workers": 4}):  # doctest: +SKIP
+    ...     model = dm.GaussianMixture(3).fit("cells.zarr")
+    """
+    settings = read(config)
+    with (
+        _signals_unwind(),
+        _STARTS[settings.kind](settings) as launch,
+        WatchfulClient(launch, settings) as client,
+        admitting(client, client.strangers),
+    ):
+        client.await_workers()
+        yield client
+
+
+@contextmanager
+def _signals_unwind() -> Iterator[None]:
+    """Turn the signals that would end the program at once into an exit that cleans up."""
+
+    def leave(number: int, _: Any) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a repeat must not cut the clean-up short
+        raise SystemExit(128 + number)
+
+    taken = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+        and signal.getsignal(number) is signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in taken:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in taken:
+            if signal.getsignal(number) in (leave, signal.SIG_IGN):
+                signal.signal(number, signal.SIG_DFL)

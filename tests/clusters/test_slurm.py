@@ -1,0 +1,60 @@
+"""On the one-node Slurm that ``.ci/slurm.sh`` starts, and never on a site's own."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import dask
+import pytest
+
+from daskmix.engine.clusters.errors import ClusterError
+from daskmix.engine.clusters.session import cluster
+from tests.clusters.running import doom, eventually, fitted, listening_hosts
+
+_CONF = Path(os.environ.get("SLURM_CONF", ""))
+pytestmark = pytest.mark.skipif(
+    not (_CONF.is_file() and "ClusterName=daskmix" in _CONF.read_text()),
+    reason="no test Slurm: start one with .ci/slurm.sh, and set SLURM_CONF",
+)
+
+
+def job_ids(client):
+    return set(client.run(os.getenv, "SLURM_JOB_ID").values())
+
+
+def queued():
+    return set(subprocess.check_output(["squeue", "--noheader", "--format=%i"], text=True).split())
+
+
+def test_a_job_cancelled_mid_fit_changes_nothing_and_is_replaced(remote, store, undisturbed):
+    config = remote | {"kind": "slurm", "min_workers": 2, "walltime": "10:00"}
+    quick = {"distributed.deploy.lost-worker-timeout": "1s"}
+    with dask.config.set(quick), cluster(config) as client:
+        first = job_ids(client)
+        assert listening_hosts(client) == {"127.0.0.1"}
+        assert fitted(store) == undisturbed
+        victim = next(iter(client.nthreads()))
+        doom(client, [victim])
+        assert fitted(store) == undisturbed
+        assert victim not in client.nthreads()
+        eventually(lambda: len(client.nthreads()) == 2)
+        last = job_ids(client)
+        assert len(last - first) == 1
+    eventually(lambda: not queued() & (first | last))
+    assert not list(Path(remote["shared_directory"]).iterdir())
+    assert not Path("injected").exists()
+
+
+def test_a_refused_job_gives_slurms_reason(remote):
+    config = remote | {"kind": "slurm", "queue": "nowhere"}
+    with pytest.raises(ClusterError, match=r"refused .* invalid partition"), cluster(config):
+        pass
+    assert not list(Path(remote["shared_directory"]).iterdir())
+
+
+def test_srun_launches_workers(remote, store, undisturbed):
+    with cluster(remote | {"kind": "mpi", "launcher": ["srun"]}) as client:
+        assert sorted(client.run(os.getenv, "SLURM_PROCID").values()) == ["0", "1"]
+        assert fitted(store) == undisturbed
+        used = job_ids(client)
+    eventually(lambda: not queued() & used)

@@ -36,7 +36,7 @@ def open_source(
     features, dims = listed(roles.features), listed(roles.feature_dims)
     given = (*entries(roles.covariates), roles.sample_weight, roles.init_labels)
     others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
-    hints = replace(hints_from(fitted) if fitted else Hints(repeated=True), others=others)
+    hints = replace(hints_from(fitted) if fitted else Hints(), others=others)
     if features is not None:
         hints = replace(hints, features=[str(name) for name in features])
     if dims is not None:
@@ -65,6 +65,7 @@ def open_source(
         wanted |= dict.fromkeys(find(table, [weights]), "numeric")
     grid = bind_rows(table, wanted | _text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
+    anonymous = any(column.name == ANONYMOUS for column in columns)
     columns = _named_apart(columns) if fitted is None else _matched(columns, covariates, fitted)
     weight = _single(weights, "sample_weight", table, grid)
     schema = fitted or Schema(
@@ -72,7 +73,7 @@ def open_source(
         table.named and table.labelled,
         tuple(column.name for column in columns),
         tuple(column.kind for column in columns),
-        _selectors(table, names, covariates, weights, extras, numbered, features is None),
+        _selectors(table, names, anonymous, weights, extras, numbered, features is None),
     )
     return _source(
         schema,
@@ -123,23 +124,22 @@ def _open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     if not (
         roles.features is roles.feature_dims is roles.covariates is None
         and roles.sample_weight is roles.init_labels is None
-    ) or (fitted is not None and (fitted.covariates or fitted.selectors.get("ndim") == 2)):
+    ):
+        return None
+    if fitted and (fitted.covariates or "ndim" in fitted.selectors or "width" in fitted.selectors):
         return None
     index = names = None
-    if type(X) is not np.ndarray:
-        if isinstance(X, np.memmap):
-            X = np.asarray(X)
-        elif is_a(X, "pandas", "DataFrame") and X.size * 8 <= PARTITION_BYTES:
-            index, names = X.index, tuple(X.columns.tolist())
-            if not all(type(name) is str for name in names) or len(set(names)) < len(names):
-                return None
-            if (fitted is not None and names != fitted.features) or not len(index):
-                return None
-            if X.size > 1000 and any(dtype.kind not in "iuf" for dtype in X.dtypes):
-                return None
-            X = X.to_numpy()
-        else:
+    if is_a(X, "pandas", "DataFrame") and 0 < X.size * 8 <= PARTITION_BYTES:
+        index, names = X.index, tuple(X.columns.tolist())
+        if not all(type(name) is str for name in names) or len(set(names)) < len(names):
             return None
+        if names != fitted.features if fitted else any(each.kind not in "iuf" for each in X.dtypes):
+            return None
+        X = X.to_numpy()
+    elif isinstance(X, np.memmap):
+        X = np.asarray(X)
+    elif type(X) is not np.ndarray:
+        return None
     if X.ndim == 1:
         X = X[:, None]
     if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf" or not X.dtype.isnative:
@@ -259,7 +259,7 @@ def _matched(columns: Sequence[Column], given: Sequence[Any], fitted: Schema) ->
 def _selectors(
     table: Table,
     features: Sequence[str],
-    covariates: Sequence[Any],
+    anonymous: bool,
     weights: Any,
     extras: Sequence[str],
     numbered: Sequence[str],
@@ -276,11 +276,7 @@ def _selectors(
         "variables": list(dict.fromkeys(owners[name] for name in features if name in owners)),
         "others": others,
         "weights": find(table, [weights])[0] if isinstance(weights, str) else None,
-        "anonymous": any(
-            not (isinstance(each, str | Mapping) or hasattr(each, "columns"))
-            and getattr(each, "name", None) in (None, getattr(each, "_name", None))
-            for each in covariates
-        ),
+        "anonymous": anonymous,
         "numbered": list(numbered),
         "positions": list(features) if partial_matrix or not table.labelled else None,
         "width": len(table.kinds) if partial_matrix else None,

@@ -142,6 +142,8 @@ def along_the_grain(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         np.lib.format.open_memmap(path, "w+", data.dtype, data.shape)
         copy: Any = NpyReader(path)
         da.store(as_dask(data, variable.chunks), copy, lock=False, scheduler="threads")
+        if hasattr(variable.holds, "release"):
+            variable.holds.release()
         copies[variable] = replace(variable, data=copy, chunks=None, slow=False, holds=scratch)
     return copies
 

@@ -98,8 +98,6 @@ class Hints:
     feature_dims: Sequence[str | int] | None = None
     others: Sequence[str] = ()
     """Names that have a role other than feature."""
-    repeated: bool = False
-    """Whether the rows will be read many times."""
     remembered: bool = False
     """Whether the hints come from a fit on other input, and so need not suit this one."""
     typed: bool = False

@@ -129,6 +129,10 @@ def test_columns_of_a_matrix_are_found_by_position():
     assert_array_equal(again.covariates[0], X[:, 3] + 1)
 
 
+def test_a_reordering_of_the_columns_is_remembered():
+    assert_array_equal(read(X, read(X, features=[3, 2, 1, 0]).schema).x, X[:, ::-1])
+
+
 def test_unnamed_covariates_are_matched_by_position():
     schema = read(X, covariates=X[:, :2]).schema
     assert_array_equal(

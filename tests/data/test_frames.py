@@ -61,6 +61,16 @@ def test_prediction_matches_columns_by_name(table):
     assert contents(open_source(other, Roles(), schema, want_weights=False)).weights is None
 
 
+def test_numbered_categories_are_no_feature():
+    assert read(FRAME[["a", "code"]]).schema.features == ("a",)
+
+
+def test_covariates_with_other_names_are_not_taken_by_position():
+    schema = read(FEATURES, covariates=FRAME.w).schema
+    with pytest.raises(dm.DataError, match="needs the covariates 'w'"):
+        read(FEATURES, schema, covariates=FRAME.a)
+
+
 def test_results_are_on_the_index():
     source = open_source(FRAME, Roles())
     assert source.schema.selectors["unused"] == ["text", "code", "when"]

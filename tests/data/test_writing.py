@@ -9,7 +9,7 @@ import daskmix as dm
 from daskmix.data.writing import write_results
 from tests.data.reading import lazily, read, shrink_partitions
 
-pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+pytestmark = pytest.mark.filterwarnings("ignore:.*Zarr (V3|format 3) specification")
 
 FRAME = pd.DataFrame(
     {

@@ -26,10 +26,10 @@ def open_netcdf(path: str, location: Location, hints: Hints) -> Table:
 
 
 class _File:
-    """Closes a dataset's file, which keeps others from writing it while it is open."""
+    """Closes a dataset's file, which frees its lock and its cache. A later read opens it again."""
 
     def __init__(self, dataset: Any) -> None:
-        self.close = dataset.close
+        self.close = self.release = dataset.close
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()

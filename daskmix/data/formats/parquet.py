@@ -18,10 +18,10 @@ from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
 from daskmix.data.location import File
 from daskmix.data.scratch import find_scratch
 from daskmix.data.source import Kind
-from daskmix.data.table import Grid, Hints, Table, Wanted
+from daskmix.data.table import Grid, Table, Wanted
 
 LARGEST_GROUP = 32 * 2**20
-"""Row groups that decode to more bytes are streamed into a staged copy for a fit."""
+"""Row groups that decode to more bytes are streamed into a staged copy, to bound memory."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _footer(reader: _Reader) -> Any:
         return parquet.metadata
 
 
-def open_parquet(files: Sequence[File], hints: Hints) -> Table:
+def open_parquet(files: Sequence[File]) -> Table:
     opening = secrets.token_hex(8)
     readers = [_Reader(*pair, opening) for pair in zip(files, _partition_keys(files), strict=True)]
     schemas, groups = [], []
@@ -109,10 +109,7 @@ def open_parquet(files: Sequence[File], hints: Hints) -> Table:
         delivered = {name: kinds[name] for name in wanted}
         row_bytes = 8 * len(fields)
         largest = row_bytes * max((rows for lengths in groups for rows in lengths), default=0)
-        # One pass gains nothing from a copy, so it is made only to keep memory in bounds.
-        if largest > LARGEST_GROUP * (1 if hints.repeated else 4) and (
-            scratch := find_scratch(row_bytes * sum(map(sum, groups)))
-        ):
+        if largest > LARGEST_GROUP and (scratch := find_scratch(row_bytes * sum(map(sum, groups)))):
             batches = (batch for reader in chosen for batch in reader.batches())
             return grid_of(spool(batches, files[0].shown, scratch)[0], delivered, holds=scratch)
         segments = [

@@ -108,7 +108,7 @@ def open_path(location: Location, hints: Hints) -> Table:
     if name == "parquet":
         from daskmix.data.formats.parquet import open_parquet
 
-        return open_parquet(files, hints)
+        return open_parquet(files)
     if name == "csv":
         from daskmix.data.formats.text.reading import open_text
 

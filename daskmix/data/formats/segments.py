@@ -16,7 +16,7 @@ from daskmix.data.columns import as_coded, coded
 from daskmix.data.scratch import Scratch, no_room, require_scratch
 from daskmix.data.table import Box, Column, Grid, Variable, Wanted
 
-SPOOL_IN_MEMORY = 32 * 2**20
+SPOOL_IN_MEMORY = 16 * 2**20
 Columns = list[Any]
 Segment = tuple[int, Callable[[], Columns]]
 """A number of rows, and what reads them."""
@@ -109,6 +109,7 @@ def spool(
             scratch.close()
             raise no_room(what) from error
         segments.append((rows, partial(staging.restore, path)))
+    pa.default_memory_pool().release_unused()
     return segments, scratch
 
 

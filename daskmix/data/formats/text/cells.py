@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,9 @@ FURTHER_GAPS = (
     "?",
 )
 """Spellings that are missing among numbers and dates, but may be a category."""
+
+PROBE = 32
+"""Arrow is slow to fail on many cells, so a cast is first tried on this many."""
 
 _SPACING = " '\u2019\u00a0\u202f"
 _NUMBER = re.compile(
@@ -125,10 +129,9 @@ class Numbers(Cells):
     def __call__(self, column: Any, start: int) -> Any:
         """Numbers from an Arrow array of text that begins at row ``start``."""
         if self.decimal == "." or not pc.any(pc.match_substring(column, ".")).as_py():
-            try:
+            with suppress(pa.ArrowInvalid):
+                self._cast(column[:PROBE])
                 return self._cast(column)
-            except pa.ArrowInvalid:
-                pass
         column = self.trimmed(column, self.gaps)
         text = pc.replace_substring(pc.utf8_lower(column), "\u2212", "-")
         text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")

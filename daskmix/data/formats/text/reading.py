@@ -12,6 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
 from daskmix.data.formats.text.cells import (
     GAPS,
+    PROBE,
     Cells,
     Dates,
     Numbers,
@@ -183,6 +184,7 @@ def _survives(text: Any, number: Any) -> bool:
     if text.type != pa.string():
         return bool(number in (text.type, pa.float64()))
     try:
+        text[:PROBE].cast(number)
         values = text.cast(number)
     except pa.ArrowInvalid:
         return False

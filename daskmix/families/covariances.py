@@ -31,6 +31,14 @@ def factored(covariances: Floats, floors: Floats) -> tuple[Floats, Floats, Flags
     return covariances, *floored_whiteners(covariances, floors)
 
 
+def definite(covariances: Floats, floors: Floats) -> tuple[Floats, Flags]:
+    """The covariances raised to the floors and clear of rounding error, and where they were."""
+    covariances, _, raised = factored(covariances, floors)
+    if covariances.ndim == 3:
+        covariances = covariances * (1 + 1e-14 * np.eye(len(floors)))
+    return covariances, raised
+
+
 def whitened_squares(whiteners: Floats, vectors: Floats) -> Floats:
     """(K,) values of |W v|^2 for (K, d) vectors v."""
     whitened = whiteners * vectors if whiteners.ndim == 2 else whiteners @ vectors[:, :, None]

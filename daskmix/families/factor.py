@@ -129,7 +129,7 @@ class FactorTerm(Components):
     @property
     def width(self) -> int:
         components, d, q = self.loadings.shape
-        return components * (q + 1) + 2 * d
+        return components * (q + 1) + d
 
     @property
     def degenerate(self) -> Flags:

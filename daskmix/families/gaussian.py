@@ -15,6 +15,7 @@ from daskmix.core.protocols import Assignment, Components, Family, LogDensity
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.families.covariances import (
+    definite,
     diagonals,
     factored,
     least_eigenvalues,
@@ -120,7 +121,7 @@ class Gaussian(Family):
         if self.structure.averages or not floors.redundant.any():
             return None
         # These floors always bind. As ridges they have a penalty, and EM stays an ascent.
-        return 2 * floors.variances * floors.redundant
+        return floors.variances * floors.redundant
 
     def maximize(
         self,
@@ -141,7 +142,7 @@ class Gaussian(Family):
         if prior is not None:
             means, own, counts = prior.posterior(means, own, counts)
         if not structure.averages:
-            own, _, raised = factored(own, floors.variances)
+            own, raised = definite(own, floors.variances / 2)
             if structure.code[1] == "V" and not least:  # the floor sets the component's shape
                 floored |= (raised > floors.redundant).any(axis=1)
         covariances = structure.constrain(own, counts, least, previous)

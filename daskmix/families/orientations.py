@@ -7,7 +7,7 @@ allowed covariances that have no eigenvalue below ``least``.
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.families.spectra import MOST_ROUNDS, Spectrum, settled
+from daskmix.families.spectra import MOST_ROUNDS, Spectrum, alternated
 from daskmix.kernels.rotations import sweep
 
 
@@ -26,15 +26,18 @@ def pooled(covariances: Floats, shares: Floats) -> Floats:
 
 def proportional(covariances: Floats, shares: Floats, least: float) -> Floats:
     """Multiples of one matrix. Without ``least``, the columns' units play no part."""
-    volumes, flat = np.ones(len(shares)), covariances.reshape(len(shares), -1)
-    for _ in range(MOST_ROUNDS):
-        shape = clipped(pooled(covariances, shares / volumes), least / volumes.min())
-        scales = np.outer(*2 * [shape.diagonal() ** -0.5])
+
+    def shape_given(volumes: Floats) -> Floats:
+        return clipped(pooled(covariances, shares / volumes), least and least / volumes.min())
+
+    def volumes_given(shape: Floats) -> Floats:
+        scales = shape.diagonal() ** -0.5
+        scales = scales[:, None] * scales
         inverse = np.linalg.inv(shape * scales) * scales
-        floor = least and least / np.linalg.eigvalsh(shape)[0]
-        before, volumes = volumes, np.maximum(flat @ inverse.ravel() / len(shape), floor or 1e-200)
-        if settled(volumes, before):
-            break
+        volumes = covariances.reshape(len(shares), -1) @ inverse.ravel() / len(shape)
+        return np.maximum(volumes, least / np.linalg.eigvalsh(shape)[0] if least else 1e-200)
+
+    volumes, shape = alternated(shape_given, volumes_given, len(shares))
     return volumes[:, None, None] * shape
 
 
@@ -45,7 +48,7 @@ def equal_determinants(covariances: Floats, shares: Floats) -> Floats:
 
 def own_axes(covariances: Floats, shares: Floats, least: float, spectrum: Spectrum) -> Floats:
     axes = np.linalg.eigh(covariances)[1].mT
-    variances = np.maximum(((axes @ covariances) * axes).sum(axis=2), _noise(covariances, axes))
+    variances = ((axes @ covariances) * axes).sum(axis=2)  # truer than small eigenvalues are
     return _rebuilt(axes, spectrum(variances, shares, least))
 
 
@@ -58,19 +61,13 @@ def common_axes(
     else:  # any generic blend of matrices with common axes has those axes
         guide = pooled(previous, np.sqrt(np.arange(len(shares)) + 2) / previous.trace(0, 1, 2))
     axes = np.ascontiguousarray(np.linalg.eigh(guide)[1].T)
-    turned, noise = axes @ covariances @ axes.T, _noise(covariances, axes)
-    fall = np.inf
+    turned, fall = axes @ covariances @ axes.T, np.inf
     for remaining in range(MOST_ROUNDS, -1, -1):
-        variances = spectrum(np.maximum(turned.diagonal(0, 1, 2), noise), shares, least)
+        variances = spectrum(np.abs(turned.diagonal(0, 1, 2)), shares, least)
         if fall < 1e-22 or not remaining:
             break
         fall = sweep(turned, shares[:, None] / variances, axes)
     return _rebuilt(axes, variances)
-
-
-def _noise(covariances: Floats, axes: Floats) -> Floats:
-    """(K, d) the rounding error in the variance along each axis."""
-    return 1e-15 * (axes**2 @ covariances.diagonal(0, 1, 2)[:, :, None])[:, :, 0]
 
 
 def _rebuilt(axes: Floats, variances: Floats) -> Floats:

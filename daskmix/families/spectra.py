@@ -16,8 +16,18 @@ Spectrum: TypeAlias = Callable[[Floats, Floats, float], Floats]
 MOST_ROUNDS = 300
 
 
-def settled(new: Floats, old: Floats) -> bool:
-    return bool(np.abs(new / old - 1).max() < 1e-12)
+def alternated(
+    shape_given: Callable[[Floats], Floats], volumes_given: Callable[[Floats], Floats], count: int
+) -> tuple[Floats, Floats]:
+    """Volumes and their common shape. The problem has one minimum, so taking turns finds it."""
+    volumes, change = np.ones(count), np.inf
+    for _ in range(MOST_ROUNDS):
+        shape = shape_given(volumes)
+        before, volumes = volumes, volumes_given(shape)
+        earlier, change = change, np.abs(volumes / before - 1).max()
+        if change < 1e-12 or earlier <= change < 1e-6:  # only rounding error is left
+            break
+    return volumes, shape
 
 
 def _at_least(variances: Floats, least: float) -> Floats:
@@ -41,13 +51,13 @@ def _free(variances: Floats, shares: Floats, least: float) -> Floats:
 
 
 def _equal_shapes(variances: Floats, shares: Floats, least: float) -> Floats:
-    """The problem is convex in the logarithms, so alternating finds its one minimum."""
-    volumes, d = np.ones(len(shares)), variances.shape[1]
-    for _ in range(MOST_ROUNDS):
-        shape = _at_least((shares / volumes) @ variances, least and least / volumes.min())
-        before, volumes = volumes, _at_least(variances @ (1 / d / shape), least / shape.min())
-        if settled(volumes, before):
-            break
+    volumes, shape = alternated(
+        lambda volumes: _at_least((shares / volumes) @ variances, least and least / volumes.min()),
+        lambda shape: _at_least(
+            variances @ (1 / len(shape) / shape), least and least / shape.min()
+        ),
+        len(shares),
+    )
     return volumes[:, None] * shape
 
 

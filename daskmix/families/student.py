@@ -19,6 +19,7 @@ from daskmix.families.gaps import completed_moments, weighted_fills
 from daskmix.families.gaussian import Gaussian, GaussianTerm
 from daskmix.kernels import kernels_for
 from daskmix.kernels.gaps import condition
+from daskmix.kernels.tails import damp, stretch
 
 LEAST_DF, FIRST_DF, MOST_DF = 0.5, 10.0, 200.0
 
@@ -119,41 +120,42 @@ class StudentTerm(Components):
         constants = special.gammaln(shapes) - special.gammaln(half) - cells * log_half
         return np.array([shapes, constants, special.digamma(shapes) - log_half])
 
+    @cached_property
+    def _whiteners(self) -> Floats:
+        """They give D / df."""
+        return (self.core.whiteners.T / np.sqrt(self.df)).T.copy()
+
     def log_density(self, tile: Tile) -> LogDensity:
         core, kernels = self.core, kernels_for(tile.x)
-        xp, given, observed = kernels.namespace(tile.x), None, None
-        if tile.gaps:
-            given, observed = condition(tile.x, core.means, core.whiteners, 1.0), _observed(tile)
-            stretches = given.distances / xp.asarray(self.df[:, None])
-        else:
-            whiteners = (core.whiteners.T / np.sqrt(self.df)).T.copy()
-            stretches = kernels.squared_distances(tile.x, core.means, whiteners, 1.0)
-        stretches += 1
-        logs = xp.log(stretches)
-        memo = stretches, logs, given, observed
-        if given is None:
+        if not tile.gaps:
             shapes, constants, _ = self._tables[:, :, -1]
-            densities = logs * xp.asarray(-shapes[:, None])
-            return LogDensity(densities, core.log_heights + constants, memo=memo)
-        shapes, constants = xp.take(xp.asarray(self._tables[:2]), observed, axis=2)
-        return LogDensity(
-            constants + given.log_volumes - shapes * logs, core.log_heights, memo=memo
-        )
+            stretches = kernels.squared_distances(tile.x, core.means, self._whiteners, 1.0)
+            logs, densities = stretch(stretches, -shapes)
+            return LogDensity(densities, core.log_heights + constants, memo=(stretches, logs, None))
+        xp, given = kernels.namespace(tile.x), condition(tile.x, core.means, core.whiteners, 1.0)
+        stretches = given.distances / xp.asarray(self.df[:, None])
+        logs, densities = stretch(stretches, -np.ones(len(self.df)))
+        shapes, constants = xp.take(xp.asarray(self._tables[:2]), _observed(tile), axis=2)
+        densities *= shapes
+        densities += constants + given.log_volumes
+        return LogDensity(densities, core.log_heights, memo=(stretches, logs, given))
 
     def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> StudentStatistics:
-        (shares, counts), (stretches, logs, given, observed) = assignment, memo
-        kernels, core, half = kernels_for(tile.x), self.core, self.df[:, None] / 2
-        xp, (shapes, _, expected_logs) = kernels.namespace(tile.x), self._tables
-        weights = shares / stretches
+        (shares, counts), (stretches, logs, given) = assignment, memo
+        core, (shapes, _, expected_logs) = self.core, self._tables
+        boosts = shapes / shapes[:, :1]
         if given is None:
+            weights, excess = damp(shares, stretches, logs)
             moments = core.family.moments(tile.x, weights, core.means)
-            moments.values *= (shapes[:, -1:] / half)[:, :, None, None]
-            excess = -counts * (1 + expected_logs[:, -1])
+            moments.values *= boosts[:, -1, None, None, None]
+            excess -= counts * expected_logs[:, -1]
         else:
-            weights *= xp.take(xp.asarray(shapes / half), observed, axis=1)
+            xp = kernels_for(tile.x).namespace(tile.x)
+            tables = xp.asarray(np.array([boosts, expected_logs]))
+            boosts, expected_logs = xp.take(tables, _observed(tile), axis=2)
+            weights, excess = damp(shares, stretches / boosts, logs - expected_logs)
             moments = completed_moments(tile.x, weights, shares, core.means, given)
-            logs, excess = logs - xp.take(xp.asarray(expected_logs), observed, axis=1), -counts
-        excess += moments.counts + kernels.to_host(shares[:, None, :] @ logs[:, :, None]).ravel()
+        excess += moments.counts - counts
         return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)
 
     def update(self, statistics: StudentStatistics) -> "StudentTerm":

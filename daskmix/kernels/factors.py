@@ -12,6 +12,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import kernels_for
+from daskmix.kernels.cpu import factors as compiled
 
 
 class Factors(NamedTuple):
@@ -32,35 +33,43 @@ def factor_posterior(
 ) -> tuple[Array, Factors]:
     """(K, rows) log densities, and the factors."""
     xp, (components, d, q) = kernels_for(x).namespace(x), loadings.shape
-    scaled, log_noise = loadings / np.sqrt(noise)[:, :, None], np.log(2 * math.pi * noise)
-    precisions = np.eye(q) + scaled.mT @ scaled
+    pulls, log_noise = loadings.mT / noise[:, None, :], np.log(2 * math.pi * noise)
+    precisions = np.eye(q) + pulls @ loadings
     covariances, log_volumes = np.linalg.inv(precisions), np.linalg.slogdet(precisions)[1]
-    densities, scores = xp.empty((components, x.shape[1])), xp.empty((components, q, x.shape[1]))
+    distances = compiled.factor_distances if type(x) is np.ndarray else factor_distances
+    densities, scores = distances(x, means, loadings, 1 / noise, covariances @ pulls)
+    densities += xp.asarray(log_volumes + log_noise.sum(axis=1))[:, None]
     rows, own = None, []
     if gaps:
-        missing = xp.isnan(x)
-        (rows,) = xp.nonzero(xp.any(missing, axis=0))
-        x, present = xp.where(missing, 0.0, x), xp.where(missing, 0.0, 1.0)
-        seen = present[:, rows].T
-    for k in range(components):
-        centred, slopes = x - xp.asarray(means[k, :, None]), xp.asarray(loadings[k])
-        weights = xp.asarray(1 / noise[k])
-        if gaps:
-            centred *= present
-        pulls = (slopes.T * weights) @ centred
-        scores[k], densities[k] = xp.asarray(covariances[k]) @ pulls, log_volumes[k]
-        densities[k] += log_noise[k].sum()
-        if gaps:
-            products = xp.asarray((scaled[k, :, :, None] * scaled[k, :, None, :]).reshape(d, -1))
-            precision = xp.eye(q) + xp.reshape(seen @ products, (-1, q, q))
+        (rows,) = xp.nonzero(xp.any(xp.isnan(x), axis=0))
+        x = xp.take(x, rows, axis=1)
+        present = ~xp.isnan(x)
+        x, present = xp.where(present, x, 0.0), present * 1.0
+        for k in range(components):
+            centred = (x - xp.asarray(means[k, :, None])) * present
+            products = xp.asarray((pulls[k, :, None] * loadings[k].T).reshape(-1, d).T)
+            precision = xp.eye(q) + xp.reshape(present.T @ products, (-1, q, q))
             own.append(xp.linalg.inv(precision))
-            scores[k][:, rows] = xp.sum(own[k] * pulls[:, rows].T[:, None, :], axis=2).T
-            densities[k, rows] = xp.linalg.slogdet(precision)[1] + seen @ xp.asarray(log_noise[k])
-        centred -= slopes @ scores[k]
-        centred *= centred * present if gaps else centred
-        densities[k] += weights @ centred + xp.sum(scores[k] * scores[k], axis=0)
+            z = xp.sum(own[k] * (xp.asarray(pulls[k]) @ centred).T[:, None, :], axis=2).T
+            centred -= xp.asarray(loadings[k]) @ z
+            squares = xp.asarray(1 / noise[k]) @ (centred**2 * present) + xp.sum(z * z, axis=0)
+            volumes = xp.linalg.slogdet(precision)[1] + xp.asarray(log_noise[k]) @ present
+            densities[k, rows], scores[k][:, rows] = squares + volumes, z
     densities *= -0.5
     return densities, Factors(scores, covariances, rows, own)
+
+
+def factor_distances(
+    x: Array, means: Floats, loadings: Floats, precisions: Floats, gains: Floats
+) -> tuple[Array, Array]:
+    """(K, rows) squared distances of complete rows, and the scores that (K, q, d) gains give."""
+    xp, distances, scores = kernels_for(x).namespace(x), [], []
+    for k, mean in enumerate(means):
+        centred = x - xp.asarray(mean[:, None])
+        scores.append(xp.asarray(gains[k]) @ centred)
+        centred -= xp.asarray(loadings[k]) @ scores[k]
+        distances.append(xp.asarray(precisions[k]) @ centred**2 + xp.sum(scores[k] ** 2, axis=0))
+    return xp.stack(distances), xp.stack(scores)
 
 
 def factor_sums(
@@ -70,10 +79,12 @@ def factor_sums(
     kernels, (components, d, q) = kernels_for(x), loadings.shape
     xp, to_host = kernels.namespace(x), kernels.to_host
     sums, rows = np.zeros((components, d + q + 1, q + 2)), factors.rows
+    absent = None if rows is None else xp.isnan(xp.take(x, rows, axis=1)) * 1.0
     for k, out in enumerate(sums):
         (kept,) = xp.nonzero(weights[k])
-        shares, z = weights[k, kept], factors.scores[k][:, kept]
-        centred = xp.take(x, kept, axis=1) - xp.asarray(means[k, :, None])
+        shares, z = xp.take(weights[k], kept), xp.take(factors.scores[k], kept, axis=1)
+        centred = xp.take(x, kept, axis=1)
+        centred -= xp.asarray(means[k, :, None])
         if rows is not None:
             centred = xp.where(xp.isnan(centred), xp.asarray(loadings[k]) @ z, centred)
         u = xp.concatenate([xp.ones((1, len(kept))), z])
@@ -82,7 +93,7 @@ def factor_sums(
         centred *= centred
         out[:d, -1], complete = to_host(centred @ shares), out[d, 0]
         if rows is not None:  # add what is uncertain in the gaps and in their rows' factors
-            shares, absent = weights[k, rows], xp.isnan(x[:, rows]) * 1.0
+            shares = xp.take(weights[k], rows)
             spreads = xp.reshape(factors.own_covariances[k], (-1, q * q)) * shares[:, None]
             cross = (to_host(absent @ spreads).reshape(d, q, q) @ loadings[k, :, :, None])[:, :, 0]
             out[:d, 1:-1] += cross

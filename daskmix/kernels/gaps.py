@@ -3,7 +3,7 @@
 Let W be a whitener, c a centred row with zeros in its gaps, and A the columns of W at those gaps.
 The z that minimises |W c + A z|^2 is the gaps' conditional mean, the minimum is the distance of
 the observed cells, and (A'A)^-1 is the conditional covariance. A is orthogonalised, never squared,
-so nearly redundant columns cost no digits.
+which would double the digits lost to nearly redundant columns.
 """
 
 import math
@@ -35,7 +35,7 @@ def condition(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Con
     """The counterpart of ``squared_distances`` for (d, rows) values that hold NaN."""
     if whiteners.ndim == 2:
         return _independent(x, centres, whiteners, scale)
-    if not isinstance(x, np.ndarray):
+    if type(x) is not np.ndarray:
         return condition_in_batches(x, centres, whiteners, scale)
     from daskmix.kernels.cpu.patterns import condition_by_pattern
 

@@ -1,0 +1,47 @@
+"""The kernels of ``kernels.tails``, compiled."""
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.kernels.cpu.jit import kernel
+from daskmix.kernels.cpu.layout import aligned_empty
+from daskmix.kernels.cpu.normalize import _log
+from daskmix.kernels.cpu.simd import WIDE, fill, fma, if_greater, load_first, store_first, total
+
+
+def stretch(ratios: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    logs, scaled = aligned_empty(*ratios.shape), aligned_empty(*ratios.shape)
+    _stretch(ratios, np.ascontiguousarray(slopes), logs, scaled)
+    return logs, scaled
+
+
+def damp(shares: Floats, stretches: Floats, logs: Floats) -> tuple[Floats, Floats]:
+    weights, sums = aligned_empty(*shares.shape), np.empty(len(shares))
+    _damp(shares, stretches, logs, weights, sums)
+    return weights, sums
+
+
+@kernel
+def _stretch(ratios: Floats, slopes: Floats, logs: Floats, scaled: Floats) -> None:
+    n = ratios.shape[1]
+    for k in range(len(ratios)):
+        for row in range(0, n, WIDE):
+            at, left = k * n + row, n - row
+            value = load_first(ratios, at, left) + 1.0
+            log = _log(if_greater(value, 1e300, 1e300, value))
+            store_first(ratios, at, left, value)
+            store_first(logs, at, left, log)
+            store_first(scaled, at, left, log * slopes[k])
+
+
+@kernel
+def _damp(shares: Floats, stretches: Floats, logs: Floats, weights: Floats, sums: Floats) -> None:
+    n = shares.shape[1]
+    for k in range(len(shares)):
+        products = fill(0.0)
+        for row in range(0, n, WIDE):
+            at, left = k * n + row, n - row
+            share = load_first(shares, at, left)
+            store_first(weights, at, left, share / load_first(stretches, at, left))
+            products = fma(share, load_first(logs, at, left), products)
+        sums[k] = total(products)

@@ -1,0 +1,72 @@
+"""The compiled kernels of the families agree with their plain versions, and keep their digits."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskmix.kernels import factors, gaps, tails
+from daskmix.kernels.cpu import factors as compiled_factors
+
+SEEDS, ROWS = st.integers(0, 2**32), st.integers(1, 70)
+
+
+class Foreign(np.ndarray):
+    """An array of another type, which the plain versions serve."""
+
+
+def whiteners(rng, components, d):
+    return np.tril(rng.normal(size=(components, d, d))) / d + np.eye(d)
+
+
+@given(SEEDS, ROWS, st.integers(1, 30), st.integers(1, 10), st.floats(0, 0.9))
+def test_conditioning_matches_the_plain_version(seed, rows, d, components, share):
+    rng = np.random.default_rng(seed)
+    missing = rng.random((d, rows)) < share
+    missing[rng.integers(d, size=rows), np.arange(rows)] = False
+    x = np.where(missing, np.nan, rng.normal(size=missing.shape))
+    arguments = x, rng.normal(size=(components, d)), whiteners(rng, components, d), -0.5
+    weights, results = rng.random((components, rows)), []
+    for found in gaps.condition(*arguments), gaps.condition_in_batches(*arguments):
+        order = found.cells.argsort()
+        results.append(
+            [*found[:2], found.cells[order], found.fills[:, order], found.scatter(weights)]
+        )
+    for fast, plain in zip(*results, strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-10)
+
+
+@pytest.mark.parametrize("condition", [gaps.condition, gaps.condition_in_batches])
+def test_a_nearly_redundant_column_is_not_squared(condition):
+    """With c = a + b to a millionth, and b and c missing, a is still standard normal.
+
+    Working with the precision matrix would leave four digits.
+    """
+    factor = np.array([[[1, 0, 0], [0, 1, 0], [-1e6, -1e6, 1e6]]])
+    x, means = np.array([[1e9 + 0.7], [np.nan], [np.nan]]), np.array([[1e9, 0, 0]])
+    found, offset = condition(x, means, factor, 1.0), x[0, 0] - 1e9
+    assert found.distances.item() == pytest.approx(offset**2, rel=1e-9)
+    assert found.log_volumes.item() == pytest.approx(np.log(2 * np.pi / 1e6), rel=1e-9)
+    np.testing.assert_allclose(found.fills[0, found.cells.argsort()], [0, offset], atol=1e-9)
+
+
+@given(SEEDS, ROWS)
+def test_the_tails_match_the_plain_version(seed, rows):
+    rng = np.random.default_rng(seed)
+    ratios, slopes, results = np.exp(20 * rng.normal(size=(3, rows))), rng.normal(size=3), []
+    shares = rng.random(ratios.shape)
+    for kind in np.ndarray, Foreign:
+        stretches = ratios.copy().view(kind)
+        logs, scaled = tails.stretch(stretches, slopes)
+        results.append([stretches, logs, scaled, *tails.damp(shares.view(kind), stretches, logs)])
+    for fast, plain in zip(*results, strict=True):
+        np.testing.assert_allclose(fast, plain, rtol=1e-13)
+
+
+@given(SEEDS, ROWS, st.integers(2, 12), st.integers(1, 9))
+def test_factor_distances_match_the_plain_version(seed, rows, d, q):
+    rng = np.random.default_rng(seed)
+    arguments = [rng.random(shape) for shape in [(d, rows), (2, d), (2, d, q), (2, d), (2, q, d)]]
+    fast, plain = (module.factor_distances(*arguments) for module in (compiled_factors, factors))
+    for one, other in zip(fast, plain, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-10)

@@ -3,7 +3,9 @@
 import os
 import signal
 import subprocess
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -36,8 +38,9 @@ def ended(pid):
         return True
 
 
-def doom(client, workers):
-    """Make the workers end as they start their third task: by scancel in a job, else by SIGKILL."""
+def doom(client, count):
+    """End the first workers to start a third task: by scancel in a worker job, else by SIGKILL."""
+    tickets = Path(tempfile.mkdtemp(dir=Path.cwd()))
 
     def arm(dask_worker):
         class Trap:
@@ -45,15 +48,17 @@ def doom(client, workers):
 
             def transition(self, key, start, finish, **_):
                 self.tasks += finish == "executing"
-                if self.tasks == 3 and finish == "executing":
-                    if os.environ.get("SLURM_JOB_NAME") == "daskmix":
-                        subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
-                        time.sleep(60)
-                    os.kill(os.getpid(), signal.SIGKILL)
+                for ticket in range(count if (self.tasks, finish) == (3, "executing") else 0):
+                    with suppress(FileExistsError):
+                        (tickets / str(ticket)).mkdir()
+                        if os.environ.get("SLURM_JOB_NAME") == "daskmix":
+                            subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
+                            time.sleep(60)
+                        os.kill(os.getpid(), signal.SIGKILL)
 
         dask_worker.plugins["trap"] = Trap()
 
-    client.run(arm, workers=list(workers))
+    client.run(arm)
 
 
 def listening_hosts(client):

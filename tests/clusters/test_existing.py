@@ -28,7 +28,7 @@ class Site:
     @contextmanager
     def worker(self, **environment):
         command = [sys.executable, "-m", "distributed.cli.dask_worker", self.config["address"]]
-        command += ["--host", "127.0.0.1", "--no-nanny", "--nthreads", "1", *self.arguments]
+        command += ["--no-nanny", "--nthreads", "1", *self.arguments]
         workers = self.started.scheduler.workers
         count = len(workers)
         with subprocess.Popen(command, env=os.environ | environment) as process:

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -9,7 +10,7 @@ import dask
 import pytest
 import threadpoolctl
 from dask.base import get_scheduler
-from distributed import Client, Security
+from distributed import Client, LocalCluster, Security
 
 from daskmix.engine.clusters import allocation
 from daskmix.engine.clusters.errors import ClusterError
@@ -52,13 +53,10 @@ class TestProcesses:
     def test_killed_workers_change_nothing_and_are_replaced(
         self, client, victims, store, undisturbed
     ):
-        doomed = set(list(client.nthreads())[:victims])
-        doom(client, doomed)
-        for _ in range(10):  # until each has had enough tasks
-            assert fitted(store) == undisturbed
-            if not doomed & client.nthreads().keys():
-                break
-        assert not doomed & client.nthreads().keys()
+        before = client.nthreads().keys()
+        doom(client, victims)
+        assert fitted(store) == undisturbed
+        assert len(before - client.nthreads().keys()) == victims
         eventually(lambda: len(client.nthreads()) == 2)
 
     def test_workers_have_one_blas_thread_and_their_share_of_memory(self, client):
@@ -108,4 +106,15 @@ def test_a_task_that_kills_every_worker_points_to_memory():
 def test_cuda_without_dask_cuda_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask_cuda", None)
     with pytest.raises(ImportError, match="pip install dask-cuda"), cluster(CONFIGS / "cuda.yaml"):
+        pass
+
+
+def test_cuda_asks_for_one_worker_a_gpu(monkeypatch):
+    """dask-cuda's cluster is a ``LocalCluster``, which stands in for it here."""
+    module = SimpleNamespace(LocalCUDACluster=LocalCluster, get_n_gpus=lambda: 1)
+    for name in ("dask_cuda", "dask_cuda.utils"):
+        monkeypatch.setitem(sys.modules, name, module)
+    with cluster(CONFIGS / "cuda.yaml") as client:
+        assert list(client.nthreads().values()) == [1]
+    with pytest.raises(ClusterError, match="need a GPU"), cluster({"kind": "cuda", "workers": 2}):
         pass

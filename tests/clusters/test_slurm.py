@@ -2,13 +2,16 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import dask
 import pytest
 
 from daskmix.engine.clusters.errors import ClusterError
+from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.session import cluster
+from daskmix.engine.clusters.settings import read
 from tests.clusters.running import doom, eventually, fitted, listening_hosts
 
 _CONF = Path(os.environ.get("SLURM_CONF", ""))
@@ -32,17 +35,31 @@ def test_a_job_cancelled_mid_fit_changes_nothing_and_is_replaced(remote, store, 
     with dask.config.set(quick), cluster(config) as client:
         first = job_ids(client)
         assert listening_hosts(client) == {"127.0.0.1"}
+        before = client.nthreads().keys()
+        doom(client, 1)
         assert fitted(store) == undisturbed
-        victim = next(iter(client.nthreads()))
-        doom(client, [victim])
-        assert fitted(store) == undisturbed
-        assert victim not in client.nthreads()
+        assert len(before - client.nthreads().keys()) == 1
         eventually(lambda: len(client.nthreads()) == 2)
         last = job_ids(client)
         assert len(last - first) == 1
     eventually(lambda: not queued() & (first | last))
     assert not list(Path(remote["shared_directory"]).iterdir())
     assert not Path("injected").exists()
+
+
+def test_a_killed_driver_leaves_no_job_and_the_next_removes_its_keys(remote):
+    config = remote | {"kind": "slurm", "workers": 1}
+    script = (
+        "import os; from daskmix.engine.clusters.session import cluster\n"
+        f"with cluster({config}) as client:\n"
+        "    print(*client.run(os.getenv, 'SLURM_JOB_ID').values(), flush=True)\n"
+        "    os.kill(os.getpid(), 9)"
+    )
+    (job,) = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE).stdout.split()
+    eventually(lambda: job.decode() not in queued())
+    (left,) = Path(remote["shared_directory"]).iterdir()
+    with reachable_scheduler(read(config)):
+        assert not left.exists()
 
 
 def test_a_refused_job_gives_slurms_reason(remote):
@@ -55,6 +72,7 @@ def test_a_refused_job_gives_slurms_reason(remote):
 def test_srun_launches_workers(remote, store, undisturbed):
     with cluster(remote | {"kind": "mpi", "launcher": ["srun"]}) as client:
         assert sorted(client.run(os.getenv, "SLURM_PROCID").values()) == ["0", "1"]
+        assert listening_hosts(client) == {"127.0.0.1"}
         assert fitted(store) == undisturbed
         used = job_ids(client)
     eventually(lambda: not queued() & used)

@@ -8,14 +8,14 @@ from typing import Any
 
 from distributed import Client, WorkerPlugin
 
-import daskmix
 from daskmix.engine.clusters.errors import ClusterError
 
 
 @contextmanager
 def admitting(client: Client, strangers: dict[str, str]) -> Iterator[None]:
     """Keep in ``strangers`` a complaint about each worker that has another version of daskmix."""
-    version, host, name = daskmix.__version__, socket.gethostname(), f"daskmix-{client.id}"
+    version = import_module("daskmix").__version__
+    host, name = socket.gethostname(), f"daskmix-{client.id}"
 
     # These two are local so that they travel by value, to where this module may not exist.
     def complaint(who: str) -> str | None:

@@ -40,15 +40,15 @@ class WatchfulClient(Client):
                 )
             time.sleep(0.1)
 
-    def get(self, dsk: Any, keys: Any, *args: Any, sync: bool = True, **options: Any) -> Any:
+    def get(self, dsk: Any, keys: Any, *args: Any, **options: Any) -> Any:
         """What Dask calls to compute a graph."""
-        if not sync or self.asynchronous:
-            return super().get(dsk, keys, *args, sync=sync, **options)
+        if not options.get("sync", True) or self.asynchronous:
+            return super().get(dsk, keys, *args, **options)
         if self.strangers:
             for gone in set(self.strangers) - set(self.nthreads()):
                 del self.strangers[gone]
         self._check()
-        futures = super().get(dsk, keys, *args, sync=False, **options)
+        futures = super().get(dsk, keys, *args, **options | {"sync": False})
         try:
             return self.sync(self._watch, futures)
         except KilledWorker as error:

@@ -40,7 +40,8 @@ def http_pages(settings: Settings) -> Any:
 @contextmanager
 def reachable_scheduler(settings: Settings) -> Iterator[tuple[SpecCluster, list[str]]]:
     """A scheduler with no workers, and the arguments with which ``dask worker`` can join it."""
-    options = listening(settings) | {"port": 0, "dashboard": settings.dashboard_port is not None}
+    options = listening(settings)
+    options.update(port=0, dashboard=settings.dashboard_port is not None)
     arguments = ["--no-dashboard", "--dashboard-address", WORKER_HTTP]
     if settings.interface:
         options["interface"] = settings.interface
@@ -60,6 +61,8 @@ def reachable_scheduler(settings: Settings) -> Iterator[tuple[SpecCluster, list[
                 f"the scheduler cannot listen on {where} ({error.__cause__}); set host or interface"
             ) from error
         with cluster:
+            if not settings.interface and cluster.scheduler.ip == LOOPBACK:
+                arguments += ["--host", LOOPBACK]  # or workers listen on every interface
             yield cluster, arguments + keys
 
 

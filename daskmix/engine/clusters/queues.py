@@ -1,11 +1,13 @@
 """Workers as jobs of a batch system, one worker to a job."""
 
+import asyncio
 import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from distributed import SpecCluster
 from distributed.deploy.spec import ProcessInterface
@@ -19,7 +21,8 @@ from daskmix.engine.clusters.settings import Settings
 
 @contextmanager
 def start(settings: Settings) -> Iterator[Launch]:
-    module = require(f"dask_jobqueue.{settings.kind}", "cluster", "batch clusters")
+    with patch("signal.signal"):  # importing dask-jobqueue makes Ctrl-C exit with status 0
+        module = require(f"dask_jobqueue.{settings.kind}", "cluster", "batch clusters")
     base = getattr(module, f"{settings.kind.upper()}Job")
     if not shutil.which(base.submit_command):
         raise ClusterError(
@@ -53,7 +56,7 @@ async def _submit(cluster: SpecCluster, jobs: int) -> None:
     """``scale`` submits in the background, and would only log a refusal."""
     for _ in range(jobs):
         cluster.worker_spec.update(cluster.new_worker_spec())
-    await cluster
+    await asyncio.shield(cluster)  # if interrupted, it must still learn which jobs to cancel
 
 
 def _job_options(settings: Settings, arguments: Sequence[str]) -> dict[str, Any]:

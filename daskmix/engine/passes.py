@@ -20,7 +20,7 @@ from daskmix.engine.devices import Place, cluster_client
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
 from daskmix.engine.threads import parallel_sum, single_threaded_blas, thread_count
-from daskmix.engine.tiling import Job, Queries, sweep
+from daskmix.engine.tiling import Job, Queries, sweep, tile_bytes_for
 
 _FAN_IN = 8
 _MOST_PARTITIONS_A_TASK = 64
@@ -50,11 +50,12 @@ class _Work:
 
     job: Job
     cache: Cache
+    nbytes: int
     spread: bool
 
     def one(self, partition: Partition, *needs: Any) -> Any:
         block = self.cache.fetch(partition.start, partial(partition.load, *needs))
-        return sweep(self.job, block, partition.start, self.spread)
+        return sweep(self.job, block, partition.start, self.spread, self.nbytes)
 
 
 def _map(work: _Work | DeviceWork, partitions: Sequence[Partition], *needs: Any) -> Any:
@@ -113,22 +114,27 @@ class SourceEngine:
             if self._encoded_by is not None and self._encoded_by is not encode:
                 self._forget()  # the GPU holds tiles, which suit only their own encoding
             self._encoded_by = encode
-        else:
-            job = _Reported(job, self._progress.token)
         if not self._local:
             total = self._compute(job)
         elif self._on_gpu:
-            total = parallel_sum(DeviceWork(job, self._cache).one, partitions, IN_FLIGHT)
+            total = parallel_sum(self._work(job, self._cache, False).one, partitions, IN_FLIGHT)
         elif len(partitions) == 1 or len(partitions) < 8 * thread_count():
-            total = tree_sum(map(_Work(job, self._cache, True).one, partitions))
+            total = tree_sum(map(self._work(job, self._cache, True).one, partitions))
         else:
-            total = parallel_sum(_Work(job, self._cache, False).one, partitions)
+            total = parallel_sum(self._work(job, self._cache, False).one, partitions)
         if total is None:
             raise DataError(
                 f"none of the {self._source.rows:,} rows can be used: each has no features, "
                 "lacks a covariate, or has a weight that is zero or missing"
             )
         return total
+
+    def _work(self, job: Job, cache: Cache, spread: bool) -> _Work | DeviceWork:
+        if self._on_gpu:
+            return DeviceWork(job, cache)
+        width = len(self._source.schema.features) + job.width
+        nbytes = tile_bytes_for(self._source.rows, width)
+        return _Work(_Reported(job, cache.token), cache, nbytes, spread)
 
     def _compute(self, job: Job) -> Any:
         from dask import base, threaded
@@ -156,8 +162,7 @@ class SourceEngine:
             largest = min(largest, _MOST_VALUES_WAITING / values)
 
         name = uuid.uuid4().hex
-        spread = self._client is None and len(partitions) < 2 * threads
-        work = DeviceWork(job, cache) if self._on_gpu else _Work(job, cache, spread)
+        work = self._work(job, cache, self._client is None and len(partitions) < 2 * threads)
         graph: dict[Hashable, Any] = {f"work-{name}": DataNode(f"work-{name}", work)}
         keys: list[Any] = []
         for run in subtrees(len(partitions), largest):

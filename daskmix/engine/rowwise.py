@@ -16,7 +16,7 @@ from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
 from daskmix.engine.devices import Place
 from daskmix.engine.threads import parallel_map, single_threaded_blas
-from daskmix.engine.tiling import spans
+from daskmix.engine.tiling import spans, tile_bytes_for
 from daskmix.kernels import kernels_for
 
 _WORTH_A_GPU = 2**18  # numbers
@@ -40,6 +40,8 @@ class _Mapper:
     encode: Callable[[Block, int], Tile]
     function: RowFunction
     place: Place
+    rows: int
+    """In the whole source."""
 
     @property
     def xp(self) -> Any:
@@ -64,8 +66,9 @@ class _Mapper:
                 copied = self.place is Place.COPIED
                 output[rows][places] = kernels_for(values).to_host(values.T) if copied else values.T
 
-        nbytes = None if self.place is Place.HOST else tile_bytes()
-        pieces = spans(len(block), block.features.shape[1] + self.function.width + 1, nbytes)
+        width = block.features.shape[1] + self.function.width + 1
+        nbytes = tile_bytes_for(self.rows, width) if self.place is Place.HOST else tile_bytes()
+        pieces = spans(len(block), width, nbytes)
         if spread:
             parallel_map(fill_tile, pieces)
         else:
@@ -82,7 +85,7 @@ def map_rows(
     """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy."""
     if place is Place.COPIED and source.in_memory and source.rows * function.width < _WORTH_A_GPU:
         place = Place.HOST
-    mapper, on_host = _Mapper(encode, function, place), place is Place.HOST
+    mapper, on_host = _Mapper(encode, function, place, source.rows), place is Place.HOST
     if not on_host and source.in_memory:
         source = replace(source, partitions=batched(source, tile_bytes() // 2))
     elif not on_host:  # lazy results keep the input's chunks

@@ -11,6 +11,8 @@ from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.threads import parallel_map, parallel_sum
 
 TILE_BYTES = 2**20
+LARGEST_TILE_BYTES = 2**23
+_TILES_A_PASS = 32
 _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
 _WORTH_A_THREAD = 2**16  # numbers
 
@@ -24,15 +26,23 @@ class Job(Protocol):
     def __call__(self, block: Block, start: int) -> Any: ...
 
 
-def spans(rows: int, width: int, nbytes: int | None = None) -> list[slice]:
+def tile_bytes_for(rows: int, width: int) -> int:
+    """The size of the tiles of a pass over all the rows. It does not depend on the threads.
+
+    Python holds the GIL between kernels, so the more rows a tile has, the more threads can work.
+    """
+    return min(max(8 * rows * width // _TILES_A_PASS, TILE_BYTES), LARGEST_TILE_BYTES)
+
+
+def spans(rows: int, width: int, nbytes: int = TILE_BYTES) -> list[slice]:
     """Nearly equal runs of rows, for work that holds ``width`` numbers a row in ``nbytes``."""
-    count = max(round(rows / max((nbytes or TILE_BYTES) // (8 * width), _FEWEST_ROWS)), 1)
+    count = max(round(rows / max(nbytes // (8 * width), _FEWEST_ROWS)), 1)
     # An odd number of cache lines keeps the features of a row in different sets of the cache.
     size = (-(-rows // count) + 7) // 16 * 16 + 8
     return [slice(first, min(first + size, rows)) for first in range(0, rows, size)]
 
 
-def sweep(job: Job, block: Block, start: int, spread: bool, nbytes: int | None = None) -> Any:
+def sweep(job: Job, block: Block, start: int, spread: bool, nbytes: int) -> Any:
     """The job's total over a block. To ``spread`` it over threads changes no bit of it."""
     pieces = spans(len(block), block.features.shape[1] + job.width, nbytes)
 

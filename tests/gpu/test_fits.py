@@ -58,6 +58,14 @@ def test_fit_score_and_prediction_match_the_cpu(cupy, family, gated):
         assert_close(results.get(), getattr(expected, method)(X, **given))
 
 
+@every_family
+def test_missing_cells_match_the_cpu(cupy, family):
+    x = np.where(np.random.default_rng(1).random(X.shape) < [0, 0.02, 0.1, 0.02], np.nan, X)
+    expected = few_steps(family).fit(x)
+    assert_same_fit(few_steps(family, device="cuda").fit(x), expected)
+    assert_close(expected.score_samples(cupy.asarray(x)).get(), expected.score_samples(x))
+
+
 @pytest.mark.parametrize(
     "form", ["numpy", "columns", "float32", "cupy", "dask", "dask of cupy", "zarr"]
 )

@@ -15,7 +15,7 @@ from daskmix.engine import devices
 from daskmix.engine.batches import batched
 from daskmix.kernels import reference
 from daskmix.mixture.predictions import Prediction, Score
-from tests.gpu.cases import assert_close, counts, every_family, few_steps
+from tests.gpu.cases import assert_close, counts, few_steps
 
 X, COVARIATES, WEIGHTS = counts(500)
 
@@ -25,7 +25,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setattr(devices, "why_no_gpu", lambda: "none was found")
 
 
-@every_family
+@pytest.mark.parametrize("family", [dm.Gaussian(), dm.Gaussian("diag"), "student_t"], ids=str)
 @pytest.mark.parametrize("covariates", [None, COVARIATES], ids=["constant", "gated"])
 def test_the_e_step_needs_only_the_array_api(family, covariates):
     fitted = few_steps(family).fit(X, covariates=covariates, sample_weight=WEIGHTS).fitted_

@@ -9,8 +9,8 @@ from numba import cuda, float64
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import reference
-from daskmix.kernels.cuda.jit import THREADS, WARPS, kernel, launch, multiplies_matrices, pieces
-from daskmix.kernels.cuda.warps import MOST_FEATURES, multiply_add, quad_sum
+from daskmix.kernels.cuda.jit import THREADS, WARPS, kernel, launch, pieces
+from daskmix.kernels.cuda.warps import can_multiply, multiply_add, quad_sum
 
 _TOGETHER = 8  # diagonal components that share one reading of a row
 
@@ -18,7 +18,7 @@ _TOGETHER = 8  # diagonal components that share one reading of a row
 def squared_distances(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Array:
     (components, d), n = centres.shape, x.shape[1]
     diagonal = whiteners.ndim == 2 or d == 1
-    if not diagonal and (d > MOST_FEATURES or not multiplies_matrices()):
+    if not diagonal and not can_multiply(d):
         return reference.squared_distances(x, centres, whiteners, scale)
     x, out = cupy.ascontiguousarray(x), cupy.empty((components, n))
     if diagonal:
@@ -81,10 +81,11 @@ def _triangular(octets: int, groups: int) -> Any:
                 for i in range(octets):
                     if 2 * i + 1 >= j:
                         factor = table[np.uint64(at + 32 * i)]
-                        for r in range(groups):
-                            y[i, r, 0], y[i, r, 1] = multiply_add(
-                                values[j, r] - centre, factor, y[i, r, 0], y[i, r, 1]
-                            )
+                        for r in range(0, groups, 2):
+                            centred = values[j, r] - centre, values[j, r + 1] - centre
+                            sums = y[i, r, 0], y[i, r, 1], y[i, r + 1, 0], y[i, r + 1, 1]
+                            sums = multiply_add(centred, factor, sums)
+                            y[i, r, 0], y[i, r, 1], y[i, r + 1, 0], y[i, r + 1, 1] = sums
             own = 0.0
             for r in range(groups):
                 squares = 0.0

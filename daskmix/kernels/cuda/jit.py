@@ -1,34 +1,55 @@
 """Compiling kernels, and launching them among CuPy's own."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import cupy
+import numpy as np
 from numba import cuda
 
 WARPS = 8
 THREADS = 32 * WARPS
 """In every block."""
+_launching = threading.Lock()  # two threads must not load the same kernel at once
 
 # A short last tile cannot fill the device, and users can do nothing about it.
 warnings.filterwarnings("ignore", message=r".*Grid size \d+ will likely result in GPU under-util")
 
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a kernel when it is first launched, and keep the machine code on disk."""
+# numba-cuda 0.30 registers an alias that NumPy 2.5 lacks, so it is lent one while it loads.
+if "row_stack" not in vars(np):
+    vars(np)["row_stack"] = lambda tup: np.vstack(tup)
     try:
-        return cuda.jit(cache=True)(function)
+        import_module("numba.cuda.cudaimpl")
+    finally:
+        del vars(np)["row_stack"]
+
+
+def kernel(function: Callable[..., Any], registers: int = 128) -> Any:
+    """Compile a kernel when it is first launched, and keep the machine code on disk.
+
+    The fewer ``registers`` a thread may use, the more blocks hide one another's waiting.
+    """
+    try:
+        return cuda.jit(cache=True, max_registers=registers)(function)
     except RuntimeError:  # nowhere to write the cache
-        return cuda.jit(function)
+        return cuda.jit(max_registers=registers)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return cuda.jit(device=True)(function)
 
 
 def launch(compiled: Any, grid: int | tuple[int, ...], *arguments: Any) -> None:
     """Run a kernel on CuPy's current stream. An empty grid has nothing to do."""
     if grid if isinstance(grid, int) else all(grid):
         stream = cupy.cuda.get_current_stream().ptr
-        compiled[grid, THREADS, stream and cuda.external_stream(stream)](*arguments)
+        with _launching:
+            compiled[grid, THREADS, stream and cuda.external_stream(stream)](*arguments)
 
 
 def pieces(count: int, size: int) -> int:
@@ -42,6 +63,6 @@ def processors() -> int:
 
 
 @cache
-def multiplies_matrices() -> bool:
-    """Whether the device has a float64 matrix instruction."""
-    return int(cupy.cuda.Device().compute_capability) >= 80
+def capability() -> int:
+    """The device's compute capability, times ten."""
+    return int(cupy.cuda.Device().compute_capability)

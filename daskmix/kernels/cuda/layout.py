@@ -11,7 +11,7 @@ def feature_major(rows: Array) -> tuple[Array, bool]:
     """Rows that already have the layout are not copied."""
     if rows.flags.c_contiguous and min(rows.shape) > 1 and rows.dtype.char in "fd":
         x = cupy.empty(rows.shape[::-1])
-        launch(_transpose, pieces(len(rows), THREADS), rows, x)
+        launch(_transpose, pieces(4 * len(rows), THREADS), rows, x)
     else:
         x = cupy.ascontiguousarray(rows.T, cupy.float64)
     return x, not x.size or bool((x.max() < LARGEST_VALUE) & (x.min() > -LARGEST_VALUE))
@@ -19,7 +19,8 @@ def feature_major(rows: Array) -> tuple[Array, bool]:
 
 @kernel
 def _transpose(rows: Array, x: Array) -> None:
-    row = cuda.grid(1)
+    """Four threads share a row, so that a warp reads and writes whole sectors of memory."""
+    row = cuda.grid(1) >> 2
     if row < len(rows):
-        for j in range(len(x)):
+        for j in range(cuda.threadIdx.x & 3, len(x), 4):
             x[j, row] = rows[row, j]

@@ -9,22 +9,14 @@ from numba import cuda, float64
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import reference
-from daskmix.kernels.cuda.jit import (
-    THREADS,
-    WARPS,
-    kernel,
-    launch,
-    multiplies_matrices,
-    pieces,
-    processors,
-)
-from daskmix.kernels.cuda.warps import ALL_LANES, MOST_FEATURES, multiply_add, quad_sum
+from daskmix.kernels.cuda.jit import THREADS, WARPS, kernel, launch, pieces, processors
+from daskmix.kernels.cuda.warps import ALL_LANES, can_multiply, multiply_add, quad_sum
 
 
 def moments(x: Array, weights: Array, anchors: Floats) -> Floats:
     (components, groups, size), (d, n) = anchors.shape, x.shape
     cross = size > 1
-    if cross and (groups > 1 or d > MOST_FEATURES or not multiplies_matrices()):
+    if cross and (groups > 1 or not can_multiply(d)):
         return reference.moments(x, weights, anchors)
     octets = pieces(d, 8) if cross else min(pieces(d, 8), 4)
     panels, teams = pieces(d, 8 * octets), pieces(components, WARPS)
@@ -58,13 +50,13 @@ def _moments(octets: int, cross: bool) -> Any:
         values = cuda.shared.array((features, pitch), float64)
         shares = cuda.shared.array((WARPS, span), float64)
         origin, centred = cuda.local.array(octets, float64), cuda.local.array(octets, float64)
-        linear = cuda.local.array(octets, float64)
-        square = cuda.local.array((octets, octets, 2), float64)
+        scaled, linear = cuda.local.array(octets, float64), cuda.local.array(octets, float64)
+        s = cuda.local.array((octets, octets, 2), float64)  # the (8, 8) blocks of products
         count = 0.0
         for i in range(octets):
             origin[i], linear[i] = origins[k, top + 8 * i + quad] if busy else 0.0, 0.0
             for j in range(octets):
-                square[i, j, 0] = square[i, j, 1] = 0.0
+                s[i, j, 0] = s[i, j, 1] = 0.0
         for first in range(cuda.blockIdx.y * span, n, cuda.gridDim.y * span):
             for turn in range(features * span // THREADS):
                 j, r = turn * (THREADS // span) + thread // span, thread % span
@@ -82,15 +74,19 @@ def _moments(octets: int, cross: bool) -> Any:
                     count += weight
                     for i in range(octets):
                         centred[i] = values[8 * i + quad, step] - origin[i]
-                        weighted = weight * centred[i]
-                        linear[i] += weighted
-                        for j in range(octets):
-                            if cross and j <= i:
-                                square[i, j, 0], square[i, j, 1] = multiply_add(
-                                    weighted, centred[j], square[i, j, 0], square[i, j, 1]
-                                )
+                        scaled[i] = weight * centred[i]
+                        linear[i] += scaled[i]
                         if not cross:
-                            square[i, i, 0] += weighted * centred[i]
+                            s[i, i, 0] += scaled[i] * centred[i]
+                    for i in range(octets):  # an even line of blocks goes with the one below it
+                        for j in range(octets if cross else 0):
+                            if i % 2 == 0 and i + 1 < octets and j <= i:
+                                four = s[i, j, 0], s[i, j, 1], s[i + 1, j, 0], s[i + 1, j, 1]
+                                four = multiply_add((scaled[i], scaled[i + 1]), centred[j], four)
+                                s[i, j, 0], s[i, j, 1], s[i + 1, j, 0], s[i + 1, j, 1] = four
+                            elif j == i or (i % 2 == 0 and j < i):
+                                two = s[i, j, 0], s[i, j, 1]
+                                s[i, j, 0], s[i, j, 1] = multiply_add((scaled[i],), centred[j], two)
                 step = np.uint32(step + 4 * ways)
             cuda.syncthreads()
         if not busy:
@@ -100,10 +96,10 @@ def _moments(octets: int, cross: bool) -> Any:
             out = parts[cuda.blockIdx.y * ways + way, k, top + 8 * i + quad]
             out[0], out[1] = count, quad_sum(linear[i])
             if not cross:
-                out[2] = quad_sum(square[i, i, 0])
+                out[2] = quad_sum(s[i, i, 0])
             for j in range(octets):
                 if cross and j <= i:
                     at = 2 + 8 * j + 2 * member
-                    out[at], out[at + 1] = square[i, j, 0], square[i, j, 1]
+                    out[at], out[at + 1] = s[i, j, 0], s[i, j, 1]
 
-    return kernel(moments)
+    return kernel(moments, 64 if octets == 1 else 128 if octets <= 4 else 255)

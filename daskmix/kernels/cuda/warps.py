@@ -6,37 +6,54 @@ from llvmlite import ir
 from numba import cuda, types
 from numba.cuda.extending import intrinsic
 
+from daskmix.kernels.cuda.jit import capability, subroutine
+
 ALL_LANES = 0xFFFFFFFF
-MOST_FEATURES = 64
-"""The products for more features than this would not fit in a warp's registers."""
+_PRODUCTS = {
+    1: "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0,$1}, {$2}, {$3}, {$4,$5};",
+    2: "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+    "{$0,$1,$2,$3}, {$4,$5}, {$6}, {$7,$8,$9,$10};",
+}
+
+
+def can_multiply(features: int) -> bool:
+    """Whether there are float64 tensor cores, and the products fit in a warp's registers."""
+    return features <= 64 and capability() >= 80
 
 
 @intrinsic
-def multiply_add(_typing: Any, a: Any, b: Any, even: Any, odd: Any) -> Any:
-    """C + A B' on the tensor cores, in full float64, for (8, 4) A and B and an (8, 8) C.
+def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """C + A B' on the tensor cores, in full float64, for one or two (8, 4) A and (8, 8) C.
 
-    Each lane gives A[g, t], B[g, t], C[g, 2 t] and C[g, 2 t + 1], and gets the last two anew.
+    Each lane gives a tuple of A[g, t], the number B[g, t] of an (8, 4) B, and a tuple of
+    C[g, 2 t] and C[g, 2 t + 1], which it gets anew. Hopper takes two in the time of one.
     """
-    signature = types.UniTuple(types.float64, 2)(*[types.float64] * 4)
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        double = ir.DoubleType()
-        kind = ir.FunctionType(ir.LiteralStructType([double] * 2), [double] * 4)
-        instruction = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0,$1},{$2},{$3},{$4,$5};"
-        pair = builder.asm(kind, instruction, "=d,=d,d,d,d,d", arguments, side_effect=True)
-        values = [builder.extract_value(pair, place) for place in range(2)]
-        return context.make_tuple(builder, signature.return_type, values)
+        def unpacked(values: Any, count: int) -> list[Any]:
+            return [builder.extract_value(values, place) for place in range(count)]
 
-    return signature, generate
+        left, sums = unpacked(arguments[0], len(a)), unpacked(arguments[2], len(c))
+        size, double = len(a) if capability() >= 90 else 1, ir.DoubleType()
+        kind = ir.FunctionType(ir.LiteralStructType([double] * 2 * size), [double] * (3 * size + 1))
+        constraints = ",".join(["=d"] * 2 * size + ["d"] * len(kind.args))
+        for first in range(0, len(a), size):
+            own = slice(2 * first, 2 * (first + size))
+            operands = [*left[first : first + size], arguments[1], *sums[own]]
+            result = builder.asm(kind, _PRODUCTS[size], constraints, operands, side_effect=True)
+            sums[own] = unpacked(result, 2 * size)
+        return context.make_tuple(builder, c, sums)
+
+    return c(a, types.float64, c), generate
 
 
-@cuda.jit(device=True)
+@subroutine
 def quad_sum(value: float) -> float:
     value += cuda.shfl_xor_sync(ALL_LANES, value, 1)
     return value + cuda.shfl_xor_sync(ALL_LANES, value, 2)
 
 
-@cuda.jit(device=True)
+@subroutine
 def warp_sum(value: float) -> float:
     for distance in (16, 8, 4):
         value += cuda.shfl_xor_sync(ALL_LANES, value, distance)

@@ -1,5 +1,6 @@
 """Writing any input as a Zarr store that is laid out for fitting."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import zarr
 
 from daskmix.core.errors import DataError
@@ -18,7 +20,14 @@ from daskmix.data.formats.zarr_stores import LEVELS
 from daskmix.data.loading import cut
 from daskmix.data.naming import find, listed
 from daskmix.data.opening import bind_rows, prepared
-from daskmix.data.outputs.grids import checked_layout, mark, quiet_zarr, write_zarr
+from daskmix.data.outputs.grids import (
+    checked_layout,
+    mark,
+    quiet_zarr,
+    storable,
+    unstacked,
+    write_zarr,
+)
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
 from daskmix.data.scratch import current_client
@@ -144,34 +153,22 @@ def _with_codes(
 
 
 def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> None:
-    dataset = cube.dataset if names is None else cube.dataset[list(names)]
-    dataset = dataset.reset_index(
-        [d for d in dataset.dims if d in dataset.indexes and dataset.indexes[d].nlevels > 1]
-    )
+    dataset = unstacked(cube.dataset if names is None else cube.dataset[list(names)])
     along = [dim for dim in cube.along if dim in dataset.dims]
+    variables = {}
+    for name, old in dataset.variables.items():
+        if old.ndim and name not in cube.dataset.xindexes:
+            data, chunks, _ = cube.read(name)
+            axes = tuple(along.index(dim) if dim in along else None for dim in old.dims)
+            width = math.prod(size for dim, size in old.sizes.items() if dim not in along)
+            variables[name] = Variable(data, axes, chunks, width)
     shape = [dataset.sizes[dim] for dim in along]
     if not all(shape):
         raise DataError("the input has no rows; check the path or the filter that produced it")
-    width = sum(each.size for each in dataset.data_vars.values()) // int(np.prod(shape))
+    width = sum(each.size for each in dataset.data_vars.values()) // math.prod(shape)
     steps = dict(zip(along, _chunk_shape(shape, max(1, width)), strict=True))
-    variables = {}
-    for name, variable in dataset.variables.items():
-        if (
-            variable.ndim
-            and name not in dataset.xindexes
-            and name in cube.dataset.variables
-            and name not in cube.dataset.xindexes
-        ):
-            data, chunks, _ = cube.read(name)
-            axes = tuple(along.index(dim) if dim in along else None for dim in variable.dims)
-            across = variable.size // int(
-                np.prod([dataset.sizes[d] for d in variable.dims if d in along])
-            )
-            variables[name] = Variable(data, axes, chunks, across)
-    copies = prepared(X, list(variables.values()))
 
-    dataset, layout = dataset.drop_encoding(), checked_layout()
-    dataset.attrs.pop("daskmix", None)
+    copies, dataset = prepared(X, list(variables.values())), dataset.drop_encoding()
     for name, variable in variables.items():
         old, copy = dataset.variables[name], copies[variable]
         target = tuple(steps.get(dim, -1) for dim in old.dims)
@@ -179,28 +176,30 @@ def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> 
         if lazy.dtype.kind in "OT" and "calendar" not in cube.dataset[name].encoding:
             lazy = lazy.map_blocks(_text, dtype=np.dtypes.StringDType())
         dataset[name] = (old.dims, lazy, old.attrs)
-    encoding = {name: {"compressors": layout["compressors"]} for name in dataset.variables}
+    stored: dict[Any, str] = {}
+    for name in dataset.data_vars:
+        stored[name] = storable(str(name), [*map(str, dataset.coords), *stored.values()])
+    from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
+    _store(dataset.rename_vars(stored), path, current_client() if from_dask else None)
+    dims = [str(dim) for dim in cube.across if dim in dataset.dims]
+    mark(zarr.open_group(path), _PURPOSE, variables=stored, feature_dims=dims)
+
+
+def _store(dataset: Any, path: Path, client: Any) -> None:
+    """Write from this process, unless the data lie with a client's workers."""
+    codecs = {"compressors": checked_layout()["compressors"]}
     write = dataset.to_zarr(
         path,
         zarr_format=3,
         consolidated=False,
         write_empty_chunks=True,
-        encoding=encoding,
+        encoding={name: dict(codecs) for name in dataset.variables},
         compute=False,
     )
-    client = current_client()
-    if client is None or not any(isinstance(each.data, da.Array) for each in variables.values()):
-        write.compute(scheduler="threads")
-    elif all(client.run(os.path.isdir, str(path)).values()):
-        write.compute()
-    else:
+    if client is not None and not all(client.run(os.path.isdir, str(path)).values()):
         raise DataError(f"the workers cannot see {path.parent}; choose a shared folder")
-    order = {str(name): str(name) for name in dataset.data_vars}
-    dims = [str(dim) for dim in cube.across if dim in dataset.dims]
-    mark(zarr.open_group(path), _PURPOSE, variables=order, feature_dims=dims)
+    write.compute(scheduler=client or "threads")
 
 
 def _text(values: Any) -> Any:
-    import pandas as pd
-
     return np.where(pd.isna(values), "", values).astype(np.dtypes.StringDType())

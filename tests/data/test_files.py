@@ -30,7 +30,9 @@ def test_hdf5(tmp_path, monkeypatch):
         file["cells/donor"] = ["p", "q"] * 20
         file["table"] = FRAME.to_records(index=False)
     found = read(path, covariates="cells/donor")
-    assert found.covariates == [["p", "q"] * 20]
+    converted = read(dm.convert(path, tmp_path / "x.zarr"), found.schema)
+    assert found.covariates == converted.covariates == [["p", "q"] * 20]
+    assert_array_equal(converted.x, X)
     with h5py.File(path) as file:
         for each in (
             file["cells/X"],

@@ -103,8 +103,10 @@ def open_parquet(files: Sequence[File]) -> Table:
             for name, _ in fields:
                 if name not in schema.names and name not in reader.constants:
                     raise DataError(f"{reader.file.shown} lacks the column {name!r} of other files")
-                if pa.types.is_nested(types[name]) and (name, None) in fields:
-                    raise DataError(f"column {name!r} holds {types[name]}; split it into columns")
+                if pa.types.is_nested(types[name]):
+                    raise DataError(
+                        f"column {name!r} holds {types[name]}; split it, or leave it out"
+                    )
         chosen = [replace(reader, fields=fields) for reader in readers]
         delivered = {name: kinds[name] for name in wanted}
         row_bytes = 8 * len(fields)

@@ -90,11 +90,22 @@ def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
         _fill(frame, pieces, create)
 
 
+def unstacked(dataset: Any) -> Any:
+    """A dataset whose stacked indexes, which no format stores, are plain coordinates."""
+    indexes = dataset.indexes
+    return dataset.reset_index([d for d in dataset.dims if d in indexes and indexes[d].nlevels > 1])
+
+
+def storable(name: str, taken: Iterable[str]) -> str:
+    """The nearest name that a variable can have, apart from others on any file system."""
+    name, used = _UNSAFE.sub("_", name), {"", "zarr.json", *map(str.casefold, taken)}
+    while name.casefold() in used:
+        name += "_"
+    return name
+
+
 def _coordinates(frame: Frame) -> Any:
-    dataset = xr.Dataset(coords=frame.coords)
-    dataset = dataset.reset_index(
-        [n for n, i in dataset.indexes.items() if i.nlevels > 1 and n in dataset.dims]
-    )
+    dataset = unstacked(xr.Dataset(coords=frame.coords))
     for name, variable in list(dataset.variables.items()):
         kept = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar", "dtype")}
         variable = variable.copy(deep=False)
@@ -115,7 +126,6 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
     """Write every piece, creating each variable when it is first seen."""
     variables: dict[str, Any] = {}
     stored: dict[str, str] = {}
-    taken = {"", "zarr.json", *map(str.casefold, frame.dims)}
     described: dict[str, dict[str, Any]] = {}
     auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
     for box, values in pieces:
@@ -125,10 +135,7 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
             array, attributes = _encoded(name, cells)
             tail = array.shape[1:]
             if name not in variables:
-                stored[name] = _UNSAFE.sub("_", name)
-                while stored[name].casefold() in taken:
-                    stored[name] += "_"
-                taken.add(stored[name].casefold())
+                stored[name] = storable(name, [*frame.dims, *stored.values()])
                 dims = [*frame.dims, *["component"] * len(tail)]
                 variables[name] = create(
                     stored[name], dims, tail, str if array.dtype == "O" else array.dtype

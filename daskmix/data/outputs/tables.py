@@ -64,7 +64,9 @@ def write_text(delimiter: str, path: Path, frame: Frame, pieces: Iterable[Piece]
 
 
 def _inert(column: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    """A column for CSV: durations in seconds, and an apostrophe before text that is a formula."""
+    if pa.types.is_duration(column.type):
+        return pa.array(column.to_numpy() / np.timedelta64(1, "s"), from_pandas=True)
     if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
         column = column.cast(pa.string())
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):

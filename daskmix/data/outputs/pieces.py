@@ -50,11 +50,8 @@ def pieces(
     every = list(boxes(chunks))
     sizes = tuple(math.prod(extent(box)) for box in every)
     arrays = [da.asarray(each).rechunk((sizes, *each.shape[1:])) for each in results.values()]
-    keys: list[Any] = [
-        [(a.name, at, *(0,) * (a.ndim - 1)) for a in arrays] for at in range(len(every))
-    ]
+    keys = [[(a.name, at, *(0,) * (a.ndim - 1)) for a in arrays] for at in range(len(every))]
     variables = list(dict.fromkeys(column.variable for column in carried.values()))
-    needs: list[Any]
     needs, inputs = dask_needs(variables, chunks)
     graph: Any = dict(inputs)
     if arrays:
@@ -65,7 +62,8 @@ def pieces(
     name = f"piece-{secrets.token_hex(8)}"
     for at, box in enumerate(every):
         read = _Read(box, [piece_of(variable, box) for variable in variables], axes, picks)
-        graph[name, at] = Task((name, at), read, *(TaskRef(key) for key in [*needs[at], *keys[at]]))
+        wanted: list[Any] = [*needs[at], *keys[at]]
+        graph[name, at] = Task((name, at), read, *map(TaskRef, wanted))
 
     client = current_client()
     threads = sum(client.nthreads().values()) if client else CPU_COUNT

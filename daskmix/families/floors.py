@@ -10,6 +10,7 @@ from daskmix.core.profile import Profile
 from daskmix.families.structures import Structure
 
 _SMALLEST = 1e-200
+_SPIKE_MARGIN = 0.5  # nats a row
 
 
 class Floors(NamedTuple):
@@ -44,7 +45,7 @@ def unearned(
     - On a grid, a narrow density sums to more than one. The surplus is taken back.
     - Fewer than ``handful`` rows can be close together by chance, so they earn nothing for being
       narrower than the other components, only for being far from them.
-    - A component on a floor or finer than the grid must gain more than its parameters cost by BIC.
+    - A component on a floor or finer than the grid must gain clearly more than it costs by BIC.
     """
     own = ~floors.redundant
     ratio = variances[:, own] / floors.resolution[own] ** 2
@@ -55,7 +56,7 @@ def unearned(
             np.log1p(2 * np.exp(-2 * math.pi**2 * ratio)),
         )
     spike = floored | (ratio < 1 / 16).any(axis=1)
-    surplus = surplus.sum(axis=1)
+    surplus = surplus.sum(axis=1) + _SPIKE_MARGIN * spike
     few = counts < handful * unit
     if few.any() and not few.all():
         height = -0.5 * np.log(ratio).sum(axis=1) - surplus

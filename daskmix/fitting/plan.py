@@ -9,11 +9,12 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.core.queries import Run
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
+from daskmix.fitting.gathering import gather
 from daskmix.fitting.loop import Observer, Race, Solver, converge
-from daskmix.fitting.outliers import challenger, inspect, stratified
+from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.pruning import pruned
-from daskmix.fitting.search import search, tournament
+from daskmix.fitting.search import improve, search, tournament
 from daskmix.fitting.starts import NAMED_STARTS, named_start
 from daskmix.fitting.subset import Subset
 from daskmix.fitting.textbook import Textbook
@@ -75,10 +76,7 @@ def fit(
     searched = start is None and settings.init_params == "auto"
     model = _found_start(sample, settings, rng) if start is None else start
     while True:
-        if searched and settings.algorithm == "auto":
-            solver = yield from _contest(model, sample, settings, rng)
-        else:
-            solver = _solver((yield from evaluate(model)), sample, settings)
+        solver = yield from _contest(model, sample, settings, rng, searched)
         converged = yield from converge(solver, settings.tol, settings.max_iter, observe)
         smaller = pruned(solver.point, sample, settings.min_weight, settings.merge_within)
         if smaller is None:
@@ -87,18 +85,8 @@ def fit(
     return Outcome(solver.point if start is not None else _numbered(solver.point), converged)
 
 
-def _is_all(subset: Subset) -> bool:
-    return len(subset.tile) == subset.profile.rows
-
-
 def _small(sample: Subset, components: int) -> Subset:
     return sample.first(_search_size(components, len(sample.tile.x), sample.profile.rows))
-
-
-def _solver(point: Point, sample: Subset, settings: Settings) -> Solver:
-    if settings.algorithm == "em":
-        return Textbook(point)
-    return Accelerated(point) if _is_all(sample) else Corrected(point, sample.engine)
 
 
 def _found_start(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
@@ -110,16 +98,20 @@ def _found_start(sample: Subset, settings: Settings, rng: np.random.Generator) -
     if settings.init_params == "auto":
         points = search(small, components, starts, max_iter, rng)
         # Closer than this, the small sample cannot tell which is better.
-        noise = (10 + points[0].model.n_parameters / 2) * small.unit * (not _is_all(small))
-        bar = points[0].merit(small.unit) - noise
-        models = [point.model for point in points[:_FINALISTS] if point.merit(small.unit) >= bar]
+        noise = (10 + points[0].model.n_parameters / 2) * small.unit * (not small.is_all)
+        bar = small.merit(points[0]) - noise
+        models = [point.model for point in points[:_FINALISTS] if small.merit(point) >= bar]
+        models = models[:1] if small.is_all else models
     else:
         models = [
             named_start(settings.init_params, small, components, rng) for _ in range(starts or 1)
         ]
     if len(models) > 1:
-        models = [sample.drive(tournament(models, sample.unit, max_iter))[0].model]
-    if settings.algorithm == "em" or _is_all(sample):
+        points = sample.drive(tournament(models, sample, max_iter))
+        if settings.init_params == "auto":
+            points = improve(sample, points, max_iter, rng)
+        models = [points[0].model]
+    if settings.algorithm == "em" or sample.is_all:
         return models[0]
     return _settled(models[0], sample, settings)
 
@@ -139,20 +131,22 @@ def _settled(model: Model, sample: Subset, settings: Settings) -> Model:
 
 
 def _contest(
-    model: Model, sample: Subset, settings: Settings, rng: np.random.Generator
+    model: Model, sample: Subset, settings: Settings, rng: np.random.Generator, searched: bool
 ) -> Run[Solver]:
-    """Set the model to race against those that the worst of all the rows suggest."""
+    """A solver for the model. After a search, it races any that the worst rows suggest."""
     small, solvers = _small(sample, model.n_components), []
-    if _is_all(small) or model.n_components == 1:
-        return _solver((yield from evaluate(model)), sample, settings)
+    if settings.algorithm == "em" or (small if searched else sample).is_all:
+        point = yield from evaluate(model)
+        return Textbook(point) if settings.algorithm == "em" else Accelerated(point)
     for _ in range(model.n_components):
-        point, worst = yield from inspect(model, sample)
-        weighted = sample if _is_all(sample) else stratified(sample, model, worst)
-        solvers.append(Accelerated(point) if _is_all(sample) else Corrected(point, weighted.engine))
-        rival = challenger(model, worst, small, settings.max_iter, rng)
-        if rival is None or point.objective < solvers[0].point.objective:
+        point, worst, drawn = yield from gather(model, sample, rng)
+        solvers.append(Accelerated(point) if sample.is_all else Corrected(point, drawn, rng))
+        if not searched or point.objective < solvers[0].point.objective:
             break
-        model = _settled(rival, weighted, replace(settings, min_weight=None, merge_within=None))
+        if (rival := challenger(model, worst, small, settings.max_iter, rng)) is None:
+            break
+        unpruned = replace(settings, min_weight=None, merge_within=None)
+        model = _settled(rival, stratified(sample, model, worst), unpruned)
     unit = sample.profile.total_weight / sample.profile.rows
     return solvers[0] if len(solvers) == 1 else Race(solvers, unit)
 

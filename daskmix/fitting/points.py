@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
+import numpy as np
+
 from daskmix.core.queries import Run
 from daskmix.mixture.model import Expectation, Model
 
@@ -30,6 +32,16 @@ class Point:
         """How far the objective can be off for rounding alone."""
         size = abs(self.expectation.log_likelihood) + 4 * float(self.expectation.counts.sum())
         return 8 * sys.float_info.epsilon * size
+
+    @cached_property
+    def promise(self) -> float:
+        """The least that an EM step gains. Unlike a difference of likelihoods, it is precise."""
+        counts, terms = self.expectation.counts, (self.model.terms, self.successor.terms)
+        rise = sum(
+            float(np.vdot(new.natural(statistics) - old.natural(statistics), statistics.values))
+            for old, new, statistics in zip(*terms, self.expectation.statistics, strict=True)
+        )
+        return rise - self.successor.penalty(counts) + self.model.penalty(counts)
 
     def gain_over(self, earlier: "Point") -> float:
         """The rise in the objective. A ridge's penalty depends on the counts, so those are held."""

@@ -14,7 +14,10 @@ from daskmix.fitting.starts import varied_starts
 from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
 
-_STARTS = 10
+import os
+
+PAT = int(os.environ.get("PAT", 1))
+_STARTS = int(os.environ.get("ST", 10))
 _MOVES_A_ROUND = 6
 _STAGES = (4, 8, 16, 48)
 """Steps in each stage of a tournament. After each, the weaker half leaves."""
@@ -22,58 +25,57 @@ _TOLERANCE = 0.1  # nats of the sample's own likelihood
 
 
 def tournament(
-    models: Sequence[Model], unit: float, max_iter: int, bar: float = -math.inf
+    models: Sequence[Model], subset: Subset, max_iter: int, bar: float = -math.inf
 ) -> Run[list[Point]]:
     """The best maxima that the models lead to, in order, less those with no hope of ``bar``."""
+    unit = subset.unit
     points = yield from together([evaluate(model) for model in models])
     running = [Accelerated(point) for point in points if math.isfinite(point.objective)]
     finished: list[Point] = []
     for steps in _STAGES:
         steps, max_iter = min(steps, max_iter), max(max_iter - steps, 0)
         done = yield from together([converge(each, _TOLERANCE * unit, steps) for each in running])
-        merits = [solver.point.merit(unit) for solver in running]
-        bar = max([bar, *merits])
+        merits = [subset.merit(solver.point) for solver in running]
+        best = max([bar, *merits, *map(subset.merit, finished)])
         hopeful = []
         for i in np.argsort(merits)[::-1]:
             if done[i]:
                 finished.append(running[i].point)
-            elif merits[i] + 20 * sum(list(running[i].gains)[-2:]) >= bar or merits[i] == bar:
+            elif merits[i] + 20 * sum(list(running[i].gains)[-2:]) >= best or merits[i] == best:
                 hopeful.append(running[i])
         running = hopeful[: max(len(running) // 2, 2 if steps < _STAGES[-2] else 1)]
     finished += [solver.point for solver in running]
-    return sorted(finished, key=lambda point: -point.merit(unit))
+    return sorted(finished, key=lambda point: -subset.merit(point))
 
 
 def search(
     subset: Subset, components: int, starts: int | None, max_iter: int, rng: np.random.Generator
 ) -> list[Point]:
     """The best maxima found on the subset, in order."""
-    unit = subset.unit
     if components == 1:
         return [subset.drive(evaluate(subset.model_from(subset.tile.frequencies[None])))]
     models = varied_starts(subset, components, starts or _STARTS, rng)
-    found = subset.drive(tournament(models, unit, max_iter))
-    best, untried, patience = found[0], None, 1
-    for _ in range(10 + components):
+    return improve(subset, subset.drive(tournament(models, subset, max_iter)), max_iter, rng)
+
+
+def improve(
+    subset: Subset, found: list[Point], max_iter: int, rng: np.random.Generator
+) -> list[Point]:
+    """Make moves from the best of the maxima, until they stop finding better ones."""
+    best, untried, margin = found[0], None, 3 * _TOLERANCE * subset.unit
+    patience = PAT
+    for _ in range(10 + best.model.n_components):
         if untried is None:
             moves = Moves(subset, best.model, rng)
             untried = moves.pairings(moves.growths())
         batch, untried = untried[:_MOVES_A_ROUND], untried[_MOVES_A_ROUND:]
-        bar = best.merit(unit)
-        reached = subset.drive(
-            tournament(subset.map(lambda make: make(), batch), unit, max_iter, bar)
-        )
-        found += reached[:1]
-        if reached and reached[0].merit(unit) > bar + 3 * _TOLERANCE * unit:
-            best, untried, patience = reached[0], None, 2
+        bar, models = subset.merit(best), subset.map(lambda make: make(), batch)
+        reached = subset.drive(tournament(models, subset, max_iter, bar))
+        found = found + reached[:1]
+        if reached and subset.merit(reached[0]) > bar + margin:
+            best, untried, patience = reached[0], None, PAT + 1
         elif not (patience := patience - 1) or not untried:
             break
-    return _distinct(sorted(found, key=lambda point: -point.merit(unit)), unit)
-
-
-def _distinct(points: Sequence[Point], unit: float) -> list[Point]:
-    """Drop each point that is at nearly the height of the one before it."""
-    merits = [math.inf, *(point.merit(unit) for point in points)]
-    return [
-        point for i, point in enumerate(points) if merits[i] - merits[i + 1] > 3 * _TOLERANCE * unit
-    ]
+    found = sorted(found, key=subset.merit, reverse=True)
+    merits = [math.inf, *map(subset.merit, found)]
+    return [point for i, point in enumerate(found) if merits[i] - merits[i + 1] > margin]

@@ -5,6 +5,8 @@ fixed-point map. The combination is the symmetric, positive definite one (limite
 the EM step as its preconditioner), so it points uphill also where EM is leaving a saddle.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -22,7 +24,8 @@ class Secants:
     def __init__(self, size: int) -> None:
         self._capacity = min(max(_MOST_VALUES // (3 * max(size, 1)), 2), _MOST_PAIRS)
         self._pairs = np.empty((0, 3, size))
-        self._scale = 1.0
+        self.scale = 1.0
+        """By how much EM steps have lately fallen short."""
         self.flattest = 1.0
         """The least curvature met: the share of the way that one EM step goes in that direction."""
 
@@ -30,17 +33,17 @@ class Secants:
         return len(self._pairs)
 
     def clear(self) -> None:
-        self._pairs = self._pairs[:0]
+        self._pairs, self.scale = self._pairs[:0], 1.0
 
-    def add(self, change: Floats) -> None:
-        """Learn from the change in (position, natural parameters, gradient, EM step)."""
-        step, turn, gradient, residual = change
+    def add(self, step: Floats, turn: Floats, gradient: Floats, residual: Floats) -> None:
+        """Learn from the changes in position, natural parameters, gradient and EM step."""
         length = float(step @ turn)
         if not length > 0:
             return
         curvature = -float(step @ gradient) / length
         if curvature > 0:
-            self._scale = curvature * length / max(float(gradient @ residual), 1e-300)
+            scale = curvature * length / max(float(gradient @ residual), 1e-300)
+            self.scale = min(max(scale, 1), _LARGEST_SCALE)
         else:  # past a saddle, go on as if the slope bent down as much as it bends up
             lift = max(-curvature, _FLATTEST) - curvature
             gradient, residual = gradient - lift * turn, residual - lift * step
@@ -49,11 +52,18 @@ class Secants:
         pair = np.array([[step, -gradient, -residual]])
         self._pairs = np.concatenate([self._pairs[1 - self._capacity :], pair])
 
-    def direction(self, gradient: Floats, residual: Floats) -> Floats:
-        """The step to the predicted maximum, given the gradient and the EM step."""
+    def direction(
+        self, gradient: Floats, residual: Floats, amplify: Callable[[Floats], Floats]
+    ) -> Floats:
+        """The step to the predicted maximum, given the gradient and the EM step.
+
+        ``amplify`` turns the part of the EM step that no past step explains into a step to take.
+        """
+        if not len(self):
+            return amplify(residual)
         steps, gradients, residuals = self._pairs.transpose(1, 0, 2)
         products = steps @ gradients.T
         first = lapack.dtrtrs(products, steps @ gradient)[0]
-        rest = (residual - first @ residuals) * min(max(self._scale, 1), _LARGEST_SCALE)
+        rest = amplify(residual - first @ residuals)
         second = lapack.dtrtrs(products, products.diagonal() * first - gradients @ rest, trans=1)[0]
         return rest + second @ steps

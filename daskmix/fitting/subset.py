@@ -1,5 +1,6 @@
 """Rows in memory that stand for all the data, and the models that can be started from them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from daskmix.core.protocols import Assignment, Family, Part
 from daskmix.core.queries import Engine, Run, T, drive
 from daskmix.core.tile import Tile
 from daskmix.fitting.embedding import embed
+from daskmix.fitting.points import Point
 from daskmix.mixture.model import Model
 
 
@@ -38,6 +40,23 @@ class Subset:
     @cached_property
     def embedding(self) -> Floats:
         return embed(self.tile, self.profile, self.family.shares_units)
+
+    @property
+    def is_all(self) -> bool:
+        return len(self.tile) == self.profile.rows
+
+    def merit(self, point: Point) -> float:
+        """The point's merit, less a price for each component that has few of a sample's rows.
+
+        Such a component is likely to be chance. If it is real, all the rows will bring it back.
+        """
+        if self.is_all:
+            return point.merit(self.unit)
+        rows, dimensions = point.expectation.counts / self.unit, len(self.tile.x)
+        few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
+        return (
+            point.merit(self.unit) - few * (dimensions + 1) * math.log(len(self.tile)) * self.unit
+        )
 
     def drive(self, run: Run[T]) -> T:
         return drive(run, self.engine)

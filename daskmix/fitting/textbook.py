@@ -3,7 +3,6 @@
 import math
 
 from daskmix.core.queries import Run
-from daskmix.fitting.chart import Chart
 from daskmix.fitting.points import Evaluate, Point, evaluate
 
 _HALVINGS = 12
@@ -11,12 +10,12 @@ _HALVINGS = 12
 
 def em_step(point: Point, evaluate: Evaluate) -> Run[Point]:
     """One EM step. If a term's Newton step overshoots, it is halved until the objective rises."""
-    fraction = 1.0
+    model = point.successor
     for _ in range(_HALVINGS):
-        reached = yield from evaluate(point.model.toward(point.successor, fraction))
+        reached = yield from evaluate(model)
         if point.model.exact or reached.gain_over(point) >= -point.rounding:
             break
-        fraction /= 2
+        model = point.model.toward(model, 0.5)
     return reached
 
 
@@ -34,7 +33,7 @@ class Textbook:
 
     def gap(self, tol: float) -> float:
         if self._previous is not None:
-            self._promises = [*self._promises[-3:], _promise(self.point)]
+            self._promises = [*self._promises[-3:], self.point.promise]
             self._previous = None
         promises = self._promises
         if promises and promises[-1] <= 1e-6 * self.point.rounding:
@@ -44,11 +43,3 @@ class Textbook:
         first, _, ratio = (promises[i + 1] / promises[i] for i in range(3))
         ratio += 4 * max(ratio - first, 0)  # while it still rises, slower directions are to come
         return 4 * promises[-1] / (1 - ratio) if ratio < 1 else math.inf
-
-
-def _promise(point: Point) -> float:
-    """The least that the next step gains. Unlike a difference of likelihoods, it is precise."""
-    chart, (model, expectation) = Chart(point), (point.model, point.expectation)
-    change = chart.natural(point.successor) - chart.natural(model)
-    penalty = point.successor.penalty(expectation.counts) - model.penalty(expectation.counts)
-    return float(change @ chart.flatten(expectation.statistics)) - penalty

@@ -51,6 +51,11 @@ class Model:
     """The gate's term, then the family's. As a query, it gives its ``Expectation``."""
 
     terms: tuple[Term, ...]
+    origin: Sequence[Statistics] | None = None
+    """The statistics whose M-step gave this model, if any did."""
+
+    def __reduce__(self) -> Any:
+        return Model, (self.terms,)  # workers have no use for the origin
 
     @property
     def gate(self) -> Term:
@@ -121,7 +126,8 @@ class Model:
 
     def update(self, statistics: Sequence[Statistics]) -> "Model":
         """The M-step."""
-        return Model(tuple(t.update(s) for t, s in zip(self.terms, statistics, strict=True)))
+        pairs = zip(self.terms, statistics, strict=True)
+        return Model(tuple(term.update(each) for term, each in pairs), statistics)
 
     def toward(self, other: "Model", fraction: float) -> "Model":
         pairs = zip(self.terms, other.terms, strict=True)

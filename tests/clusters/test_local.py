@@ -94,6 +94,15 @@ def test_a_script_without_a_main_guard_is_told_so(tmp_path):
     assert "if __name__ == '__main__':" in run.stderr.splitlines()[-1]
 
 
+def test_workers_that_are_slow_to_start_meet_the_limit():
+    with (
+        dask.config.set({"distributed.worker.preload": ["import time; time.sleep(3)"]}),
+        pytest.raises(ClusterError, match="did not start within 1 s"),
+        cluster({"kind": "processes", "workers": 2, "timeout": 1}),
+    ):
+        pass
+
+
 def test_a_task_that_kills_every_worker_points_to_memory():
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),

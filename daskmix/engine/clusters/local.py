@@ -41,11 +41,12 @@ def start(settings: Settings) -> Iterator[Launch]:
                     scheduler_kwargs={"dashboard": settings.dashboard_port is not None},
                     **listening(settings),
                 )
-        except TimeoutError as error:
-            raise ClusterError(
-                f"the workers did not start within {settings.timeout:g} s; raise timeout"
-            ) from error
-        except RuntimeError as error:
+        except (TimeoutError, RuntimeError, AssertionError) as error:
+            # Dask's clean-up after a failure asserts that no other worker is still starting.
+            if isinstance(error, TimeoutError) or isinstance(error.__context__, TimeoutError):
+                raise ClusterError(
+                    f"the workers did not start within {settings.timeout:g} s; raise timeout"
+                ) from error
             advice = "" if settings.kind == "threads" else f"; {_GUARD}"
             raise ClusterError(
                 f"the workers did not start ({error.__cause__ or error}){advice}"

@@ -1,5 +1,6 @@
 """Workers placed by ``mpirun`` or ``srun`` on the nodes of an allocation, one to a rank."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -36,7 +37,11 @@ def start(settings: Settings) -> Iterator[Launch]:
         ]
         # Its own session keeps Ctrl-C from the workers, and standard output stays the program's.
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=2, start_new_session=True
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=2,
+            start_new_session=True,
+            env={"DASK_LOGGING__DISTRIBUTED": "warning", **os.environ},
         )
 
         def check() -> None:
@@ -48,8 +53,9 @@ def start(settings: Settings) -> Iterator[Launch]:
             yield Launch({"address": cluster}, settings.workers or 1, advice, check)
         finally:
             try:
-                if cluster.scheduler.workers:  # they leave with it, and the launcher ends quietly
-                    cluster.close()
+                if workers := list(cluster.scheduler.workers):  # so the launcher ends quietly
+                    for address in workers:
+                        cluster.scheduler.loop.add_callback(cluster.scheduler.close_worker, address)
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(10)
             finally:

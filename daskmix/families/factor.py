@@ -185,7 +185,7 @@ class FactorTerm(Components):
             np.concatenate([intercepts, slopes], axis=2),
             np.maximum(noise, least),
             centres[:, 0],
-            np.linalg.inv(whiteners),
+            np.asarray(np.linalg.inv(whiteners), np.float64),
             floored,
         )
 

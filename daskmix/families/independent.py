@@ -30,7 +30,10 @@ _HANDFUL = 6
 
 
 class Independent(Family):
-    """Parameters are (K, d) arrays, passed in the order of ``names``."""
+    """Parameters are (K, d) arrays, passed in the order of ``names``.
+
+    Each family spells out the arguments that are starred here.
+    """
 
     names: ClassVar[tuple[str, ...]]
     discrete: ClassVar[bool] = False
@@ -115,9 +118,9 @@ class IndependentTerm(Components):
         if not tile.gaps:
             observed, base = None, self.family.log_base(x, xp)
             basis = list(self.family.sufficient(x, xp))
-        else:  # a gap is given a harmless value, and then counts for nothing
-            missing = xp.isnan(x)
-            x, observed = xp.where(missing, 1.0, x), xp.where(missing, 0.0, 1.0)
+        else:  # a gap is given a value in the support, and then counts for nothing
+            missing, typical = xp.isnan(x), xp.asarray(self.marginals()[0][0, :, None])
+            x, observed = xp.where(missing, typical, x), xp.where(missing, 0.0, 1.0)
             base = self.family.log_base(x, xp)
             base = None if base is None else base * observed
             basis = [observed, *(each * observed for each in self.family.sufficient(x, xp))]

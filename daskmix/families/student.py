@@ -76,7 +76,7 @@ class StudentStatistics(Statistics):
         return Moments(self.values[:, 2:].reshape(components, groups, size + 1, -1), self.anchor)
 
     def _shifted(self, offset: Floats) -> Floats:
-        return _packed(*self.values.T[:2], self.moments._shifted(offset))
+        return _packed(self.values[:, 0], self.values[:, 1], self.moments._shifted(offset))
 
 
 def _packed(counts: Floats, excess: Floats, moments: Floats) -> Floats:

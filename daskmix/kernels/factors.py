@@ -20,8 +20,8 @@ class Factors(NamedTuple):
 
     scores: Array
     """(K, q, rows) means."""
-    covariances: Floats
-    """(K, q, q) for a complete row."""
+    covariances: Array
+    """(K, q, q) for a complete row, on the host."""
     rows: Array | None
     """The rows with gaps, if there are any."""
     own_covariances: list[Array]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
+from daskmix.families.orientations import principal_axes
 from daskmix.kernels.cholesky import floored_whiteners
 
 
@@ -19,7 +20,7 @@ def matrices(arrays: Floats) -> Floats:
 
 
 def least_eigenvalues(covariances: Floats) -> Floats:
-    return (covariances if covariances.ndim == 2 else np.linalg.eigvalsh(covariances)).min(axis=1)
+    return (covariances if covariances.ndim == 2 else principal_axes(covariances)[0]).min(axis=1)
 
 
 def factored(covariances: Floats, floors: Floats) -> tuple[Floats, Floats, Flags]:

@@ -11,13 +11,22 @@ from daskmix.families.spectra import MOST_ROUNDS, Spectrum, alternated
 from daskmix.kernels.rotations import sweep
 
 
+def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
+    """Ascending eigenvalues, and the eigenvectors as rows.
+
+    With the widest features first, LAPACK keeps the small ones when units differ greatly.
+    """
+    order = matrices.diagonal(0, -2, -1).reshape(-1, matrices.shape[-1]).sum(0).argsort()[::-1]
+    values, vectors = np.linalg.eigh(matrices[..., order[:, None], order])
+    return values, np.ascontiguousarray(vectors.mT[..., order.argsort()])
+
+
 def clipped(matrices: Floats, least: float) -> Floats:
     """The matrices, with their small eigenvalues raised."""
     if not least:
         return matrices
-    values, vectors = np.linalg.eigh(matrices)
-    lift = vectors * np.sqrt(np.maximum(least - values, 0))[..., None, :]
-    return matrices + lift @ lift.mT
+    values, axes = principal_axes(matrices)
+    return matrices + _rebuilt(axes, np.maximum(least - values, 0))
 
 
 def pooled(covariances: Floats, shares: Floats) -> Floats:
@@ -35,7 +44,7 @@ def proportional(covariances: Floats, shares: Floats, least: float) -> Floats:
         scales = scales[:, None] * scales
         inverse = np.linalg.inv(shape * scales) * scales
         volumes = covariances.reshape(len(shares), -1) @ inverse.ravel() / len(shape)
-        return np.maximum(volumes, least / np.linalg.eigvalsh(shape)[0] if least else 1e-200)
+        return np.maximum(volumes, least / principal_axes(shape)[0][0] if least else 1e-200)
 
     volumes, shape = alternated(shape_given, volumes_given, len(shares))
     return volumes[:, None, None] * shape
@@ -47,7 +56,7 @@ def equal_determinants(covariances: Floats, shares: Floats) -> Floats:
 
 
 def own_axes(covariances: Floats, shares: Floats, least: float, spectrum: Spectrum) -> Floats:
-    axes = np.linalg.eigh(covariances)[1].mT
+    axes = principal_axes(covariances)[1]
     variances = ((axes @ covariances) * axes).sum(axis=2)  # truer than small eigenvalues are
     return _rebuilt(axes, spectrum(variances, shares, least))
 
@@ -60,7 +69,7 @@ def common_axes(
         guide = pooled(covariances, shares)
     else:  # any generic blend of matrices with common axes has those axes
         guide = pooled(previous, np.sqrt(np.arange(len(shares)) + 2) / previous.trace(0, 1, 2))
-    axes = np.ascontiguousarray(np.linalg.eigh(guide)[1].T)
+    axes = principal_axes(guide)[1]
     turned, fall = axes @ covariances @ axes.T, np.inf
     for remaining in range(MOST_ROUNDS, -1, -1):
         variances = spectrum(np.abs(turned.diagonal(0, 1, 2)), shares, least)
@@ -71,5 +80,5 @@ def common_axes(
 
 
 def _rebuilt(axes: Floats, variances: Floats) -> Floats:
-    roots = axes * np.sqrt(variances)[:, :, None]
+    roots = axes * np.sqrt(variances)[..., None]
     return roots.mT @ roots

@@ -22,7 +22,7 @@ def separated(
     the search is over log variances alone: one if they are ``tied``, and none below ``least``.
     """
     order, allowed = means.argsort(), np.maximum(allowed, least)
-    shares, ranks = np.maximum(counts / counts.sum(), 1e-100), order.argsort()
+    shares, ranks = (counts + 1e-100) / (counts + 1e-100).sum(), order.argsort()
     if (np.diff(means[order]) >= gap * np.sqrt(shares @ allowed)).all():
         return means, allowed
     centred = means - shares @ means

@@ -53,6 +53,7 @@ class Structure:
         """
         if self.code == "VVV":
             return orientations.clipped(covariances, least)
+        counts = counts + 1e-100  # extrapolation can leave every component empty
         shares, spectrum = counts / counts.sum(), SPECTRA[self.code[:2]]
         if self.diagonal:
             return spectrum(covariances, shares, least)

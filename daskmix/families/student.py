@@ -165,8 +165,9 @@ class StudentTerm(Components):
         means, covariances = moments.central()
         covariances *= (moments.counts / divisors)[:, None, None, None]
         if isinstance(self.family.df, str):
-            shared = self.family.df == "shared"
-            gaps = np.full(len(df), excess.sum() / counts.sum()) if shared else excess / divisors
+            gaps = excess / divisors
+            if self.family.df == "shared":
+                gaps[:] = excess.sum() / (counts.sum() or np.inf)
             df = np.clip(2 * gamma_shapes(gaps), LEAST_DF, MOST_DF)
         return StudentTerm(self.family, self.core.fitted_to(means, covariances, counts), df)
 

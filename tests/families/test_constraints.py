@@ -87,6 +87,13 @@ def test_a_floor_on_eigenvalues_gives_the_constrained_maximum(letters, seed, lea
     assert cost(found) == pytest.approx(best.fun, abs=1e-6)
 
 
+@pytest.mark.parametrize("code", ["EVE", "VVE", "EEV", "VEV"])
+def test_axes_are_found_whatever_the_columns_units(code):
+    x = zoo.rows_for(None)[0] * [1, 1e12, 1e-6, 1e5]
+    one, full = (dm.GaussianMixture(covariance_type=kind).fit(x) for kind in (code, "full"))
+    assert one.log_likelihood_ == pytest.approx(full.log_likelihood_, abs=1e-6)
+
+
 def test_the_priors_penalty_is_its_log_density():
     prior = ConjugatePrior(0.3, [1, 0, 2, 0], 9, np.eye(4) + 0.5)
     family, totals = dm.Gaussian(prior=prior), []

@@ -124,7 +124,7 @@ def test_impossible_statistics_give_a_usable_term(case):
     shares.assignment.responsibilities[1] = shares.assignment.counts[1] = 0
     empty = case.model.collect(case.tile, shares).statistics[1]
     wild = [statistics + empty * -factor for factor in (1.2, 0.999)]
-    wild += [statistics + lonely * -60, lonely, empty]
+    wild += [statistics + lonely * -60, statistics * -1, lonely, empty]
     for each in wild:
         found = term.update(each)
         assert all(np.isfinite(array).all() for array in found.state().values())

@@ -59,7 +59,7 @@ def time_daskmix(d, k):
     found = {
         "daskmix": own(cupy.asarray(x), start, 40 if d <= 8 else 12),
         "daskmix on the rivals' rows": own(cupy.asarray(x[: rival_rows(d, k)[-1]]), start, 40),
-        "streamed": own(x, start, 5, device="cuda", cache_bytes=0),
+        "streamed": own(x, start, 8, device="cuda", cache_bytes=0),
         "cpu": own(x[: rows // 4], start, 8 if d <= 8 else 3),
     }
     return found | ceilings(cupy)
@@ -85,6 +85,7 @@ def gmmx_fit(rows, d, k):
     import jax
 
     jax.config.update("jax_enable_x64", True)
+    gmmx.gmm.check_shape = lambda *_: None  # it would refuse anything but float32
     x, (weights, means, covariances) = problem(rows, d, k, jax.numpy)
     model = gmmx.GaussianMixtureModelJax.from_squeezed(means, covariances, weights)
     return lambda n: jax.block_until_ready(gmmx.EMFitter(n, tol=-1).fit(x, model).log_likelihood)

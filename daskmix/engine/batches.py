@@ -18,7 +18,7 @@ IN_FLIGHT = 2
 """How many batches a process works on at once: one is copied while another is computed."""
 TASK_BYTES = 2**27
 """The size of a batch that is a Dask task, whose chunks must all be in memory together."""
-_COPY_BYTES = 2**23
+_COPY_BYTES = 2**24
 _link = threading.Lock()
 
 
@@ -34,43 +34,44 @@ class _Batch:
     """Loads consecutive partitions as one block, whose features are on the GPU."""
 
     parts: Sequence[Partition]
+    locks: Any
+    """The ``PageLocks`` of a source in memory that is read many times, or None."""
 
     def __call__(self, *needs: Any) -> Block:
         import cupy
 
-        from daskmix.kernels.cuda.memory import receiver
+        from daskmix.kernels.cuda.memory import Receiver
 
         values, parts = iter(needs), self.parts
         loads = [partial(part.load, *islice(values, len(part.needs))) for part in parts]
         leader = loads[0]()
         if len(parts) == 1 and on_device(leader.features):
             return replace(leader, features=cupy.asarray(leader.features))
-        d = leader.features.shape[1]
 
         def copy(place: int) -> Block:
             block, first = loads[place]() if place else leader, parts[place].start - parts[0].start
-            size = 8 * block.features.size if on_device(block.features) else _COPY_BYTES
-            pieces = spans(len(block), max(d, 1), size)
+            locked = self.locks is not None and self.locks.cover(block.features)
             parallel_map(
-                lambda rows: send(first + rows.start, block.features[rows]),
-                pieces,
+                lambda rows: receiver.send(first + rows.start, block.features[rows], locked),
+                spans(len(block), max(block.features.shape[1], 1), _COPY_BYTES),
                 None if len(parts) < 8 else 1,
             )
             return replace(block, features=None)
 
+        receiver = Receiver(sum(part.rows for part in parts), leader.features)
         with _link:
-            features, send = receiver(sum(part.rows for part in parts), d)
             blocks = parallel_map(copy, range(len(parts)))
-        return replace(blocks[0] if len(blocks) == 1 else joined(blocks), features=features)
+        others = blocks[0] if len(blocks) == 1 else joined(blocks)
+        return replace(others, features=receiver.finished())
 
 
-def batch(parts: Sequence[Partition]) -> Partition:
+def batch(parts: Sequence[Partition], locks: Any = None) -> Partition:
     """Consecutive partitions, as one that loads onto the GPU."""
     needs = tuple(need for part in parts for need in part.needs)
-    return Partition(parts[0].start, sum(part.rows for part in parts), _Batch(parts), needs)
+    return Partition(parts[0].start, sum(part.rows for part in parts), _Batch(parts, locks), needs)
 
 
-def batched(source: Source, nbytes: int) -> list[Partition]:
+def batched(source: Source, nbytes: int, locks: Any = None) -> list[Partition]:
     """The source's rows, in batches with about ``nbytes`` of numbers each."""
     width = len(source.schema.features) + len(source.schema.covariates)
     groups: list[list[Partition]] = []
@@ -80,7 +81,7 @@ def batched(source: Source, nbytes: int) -> list[Partition]:
             if not groups or 8 * width * (part.start + part.rows - groups[-1][0].start) > nbytes:
                 groups.append([])
             groups[-1].append(part)
-    return [batch(group) for group in groups]
+    return [batch(group, locks) for group in groups]
 
 
 def _piece(whole: Partition, rows: slice) -> Partition:

@@ -29,10 +29,10 @@ class DeviceWork:
         job, cache = self.job, self.cache
         with _turns:
             held = cache.get(batch.start)
-            rows = batch.load(*needs) if held is None else held
+            rows: Any = batch.load(*needs) if held is None else held
             if isinstance(job, Queries) and isinstance(rows, Block):
                 rows = job.encode(rows, batch.start)
-            if cache.budget and (held is not None or has_room()):
+            if cache.budget and rows is not held and has_room():
                 cache.put(batch.start, rows)
             if isinstance(job, Queries):
                 pieces = spans(len(rows), len(rows.x) + job.width, tile_bytes()) if rows else []

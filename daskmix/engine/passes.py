@@ -81,18 +81,25 @@ class SourceEngine:
         self._client = None if source.in_memory else cluster_client()
         self._on_gpu, self._local = place is not Place.HOST, source.in_memory
         self._encoded_by: Any = None
+        self._locks: Any = None
         budget = cache_bytes if self._on_gpu or not source.in_memory else 0
         self._cache = Cache(progress.token, budget, source.rows)
         if self._on_gpu:
             self._local = self._client is None and not source.graph
             nbytes = tile_bytes() // 2 if self._local else TASK_BYTES
-            self._source = replace(source, partitions=batched(source, nbytes))
+            if source.in_memory:
+                from daskmix.kernels.cuda.locking import PageLocks
+
+                self._locks = PageLocks()
+            self._source = replace(source, partitions=batched(source, nbytes, self._locks))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._forget()
+        if self._locks is not None:
+            self._locks.release()
 
     def _forget(self) -> None:
         self._cache.clear()

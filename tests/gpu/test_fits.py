@@ -67,12 +67,13 @@ def test_missing_cells_match_the_cpu(cupy, family):
 
 
 @pytest.mark.parametrize(
-    "form", ["numpy", "columns", "float32", "cupy", "dask", "dask of cupy", "zarr"]
+    "form", ["numpy", "columns", "bytes", "float32", "cupy", "dask", "dask of cupy", "zarr"]
 )
 def test_every_kind_of_input_gives_the_same_fit_and_labels(cupy, memory, on_cpu, form, tmp_path):
     data = {
         "numpy": lambda: X,
         "columns": lambda: np.asfortranarray(X),
+        "bytes": lambda: X.astype(np.uint8),
         "float32": lambda: X.astype(np.float32),
         "cupy": lambda: cupy.asarray(X),
         "dask": lambda: da.from_array(X, chunks=(30_000, 2)),
@@ -90,9 +91,9 @@ def test_every_kind_of_input_gives_the_same_fit_and_labels(cupy, memory, on_cpu,
 
 
 def test_rows_are_copied_once_if_they_fit_and_streaming_changes_no_bit(memory, monkeypatch):
-    copied, receiver = [], memory.receiver
+    copied, receiver = [], memory.Receiver
     monkeypatch.setattr(
-        memory, "receiver", lambda rows, d: copied.append(rows) or receiver(rows, d)
+        memory, "Receiver", lambda rows, like: copied.append(rows) or receiver(rows, like)
     )
 
     def fit(**arguments):
@@ -108,6 +109,39 @@ def test_rows_are_copied_once_if_they_fit_and_streaming_changes_no_bit(memory, m
     partly = fit()
     assert ROWS < sum(copied) < ROWS * partly.n_passes_
     assert kept.params_.equals(streamed.params_) and kept.params_.equals(partly.params_)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_streamed_array_is_read_in_place_and_then_unlocked(
+    cupy, memory, on_cpu, monkeypatch, order
+):
+    x, runtime, locked = np.array(X, order=order), cupy.cuda.runtime, []
+    register = runtime.hostRegister
+    monkeypatch.setattr(runtime, "hostRegister", lambda *at: (register(*at), locked.append(at[0])))
+    assert_same_fit(few_steps(device="cuda", cache_bytes=0).fit(x), on_cpu)
+    assert_same_fit(few_steps(device="cuda").fit(x), on_cpu)
+    assert locked == [x.ctypes.data]
+    register(x.ctypes.data, x.nbytes, 0)  # this fails on pages that are still locked
+    try:
+        assert_same_fit(few_steps(device="cuda", cache_bytes=0).fit(x), on_cpu)
+    finally:
+        runtime.hostUnregister(x.ctypes.data)
+
+
+@every_family
+def test_a_fit_keeps_within_a_memory_limit_that_the_rows_exceed(cupy, family, monkeypatch):
+    x, pool = np.tile(X, (5, 1)), cupy.cuda.MemoryPool()
+    pool.set_limit(size=x.nbytes // 2)
+    usual = cupy.get_default_memory_pool()
+    monkeypatch.setattr(cupy, "get_default_memory_pool", lambda: pool)
+    cupy.cuda.set_allocator(pool.malloc)
+    try:
+        found = few_steps(family, device="cuda", max_iter=1).fit(x)
+    finally:
+        cupy.cuda.set_allocator(usual.malloc)
+    assert_same_fit(found, few_steps(family, max_iter=1).fit(x))
+    assert pool.total_bytes() > x.nbytes // 4
+    assert pool.used_bytes() == 0
 
 
 def test_the_default_fit_reaches_the_optimum_that_the_cpu_does(cupy):

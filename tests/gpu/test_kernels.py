@@ -12,7 +12,7 @@ SIZES = [
     (8, 8, 70_001),
     (13, 2, 999),
     (32, 19, 4099),
-    (61, 5, 777),
+    *[(d, 5, 777) for d in (20, 40, 44, 50, 61)],
     (70, 2, 300),
 ]
 
@@ -95,3 +95,16 @@ def test_feature_major_takes_any_layout_and_notices_bad_values(cupy, kernels, rn
     for bad in (np.nan, np.inf, -np.inf) if dtype[0] == "f" else ():
         rows[777, 3] = bad
         assert not kernels.feature_major(rows)[1]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_pieces_of_any_dtype_and_order_arrive_unchanged(cupy, rng, order):
+    from daskmix.kernels.cuda.memory import Receiver
+
+    whole = np.asarray(rng.integers(99, size=(7, 3)), np.int16, order)
+    pieces = [whole, whole[::-2], rng.normal(size=(5, 3)), np.ones((1, 3), np.int16)]
+    receiver, first = Receiver(17, whole), 0
+    for piece in pieces:
+        receiver.send(first, piece)
+        first += len(piece)
+    np.testing.assert_array_equal(receiver.finished().get(), np.concatenate(pieces))

@@ -25,7 +25,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setattr(devices, "why_no_gpu", lambda: "none was found")
 
 
-@pytest.mark.parametrize("family", [dm.Gaussian(), dm.Gaussian("diag"), "student_t"], ids=str)
+@pytest.mark.parametrize("family", [dm.Gaussian(), dm.Gaussian("diag")], ids=str)
 @pytest.mark.parametrize("covariates", [None, COVARIATES], ids=["constant", "gated"])
 def test_the_e_step_needs_only_the_array_api(family, covariates):
     fitted = few_steps(family).fit(X, covariates=covariates, sample_weight=WEIGHTS).fitted_

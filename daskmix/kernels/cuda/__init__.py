@@ -7,7 +7,7 @@ from typing import Any
 
 from daskmix.kernels import reference
 from daskmix.kernels.cuda.distances import squared_distances
-from daskmix.kernels.cuda.layout import feature_major
+from daskmix.kernels.cuda.layout import feature_major, to_host
 from daskmix.kernels.cuda.moments import moments
 from daskmix.kernels.cuda.normalize import most_likely, normalize
 from daskmix.kernels.cuda.tables import group_sums, log_factorials
@@ -20,6 +20,7 @@ __all__ = [
     "most_likely",
     "normalize",
     "squared_distances",
+    "to_host",
 ]
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numba import cuda, float64
+from numba import float64
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import reference
-from daskmix.kernels.cuda.jit import THREADS, WARPS, kernel, launch, pieces
+from daskmix.kernels.cuda.jit import THREADS, WARPS, cuda, kernel, launch, pieces
 from daskmix.kernels.cuda.warps import can_multiply, multiply_add, quad_sum
 
 _TOGETHER = 8  # diagonal components that share one reading of a row
@@ -22,7 +22,7 @@ def squared_distances(x: Array, centres: Floats, whiteners: Floats, scale: float
         return reference.squared_distances(x, centres, whiteners, scale)
     x, out = cupy.ascontiguousarray(x), cupy.empty((components, n))
     if diagonal:
-        table = np.zeros((pieces(components, _TOGETHER) * _TOGETHER, d, 2))
+        table: Floats = np.zeros((pieces(components, _TOGETHER) * _TOGETHER, d, 2))
         table[:components, :, 0], table[:components, :, 1] = centres, whiteners.reshape(-1, d)
         table = table.reshape(-1, _TOGETHER, d, 2).transpose(0, 2, 1, 3).flatten()
         launch(_diagonal, pieces(n, THREADS), x, cupy.asarray(table), float(scale), out)

@@ -1,7 +1,6 @@
 """Compiling kernels, and launching them among CuPy's own."""
 
 import threading
-import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -9,15 +8,14 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numba import cuda
+from numba.cuda.core import config
+
+cuda: Any = import_module("numba.cuda")  # its annotations do not describe code on the device
 
 WARPS = 8
 THREADS = 32 * WARPS
 """In every block."""
 _launching = threading.Lock()  # two threads must not load the same kernel at once
-
-# A short last tile cannot fill the device, and users can do nothing about it.
-warnings.filterwarnings("ignore", message=r".*Grid size \d+ will likely result in GPU under-util")
 
 # numba-cuda 0.30 registers an alias that NumPy 2.5 lacks, so it is lent one while it loads.
 if "row_stack" not in vars(np):
@@ -49,7 +47,11 @@ def launch(compiled: Any, grid: int | tuple[int, ...], *arguments: Any) -> None:
     if grid if isinstance(grid, int) else all(grid):
         stream = cupy.cuda.get_current_stream().ptr
         with _launching:
-            compiled[grid, THREADS, stream and cuda.external_stream(stream)](*arguments)
+            # A short last tile cannot fill the device, and users can do nothing about it.
+            warns, config.CUDA_LOW_OCCUPANCY_WARNINGS = config.CUDA_LOW_OCCUPANCY_WARNINGS, 0
+            configured = compiled[grid, THREADS, stream and cuda.external_stream(stream)]
+            config.CUDA_LOW_OCCUPANCY_WARNINGS = warns
+            configured(*arguments)
 
 
 def pieces(count: int, size: int) -> int:

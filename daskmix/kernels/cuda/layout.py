@@ -1,10 +1,17 @@
 """Rows as they are stored, turned into the layout that the other kernels read."""
 
+from typing import Any
+
 import cupy
-from numba import cuda
 
 from daskmix.core.arrays import LARGEST_VALUE, Array
-from daskmix.kernels.cuda.jit import THREADS, kernel, launch, pieces
+from daskmix.kernels.cuda.jit import THREADS, cuda, kernel, launch, pieces
+
+
+def to_host(array: Array) -> Any:
+    """Waiting inside a copy to the host would hold up the other threads' copies."""
+    cupy.cuda.get_current_stream().synchronize()
+    return array.get()
 
 
 def feature_major(rows: Array) -> tuple[Array, bool]:
@@ -14,7 +21,7 @@ def feature_major(rows: Array) -> tuple[Array, bool]:
         launch(_transpose, pieces(4 * len(rows), THREADS), rows, x)
     else:
         x = cupy.ascontiguousarray(rows.T, cupy.float64)
-    return x, not x.size or bool((x.max() < LARGEST_VALUE) & (x.min() > -LARGEST_VALUE))
+    return x, not x.size or bool(to_host(cupy.maximum(x.max(), -x.min())) < LARGEST_VALUE)
 
 
 @kernel

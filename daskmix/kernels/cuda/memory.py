@@ -1,14 +1,16 @@
 """The device's memory: how much there is, and copying rows into it."""
 
 import threading
-from collections.abc import Callable
 
 import cupy
 import cupyx
+import numpy as np
 
 from daskmix.core.arrays import Array
 
 _own = threading.local()
+_queue = threading.Semaphore(3)  # enough to keep the link busy; parameters wait behind them
+_LONGEST_LINE = 2**31  # bytes, for a copy in two dimensions
 
 
 def capacity() -> int:
@@ -24,34 +26,54 @@ def has_room() -> bool:
     return bool(free > total // 4)
 
 
-def receiver(rows: int, d: int) -> tuple[Array, Callable[[int, Array], None]]:
-    """An empty (rows, d) array that is feature-major, and ``send(first row, values)`` to fill it.
+class Receiver:
+    """A (rows, d) array on the device, which any number of threads fill at once.
 
-    Any number of threads can send at once. Each has a stream of its own, so that the copies run
-    beside the kernels, and goes through page-locked memory, which the device reads at full speed.
+    Each has a stream of its own, so that the copies run beside the kernels, and goes through
+    page-locked memory, which the device reads at full speed. The array has the dtype and order of
+    ``like``, so that no conversion is left to the host.
     """
-    x = cupy.empty((d, rows))
-    # The pool may have handed out memory that kernels in the queue have yet to finish with.
-    vacated = cupy.cuda.get_current_stream().record()
 
-    def send(first: int, values: Array) -> None:
+    def __init__(self, rows: int, like: Array) -> None:
+        dtype = like.dtype if like.itemsize <= 8 else np.dtype(np.float64)
+        by_column = like.strides[0] < like.strides[1] and rows * dtype.itemsize < _LONGEST_LINE
+        self._order = "F" if by_column else "C"
+        self._array = cupy.empty((rows, like.shape[1]), dtype, self._order)
+        self._others: list[tuple[int, Array]] = []
+        # The pool may have handed out memory that kernels in the queue have yet to finish with.
+        self._vacated = cupy.cuda.get_current_stream().record()
+
+    def send(self, first: int, values: Array, locked: bool = False) -> None:
+        """Copy values, whose pages may be ``locked`` already, to the rows from number ``first``."""
+        array, runtime = self._array, cupy.cuda.runtime
+        if not isinstance(values, np.ndarray) or (values.dtype != array.dtype != np.float64):
+            self._others.append((first, values))
+            return
         if not values.size:
             return
+        lines = values.shape[1] if self._order == "F" else 1
+        step, pitch = values.strides
+        by_column = step == values.itemsize and step * len(values) <= pitch < _LONGEST_LINE
+        fits = by_column if lines > 1 else values.flags.c_contiguous
+        if not (locked and fits and values.dtype == array.dtype):
+            given, values = values, cupyx.empty_pinned(values.shape, array.dtype, self._order)
+            values[...] = given
+        length = values.nbytes // lines
+        pitches = (array.strides[1], values.strides[1]) if lines > 1 else (length, length)
         if not hasattr(_own, "stream"):
             _own.stream = cupy.cuda.Stream(non_blocking=True)
-        if isinstance(values, cupy.ndarray):
-            x[:, first : first + len(values)] = cupy.asarray(values).T
-            cupy.cuda.get_current_stream().synchronize()
-            return
-        order = "F" if values.strides[0] < values.strides[1] else "C"
-        dtype = values.dtype if values.itemsize <= 8 else x.dtype
-        pinned = cupyx.empty_pinned(values.shape, dtype, order)
-        pinned[...] = values
-        with _own.stream as stream:
-            arrived = cupy.empty(values.shape, dtype, order)
-            arrived.set(pinned, stream)
-            stream.wait_event(vacated)
-            x[:, first : first + len(values)] = arrived.T
-            stream.synchronize()
+        _own.stream.wait_event(self._vacated)
+        target = array.data.ptr + first * array.strides[0], pitches[0]
+        source, kind = (values.ctypes.data, pitches[1]), runtime.memcpyHostToDevice
+        with _queue:
+            runtime.memcpy2DAsync(*target, *source, length, lines, kind, _own.stream.ptr)
+            _own.stream.synchronize()
 
-    return x.T, send
+    def finished(self) -> Array:
+        """The array, with the values that had another dtype or were on the device already."""
+        array = self._array
+        if any(values.dtype != array.dtype for _, values in self._others):
+            array = array.astype(np.float64, copy=False)
+        for first, values in self._others:
+            array[first : first + len(values)] = cupy.asarray(values)
+        return array

@@ -5,11 +5,12 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numba import cuda, float64
+from numba import float64
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import reference
-from daskmix.kernels.cuda.jit import THREADS, WARPS, kernel, launch, pieces, processors
+from daskmix.kernels.cuda.jit import THREADS, WARPS, cuda, kernel, launch, pieces, processors
+from daskmix.kernels.cuda.layout import to_host
 from daskmix.kernels.cuda.warps import ALL_LANES, can_multiply, multiply_add, quad_sum
 
 
@@ -29,7 +30,7 @@ def moments(x: Array, weights: Array, anchors: Floats) -> Floats:
     x, weights = cupy.ascontiguousarray(x), cupy.ascontiguousarray(weights)
     grid = (teams, slices, panels)
     launch(_moments(octets, cross), grid, x, weights, cupy.asarray(origins), ways, parts)
-    sums = parts.sum(axis=0).get()[:, :d].reshape(components, groups, size, -1)
+    sums = to_host(parts.sum(axis=0))[:, :d].reshape(components, groups, size, -1)
     out = np.zeros((components, groups, size + 1, size + 1))
     out[..., 0, 0], out[..., 1:, :] = sums[..., 0, 0], sums[..., 1 : size + 2]
     return np.where(np.tri(size + 1, dtype=bool), out, out.mT)

@@ -5,11 +5,12 @@ from functools import cache
 from typing import Any
 
 import cupy
-from numba import cuda, float64
+from numba import float64
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import reference
-from daskmix.kernels.cuda.jit import THREADS, WARPS, kernel, launch, pieces, processors
+from daskmix.kernels.cuda.jit import THREADS, WARPS, cuda, kernel, launch, pieces, processors
+from daskmix.kernels.cuda.layout import to_host
 from daskmix.kernels.cuda.warps import warp_sum
 
 _MOST_COMPONENTS = 256  # each resident thread reserves two numbers for every component
@@ -28,7 +29,7 @@ def normalize(
     rows = (spare if weights is None else weights, weights is not None, log_norm, bool(by_row))
     compiled = _normalize(max(1 << (components - 1).bit_length(), 4))
     launch(compiled, blocks, values, cupy.asarray(offsets), float(cutoff), *rows, parts)
-    sums = parts.sum(axis=1).get()
+    sums = to_host(parts.sum(axis=1))
     return log_norm, sums[:-1], float(sums[-1])
 
 

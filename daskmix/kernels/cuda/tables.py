@@ -2,10 +2,10 @@
 
 import cupy
 from cupyx.scipy.special import gammaln
-from numba import cuda
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.kernels.cuda.jit import WARPS, kernel, launch, pieces
+from daskmix.kernels.cuda.jit import WARPS, cuda, kernel, launch, pieces
+from daskmix.kernels.cuda.layout import to_host
 from daskmix.kernels.cuda.warps import warp_sum
 
 
@@ -16,7 +16,7 @@ def group_sums(weights: Array, basis: Array, codes: Array, levels: int) -> Float
     slices = min(len(codes) // (1024 * levels) + 1, 1024)
     parts = cupy.empty((len(weights), len(basis), levels, slices))
     launch(_group_sums, pieces(parts.size, WARPS), weights, basis, order, edges, parts)
-    return parts.sum(axis=3).get()
+    return to_host(parts.sum(axis=3))
 
 
 def log_factorials(x: Array) -> Array:

@@ -1,12 +1,12 @@
 """What the 32 lanes of a warp do together. Lane 4 g + t is member t of quad g."""
 
+from importlib import import_module
 from typing import Any
 
 from llvmlite import ir
-from numba import cuda, types
-from numba.cuda.extending import intrinsic
+from numba import types
 
-from daskmix.kernels.cuda.jit import capability, subroutine
+from daskmix.kernels.cuda.jit import capability, cuda, subroutine
 
 ALL_LANES = 0xFFFFFFFF
 _PRODUCTS = {
@@ -14,6 +14,7 @@ _PRODUCTS = {
     2: "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
     "{$0,$1,$2,$3}, {$4,$5}, {$6}, {$7,$8,$9,$10};",
 }
+intrinsic = import_module("numba.cuda.extending").intrinsic
 
 
 def can_multiply(features: int) -> bool:

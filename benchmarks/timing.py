@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 
 
 def seconds(function, repeats=1):
@@ -31,3 +32,10 @@ def _cell(value):
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return str(value)
+
+
+def per_iteration(fit, steps, repeats=2):
+    """The seconds that one more iteration adds to ``fit(iterations)``."""
+    seconds(partial(fit, 1))
+    short, long = (seconds(partial(fit, count), repeats)[0] for count in (1, 1 + steps))
+    return (long - short) / steps

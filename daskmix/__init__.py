@@ -7,12 +7,18 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that the command line answers at once.
 _HOMES = {
+    "ConjugatePrior": "families.prior",
     "DataError": "core.errors",
+    "Exponential": "families.exponential",
+    "FactorAnalyzer": "families.factor",
+    "Gamma": "families.gamma",
     "Gaussian": "families.gaussian",
     "GaussianMixture": "estimators.gaussian",
     "Logistic": "gates.logistic",
     "Mixture": "estimators.general",
     "Poisson": "families.poisson",
+    "StudentT": "families.student",
+    "cluster": "engine.clusters.session",
     "convert": "data.conversion",
     "load": "estimators.loading",
     "open": "data.location",
@@ -22,11 +28,17 @@ if TYPE_CHECKING:
     from daskmix.core.errors import DataError as DataError
     from daskmix.data.conversion import convert as convert
     from daskmix.data.location import open as open
+    from daskmix.engine.clusters.session import cluster as cluster
     from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from daskmix.estimators.general import Mixture as Mixture
     from daskmix.estimators.loading import load as load
+    from daskmix.families.exponential import Exponential as Exponential
+    from daskmix.families.factor import FactorAnalyzer as FactorAnalyzer
+    from daskmix.families.gamma import Gamma as Gamma
     from daskmix.families.gaussian import Gaussian as Gaussian
     from daskmix.families.poisson import Poisson as Poisson
+    from daskmix.families.prior import ConjugatePrior as ConjugatePrior
+    from daskmix.families.student import StudentT as StudentT
     from daskmix.gates.logistic import Logistic as Logistic
 
 __all__ = list(_HOMES)

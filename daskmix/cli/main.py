@@ -1,6 +1,7 @@
 """The ``daskmix`` command, and how its failures reach the user."""
 
 import signal
+import sys
 import warnings
 from typing import Any
 
@@ -16,6 +17,7 @@ from daskmix.cli.show import show
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Bad input gives a message and not a traceback."""
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so as to clean up
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(
                 f"Warning: {message}", err=True

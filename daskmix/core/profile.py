@@ -21,6 +21,8 @@ class Profile:
     total_weight: float
     low: Floats
     high: Floats
+    coarse: bool = False
+    """Whether families should keep components from being finer than the columns' grids."""
 
     @cached_property
     def _spacing(self) -> Floats:
@@ -50,6 +52,11 @@ class Profile:
         return self._spacing[1]
 
     @property
+    def gridded(self) -> Flags:
+        """(d,) whether the column is rounded: it has several values, mostly one step apart."""
+        return (self._spacing[2] >= 3) & (self.finest > 0.9 * self.resolution)
+
+    @property
     def spread(self) -> Floats:
         """(d,) the length that the values cover, leaving out the voids between far clusters."""
         return self._spacing[1] * self._spacing[2]
@@ -64,5 +71,5 @@ class Profile:
         scaled = (x - np.median(x, axis=1, keepdims=True)) / self.spread[:, None]
         # A far outlier would drown the other rows in its rounding error.
         rows = np.vstack([np.ones(x.shape[1]), scaled]) / np.maximum(1, np.abs(scaled).max(0) / 1e6)
-        residuals = np.abs(np.linalg.qr(rows.T, mode="r").diagonal()[1:]) / np.sqrt(x.shape[1])
+        residuals = np.abs(np.diag(np.linalg.qr(rows.T, mode="r"))[1:]) / np.sqrt(x.shape[1])
         return (residuals < 1e-5) & (x.min(axis=1) < x.max(axis=1)) | self.constant

@@ -71,5 +71,7 @@ class Categorical:
 
 
 def sorted_levels(levels: Any) -> tuple[Any, ...]:
-    """Numbers in order, then text in order."""
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+    """Numbers in order, then text in alphabetical order, whatever its case."""
+    text = sorted(level for level in levels if isinstance(level, str))
+    numbers = sorted(level for level in levels if not isinstance(level, str))
+    return (*numbers, *sorted(text, key=str.casefold))

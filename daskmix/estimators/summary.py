@@ -16,10 +16,12 @@ def describe(fitted: Fitted) -> str:
     )
     bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
+    unused = schema.selectors.get("unused")
     lines = [
         f"{type(family).__name__} mixture of {_counted(count, 'component')}{structure}",
         f"Rows: {report.n_samples:,.12g}{skipped}",
         f"Features: {_listed(schema.features)}",
+        *([f"Columns not used: {_listed(unused)}"] if unused else []),
         *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
         f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
         f"Parameters: {model.n_parameters:,}",

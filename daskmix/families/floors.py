@@ -30,6 +30,8 @@ def floors_for(profile: Profile, structure: Structure) -> Floors:
     # component, so that it favours none of them.
     deviations = np.where(redundant, 1e-4 * profile.spread, 1e-3 * profile.finest)
     resolution = profile.resolution
+    if profile.coarse:
+        deviations = np.where(profile.gridded & ~redundant, resolution / 2, deviations)
     if structure.spherical and not redundant.all():
         deviations = np.full_like(deviations, deviations[~redundant].min())
         resolution = np.where(redundant, resolution[~redundant].min(), resolution)
@@ -55,7 +57,8 @@ def unearned(
             np.log1p(2 * np.exp(-0.5 / ratio)) - 0.5 * np.log(2 * math.pi * ratio),
             np.log1p(2 * np.exp(-2 * math.pi**2 * ratio)),
         )
-    spike = floored | (ratio < 1 / 16).any(axis=1)
+    finest = ratio.min(axis=1, initial=np.inf)
+    spike = (finest < 1 / 16) | floored & ((finest < 1 / 5) | (counts < handful * unit))
     surplus = surplus.sum(axis=1) + _SPIKE_MARGIN * spike
     few = counts < handful * unit
     if few.any() and not few.all():

@@ -32,8 +32,8 @@ class State(NamedTuple):
 class Accelerated:
     """Extrapolates in the space of statistics, and keeps a proposal only if it is no worse.
 
-    The M-step turns any statistics into parameters that meet every constraint. ``like`` is a solver
-    of a problem of nearly the same curvature, whose memory this one shares.
+    The M-step turns any statistics into parameters that meet every constraint. ``like`` is the
+    memory of a solver whose problem had nearly the same curvature.
     """
 
     def __init__(
@@ -43,6 +43,7 @@ class Accelerated:
         self.gains: deque[float] = deque(maxlen=12)
         self.chart, self.secants = like or (chart := Chart(point), Secants(chart.size))
         self.state: State | None = None
+        self._direction: Floats | None = None
         self._arrive(point)
 
     def step(self) -> Run[None]:
@@ -61,7 +62,7 @@ class Accelerated:
             return math.inf
         flattest = min(self.secants.flattest, _UNSEEN_CURVATURE)
         promise, slope = state.gradient @ state.residual / 2, state.gradient @ self._aim(state)
-        return float(max(5 * abs(slope), abs(promise) / flattest, self.gains[-1]))
+        return max(5 * abs(float(slope)), abs(float(promise)) / flattest, self.gains[-1])
 
     def _aim(self, state: State) -> Floats:
         """The step to the predicted maximum."""
@@ -104,7 +105,7 @@ class Accelerated:
 
     def _arrive(self, point: Point) -> None:
         previous, self.point, self.state = self.state, point, None
-        self._direction: Floats | None = None
+        self._direction = None
         if point.model.origin is None:
             return
         chart = self.chart

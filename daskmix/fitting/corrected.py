@@ -74,7 +74,7 @@ class Corrected(Accelerated):
         return super()._amplify(residual)
 
     def _solve(self, state: State, residual: Floats, base: Expectation) -> Floats | None:
-        """The step to the corrected fixed point. None if the sample leads a component to a floor."""
+        """The step to the corrected fixed point, or None if that leads to a floor."""
         chart, known, trust = self.chart, self.point.expectation, 1 - self._damping
         offset = state.position + residual - trust * chart.flatten(base.statistics)
 

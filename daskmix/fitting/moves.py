@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.queries import T
 from daskmix.core.statistics import Moments
 from daskmix.fitting.embedding import whitener
 from daskmix.fitting.shapes import departures
@@ -176,7 +177,7 @@ class Moves:
         ]
 
 
-def _alternate(first: list, second: list) -> list:  # type: ignore[type-arg]
+def _alternate(first: list[T], second: list[T]) -> list[T]:
     shorter = min(len(first), len(second))
     mixed = [item for pair in zip(first, second, strict=False) for item in pair]
     return mixed + first[shorter:] + second[shorter:]

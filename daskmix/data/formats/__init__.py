@@ -62,6 +62,8 @@ def _open_object(X: Any, hints: Hints) -> Table:
 
         reader = Hdf5Reader(Location(X.file.filename).urls[0], X)
         return open_stored(reader, reader.chunks, hints, slow=reader.slow)
+    if is_a(X, "scipy.sparse", "sparray", "spmatrix"):  # some of them are mappings too
+        return open_array(X, hints)
     if isinstance(X, Mapping) or hasattr(X, "__arrow_c_stream__"):
         from daskmix.data.formats.frames import open_arrow, open_mapping
 

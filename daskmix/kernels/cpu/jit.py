@@ -7,6 +7,7 @@ import numba
 
 # Dask owns the threads, so kernels are serial. No fastmath: NaN and -inf carry meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -19,4 +20,4 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call. It may not allocate."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS, **_INLINED)(function)

@@ -60,7 +60,7 @@ def _exp(x: Any) -> Any:
 
 
 @subroutine
-def _log(x: Any) -> Any:
+def logarithm_of(x: Any) -> Any:
     """log(x) = m log(2) + 2 atanh(s), with s = (x - 2^m) / (x + 2^m), for x >= 1."""
     m = biased_exponent(x * math.sqrt(2)) - 1023.0
     power = low_bits_to_exponent(m + _TO_INTEGER)
@@ -109,7 +109,7 @@ def _normalize(
         product = product * if_greater(weight, 0.0, norm, 1.0) if plain else norm
         # Norms lie between 1 and K, so unweighted rows share one logarithm among 32.
         if not plain or row & (31 * WIDE) == 0 or left <= WIDE:
-            logarithm = if_greater(product, 0.0, _log(product), 0.0)
+            logarithm = if_greater(product, 0.0, logarithm_of(product), 0.0)
             if plain:
                 log_likelihood, product = log_likelihood + logarithm, fill(1.0)
             else:

@@ -70,7 +70,7 @@ def _loader(lanes: int) -> Any:
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_address(context, builder, array, *args, lanes), align=8)
+            return builder.load(_address(context, builder, array, args[0], args[1], lanes), align=8)
 
         return Vector(lanes)(array, types.int64), emit
 

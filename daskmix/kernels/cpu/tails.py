@@ -5,7 +5,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.jit import kernel
 from daskmix.kernels.cpu.layout import aligned_empty
-from daskmix.kernels.cpu.normalize import _log
+from daskmix.kernels.cpu.normalize import logarithm_of
 from daskmix.kernels.cpu.simd import WIDE, fill, fma, if_greater, load_first, store_first, total
 
 
@@ -28,7 +28,7 @@ def _stretch(ratios: Floats, slopes: Floats, logs: Floats, scaled: Floats) -> No
         for row in range(0, n, WIDE):
             at, left = k * n + row, n - row
             value = load_first(ratios, at, left) + 1.0
-            log = _log(if_greater(value, 1e300, 1e300, value))
+            log = logarithm_of(if_greater(value, 1e300, 1e300, value))
             store_first(ratios, at, left, value)
             store_first(logs, at, left, log)
             store_first(scaled, at, left, log * slopes[k])

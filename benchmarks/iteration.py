@@ -1,0 +1,110 @@
+"""Time for one EM iteration, in nanoseconds a row, beside scikit-learn and gmmx on all cores.
+
+Targets: 2x the fastest peer at every shape and 4x as a geometric mean; 20x scikit-learn up to
+d = 16 and 5x up to d = 64. The clusters overlap so much that no row can be skipped. gmmx runs in
+float32. Each peer gets its best of three sizes, and an allocator that keeps freed memory.
+
+    python -m benchmarks.iteration
+"""
+
+import os
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+
+from benchmarks.timing import header, per_iteration, row, seconds
+
+SHAPES = [
+    (1, 2),
+    (2, 4),
+    (3, 3),
+    (5, 12),
+    (8, 8),
+    (11, 3),
+    (16, 16),
+    (23, 6),
+    (32, 32),
+    (47, 4),
+    (64, 16),
+]
+CASES = [*((d, k, "full") for d, k in SHAPES), (10, 20, "diag"), (64, 128, "diag")]
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
+
+
+def problem(rows, d, k, covariance_type):
+    rng = np.random.default_rng(d * k)
+    means = rng.normal(size=(k, d)) * 1.5 / np.sqrt(d)
+    ones = np.ones((k, d)) if covariance_type == "diag" else np.tile(np.eye(d), (k, 1, 1))
+    start = {"weights_init": np.full(k, 1 / k), "means_init": means, "precisions_init": ones}
+    return means[rng.integers(k, size=rows)] + rng.standard_normal((rows, d)), start
+
+
+def time_estimator(estimator, x, start, covariance_type, steps, rows=None):
+    k = len(start["weights_init"])
+    model = estimator(k, covariance_type=covariance_type, tol=0, reg_covar=1e-6, **start)
+    taken = per_iteration(lambda n: model.set_params(max_iter=n).fit(x), steps)
+    return taken / (rows or len(x)) * 1e9
+
+
+def textbook(*arguments, **settings):
+    import daskmix as dm
+
+    return dm.GaussianMixture(*arguments, algorithm="em", progress=False, **settings)
+
+
+def own_rows(d, k, covariance_type):
+    return int(min(6e8 / (k * (d * (3 if covariance_type == "diag" else d) + 30)), 8e6))
+
+
+def peer_sizes(d, k):
+    return [max(int(values / (k * (d + 2))), 30 * k) for values in (1e5, 6e5, 4e6)]
+
+
+def time_daskmix(*case):
+    return time_estimator(textbook, *problem(own_rows(*case), *case), case[2], 10)
+
+
+def time_scikit_learn(d, k, covariance_type):
+    from sklearn.mixture import GaussianMixture
+
+    return min(
+        time_estimator(
+            GaussianMixture, *problem(rows, d, k, covariance_type), covariance_type, steps
+        )
+        for rows, steps in zip(peer_sizes(d, k), (30, 10, 3), strict=True)
+    )
+
+
+def time_gmmx(d, k, covariance_type):
+    import gmmx
+    import jax
+
+    times = []
+    for rows in peer_sizes(d, k):
+        x, start = problem(rows, d, k, covariance_type)
+        x, (weights, means, ones) = jax.numpy.asarray(x), map(jax.numpy.asarray, start.values())
+        model = gmmx.GaussianMixtureModelJax.from_squeezed(means, ones, weights, covariance_type)
+        fit = gmmx.EMFitter(max_iter=10, tol=0.0).fit
+        taken, steps = seconds(lambda: int(fit(x, model).n_iter), 3)  # noqa: B023
+        times.append(taken / steps / rows * 1e9)
+    return min(times)
+
+
+def main():
+    os.environ.update(KEEP_FREED_MEMORY)  # for the peers' process; this one has started already
+    header("d", "K", "type", "daskmix", "gmmx", "scikit-learn", "x fastest peer", "x scikit-learn")
+    ratios = []
+    with ProcessPoolExecutor(1, get_context("spawn")) as peers:
+        for case in CASES:
+            ours = time_daskmix(*case)
+            theirs = [
+                peers.submit(timer, *case).result() for timer in (time_gmmx, time_scikit_learn)
+            ]
+            ratios.append(min(theirs) / ours)
+            row(*case, ours, *theirs, ratios[-1], theirs[1] / ours)
+    print(f"\nGeometric mean against the fastest peer: {np.exp(np.mean(np.log(ratios))):.1f}x")
+
+
+if __name__ == "__main__":
+    main()

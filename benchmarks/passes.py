@@ -1,0 +1,81 @@
+"""Passes that the default fit makes over 4 million rows, the first look included.
+
+Targets: at most 8 when the model is right; on real data a median of at most 10 and never over 25;
+with too many components, 5x fewer than textbook EM. A cluster of 200 rows in 20 million is found.
+"Gap" is what a further fit at a tolerance of 1e-6 gains, and must be under 0.01 nat.
+
+    python -m benchmarks.passes [--image FILE] [--sea-temperatures FILE.nc]
+"""
+
+import argparse
+
+import numpy as np
+
+import daskmix as dm
+from benchmarks.problems import clusters, flights, pixels, resampled, temperatures
+from benchmarks.timing import header, row, seconds
+
+ROWS = 4_000_000
+
+
+def measure(name, x, k, covariates=None):
+    model = dm.GaussianMixture(k, progress=False)
+    taken, _ = seconds(lambda: model.fit(x, covariates=covariates))
+    passes, reached = model.n_passes_, model.log_likelihood_
+    model.set_params(warm_start=True, tol=1e-6, max_iter=30)
+    seconds(lambda: model.fit(x, covariates=covariates))
+    row(name, x.shape[1], k, passes, f"{model.log_likelihood_ - reached:.4f}", taken)
+    return passes
+
+
+def textbook_needs_more(x, k, passes):
+    """Run textbook EM for five times as many passes, and see whether it has converged."""
+    model = dm.GaussianMixture(
+        k, algorithm="em", init_params="kmeans", max_iter=5 * passes, progress=False
+    )
+    seconds(lambda: model.fit(x))
+    row(
+        "the same by textbook EM",
+        x.shape[1],
+        k,
+        f"{'' if model.converged_ else 'over '}{model.n_passes_}",
+        "",
+        "",
+    )
+
+
+def rare_cluster(d):
+    x, _ = clusters(20_000_000, d, 3, 5)
+    x[:200] = np.random.default_rng(1).normal(size=(200, d)) * 0.7
+    x[:200, -1] += x[200:100_000, -1].max() + 4
+    model = dm.GaussianMixture(4, progress=False)
+    taken, _ = seconds(lambda: model.fit(x))
+    found = (model.predict(x[:200]) == model.weights_.argmin()).sum()
+    row(f"200 rows in 20 million: {found} found", d, 4, model.n_passes_, "", taken)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--image")
+    parser.add_argument("--sea-temperatures")
+    options = parser.parse_args()
+    dm.GaussianMixture(2).fit(clusters(400_000, 3, 2, 4)[0])
+    header("data", "d", "K", "passes", "gap", "seconds")
+    for d, k, apart in [(1, 2, 2.5), (2, 4, 3), (4, 6, 2.5), (8, 8, 2.5), (16, 8, 2.5)]:
+        measure(f"means {apart} sd apart", clusters(ROWS, d, k, apart, seed=7)[0], k)
+    x, z = clusters(ROWS, 2, 3, 2, seed=7, gated=True)
+    measure("gated, 2 sd apart", x, 3, z)
+    real = {"flights": (flights(), 1, (3, 6)), "pixels": (pixels(options.image), 1, (5, 8))}
+    if options.sea_temperatures:
+        real["sea temperatures"] = (temperatures(options.sea_temperatures), 0.01, (4, 8))
+    for name, (x, step, counts) in real.items():
+        for k in counts:
+            measure(name, resampled(x, ROWS, step), k)
+    x, _ = clusters(ROWS, 2, 4, 4, seed=7)
+    textbook_needs_more(x, 6, measure("4 clusters", x, 6))
+    for d in (2, 8):
+        rare_cluster(d)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The work on the sample that comes before any full pass."""
+
+import numpy as np
+
+from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.loop import converge
+from daskmix.fitting.points import evaluate
+from daskmix.fitting.pruning import pruned
+from daskmix.fitting.search import improve, search
+from daskmix.fitting.settings import Settings
+from daskmix.fitting.starts import named_start
+from daskmix.fitting.subset import Subset
+from daskmix.fitting.tournament import tournament
+from daskmix.mixture.model import Model
+
+_FINALISTS = 3
+_SETTLING_STEPS = 100
+_MOST_RESPONSIBILITIES = 2**22  # starts and moves hold one for each row and component
+
+
+def sample_size(components: int, features: int) -> int:
+    """Rows enough to stand for the curvature of the likelihood, in some tens of megabytes."""
+    usual = min(2**18, 2**21 // features)
+    return max(usual, min(40 * components * features, 2**24 // features), 4 * components)
+
+
+def search_subset(sample: Subset, components: int) -> Subset:
+    """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
+    features, rows = len(sample.tile.x), sample.profile.rows
+    wanted = max(8192, 20 * components * features, rows // 200)
+    return sample.first(max(min(wanted, _MOST_RESPONSIBILITIES // components), 8 * components))
+
+
+def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
+    """The model to take to all the rows, when the user gives none."""
+    components, max_iter, name = settings.n_components, settings.max_iter, settings.init_params
+    starts = None if settings.n_init == "auto" else int(settings.n_init)
+    small = search_subset(sample, components)
+    if name != "auto":
+        models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
+    else:
+        best, *others = search(small, components, starts, max_iter, rng)[:_FINALISTS]
+        # Closer than this, the small sample cannot tell which is better, so the large one does.
+        doubt = (10 + best.point.model.n_parameters / 2) * small.unit
+        close = [each.point.model for each in others if each.merit + doubt >= best.merit]
+        models = [best.point.model, *(close if len(small.tile) < len(sample.tile) else [])]
+    if len(models) > 1:
+        found = sample.drive(tournament(models, sample, max_iter))
+        if name == "auto" and components * len(sample.tile) <= _MOST_RESPONSIBILITIES:
+            found = improve(sample, found, max_iter, rng, persevere=False)
+        models = [found[0].point.model]
+    if settings.algorithm == "em" or sample.is_all:
+        return models[0]
+    # A small component may only be rare in the sample, so close calls are left to all the rows.
+    return settled(
+        models[0], sample, max_iter, (settings.min_weight or 0) / 2, settings.merge_within
+    )
+
+
+def settled(
+    model: Model,
+    sample: Subset,
+    max_iter: int,
+    min_weight: float | None = None,
+    merge_within: float | None = None,
+) -> Model:
+    """Converge on the sample, as far as it can speak for all rows, and prune there."""
+    while True:
+        solver = Accelerated(sample.drive(evaluate(model)))
+        sample.drive(converge(solver, sample.unit, min(max_iter, _SETTLING_STEPS)))
+        if (smaller := pruned(solver.point, sample, min_weight, merge_within)) is None:
+            return solver.point.model
+        model = smaller

@@ -1,0 +1,148 @@
+"""Default settings give the right answer on the kinds of input that break mixture fits."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import daskmix as dm
+from tests.samples import accuracy, blobs, three_blobs
+
+seeds = pytest.mark.parametrize("seed", range(3))
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error:the fit did not converge")
+
+
+def spreads(model):
+    return np.sqrt(np.einsum("kii->ki", model.params_.covariances))
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag", "spherical", "tied"])
+@pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.parametrize("unit", [1, 1e9, 1e-15])
+def test_brief_bursts_months_apart(covariance_type, columns, unit):
+    means = np.repeat([[1.60e9], [1.61e9], [1.64e9]], columns, axis=1)
+    x, labels = blobs([900, 500, 300], means, 3.0)
+    model = dm.GaussianMixture(3, covariance_type=covariance_type).fit(x * unit)
+    assert (model.predict(x * unit) == labels).all() and not model.degenerate_.any()
+    assert_allclose(spreads(model), 3 * unit, rtol=0.12)
+
+
+@seeds
+@pytest.mark.parametrize(("bands", "columns"), [(2, 2), (3, 2), (2, 6)])
+def test_thin_parallel_bands(bands, columns, seed):
+    means, widths = np.zeros((bands, columns)), [0.15] + [12] * (columns - 1)
+    means[:, 0] = 1.5 * np.arange(bands)
+    x, labels = blobs([1000] * bands, means, widths, seed)
+    x = x @ np.linalg.qr(np.random.default_rng(seed).normal(size=(columns, columns)))[0]
+    assert accuracy(dm.GaussianMixture(bands).fit_predict(x), labels) > 0.99
+
+
+@seeds
+def test_heavy_overlap(seed):
+    x, _ = blobs([15_000, 5000], [0, 2.3], seed=seed)
+    assert dm.GaussianMixture(2).fit(x).weights_[1] == pytest.approx(0.25, abs=0.06)
+
+
+@seeds
+@pytest.mark.parametrize(("columns", "size"), [(2, 80), (3, 40), (8, 60)])
+def test_a_tight_clump_inside_a_broad_field(columns, size, seed):
+    x, labels = blobs([6000, size], [[0] * columns, [1.5] * columns], [[3], [0.1]], seed)
+    model = dm.GaussianMixture(2).fit(x)
+    found = model.predict(x) == model.weights_.argmin()
+    assert 2 * (found & (labels == 1)).sum() / (found.sum() + size) > 0.8
+
+
+@seeds
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_total_and_a_constant_change_nothing(dtype, seed):
+    x, _ = blobs([1500, 1000], [[4e6, 1e6], [5e6, 2e6]], [[3e5], [6e5]], seed)
+    padded = np.column_stack([np.full(len(x), 0.1), x, x.sum(axis=1)]).astype(dtype)
+    plain, model = dm.GaussianMixture(2).fit(x), dm.GaussianMixture(2).fit(padded)
+    assert model.converged_ and not model.degenerate_.any()
+    assert_allclose(model.predict_proba(padded), plain.predict_proba(x), atol=0.01)
+
+
+def test_sorted_rows_are_numbered_alike_for_any_seed_and_chunks():
+    x, labels = blobs([3000, 1200, 600, 100], [[0, 0], [3, 9], [8, 0], [13, 11]])
+    x, labels = x[labels.argsort()], np.sort(labels)
+    for seed, chunks in enumerate([300, 1111, 5000]):
+        model = dm.GaussianMixture(4, random_state=seed).fit(da.from_array(x, (chunks, 1)))
+        assert (model.predict(x) == labels).mean() > 0.99
+
+
+@pytest.mark.parametrize("sentinel", [-999, 1e9, 9.96921e36])
+@pytest.mark.parametrize(("rows", "copies"), [(800, 1), (800, 5), (200_000, 1)])
+def test_a_sentinel_keeps_a_flagged_component(sentinel, rows, copies):
+    x, labels = blobs([rows, rows, copies], [[0, 0], [7, 5], [sentinel] * 2], [[1], [1], [0]])
+    model = dm.GaussianMixture(3).fit(x)
+    assert accuracy(model.predict(x), labels) > 0.99
+    assert model.weights_[model.degenerate_] * len(x) == pytest.approx([copies])
+    assert_allclose(spreads(model)[~model.degenerate_], 1, rtol=0.1)
+    assert "degenerate" in model.summary()
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 12])
+def test_many_exact_zeros_keep_a_flagged_component(decimals):
+    x, _ = blobs([900, 2100], [0, 30], [[0], [12]])
+    model = dm.GaussianMixture(2).fit(x.round(decimals))
+    assert model.degenerate_.tolist() == [True, False]
+    assert_allclose(model.weights_, [0.3, 0.7], atol=0.01)
+
+
+@seeds
+@pytest.mark.parametrize("components", [2, 3, 4])
+def test_rounding_wins_no_component(components, seed):
+    x, _ = blobs([1500, 1500], [10, 16], 1.1, seed)
+    assert spreads(dm.GaussianMixture(components).fit(x.round())).min() >= 0.499
+
+
+@seeds
+def test_a_chance_handful_wins_no_component(seed):
+    x, _ = blobs([60, 60], [[0, 0, 0], [5, 0, 0]], seed=seed)
+    model = dm.GaussianMixture(3).fit(x)
+    assert not model.degenerate_.any()
+
+
+@given(
+    st.sampled_from(["full", "diag", "tied"]),
+    st.lists(st.integers(-9, 9), min_size=3, max_size=3),
+    st.floats(-1e4, 1e4),
+)
+def test_changing_units_changes_the_fit_only_by_that_change(covariance_type, powers, shift):
+    x, scale = three_blobs(300, apart=3)[0], 10.0 ** np.array(powers)
+    plain, moved = (
+        dm.GaussianMixture(3, covariance_type=covariance_type, tol=1e-8).fit(data)
+        for data in (x, (x + shift) * scale)
+    )
+    assert_allclose(moved.means_ / scale - shift, plain.means_, atol=1e-4)
+    assert_allclose(
+        moved.params_.covariances / np.outer(scale, scale), plain.params_.covariances, atol=1e-4
+    )
+
+
+@pytest.mark.filterwarnings("ignore:the model has too many")
+@given(
+    st.lists(
+        st.lists(st.sampled_from([0, 1, 1e-8, 1e12]), min_size=2, max_size=2),
+        min_size=4,
+        max_size=30,
+    ),
+    st.sampled_from(["full", "diag", "spherical", "tied"]),
+    st.sampled_from(["auto", 0]),
+    st.sampled_from(["auto", "em"]),
+)
+def test_collapsing_and_empty_components_never_give_nan(
+    rows, covariance_type, reg_covar, algorithm
+):
+    settings = {"covariance_type": covariance_type, "reg_covar": reg_covar, "algorithm": algorithm}
+    model = dm.GaussianMixture(4, tol=0, max_iter=30, **settings).fit(rows)
+    assert np.isfinite(model.log_likelihood_) and np.isfinite(model.covariances_).all()
+    assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
+
+
+def test_too_many_parameters_are_reported():
+    with pytest.warns(UserWarning, match=r"too many parameters \(461\) for its 50 rows"):
+        model = dm.GaussianMixture(2).fit(np.random.default_rng(0).normal(size=(50, 20)))
+    assert "too many parameters" in model.summary()

@@ -1,0 +1,101 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
+
+import daskmix as dm
+
+COVARIATES = ["shop", "age", "when", "member"]
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """Three groups so far apart that the gate is a plain multinomial regression on their labels."""
+    rng, n = np.random.default_rng(0), 3000
+    frame = pd.DataFrame(
+        {
+            "shop": np.sort(rng.choice(["west", "east", "north"], n))[::-1],
+            "age": rng.normal(1e3, 12, n),
+            "when": pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(n) * 7 % n, "h"),
+            "member": pd.Categorical(rng.choice(["no", "yes"], n), ["yes", "never", "no"]),
+        }
+    )
+    days = (frame.when - frame.when.min()) / pd.Timedelta(days=1)
+    columns = [frame.shop == "north", frame.shop == "west", frame.age, days, frame.member == "yes"]
+    design = np.column_stack(columns).astype(float)
+    logits = stats.zscore(design) @ rng.normal(0, 0.6, (5, 3))
+    labels = (logits + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    return frame.assign(spend=rng.normal(40 * labels)), design, labels
+
+
+@pytest.mark.parametrize("partitions", [None, 7])
+def test_coefficients_match_a_multinomial_regression_in_own_units(visits, partitions):
+    frame, design, labels = visits
+    data = frame if partitions is None else dd.from_pandas(frame, partitions)
+    model = dm.GaussianMixture(3, gate=dm.Logistic(l2=0), tol=1e-8).fit(data, covariates=COVARIATES)
+    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(design, labels)
+    expected = np.column_stack([theirs.intercept_, theirs.coef_])
+    assert_allclose(model.params_.gate_coefficients, expected - expected[0], rtol=1e-5, atol=1e-7)
+    assert_allclose(
+        model.predict_weights(frame[COVARIATES]), theirs.predict_proba(design), atol=1e-6
+    )
+    assert_allclose(model.weights_, np.bincount(labels) / len(labels))
+
+
+def test_probabilities_and_densities_follow_from_the_reported_parameters(visits):
+    frame, design, _ = visits
+    frame = frame.assign(spend=frame.spend + np.random.default_rng(1).normal(0, 15, len(frame)))
+    model = dm.GaussianMixture(3).fit(frame, covariates=COVARIATES)
+    logits = model.gate_coefficients_[:, 0] + design @ model.gate_coefficients_[:, 1:].T
+    normals = stats.norm(model.means_.ravel(), np.sqrt(model.covariances_.ravel()))
+    joint = special.log_softmax(logits, axis=1) + normals.logpdf(frame[["spend"]])
+    assert_allclose(model.score_samples(frame), special.logsumexp(joint, axis=1))
+    assert_allclose(model.predict_proba(frame), special.softmax(joint, axis=1), atol=1e-10)
+
+
+def test_separation_and_collinear_covariates_stay_finite():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=500)
+    covariates = np.column_stack([z, 2 * z, np.ones(500)])
+    model = dm.GaussianMixture(2).fit(rng.normal(9 * (z > 0)), covariates=covariates)
+    assert model.converged_ and np.abs(model.gate_coefficients_).max() < 100
+    assert_allclose(model.predict_weights([[1, 2, 1], [-1, -2, 1]]), [[0, 1], [1, 0]], atol=1e-3)
+
+
+def test_the_penalty_does_not_depend_on_the_baseline(visits):
+    frame = visits[0][:300]
+    renamed = frame.assign(
+        member=frame.member.map({"yes": "a", "no": "b", "never": "c"}), spend=-frame.spend
+    )
+    weights = [
+        dm.GaussianMixture(3, gate=dm.Logistic(l2=30), tol=1e-8)
+        .fit(data, features="spend", covariates=["age", "member"])
+        .predict_weights(data)
+        for data in (frame, renamed)
+    ]
+    assert_allclose(weights[0], weights[1].to_numpy()[:, ::-1], atol=1e-6)
+
+
+def test_sampling_follows_the_covariates(visits):
+    frame = visits[0]
+    model = dm.GaussianMixture(3).fit(frame, covariates=COVARIATES)
+    _, labels = model.sample(20_000, covariates=frame[:1])
+    assert_allclose(
+        np.bincount(labels) / 20_000, model.predict_weights(frame[:1]).iloc[0], atol=0.015
+    )
+
+
+def test_an_unseen_level_is_named_with_its_row(visits):
+    frame = visits[0]
+    model = dm.GaussianMixture(3).fit(frame, covariates=COVARIATES)
+    with pytest.raises(dm.DataError, match="covariate 'shop' is 'south' at row 2,001"):
+        model.predict(frame.assign(shop=frame.shop.where(frame.index != 2001, "south")))
+
+
+def test_an_identifier_is_refused_as_a_covariate(visits):
+    frame = visits[0].assign(code=[f"c{i}" for i in range(3000)])
+    with pytest.raises(dm.DataError, match="'code' has more than 2,000 levels"):
+        dm.GaussianMixture(3).fit(frame, features="spend", covariates="code")

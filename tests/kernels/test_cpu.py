@@ -1,0 +1,128 @@
+"""Each compiled kernel gives what the reference gives, at sizes on both sides of every block."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+from daskmix.kernels import cpu, reference
+from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.hashing import row_chances
+
+rows = st.sampled_from([1, 2, 7, 8, 9, 31, 32, 33, 127, 130, 385, 513, 1100, 2500])
+features, components = st.integers(1, 21), st.integers(1, 9)
+generators = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+@given(rows, features, st.sampled_from(["f8", "f4", ">f8", "i2", "?"]), st.booleans(), generators)
+@settings(max_examples=80)
+def test_feature_major_transposes_any_layout(n, d, dtype, fortran, rng):
+    values = np.array(5 * rng.normal(size=(n, d)), dtype, order="CF"[fortran])
+    x, clean = cpu.feature_major(values)
+    assert clean and x.flags.c_contiguous and x.dtype == np.float64
+    assert_array_equal(x, values.T)
+
+
+@given(rows, features, st.sampled_from([np.nan, np.inf, -np.inf, 1e200]), generators)
+def test_feature_major_notices_one_bad_value(n, d, bad, rng):
+    values = rng.normal(size=(n, d))
+    values[rng.integers(n), rng.integers(d)] = bad
+    assert not cpu.feature_major(values)[1]
+
+
+@given(rows, features, components, st.booleans(), generators)
+@settings(max_examples=80)
+def test_distances_match_the_reference(n, d, k, diagonal, rng):
+    x, centres = rng.normal(size=(d, n)) + 1e9, rng.normal(size=(k, d)) + 1e9
+    whiteners = rng.normal(size=(k, d)) if diagonal else np.tril(rng.normal(size=(k, d, d)))
+    arguments = x, centres, whiteners, -0.5
+    expected = reference.squared_distances(*arguments)
+    assert_allclose(cpu.squared_distances(*arguments), expected, rtol=1e-11)
+
+
+@given(rows, features, components, st.booleans(), st.sampled_from([0, 0.02, 0.3, 1]), generators)
+@settings(max_examples=150)
+def test_moments_match_the_reference_however_sparse(n, d, k, diagonal, density, rng):
+    x, weights = rng.normal(size=(d, n)) + 1e9, rng.random((k, n)) * (rng.random((k, n)) < density)
+    anchors = rng.normal(size=(k, d, 1) if diagonal else (k, 1, d)) + 1e9
+    expected = reference.moments(x, weights, anchors)
+    assert_allclose(cpu.moments(x, weights, anchors), expected, atol=1e-13 * n * 10)
+
+
+@given(rows, components, st.booleans(), st.booleans(), st.sampled_from([1, 300]), generators)
+@settings(max_examples=80)
+def test_normalize_matches_the_reference_and_scipy(n, k, weighted, by_row, scale, rng):
+    values, offsets = scale * rng.normal(size=(k, n)), rng.normal(size=k)
+    weights = rng.random(n) + 0.1 if weighted else None
+    ours, theirs = values.copy(), values.copy()
+    densities, counts, total = cpu.normalize(ours, offsets, weights, -700.0, by_row)
+    expected = reference.normalize(theirs, offsets, weights, -700.0, by_row)
+    assert_allclose(ours, theirs, rtol=1e-14)
+    assert_allclose(counts, expected[1], rtol=1e-13)
+    assert_allclose(total, expected[2], atol=1e-13 * n * scale)
+    if by_row:
+        assert_allclose(
+            densities, special.logsumexp(values.T + offsets, axis=1), atol=1e-15 * scale
+        )
+    assert_array_equal(cpu.most_likely(values, offsets), reference.most_likely(values, offsets))
+
+
+@pytest.mark.parametrize("kernels", [cpu, reference])
+@pytest.mark.parametrize("by_row", [False, True])
+def test_an_impossible_row_has_no_responsibilities(kernels, by_row):
+    values = np.array([[-np.inf, 0.0, -np.inf], [-np.inf, 0.0, 1.0]])
+    _, counts, total = kernels.normalize(values, np.zeros(2), None, -40.0, by_row)
+    assert_array_equal(values, [[0, 0.5, 0], [0, 0.5, 1]])
+    assert counts.tolist() == [0.5, 1.5] and total == -np.inf
+
+
+@given(rows, components, st.integers(1, 12), generators)
+def test_table_kernels_match_the_reference(n, k, levels, rng):
+    codes, table = rng.integers(levels, size=n), rng.normal(size=(k, levels))
+    weights, basis = rng.random((k, n)), rng.normal(size=(3, n))
+    ours, theirs = weights.copy(), weights.copy()
+    cpu.add_lookup(ours, table, codes)
+    reference.add_lookup(theirs, table, codes)
+    assert_array_equal(ours, theirs)
+    expected = reference.group_sums(weights, basis, codes, levels)
+    assert_allclose(cpu.group_sums(weights, basis, codes, levels), expected, atol=1e-11)
+    counts = rng.integers(2000, size=(k, n)).astype(float)
+    assert_allclose(cpu.log_factorials(counts), reference.log_factorials(counts), rtol=1e-13)
+
+
+@given(st.sampled_from([1, 2, 7, 50]), st.booleans(), generators)
+def test_whiteners_invert_covariances_and_lift_only_what_is_singular(d, singular, rng):
+    x = rng.normal(size=(2, 3 * d + 5, d))
+    if singular:
+        x[0, :, -1] = x[0, :, :-1].sum(axis=1)
+    original = x.mT @ x
+    covariances = original.copy()
+    whiteners, raised = floored_whiteners(covariances, np.full(d, 1e-4))
+    assert np.argwhere(raised).tolist() == [[0, d - 1]] * singular
+    assert_allclose(whiteners @ covariances @ whiteners.mT, [np.eye(d)] * 2, atol=1e-6)
+    assert_allclose(covariances - original, 1e-4 * raised[:, None] * np.eye(d), atol=1e-8)
+
+
+def test_row_chances_are_uniform_and_independent_of_chunking():
+    whole = row_chances(0, 50_000, seed=7)
+    assert_array_equal(whole[1234:], row_chances(1234, 50_000 - 1234, seed=7))
+    assert stats.kstest(whole, "uniform").pvalue > 0.01
+    assert abs(np.corrcoef(whole[1:], whole[:-1])[0, 1]) < 0.02
+
+
+def test_kernels_are_right_without_wide_vectors(tmp_path):
+    """The vector widths follow the CPU, so compile once more for the plainest one."""
+    plain = os.environ | {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "reference or transposes"]
+    result = subprocess.run(command, env=plain, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

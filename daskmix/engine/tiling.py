@@ -1,5 +1,6 @@
 """Cutting rows into tiles that stay in cache, and answering queries on them."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,7 +12,9 @@ from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.threads import parallel_map, parallel_sum
 
 TILE_BYTES = 2**20
-LARGEST_TILE_BYTES = 2**23
+LARGEST_TILE_BYTES = TILE_BYTES * min(max((os.cpu_count() or 1) // 2, 1), 8)
+"""Small tiles suit the cache. Large ones let more cores work, as Python holds the GIL between
+kernels. This follows the machine and not the threads in use, which must not change a result."""
 _TILES_A_PASS = 32
 _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
 _WORTH_A_THREAD = 2**16  # numbers
@@ -27,10 +30,7 @@ class Job(Protocol):
 
 
 def tile_bytes_for(rows: int, width: int) -> int:
-    """The size of the tiles of a pass over all the rows. It does not depend on the threads.
-
-    Python holds the GIL between kernels, so the more rows a tile has, the more threads can work.
-    """
+    """The size of the tiles of a pass over all the rows."""
     return min(max(8 * rows * width // _TILES_A_PASS, TILE_BYTES), LARGEST_TILE_BYTES)
 
 

@@ -16,6 +16,9 @@ _HOMES = {
     "GaussianMixture": "estimators.gaussian",
     "Logistic": "gates.logistic",
     "Mixture": "estimators.general",
+    "Periodic": "data.bases",
+    "Preparation": "data.preparation",
+    "Spline": "data.bases",
     "Poisson": "families.poisson",
     "StudentT": "families.student",
     "cluster": "engine.clusters.session",
@@ -26,8 +29,11 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from daskmix.core.errors import DataError as DataError
+    from daskmix.data.bases import Periodic as Periodic
+    from daskmix.data.bases import Spline as Spline
     from daskmix.data.conversion import convert as convert
     from daskmix.data.location import open as open
+    from daskmix.data.preparation import Preparation as Preparation
     from daskmix.engine.clusters.session import cluster as cluster
     from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from daskmix.estimators.general import Mixture as Mixture

@@ -33,7 +33,7 @@ def test_heavy_flight_delays_grow_through_the_day(capsys):
     assert Path("flights-output/weights.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/estimators.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/estimators.md", "docs/preparation.md"])
 def test_python_in_the_manual_runs(page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)

@@ -7,6 +7,7 @@ import click
 
 from daskmix.cli import options
 from daskmix.cli.convert import reading_options
+from daskmix.cli.running import on_cluster
 from daskmix.cli.show import print_model
 
 NOT_CONVERGED = 3
@@ -45,6 +46,32 @@ _FAMILY_FLAGS = {
     callback=options.names,
     metavar="C,D",
     help="Columns that the weights depend on.",
+)
+@click.option(
+    "--spline",
+    "splines",
+    multiple=True,
+    metavar="C[:DF]",
+    help="A covariate that enters as a spline.",
+)
+@click.option(
+    "--periodic",
+    "cycles",
+    multiple=True,
+    metavar="C:PERIOD[:HARMONICS]",
+    help="A covariate that enters as a cycle. PERIOD is a number, day, week or year.",
+)
+@click.option(
+    "--winsorize", type=(float, float), metavar="LOW HIGH", help="Clip at these quantiles."
+)
+@click.option(
+    "--standardize", is_flag=True, default=None, help="Give features mean 0 and variance 1."
+)
+@click.option(
+    "--principal-components",
+    callback=options.number_or_word,
+    metavar="N",
+    help="Keep this many, or this share of the variance.",
 )
 @click.option("--weights", "sample_weight", metavar="W", help="Column of row frequencies.")
 @click.option("--init-labels", metavar="L", help="Column with a partition to start from.")
@@ -99,8 +126,12 @@ _FAMILY_FLAGS = {
 @click.option(
     "--device", type=click.Choice(["cpu", "cuda"]), help="Where to make the passes. [default: cpu]"
 )
+@click.option(
+    "--checkpoint", metavar="PATH", help="A folder to save progress in, and to resume from."
+)
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @options.as_json
+@on_cluster
 @reading_options
 def fit(data: Any, output: str, as_json: bool, quiet: bool, **arguments: Any) -> None:
     """Fit a mixture to DATA, a path or URL, and save it."""
@@ -108,11 +139,26 @@ def fit(data: Any, output: str, as_json: bool, quiet: bool, **arguments: Any) ->
     given = {name: value for name, value in arguments.items() if value is not None}
     roles = ("features", "feature_dims", "covariates", "sample_weight", "init_labels")
     columns = {name: given.pop(name) for name in roles if name in given}
-    model = _estimator(given).set_params(progress=False if quiet else "auto")
+    try:
+        if curves := _curves(given.pop("splines"), given.pop("cycles")):
+            columns["covariates"] = [*columns.get("covariates", []), *curves]
+        model = _estimator(given).set_params(progress=False if quiet else "auto")
+    except (ValueError, TypeError) as error:
+        raise click.UsageError(str(error)) from error
     model.fit(data, **columns).save(output)
     print_model(model, as_json)
     if model.tol and not model.converged_:
         raise SystemExit(NOT_CONVERGED)
+
+
+def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
+    import daskmix as dm
+
+    def parts(text: str) -> list[Any]:
+        name, *numbers = text.split(":")
+        return [name, *(options.number_or_word(None, None, each) for each in numbers)]
+
+    return [dm.Spline(*parts(each)) for each in splines] + [dm.Periodic(*parts(c)) for c in cycles]
 
 
 def _estimator(given: dict[str, Any]) -> Any:
@@ -129,8 +175,7 @@ def _estimator(given: dict[str, Any]) -> Any:
     own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
     for option in own.keys() - {field.name for field in fields(FAMILIES[name])}:  # type: ignore[arg-type]
         raise click.UsageError(f"{_FAMILY_FLAGS[option]} does not apply to --family {name}")
-    try:
-        family = FAMILIES[name](**own)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
+    if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
+        given["preparation"] = dm.Preparation(**steps)
+    family = FAMILIES[name](**own)
     return dm.GaussianMixture(**own, **given) if name == "gaussian" else dm.Mixture(family, **given)

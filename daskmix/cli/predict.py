@@ -6,6 +6,7 @@ import click
 
 from daskmix.cli import options
 from daskmix.cli.convert import reading_options
+from daskmix.cli.running import on_cluster
 
 _RESULTS = ("label", "probability", "log_density", "uncertainty")
 
@@ -37,6 +38,7 @@ _RESULTS = ("label", "probability", "log_density", "uncertainty")
     show_default=True,
     help="Where to compute.",
 )
+@on_cluster
 @reading_options
 def predict(
     model: str, data: Any, output: str, keep: list[str] | None, results: list[str], device: str

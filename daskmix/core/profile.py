@@ -21,6 +21,8 @@ class Profile:
     total_weight: float
     low: Floats
     high: Floats
+    piles: Floats | None = None
+    """(2, d) the share of the rows that winsorising moved to ``low``, and to ``high``."""
     coarse: bool = False
     """Whether families should keep components from being finer than the columns' grids."""
 

@@ -2,30 +2,41 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
+from daskmix.data.bases import Knots, Periodic
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, Numeric
+from daskmix.data.preparation import Prepared
 from daskmix.data.source import Schema
 from daskmix.data.validation import Support, Validator
 from daskmix.kernels import kernels_for
+
+Covariate = Numeric | Categorical | Knots | Periodic
 
 
 @dataclass(frozen=True)
 class Encoding:
     validator: Validator
-    covariates: tuple[Numeric | Categorical, ...] = ()
+    covariates: tuple[Covariate, ...] = ()
     labels: Categorical | None = None
     """The components that ``init_labels`` name. Without it, tiles carry no labels."""
+    prepared: Prepared | None = None
 
     @property
     def schema(self) -> Schema:
         return self.validator.schema
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The names of the features that the model sees."""
+        names = self.schema.features
+        return names if self.prepared is None else self.prepared.names(names)
 
     def __call__(self, block: Block, start: int) -> Tile:
         """The tile of a block whose first row is number ``start``."""
@@ -35,8 +46,8 @@ class Encoding:
         if block.weights is not None:
             tile.weights = xp.asarray(np.require(block.weights, np.float64, ["C", "A", "W", "E"]))
         numeric, codes = [], []
-        column: Any
-        for covariate, column in zip(self.covariates, block.covariates, strict=True):
+        for covariate in self.covariates:
+            column: Any = block.covariates[self.schema.covariates.index(covariate.name)]
             if isinstance(covariate, Categorical):
                 codes.append(covariate.encode(column, start, kept))
                 tile.levels += (len(covariate.levels),)
@@ -48,13 +59,16 @@ class Encoding:
             tile.codes = xp.asarray(np.stack(codes))
         if self.labels and block.init_labels is not None:
             tile.init_labels = xp.asarray(self.labels.encode(coded_labels(block), start, kept))
-        return tile
+        return tile if self.prepared is None else self.prepared(tile)
 
     def placeholder(self) -> Tile:
         """One made-up row, with the shapes that real rows are given."""
+        levels = {
+            each.name: each.levels for each in self.covariates if isinstance(each, Categorical)
+        }
         columns = tuple(
-            Coded(np.zeros(1, int), each.levels) if isinstance(each, Categorical) else np.ones(1)
-            for each in self.covariates
+            Coded(np.zeros(1, int), levels[name]) if name in levels else np.ones(1)
+            for name in self.schema.covariates
         )
         return self(Block(np.ones((1, len(self.schema.features))), columns), 0)
 
@@ -76,7 +90,8 @@ class Encoding:
 
     def state(self) -> dict[str, Any]:
         covariates = [{"type": type(each).__name__, **asdict(each)} for each in self.covariates]
-        return {"schema": asdict(self.schema), "covariates": covariates}
+        prepared = self.prepared and self.prepared.state()
+        return {"schema": asdict(self.schema), "covariates": covariates, "prepared": prepared}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], support: Support | None) -> "Encoding":
@@ -86,9 +101,12 @@ class Encoding:
                 name: tuple(value) if isinstance(value, list) else value for name, value in pairs
             }
 
-        types = {kind.__name__: kind for kind in (Numeric, Categorical)}
+        types = {kind.__name__: kind for kind in get_args(Covariate)}
         covariates = tuple(types[each["type"]](**fields(each)) for each in state["covariates"])
-        return cls(Validator(Schema(**fields(state["schema"])), support), covariates)
+        prepared = state["prepared"] and Prepared.from_state(state["prepared"])
+        return cls(
+            Validator(Schema(**fields(state["schema"])), support), covariates, None, prepared
+        )
 
 
 def coded_labels(block: Block) -> Coded:

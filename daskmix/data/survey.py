@@ -11,9 +11,11 @@ from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
+from daskmix.data.bases import Basis
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, sorted_levels
-from daskmix.data.encoding import Encoding, coded_labels
+from daskmix.data.encoding import Covariate, Encoding, coded_labels
+from daskmix.data.source import Schema
 from daskmix.data.validation import Validator
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import chosen_rows
@@ -133,7 +135,11 @@ class Survey:
         )
 
     def conclude(
-        self, findings: Findings, rng: np.random.Generator, fixed: tuple[Any, ...] | None
+        self,
+        findings: Findings,
+        rng: np.random.Generator,
+        terms: Sequence[Basis | str],
+        fixed: tuple[Covariate, ...] | None,
     ) -> tuple[Encoding, Profile]:
         """Settle the covariates' encoding, unless ``fixed``, and encode the shuffled sample."""
         schema = self.validator.schema
@@ -145,9 +151,10 @@ class Survey:
         labels = None
         if len(findings.columns) > len(covariates):
             labels = Categorical("init_labels", sorted_levels(findings.columns[-1].seen))
-        encoding = Encoding(self.validator, covariates if fixed is None else fixed, labels)
         sample = joined(findings.sample)
         findings.sample.clear()
+        settled = _with_bases(covariates, terms, schema, sample) if fixed is None else fixed
+        encoding = Encoding(self.validator, settled, labels)
         tile = encoding(sample[rng.permutation(len(sample))], 0)
         return encoding, Profile(tile, findings.rows, findings.weight, findings.low, findings.high)
 
@@ -169,6 +176,24 @@ def _covariate(name: str, kind: str, found: _Levels | _Numbers) -> Numeric | Cat
     if kind == "datetime":
         return replace(covariate, origin=float(np.floor(found.least)), unit=SECONDS_A_DAY)
     return covariate
+
+
+def _with_bases(
+    plain: Sequence[Covariate], terms: Sequence[Basis | str], schema: Schema, sample: Block
+) -> tuple[Covariate, ...]:
+    """The covariates in the order of ``terms``, whose columns come first, and then any others."""
+    names = list(dict.fromkeys(term if isinstance(term, str) else term.name for term in terms))
+    found: list[Covariate] = []
+    for term in terms:
+        at = names.index(term if isinstance(term, str) else term.name)
+        if isinstance(term, str):
+            found.append(plain[at])
+        elif isinstance(values := sample.covariates[at], Coded):
+            raise DataError(f"covariate {term.name!r} is categorical, so it can carry no curve")
+        else:
+            term = replace(term, name=schema.covariates[at])
+            found.append(term.settle(schema.kinds[at], values, sample.weights))
+    return (*found, *plain[len(names) :])
 
 
 def joined(blocks: Sequence[Block]) -> Block:

@@ -23,7 +23,10 @@ _WORTH_A_GPU = 2**18  # numbers
 
 
 class RowFunction(Protocol):
-    """Maps a tile to a list of arrays, each with the rows along its last axis."""
+    """Maps a tile to a list of arrays, each with the rows along its last axis.
+
+    One that sets ``keeps_skipped_rows`` gives such rows their own features, and not a blank.
+    """
 
     @property
     def width(self) -> int: ...
@@ -58,6 +61,9 @@ class _Mapper:
             tile = self.encode(block[rows], start + rows.start)
             if tile.kept is not None:
                 for output, blank in zip(outputs, self.function.blanks, strict=True):
+                    if getattr(self.function, "keeps_skipped_rows", False):
+                        blank = block.features[rows]
+                        blank = kernels_for(blank).to_host(blank) if self.xp is np else blank
                     output[rows] = self.xp.asarray(blank)
             for output, values in zip(
                 outputs, self.function(tile) if len(tile) else [], strict=False

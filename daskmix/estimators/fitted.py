@@ -25,6 +25,7 @@ class Report:
     n_passes: int
     converged: bool
     history: list[float]
+    resumed_from_pass: int = 0
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment, Gate
+from daskmix.data.preparation import Preparation
 from daskmix.estimators.general import CACHE_BYTES, Mixture
 from daskmix.families.gaussian import Gaussian, GaussianTerm
 from daskmix.families.prior import ConjugatePrior
@@ -63,6 +64,7 @@ class GaussianMixture(Mixture):
         means_init: Any = None,
         precisions_init: Any = None,
         gate: Gate | None = None,
+        preparation: Preparation | None = None,
         min_weight: float | None = None,
         merge_within: float | None = None,
         init_params: str = "auto",
@@ -72,6 +74,7 @@ class GaussianMixture(Mixture):
         tol: float = 1e-3,
         max_iter: int = 1000,
         random_state: Any = 0,
+        checkpoint: Any = None,
         cache_bytes: int = CACHE_BYTES,
         progress: str | bool = "auto",
         device: str = "cpu",

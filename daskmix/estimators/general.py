@@ -13,16 +13,20 @@ from sklearn.exceptions import ConvergenceWarning
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
+from daskmix.data.bases import split_bases
 from daskmix.data.opening import open_source
+from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Schema
 from daskmix.engine.devices import place_for
 from daskmix.estimators.catalogue import FAMILIES
+from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.model_file import write_model
 from daskmix.estimators.predicting import Predicting, seed_from
+from daskmix.estimators.starting import Start
 from daskmix.estimators.summary import too_many_parameters
 from daskmix.estimators.training import Training
-from daskmix.fitting.plan import Settings
+from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
@@ -41,6 +45,8 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
     n_components : int, default=1
     gate : gate, optional
         How the weights depend on covariates. With covariates, the default is ``dm.Logistic()``.
+    preparation : Preparation, optional
+        Winsorising, standardising or reduction to principal components, saved with the model.
     min_weight : float, optional
         Components with a smaller share of the rows are dropped.
     merge_within : float, optional
@@ -60,6 +66,8 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         ``0`` runs ``max_iter`` iterations.
     max_iter : int, default=1000
     random_state : int, random generator or None, default=0
+    checkpoint : path, optional
+        A folder in which the fit saves its state, and from which the same fit resumes.
     cache_bytes : int, default=256_000_000
         How much decoded data each process may keep between passes. A GPU keeps as much as it has
         room for, unless this is 0.
@@ -90,6 +98,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         n_components: int = 1,
         *,
         gate: Gate | None = None,
+        preparation: Preparation | None = None,
         min_weight: float | None = None,
         merge_within: float | None = None,
         init_params: str = "auto",
@@ -99,6 +108,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         tol: float = 1e-3,
         max_iter: int = 1000,
         random_state: Any = 0,
+        checkpoint: Any = None,
         cache_bytes: int = CACHE_BYTES,
         progress: str | bool = "auto",
         device: str = "cpu",
@@ -134,7 +144,8 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         feature_dims : str or list of str, optional
             The dimensions of a cube that hold features. All others index rows.
         covariates : names in X, or arrays aligned with its rows, optional
-            What the weights depend on: numbers, categories or times.
+            What the weights depend on: numbers, categories or times. A name may be wrapped in
+            ``dm.Spline`` or ``dm.Periodic``.
         sample_weight : name in X, or array of shape (rows,), optional
             Frequencies: a weight of 2 is the same as a repeated row.
         init_labels : name in X, or array of shape (rows,), optional
@@ -147,23 +158,33 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
             check_choice("progress", self.progress, ["auto", "bar", "log"])
         if not isinstance(self.gate, Gate | None):
             raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
+        if not isinstance(self.preparation, Preparation | None):
+            raise ValueError(f"preparation must be a dm.Preparation(...), not {self.preparation!r}")
+        if self.preparation and self.preparation.moves_values and family.support:
+            raise ValueError(
+                f"{type(family).__name__} needs its values as they are; only winsorize applies"
+            )
         place_for(None, self.device, in_memory=False, required=True)  # before any data is read
         previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
         remembered = previous.encoding.schema if previous and features is None else None
+        covariates, terms = split_bases(covariates)
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels)
         with closing(open_source(X, roles, remembered)) as source:
             if previous is not None:
                 self._check_warm_start(previous, source.schema)
             gate = (self.gate or Logistic()) if source.schema.covariates else Constant()
+            components, old = settings.n_components, previous and previous.encoding
             training = Training(
-                (gate, family),
-                settings,
-                self._given_start,
-                previous,
-                seed,
-                int(self.cache_bytes),
-                self.progress,
-                place_for(X, self.device, in_memory=source.in_memory, required=True),
+                parts=(gate, family),
+                settings=settings,
+                first_look=FirstLook(family, components, terms, self.preparation, old),
+                start=Start(components, self._given_start, previous),
+                seed=seed,
+                cache_bytes=int(self.cache_bytes),
+                progress=self.progress,
+                place=place_for(X, self.device, in_memory=source.in_memory, required=True),
+                checkpoint=self.checkpoint,
+                arguments=self.get_params(deep=False),
             )
             self.fitted_ = training.run(source)
         if excess := too_many_parameters(self.fitted_):
@@ -227,5 +248,5 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.one_d_array = True
+        tags.input_tags.allow_nan = True
         return tags

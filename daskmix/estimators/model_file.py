@@ -16,6 +16,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part, Term
 from daskmix.data.encoding import Encoding
+from daskmix.data.preparation import Preparation
 from daskmix.estimators.catalogue import FAMILIES, GATES
 from daskmix.estimators.fitted import Fitted, Report, support_of
 from daskmix.mixture.model import Model
@@ -64,7 +65,7 @@ def read_model(
             )
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
-        return _rebuilt(document["model"], [*FAMILIES.values(), *GATES, *families])
+        return _rebuilt(document["model"], [*FAMILIES.values(), *GATES, Preparation, *families])
     except DataError:
         raise
     except (
@@ -82,7 +83,7 @@ def read_model(
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Part):
+    if isinstance(value, Part | Preparation):
         options = {field.name: getattr(value, field.name) for field in fields(cast(Any, value))}
         return {"part": type(value).__name__, "options": options}
     if isinstance(value, np.random.Generator | np.random.RandomState):
@@ -94,7 +95,7 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _rebuilt(content: Any, kinds: list[type[Part]]) -> tuple[str, dict[str, Any], Fitted]:
+def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitted]:
     known = {kind.__name__: kind for kind in kinds}
 
     def revive(value: Any) -> Any:

@@ -2,12 +2,14 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
+from daskmix.data.bases import split_bases
 from daskmix.data.columns import on_device
 from daskmix.data.opening import open_covariates, open_source
 from daskmix.data.source import Roles, Source
@@ -15,7 +17,9 @@ from daskmix.engine.devices import Place, place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
+from daskmix.estimators.imputing import Filling, shaped_like
 from daskmix.estimators.results import Results
+from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction, Score
 
@@ -46,6 +50,20 @@ class Predicting(Results):
     def uncertainty(self, X: Any, *, covariates: Any = None) -> Any:
         """One minus the probability of each row's most probable component: (rows,)."""
         return self._by_row(X, covariates, "uncertainty")
+
+    def impute(self, X: Any, *, covariates: Any = None) -> Any:
+        """The features, with each gap filled by its mean given the rest of its row.
+
+        They keep their own units and, for a cube, their own dimensions.
+        """
+        encoding, source = self._fitted.encoding, self._open(X, covariates)
+        model, names = self._fitted.model, encoding.schema.features
+        filling = Filling(
+            Imputation(model), encoding.prepared, model.width, [np.full(len(names), np.nan)]
+        )
+        place = place_for(X, self.device, in_memory=source.in_memory)
+        (values,) = map_rows(source, replace(encoding, prepared=None), filling, place)
+        return shaped_like(X, source.dress(values, "imputed", names), encoding.schema)
 
     def predict_weights(self, covariates: Any) -> Any:
         """The components' weights at the given covariates, before any feature is seen: (rows, K).
@@ -85,7 +103,7 @@ class Predicting(Results):
     def sample(
         self, n_samples: int | None = None, *, covariates: Any = None, random_state: Any = None
     ) -> tuple[Any, Any]:
-        """Draw random rows.
+        """Draw random rows, in the input's own units.
 
         Parameters
         ----------
@@ -126,12 +144,13 @@ class Predicting(Results):
         grouped = np.concatenate([components.draw(k, size, rng) for k, size in enumerate(sizes)])
         draws = np.empty_like(grouped)
         draws[labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")] = grouped
-        return draws, labels
+        prepared = self._fitted.encoding.prepared
+        return draws if prepared is None else prepared.restore(draws), labels
 
     def _open(
         self, X: Any, covariates: Any, sample_weight: Any = None, *, scoring: bool = False
     ) -> Source:
-        roles = Roles(covariates=covariates, sample_weight=sample_weight)
+        roles = Roles(covariates=split_bases(covariates)[0], sample_weight=sample_weight)
         return open_source(X, roles, self._fitted.encoding.schema, want_weights=scoring)
 
     def _by_row(self, X: Any, covariates: Any, result: str) -> Any:
@@ -140,7 +159,10 @@ class Predicting(Results):
         return self._dressed(source, self._fitted.model, result, result, place)
 
     def _dressed(self, source: Source, model: Model, result: str, name: str, place: Place) -> Any:
-        (values,) = map_rows(source, self._fitted.encoding, Prediction(model, (result,)), place)
+        encoding = self._fitted.encoding
+        if len(model.terms) == 1:  # the gate alone reads no features
+            encoding = replace(encoding, prepared=None)
+        (values,) = map_rows(source, encoding, Prediction(model, (result,)), place)
         return source.dress(values, name, range(model.n_components) if values.ndim > 1 else None)
 
     def _totals(

@@ -12,7 +12,15 @@ from daskmix.estimators.summary import describe
 if TYPE_CHECKING:
     import xarray
 
-_REPORTED = ("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged")
+_REPORTED = (
+    "log_likelihood",
+    "n_samples",
+    "n_skipped",
+    "n_iter",
+    "n_passes",
+    "converged",
+    "resumed_from_pass",
+)
 
 
 class Results:
@@ -37,6 +45,8 @@ class Results:
                 return getattr(fitted.report, key)
             if key == "feature_names_in" and fitted.encoding.schema.named:
                 return np.array(fitted.encoding.schema.features, object)
+            if key == "preparation" and fitted.encoding.prepared:
+                return fitted.encoding.prepared
             if key == "gate_coefficients" and fitted.gated:
                 return fitted.variables()[key][1]
             if key in (attributes := fitted.model.components.attributes()):
@@ -49,7 +59,7 @@ class Results:
         import xarray
 
         fitted = self._fitted
-        features = list(fitted.encoding.schema.features)
+        features = list(fitted.encoding.features)
         variables = {
             name: (("component", *dims), values.copy())
             for name, (dims, values) in fitted.variables().items()
@@ -61,7 +71,8 @@ class Results:
             "covariate": fitted.encoding.design_columns,
         }
         used = {dim for dims, _ in variables.values() for dim in dims}
-        return xarray.Dataset(variables, {dim: labels[dim] for dim in labels if dim in used})
+        units = {"units": fitted.encoding.prepared.units} if fitted.encoding.prepared else {}
+        return xarray.Dataset(variables, {dim: labels[dim] for dim in labels if dim in used}, units)
 
     @property
     def weights_(self) -> Floats:

@@ -16,12 +16,13 @@ def describe(fitted: Fitted) -> str:
     )
     bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
-    unused = schema.selectors.get("unused")
+    unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
     lines = [
         f"{type(family).__name__} mixture of {_counted(count, 'component')}{structure}",
         f"Rows: {report.n_samples:,.12g}{skipped}",
         f"Features: {_listed(schema.features)}",
         *([f"Columns not used: {_listed(unused)}"] if unused else []),
+        *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),
         *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
         f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
         f"Parameters: {model.n_parameters:,}",
@@ -37,7 +38,7 @@ def describe(fitted: Fitted) -> str:
         ["rows", *(f"{size:,.0f}" for size in report.counts)],
     ]
     for name, means, spreads in zip(
-        schema.features, *(each.T for each in model.components.marginals()), strict=True
+        fitted.encoding.features, *(each.T for each in model.components.marginals()), strict=True
     ):
         table.append([f"{name} mean", *map(_to_precision, means, spreads)])
         table.append([f"{name} sd", *(f"{spread:.4g}" for spread in spreads)])

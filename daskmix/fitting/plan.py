@@ -10,7 +10,7 @@ from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
 from daskmix.fitting.gathering import gather
 from daskmix.fitting.loop import Observer, Race, Solver, converge
-from daskmix.fitting.opening import opening, sample_size, search_subset, settled
+from daskmix.fitting.opening import opening, search_subset, settled
 from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.pruning import pruned
@@ -18,8 +18,6 @@ from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
 from daskmix.fitting.textbook import Textbook
 from daskmix.mixture.model import Model
-
-__all__ = ["Settings", "fit", "sample_size"]
 
 
 class Outcome(NamedTuple):

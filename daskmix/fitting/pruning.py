@@ -1,4 +1,4 @@
-"""Dropping components that are too small, and merging those that are too close."""
+"""Dropping components that are too small or made of clipped values, and merging close ones."""
 
 from itertools import combinations
 
@@ -18,6 +18,8 @@ def pruned(
     model, counts = point.model, point.expectation.counts
     if model.n_components == 1:
         return None
+    if (piled := sample.piled(point)).any():
+        return model.take(np.delete(np.arange(len(counts)), piled.argmax()))
     if min_weight and counts.min() < min_weight * counts.sum():
         return model.take(np.delete(np.arange(len(counts)), counts.argmin()))
     if merge_within:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part
 from daskmix.core.queries import Engine, Run, T, drive
@@ -16,6 +16,8 @@ from daskmix.core.tile import Tile
 from daskmix.fitting.embedding import embed
 from daskmix.fitting.points import Point
 from daskmix.mixture.model import Model
+
+_BARRED = 50.0  # nats a row: more than any spike gains
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,26 @@ class Subset:
 
         Such a component is likely to be chance. If it is real, all the rows will bring it back.
         """
+        merit = point.merit(self.unit)
+        if self.profile.piles is not None:
+            merit -= _BARRED * float(point.expectation.counts @ self.piled(point))
         if self.is_all:
-            return point.merit(self.unit)
+            return merit
         rows, dimensions = point.expectation.counts / self.unit, len(self.tile.x)
         few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
-        return (
-            point.merit(self.unit) - few * (dimensions + 1) * math.log(len(self.tile)) * self.unit
-        )
+        return merit - few * (dimensions + 1) * math.log(len(self.tile)) * self.unit
+
+    def piled(self, point: Point) -> Flags:
+        """(K,) whether clipped values may make up half of a component.
+
+        Then it is at most twice their size, and within a standard deviation of them (Cantelli).
+        """
+        profile, counts = self.profile, point.expectation.counts
+        if profile.piles is None:
+            return np.zeros(len(counts), bool)
+        means, spreads = (each[:, None] for each in point.model.components.marginals())
+        near = np.abs(means - [profile.low, profile.high]) <= spreads
+        return (near & (counts[:, None, None] < 2 * counts.sum() * profile.piles)).any(axis=(1, 2))
 
     def drive(self, run: Run[T]) -> T:
         return drive(run, self.engine)

@@ -74,7 +74,7 @@ def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> 
 def condition_in_batches(
     x: Array, centres: Floats, whiteners: Floats, scale: float
 ) -> Conditionals:
-    """For any array namespace: rows with equally many gaps share a batch of QR factorisations."""
+    """For any array namespace: rows with equally many gaps are orthogonalised side by side."""
     kernels = kernels_for(x)
     xp, (d, n) = kernels.namespace(x), x.shape
     missing, means, factors = xp.isnan(x), xp.asarray(centres), xp.asarray(whiteners)
@@ -93,25 +93,44 @@ def condition_in_batches(
         fills.append(means[:, features.ravel()])
         for k, factor in enumerate(factors):
             centred = xp.where(missing[:, rows], 0.0, x[:, rows] - means[k, :, None])
-            y = (factor @ centred).T[:, :, None]
-            q, r = xp.linalg.qr(factor.T[features].swapaxes(1, 2))
-            along = q.swapaxes(1, 2) @ y
-            distances[k, rows] = scale * xp.sum((y - q @ along) ** 2, axis=(1, 2))
-            pivots = xp.abs(r.diagonal(0, 1, 2))
-            log_volumes[k, rows] = xp.sum(xp.log(math.sqrt(2 * math.pi) / pivots), axis=1)
-            fills[-1][k] -= xp.linalg.solve(r, along).ravel()
+            y, z = factor @ centred, 0.0
+            columns, steps, lengths = _orthonormal(factor, features)
+            for column, step in zip(columns, steps, strict=True):
+                along = xp.sum(column * y, axis=0)
+                y, z = y - column * along, z - step * along
+            distances[k, rows] = scale * xp.sum(y * y, axis=0)
+            log_volumes[k, rows] = xp.sum(xp.log(math.sqrt(2 * math.pi) / lengths), axis=0)
+            fills[-1][k] += xp.reshape(xp.asarray(z).T, (-1,))
 
     def scatter(weights: Array) -> Floats:
         sums = xp.zeros_like(factors)
         for rows, features in batches:
-            places = (features[:, :, None] == xp.arange(d)) * 1.0
+            places = features.T, xp.arange(len(rows))
             for k, factor in enumerate(factors):
-                r = xp.linalg.qr(factor.T[features].swapaxes(1, 2), mode="r")
-                roots = xp.linalg.solve(r.swapaxes(1, 2), places)
-                roots = (roots * xp.sqrt(weights[k, rows])[:, None, None]).reshape(-1, d)
-                sums[k] += roots.T @ roots
+                roots = xp.zeros((d, len(rows)))
+                for step in _orthonormal(factor, features)[1]:
+                    roots[places] = step * xp.sqrt(weights[k, rows])
+                    sums[k] += roots @ roots.T
         return kernels.to_host(sums)
 
     return Conditionals(
         distances, log_volumes, xp.concatenate(cells), xp.concatenate(fills, axis=1), scatter
     )
+
+
+def _orthonormal(whitener: Array, features: Array) -> tuple[Array, Array, Array]:
+    """Modified Gram-Schmidt on the columns A that each row of (rows, gaps) ``features`` names.
+
+    Gives (gaps, d, rows) unit columns A t, their (gaps, gaps, rows) t, and (gaps, rows) lengths.
+    """
+    xp, (rows, gaps) = kernels_for(whitener).namespace(whitener), features.shape
+    columns = xp.stack([whitener[:, features[:, j]] for j in range(gaps)])
+    steps, lengths = xp.eye(gaps)[:, :, None] * xp.ones(rows), xp.empty((gaps, rows))
+    for j in range(gaps):
+        lengths[j] = xp.sqrt(xp.sum(columns[j] * columns[j], axis=0))
+        columns[j] /= lengths[j]
+        steps[j] /= lengths[j]
+        along = xp.sum(columns[j + 1 :] * columns[j], axis=1, keepdims=True)
+        columns[j + 1 :] -= along * columns[j]
+        steps[j + 1 :] -= along * steps[j]
+    return columns, steps, lengths

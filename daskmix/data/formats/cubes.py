@@ -14,7 +14,7 @@ from daskmix.core.errors import DataError
 from daskmix.data.boxes import on_grid
 from daskmix.data.columns import kind_of
 from daskmix.data.naming import shown, unknown
-from daskmix.data.source import Kind
+from daskmix.data.source import Kind, Schema
 from daskmix.data.staging import is_long
 from daskmix.data.table import Box, Chunks, Column, Cube, Grid, Hints, Table, Variable, Wanted
 
@@ -269,3 +269,13 @@ def _on_cube(
         last += "_"
     array = xr.DataArray(on_grid(chunks, values), coords, [*dims, last], name)
     return array.assign_coords({last: list(columns)})
+
+
+def column_labels(
+    cube: Any, name: str | None, dims: Sequence[Hashable], fitted: Schema
+) -> list[str]:
+    """The names of a variable's columns, in its own order. A DataArray's ``name`` is None."""
+    if name is None:
+        cube = _as_dataset(cube, Hints(fitted.selectors.get("variables"), remembered=True))
+        name = str(next(iter(cube.data_vars), ""))
+    return _labels(cube, name, dims) if dims else [name]

@@ -1,0 +1,23 @@
+"""Where a command runs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add ``--cluster`` to a command."""
+
+    @click.option("--cluster", metavar="FILE", help="A cluster configuration to run on.")
+    @functools.wraps(command)
+    def running(*arguments: Any, cluster: str | None, **options: Any) -> Any:
+        if cluster is None:
+            return command(*arguments, **options)
+        import daskmix as dm
+
+        with dm.cluster(cluster):
+            return command(*arguments, **options)
+
+    return running

@@ -1,0 +1,59 @@
+"""Learning what a fit needs to know of its data: the encoding, and a profile with a sample."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskmix.core.errors import DataError
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Family
+from daskmix.core.queries import drive
+from daskmix.data.bases import Basis
+from daskmix.data.encoding import Encoding
+from daskmix.data.preparation import Preparation, prepared_profile
+from daskmix.data.source import Source
+from daskmix.data.survey import Survey
+from daskmix.data.validation import Validator
+from daskmix.engine.passes import SourceEngine
+from daskmix.estimators.fitted import support_of
+from daskmix.fitting.opening import sample_size
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    family: Family
+    components: int
+    terms: tuple[Basis | str, ...]
+    """The covariates as the user listed them, if any is a basis."""
+    preparation: Preparation | None
+    previous: Encoding | None
+    """In a warm start, the encoding to keep."""
+
+    def __call__(
+        self, source: Source, engine: SourceEngine, rng: np.random.Generator
+    ) -> tuple[Encoding, Profile]:
+        count, preparation = len(source.schema.features), self.preparation
+        if preparation is not None:
+            preparation.check_features(count)
+        if preparation is None or preparation.principal_components is None:
+            self.family.check_features(count)
+        size = sample_size(self.components, count)
+        validator = Validator(source.schema, support_of(self.family))
+        survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
+        findings = engine.fold(survey)
+        if findings.sampled < min(size // 8, findings.rows):  # most of the rows were skipped
+            findings = engine.fold(replace(survey, share=size / findings.rows))
+        if max(findings.rows, findings.weight) < self.components:
+            raise DataError(
+                f"n_components={self.components} is more than the rows that can be used "
+                f"(n_samples = {findings.rows}); fit fewer components, or give more rows"
+            )
+        fixed = self.previous and self.previous.covariates
+        encoding, profile = survey.conclude(findings, rng, self.terms, fixed)
+        prepared = self.previous and self.previous.prepared
+        if self.previous is None and preparation is not None:
+            engine.encode = encoding
+            prepared = drive(preparation.settle(profile), engine)
+        if prepared is None:
+            return encoding, profile
+        return replace(encoding, prepared=prepared), prepared_profile(profile, prepared)

@@ -1,0 +1,58 @@
+"""Filling the gaps of an input, in its own units and its own shape."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from daskmix.core.arrays import Array
+from daskmix.core.tile import Tile
+from daskmix.data.columns import is_a
+from daskmix.data.preparation import Prepared
+from daskmix.data.source import Schema
+from daskmix.kernels import kernels_for
+from daskmix.mixture.imputation import Imputation
+
+
+@dataclass(frozen=True)
+class Filling:
+    """Maps an unprepared tile to its features, with the gaps filled and the rest untouched."""
+
+    imputation: Imputation
+    prepared: Prepared | None
+    width: int
+    blanks: list[Any]
+    keeps_skipped_rows = True
+
+    def __call__(self, tile: Tile) -> list[Array]:
+        if self.prepared is None or not tile.gaps:
+            return self.imputation(tile)
+        fills = self.prepared.restore(self.imputation(self.prepared(tile))[0].T).T
+        return [kernels_for(fills).namespace(fills).where(tile.x == tile.x, tile.x, fills)]
+
+
+def shaped_like(X: Any, filled: Any, schema: Schema) -> Any:
+    """Give a cube's features, which lie along the last dimension, their own dimensions back."""
+    if not is_a(filled, "xarray", "DataArray"):
+        return filled
+    filled = filled.rename({filled.dims[-1]: "feature_" if "feature" in filled.dims else "feature"})
+    if is_a(X, "xarray", "Dataset"):
+        variables = {name: X[name] for name in schema.selectors.get("variables", ()) if name in X}
+    else:
+        variables = {None: X} if is_a(X, "xarray", "DataArray") else {}
+    rows, count = filled.dims[:-1], filled.shape[-1]
+    across = {name: [d for d in each.dims if d not in rows] for name, each in variables.items()}
+    shapes = {name: [variables[name].sizes[d] for d in dims] for name, dims in across.items()}
+    whole = all(set(rows) <= set(each.dims) for each in variables.values())
+    if not whole or sum(map(math.prod, shapes.values())) != count:
+        return filled
+    from daskmix.data.formats.cubes import column_labels
+
+    results, places = {}, {label: place for place, label in enumerate(schema.features)}
+    for name, like in variables.items():
+        labels = column_labels(X, name, across[name], schema)
+        columns = [places[label] for label in labels] if set(labels) <= set(places) else slice(None)
+        values = filled.data[..., columns].reshape(*filled.shape[:-1], *shapes[name])
+        order = [[*rows, *across[name]].index(dim) for dim in like.dims]
+        results[name] = like.copy(data=values.transpose(order))
+        results[name].encoding = {}  # filled values may not fit the input's packing
+    return results[None] if None in results else X.assign(results)

@@ -8,8 +8,7 @@ float32. Each peer gets its best of three sizes, and an allocator that keeps fre
 """
 
 import os
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from multiprocessing import TimeoutError, get_context
 
 import numpy as np
 
@@ -40,10 +39,10 @@ def problem(rows, d, k, covariance_type):
     return means[rng.integers(k, size=rows)] + rng.standard_normal((rows, d)), start
 
 
-def time_estimator(estimator, x, start, covariance_type, steps, rows=None):
+def time_estimator(estimator, x, start, covariance_type, steps, rows=None, repeats=2):
     k = len(start["weights_init"])
     model = estimator(k, covariance_type=covariance_type, tol=0, reg_covar=1e-6, **start)
-    taken = per_iteration(lambda n: model.set_params(max_iter=n).fit(x), steps)
+    taken = per_iteration(lambda n: model.set_params(max_iter=n).fit(x), steps, repeats)
     return taken / (rows or len(x)) * 1e9
 
 
@@ -62,7 +61,7 @@ def peer_sizes(d, k):
 
 
 def time_daskmix(*case):
-    return time_estimator(textbook, *problem(own_rows(*case), *case), case[2], 10)
+    return time_estimator(textbook, *problem(own_rows(*case), *case), case[2], 10, repeats=3)
 
 
 def time_scikit_learn(d, k, covariance_type):
@@ -91,18 +90,32 @@ def time_gmmx(d, k, covariance_type):
     return min(times)
 
 
+class Peers:
+    """Times peers in a process of their own. On few cores, JAX's thread pool can deadlock."""
+
+    def __init__(self):
+        os.environ.update(KEEP_FREED_MEMORY)  # for that process; this one has started already
+        self.pool = get_context("spawn").Pool(1)
+
+    def time(self, timer, case):
+        try:
+            return self.pool.apply_async(timer, case).get(timeout=40)
+        except TimeoutError:
+            self.pool.terminate()
+            os.environ["NPROC"] = str(4 * os.cpu_count())  # more threads end the deadlock
+            self.pool = get_context("spawn").Pool(1)
+            return self.pool.apply_async(timer, case).get(timeout=90)
+
+
 def main():
-    os.environ.update(KEEP_FREED_MEMORY)  # for the peers' process; this one has started already
     header("d", "K", "type", "daskmix", "gmmx", "scikit-learn", "x fastest peer", "x scikit-learn")
-    ratios = []
-    with ProcessPoolExecutor(1, get_context("spawn")) as peers:
-        for case in CASES:
-            ours = time_daskmix(*case)
-            theirs = [
-                peers.submit(timer, *case).result() for timer in (time_gmmx, time_scikit_learn)
-            ]
-            ratios.append(min(theirs) / ours)
-            row(*case, ours, *theirs, ratios[-1], theirs[1] / ours)
+    ratios, peers = [], Peers()
+    for case in CASES:
+        ours = time_daskmix(*case)
+        theirs = [peers.time(timer, case) for timer in (time_gmmx, time_scikit_learn)]
+        ratios.append(min(theirs) / ours)
+        row(*case, ours, *theirs, ratios[-1], theirs[1] / ours)
+    peers.pool.terminate()
     print(f"\nGeometric mean against the fastest peer: {np.exp(np.mean(np.log(ratios))):.1f}x")
 
 

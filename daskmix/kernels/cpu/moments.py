@@ -32,7 +32,7 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
     (components, groups, size), (d, n) = anchors.shape, x.shape
     out = np.empty((components, groups, size + 1, size + 1))
     quads = (d + 3) >> 2
-    block = min(max(384 // quads, 128), n + NARROW) // NARROW * NARROW
+    block = min(512 if d <= 16 else 256 if d <= 256 else 128, n + NARROW) // NARROW * NARROW
     squares = quads * (quads + 1) // 2 if size > 1 else quads
     work = np.empty((8 * quads + 5) * (block + NARROW) + (squares + quads) * _SQUARE + 8)
     # Cycles a row, taken where it lies. Gathering rows pays when fewer than ``sparse`` count.

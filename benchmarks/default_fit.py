@@ -8,24 +8,17 @@ on 50,000 rows (more rows need more) and priced at its time for one iteration on
 """
 
 import sys
-import time
 
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
 import daskmix as dm
 from benchmarks.problems import clusters
+from benchmarks.scikit import Timed
 from benchmarks.timing import header, row, seconds
 
 ROWS, FEW_ROWS, MOST_ITERATIONS = 10_000_000, 50_000, 1000
 COMPONENTS = {2: 4, 8: 8, 16: 8}
-
-
-class Timed(GaussianMixture):
-    """Notes when each iteration ends."""
-
-    def _print_verbose_msg_iter_end(self, *_):
-        self.ends_ = [*getattr(self, "ends_", []), time.perf_counter()]
 
 
 def iterations_needed(x, k):

@@ -1,17 +1,19 @@
 """Time for one EM iteration, in nanoseconds a row, beside scikit-learn and gmmx on all cores.
 
 Targets: 2x the fastest peer at every shape and 4x as a geometric mean; 20x scikit-learn up to
-d = 16 and 5x up to d = 64. The clusters overlap so much that no row can be skipped. gmmx runs in
-float32. Each peer gets its best of three sizes, and an allocator that keeps freed memory.
+d = 16 and 5x up to d = 64. "Overlapping" clusters share every row, so none can be skipped; the ratios
+use that worst case. "Apart" has means drawn with a standard deviation of 3. gmmx runs in float32. Each peer gets its best of three sizes, and an allocator that keeps freed memory.
 
     python -m benchmarks.iteration
 """
 
 import os
+from functools import partial
 from multiprocessing import TimeoutError, get_context
 
 import numpy as np
 
+from benchmarks.scikit import Timed
 from benchmarks.timing import header, per_iteration, row, seconds
 
 SHAPES = [
@@ -31,18 +33,18 @@ CASES = [*((d, k, "full") for d, k in SHAPES), (10, 20, "diag"), (64, 128, "diag
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
 
-def problem(rows, d, k, covariance_type):
+def problem(rows, d, k, covariance_type, apart=False):
     rng = np.random.default_rng(d * k)
-    means = rng.normal(size=(k, d)) * 1.5 / np.sqrt(d)
+    means = rng.normal(size=(k, d)) * (3 if apart else 1.5 / np.sqrt(d))
     ones = np.ones((k, d)) if covariance_type == "diag" else np.tile(np.eye(d), (k, 1, 1))
     start = {"weights_init": np.full(k, 1 / k), "means_init": means, "precisions_init": ones}
     return means[rng.integers(k, size=rows)] + rng.standard_normal((rows, d)), start
 
 
-def time_estimator(estimator, x, start, covariance_type, steps, rows=None, repeats=2):
+def time_estimator(estimator, x, start, covariance_type, steps, rows=None):
     k = len(start["weights_init"])
     model = estimator(k, covariance_type=covariance_type, tol=0, reg_covar=1e-6, **start)
-    taken = per_iteration(lambda n: model.set_params(max_iter=n).fit(x), steps, repeats)
+    taken = per_iteration(lambda n: model.set_params(max_iter=n).fit(x), steps)
     return taken / (rows or len(x)) * 1e9
 
 
@@ -53,26 +55,26 @@ def textbook(*arguments, **settings):
 
 
 def own_rows(d, k, covariance_type):
-    return int(min(6e8 / (k * (d * (3 if covariance_type == "diag" else d) + 30)), 8e6))
+    work = k * (d * (3 if covariance_type == "diag" else d) + 30)
+    return int(np.clip(6e8 / work, 60_000, 8e6))
 
 
 def peer_sizes(d, k):
     return [max(int(values / (k * (d + 2))), 30 * k) for values in (1e5, 6e5, 4e6)]
 
 
-def time_daskmix(*case):
-    return time_estimator(textbook, *problem(own_rows(*case), *case), case[2], 10, repeats=3)
+def time_daskmix(*case, apart):
+    return time_estimator(textbook, *problem(own_rows(*case), *case, apart), case[2], 10)
 
 
 def time_scikit_learn(d, k, covariance_type):
-    from sklearn.mixture import GaussianMixture
-
-    return min(
-        time_estimator(
-            GaussianMixture, *problem(rows, d, k, covariance_type), covariance_type, steps
-        )
-        for rows, steps in zip(peer_sizes(d, k), (30, 10, 3), strict=True)
-    )
+    times = []
+    for rows in peer_sizes(d, k):
+        x, start = problem(rows, d, k, covariance_type)
+        model = Timed(k, covariance_type=covariance_type, tol=0, max_iter=6, **start)
+        seconds(partial(model.fit, x))
+        times.append(np.median(np.diff(model.ends_)) / rows * 1e9)
+    return min(times)
 
 
 def time_gmmx(d, k, covariance_type):
@@ -85,7 +87,7 @@ def time_gmmx(d, k, covariance_type):
         x, (weights, means, ones) = jax.numpy.asarray(x), map(jax.numpy.asarray, start.values())
         model = gmmx.GaussianMixtureModelJax.from_squeezed(means, ones, weights, covariance_type)
         fit = gmmx.EMFitter(max_iter=10, tol=0.0).fit
-        taken, steps = seconds(lambda: int(fit(x, model).n_iter), 3)  # noqa: B023
+        taken, steps = seconds(lambda: int(fit(x, model).n_iter), 2)  # noqa: B023
         times.append(taken / steps / rows * 1e9)
     return min(times)
 
@@ -108,13 +110,23 @@ class Peers:
 
 
 def main():
-    header("d", "K", "type", "daskmix", "gmmx", "scikit-learn", "x fastest peer", "x scikit-learn")
+    header(
+        "d",
+        "K",
+        "type",
+        "overlapping",
+        "apart",
+        "gmmx",
+        "scikit-learn",
+        "x fastest peer",
+        "x scikit-learn",
+    )
     ratios, peers = [], Peers()
     for case in CASES:
-        ours = time_daskmix(*case)
+        ours, apart = (time_daskmix(*case, apart=apart) for apart in (False, True))
         theirs = [peers.time(timer, case) for timer in (time_gmmx, time_scikit_learn)]
         ratios.append(min(theirs) / ours)
-        row(*case, ours, *theirs, ratios[-1], theirs[1] / ours)
+        row(*case, ours, apart, *theirs, ratios[-1], theirs[1] / ours)
     peers.pool.terminate()
     print(f"\nGeometric mean against the fastest peer: {np.exp(np.mean(np.log(ratios))):.1f}x")
 

@@ -25,7 +25,7 @@ def scaling():
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= dask.system.CPU_COUNT]
     header("d", "K", *(f"{count} threads" for count in counts), "two against one")
     for d, k in [(1, 2), (2, 4), (8, 8), (32, 32)]:
-        x, start = problem(2 * own_rows(d, k, "full"), d, k, "full")
+        x, start = problem(max(2 * own_rows(d, k, "full"), 300_000), d, k, "full")
         times = []
         for count in counts:
             with dask.config.set(num_workers=count):

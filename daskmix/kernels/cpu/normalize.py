@@ -18,6 +18,7 @@ from daskmix.kernels.cpu.simd import (
     load,
     load_first,
     low_bits_to_exponent,
+    nonzero_bits,
     store,
     store_first,
     total,
@@ -96,7 +97,9 @@ def _normalize(
         norm = fill(0.0)
         for k in range(components):
             gap = load(work, block + k * WIDE) - peak
-            share = if_greater(gap, cutoff, _exp(if_greater(gap, cutoff, gap, cutoff)), 0.0)
+            share = if_greater(gap, cutoff, 1.0, 0.0)
+            if components < 16 or nonzero_bits(share):  # among many, most are far from every row
+                share = share * _exp(if_greater(gap, cutoff, gap, cutoff))
             store(work, block + k * WIDE, share)
             norm = norm + share
         weight = load_first(weights, row, left) if len(weights) else keep_first(fill(1.0), left)

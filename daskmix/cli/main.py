@@ -1,7 +1,6 @@
 """The ``daskmix`` command, and how its failures reach the user."""
 
 import signal
-import sys
 import warnings
 from typing import Any
 
@@ -12,13 +11,13 @@ from daskmix.cli.convert import convert
 from daskmix.cli.fit import fit
 from daskmix.cli.predict import predict
 from daskmix.cli.show import show
+from daskmix.engine.signals import signals_unwind
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Bad input gives a message and not a traceback."""
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so as to clean up
-        with warnings.catch_warnings():
+        with signals_unwind(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(
                 f"Warning: {message}", err=True
             )

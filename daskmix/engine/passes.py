@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -15,8 +15,10 @@ from daskmix.data.block import Block
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
 from daskmix.engine.cache import Cache
+from daskmix.engine.clusters.witness import Witness, witness_for
 from daskmix.engine.device_work import DeviceWork
 from daskmix.engine.devices import Place, cluster_client
+from daskmix.engine.digest import Digesting
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
 from daskmix.engine.threads import parallel_sum, single_threaded_blas, thread_count
@@ -46,7 +48,7 @@ class _Reported:
 
 @dataclass(frozen=True)
 class _Work:
-    """All that the tasks of a pass share. It travels inside the graph, as one object."""
+    """A pass on the CPU."""
 
     job: Job
     cache: Cache
@@ -58,10 +60,24 @@ class _Work:
         return sweep(self.job, block, partition.start, self.spread, self.nbytes)
 
 
-def _map(work: _Work | DeviceWork, partitions: Sequence[Partition], *needs: Any) -> Any:
-    values = iter(needs)
+@dataclass(frozen=True)
+class _Shared:
+    """All that the tasks of a pass share. It travels inside the graph, as one object."""
+
+    work: _Work | DeviceWork
+    witness: Witness | None
+    announce: Callable[[int], None] | None
+
+
+def _map(shared: _Shared, partitions: Sequence[Partition], *needs: Any) -> Any:
+    if shared.witness is not None:
+        shared.witness.check()
+    one, values = shared.work.one, iter(needs)
     with single_threaded_blas():
-        return tree_sum(work.one(each, *islice(values, len(each.needs))) for each in partitions)
+        total = tree_sum(one(each, *islice(values, len(each.needs))) for each in partitions)
+    if shared.announce is not None:
+        shared.announce(sum(each.rows for each in partitions))
+    return total
 
 
 def _reduce(*answers: Any) -> Any:
@@ -77,7 +93,10 @@ class SourceEngine:
         self.passes = 0
         self.encode: Callable[[Block, int], Tile] | None = None
         """What turns blocks into tiles. ``answer`` needs it."""
-        self._source, self._progress = source, progress
+        self.checksum: int | None = None
+        """Of all the values in the source, once a pass has been made after ``ask_checksum``."""
+        self._source, self._progress, self._digesting = source, progress, False
+        self._witness, self._exits = witness_for(source), ExitStack()
         self._client = None if source.in_memory else cluster_client()
         self._on_gpu, self._local = place is not Place.HOST, source.in_memory
         self._encoded_by: Any = None
@@ -94,10 +113,17 @@ class SourceEngine:
             self._source = replace(source, partitions=batched(source, nbytes, self._locks))
 
     def __enter__(self) -> Self:
+        if self._client is not None:
+            from daskmix.engine.clusters.dispatch import Dispatch
+            from daskmix.engine.clusters.watch import watching
+
+            self._dispatch = Dispatch(self._client)
+            self._watch = self._exits.enter_context(watching(self._client))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._forget()
+        with self._exits:
+            self._forget()
         if self._locks is not None:
             self._locks.release()
 
@@ -106,6 +132,9 @@ class SourceEngine:
         if self._client is not None and self._cache.budget:
             with suppress(OSError, RuntimeError):  # the cluster is gone, and its memory with it
                 self._client.run(self._cache.clear, on_error="ignore")
+
+    def ask_checksum(self) -> None:
+        self._digesting = True
 
     def answer(self, queries: Sequence[Query]) -> list[Any]:
         assert self.encode is not None
@@ -116,6 +145,7 @@ class SourceEngine:
         self.passes += 1
         self._progress.begin_pass(self.passes)
         partitions = self._source.partitions
+        job = Digesting(job) if self._digesting else job
         if self._on_gpu:
             encode = job.encode if isinstance(job, Queries) else None
             if self._encoded_by is not None and self._encoded_by is not encode:
@@ -129,6 +159,8 @@ class SourceEngine:
             total = tree_sum(map(self._work(job, self._cache, True).one, partitions))
         else:
             total = parallel_sum(self._work(job, self._cache, False).one, partitions)
+        if self._digesting and total is not None:
+            total, self.checksum, self._digesting = total[0], total[1] % 2**64, False
         if total is None:
             raise DataError(
                 f"none of the {self._source.rows:,} rows can be used: each has no features, "
@@ -148,13 +180,20 @@ class SourceEngine:
         from dask.task_spec import DataNode, Task, TaskRef
 
         source, cache = self._source, self._cache
-        get = base.get_scheduler() or threaded.get
-        partitions = source.partitions
+        get: Any = base.get_scheduler() or threaded.get
+        partitions, tell = source.partitions, None
         if self._client is not None:
-            workers = self._client.nthreads()
+            from daskmix.engine.clusters.dispatch import announce, task_count
+
+            get, workers = self._watch.get, self._client.nthreads()
             threads = max(sum(workers.values()), 1)
             budget = 0 if source.graph else cache.budget  # Dask would compute the chunks anyway
             cache = replace(cache, budget=budget, share=source.rows // max(len(workers), 1))
+            width = len(source.schema.features) + job.width
+            largest = len(partitions) / task_count(source.rows * width, threads)
+            if self._progress.draws():
+                self._dispatch.listen()
+                tell = partial(announce, cache.token)
         else:
             threads = thread_count()
             if get is not threaded.get and threads > 1:  # its tasks may run in other processes
@@ -163,19 +202,25 @@ class SourceEngine:
                 partitions = [
                     replace(p, needs=()) if cache.holds(p.start) else p for p in partitions
                 ]
-        largest = min(len(partitions) / (8 * threads), _MOST_PARTITIONS_A_TASK)
+            largest = min(len(partitions) / (8 * threads), _MOST_PARTITIONS_A_TASK)
         if source.graph:
             values = max(each.rows for each in partitions) * max(len(source.schema.features), 1)
             largest = min(largest, _MOST_VALUES_WAITING / values)
 
         name = uuid.uuid4().hex
         work = self._work(job, cache, self._client is None and len(partitions) < 2 * threads)
-        graph: dict[Hashable, Any] = {f"work-{name}": DataNode(f"work-{name}", work)}
+        shared, runs = _Shared(work, self._witness, tell), subtrees(len(partitions), largest)
+        graph: dict[Hashable, Any] = {}
         keys: list[Any] = []
-        for run in subtrees(len(partitions), largest):
+        common = self._client and self._dispatch.inline(shared, len(runs) / threads)
+        if common is None:
+            common = TaskRef(f"work-{name}")
+            graph[common.key] = DataNode(common.key, shared)
+        for run in runs:
             chosen, key = partitions[run.start : run.stop], (f"statistics-{name}", run.start)
             needs = [TaskRef(need) for each in chosen for need in each.needs]
-            graph[key] = Task(key, _map, TaskRef(f"work-{name}"), DataNode(None, chosen), *needs)
+            own = self._dispatch.partitions(run, chosen) if self._client else DataNode(None, chosen)
+            graph[key] = Task(key, _map, common, own, *needs)
             keys.append(key)
         while len(keys) > 1:
             below, keys = keys, []

@@ -16,6 +16,10 @@ def report_rows(token: str, rows: int) -> None:
         display.advance(rows)
 
 
+def is_shown_here(token: str) -> bool:
+    return token in _displays
+
+
 class Progress:
     """``mode`` is "bar", "log", False, True (whichever suits), or "auto" (the same, once slow)."""
 
@@ -27,6 +31,9 @@ class Progress:
         self._lock = threading.Lock()
         self._bar: Any = None
         self._pass, self._done, self._passes_left, self._status = 0, 0, 0, ""
+        self._made, self._logged = 0, 0
+        self.replaying = False
+        """Whether the steps are old ones, from a checkpoint, and not worth showing."""
 
     def __enter__(self) -> Self:
         if self._mode:
@@ -39,13 +46,16 @@ class Progress:
             self._bar.close()
 
     def begin_pass(self, number: int) -> None:
+        if self._logged < self._pass and self._due() and not self._on_screen():
+            self._log()  # the last pass ended no iteration
+        self._made += 1
         self._pass, self._done = number, (number - 1) * self._rows
         self._passes_left = max(self._passes_left - 1, 0)
 
     def advance(self, rows: int) -> None:
         with self._lock:
             self._done += rows
-            if self._due() and self._on_screen():
+            if self.draws():
                 self._draw()
 
     def step(self, status: str, passes_left: int) -> None:
@@ -57,15 +67,26 @@ class Progress:
         if self._on_screen():
             self._draw()
         else:
-            elapsed = time.monotonic() - self._began
-            left = elapsed / max(self._pass, 1) * passes_left
-            line = f"pass {self._pass}: {status} ({elapsed:.0f} s, about {left:.0f} s left)"
+            self._log()
+
+    def say(self, line: str) -> None:
+        if self._mode:
             print(f"daskmix: {line}", file=sys.stderr, flush=True)
-            if self._mode == "auto":  # quick passes would flood the log
-                self._speaks_from = time.monotonic() + 1
+
+    def draws(self) -> bool:
+        return self._due() and self._on_screen()
+
+    def _log(self) -> None:
+        elapsed = time.monotonic() - self._began
+        left = elapsed / max(self._made, 1) * self._passes_left
+        times = f"{elapsed:.0f} s" + f", about {left:.0f} s left" * bool(self._status)
+        self.say(f"pass {self._pass}: {self._status or 'done'} ({times})")
+        self._logged = self._pass
+        if self._mode == "auto":  # quick passes would flood the log
+            self._speaks_from = time.monotonic() + 1
 
     def _due(self) -> bool:
-        return bool(self._mode) and time.monotonic() >= self._speaks_from
+        return bool(self._mode) and not self.replaying and time.monotonic() >= self._speaks_from
 
     def _on_screen(self) -> bool:
         if self._mode in ("bar", "log"):

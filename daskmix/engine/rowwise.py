@@ -14,6 +14,7 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
+from daskmix.engine.clusters.witness import Witness, witness_for
 from daskmix.engine.devices import Place
 from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import spans, tile_bytes_for
@@ -45,6 +46,7 @@ class _Mapper:
     place: Place
     rows: int
     """In the whole source."""
+    witness: Witness | None
 
     @property
     def xp(self) -> Any:
@@ -91,7 +93,8 @@ def map_rows(
     """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy."""
     if place is Place.COPIED and source.in_memory and source.rows * function.width < _WORTH_A_GPU:
         place = Place.HOST
-    mapper, on_host = _Mapper(encode, function, place, source.rows), place is Place.HOST
+    mapper = _Mapper(encode, function, place, source.rows, witness_for(source))
+    on_host = place is Place.HOST
     if not on_host and source.in_memory:
         source = replace(source, partitions=batched(source, tile_bytes() // 2))
     elif not on_host:  # lazy results keep the input's chunks
@@ -110,6 +113,8 @@ def map_rows(
 
 
 def _map_partition(mapper: _Mapper, partition: Partition, *needs: Any) -> list[Any]:
+    if mapper.witness is not None:
+        mapper.witness.check()
     outputs = mapper.allocate(partition.rows)
     with single_threaded_blas():
         mapper.fill(outputs, partition.load(*needs), partition.start, spread=False)

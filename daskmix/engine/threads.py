@@ -98,11 +98,26 @@ def _blas() -> Any:
 
 
 @contextmanager
+def _from_any_thread() -> Iterator[None]:
+    """Recent threadpoolctl lets one thread own OpenBLAS's limit, and ignores the others."""
+
+    def disown() -> None:
+        for library in _blas().lib_controllers:
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread(force=True)
+
+    disown()
+    yield
+    disown()
+
+
+@contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS from starting threads of its own beside ours."""
     with _BlasLimit.lock:
         if not _BlasLimit.users:
-            _BlasLimit.limiter = _blas().limit(limits=1)
+            with _from_any_thread():
+                _BlasLimit.limiter = _blas().limit(limits=1)
         _BlasLimit.users += 1
     try:
         yield
@@ -110,4 +125,5 @@ def single_threaded_blas() -> Iterator[None]:
         with _BlasLimit.lock:
             _BlasLimit.users -= 1
             if not _BlasLimit.users:
-                _BlasLimit.limiter.restore_original_limits()
+                with _from_any_thread():
+                    _BlasLimit.limiter.restore_original_limits()

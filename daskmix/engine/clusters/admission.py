@@ -1,6 +1,7 @@
 """Checking the version of the scheduler and of each worker that joins, and preparing workers."""
 
 import socket
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -15,7 +16,7 @@ from daskmix.engine.clusters.errors import ClusterError
 def admitting(client: Client, strangers: dict[str, str]) -> Iterator[None]:
     """Keep in ``strangers`` a complaint about each worker that has another version of daskmix."""
     version = import_module("daskmix").__version__
-    host, name = socket.gethostname(), f"daskmix-{client.id}"
+    host, name = socket.gethostname(), f"daskmix-{uuid.uuid4().hex}"
 
     # These two are local so that they travel by value, to where this module may not exist.
     def complaint(who: str) -> str | None:
@@ -51,4 +52,5 @@ def admitting(client: Client, strangers: dict[str, str]) -> Iterator[None]:
         yield
     finally:
         with suppress(Exception):  # the scheduler or a worker is gone, and the plugin with it
+            client.unsubscribe_topic(name)
             client.unregister_worker_plugin(name)

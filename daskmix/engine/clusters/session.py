@@ -1,10 +1,7 @@
 """``dm.cluster``: a cluster from its configuration to its clean-up."""
 
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from distributed import Client
 
@@ -12,6 +9,7 @@ from daskmix.engine.clusters import existing, local, mpi, queues
 from daskmix.engine.clusters.admission import admitting
 from daskmix.engine.clusters.client import WatchfulClient
 from daskmix.engine.clusters.settings import QUEUES, Config, read
+from daskmix.engine.signals import signals_unwind
 
 _STARTS = {
     **dict.fromkeys(["threads", "processes", "cuda"], local.start),
@@ -50,35 +48,10 @@ def cluster(config: Config) -> Iterator[Client]:
     """
     settings = read(config)
     with (
-        _signals_unwind(),
+        signals_unwind(),
         _STARTS[settings.kind](settings) as launch,
         WatchfulClient(launch, settings) as client,
-        admitting(client, client.strangers),
+        admitting(client, client.watch.strangers),
     ):
         client.await_workers()
         yield client
-
-
-@contextmanager
-def _signals_unwind() -> Iterator[None]:
-    """Turn the signals that would end the program at once into an exit that cleans up."""
-
-    def leave(number: int, _: Any) -> None:
-        signal.signal(number, signal.SIG_IGN)  # a repeat must not cut the clean-up short
-        raise SystemExit(128 + number)
-
-    taken = [
-        number
-        for number in signal.Signals
-        if number.name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-        and signal.getsignal(number) is signal.SIG_DFL
-        and threading.current_thread() is threading.main_thread()
-    ]
-    for number in taken:
-        signal.signal(number, leave)
-    try:
-        yield
-    finally:
-        for number in taken:
-            if signal.getsignal(number) in (leave, signal.SIG_IGN):
-                signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,57 @@
+"""A checksum of every value and its place, which adds over tiles however the rows are cut."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskmix.data.block import Block, Coded
+from daskmix.engine.reduction import Answers
+from daskmix.engine.tiling import Job
+from daskmix.kernels import kernels_for
+
+_ODD = np.uint64(0xD6E8FEB86659FD93)
+
+
+@dataclass(frozen=True)
+class Digesting:
+    """Gives the job's answer, and the rows' checksum beside it."""
+
+    job: Job
+
+    @property
+    def width(self) -> int:
+        return self.job.width
+
+    def __call__(self, block: Block, start: int) -> Answers:
+        return Answers([self.job(block, start), checksum(block, start)])
+
+
+def checksum(block: Block, start: int) -> int:
+    """The checksums of the parts of a source add up to that of the whole, modulo 2 ** 64."""
+    rows = _mixed(np.arange(start, start + len(block), dtype=np.uint64))
+    for column in (block.features, *block.covariates, block.weights, block.init_labels):
+        if column is not None:
+            bits = _numbers(column).reshape(len(block), -1).view(np.uint64)
+            bits += _mixed(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))
+            rows += np.einsum("ij->i", _mixed(bits))
+        _mixed(rows)
+    return int(rows.sum())
+
+
+def _numbers(column: Any) -> Any:
+    """A new float64 array. Levels count by name, since each block has its own codes."""
+    if isinstance(column, Coded):
+        names = [zlib.crc32(str(level).encode(errors="replace")) for level in column.levels]
+        return np.array([*names, -1], np.float64)[column.codes]
+    return np.array(kernels_for(column).to_host(column), np.float64, order="C")
+
+
+def _mixed(bits: Any) -> Any:
+    """Scramble in place, one to one."""
+    for _ in range(2):
+        bits ^= bits >> np.uint64(32)
+        bits *= _ODD
+    bits ^= bits >> np.uint64(32)
+    return bits

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.checkpoint import Journal, entry_for
+from daskmix.estimators.checkpoint_files import writable_folder
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.starting import Start
@@ -24,6 +27,7 @@ from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
 
 _ROWS_FOR_THREADS = 4096
+_INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress", "random_state", "warm_start"}
 
 
 @dataclass(frozen=True)
@@ -44,23 +48,34 @@ class Training:
 
     def run(self, source: Source) -> Fitted:
         rng = np.random.default_rng(self.seed)
+        folder = None if self.checkpoint is None else writable_folder(self.checkpoint)
         with (
             Progress(self.progress, source.rows) as progress,
             SourceEngine(source, self.cache_bytes, progress, self.place) as engine,
             single_threaded_blas(),
+            ExitStack() as exits,
         ):
+            if folder:
+                engine.ask_checksum()
             encoding, profile = self.first_look(source, engine, rng)
             spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
             unit = profile.total_weight / profile.rows
             sample = Subset(self.parts, profile, profile.sample, TileEngine, spread, unit)
             sample = sample.first(len(profile.sample))
-            whole: Engine = sample.engine if len(profile.sample) == profile.rows else engine
+            direct = cast(TileEngine, sample.engine) if sample.is_all else engine
+
+            def passes() -> int:
+                return engine.passes + (0 if direct is engine else direct.passes)
+
+            whole: Engine = direct
+            if folder:
+                entry = exits.enter_context(entry_for(folder, self._identity(source, engine)))
+                whole = Journal(entry, direct, progress, passes)
             engine.encode = encoding
             start = drive(self.start(sample, encoding, rng), whole)
             engine.encode = encoding = replace(encoding, labels=None)
             history = _History(self.settings, progress)
             point, converged = drive(fit(sample, self.settings, start, rng, history), whole)
-        passes = engine.passes + (whole.passes if isinstance(whole, TileEngine) else 0)
         log_likelihood = point.expectation.log_likelihood
         if not history.values and self.settings.max_iter:  # the start needed no improving
             history.values.append(log_likelihood)
@@ -70,11 +85,21 @@ class Training:
             n_samples=profile.total_weight,
             n_skipped=source.rows - profile.rows,
             n_iter=len(history.values),
-            n_passes=passes,
+            n_passes=passes(),
+            resumed_from_pass=whole.resumed_from_pass if isinstance(whole, Journal) else 0,
             converged=converged,
             history=history.values,
         )
         return Fitted(self.parts, point.model, encoding, report)
+
+    def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
+        """All that decides the result."""
+        settings = {
+            name: self.arguments[name] for name in sorted(self.arguments.keys() - _INCIDENTAL)
+        }
+        old, columns = self.start.previous, [source.schema, self.first_look.terms]
+        start = old and [old.model.terms, old.encoding.state()]
+        return [engine.checksum, source.rows, columns, settings, self.parts, self.seed, start]
 
 
 def _serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

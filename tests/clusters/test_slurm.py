@@ -1,5 +1,6 @@
 """On the one-node Slurm that ``.ci/slurm.sh`` starts, and never on a site's own."""
 
+import json
 import os
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from daskmix.engine.clusters.errors import ClusterError
 from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.session import cluster
 from daskmix.engine.clusters.settings import read
-from tests.clusters.running import doom, eventually, fitted, listening_hosts
+from tests.checkpoints.commands import ARGUMENTS, prepare
+from tests.clusters.running import CONFIGS, doom, eventually, fitted, listening_hosts
 
 _CONF = Path(os.environ.get("SLURM_CONF", ""))
 pytestmark = pytest.mark.skipif(
@@ -76,3 +78,26 @@ def test_srun_launches_workers(remote, store, undisturbed):
         assert fitted(store) == undisturbed
         used = job_ids(client)
     eventually(lambda: not queued() & used)
+
+
+def test_a_signalled_batch_job_requeues_and_resumes(monkeypatch):
+    def slurm(*command):
+        return subprocess.check_output(command, text=True).strip()
+
+    def restarted():
+        return "Restarts=1" in (shown := slurm("scontrol", "show", "job", job)) and "PEND" in shown
+
+    expected = prepare()
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=os.pathsep)
+    options = "--parsable", "--cpus-per-task=1", "--output=out", "--error=log"
+    job = slurm("sbatch", *options, CONFIGS / "requeue.sbatch", *ARGUMENTS)
+    try:
+        eventually(Path("held").exists)
+        slurm("scancel", "--batch", "--signal=USR1", job)
+        eventually(restarted)
+        slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # or it waits two minutes
+        eventually(lambda: job not in queued())
+    finally:
+        subprocess.run(["scancel", job])
+    assert json.loads(Path("out").read_text()) == expected | {"resumed_from_pass": 5}
+    assert "resumed from pass 5" in Path("log").read_text()

@@ -1,0 +1,87 @@
+"""Resuming a fit.
+
+Given the seed and the answers of its passes, an algorithm asks the same queries every time. So a
+checkpoint is a journal of answers, and a fit resumes by running again with the journal standing
+in for the data. No solver or family has any state to save.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from daskmix import __version__
+from daskmix.core.queries import Query
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.engine.signals import signals_unwind
+from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.checkpoint_files import Entry, log
+from daskmix.estimators.checkpoint_values import digest, plain, revived
+
+
+class Journal:
+    """An engine that answers from an entry while it can, and then adds to it."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        engine: SourceEngine | TileEngine,
+        progress: Progress,
+        passes: Callable[[], int],
+    ) -> None:
+        self.resumed_from_pass = 0
+        self._entry, self._engine, self._progress, self._passes = entry, engine, progress, passes
+        self._saved: Iterator[Any] | None = entry.read()
+        self._count = 0
+
+    def answer(self, queries: Sequence[Query]) -> list[Any]:
+        asked = digest(list(queries))
+        if (answers := self._recall(asked)) is not None:
+            self._engine.passes += 1
+            self.resumed_from_pass, self._progress.replaying = self._passes(), True
+        else:
+            answers = self._engine.answer(queries)
+            self._entry.add(self._count, {"asked": asked, "answers": plain(list(answers))})
+        self._count += 1
+        return answers
+
+    def _recall(self, asked: str) -> list[Any] | None:
+        if self._saved is None:
+            return None
+        problem = None
+        try:
+            if (record := next(self._saved, None)) is not None:
+                if record["asked"] == asked:
+                    return revived(record["answers"])
+                problem = "comes from a fit that rounded otherwise, as on another type of CPU"
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            problem = f"is damaged or unreadable ({error})"
+        if problem:
+            unused = f"after pass {self.resumed_from_pass} " * bool(self._count)
+            log.warning(
+                f"daskmix: the checkpoint {self._entry.path} {problem}; {unused}it is not used"
+            )
+        self._entry.drop_from(self._count)
+        self._saved, self._progress.replaying = None, False
+        if self._count:
+            self._progress.say(f"resumed from pass {self.resumed_from_pass}")
+        return None
+
+
+@contextmanager
+def entry_for(folder: Path, identity: Any) -> Iterator[Entry]:
+    """The entry of a fit, which is brought up to date if the block fails, and else removed."""
+    entry = Entry(folder, digest([__version__, identity])[:32])
+    if not entry.path.exists() and (others := entry.others()):
+        log.warning(
+            f"daskmix: {folder} holds {others} checkpoint(s) made with other data, other settings "
+            "or another version; none is used, and this fit starts afresh"
+        )
+    with signals_unwind():
+        try:
+            yield entry
+        except BaseException:
+            entry.write()
+            raise
+    entry.remove()

@@ -1,9 +1,10 @@
 """Time one EM iteration of each family against its target.
 
-    python -m benchmarks.families [--rows 1000000] [--only structures,student,gaps,counts,factors]
+    python -m benchmarks.families [--rows 1000000] [--only structures,student,...]
 
-The structures are compared with R's mclust, and the families of counts and amounts with
-pomegranate. A peer that is not installed is left out. Times are nanoseconds of wall time a row.
+The structures are compared with R's mclust, the families of counts, amounts and levels with
+pomegranate, and the gate and regressions with R's flexmix. A peer that is not installed is left
+out. R's packages get the first --r-rows rows. Times are nanoseconds of wall time a row.
 """
 
 import argparse
@@ -24,12 +25,30 @@ from daskmix.families.student import StudentT
 
 D = K = 8
 
-MCLUST = """
-suppressMessages(library(mclust))
+R_ROWS = {"mclust": 200_000, "flexmix": 30_000}
+
+READ = """
 given <- commandArgs(TRUE)
 rows <- as.integer(given[2]); d <- as.integer(given[3])
 values <- matrix(readBin(given[1], "double", rows * (d + 1)), rows)
-x <- values[, 1:d]; z <- unmap(values[, d + 1])
+x <- values[, 1:d]; labels <- values[, d + 1] + 1
+"""
+FLEXMIX = """
+table <- data.frame(x)
+for (code in given[-(1:3)]) {
+  seconds <- function(steps) {
+    control <- list(iter.max = steps, tolerance = 0, minprior = 0)
+    system.time(if (code == "gate") {
+      flexmix(X1 ~ 1, table, cluster = labels, control = control,
+              concomitant = FLXPmultinom(~ X2 + X3))
+    } else flexmix(X1 ~ ., table, cluster = labels, control = control))[[3]]
+  }
+  seconds(1)
+  cat(code, (seconds(4) - seconds(1)) / 3, "\\n")
+}
+"""
+MCLUST = """
+z <- unmap(labels)
 for (code in given[-(1:3)]) {
   seconds <- function(steps) {
     control <- emControl(itmax = c(steps, .Machine$integer.max), tol = c(0, 1.5e-8))
@@ -40,23 +59,24 @@ for (code in given[-(1:3)]) {
 """
 
 
-def ours(family, x, labels, steps=12):
+def ours(family, x, labels, steps=12, **roles):
     def fit(iterations):
         options = {"algorithm": "em", "tol": 0, "max_iter": iterations, "progress": False}
-        dm.Mixture(family, labels.max() + 1, **options).fit(x, init_labels=labels)
+        dm.Mixture(family, labels.max() + 1, **options).fit(x, init_labels=labels, **roles)
 
     return per_iteration(fit, steps) / len(x) * 1e9
 
 
-def mclust(x, labels):
-    probe = ["Rscript", "-e", "library(mclust)"]
+def in_r(package, timing, codes, x, labels):
+    x, labels = x[: R_ROWS[package]], labels[: R_ROWS[package]]
+    probe = ["Rscript", "-e", f"library({package})"]
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         return {}
     with tempfile.TemporaryDirectory() as folder:
         script, data = Path(folder, "time.R"), Path(folder, "rows.bin")
-        script.write_text(MCLUST)
+        script.write_text(f"suppressMessages(library({package})){READ}{timing}")
         np.vstack([x.T, labels]).tofile(data)
-        command = ["Rscript", script, data, *map(str, x.shape), *CODES]
+        command = ["Rscript", script, data, *map(str, x.shape), *codes]
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return {code: float(took) / len(x) * 1e9 for code, took in map(str.split, lines.splitlines())}
 
@@ -68,7 +88,8 @@ def pomegranate(name, x, labels):
     from pomegranate import distributions
     from pomegranate.gmm import GeneralMixtureModel
 
-    rows = torch.tensor(x, dtype=torch.float32)  # its own default, and its faster type
+    # float32 is its own default, and its faster type.
+    rows = torch.tensor(x, dtype=torch.int64 if name == "categorical" else torch.float32)
     kind = getattr(distributions, name.capitalize())
 
     def fit(iterations):
@@ -103,7 +124,7 @@ def gaussians(rows, rng):
 
 def structures(rows, rng):
     x, labels = gaussians(rows, rng)
-    theirs = mclust(x, labels)
+    theirs = in_r("mclust", MCLUST, CODES, x, labels)
     for code in CODES:
         show(code, ours(dm.Gaussian(code), x, labels), "mclust", theirs.get(code), at_least=30)
 
@@ -130,9 +151,24 @@ def counts(rows, rng):
         "poisson": rng.poisson(means) * 1.0,
         "exponential": rng.exponential(means),
         "gamma": rng.gamma(4, means),
+        "categorical": rng.binomial(4, 0.25 + means / 24),
     }
     for name, x in draws.items():
         show(name, ours(name, x, labels), "pomegranate", pomegranate(name, x, labels), at_least=5)
+
+
+def regressions(rows, rng):
+    """A response with 7 predictors; and one Gaussian feature under a gate with 2 covariates."""
+    x = rng.standard_normal((rows, D))
+    labels = (x[:, 1:3] @ rng.normal(size=(2, K)) + rng.gumbel(size=(rows, K))).argmax(axis=1)
+    x[:, 0] += 2 * labels + (x[:, 1:] * rng.normal(0, 0.3, (K, D - 1))[labels]).sum(axis=1)
+    theirs = in_r("flexmix", FLEXMIX, ["regression", "gate"], x, labels)
+    took = {
+        "regression": ours(dm.Regression(range(1, D)), x, labels),
+        "gate": ours("gaussian", x, labels, 6, features=[0], covariates=["x1", "x2"]),
+    }
+    for name, time in took.items():
+        show(name, time, "flexmix", theirs.get(name), at_least=30)
 
 
 def factors(rows, rng):
@@ -145,11 +181,15 @@ def factors(rows, rng):
 
 
 def main():
-    parts = {part.__name__: part for part in (structures, student, gaps, counts, factors)}
+    parts = {
+        part.__name__: part for part in (structures, student, gaps, counts, regressions, factors)
+    }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--only", default=",".join(parts))
+    parser.add_argument("--r-rows", type=int, help=f"by default {R_ROWS}")
     arguments = parser.parse_args()
+    R_ROWS.update(dict.fromkeys(R_ROWS, arguments.r_rows) if arguments.r_rows else {})
     warnings.filterwarnings("ignore", "the model has too many parameters")
     print(f"{arguments.rows:,} rows, d = {D}, K = {K}; nanoseconds a row and iteration")
     for name in arguments.only.split(","):

@@ -7,8 +7,10 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that the command line answers at once.
 _HOMES = {
+    "Categorical": "families.categorical",
     "ConjugatePrior": "families.prior",
     "DataError": "core.errors",
+    "Dirichlet": "gates.dirichlet",
     "Exponential": "families.exponential",
     "FactorAnalyzer": "families.factor",
     "Gamma": "families.gamma",
@@ -20,6 +22,7 @@ _HOMES = {
     "Preparation": "data.preparation",
     "Spline": "data.bases",
     "Poisson": "families.poisson",
+    "Regression": "families.regression",
     "StudentT": "families.student",
     "cluster": "engine.clusters.session",
     "convert": "data.conversion",
@@ -38,13 +41,16 @@ if TYPE_CHECKING:
     from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from daskmix.estimators.general import Mixture as Mixture
     from daskmix.estimators.loading import load as load
+    from daskmix.families.categorical import Categorical as Categorical
     from daskmix.families.exponential import Exponential as Exponential
     from daskmix.families.factor import FactorAnalyzer as FactorAnalyzer
     from daskmix.families.gamma import Gamma as Gamma
     from daskmix.families.gaussian import Gaussian as Gaussian
     from daskmix.families.poisson import Poisson as Poisson
     from daskmix.families.prior import ConjugatePrior as ConjugatePrior
+    from daskmix.families.regression import Regression as Regression
     from daskmix.families.student import StudentT as StudentT
+    from daskmix.gates.dirichlet import Dirichlet as Dirichlet
     from daskmix.gates.logistic import Logistic as Logistic
 
 __all__ = list(_HOMES)

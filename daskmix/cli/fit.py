@@ -15,6 +15,12 @@ _FAMILY_FLAGS = {
     "covariance_type": "--covariance",
     "reg_covar": "--reg-covar",
     "min_eigenvalue": "--min-eigenvalue",
+    "prior": "--prior",
+    "min_separation": "--min-separation",
+    "df": "--df",
+    "n_factors": "--n-factors",
+    "predictors": "--predictors",
+    "shared_variance": "--shared-variance",
 }
 
 
@@ -75,14 +81,51 @@ _FAMILY_FLAGS = {
 )
 @click.option("--weights", "sample_weight", metavar="W", help="Column of row frequencies.")
 @click.option("--init-labels", metavar="L", help="Column with a partition to start from.")
+@click.option("--known-labels", metavar="L", help="Column that holds rows in a component.")
 @click.option(
-    "--family", default="gaussian", metavar="F", show_default=True, help="Kind of component."
+    "--family",
+    multiple=True,
+    default=["gaussian"],
+    metavar="F[:A,B]",
+    show_default=True,
+    help="Kind of component. Repeat it, with columns, for mixed ones.",
+)
+@click.option(
+    "--df",
+    callback=options.number_or_word,
+    metavar="X",
+    help="Student's t: a number, shared or free. [default: 4]",
+)
+@click.option("--n-factors", type=click.IntRange(1), help="Of a factor analyser. [default: 1]")
+@click.option("--predictors", callback=options.names, metavar="A,B", help="Of a regression.")
+@click.option(
+    "--shared-variance", is_flag=True, default=None, help="Give regressions one variance."
+)
+@click.option("--prior", type=click.Choice(["default"]), help="Fit Gaussians under mclust's prior.")
+@click.option(
+    "--min-separation",
+    type=click.FloatRange(0),
+    help="Hold means this many standard deviations apart.",
+)
+@click.option("--noise", is_flag=True, default=None, help="Add a uniform component for outliers.")
+@click.option(
+    "--hypervolume", type=click.FloatRange(0, min_open=True), help="Of the noise. Implies --noise."
+)
+@click.option("--concentration", type=float, help="Of a Dirichlet prior on the weights.")
+@click.option(
+    "--fixed",
+    callback=options.names,
+    metavar="A,B",
+    help="Parameters to hold as --init-labels starts them.",
+)
+@click.option(
+    "--names", "component_names", callback=options.names, metavar="A,B", help="Of the components."
 )
 @click.option(
     "--covariance",
     "covariance_type",
     metavar="T",
-    help="full, diag, spherical or tied. [default: full]",
+    help="full, diag, spherical, tied or an mclust code. [default: full]",
 )
 @click.option(
     "--reg-covar",
@@ -137,7 +180,14 @@ def fit(data: Any, output: str, as_json: bool, quiet: bool, **arguments: Any) ->
     """Fit a mixture to DATA, a path or URL, and save it."""
     options.check_model_target(output, str(data.path))
     given = {name: value for name, value in arguments.items() if value is not None}
-    roles = ("features", "feature_dims", "covariates", "sample_weight", "init_labels")
+    roles = (
+        "features",
+        "feature_dims",
+        "covariates",
+        "sample_weight",
+        "init_labels",
+        "known_labels",
+    )
     columns = {name: given.pop(name) for name in roles if name in given}
     try:
         if curves := _curves(given.pop("splines"), given.pop("cycles")):
@@ -163,19 +213,47 @@ def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
 
 def _estimator(given: dict[str, Any]) -> Any:
     import daskmix as dm
+
+    if "l2" in given and "concentration" in given:
+        raise click.UsageError("--l2 is for covariates and --concentration is not; give one")
+    if "l2" in given:
+        given["gate"] = dm.Logistic(given.pop("l2"))
+    if "concentration" in given:
+        given["gate"] = dm.Dirichlet(given.pop("concentration"))
+    if "hypervolume" in given:
+        given["noise"] = given.pop("hypervolume")
+    if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
+        given["preparation"] = dm.Preparation(**steps)
+    own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
+    texts = given.pop("family")
+    groups = [_group(text, own) for text in texts]
+    for option in own.keys() - {field.name for _, family in groups for field in fields(family)}:
+        raise click.UsageError(
+            f"{_FAMILY_FLAGS[option]} does not apply to --family {', '.join(texts)}"
+        )
+    if all(columns for columns, _ in groups) and len(dict(groups)) == len(groups):
+        return dm.Mixture(dict(groups), **given)
+    if len(groups) > 1:
+        raise click.UsageError("give each of several --family its own columns, as in poisson:a,b")
+    family = groups[0][1]
+    return (
+        dm.GaussianMixture(**own, **given)
+        if type(family) is dm.Gaussian
+        else dm.Mixture(family, **given)
+    )
+
+
+def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:
+    """The columns and the family of one --family, with those of the options that it takes."""
     from daskmix.estimators.catalogue import FAMILIES
 
-    name = given.pop("family").lower().replace("-", "_")
-    if name not in FAMILIES:
+    name, _, columns = text.partition(":")
+    kind: Any = FAMILIES.get(name := name.lower().replace("-", "_"))
+    if kind is None:
         raise click.BadParameter(
             f"{name!r} is not one of {', '.join(FAMILIES)}", param_hint="--family"
         )
-    if "l2" in given:
-        given["gate"] = dm.Logistic(given.pop("l2"))
-    own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
-    for option in own.keys() - {field.name for field in fields(FAMILIES[name])}:  # type: ignore[arg-type]
-        raise click.UsageError(f"{_FAMILY_FLAGS[option]} does not apply to --family {name}")
-    if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
-        given["preparation"] = dm.Preparation(**steps)
-    family = FAMILIES[name](**own)
-    return dm.GaussianMixture(**own, **given) if name == "gaussian" else dm.Mixture(family, **given)
+    if name == "regression" and "predictors" not in own:
+        raise click.UsageError("--family regression needs --predictors")
+    family = kind(**{field.name: own[field.name] for field in fields(kind) if field.name in own})
+    return tuple(options.names(None, None, columns) or ()), family

@@ -58,11 +58,12 @@ def predict(
     from daskmix.estimators.loading import load
     from daskmix.mixture.predictions import Prediction
 
-    fitted, place = load(model).fitted_, place_for(data, device, in_memory=False, required=True)
+    estimator = load(model)
+    fitted, place = estimator.fitted_, place_for(data, device, in_memory=False, required=True)
     with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
         prediction = Prediction(fitted.model, tuple(results))
         arrays = map_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
-        components = list(range(fitted.model.n_components))
+        components = fitted.labels(estimator.component_names or ())
         named = {
             name: (array, components if array.ndim > 1 else None)
             for name, array in zip(results, arrays, strict=True)

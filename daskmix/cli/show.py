@@ -14,12 +14,14 @@ def print_model(model: Any, as_json: bool) -> None:
         return
     names = "log_likelihood n_samples n_skipped n_iter n_passes converged n_components n_parameters"
     fitted = model.fitted_
+    variables = fitted.variables() | fitted.noise_variables()
     facts: dict[str, Any] = {name: getattr(model, f"{name}_") for name in names.split()} | {
         "resumed_from_pass": model.resumed_from_pass_,
         "features": fitted.encoding.features,
         "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
         "degenerate": model.degenerate_.tolist(),
-        "params": {name: values.tolist() for name, (_, values) in fitted.variables().items()},
+        "components": fitted.labels(model.component_names or ()),
+        "params": {name: values.tolist() for name, (_, values) in variables.items()},
     }
     click.echo(json.dumps(facts))
 

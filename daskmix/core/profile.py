@@ -1,7 +1,8 @@
 """What the first look at the data tells the families, in terms that follow each column's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,36 @@ class Profile:
     """(2, d) the share of the rows that winsorising moved to ``low``, and to ``high``."""
     coarse: bool = False
     """Whether families should keep components from being finer than the columns' grids."""
+    names: tuple[str, ...] = ()
+    levels: tuple[tuple[Any, ...], ...] = ()
+    """For each feature, the levels that its values are positions in, or () if they are numbers."""
+    moments: tuple[Floats, Floats] | None = None
+    """The mean and the unbiased variances or covariance of all rows, if the family asked."""
+    log_volume: float | None = None
+    """Of the box around all rows on their principal axes, if the family asked."""
+
+    @cached_property
+    def _selections(self) -> dict[tuple[int, ...], "Profile"]:
+        return {}
+
+    def columns(self, features: tuple[int, ...]) -> "Profile":
+        """The profile of some of the features."""
+        if features not in self._selections:
+            at, moments = list(features), None
+            if self.moments is not None:
+                mean, spread = self.moments
+                moments = mean[at], spread[np.ix_(*[at] * spread.ndim)]
+            self._selections[features] = replace(
+                self,
+                sample=self.sample.columns(at),
+                low=self.low[at],
+                high=self.high[at],
+                piles=None,
+                names=tuple(self.names[j] for j in at),
+                levels=tuple(self.levels[j] for j in at),
+                moments=moments,
+            )
+        return self._selections[features]
 
     @cached_property
     def _spacing(self) -> Floats:

@@ -5,7 +5,7 @@ adds to each row's log joint density, gathers statistics, and returns its update
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -29,6 +29,22 @@ class LogDensity(NamedTuple):
     """Work that ``collect`` would otherwise repeat."""
 
 
+def summed(pieces: Iterable[LogDensity], components: int) -> LogDensity:
+    """The sum, made in the first ``by_both``. Its memo is a list of the pieces' own."""
+    by_both, by_component, by_row, memos = None, np.zeros(components), None, []
+    for piece in pieces:
+        memos.append(piece.memo)
+        if by_both is None:
+            by_both = piece.by_both
+        elif piece.by_both is not None:
+            by_both += piece.by_both
+        if piece.by_component is not None:
+            by_component += piece.by_component
+        if piece.by_row is not None:
+            by_row = piece.by_row if by_row is None else by_row + piece.by_row
+    return LogDensity(by_both, by_component, by_row, memos)
+
+
 class Assignment(NamedTuple):
     """How the rows of a tile are shared among the components."""
 
@@ -36,6 +52,20 @@ class Assignment(NamedTuple):
     """(K, rows), already multiplied by the rows' weights."""
     counts: Floats
     """(K,) sums of the responsibilities."""
+
+
+class Line(NamedTuple):
+    """One line of the summary."""
+
+    label: str
+    values: Floats
+    """(K,)"""
+    spreads: Floats | None = None
+    """(K,) what sets the digits that are worth showing."""
+
+
+Levels = Sequence[tuple[Any, ...]]
+"""For each feature, its levels, or () if it is numeric."""
 
 
 class Term(ABC):
@@ -117,6 +147,31 @@ class Components(Term):
     def marginals(self) -> tuple[Floats, Floats]:
         """(K, d) means and standard deviations."""
 
+    def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
+        """The labels along the dimensions of ``parameters``, given the features' own."""
+        return {"feature": list(names), "other_feature": list(names)}
+
+    def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
+        """What the summary shows."""
+        lines = []
+        for name, means, spreads in zip(names, *(each.T for each in self.marginals()), strict=True):
+            lines += [Line(f"{name} mean", means, spreads), Line(f"{name} sd", spreads)]
+        return lines
+
+    @property
+    def n_cells(self) -> int:
+        """How many of a row's cells each inform parameters of their own."""
+        return 1
+
+    @property
+    def tallies(self) -> tuple[int, ...]:
+        """If the model is of nothing but a contingency table, that table's shape."""
+        return ()
+
+    def update_holding(self, statistics: Any, name: str) -> Self:
+        """The M-step with one parameter held, if the family lists it in ``holds_alone``."""
+        raise NotImplementedError
+
     def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
         """(d, rows) conditional means of the gaps, given the rest. Other cells hold anything.
 
@@ -128,6 +183,10 @@ class Components(Term):
     @abstractmethod
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
         """(rows, d) random rows of one component."""
+
+    def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Array:
+        """One random row for each of (rows, d), which hold predictors and are otherwise NaN."""
+        return self.draw(component, len(given), rng)
 
 
 class Part(ABC):
@@ -141,12 +200,44 @@ class Part(ABC):
     def restore(self, state: Mapping[str, Any]) -> Term:
         """The term whose ``state`` was saved."""
 
+    def freed(self) -> "Part":
+        """The same part with no parameter held. Its terms have the same state."""
+        return self
+
 
 class Family(Part):
     """A kind of component. Its terms are ``Components``."""
 
     support: ClassVar[str | None] = None
     """What every value must be, in words that follow "it must be", if not any real number."""
+    names: ClassVar[tuple[str, ...]] = ()
+    """The names of the parameters."""
+    discrete: ClassVar[bool] = False
+    """Whether the density is a probability, which no collapse can make large."""
+    categorical: ClassVar[bool] = False
+    """Whether the features are read as levels, and delivered as positions among those."""
+    background: ClassVar[int] = 0
+    """How many components follow the family's own. No search moves them or counts them."""
+
+    @property
+    def holds_alone(self) -> Collection[str]:
+        """The parameters that can be held while the others are fitted."""
+        return ()
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The columns that the density is conditional on. They come among the features."""
+        return ()
+
+    @property
+    def members(self) -> Sequence[tuple[tuple[str, ...], "Family"]]:
+        """The columns that each family within this one models, where () means all."""
+        return [((), self)]
+
+    @property
+    def wants(self) -> Collection[str]:
+        """Which of "variances", "covariance" and "volume" the profile must hold, at a pass each."""
+        return ()
 
     @property
     def shares_units(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 
-_BY_ROW = ("x", "weights", "covariates", "codes", "init_labels")
+_BY_ROW = ("x", "weights", "covariates", "codes", "init_labels", "known_labels")
 
 
 @dataclass(slots=True)
@@ -27,6 +27,8 @@ class Tile:
     """How many levels each categorical covariate has."""
     init_labels: Array | None = None
     """(rows,) int64 starting partition, with -1 for unknown."""
+    known_labels: Array | None = None
+    """(rows,) int64 components that rows are held in, with -1 for unknown."""
     gaps: bool = False
     """Whether ``x`` may hold NaN. No row is NaN throughout."""
     start: int = 0
@@ -47,6 +49,11 @@ class Tile:
         arrays = {name: array for name in _BY_ROW if (array := getattr(self, name)) is not None}
         taken = {name: move(array[..., rows].copy(order="C")) for name, array in arrays.items()}
         return replace(self, kept=None, **taken)
+
+    def columns(self, features: Sequence[int]) -> "Tile":
+        """The same rows, with some of the features. A row may then be NaN throughout."""
+        x = self.x[list(features)]
+        return replace(self, x=x, gaps=self.gaps and bool((x != x).any()))
 
     def weighing(self, total: float) -> "Tile":
         """The same rows, standing for ``total`` rows."""

@@ -35,6 +35,9 @@ class Block:
     """One (rows,) column each. Times are seconds since 1970 in UTC; durations are seconds."""
     weights: Floats | None = None
     init_labels: Floats | Coded | None = None
+    known_labels: Floats | Coded | None = None
+    coded: tuple[Coded, ...] = ()
+    """The categorical features, which ``features`` leaves out."""
 
     def __len__(self) -> int:
         return int(self.features.shape[0])
@@ -46,9 +49,12 @@ class Block:
             tuple(column[rows] for column in self.covariates),
             None if self.weights is None else self.weights[rows],
             None if self.init_labels is None else self.init_labels[rows],
+            None if self.known_labels is None else self.known_labels[rows],
+            tuple(column[rows] for column in self.coded),
         )
 
     @property
     def nbytes(self) -> int:
-        parts = (self.features, *self.covariates, self.weights, self.init_labels)
+        labels = self.init_labels, self.known_labels
+        parts = (self.features, *self.covariates, self.weights, *labels, *self.coded)
         return sum(part.nbytes for part in parts if part is not None)

@@ -55,7 +55,9 @@ class Categorical:
     def _places(self) -> dict[Any, int]:
         return {level: place for place, level in enumerate(self.levels)}
 
-    def encode(self, column: Coded, start: int, kept: Array | None) -> Integers:
+    def encode(
+        self, column: Coded, start: int, kept: Array | None, role: str = "covariate"
+    ) -> Integers:
         """(rows,) positions in ``levels``, with -1 where the value is missing."""
         places = np.array([*(self._places.get(level, -2) for level in column.levels), -1], np.int64)
         codes = places.take(column.codes)
@@ -63,7 +65,7 @@ class Categorical:
             row = int(codes.argmin())
             known = ", ".join(map(repr, self.levels[:20])) + ", ..." * (len(self.levels) > 20)
             raise DataError(
-                f"covariate {self.name!r} is {column.levels[column.codes[row]]!r} at row "
+                f"{role} {self.name!r} is {column.levels[column.codes[row]]!r} at row "
                 f"{start + (row if kept is None else kept[row]):,}, a level that the fit did not "
                 f"see (it saw {known}); map it to one of those, or fit again with it"
             )

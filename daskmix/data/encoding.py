@@ -1,12 +1,12 @@
 """From blocks to tiles, by rules that the first look fixed and the model keeps."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Knots, Periodic
@@ -27,6 +27,10 @@ class Encoding:
     labels: Categorical | None = None
     """The components that ``init_labels`` name. Without it, tiles carry no labels."""
     prepared: Prepared | None = None
+    coded: tuple[Categorical, ...] = ()
+    """The categorical features. Tiles hold positions among their levels."""
+    known: Categorical | None = None
+    """The components that ``known_labels`` name."""
 
     @property
     def schema(self) -> Schema:
@@ -38,10 +42,18 @@ class Encoding:
         names = self.schema.features
         return names if self.prepared is None else self.prepared.names(names)
 
+    @property
+    def levels(self) -> tuple[tuple[Any, ...], ...]:
+        """The levels of each feature that the model sees, or () if it is numeric."""
+        found = {each.name: each.levels for each in self.coded}
+        return tuple(found.get(name, ()) for name in self.features)
+
     def __call__(self, block: Block, start: int) -> Tile:
         """The tile of a block whose first row is number ``start``."""
         x, block, gaps, kept = self.validator(block, start)
         xp = kernels_for(x).namespace(x)
+        if block.coded:
+            x = self._with_codes(x, block, start, kept)
         tile = Tile(x, gaps=gaps, start=start, kept=kept)
         if block.weights is not None:
             tile.weights = xp.asarray(np.require(block.weights, np.float64, ["C", "A", "W", "E"]))
@@ -58,8 +70,24 @@ class Encoding:
         if codes:
             tile.codes = xp.asarray(np.stack(codes))
         if self.labels and block.init_labels is not None:
-            tile.init_labels = xp.asarray(self.labels.encode(coded_labels(block), start, kept))
+            tile.init_labels = xp.asarray(
+                self.labels.encode(coded_labels(block.init_labels), start, kept)
+            )
+        if self.known and block.known_labels is not None:
+            known = coded_labels(block.known_labels, "known_labels")
+            tile.known_labels = xp.asarray(self.known.encode(known, start, kept))
         return tile if self.prepared is None else self.prepared(tile)
+
+    def _with_codes(self, numeric: Array, block: Block, start: int, kept: Array | None) -> Array:
+        xp, names = kernels_for(numeric).namespace(numeric), self.schema.features
+        x = xp.empty((len(names), len(block)))
+        for name, values in zip(self.schema.numeric, numeric, strict=True):
+            x[names.index(name)] = values
+        for feature, column in zip(self.coded, block.coded, strict=True):
+            codes: Any = feature.encode(column, start, kept, "column")
+            codes = np.where(codes < 0, np.nan, codes) if codes.min(initial=0) < 0 else codes
+            x[names.index(feature.name)] = xp.asarray(codes)
+        return x
 
     def placeholder(self) -> Tile:
         """One made-up row, with the shapes that real rows are given."""
@@ -70,7 +98,8 @@ class Encoding:
             Coded(np.zeros(1, int), levels[name]) if name in levels else np.ones(1)
             for name in self.schema.covariates
         )
-        return self(Block(np.ones((1, len(self.schema.features))), columns), 0)
+        coded = tuple(Coded(np.zeros(1, int), each.levels) for each in self.coded)
+        return self(Block(np.ones((1, len(self.schema.numeric))), columns, coded=coded), 0)
 
     @property
     def design_columns(self) -> list[str]:
@@ -91,10 +120,16 @@ class Encoding:
     def state(self) -> dict[str, Any]:
         covariates = [{"type": type(each).__name__, **asdict(each)} for each in self.covariates]
         prepared = self.prepared and self.prepared.state()
-        return {"schema": asdict(self.schema), "covariates": covariates, "prepared": prepared}
+        coded = [asdict(each) for each in self.coded]
+        return {
+            "schema": asdict(self.schema),
+            "covariates": covariates,
+            "prepared": prepared,
+            "coded": coded,
+        }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], support: Support | None) -> "Encoding":
+    def restore(cls, state: Mapping[str, Any], supports: tuple[Support, ...]) -> "Encoding":
         def fields(saved: Mapping[str, Any]) -> dict[str, Any]:
             pairs = ((name, value) for name, value in saved.items() if name != "type")
             return {
@@ -104,19 +139,27 @@ class Encoding:
         types = {kind.__name__: kind for kind in get_args(Covariate)}
         covariates = tuple(types[each["type"]](**fields(each)) for each in state["covariates"])
         prepared = state["prepared"] and Prepared.from_state(state["prepared"])
+        coded = tuple(Categorical(**fields(each)) for each in state["coded"])
         return cls(
-            Validator(Schema(**fields(state["schema"])), support), covariates, None, prepared
+            Validator(Schema(**fields(state["schema"])), supports),
+            covariates,
+            None,
+            prepared,
+            coded,
         )
 
 
-def coded_labels(block: Block) -> Coded:
-    """A block's ``init_labels`` as levels. Among numbers, NaN and -1 mean unknown."""
-    labels: Any = block.init_labels
+def coded_labels(labels: Any, role: str = "init_labels") -> Coded:
+    """A block's labels as levels. Among numbers, NaN and -1 mean unknown."""
     if isinstance(labels, Coded):
-        return labels
+        if -1 not in labels.levels:
+            return labels
+        return replace(
+            labels, codes=np.where(labels.codes == labels.levels.index(-1), -1, labels.codes)
+        )
     values, codes = np.unique(np.nan_to_num(labels, nan=-1), return_inverse=True)
     if (wrong := (values != np.floor(values)) | (values < -1)).any():
         raise DataError(
-            f"init_labels holds {values[wrong][0]:g}; labels are 0, 1, ... or -1 for unknown"
+            f"{role} holds {values[wrong][0]:g}; labels are 0, 1, ... or -1 for unknown"
         )
     return Coded(np.where(values[codes] < 0, -1, codes), tuple(map(int, values)))

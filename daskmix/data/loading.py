@@ -43,6 +43,8 @@ class _Plan:
     covariates: tuple[_Pick, ...]
     weights: _Pick | None
     init_labels: _Pick | None
+    known_labels: _Pick | None
+    coded: tuple[_Pick, ...]
     holds: tuple[Any, ...]
     """What must live as long as any partition does."""
 
@@ -68,6 +70,8 @@ class _Load:
             tuple(map(column, plan.covariates)),
             plan.weights and column(plan.weights),
             plan.init_labels and column(plan.init_labels),
+            plan.known_labels and column(plan.known_labels),
+            tuple(map(column, plan.coded)),
         )
 
     def _features(self, values: Sequence[Any]) -> Array:
@@ -196,9 +200,11 @@ def partition(
     weights: Column | None = None,
     init_labels: Column | None = None,
     holds: tuple[Any, ...] = (),
+    known_labels: Column | None = None,
+    coded: Sequence[Column] = (),
 ) -> tuple[list[Partition], Mapping[Hashable, Any], Chunks]:
     """Partitions that deliver the columns, the graph that they need, and their boxes."""
-    columns = [*features, *covariates, *filter(None, (weights, init_labels))]
+    columns = [*features, *covariates, *filter(None, (weights, init_labels, known_labels)), *coded]
     variables = list(dict.fromkeys(column.variable for column in columns))
     number = {variable: at for at, variable in enumerate(variables)}
 
@@ -218,6 +224,8 @@ def partition(
         tuple(map(pick, covariates)),
         None if weights is None else pick(weights),
         None if init_labels is None else pick(init_labels),
+        None if known_labels is None else pick(known_labels),
+        tuple(map(pick, coded)),
         holds,
     )
     chunks = cut(shape, variables, in_memory) if variables else tuple((n,) for n in shape)

@@ -54,8 +54,13 @@ def find(table: Table, names: Iterable[Any]) -> list[str]:
     return found
 
 
-def choose_features(table: Table, names: Sequence[Any] | None, taken: Collection[str]) -> list[str]:
-    """The named features or, by default, the numeric columns that have no other role."""
+def choose_features(
+    table: Table, names: Sequence[Any] | None, taken: Collection[str], any_kind: bool = False
+) -> list[str]:
+    """The named features or, by default, the numeric columns that have no other role.
+
+    With ``any_kind``, categorical columns count too.
+    """
     if names is not None:
         features = find(table, names)
         if len(set(features)) < len(features):
@@ -64,13 +69,14 @@ def choose_features(table: Table, names: Sequence[Any] | None, taken: Collection
         if not features:
             raise DataError("features is empty; name at least one column, or leave it out")
         return features
-    if table.vet is not None:
+    if table.vet is not None and not any_kind:
         for name, kind in table.kinds.items():
             if kind == "categorical" and name not in taken and name not in table.numbered:
                 table.vet(name)
     defaults = table.defaults
-    if defaults is None:
-        defaults = [name for name, kind in table.kinds.items() if kind == "numeric"]
+    if defaults is None or (any_kind and not table.groups):
+        kinds = ("numeric", "categorical") if any_kind else ("numeric",)
+        defaults = [name for name, kind in table.kinds.items() if kind in kinds]
     features = [name for name in defaults if name not in taken]
     if not features:
         raise DataError(
@@ -103,7 +109,7 @@ def match_features(
     positions = fitted.selectors.get("positions", ())
     if names is None and positions and all(has(table, name, fitted) for name in positions):
         names = positions
-    features = choose_features(table, names, taken)
+    features = choose_features(table, names, taken, bool(fitted.coded))
     require_width(len(features), fitted)
     return list(fitted.features) if by_name and set(features) == set(fitted.features) else features
 

@@ -34,7 +34,8 @@ def open_source(
         return plain
     remembered = fitted.selectors if fitted else {}
     features, dims = listed(roles.features), listed(roles.feature_dims)
-    given = (*entries(roles.covariates), roles.sample_weight, roles.init_labels)
+    labels = roles.init_labels, roles.known_labels
+    given = (*entries(roles.covariates), roles.sample_weight, *labels, *roles.predictors)
     others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
     hints = replace(hints_from(fitted) if fitted else Hints(), others=others)
     if features is not None:
@@ -51,41 +52,65 @@ def open_source(
         covariates = covariates or _remembered_covariates(table, fitted)
         if want_weights and weights is None and has(table, remembered.get("weights"), fitted):
             weights = remembered["weights"]
-    extras = [name for name in (*covariates, weights, roles.init_labels) if isinstance(name, str)]
+    extras = [name for name in (*covariates, weights, *labels) if isinstance(name, str)]
     taken = set(find(table, extras))
     if fitted is None:
-        names = choose_features(table, features, taken)
+        predictors = find(table, roles.predictors)
+        names = choose_features(table, features, {*taken, *predictors}, roles.categorical is True)
+        unmodelled = [name for name in predictors if name not in names]
+        coded = _coded(table, names, predictors, roles.categorical)
+        names += unmodelled
     else:
         taken |= {name for name in others if has(table, name, fitted)}
-        names = match_features(table, features, taken, fitted)
+        names = match_features(table, features, taken - set(fitted.predictors), fitted)
+        coded = [
+            name for name, own in zip(names, fitted.features, strict=True) if own in fitted.coded
+        ]
 
     wanted: dict[str, Kind] = dict.fromkeys(names, "numeric")
     wanted |= {name: table.kinds[name] for name in find(table, extras)}
     if isinstance(weights, str):
         wanted |= dict.fromkeys(find(table, [weights]), "numeric")
+    wanted |= {name: table.kinds[name] for name in coded}
     grid = bind_rows(table, wanted | _text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
+    numbered += [name for name in coded if name in table.numbered or wanted[name] == "numeric"]
     anonymous = any(column.name == ANONYMOUS for column in columns)
     columns = _named_apart(columns) if fitted is None else _matched(columns, covariates, fitted)
     weight = _single(weights, "sample_weight", table, grid)
+    named = table.named and table.labelled
+    own = dict(zip(names, names if named or roles.by_name else unnamed(len(names)), strict=True))
     schema = fitted or Schema(
-        tuple(names) if table.named and table.labelled else unnamed(len(names)),
-        table.named and table.labelled,
+        tuple(own[name] for name in names),
+        named,
         tuple(column.name for column in columns),
         tuple(column.kind for column in columns),
         _selectors(table, names, anonymous, weights, extras, numbered, features is None),
+        tuple(own[name] for name in names if name in coded),
+        tuple(predictors),
+        tuple(unmodelled),
     )
     return _source(
         schema,
         X,
         table,
         grid,
-        [grid.columns[name] for name in names],
+        [grid.columns[name] for name in names if name not in coded],
         columns,
         weight and replace(weight, kind="numeric"),
         _single(roles.init_labels, "init_labels", table, grid),
+        _single(roles.known_labels, "known_labels", table, grid),
+        [replace(grid.columns[name], kind="categorical") for name in names if name in coded],
         repeated=fitted is None,
     )
+
+
+def _coded(
+    table: Table, names: list[str], predictors: list[str], categorical: bool | tuple[str, ...]
+) -> list[str]:
+    """The features and predictors to read as levels."""
+    chosen = names if categorical is True else find(table, categorical or ())
+    return chosen + [name for name in predictors if table.kinds[name] == "categorical"]
 
 
 def hints_from(fitted: Schema) -> Hints:
@@ -123,8 +148,10 @@ def _open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     """The short way, for a matrix of numbers in memory whose columns are all features."""
     if not (
         roles.features is roles.feature_dims is roles.covariates is None
-        and roles.sample_weight is roles.init_labels is None
+        and roles.sample_weight is roles.init_labels is roles.known_labels is None
     ):
+        return None
+    if roles.by_name or roles.categorical or (fitted and fitted.coded):
         return None
     if fitted and (fitted.covariates or "ndim" in fitted.selectors or "width" in fitted.selectors):
         return None
@@ -175,10 +202,10 @@ def _text_wanted(wanted: Mapping[str, Kind], fitted: Schema | None) -> dict[str,
     if fitted is None:
         return {}
     numbered = fitted.selectors.get("numbered", ())
+    kinds: dict[str, Kind] = dict.fromkeys(fitted.coded if fitted.named else (), "categorical")
+    kinds.update(zip(fitted.covariates, fitted.kinds, strict=True))
     return {
-        name: "numeric" if name in numbered else kind
-        for name, kind in zip(fitted.covariates, fitted.kinds, strict=True)
-        if name in wanted
+        name: "numeric" if name in numbered else kinds[name] for name in kinds if name in wanted
     }
 
 
@@ -312,20 +339,35 @@ def _source(
     covariates: Sequence[Column],
     weights: Column | None = None,
     init_labels: Column | None = None,
+    known_labels: Column | None = None,
+    coded: Sequence[Column] = (),
     *,
     repeated: bool = False,
 ) -> Source:
-    given = [*covariates, weights, init_labels]
+    given = [*coded, *covariates, weights, init_labels, known_labels]
     columns = [*features, *(column and settled(column, grid) for column in given)]
     copies = prepared(X, [column.variable for column in columns if column])
-    *found, weights, init_labels = (
+    *found, weights, init_labels, known_labels = (
         column and replace(column, variable=copies[column.variable]) for column in columns
     )
     variables, count = set(copies.values()), len(features)
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
     chosen = list(filter(None, found))
+    features, coded, covariates = (
+        chosen[:count],
+        chosen[count : count + len(coded)],
+        chosen[count + len(coded) :],
+    )
     partitions, graph, chunks = partition(
-        grid.shape, grid.in_memory, chosen[:count], chosen[count:], weights, init_labels, holds
+        grid.shape,
+        grid.in_memory,
+        features,
+        covariates,
+        weights,
+        init_labels,
+        holds,
+        known_labels,
+        coded,
     )
 
     def close() -> None:

@@ -148,7 +148,7 @@ class Preparation:
         if not self.moves_values:
             return prepared
         anchor = np.nan_to_num(np.fmax.reduce(prepared(sample).x[:, :64], axis=1))
-        query = _Products(replace(prepared, centre=anchor), self.principal_components is not None)
+        query = Products(replace(prepared, centre=anchor), self.principal_components is not None)
         ((counts, sums, products),) = yield [query]
         shifts = sums / np.maximum(counts, 1e-300)  # of each feature, where the other is seen too
         covariance = products / np.maximum(counts, 1e-300) - shifts * (
@@ -180,7 +180,7 @@ class Preparation:
 
 
 @dataclass(frozen=True)
-class _Products:
+class Products:
     """A query for weighted counts, sums and products: of each feature, or of all ``pairs``."""
 
     prepared: Prepared
@@ -209,4 +209,6 @@ def prepared_profile(profile: Profile, prepared: Prepared) -> Profile:
     elif prepared.limits is not None:
         raw, (low, high) = profile.sample.x, prepared.limits[:, :, None]
         piles = np.array([raw < low, raw > high]) @ sample.frequencies / sample.frequencies.sum()
-    return replace(profile, sample=sample, low=ends[0], high=ends[1], piles=piles)
+    names = prepared.names(profile.names)
+    columns: dict[str, Any] = {"names": names, "levels": ((),) * len(names)}
+    return replace(profile, sample=sample, low=ends[0], high=ends[1], piles=piles, **columns)

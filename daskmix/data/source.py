@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from daskmix.data.block import Block
@@ -18,6 +19,13 @@ class Roles:
     covariates: Any = None
     sample_weight: Any = None
     init_labels: Any = None
+    known_labels: Any = None
+    predictors: tuple[str, ...] = ()
+    """Columns that follow the features, as numbers or levels, and that no row may lack."""
+    categorical: bool | tuple[str, ...] = False
+    """The features to read as levels: all, none, or these."""
+    by_name: bool = False
+    """Whether the model refers to columns by name, so that an array's keep x0, x1, ..."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,17 @@ class Schema:
     """The kind of each covariate."""
     selectors: Mapping[str, Any] = field(default_factory=dict)
     """Whatever finds the same features, covariates and weights by name in later input."""
+    coded: tuple[str, ...] = ()
+    """The features that are categorical. Blocks hold them apart from the others."""
+    predictors: tuple[str, ...] = ()
+    """The features that no row may lack."""
+    unmodelled: tuple[str, ...] = ()
+    """The features that are nothing but predictors."""
+
+    @cached_property
+    def numeric(self) -> tuple[str, ...]:
+        """The features that a block holds as numbers."""
+        return tuple(name for name in self.features if name not in self.coded)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The first look at the data: one pass that checks it, profiles it and draws a uniform sample."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import add
 from typing import Any
@@ -78,7 +78,7 @@ class Findings:
     low: Floats
     high: Floats
     columns: list[Any]
-    """The levels or numbers of each covariate, and then of the starting labels."""
+    """The levels or numbers of each covariate and categorical feature, and then of any labels."""
     sample: list[Block]
 
     @property
@@ -124,8 +124,11 @@ class Survey:
                 self.validator.schema.covariates, counted.covariates, strict=True
             )
         ]
-        if counted.init_labels is not None:
-            columns.append(_Levels.of("init_labels", coded_labels(counted)))
+        for name, coded in zip(self.validator.schema.coded, counted.coded, strict=True):
+            columns.append(_Levels.of(f"column {name!r}", coded))
+        for role in ("init_labels", "known_labels"):
+            if (labels := getattr(counted, role)) is not None:
+                columns.append(_Levels.of(role, coded_labels(labels, role)))
         return Findings(
             len(counted),
             len(counted) if weights is None else float(weights.sum(dtype=np.float64)),
@@ -139,28 +142,58 @@ class Survey:
         findings: Findings,
         rng: np.random.Generator,
         terms: Sequence[Basis | str],
-        fixed: tuple[Covariate, ...] | None,
+        previous: Encoding | None,
+        known: Callable[[tuple[Any, ...]], tuple[Any, ...]] = tuple,
     ) -> tuple[Encoding, Profile]:
-        """Settle the covariates' encoding, unless ``fixed``, and encode the shuffled sample."""
+        """Settle the encoding, unless there is a ``previous`` one, and encode the shuffled sample.
+
+        ``known`` maps the known labels that occur to the label of each component.
+        """
         schema = self.validator.schema
-        if (empty := np.isinf(findings.low)).any():
+        rest = findings.columns[len(schema.covariates) :]
+        levels = [sorted_levels(each.seen) for each in rest]
+        coded = previous.coded if previous else tuple(map(Categorical, schema.coded, levels))
+        ends = dict(zip(schema.numeric, zip(findings.low, findings.high, strict=True), strict=True))
+        ends |= {each.name: (0, len(each.levels) - 1) for each in coded}
+        low, high = np.array([ends[name] for name in schema.features], np.float64).T
+        if (empty := low > high).any():
             raise DataError(
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
         covariates = tuple(map(_covariate, schema.covariates, schema.kinds, findings.columns))
-        labels = None
-        if len(findings.columns) > len(covariates):
-            labels = Categorical("init_labels", sorted_levels(findings.columns[-1].seen))
+        labels = {
+            each.name: Categorical(each.name, known(own) if each.name == "known_labels" else own)
+            for each, own in zip(rest, levels, strict=True)
+        }
         sample = joined(findings.sample)
         findings.sample.clear()
-        settled = _with_bases(covariates, terms, schema, sample) if fixed is None else fixed
-        encoding = Encoding(self.validator, settled, labels)
+        settled = (
+            previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
+        )
+        encoding = Encoding(
+            self.validator,
+            settled,
+            labels.get("init_labels"),
+            None,
+            coded,
+            labels.get("known_labels"),
+        )
         tile = encoding(sample[rng.permutation(len(sample))], 0)
-        return encoding, Profile(tile, findings.rows, findings.weight, findings.low, findings.high)
+        return encoding, Profile(
+            tile,
+            findings.rows,
+            findings.weight,
+            low,
+            high,
+            names=schema.features,
+            levels=encoding.levels,
+        )
 
 
 def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
     """Each feature's least and greatest value, which are infinite if it has none."""
+    if not len(x):
+        return np.empty(0), np.empty(0)
     kernels = kernels_for(x)
     xp = kernels.namespace(x)
     low = xp.min(xp.where(x == x, x, np.inf) if gaps else x, axis=1)
@@ -215,4 +248,6 @@ def joined(blocks: Sequence[Block]) -> Block:
         tuple(map(column, zip(*(block.covariates for block in blocks), strict=True))),
         column([block.weights for block in blocks]),
         column([block.init_labels for block in blocks]),
+        column([block.known_labels for block in blocks]),
+        tuple(map(column, zip(*(block.coded for block in blocks), strict=True))),
     )

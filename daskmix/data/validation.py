@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmix.core.arrays import LARGEST_VALUE, Array
+from daskmix.core.arrays import LARGEST_VALUE, Array, Flags
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block, Coded
 from daskmix.data.source import Schema
@@ -18,6 +18,8 @@ class Support(NamedTuple):
 
     allows: Callable[[Array], Array]
     description: str
+    columns: tuple[str, ...] = ()
+    """The features that it applies to, if not all."""
 
 
 class Checked(NamedTuple):
@@ -32,24 +34,33 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class Validator:
-    """A row is skipped if it has no feature, lacks a covariate, or has no weight or a zero one."""
+    """A row is skipped if it has no feature, lacks a covariate or predictor, or has no weight."""
 
     schema: Schema
-    support: Support | None = None
+    supports: tuple[Support, ...] = ()
 
     def __call__(self, block: Block, start: int) -> Checked:
         kernels = kernels_for(block.features)
-        x, clean = kernels.feature_major(block.features)
-        features, skips, gaps = self.schema.features, [], False
+        if block.features.shape[1]:
+            x, clean = kernels.feature_major(block.features)
+        else:
+            x, clean = kernels.namespace(block.features).empty((0, len(block))), True
+        features, skips, gaps = self.schema.numeric, [], False
         if not clean:
             _refuse_huge(x, "column", features, start)
+        if block.coded or (self.schema.predictors and not clean):
+            skip, gaps = self._incomplete(x, block)
+            skips.append(skip)
+        elif not clean:
             missing = x != x
             empty = kernels.to_host(missing.all(axis=0))
             gaps = int(missing.sum()) > len(x) * empty.sum()
             skips.append(empty)
-        if self.support and not (allowed := self.support.allows(x)).all():
-            advice = f"it must be {self.support.description}"
-            _refuse(~allowed & (x == x), x, "column", features, start, advice)
+        for allows, description, names in self.supports if len(features) == x.shape[0] else ():
+            own = x[[features.index(name) for name in names]] if names else x
+            if not (allowed := allows(own)).all():
+                advice = f"it must be {description}"
+                _refuse(~allowed & (own == own), own, "column", names or features, start, advice)
         for name, column in zip(self.schema.covariates, block.covariates, strict=True):
             if isinstance(column, Coded):
                 if column.codes.min(initial=0) < 0:
@@ -69,6 +80,17 @@ class Validator:
             return Checked(x, block, gaps, None)
         kept = np.flatnonzero(~np.logical_or.reduce(skips))
         return Checked(x.take(kernels.namespace(x).asarray(kept), axis=1), block[kept], gaps, kept)
+
+    def _incomplete(self, x: Array, block: Block) -> tuple[Flags, bool]:
+        """The rows that lack a predictor or every other feature, and whether the rest have gaps."""
+        schema, lacking = self.schema, [column.codes < 0 for column in block.coded]
+        missing, names = (
+            np.vstack([kernels_for(x).to_host(x != x), *lacking]),
+            (*schema.numeric, *schema.coded),
+        )
+        skip = missing[[name not in schema.unmodelled for name in names]].all(axis=0)
+        skip |= missing[[name in schema.predictors for name in names]].any(axis=0)
+        return skip, bool((missing.any(axis=0) > skip).any())
 
 
 def _refuse_huge(values: Array, role: str, names: Any, start: int) -> None:

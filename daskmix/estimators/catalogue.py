@@ -1,13 +1,19 @@
 """The built-in families and gates, by the names that the command line and model files use."""
 
 from daskmix.core.protocols import Family, Gate
+from daskmix.families.categorical import Categorical
 from daskmix.families.exponential import Exponential
 from daskmix.families.factor import FactorAnalyzer
 from daskmix.families.gamma import Gamma
 from daskmix.families.gaussian import Gaussian
+from daskmix.families.held import Held
+from daskmix.families.mixed import Mixed
+from daskmix.families.noise import Noisy
 from daskmix.families.poisson import Poisson
+from daskmix.families.regression import Regression
 from daskmix.families.student import StudentT
 from daskmix.gates.constant import Constant
+from daskmix.gates.dirichlet import Dirichlet
 from daskmix.gates.logistic import Logistic
 
 FAMILIES: dict[str, type[Family]] = {
@@ -17,5 +23,8 @@ FAMILIES: dict[str, type[Family]] = {
     "poisson": Poisson,
     "exponential": Exponential,
     "gamma": Gamma,
+    "categorical": Categorical,
+    "regression": Regression,
 }
-GATES: tuple[type[Gate], ...] = (Constant, Logistic)
+COMPOSITES: tuple[type[Family], ...] = (Held, Mixed, Noisy)
+GATES: tuple[type[Gate], ...] = (Constant, Dirichlet, Logistic)

@@ -1,6 +1,7 @@
 """Learning what a fit needs to know of its data: the encoding, and a profile with a sample."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from daskmix.data.source import Source
 from daskmix.data.survey import Survey
 from daskmix.data.validation import Validator
 from daskmix.engine.passes import SourceEngine
+from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.census import census
 from daskmix.estimators.fitted import support_of
 from daskmix.fitting.opening import sample_size
 
@@ -28,6 +31,8 @@ class FirstLook:
     preparation: Preparation | None
     previous: Encoding | None
     """In a warm start, the encoding to keep."""
+    names: tuple[str, ...] = ()
+    """Of the components, if they have any."""
 
     def __call__(
         self, source: Source, engine: SourceEngine, rng: np.random.Generator
@@ -38,7 +43,7 @@ class FirstLook:
         if preparation is None or preparation.principal_components is None:
             self.family.check_features(count)
         size = sample_size(self.components, count)
-        validator = Validator(source.schema, support_of(self.family))
+        validator = Validator(source.schema, support_of(self.family, source.schema.features))
         survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
         findings = engine.fold(survey)
         if findings.sampled < min(size // 8, findings.rows):  # most of the rows were skipped
@@ -48,12 +53,34 @@ class FirstLook:
                 f"n_components={self.components} is more than the rows that can be used "
                 f"(n_samples = {findings.rows}); fit fewer components, or give more rows"
             )
-        fixed = self.previous and self.previous.covariates
-        encoding, profile = survey.conclude(findings, rng, self.terms, fixed)
-        prepared = self.previous and self.previous.prepared
+        encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, self._known)
+        prepared = self.previous.prepared if self.previous else None
         if self.previous is None and preparation is not None:
             engine.encode = encoding
             prepared = drive(preparation.settle(profile), engine)
-        if prepared is None:
-            return encoding, profile
-        return replace(encoding, prepared=prepared), prepared_profile(profile, prepared)
+        if prepared is not None:
+            encoding = replace(encoding, prepared=prepared)
+            profile = prepared_profile(profile, prepared)
+        if wants := self.family.wants:
+            engine.encode = replace(encoding, labels=None)
+            whole = len(profile.sample) == profile.rows
+            profile = drive(census(profile, wants), TileEngine(profile.sample) if whole else engine)
+        return encoding, profile
+
+    def _known(self, seen: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The known label of each component: its number, its name, or text in sorted order."""
+        labels: tuple[Any, ...] = tuple(range(self.components + self.family.background))
+        if any(isinstance(label, str) for label in seen):
+            own = self.names or [
+                each for each in seen if each != "noise" or not self.family.background
+            ]
+            labels = (
+                *(*own, *[None] * self.components)[: self.components],
+                *["noise"] * self.family.background,
+            )
+        if stray := [label for label in seen if label not in labels]:
+            raise DataError(
+                f"known_labels holds {stray[0]!r}, but the components are {list(labels)}; "
+                "use those, with -1 or a missing value for unknown, or fit more components"
+            )
+        return labels

@@ -1,14 +1,18 @@
 """Everything that a fit leaves behind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.protocols import Family, Part
+from daskmix.core.protocols import Components, Family, Part
 from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Support
+from daskmix.families.mixed import place_of
+from daskmix.families.noise import Noisy
+from daskmix.families.wrapping import unwrapped
 from daskmix.mixture.model import Model
 
 
@@ -40,20 +44,55 @@ class Fitted:
         return bool(self.encoding.covariates)
 
     @property
+    def noisy(self) -> bool:
+        return isinstance(self.parts[1], Noisy)
+
+    @property
+    def components(self) -> Components:
+        """The family's own components, without the noise."""
+        return unwrapped(self.model.components)
+
+    def labels(self, names: Sequence[str]) -> list[Any]:
+        """What to call each component, and then any noise: its name, or else its number."""
+        return [*names, *["noise"] * self.noisy] if names else [*range(self.model.n_components)]
+
+    @property
+    def gate_coefficients(self) -> Floats:
+        return self.encoding.in_own_units(self.model.gate.state()["coefficients"])
+
+    @property
     def weights(self) -> Floats:
-        """(K,) the weights, or with a gate the share of the rows in each component."""
+        """The weights, with any noise last. With a gate, each component's share of the rows."""
         if self.gated:
             return np.array(self.report.counts) / sum(self.report.counts)
         return self.model.gate.state()["weights"]
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         """Each parameter in the user's units, with its dimensions after ``component``."""
-        variables = {"weights": ((), self.weights), **self.model.components.parameters()}
+        own = self.components.n_components
+        variables = {"weights": ((), self.weights[:own]), **self.components.parameters()}
         if self.gated:
-            coefficients = self.encoding.in_own_units(self.model.gate.state()["coefficients"])
-            variables["gate_coefficients"] = (("covariate",), coefficients)
+            variables["gate_coefficients"] = (("covariate",), self.gate_coefficients[:own])
+        return variables
+
+    def noise_variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """The parameters of the noise, with all their dimensions."""
+        if not self.noisy:
+            return {}
+        with np.errstate(over="ignore"):
+            volume = np.exp(self.model.components.state()["noise_log_sides"].sum())
+        variables: dict[str, Any] = {
+            "noise_weight": ((), self.weights[-1]),
+            "hypervolume": ((), volume),
+        }
+        if self.gated:
+            variables["noise_gate_coefficients"] = (("covariate",), self.gate_coefficients[-1])
         return variables
 
 
-def support_of(family: Family) -> Support | None:
-    return None if family.support is None else Support(family.allows, family.support)
+def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:
+    return tuple(
+        Support(each.allows, each.support, tuple(features[place_of(n, features)] for n in names))
+        for names, each in family.members
+        if each.support is not None
+    )

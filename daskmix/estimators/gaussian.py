@@ -10,10 +10,14 @@ from daskmix.core.protocols import Assignment, Gate
 from daskmix.data.preparation import Preparation
 from daskmix.estimators.general import CACHE_BYTES, Mixture
 from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.families.noise import Noisy
 from daskmix.families.prior import ConjugatePrior
 from daskmix.fitting.starts import named_start, nearest
 from daskmix.fitting.subset import Subset
+from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
+
+_FIRST_NOISE = 0.1
 
 
 class GaussianMixture(Mixture):
@@ -64,6 +68,9 @@ class GaussianMixture(Mixture):
         means_init: Any = None,
         precisions_init: Any = None,
         gate: Gate | None = None,
+        noise: bool | float = False,
+        fixed: Any = (),
+        component_names: Any = None,
         preparation: Preparation | None = None,
         min_weight: float | None = None,
         merge_within: float | None = None,
@@ -85,9 +92,24 @@ class GaussianMixture(Mixture):
         return Gaussian(**{field.name: getattr(self, field.name) for field in fields(Gaussian)})
 
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
-        if self.weights_init is None and self.means_init is None and self.precisions_init is None:
+        if not self._spells_out_start():
             return None
-        components, few = self.n_components, sample.first(max(4096, 50 * self.n_components))
+        few = sample.first(max(4096, 50 * self.n_components))
+        if isinstance(family := sample.family, Noisy):
+            dense = replace(few.tile, weights=few.clustered)
+            model = self._spelled_out(
+                replace(few, tile=dense, parts=(Constant(), family.inner)), rng
+            )
+            shares = np.append(model.gate.state()["weights"] * (1 - _FIRST_NOISE), _FIRST_NOISE)
+            gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.profile)
+            return Model((gate, family.around(model.components, sample.profile)))
+        return self._spelled_out(few, rng)
+
+    def _spells_out_start(self) -> bool:
+        return not (self.weights_init is self.means_init is self.precisions_init is None)
+
+    def _spelled_out(self, few: Subset, rng: np.random.Generator) -> Model:
+        components = self.n_components
         if self.means_init is None:
             name = "kmeans" if self.init_params == "auto" else self.init_params
             model = named_start(name, few, components, rng)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import fields
 from typing import Any, Self
@@ -14,22 +15,28 @@ from daskmix.core.errors import DataError
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.bases import split_bases
+from daskmix.data.companions import entries
+from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Schema
 from daskmix.engine.devices import place_for
-from daskmix.estimators.catalogue import FAMILIES
+from daskmix.estimators.assembly import (
+    checked_names,
+    family_from,
+    gate_from,
+    with_columns,
+    with_options,
+)
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.model_file import write_model
 from daskmix.estimators.predicting import Predicting, seed_from
 from daskmix.estimators.starting import Start
-from daskmix.estimators.summary import too_many_parameters
+from daskmix.estimators.summary import too_many_parameters, unidentified
 from daskmix.estimators.training import Training
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
-from daskmix.gates.constant import Constant
-from daskmix.gates.logistic import Logistic
 from daskmix.mixture.model import Model
 
 CACHE_BYTES = 256_000_000
@@ -40,11 +47,19 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
 
     Parameters
     ----------
-    family : family or str
-        The kind of component, such as ``dm.Poisson()`` or ``"poisson"``.
+    family : family, str or dict
+        The kind of component, such as ``dm.Poisson()`` or ``"poisson"``. A dict from a column's
+        name, or a tuple of names, to a family models mixed columns.
     n_components : int, default=1
     gate : gate, optional
         How the weights depend on covariates. With covariates, the default is ``dm.Logistic()``.
+        Without them, ``dm.Dirichlet(...)`` puts a prior on the weights.
+    noise : bool or float, default=False
+        Adds a uniform component for outliers, with label K. A number is its hypervolume.
+    fixed : list of str, default=()
+        The parameters to hold at their starting values, such as ``["weights", "means"]``.
+    component_names : list of str, optional
+        What all output calls the components, in the order of their numbers.
     preparation : Preparation, optional
         Winsorising, standardising or reduction to principal components, saved with the model.
     min_weight : float, optional
@@ -94,10 +109,13 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
 
     def __init__(
         self,
-        family: Family | str,
+        family: Family | str | Mapping[Any, Family | str],
         n_components: int = 1,
         *,
         gate: Gate | None = None,
+        noise: bool | float = False,
+        fixed: Any = (),
+        component_names: Any = None,
         preparation: Preparation | None = None,
         min_weight: float | None = None,
         merge_within: float | None = None,
@@ -130,6 +148,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         covariates: Any = None,
         sample_weight: Any = None,
         init_labels: Any = None,
+        known_labels: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -150,6 +169,8 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
             Frequencies: a weight of 2 is the same as a repeated row.
         init_labels : name in X, or array of shape (rows,), optional
             Start with one M-step from this partition, and keep its numbering. -1 is unknown.
+        known_labels : name in X, or array of shape (rows,), optional
+            Holds rows in a component, given by its number or name. -1 or a gap is unknown.
         """
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
         family, seed = self._family(), seed_from(self.random_state)
@@ -160,35 +181,40 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
             raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
         if not isinstance(self.preparation, Preparation | None):
             raise ValueError(f"preparation must be a dm.Preparation(...), not {self.preparation!r}")
-        if self.preparation and self.preparation.moves_values and family.support:
-            raise ValueError(
-                f"{type(family).__name__} needs its values as they are; only winsorize applies"
-            )
+        family = with_options(family, self.noise, self.fixed, self.preparation)
+        names = checked_names(self.component_names, settings.n_components)
         place_for(None, self.device, in_memory=False, required=True)  # before any data is read
         previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
         remembered = previous.encoding.schema if previous and features is None else None
         covariates, terms = split_bases(covariates)
-        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels)
+        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
+        roles = with_columns(roles, family)
+        self._check_start(roles, previous)
+        gate_from(self.gate, self.fixed, covariates is not None and len(entries(covariates)) > 0)
         with closing(open_source(X, roles, remembered)) as source:
             if previous is not None:
                 self._check_warm_start(previous, source.schema)
-            gate = (self.gate or Logistic()) if source.schema.covariates else Constant()
-            components, old = settings.n_components, previous and previous.encoding
+            gate = gate_from(self.gate, self.fixed, bool(source.schema.covariates))
+            components, old = settings.n_components, previous.encoding if previous else None
             training = Training(
                 parts=(gate, family),
                 settings=settings,
-                first_look=FirstLook(family, components, terms, self.preparation, old),
-                start=Start(components, self._given_start, previous),
+                first_look=FirstLook(family, components, terms, self.preparation, old, names),
+                start=Start(components, self._given_start, previous, settings),
                 seed=seed,
                 cache_bytes=int(self.cache_bytes),
                 progress=self.progress,
                 place=place_for(X, self.device, in_memory=source.in_memory, required=True),
                 checkpoint=self.checkpoint,
-                arguments=self.get_params(deep=False),
+                arguments=self._arguments(),
             )
             self.fitted_ = training.run(source)
-        if excess := too_many_parameters(self.fitted_):
-            warnings.warn(excess, UserWarning, stacklevel=2)
+        doubts = (
+            too_many_parameters(self.fitted_),
+            unidentified(self.fitted_) if known_labels is None else None,
+        )
+        for doubt in filter(None, doubts):
+            warnings.warn(doubt, UserWarning, stacklevel=2)
         if self.tol and self.max_iter and not self.converged_:
             advice = "raise max_iter or tol, or fit fewer components"
             warnings.warn(
@@ -212,25 +238,53 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns of ``transform``."""
-        return np.array([f"component{k}" for k in range(self.n_components_)], object)
+        return np.array(
+            [k if isinstance(k, str) else f"component{k}" for k in self._labels], object
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole."""
-        write_model(path, type(self).__name__, self.get_params(deep=False), self._fitted)
+        write_model(path, type(self).__name__, self._arguments(), self._fitted)
 
     def _family(self) -> Family:
-        if isinstance(self.family, Family):
-            return self.family
-        check_choice("family", self.family, FAMILIES)
-        return FAMILIES[self.family]()
+        return family_from(self.family)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The constructor's arguments, in a form that can be saved."""
+        arguments = self.get_params(deep=False)
+        if isinstance(arguments.get("family"), Mapping):
+            arguments["family"] = self._family()
+        return arguments | {"fixed": tuple(listed(self.fixed) or ())}
+
+    def _spells_out_start(self) -> bool:
+        return False
+
+    def _check_start(self, roles: Roles, previous: Fitted | None) -> None:
+        """Refuse options that need a start or a numbering which the others do not give."""
+        fixed = listed(self.fixed)
+        if fixed and not (previous or roles.init_labels is not None or self._spells_out_start()):
+            raise ValueError(
+                "fixed holds parameters at their starting values, so it needs a start: give "
+                "init_labels, warm_start, or a GaussianMixture's means_init and the like"
+            )
+        numbered = fixed or roles.known_labels is not None or self.component_names is not None
+        if numbered and (
+            self.min_weight or self.merge_within or getattr(self.gate, "empties", False)
+        ):
+            raise ValueError(
+                "fixed, known_labels and component_names need every component to stay; leave out "
+                "min_weight, merge_within and any Dirichlet concentration below 1"
+            )
+        if previous and previous.noisy != bool(self.noise):
+            raise ValueError(f"warm_start needs noise={previous.noisy}, as in the earlier fit")
 
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
         """The model that the constructor's arguments spell out, if they do."""
         return None
 
     def _check_warm_start(self, previous: Fitted, schema: Schema) -> None:
-        old, count = previous.encoding.schema, previous.model.n_components
-        pruning = self.min_weight or self.merge_within
+        old, count = previous.encoding.schema, previous.components.n_components
+        pruning = self.min_weight or self.merge_within or getattr(self.gate, "empties", False)
         if count > self.n_components or (count < self.n_components and not pruning):
             raise ValueError(
                 f"warm_start has {count} components, but n_components is {self.n_components}"

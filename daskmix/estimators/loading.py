@@ -23,6 +23,7 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type[Family]] = ())
     """
     name, arguments, fitted = read_model(path, families)
     try:
+        arguments["fixed"] = tuple(arguments["fixed"])
         estimator = _ESTIMATORS[name](**arguments)
     except (KeyError, TypeError) as error:
         raise DataError(

@@ -17,7 +17,7 @@ from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part, Term
 from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
-from daskmix.estimators.catalogue import FAMILIES, GATES
+from daskmix.estimators.catalogue import COMPOSITES, FAMILIES, GATES
 from daskmix.estimators.fitted import Fitted, Report, support_of
 from daskmix.mixture.model import Model
 
@@ -65,7 +65,9 @@ def read_model(
             )
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
-        return _rebuilt(document["model"], [*FAMILIES.values(), *GATES, Preparation, *families])
+        return _rebuilt(
+            document["model"], [*FAMILIES.values(), *COMPOSITES, *GATES, Preparation, *families]
+        )
     except DataError:
         raise
     except (
@@ -113,7 +115,8 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
         return known[value["part"]](**revive(value["options"]))
 
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
-    encoding = Encoding.restore(content["encoding"], support_of(parts[1]))
+    supports = support_of(parts[1], content["encoding"]["schema"]["features"])
+    encoding = Encoding.restore(content["encoding"], supports)
     templates = _templates(parts, encoding, len(report.counts))
     terms = (_restored(*each) for each in zip(parts, content["terms"], templates, strict=True))
     return (
@@ -126,7 +129,9 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
 def _templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
     """Terms of the shapes that the saved ones must have. The kernels check no bounds."""
     tile, shares = encoding.placeholder(), np.ones((components, 1))
-    profile = Profile(tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0])
+    profile = Profile(
+        tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0], names=encoding.features, levels=encoding.levels
+    )
     return [part.start(tile, Assignment(shares, shares[:, 0]), profile) for part in parts]
 
 

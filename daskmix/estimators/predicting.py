@@ -17,6 +17,7 @@ from daskmix.engine.devices import Place, place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
+from daskmix.estimators.drawing import decoded, given_predictors
 from daskmix.estimators.imputing import Filling, shaped_like
 from daskmix.estimators.results import Results
 from daskmix.mixture.imputation import Imputation
@@ -56,6 +57,8 @@ class Predicting(Results):
 
         They keep their own units and, for a cube, their own dimensions.
         """
+        if coded := self._fitted.encoding.schema.coded:
+            raise ValueError(f"impute gives means, which the categorical column {coded[0]!r} lacks")
         encoding, source = self._fitted.encoding, self._open(X, covariates)
         model, names = self._fitted.model, encoding.schema.features
         filling = Filling(
@@ -111,23 +114,27 @@ class Predicting(Results):
             How many. By default one, or one for each row of ``covariates``.
         covariates : table, array or dict, optional
             One row for each draw, or one for all. Without them, the weights are ``weights_``.
+            A table or dict may hold a regression's predictors too.
         random_state : int or random generator, optional
             By default, the estimator's.
 
         Returns
         -------
         X : ndarray of shape (n_samples, d)
+            A DataFrame if the model has predictors or categorical features, and named columns.
         labels : ndarray of shape (n_samples,)
         """
         check_number("n_samples", n_samples, least=1, whole=True, or_one_of=[None])
-        weights = self.weights_[None]
-        if covariates is not None:
+        fitted = self._fitted
+        weights, given = fitted.weights[None], given_predictors(covariates, fitted.encoding)
+        if covariates is not None and (fitted.gated or given is None):
             found = self.predict_weights(covariates)
             weights = np.reshape(
                 np.asarray(found.get() if on_device(found) else found), (-1, weights.size)
             )
-        rows = n_samples or len(weights)
-        if len(weights) not in (1, rows) or np.isnan(weights).any():
+        lengths = {len(weights), 1 if given is None else len(given)}
+        rows = n_samples or max(lengths)
+        if lengths - {1, rows} or np.isnan(weights).any():
             raise ValueError(
                 f"give one complete row of covariates, or one for each of {rows:,} draws"
             )
@@ -141,11 +148,18 @@ class Predicting(Results):
             np.bincount(labels, minlength=weights.shape[1]),
             self._fitted.model.components,
         )
-        grouped = np.concatenate([components.draw(k, size, rng) for k, size in enumerate(sizes)])
+        if given is None:
+            parts = [components.draw(k, size, rng) for k, size in enumerate(sizes)]
+        else:
+            given = np.broadcast_to(given, (rows, given.shape[1]))
+            parts = [components.draw_given(k, given[labels == k], rng) for k in range(len(sizes))]
+        grouped = np.concatenate(parts)
         draws = np.empty_like(grouped)
         draws[labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")] = grouped
         prepared = self._fitted.encoding.prepared
-        return draws if prepared is None else prepared.restore(draws), labels
+        return decoded(draws, fitted.encoding) if prepared is None else prepared.restore(
+            draws
+        ), labels
 
     def _open(
         self, X: Any, covariates: Any, sample_weight: Any = None, *, scoring: bool = False
@@ -163,7 +177,7 @@ class Predicting(Results):
         if len(model.terms) == 1:  # the gate alone reads no features
             encoding = replace(encoding, prepared=None)
         (values,) = map_rows(source, encoding, Prediction(model, (result,)), place)
-        return source.dress(values, name, range(model.n_components) if values.ndim > 1 else None)
+        return source.dress(values, name, self._labels if values.ndim > 1 else None)
 
     def _totals(
         self, X: Any, covariates: Any, sample_weight: Any, classify: bool = False

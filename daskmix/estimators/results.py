@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from daskmix.core.arrays import Flags, Floats
+from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.summary import describe
 
@@ -27,6 +28,7 @@ class Results:
     """Arrays are copies: changing one does not change the model."""
 
     fitted_: Fitted
+    component_names: Any
 
     def __sklearn_is_fitted__(self) -> bool:
         return "fitted_" in vars(self)
@@ -36,6 +38,13 @@ class Results:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self.fitted_
+
+    @property
+    def _labels(self) -> list[Any]:
+        """The name or number of each component, and of any noise."""
+        if self.component_names is None:
+            return self._fitted.labels(())
+        return self._fitted.labels(checked_names(self.component_names, self.n_components_))
 
     def __getattr__(self, name: str) -> Any:
         """The report's figures, and the family's own parameters, such as ``rates_``."""
@@ -49,8 +58,10 @@ class Results:
                 return fitted.encoding.prepared
             if key == "gate_coefficients" and fitted.gated:
                 return fitted.variables()[key][1]
-            if key in (attributes := fitted.model.components.attributes()):
+            if key in (attributes := fitted.components.attributes()):
                 return attributes[key].copy()
+            if key in (noise := fitted.noise_variables()):
+                return noise[key][1]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @property
@@ -59,15 +70,13 @@ class Results:
         import xarray
 
         fitted = self._fitted
-        features = list(fitted.encoding.features)
         variables = {
             name: (("component", *dims), values.copy())
             for name, (dims, values) in fitted.variables().items()
-        }
+        } | fitted.noise_variables()
         labels = {
-            "component": list(range(self.n_components_)),
-            "feature": features,
-            "other_feature": features,
+            "component": self._labels[: self.n_components_],
+            **fitted.components.coordinates(fitted.encoding.features, fitted.encoding.levels),
             "covariate": fitted.encoding.design_columns,
         }
         used = {dim for dims, _ in variables.values() for dim in dims}
@@ -77,7 +86,7 @@ class Results:
     @property
     def weights_(self) -> Floats:
         """(K,) the weights. With a gate, their average over the rows."""
-        return self._fitted.weights.copy()
+        return self._fitted.weights[: self.n_components_].copy()
 
     @property
     def history_(self) -> Floats:
@@ -92,12 +101,12 @@ class Results:
     @property
     def degenerate_(self) -> Flags:
         """(K,) whether each component rests on a floor."""
-        return self._fitted.model.degenerate.copy()
+        return self._fitted.model.degenerate[: self.n_components_].copy()
 
     @property
     def n_components_(self) -> int:
-        """How many components remain after dropping and merging."""
-        return self._fitted.model.n_components
+        """How many components remain after dropping and merging. Noise is not counted."""
+        return self._fitted.components.n_components
 
     @property
     def n_parameters_(self) -> int:
@@ -109,4 +118,4 @@ class Results:
 
     def summary(self) -> str:
         """The fit and its components, as text to print."""
-        return describe(self._fitted)
+        return describe(self._fitted, self._labels)

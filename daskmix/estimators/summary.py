@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from daskmix.estimators.fitted import Fitted
+from daskmix.families.wrapping import unwrapped
 
 _MOST_LINES = 40
 
 
-def describe(fitted: Fitted) -> str:
+def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
     model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
-    family, count = fitted.parts[1], model.n_components
+    family, count = unwrapped(fitted.parts[1]), fitted.components.n_components
     structure = (
         f", {family.covariance_type} covariances" if hasattr(family, "covariance_type") else ""
     )
@@ -18,9 +20,11 @@ def describe(fitted: Fitted) -> str:
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
     unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
     lines = [
-        f"{type(family).__name__} mixture of {_counted(count, 'component')}{structure}",
+        f"{type(family).__name__} mixture of {_counted(count, 'component')}{structure}"
+        + ", and noise" * fitted.noisy,
         f"Rows: {report.n_samples:,.12g}{skipped}",
-        f"Features: {_listed(schema.features)}",
+        f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
+        *([f"Predictors: {_listed(schema.predictors)}"] if schema.predictors else []),
         *([f"Columns not used: {_listed(unused)}"] if unused else []),
         *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),
         *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
@@ -31,45 +35,62 @@ def describe(fitted: Fitted) -> str:
         f"({_counted(report.n_passes, 'pass', 'es')} over the rows)",
         "",
     ]
-    header = ["component", *map(str, range(count))]
+    header = ["component", *map(str, labels[:count]), *["noise"] * fitted.noisy]
     table = [
         header,
         ["weight", *(f"{weight:.4g}" for weight in fitted.weights)],
         ["rows", *(f"{size:,.0f}" for size in report.counts)],
     ]
-    for name, means, spreads in zip(
-        fitted.encoding.features, *(each.T for each in model.components.marginals()), strict=True
-    ):
-        table.append([f"{name} mean", *map(_to_precision, means, spreads)])
-        table.append([f"{name} sd", *(f"{spread:.4g}" for spread in spreads)])
+    shown = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
+    for label, values, spreads in shown:
+        cells = map(_to_precision, values, 0 * values if spreads is None else spreads)
+        table.append([label, *cells, *[""] * fitted.noisy])
     lines += _aligned(table)
     if fitted.gated:
         columns = zip(
             fitted.encoding.design_columns,
-            fitted.variables()["gate_coefficients"][1].T,
+            fitted.gate_coefficients.T,
             strict=True,
         )
         rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
-        lines += ["", "Weights: log odds against component 0", *_aligned([header, *rows])]
-    return "\n".join(lines + [f"\nNote: {note}" for note in cautions(fitted)])
+        lines += [
+            "",
+            f"Weights: log odds against component {_printable(header[1])}",
+            *_aligned([header, *rows]),
+        ]
+    return "\n".join(lines + [f"\nNote: {note}" for note in cautions(fitted, labels)])
 
 
-def cautions(fitted: Fitted) -> list[str]:
+def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
     """What a reader should know before trusting the fit."""
-    notes, model = [], fitted.model
-    if flagged := [str(k) for k, flag in enumerate(model.degenerate) if flag]:
+    notes, model, own = [], fitted.model, fitted.components.n_components
+    if flagged := [
+        _printable(str(labels[k])) for k, flag in enumerate(model.degenerate[:own]) if flag
+    ]:
         notes.append(
             f"degenerate: component {', '.join(flagged)} is empty or rests on a floor, as an "
             "outlier or a repeated value does. The floor, not the data, sets its density."
         )
-    if excess := too_many_parameters(fitted):
-        notes.append(excess)
-    return notes
+    return notes + list(filter(None, [too_many_parameters(fitted), unidentified(fitted)]))
+
+
+def unidentified(fitted: Fitted) -> str | None:
+    """Latent classes need three columns that vary, and no more parameters than free cells."""
+    shape, count = fitted.components.tallies, fitted.components.n_components
+    varying, free = sum(size > 1 for size in shape), fitted.components.n_parameters
+    if not shape or count == 1 or not free or (fitted.gated and varying > 1):
+        return None
+    if varying > 2 and free + count <= math.prod(shape):
+        return None
+    return (
+        f"the model cannot be identified from {_counted(varying, 'categorical column')} alone: "
+        "very different parameters fit equally well; add columns, or use fewer components."
+    )
 
 
 def too_many_parameters(fitted: Fitted) -> str | None:
     parameters, rows = fitted.model.n_parameters, fitted.report.n_samples
-    if parameters <= rows:
+    if parameters <= rows * fitted.components.n_cells:
         return None
     return (
         f"the model has too many parameters ({parameters:,}) for its {rows:,.12g} rows, so its "

@@ -44,6 +44,8 @@ class FactorAnalyzer(Family):
 
     n_factors: int = 1
 
+    names = ("means", "loadings", "noise_variances")
+
     def __post_init__(self) -> None:
         check_number("n_factors", self.n_factors, least=1, whole=True)
 
@@ -228,6 +230,10 @@ class FactorTerm(Components):
             "loadings": (("feature", "factor"), self.loadings @ turn * signs),
             "noise_variances": (("feature",), self.noise),
         }
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.loadings.shape[1])
 
     def marginals(self) -> tuple[Floats, Floats]:
         return self.means, np.sqrt(self.noise + (self.loadings**2).sum(axis=2))

@@ -57,6 +57,8 @@ class Gaussian(Family):
     prior: ConjugatePrior | str | None = None
     min_separation: float | None = None
 
+    names = ("means", "covariances")
+
     def __post_init__(self) -> None:
         structure_named(self.covariance_type)
         check_number("reg_covar", self.reg_covar, or_one_of=["auto"])
@@ -74,6 +76,18 @@ class Gaussian(Family):
     @property
     def shares_units(self) -> bool:
         return self.structure.spherical
+
+    @property
+    def holds_alone(self) -> tuple[str, ...]:
+        return () if self.prior or self.min_separation else self.names
+
+    @property
+    def wants(self) -> tuple[str, ...]:
+        if not isinstance(self.prior, ConjugatePrior):
+            return ()
+        if self.prior.scale is None:
+            return ("variances" if self.structure.diagonal else "covariance",)
+        return ("variances",) if self.prior.mean is None else ()
 
     @cached_property
     def ridge(self) -> float:
@@ -223,6 +237,14 @@ class GaussianTerm(Components):
 
     def update(self, statistics: Moments) -> "GaussianTerm":
         return self.fitted_to(*statistics.central(), statistics.counts)
+
+    def update_holding(self, statistics: Moments, name: str) -> "GaussianTerm":
+        means, covariances = statistics.central()
+        if name == "covariances":
+            return replace(self, means=means.reshape(self.means.shape))
+        offsets = means - self.means.reshape(means.shape)
+        covariances += offsets[..., None] * offsets[..., None, :]
+        return self.fitted_to(self.means, covariances, statistics.counts)
 
     def fitted_to(self, means: Floats, covariances: Floats, counts: Floats) -> "GaussianTerm":
         limits = self.floors, self.prior, self.covariances

@@ -35,9 +35,6 @@ class Independent(Family):
     Each family spells out the arguments that are starred here.
     """
 
-    names: ClassVar[tuple[str, ...]]
-    discrete: ClassVar[bool] = False
-    """Whether the density is a probability, which no collapse can make large."""
     sharpness: ClassVar[float] = 1.0
     """The height of a narrow component, over that of a Gaussian with the same variance."""
 

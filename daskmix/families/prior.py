@@ -8,11 +8,8 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
-from daskmix.core.statistics import Moments
 from daskmix.families.covariances import diagonals, whitened_squares
-from daskmix.families.gaps import filled_with_means
 from daskmix.families.structures import Structure
-from daskmix.kernels import kernels_for
 
 
 class ConjugatePrior(NamedTuple):
@@ -87,10 +84,10 @@ class Prior:
     def of(cls, options: ConjugatePrior, structure: Structure, profile: Profile) -> "Prior":
         mean, scale, d = options.mean, options.scale, len(profile.low)
         if mean is None or scale is None:
-            centre, covariance = _data_moments(profile, structure.diagonal)
+            centre, covariance = profile.moments or (profile.low, np.eye(d))
             mean = centre if mean is None else mean
             if scale is None:
-                scale = covariance.mean() if structure.diagonal else covariance
+                scale = diagonals(covariance[None]).mean() if structure.diagonal else covariance
         scale = np.array(scale) * (np.ones((d, d)) if np.ndim(scale) == 2 else np.eye(d))
         if structure.diagonal:
             scale = scale.diagonal().copy()
@@ -123,17 +120,3 @@ class Prior:
         pulls = self.options.shrinkage * whitened_squares(whiteners, means - self.mean).sum()
         log_heights = np.log(diagonals(whiteners)).sum()
         return float(0.5 * ((scaled * whiteners).sum() + pulls) - rows * log_heights)
-
-
-def _data_moments(profile: Profile, diagonal: bool) -> tuple[Floats, Floats]:
-    """The mean, and the unbiased variances or covariance, of the profile's sample."""
-    tile, total = profile.sample, profile.total_weight
-    x, weights = filled_with_means(tile, profile), tile.frequencies
-    anchor = (x @ weights / weights.sum()).reshape((1, -1, 1) if diagonal else (1, 1, -1))
-    mean, covariance = Moments(kernels_for(x).moments(x, weights[None], anchor), anchor).central()
-    # Gaps filled with the mean add nothing to the scatter, so they are left out of the divisor.
-    observed = ~np.isnan(tile.x) @ weights * (total / weights.sum()) if tile.gaps else total
-    stretch = np.sqrt(total / np.maximum(observed - 1, 1)) * np.ones(len(x))
-    if diagonal:
-        return mean.ravel(), covariance.ravel() * stretch**2
-    return mean.ravel(), covariance[0, 0] * np.outer(stretch, stretch)

@@ -41,6 +41,8 @@ class StudentT(Family):
     covariance_type: str = "full"
     reg_covar: float | str = "auto"
 
+    names = ("means", "scales", "df")
+
     def __post_init__(self) -> None:
         check_number("df", self.df, least=0.1, below=1e6, or_one_of=["shared", "free"])
         Gaussian(self.covariance_type, self.reg_covar)

@@ -7,12 +7,15 @@ from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
 
 _MOST_DIMENSIONS = 64
+_MOST_INDICATORS = 8
 _ROWS_FOR_AXES = 4096
 
 
 def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
     """(r, rows) standardised features, or their first principal components if they are many."""
     x = tile.x if profile.constant.all() else tile.x[~profile.constant]
+    if any(profile.levels) and not profile.constant.all():
+        x = _with_indicators(tile, profile)
     middle = np.sort(x[:, :_ROWS_FOR_AXES], axis=1)
     present = (middle == middle).sum(axis=1)
     z = np.nan_to_num(
@@ -22,6 +25,21 @@ def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
     if len(z) > _MOST_DIMENSIONS:
         z = np.linalg.eigh(np.cov(z[:, :_ROWS_FOR_AXES]))[1][:, -_MOST_DIMENSIONS:].T @ z
     return np.ascontiguousarray(z)
+
+
+def _with_indicators(tile: Tile, profile: Profile) -> Floats:
+    """The features, with each categorical one as indicators of its commonest levels."""
+    columns = []
+    for values, levels, constant in zip(tile.x, profile.levels, profile.constant, strict=True):
+        if levels and not constant:
+            counts = np.bincount(values[values == values].astype(int), minlength=len(levels))
+            chosen = np.argsort(-counts, kind="stable")[
+                : _MOST_INDICATORS if len(levels) > 2 else 1
+            ]
+            columns += [np.where(values == values, values == level, np.nan) for level in chosen]
+        elif not constant:
+            columns.append(values)
+    return np.array(columns)
 
 
 def _nonzero(scale: Floats) -> Floats:

@@ -4,25 +4,37 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
-from daskmix.fitting.subset import Subset
+from daskmix.fitting.subset import Subset, held, matching
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Expectation, Model, Posterior
 
 _NEWTON_STEPS = 12
+_ENOUGH_LABELS = 10
 
 
 @dataclass(frozen=True)
-class _Labelled:
-    """A query for the statistics of the rows, each given whole to the component of its label."""
-
+class _ModelQuery:
     model: Model
 
     @property
     def width(self) -> int:
         return self.model.width
+
+
+class _Agreement(_ModelQuery):
+    """A query for the (components, labels) overlap of the responsibilities with known labels."""
+
+    def __call__(self, tile: Tile) -> Floats:
+        shares = self.model.posterior(replace(tile, known_labels=None)).assignment[0]
+        return kernels_for(shares).to_host(shares @ held(tile, self.model.n_components).T)
+
+
+class _Labelled(_ModelQuery):
+    """A query for the statistics of the rows, each given whole to the component of its label."""
 
     def __call__(self, tile: Tile) -> Expectation | None:
         kernels, tile = kernels_for(tile.x), _labelled_rows(tile)
@@ -50,10 +62,18 @@ def from_labels(sample: Subset, components: int) -> Run[Model]:
     if not len(tile):  # any model will do to take moments about
         tile = replace(sample.tile, init_labels=np.arange(len(sample.tile)) % components)
     assert tile.init_labels is not None
-    model = replace(sample, tile=tile).model_from_labels(
-        tile.init_labels, components, _NEWTON_STEPS
-    )
+    shares = (np.arange(components)[:, None] == tile.init_labels) * tile.frequencies
+    model = replace(sample, tile=tile).model_from(shares, _NEWTON_STEPS)
     if len(sample.tile) < sample.profile.rows:
         (expectation,) = yield [_Labelled(model)]
         model = model.update(expectation.statistics)
     return model
+
+
+def numbered_by_known(model: Model, sample: Subset) -> Run[Model]:
+    """Renumber a found model by the labels of all rows, if the sample has too few to go by."""
+    own = model.n_components - sample.family.background
+    if sample.is_all or held(sample.tile, own).sum(axis=1).min() >= _ENOUGH_LABELS:
+        return model
+    (agreement,) = yield [_Agreement(model)]
+    return model.take(np.r_[matching(agreement[:own, :own]), own : model.n_components])

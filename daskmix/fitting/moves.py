@@ -4,6 +4,7 @@ Moves edit responsibilities and leave the rest to an M-step, so they serve every
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 
@@ -51,6 +52,9 @@ class Moves:
     @cached_property
     def removals(self) -> list[Removal]:
         shares, counts = self.responsibilities / self._weights, self._counts
+        own = len(counts) - self._subset.family.background
+        if own == 1:
+            return [(0, 1)]
         # The likelihood lost without each component, were the others to stay as they are.
         losses = -np.log(np.maximum(1 - shares, 1e-15)) @ self._weights
         losses += counts.sum() * np.log(np.maximum(1 - counts / counts.sum(), 1e-15))
@@ -62,7 +66,7 @@ class Moves:
         later, earlier = np.tril_indices(len(counts), -1)
         order = np.argsort(-(overlaps[later, earlier] / sizes[later] / sizes[earlier]))
         merges = [(int(later[i]), int(earlier[i])) for i in order[: len(counts)]]
-        return _alternate(deaths, merges)
+        return [removal for removal in _alternate(deaths, merges) if removal[0] < own]
 
     def splits(self) -> list[Growth]:
         """Cuts across each component: where it looks least Gaussian, and across its length."""
@@ -150,7 +154,8 @@ class Moves:
             shares[heir] += shares[gone]
         else:
             others = np.delete(np.arange(len(shares)), gone)
-            shares[others] = self._model.take(others).posterior(self._subset.tile).assignment[0]
+            tile = replace(self._subset.tile, known_labels=None)
+            shares[others] = self._model.take(others).posterior(tile).assignment[0]
         shares[gone] = 0
         return shares
 

@@ -1,12 +1,15 @@
-"""Dropping components that are too small or made of clipped values, and merging close ones."""
+"""Dropping components that are small, needless or made of clipped values; merging close ones."""
 
 from itertools import combinations
 
 import numpy as np
 
+from daskmix.core.queries import together
+from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.embedding import whitener
+from daskmix.fitting.loop import converge
 from daskmix.fitting.moves import Moves
-from daskmix.fitting.points import Point
+from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
 
@@ -16,12 +19,15 @@ def pruned(
 ) -> Model | None:
     """The model with one component fewer, if one breaks a rule. The others keep their order."""
     model, counts = point.model, point.expectation.counts
-    if model.n_components == 1:
+    own = model.n_components - sample.family.background
+    if own == 1:
         return None
-    if (piled := sample.piled(point)).any():
+    if sample.tile.known_labels is None and (piled := sample.piled(point)[:own]).any():
         return model.take(np.delete(np.arange(len(counts)), piled.argmax()))
-    if min_weight and counts.min() < min_weight * counts.sum():
-        return model.take(np.delete(np.arange(len(counts)), counts.argmin()))
+    if min_weight and counts[:own].min() < min_weight * counts.sum():
+        return model.take(np.delete(np.arange(len(counts)), counts[:own].argmin()))
+    if getattr(sample.parts[0], "empties", False) and (fewer := _without_needless(model, sample)):
+        return fewer
     if merge_within:
         moves = Moves(sample, model, np.random.default_rng(0))
         means, covariances = moves.shapes
@@ -35,7 +41,25 @@ def pruned(
                 np.linalg.norm(whitener(pooled + 1e-12 * np.outer(offset, offset)) @ offset)
             )
 
-        heir, gone = closest = min(combinations(range(len(counts)), 2), key=distance)
+        heir, gone = closest = min(combinations(range(own), 2), key=distance)
         if distance(closest) < merge_within:
             return sample.model_from(np.delete(moves.without((gone, heir)), gone, axis=0))
     return None
+
+
+def _without_needless(model: Model, sample: Subset) -> Model | None:
+    """The model less a component, if the prior on the weights then makes the objective no lower."""
+    moves = Moves(sample, model, np.random.default_rng(0))
+    rivals = [
+        sample.model_from(np.delete(moves.without(removal), removal[0], axis=0))
+        for removal in moves.removals[:4]
+    ]
+    points = sample.drive(together([evaluate(each) for each in (model, *rivals)]))
+    solvers = [Accelerated(point) for point in points[1:]]
+    sample.drive(together([converge(each, 0.1 * sample.unit, 30) for each in solvers]))
+    best = max((each.point for each in solvers), key=sample.merit)
+    # A sample flatters a component that fits its noise by about this much.
+    slack = 0.01 if sample.is_all else 2 * model.n_parameters / model.n_components
+    return (
+        best.model if sample.merit(best) + slack * sample.unit > sample.merit(points[0]) else None
+    )

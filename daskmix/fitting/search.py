@@ -21,7 +21,7 @@ def search(
     """The best maxima found on the subset, in order."""
     if components == 1:
         return subset.drive(
-            tournament([subset.model_from(subset.tile.frequencies[None])], subset, 0)
+            tournament([subset.model_from_shares(np.ones((1, len(subset.tile))))], subset, 0)
         )
     models = varied_starts(subset, components, starts or 8 + 3 * _effort(subset, components), rng)
     return improve(subset, subset.drive(tournament(models, subset, max_iter)), max_iter, rng)

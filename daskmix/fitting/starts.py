@@ -1,6 +1,7 @@
 """First partitions of a sample."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -109,10 +110,10 @@ def _spectral(z: Floats, weights: Floats, groups: int, rng: np.random.Generator)
 
 def named_start(name: str, subset: Subset, components: int, rng: np.random.Generator) -> Model:
     """scikit-learn's four starts work in the columns' own units, as they do there."""
-    weights, z = subset.tile.frequencies, subset.embedding
+    weights, z = subset.clustered, subset.embedding
     if name == "random":
         shares = rng.random((components, len(weights)))
-        return subset.model_from(shares * (weights / shares.sum(axis=0)))
+        return subset.model_from_shares(shares / shares.sum(axis=0))
     if name not in ("quantile", "spectral"):
         z = np.nan_to_num(subset.tile.x - (subset.profile.low + subset.profile.high)[:, None] / 2)
     partitioners = {
@@ -137,8 +138,8 @@ def _recipes(z: Floats) -> Iterator[tuple[Floats, Partitioner]]:
 def varied_starts(
     subset: Subset, components: int, number: int, rng: np.random.Generator
 ) -> list[Model]:
-    """Up to ``number`` different starts, none of which depends on the columns' units."""
-    weights = subset.tile.frequencies
+    """Different starts from ``number`` recipes, none of which depends on the columns' units."""
+    weights = subset.clustered
     recipes = list(zip(_recipes(subset.embedding), rng.spawn(number), strict=False))
 
     def partition(item: tuple[tuple[Floats, Partitioner], np.random.Generator]) -> Integers:
@@ -149,6 +150,20 @@ def varied_starts(
         return first_seen.argsort().argsort()[labels]
 
     distinct = {labels.tobytes(): labels for labels in subset.map(partition, recipes)}
-    return subset.map(
+    models = subset.map(
         lambda labels: subset.model_from_labels(labels, components), [*distinct.values()]
     )
+    if subset.family.conditions or any(subset.profile.levels):
+        models += subset.map(lambda own: _from_handfuls(subset, components, own), rng.spawn(number))
+    return models
+
+
+def _from_handfuls(subset: Subset, components: int, rng: np.random.Generator) -> Model:
+    """Each component fitted to a few random rows, for components that are no compact clouds."""
+    rows = len(subset.tile)
+    shares = np.full((components, rows), 0.01 / rows)
+    for own in shares:
+        own[rng.integers(rows, size=min(len(subset.embedding), 8) + 1)] = 1
+    model = subset.model_from(shares * subset.tile.frequencies, rounds=0)
+    found = model.posterior(replace(subset.tile, weights=None, known_labels=None)).assignment[0]
+    return subset.model_from_shares(0.999 * found + 0.001 / components)

@@ -8,15 +8,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part
 from daskmix.core.queries import Engine, Run, T, drive
 from daskmix.core.tile import Tile
 from daskmix.fitting.embedding import embed
 from daskmix.fitting.points import Point
+from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 
+_LANDMARKS = 256
 _BARRED = 50.0  # nats a row: more than any spike gains
 
 
@@ -98,6 +100,51 @@ class Subset:
             terms.append(term)
         return Model(tuple(terms))
 
-    def model_from_labels(self, labels: Integers, components: int, rounds: int = 2) -> Model:
-        indicators = np.arange(components)[:, None] == labels
-        return self.model_from(indicators * self.tile.frequencies, rounds)
+    @cached_property
+    def clustered(self) -> Floats:
+        """(rows,) the weights, less what a background component takes at first: the sparse rows."""
+        weights, z = self.tile.frequencies, self.embedding
+        if not self.family.background:
+            return weights
+        marks = np.ascontiguousarray(z.T[:_LANDMARKS])
+        rank, measure = min(3, len(marks) - 1), kernels_for(z).squared_distances
+        pieces = np.array_split(z, len(weights) // 8192 + 1, axis=1)
+        radii = np.concatenate(
+            [
+                np.partition(measure(each.copy(), marks, np.ones(marks.shape), 1.0), rank, axis=0)[
+                    rank
+                ]
+                for each in pieces
+            ]
+        )
+        return weights * np.where(radii > np.quantile(radii, 0.8), 1e-6, 0.99)
+
+    def model_from_shares(self, shares: Floats) -> Model:
+        """A start from each row's (K, rows) shares among the family's own components."""
+        responsibilities = shares * self.clustered
+        if (known := self.tile.known_labels) is not None:
+            responsibilities = responsibilities[
+                matching(responsibilities @ held(self.tile, len(shares)).T)
+            ]
+        if self.family.background:
+            responsibilities = np.vstack([responsibilities, self.tile.frequencies - self.clustered])
+        if known is not None:
+            labelled = held(self.tile, len(responsibilities)) * self.tile.frequencies
+            responsibilities = np.where(known >= 0, labelled, responsibilities)
+        return self.model_from(responsibilities)
+
+    def model_from_labels(self, labels: Integers, components: int) -> Model:
+        return self.model_from_shares(np.arange(components)[:, None] == labels)
+
+
+def held(tile: Tile, components: int) -> Array:
+    """(K, rows) indicators of the known labels."""
+    xp = kernels_for(tile.x).namespace(tile.x)
+    return xp.astype(xp.arange(components)[:, None] == tile.known_labels, xp.float64)
+
+
+def matching(agreement: Floats) -> Integers:
+    """For each label, the component to give it, from their (components, labels) overlap."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(agreement.T, maximize=True)[1]

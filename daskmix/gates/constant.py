@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,13 +18,18 @@ _LEAST_WEIGHT = 1e-100  # zero, but with a finite logarithm
 
 @dataclass(frozen=True)
 class Constant(Gate):
-    """One weight for each component."""
+    """One weight for each component. If ``held``, they keep their starting values."""
+
+    held: bool = False
+
+    def freed(self) -> "Constant":
+        return Constant()
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "ConstantTerm":
-        return ConstantTerm.proportional_to(assignment.counts)
+        return self.restore(ConstantTerm.proportional_to(assignment.counts).state())
 
     def restore(self, state: Mapping[str, Any]) -> "ConstantTerm":
-        return ConstantTerm(state["weights"])
+        return (_HeldTerm if self.held else ConstantTerm)(state["weights"])
 
 
 @dataclass(frozen=True)
@@ -73,3 +78,12 @@ class ConstantTerm(Term):
 
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights}
+
+
+class _HeldTerm(ConstantTerm):
+    @property
+    def n_parameters(self) -> int:
+        return 0
+
+    def update(self, statistics: Statistics) -> Self:
+        return self

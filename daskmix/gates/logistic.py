@@ -14,8 +14,8 @@ from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Gate, LogDensity, Term
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.gates.design import Design, indicator_columns
 from daskmix.kernels import kernels_for
+from daskmix.kernels.design import Design, indicator_columns
 
 MOST_COEFFICIENTS = 2000
 _LONGEST_STEP = 5.0  # in standardised log odds; Newton's quadratic means nothing further out

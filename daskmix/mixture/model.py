@@ -6,10 +6,8 @@ from functools import reduce
 from operator import add, or_
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.protocols import Assignment, Components, LogDensity, Term
+from daskmix.core.protocols import Assignment, Components, LogDensity, Term, summed
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
@@ -17,6 +15,7 @@ from daskmix.kernels import kernels_for
 NEGLIGIBLE = -40.0
 """A responsibility this far below the row's best, in logs, is lost in rounding. It is set to zero,
 and the kernels skip it."""
+_BARRED = -1e300  # the log density of a row in a component that its known label rules out
 
 
 @dataclass(slots=True)
@@ -87,21 +86,14 @@ class Model:
 
     def log_joint(self, tile: Tile) -> LogDensity:
         """The sum of the terms' log densities. ``by_both`` and ``by_component`` are always set."""
-        by_both, by_component, by_row, memos = None, np.zeros(self.n_components), None, []
-        for term in self.terms:
-            piece = term.log_density(tile)
-            memos.append(piece.memo)
-            if by_both is None:
-                by_both = piece.by_both
-            elif piece.by_both is not None:
-                by_both += piece.by_both
-            if piece.by_component is not None:
-                by_component += piece.by_component
-            if piece.by_row is not None:
-                by_row = piece.by_row if by_row is None else by_row + piece.by_row
+        pieces = [term.log_density(tile) for term in self.terms]
+        by_both, by_component, by_row, memos = summed(pieces, self.n_components)
         if by_both is None:
             xp = kernels_for(tile.x).namespace(tile.x)
             by_both = xp.zeros((self.n_components, len(tile)), dtype=xp.float64)
+        if (known := tile.known_labels) is not None:
+            places = kernels_for(known).namespace(known).arange(self.n_components)[:, None]
+            by_both += _BARRED * ((places != known) & (known >= 0))
         return LogDensity(by_both, by_component, by_row, memos)
 
     def posterior(self, tile: Tile, by_row: bool = False, cutoff: float = NEGLIGIBLE) -> Posterior:

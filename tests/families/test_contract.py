@@ -9,6 +9,7 @@ from scipy import special
 
 import daskmix as dm
 from daskmix.estimators.catalogue import FAMILIES as CATALOGUE
+from daskmix.families.wrapping import unwrapped
 from daskmix.fitting.chart import Chart
 from daskmix.fitting.points import Point
 from daskmix.gates.constant import Constant
@@ -17,7 +18,7 @@ from tests.families import zoo
 
 SETTINGS = [
     pytest.param((family, gated, gaps), id=f"{name}{', gated' * gated}{', gaps' * gaps}")
-    for name, family in zoo.FAMILIES.items()
+    for name, family in zoo.EVERY.items()
     for gated, gaps in [(False, False), (False, True), (True, False), (True, True)]
 ]
 
@@ -50,7 +51,7 @@ def assert_same_expectation(found, expected):
 
 
 def test_every_built_in_family_is_here():
-    assert {type(family) for family in zoo.FAMILIES.values()} == set(CATALOGUE.values())
+    assert {type(family) for family in zoo.EVERY.values()} >= set(CATALOGUE.values())
 
 
 def test_densities_and_fills_match_scipy(case):
@@ -119,7 +120,8 @@ def test_an_update_maximises_the_expected_log_density(case):
 @pytest.mark.filterwarnings("error")
 def test_impossible_statistics_give_a_usable_term(case):
     term, statistics = case.model.components, case.model(case.tile).statistics[1]
-    lonely = case.model.take(np.array([0, 0, 0]))(case.tile.take([0])).statistics[1]
+    first = case.tile.take([int(np.isnan(case.x[:, 0]).argmin())])
+    lonely = case.model.take(np.array([0, 0, 2 * case.family.background]))(first).statistics[1]
     shares = case.model.posterior(case.tile)
     shares.assignment.responsibilities[1] = shares.assignment.counts[1] = 0
     empty = case.model.collect(case.tile, shares).statistics[1]
@@ -135,18 +137,23 @@ def test_impossible_statistics_give_a_usable_term(case):
 
 
 def test_taking_components_reorders_them(case):
-    order = np.array([2, 0, 1])
+    order = np.array([1, 0, 2] if case.family.background else [2, 0, 1])
     before, after = (model.posterior(case.tile) for model in (case.model, case.model.take(order)))
     np.testing.assert_allclose(after.assignment[0], before.assignment[0][order], atol=1e-12)
 
 
 def test_a_saved_model_predicts_and_samples_the_same(case, tmp_path):
     given = {"covariates": case.z[0]} if case.gated else {}
-    model = dm.Mixture(case.family, zoo.K, max_iter=1, tol=0)
-    model.fit(case.x, init_labels=case.labels, **given).save(tmp_path / "model.json")
+    family, x, noise = (
+        unwrapped(case.family),
+        zoo.as_input(case.family, case.x),
+        case.family.background,
+    )
+    model = dm.Mixture(family, zoo.K - noise, noise=bool(noise), max_iter=1, tol=0)
+    model.fit(x, init_labels=case.labels, **given).save(tmp_path / "model.json")
     loaded = dm.load(tmp_path / "model.json")
-    assert loaded.family == case.family
-    assert (loaded.score_samples(case.x, **given) == model.score_samples(case.x, **given)).all()
-    assert (loaded.sample(5)[0] == model.sample(5)[0]).all()
+    assert loaded.family == family
+    np.testing.assert_array_equal(*(each.score_samples(x, **given) for each in (loaded, model)))
+    np.testing.assert_array_equal(loaded.sample(5)[0], model.sample(5)[0])
     assert loaded.summary() == model.summary()
     assert loaded.params_.equals(model.params_)

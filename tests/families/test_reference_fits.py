@@ -17,6 +17,8 @@ KINDS = (
     "exponential",
     "gamma",
     "student_t",
+    "noise",
+    "regression",
 )
 
 
@@ -28,7 +30,9 @@ def estimator(case, **options):
     elif family == "student_t":
         df = case["fixed_df"] if case["df_mode"] == "fixed" else case["df_mode"]
         family = StudentT(df, case["structure"] or "full")
-    return dm.Mixture(family, case["K"], **options)
+    elif family == "regression":
+        family = dm.Regression([1], shared_variance=case["structure"] == "E")
+    return dm.Mixture(family, case["K"], noise=case["kind"] == "noise", **options)
 
 
 def tolerance(case):
@@ -39,7 +43,7 @@ def tolerance(case):
 def fit(case, model, wrap=np.asarray):
     data = table(case["data"])
     weights = case["weight_column"] and data[case["weight_column"]].to_numpy()
-    x = wrap(data[case["columns"]].to_numpy(float))
+    x = wrap(data[case["columns"] + case.get("covariates", [])].to_numpy(float))
     return model.fit(x, sample_weight=weights, init_labels=np.array(case["start_labels"]))
 
 

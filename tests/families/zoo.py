@@ -3,20 +3,29 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment
+from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
+from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.census import census
+from daskmix.families.categorical import Categorical
 from daskmix.families.exponential import Exponential
 from daskmix.families.factor import FactorAnalyzer
 from daskmix.families.gamma import Gamma
 from daskmix.families.gaussian import Gaussian
 from daskmix.families.independent import Independent
+from daskmix.families.mixed import Mixed
+from daskmix.families.noise import Noisy
 from daskmix.families.poisson import Poisson
 from daskmix.families.prior import ConjugatePrior
+from daskmix.families.regression import Regression
 from daskmix.families.structures import CODES
 from daskmix.families.student import StudentT
+from daskmix.families.wrapping import unwrapped
 from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 
@@ -36,12 +45,36 @@ FAMILIES = {
     "exponential": Exponential(),
     "gamma": Gamma(),
 }
+LEVELS = 3
+BY_COLUMN = {
+    "categorical": Categorical(),
+    "regression": Regression(["x1", "x2"]),
+    "shared regression": Regression(["x1"], shared_variance=True),
+    "mixed": Mixed([(("x0", "x1"), Gaussian()), (("x2",), Poisson()), (("x3",), Categorical())]),
+}
+NOISY = {"noise": Noisy(Gaussian("VEV")), "gamma noise": Noisy(Gamma(), 50.0)}
+EVERY = FAMILIES | BY_COLUMN | NOISY
+
+
+def levels_for(family, d):
+    """How many levels each column has. A regression's second predictor is categorical."""
+    coded = {Categorical: range(d), Regression: [2], Mixed: [3]}.get(type(family), [])
+    return [LEVELS * (j in coded) for j in range(d)]
+
+
+def as_input(family, x):
+    """The rows as a user would give them."""
+    if not isinstance(family, Regression):
+        return x
+    table = pd.DataFrame(x).add_prefix("x")
+    return table.astype({name: "category" for name in table if name == "x2"})
 
 
 def rows_for(family, rows=120, gaps=False, seed=0):
     """(rows, d) values in overlapping groups, and each row's group."""
-    rng, labels = np.random.default_rng(seed), np.arange(rows) % K
+    rng, labels, family = np.random.default_rng(seed), np.arange(rows) % K, unwrapped(family)
     d = 1 if getattr(family, "min_separation", None) else 4
+    d = 1 + len(family.conditions) if family.conditions else d
     mixing = np.eye(d) + 0.4 * rng.normal(size=(K, d, d))
     x = (
         2 * rng.normal(size=(K, d))[labels]
@@ -49,8 +82,13 @@ def rows_for(family, rows=120, gaps=False, seed=0):
     )
     if isinstance(family, Independent):
         x = rng.poisson(np.exp(x / 3) * 4) * 1.0 if family.discrete else np.exp(x / 3)
+    if isinstance(family, Mixed):
+        x[:, 2] = rng.poisson(np.exp(x[:, 2] / 3) * 4)
+    for j in np.flatnonzero(levels_for(family, d)):
+        x[:, j] = np.digitize(x[:, j] + 3 * rng.normal(size=rows), np.quantile(x[:, j], [0.3, 0.6]))
     if gaps:
         missing = rng.random(x.shape) < 0.25
+        missing[:, 1:] &= not family.conditions
         x[missing & ~missing.all(axis=1, keepdims=True)] = np.nan
     return x, labels
 
@@ -64,6 +102,9 @@ def started(family, tile, labels, gate=None):
     shares = (np.arange(labels.max() + 1)[:, None] == labels) * tile.frequencies
     low, high = np.nanmin(tile.x, axis=1), np.nanmax(tile.x, axis=1)
     profile = Profile(replace(tile), len(tile), tile.frequencies.sum(), low, high)
+    profile.names = tuple(f"x{j}" for j in range(len(low)))
+    profile.levels = tuple(tuple(range(count)) for count in levels_for(family, len(low)))
+    profile = drive(census(profile, family.wants), TileEngine(tile))
     assignment = Assignment(shares, shares.sum(axis=1))
     parts = gate or Constant(), family
     return Model(tuple(part.start(tile, assignment, profile) for part in parts))
@@ -83,16 +124,37 @@ def _columns(family, p):
     return stats.gamma(p.get("shapes", 1), scale=1 / p["rates"])
 
 
+def _members(family, term, x):
+    for (names, member), own in zip(family.groups, term.terms, strict=True):
+        yield member, own, x[:, [int(name[1:]) for name in names]]
+
+
+def _fitted(term, x):
+    indicators = [x[:, j] == level for j in range(2, x.shape[1]) for level in range(1, LEVELS)]
+    return term.parameters()["coefficients"][1] @ np.array([np.ones(len(x)), x[:, 1], *indicators])
+
+
 def log_densities(family, term, x):
     """(K, rows) for the observed cells."""
     out, seen = np.empty((term.n_components, len(x))), ~np.isnan(x)
+    if isinstance(family, Noisy):
+        return np.vstack([log_densities(family.inner, term.inner, x), seen @ -term.log_sides])
+    if isinstance(family, Mixed):
+        return sum(log_densities(*each) for each in _members(family, term, x))
+    if isinstance(family, Regression):
+        law = stats.norm(_fitted(term, x), np.sqrt(term.parameters()["variances"][1])[:, None])
+        return np.nan_to_num(law.logpdf(x[:, 0]))
+    if isinstance(family, Categorical):
+        indicators = x[:, :, None] == np.arange(LEVELS)
+        return np.log(term.parameters()["probabilities"][1]) @ indicators.reshape(len(x), -1).T
     for k in range(len(out)):
         p, matrix = _component(term, k)
         if matrix is None:
             law = _columns(family, p)
             out[k] = np.nansum(law.logpmf(x) if family.discrete else law.logpdf(x), axis=1)
             continue
-        for pattern in np.unique(seen, axis=0):
+        out[k] = 0
+        for pattern in np.unique(seen[seen.any(axis=1)], axis=0):
             rows, marginal = (
                 (seen == pattern).all(1),
                 (p["means"][pattern], matrix[pattern][:, pattern]),
@@ -109,6 +171,17 @@ def log_densities(family, term, x):
 def conditional_means(family, term, x):
     """(K, rows, d) the rows as each component would fill them."""
     out = np.array([x] * term.n_components)
+    if isinstance(family, Noisy):
+        middle = (np.nanmin(x, axis=0) + np.nanmax(x, axis=0)) / 2
+        own = conditional_means(family.inner, term.inner, x)
+        return np.array([*own, np.where(np.isnan(x), middle, x)])
+    if isinstance(family, Mixed):
+        return np.dstack([conditional_means(*each) for each in _members(family, term, x)])
+    if isinstance(family, Regression):
+        return np.where(np.isnan(x), _fitted(term, x)[:, :, None], out)
+    if isinstance(family, Categorical):
+        means = term.probabilities.reshape(len(out), 1, -1, LEVELS) @ np.arange(LEVELS)
+        return np.where(np.isnan(x), means, out)
     for k, filled in enumerate(out):
         p, matrix = _component(term, k)
         means = _columns(family, p).mean() if matrix is None else p["means"]

@@ -7,8 +7,20 @@ import pytest
 
 import daskmix as dm
 from daskmix.estimators.catalogue import FAMILIES
+from daskmix.families.mixed import Mixed
+from daskmix.families.noise import Noisy
 
-_REQUIRED = {"n_factors": 1, "predictors": ["x0"]}
+_REQUIRED = {"n_factors": 1, "predictors": ["x1", "x2", "x3"]}
+_COMPOSITES = {
+    "mixed": Mixed(
+        [
+            (("x0",), dm.Regression(["x1"])),
+            (("x1", "x2"), dm.Poisson()),
+            (("x3",), dm.Categorical()),
+        ]
+    ),
+    "noise": Noisy(dm.Gaussian(prior="default")),
+}
 
 
 def _built(family):
@@ -21,7 +33,8 @@ def _built(family):
 every_family = pytest.mark.parametrize(
     "family",
     [pytest.param(_built(family), id=name) for name, family in FAMILIES.items()]
-    + [pytest.param(dm.Gaussian(kind), id=kind) for kind in ("diag", "spherical", "tied")],
+    + [pytest.param(dm.Gaussian(kind), id=kind) for kind in ("diag", "spherical", "tied")]
+    + [pytest.param(family, id=name) for name, family in _COMPOSITES.items()],
 )
 
 
@@ -43,6 +56,8 @@ def counts(rows, d=4):
 def few_steps(family="gaussian", **arguments):
     """An estimator whose steps do not hang on any comparison of likelihoods."""
     steps = {"algorithm": "em", "tol": 0, "max_iter": 4, "init_params": "kmeans", "n_init": 1}
+    if isinstance(family, Noisy):
+        family, steps["noise"] = family.inner, True
     return dm.Mixture(family, 3, progress=False, **steps | arguments)
 
 

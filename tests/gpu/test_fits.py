@@ -58,6 +58,12 @@ def test_fit_score_and_prediction_match_the_cpu(cupy, family, gated):
         assert_close(results.get(), getattr(expected, method)(X, **given))
 
 
+def test_known_labels_match_the_cpu(cupy):
+    known = np.where(np.arange(ROWS) % 50, -1, np.digitize(X[:, 0], [7, 15]))
+    found, expected = (few_steps().fit(x, known_labels=known) for x in (cupy.asarray(X), X))
+    assert_same_fit(found, expected)
+
+
 @every_family
 def test_missing_cells_match_the_cpu(cupy, family):
     x = np.where(np.random.default_rng(1).random(X.shape) < [0, 0.02, 0.1, 0.02], np.nan, X)

@@ -1,0 +1,151 @@
+"""Categorical components: latent classes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.kernels import kernels_for
+
+_ZERO = 1e-100  # but with a finite logarithm
+_SMOOTHING = 1e-3  # EM never leaves a probability of zero, so no start has one
+
+
+@dataclass(frozen=True)
+class Categorical(Family):
+    """Text, categorical or integer columns, independent within a component.
+
+    ``probabilities`` has one entry for each level of each column.
+    """
+
+    names = ("probabilities",)
+    discrete = True
+    categorical = True
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "CategoricalTerm":
+        sizes = np.array([len(levels) for levels in profile.levels])
+        blank = CategoricalTerm(np.empty(0), sizes)
+        counts = blank.collect(tile, assignment, blank.codes(tile)).values
+        return blank.update(Statistics(counts + _SMOOTHING * counts.mean(axis=1, keepdims=True)))
+
+    def restore(self, state: Mapping[str, Any]) -> "CategoricalTerm":
+        return CategoricalTerm(state["probabilities"], state["sizes"])
+
+
+@dataclass(frozen=True)
+class CategoricalTerm(Components):
+    """Statistics are counts, shaped like the probabilities."""
+
+    probabilities: Floats
+    """(K, levels of all the columns)"""
+    sizes: Integers
+    """(d,) how many levels each column has."""
+
+    @property
+    def n_components(self) -> int:
+        return len(self.probabilities)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_components * int((self.sizes - 1).sum())
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def width(self) -> int:
+        return self.n_components + len(self.sizes)
+
+    @property
+    def tallies(self) -> tuple[int, ...]:
+        return tuple(map(int, self.sizes))
+
+    @cached_property
+    def _firsts(self) -> Integers:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def degenerate(self) -> Flags:
+        return (self.probabilities <= _ZERO).all(axis=1)
+
+    @cached_property
+    def _by_column(self) -> list[Floats]:
+        return np.split(self.probabilities, self._firsts[1:], axis=1)
+
+    @cached_property
+    def _tables(self) -> list[Floats]:
+        """Log probabilities, and then a zero for gaps."""
+        return [np.hstack([np.log(own), np.zeros((len(own), 1))]) for own in self._by_column]
+
+    def codes(self, tile: Tile) -> Array:
+        """(d, rows) positions among the levels, with a gap as one level more."""
+        x, xp = tile.x, kernels_for(tile.x).namespace(tile.x)
+        if tile.gaps:
+            x = xp.where(x == x, x, xp.asarray(self.sizes[:, None] * 1.0))
+        return xp.astype(x, xp.int64)
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        kernels, codes = kernels_for(tile.x), self.codes(tile)
+        values = kernels.namespace(codes).zeros((self.n_components, len(tile)))
+        for table, column in zip(self._tables, codes, strict=True):
+            kernels.add_lookup(values, table, column)
+        return LogDensity(values, memo=codes)
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Array) -> Statistics:
+        kernels, shares = kernels_for(tile.x), assignment.responsibilities
+        ones = kernels.namespace(memo).ones((1, len(tile)))
+        counts = [
+            kernels.group_sums(shares, ones, column, size + 1)[:, 0, :-1]
+            for column, size in zip(memo, self.tallies, strict=True)
+        ]
+        return Statistics(np.hstack(counts))
+
+    def update(self, statistics: Statistics) -> Self:
+        """A count that extrapolation takes below zero is reflected, so that it can recover."""
+        counts = np.abs(statistics.values)
+        totals = np.add.reduceat(counts, self._firsts, axis=1).repeat(self.sizes, axis=1)
+        shares = np.where(
+            totals > 0, counts / np.maximum(totals, 1e-300), 1 / self.sizes.repeat(self.sizes)
+        )
+        shares[statistics.values.sum(axis=1) <= 0] = 0
+        return type(self)(np.maximum(shares, _ZERO), self.sizes)
+
+    def natural(self, like: Statistics) -> Floats:
+        return np.log(self.probabilities)
+
+    def take(self, components: Integers) -> Self:
+        return replace(self, probabilities=self.probabilities[components])
+
+    def state(self) -> dict[str, Any]:
+        return {"probabilities": self.probabilities, "sizes": self.sizes}
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        return {"probabilities": (("level",), self.probabilities)}
+
+    def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
+        pairs = zip(names, levels, strict=True)
+        return {"level": [f"{name}={level}" for name, own in pairs for level in own]}
+
+    def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
+        labels = self.coordinates(names, levels)["level"]
+        return list(map(Line, labels, self.probabilities.T.round(6)))
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        """Of the positions among the levels."""
+        means, squares = (
+            np.column_stack([own @ np.arange(own.shape[1]) ** power for own in self._by_column])
+            for power in (1, 2)
+        )
+        return means, np.sqrt(np.maximum(squares - means**2, 0))
+
+    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
+        shares = (own[component] / own[component].sum() for own in self._by_column)
+        return np.column_stack([rng.choice(len(own), rows, p=own) for own in shares])

@@ -1,0 +1,228 @@
+"""Columns of different kinds, each group with its own family, independent within a component."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.errors import DataError
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity, summed
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.kernels import kernels_for
+
+
+@dataclass(frozen=True)
+class Mixed(Family):
+    """What a dict from columns to families stands for. The features are in the dict's order."""
+
+    groups: Sequence[tuple[tuple[str, ...], Family]]
+
+    def __post_init__(self) -> None:
+        groups = tuple((tuple(names), family) for names, family in self.groups)
+        object.__setattr__(self, "groups", groups)
+        uses = Counter(name for names, _ in groups for name in names)
+        if not groups or not all(names for names, _ in groups):
+            raise ValueError("a dict of families needs one or more columns for each family")
+        if max(uses.values()) > 1:
+            raise ValueError(f"column {uses.most_common(1)[0][0]!r} has two families; give it one")
+        for names, family in groups:
+            family.check_features(len({*names, *family.conditions}))
+
+    @property
+    def members(self) -> Sequence[tuple[tuple[str, ...], Family]]:
+        return self.groups
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for _, each in self.groups for name in each.conditions))
+
+    @property
+    def wants(self) -> Collection[str]:
+        return {want for _, family in self.groups for want in family.wants}
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "MixedTerm":
+        terms, places = [], []
+        for names, family in self.groups:
+            at = tuple(place_of(name, profile.names) for name in (*names, *family.conditions))
+            own = profile.columns(at)
+            if not family.categorical and any(own.levels[: len(names)]):
+                raise DataError(f"{list(names)} must be numeric for {type(family).__name__}")
+            terms.append(cast(Components, family.start(tile.columns(at), assignment, own)))
+            places.append(at)
+        return MixedTerm(self, tuple(terms), tuple(places))
+
+    def restore(self, state: Mapping[str, Any]) -> "MixedTerm":
+        terms, places = [], []
+        for number, (_, family) in enumerate(self.groups):
+            prefix = f"{number}."
+            own = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+            terms.append(cast(Components, family.restore(own)))
+            places.append(tuple(map(int, own["columns"])))
+        return MixedTerm(self, tuple(terms), tuple(places))
+
+
+def place_of(name: str, features: Sequence[str]) -> int:
+    """Where a column lies among the features. An array's may be named by its position."""
+    for candidate in (name, f"x{name}"):
+        if candidate in features:
+            return features.index(candidate)
+    raise DataError(f"{name!r} stands for several columns; name each one, from {list(features)}")
+
+
+class Joint(Statistics):
+    """The statistics of several terms, end to end."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: Sequence[Statistics]) -> None:
+        super().__init__(np.concatenate([part.values.ravel() for part in parts]))
+        self.parts = parts
+
+    def about(self, other: Self) -> Floats:
+        pairs = zip(self.parts, other.parts, strict=True)
+        return np.concatenate([mine.about(theirs).ravel() for mine, theirs in pairs])
+
+    def holding(self, values: Floats) -> Self:
+        pieces = np.split(
+            values, np.cumsum([part.values.size for part in self.parts[:-1]], dtype=int)
+        )
+        return type(self)([part.holding(own) for part, own in zip(self.parts, pieces, strict=True)])
+
+
+@dataclass(frozen=True)
+class MixedTerm(Components):
+    family: Mixed
+    terms: tuple[Components, ...]
+    places: tuple[tuple[int, ...], ...]
+    """The features that each term reads: those that it models, and then its predictors."""
+
+    @property
+    def n_components(self) -> int:
+        return self.terms[0].n_components
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(term.n_parameters for term in self.terms)
+
+    @property
+    def n_cells(self) -> int:
+        return sum(term.n_cells for term in self.terms)
+
+    @property
+    def width(self) -> int:
+        return sum(term.width + len(at) for term, at in self._pairs())
+
+    @property
+    def degenerate(self) -> Flags:
+        return np.any([term.degenerate for term in self.terms], axis=0)
+
+    @property
+    def tallies(self) -> tuple[int, ...]:
+        shapes = [term.tallies for term in self.terms]
+        return sum(shapes, ()) if all(shapes) else ()
+
+    def _pairs(self) -> Iterator[tuple[Components, list[int]]]:
+        return zip(self.terms, map(list, self.places), strict=True)
+
+    def _modelled(self, arrays: Sequence[Array], out: Array) -> Array:
+        """Fill (d, ...) values from each term's own. A predictor's model comes before its users."""
+        for at, values in zip(self.places, arrays, strict=True):
+            out[list(at)] = values
+        for (names, _), at, values in zip(self.family.groups, self.places, arrays, strict=True):
+            out[list(at[: len(names)])] = values[: len(names)]
+        return out
+
+    @property
+    def _features(self) -> int:
+        return 1 + max(map(max, self.places))
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        tiles = [tile.columns(at) for at in self.places]
+        pieces = (term.log_density(own) for term, own in zip(self.terms, tiles, strict=True))
+        total = summed(pieces, self.n_components)
+        return total._replace(memo=list(zip(self.terms, tiles, total.memo, strict=True)))
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Joint:
+        return Joint([term.collect(own, assignment, kept) for term, own, kept in memo])
+
+    def update(self, statistics: Joint) -> Self:
+        pairs = zip(self.terms, statistics.parts, strict=True)
+        return replace(self, terms=tuple(term.update(own) for term, own in pairs))
+
+    def natural(self, like: Joint) -> Floats:
+        pairs = zip(self.terms, like.parts, strict=True)
+        return np.concatenate([term.natural(own).ravel() for term, own in pairs])
+
+    def penalty(self, counts: Floats) -> float:
+        return sum(term.penalty(counts) for term in self.terms)
+
+    def unearned(self, counts: Floats, unit: float) -> float:
+        return sum(term.unearned(counts, unit) for term in self.terms)
+
+    def take(self, components: Integers) -> Self:
+        return replace(self, terms=tuple(term.take(components) for term in self.terms))
+
+    def state(self) -> dict[str, Any]:
+        return {
+            f"{number}.{name}": values
+            for number, (term, at) in enumerate(self._pairs())
+            for name, values in (term.state() | {"columns": np.array(at)}).items()
+        }
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        """Dimensions start with the group's first column, and so do names that groups share."""
+        found = [term.parameters() for term in self.terms]
+        uses = Counter(name for own in found for name in own)
+        return {
+            f"{first}_{name}" if uses[name] > 1 else name: (
+                tuple(f"{first}_{d}" for d in dims),
+                values,
+            )
+            for ((first, *_), _), own in zip(self.family.groups, found, strict=True)
+            for name, (dims, values) in own.items()
+        }
+
+    def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
+        return {
+            f"{group[0]}_{dim}": labels
+            for (group, _), (term, at) in zip(self.family.groups, self._pairs(), strict=True)
+            for dim, labels in term.coordinates(*_chosen(names, levels, at)).items()
+        }
+
+    def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
+        return [
+            line for term, at in self._pairs() for line in term.table(*_chosen(names, levels, at))
+        ]
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        found = [np.array(term.marginals()).T for term in self.terms]
+        means, spreads = self._modelled(found, np.empty((self._features, self.n_components, 2))).T
+        return means, spreads
+
+    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+        found = [
+            term.fills(own, responsibilities, kept) if own.gaps else own.x
+            for term, own, kept in memo
+        ]
+        return self._modelled(found, kernels_for(tile.x).namespace(tile.x).empty_like(tile.x))
+
+    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
+        return self.draw_given(component, np.full((rows, self._features), np.nan), rng)
+
+    def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Floats:
+        """Groups without predictors come first, as the others may depend on them."""
+        x, later = given.copy(), [bool(family.conditions) for _, family in self.family.groups]
+        for number in np.argsort(later, kind="stable"):
+            at = list(self.places[number])
+            drawn = self.terms[number].draw_given(component, x[:, at], rng)
+            x[:, at] = np.where(np.isnan(x[:, at]), drawn, x[:, at])
+        return x
+
+
+def _chosen(names: Sequence[str], levels: Levels, at: list[int]) -> tuple[list[str], Levels]:
+    return [names[j] for j in at], [levels[j] for j in at]

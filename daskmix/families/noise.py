@@ -1,0 +1,117 @@
+"""A last, uniform component for outliers (Banfield and Raftery 1993)."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Flags, Floats
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.families.floors import floors_for
+from daskmix.families.structures import structure_named
+from daskmix.families.wrapping import Wrapped, Wrapper
+from daskmix.kernels import kernels_for
+
+
+@dataclass(frozen=True)
+class Noisy(Wrapper):
+    hypervolume: float | None = None
+    """By default, that of the smaller box around the rows: on the columns' or principal axes."""
+
+    background = 1
+
+    @property
+    def wants(self) -> Collection[str]:
+        return [*self.inner.wants, *(["volume"] if self.hypervolume is None else [])]
+
+    def freed(self) -> "Noisy":
+        return replace(self, inner=cast(Family, self.inner.freed()))
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "NoisyTerm":
+        inner = self.inner.start(tile, _own(assignment), profile)
+        return self.around(cast(Components, inner), profile)
+
+    def around(self, inner: Components, profile: Profile) -> "NoisyTerm":
+        # Along a constant column, the noise is as dense as a component on its floor.
+        floors = floors_for(profile, structure_named("diag")).variances
+        sides = np.where(
+            profile.constant, np.sqrt(2 * math.pi * floors), profile.high - profile.low
+        )
+        logs = np.log(sides)
+        if self.hypervolume is not None:
+            logs += (math.log(self.hypervolume) - logs.sum()) / len(logs)
+        elif profile.log_volume is not None:
+            logs += min(profile.log_volume - logs.sum(), 0) / len(logs)
+        return NoisyTerm(inner, (profile.low + profile.high) / 2, logs)
+
+    def restore(self, state: Mapping[str, Any]) -> "NoisyTerm":
+        inner = cast(Components, self.inner.restore(state))
+        return NoisyTerm(inner, state["noise_centre"], state["noise_log_sides"])
+
+
+def _own(assignment: Assignment) -> Assignment:
+    return Assignment(assignment.responsibilities[:-1], assignment.counts[:-1])
+
+
+@dataclass(frozen=True)
+class NoisyTerm(Wrapped):
+    """The noise has one density everywhere. Its box only serves gaps and random rows."""
+
+    centre: Floats
+    log_sides: Floats
+    """(d,) in proportion to the columns' ranges, and with the hypervolume as their product."""
+
+    @property
+    def n_components(self) -> int:
+        return self.inner.n_components + 1
+
+    @property
+    def width(self) -> int:
+        return self.inner.width + self.n_components
+
+    @property
+    def degenerate(self) -> Flags:
+        return np.append(self.inner.degenerate, False)
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        xp, own = kernels_for(tile.x).namespace(tile.x), self.inner.log_density(tile)
+        values, offsets = xp.empty((self.n_components, len(tile))), np.zeros(self.n_components)
+        values[:-1] = own.by_both
+        values[-1] = xp.asarray(self.log_sides) @ (1.0 * xp.isnan(tile.x)) if tile.gaps else 0
+        if own.by_row is not None:
+            values[-1] -= own.by_row
+        offsets[:-1] = 0 if own.by_component is None else own.by_component
+        offsets[-1] = -self.log_sides.sum()
+        return LogDensity(values, offsets, own.by_row, own.memo)
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+        return self.inner.collect(tile, _own(assignment), memo)
+
+    def update(self, statistics: Any) -> Self:
+        return type(self)(self.inner.update(statistics), self.centre, self.log_sides)
+
+    def state(self) -> dict[str, Any]:
+        return self.inner.state() | {"noise_centre": self.centre, "noise_log_sides": self.log_sides}
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        """The noise has no mean, and so sorts last."""
+        means, spreads = self.inner.marginals()
+        sides = np.exp(self.log_sides)
+        return np.vstack([means, sides * np.inf]), np.vstack([spreads, sides / math.sqrt(12)])
+
+    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+        centre = kernels_for(tile.x).namespace(tile.x).asarray(self.centre[:, None])
+        return self.inner.fills(tile, responsibilities[:-1], memo) + centre * responsibilities[-1]
+
+    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
+        if component < self.inner.n_components:
+            return self.inner.draw(component, rows, rng)
+        return self.centre + np.exp(self.log_sides) * (rng.random((rows, len(self.centre))) - 0.5)
+
+    def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Array:
+        return self.draw(component, len(given), rng)

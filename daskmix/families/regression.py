@@ -1,0 +1,298 @@
+"""Linear regressions: one response, given predictors."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.errors import DataError
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.families.floors import Floors, floors_for, unearned
+from daskmix.families.structures import structure_named
+from daskmix.kernels import kernels_for
+from daskmix.kernels.design import Design
+
+MOST_COLUMNS = 2000
+_BY_COMPONENT = ("slopes", "variances", "empty")
+
+
+@dataclass(frozen=True)
+class Regression(Family):
+    """In each component, the one feature is a linear function of predictors, plus Gaussian error.
+
+    Parameters
+    ----------
+    predictors : list of str
+        Numeric or categorical columns. An array's are x0, x1, ..., or their positions.
+    shared_variance : bool, default=False
+        Whether all components have the same error variance.
+    """
+
+    predictors: Sequence[str | int]
+    shared_variance: bool = False
+
+    names = ("coefficients", "variances")
+
+    def __post_init__(self) -> None:
+        given = [self.predictors] if isinstance(self.predictors, str | int) else self.predictors
+        object.__setattr__(self, "predictors", tuple(given))
+        if not all(isinstance(name, str | int) for name in given) or not 0 < len(set(given)) == len(
+            given
+        ):
+            raise ValueError(f"predictors must name one or more different columns, not {given!r}")
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        return tuple(map(str, self.predictors))
+
+    @property
+    def holds_alone(self) -> tuple[str, ...]:
+        return self.names
+
+    def check_features(self, count: int) -> None:
+        if (responses := count - len(self.predictors)) != 1:
+            raise ValueError(
+                f"Regression needs one response besides its predictors, but there are {responses}; "
+                "name it with features=, or give a dict with a Regression for each response"
+            )
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "RegressionTerm":
+        layout, count = _Layout.of(profile), len(assignment.counts)
+        if len(layout.order) > MOST_COLUMNS:
+            raise DataError(
+                f"the predictors make {len(layout.order):,} columns, and the limit is "
+                f"{MOST_COLUMNS:,}; group rare levels, or use fewer predictors"
+            )
+        floors = floors_for(profile.columns((0,)), structure_named("diag"))
+        term = RegressionTerm(
+            self,
+            layout,
+            floors,
+            np.zeros((count, len(layout.order))),
+            np.ones(count),
+            np.ones(count, bool),
+        )
+        for _ in range(2):  # the second fit is about the first one's residuals, and loses no digits
+            term = term.update(term.collect(tile, assignment, term.residuals(tile)))
+        return term
+
+    def restore(self, state: Mapping[str, Any]) -> "RegressionTerm":
+        layout = _Layout(*(state[name] for name in _Layout._fields))
+        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        return RegressionTerm(
+            self, layout, floors, state["slopes"], state["variances"], state["empty"]
+        )
+
+
+class _Layout(NamedTuple):
+    """How the d features, the response first, make a standardised design of q columns."""
+
+    sizes: Integers
+    """(d,) how many levels each has, or 0 if it is numeric."""
+    centres: Floats
+    scales: Floats
+    order: Integers
+    """(q,) the design's columns in the order of the predictors."""
+
+    @classmethod
+    def of(cls, profile: Profile) -> "_Layout":
+        sizes, x = np.array([len(own) for own in profile.levels]), profile.sample.x[:, :4096]
+        seen = np.maximum((x == x).sum(axis=1), 1)
+        centres = profile.low + np.nansum(x - profile.low[:, None], axis=1) / seen
+        scales = np.sqrt(np.nansum((x - centres[:, None]) ** 2, axis=1) / seen)
+        scales = np.where(
+            profile.constant, 1.0, np.where(scales > 0, scales, profile.high - profile.low)
+        )
+        coded = np.repeat(sizes > 0, np.where(sizes > 0, sizes - 1, 1))
+        return cls(sizes, centres, scales, coded.argsort(kind="stable").argsort())
+
+    @property
+    def numeric(self) -> list[int]:
+        return np.flatnonzero(self.sizes == 0)[1:].tolist()
+
+    def design(self, tile: Tile) -> Design:
+        x, xp, at = tile.x, kernels_for(tile.x).namespace(tile.x), self.numeric
+        coded, own = np.flatnonzero(self.sizes).tolist(), Tile(tile.x)
+        if at:
+            own.covariates = x[at] - xp.asarray(self.centres[at, None])
+            own.covariates *= xp.asarray(1 / self.scales[at, None])
+        if coded:
+            own.codes, own.levels = xp.astype(x[coded], xp.int64), tuple(self.sizes[coded].tolist())
+        return Design(own)
+
+
+class Residuals(Statistics):
+    """(K, q + 1, q + 1) sums of u u', with u = [z, y - b z] and the anchor's coefficients as b."""
+
+    __slots__ = ()
+    anchor: Floats
+
+    def _shifted(self, offset: Floats) -> Floats:
+        values = self.values.copy()
+        values[:, -1] += np.einsum("kq,kqj->kj", offset, values[:, :-1])
+        values[:, :, -1] += np.einsum("kq,kjq->kj", offset, values[:, :, :-1])
+        return values
+
+
+@dataclass(frozen=True)
+class RegressionTerm(Components):
+    family: Regression
+    layout: _Layout
+    floors: Floors
+    slopes: Floats
+    """(K, q) coefficients of the centred response on the standardised design."""
+    variances: Floats
+    empty: Flags
+
+    @property
+    def n_components(self) -> int:
+        return len(self.slopes)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.slopes.size + (1 if self.family.shared_variance else self.n_components)
+
+    @property
+    def width(self) -> int:
+        return 3 * self.n_components + len(self.layout.sizes)
+
+    @property
+    def degenerate(self) -> Flags:
+        return self.empty | ((self.variances <= self.floors.variances) > self.floors.redundant)
+
+    @cached_property
+    def _log_heights(self) -> Floats:
+        return -0.5 * np.log(2 * math.pi * self.variances)
+
+    def residuals(self, tile: Tile) -> tuple[Design, Array, Array | None]:
+        """The design; (K, rows) residuals, zero at gaps; and which rows have a response."""
+        design, response = self.layout.design(tile), tile.x[0] - self.layout.centres[0]
+        residuals = design.apply(-self.slopes)
+        residuals += response
+        if not tile.gaps:
+            return design, residuals, None
+        seen = response == response
+        return design, kernels_for(tile.x).namespace(tile.x).where(seen, residuals, 0.0), seen
+
+    def log_density(self, tile: Tile) -> LogDensity:
+        xp, memo = kernels_for(tile.x).namespace(tile.x), self.residuals(tile)
+        values = memo[1] * memo[1]
+        values *= xp.asarray(-0.5 / self.variances[:, None])
+        if memo[2] is None:
+            return LogDensity(values, self._log_heights, memo=memo)
+        return LogDensity(values + xp.asarray(self._log_heights[:, None]) * memo[2], memo=memo)
+
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Residuals:
+        kernels, (design, residuals, seen) = kernels_for(tile.x), memo
+        shares = assignment.responsibilities if seen is None else assignment.responsibilities * seen
+        weighted = shares * residuals
+        values = np.empty((self.n_components, design.columns + 1, design.columns + 1))
+        values[:, :-1, :-1] = design.squares(shares)
+        values[:, -1, :-1] = values[:, :-1, -1] = design.sums(weighted)
+        squares = kernels.namespace(shares).einsum("kr,kr->k", weighted, residuals)
+        values[:, -1, -1] = kernels.to_host(squares)
+        return Residuals(values, self.slopes)
+
+    def update(self, statistics: Residuals) -> Self:
+        return self.update_holding(statistics, "")
+
+    def update_holding(self, statistics: Residuals, name: str) -> Self:
+        slopes = self.slopes
+        if name != "coefficients":
+            slopes = statistics.anchor + _least_squares(statistics.values)
+        if name == "variances":
+            return replace(self, slopes=slopes)
+        sums = statistics._shifted(statistics.anchor - slopes)
+        counts, squares = np.maximum(sums[:, 0, 0], 0), sums[:, -1, -1]
+        variances = squares / np.where(counts > 0, counts, np.inf)
+        if self.family.shared_variance:
+            variances[:] = squares[counts > 0].sum() / (counts.sum() or np.inf)
+        variances = np.maximum(variances, self.floors.variances)
+        return type(self)(self.family, self.layout, self.floors, slopes, variances, counts == 0)
+
+    def natural(self, like: Residuals) -> Floats:
+        rows = np.column_stack([like.anchor - self.slopes, np.ones(self.n_components)])
+        natural = rows[:, :, None] * (rows * (-0.5 / self.variances[:, None]))[:, None, :]
+        natural[:, 0, 0] += self._log_heights
+        return natural
+
+    def unearned(self, counts: Floats, unit: float) -> float:
+        handful = 0 if self.family.shared_variance else 2 * self.slopes.shape[1] + 4
+        return unearned(
+            self.variances[:, None], counts, self.floors, self.degenerate, unit, handful
+        )
+
+    def take(self, components: Integers) -> Self:
+        return replace(self, **{name: getattr(self, name)[components] for name in _BY_COMPONENT})
+
+    def state(self) -> dict[str, Any]:
+        floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
+        return (
+            {name: getattr(self, name) for name in _BY_COMPONENT} | self.layout._asdict() | floors
+        )
+
+    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        (_, centres, scales, order), at = self.layout, self.layout.numeric
+        coefficients = self.slopes.copy()
+        coefficients[:, 1 : 1 + len(at)] /= scales[at]
+        coefficients[:, 0] += centres[0] - coefficients[:, 1 : 1 + len(at)] @ centres[at]
+        return {
+            "coefficients": (("predictor",), coefficients[:, order]),
+            "variances": ((), self.variances),
+        }
+
+    def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
+        labels = ["intercept"]
+        for name, own in zip(names[1:], levels[1:], strict=True):
+            labels += [f"{name}={level}" for level in own[1:]] if own else [name]
+        return {"predictor": labels}
+
+    def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
+        labels = [f"{names[0]} ~ {each}" for each in self.coordinates(names, levels)["predictor"]]
+        lines = map(Line, labels, self.parameters()["coefficients"][1].T)
+        return [*lines, Line(f"{names[0]} residual sd", np.sqrt(self.variances))]
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        """The response's are at the mean of each numeric predictor and the first of all levels."""
+        means, spreads = (np.tile(each, (self.n_components, 1)) for each in self.layout[1:3])
+        means[:, 0] += self.slopes[:, 0]
+        spreads[:, 0] = np.sqrt(self.variances)
+        return means, spreads
+
+    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+        fills = tile.x.copy()
+        fills[0] = self.layout.centres[0] + (memo[0].apply(self.slopes) * responsibilities).sum(
+            axis=0
+        )
+        return fills
+
+    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
+        return self.draw_given(component, np.full((rows, len(self.layout.sizes)), np.nan), rng)
+
+    def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Floats:
+        """A predictor that is not given is normal with the data's moments, or any of its levels."""
+        sizes, centres, scales, _ = self.layout
+        codes = rng.integers(np.maximum(sizes, 1), size=given.shape)
+        x = np.where(sizes > 0, codes, rng.normal(centres, scales, given.shape))
+        x = np.where(given == given, given, x)
+        (fitted,) = self.layout.design(Tile(x.T.copy())).apply(self.slopes[[component]])
+        x[:, 0] = rng.normal(centres[0] + fitted, math.sqrt(self.variances[component]))
+        return x
+
+
+def _least_squares(sums: Floats) -> Floats:
+    """(K, q) steps to the best coefficients. A direction that no row informs stays as it is."""
+    sizes = np.abs(sums[:, :-1, :-1].diagonal(0, 1, 2))
+    scales = np.where(sizes > 1e-200, 1 / np.sqrt(np.maximum(sizes, 1e-200)), 0)
+    values, vectors = np.linalg.eigh(sums[:, :-1, :-1] * scales[:, :, None] * scales[:, None, :])
+    along = np.einsum("kq,kqj->kj", sums[:, -1, :-1] * scales, vectors)
+    return scales * np.einsum(
+        "kqj,kj->kq", vectors, along / np.where(values > 1e-13, values, np.inf)
+    )

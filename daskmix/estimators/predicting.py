@@ -65,7 +65,11 @@ class Predicting(Results):
             Imputation(model), encoding.prepared, model.width, [np.full(len(names), np.nan)]
         )
         place = place_for(X, self.device, in_memory=source.in_memory)
-        (values,) = map_rows(source, replace(encoding, prepared=None), filling, place)
+        # A row that has only its predictors is of no use to a fit, but can be filled.
+        validator = replace(encoding.validator, schema=replace(encoding.schema, unmodelled=()))
+        (values,) = map_rows(
+            source, replace(encoding, prepared=None, validator=validator), filling, place
+        )
         return shaped_like(X, source.dress(values, "imputed", names), encoding.schema)
 
     def predict_weights(self, covariates: Any) -> Any:

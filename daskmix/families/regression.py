@@ -20,7 +20,7 @@ from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 
 MOST_COLUMNS = 2000
-_BY_COMPONENT = ("slopes", "variances", "empty")
+_BY_COMPONENT = ("slopes", "middles", "variances", "empty")
 
 
 @dataclass(frozen=True)
@@ -71,24 +71,16 @@ class Regression(Family):
                 f"{MOST_COLUMNS:,}; group rare levels, or use fewer predictors"
             )
         floors = floors_for(profile.columns((0,)), structure_named("diag"))
-        term = RegressionTerm(
-            self,
-            layout,
-            floors,
-            np.zeros((count, len(layout.order))),
-            np.ones(count),
-            np.ones(count, bool),
-        )
-        for _ in range(2):  # the second fit is about the first one's residuals, and loses no digits
+        zeros, ones = np.zeros((count, len(layout.order))), np.ones(count)
+        term = RegressionTerm(self, layout, floors, zeros, zeros, ones, ones > 0)
+        for _ in range(2):  # the second fit is about the first, and loses no digits
             term = term.update(term.collect(tile, assignment, term.residuals(tile)))
         return term
 
     def restore(self, state: Mapping[str, Any]) -> "RegressionTerm":
         layout = _Layout(*(state[name] for name in _Layout._fields))
         floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
-        return RegressionTerm(
-            self, layout, floors, state["slopes"], state["variances"], state["empty"]
-        )
+        return RegressionTerm(self, layout, floors, *(state[name] for name in _BY_COMPONENT))
 
 
 class _Layout(NamedTuple):
@@ -129,16 +121,25 @@ class _Layout(NamedTuple):
 
 
 class Residuals(Statistics):
-    """(K, q + 1, q + 1) sums of u u', with u = [z, y - b z] and the anchor's coefficients as b."""
+    """(K, q + 1, q + 1) sums of u u', with u = [z - c, y - b z].
+
+    The anchor is (2, K, q): each component's coefficients b and centre c.
+    """
 
     __slots__ = ()
     anchor: Floats
 
+    def lift(self, change: Floats) -> Floats:
+        """(K, q + 1) the weights on u that give the residual of the coefficients b - change."""
+        weights = np.column_stack([change, np.ones(len(change))])
+        weights[:, 0] += (change * self.anchor[1]).sum(axis=1)
+        return weights
+
     def _shifted(self, offset: Floats) -> Floats:
-        values = self.values.copy()
-        values[:, -1] += np.einsum("kq,kqj->kj", offset, values[:, :-1])
-        values[:, :, -1] += np.einsum("kq,kjq->kj", offset, values[:, :, :-1])
-        return values
+        maps = np.tile(np.eye(self.values.shape[1]), (len(self.values), 1, 1))
+        maps[:, -1] = self.lift(offset[0])
+        maps[:, :-1, 0] += offset[1]
+        return maps @ self.values @ maps.mT
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,8 @@ class RegressionTerm(Components):
     floors: Floors
     slopes: Floats
     """(K, q) coefficients of the centred response on the standardised design."""
+    middles: Floats
+    """(K, q) where each component's numeric predictors lie, as an anchor for their moments."""
     variances: Floats
     empty: Flags
 
@@ -170,6 +173,10 @@ class RegressionTerm(Components):
     @cached_property
     def _log_heights(self) -> Floats:
         return -0.5 * np.log(2 * math.pi * self.variances)
+
+    @cached_property
+    def _anchor(self) -> Floats:
+        return np.array([self.slopes, self.middles])
 
     def residuals(self, tile: Tile) -> tuple[Design, Array, Array | None]:
         """The design; (K, rows) residuals, zero at gaps; and which rows have a response."""
@@ -194,31 +201,39 @@ class RegressionTerm(Components):
         shares = assignment.responsibilities if seen is None else assignment.responsibilities * seen
         weighted = shares * residuals
         values = np.empty((self.n_components, design.columns + 1, design.columns + 1))
-        values[:, :-1, :-1] = design.squares(shares)
-        values[:, -1, :-1] = values[:, :-1, -1] = design.sums(weighted)
+        values[:, :-1, :-1] = design.squares(shares, self.middles)
+        sums = design.sums(weighted)
+        values[:, -1, :-1] = values[:, :-1, -1] = sums - self.middles * sums[:, :1]
         squares = kernels.namespace(shares).einsum("kr,kr->k", weighted, residuals)
         values[:, -1, -1] = kernels.to_host(squares)
-        return Residuals(values, self.slopes)
+        return Residuals(values, self._anchor)
 
     def update(self, statistics: Residuals) -> Self:
         return self.update_holding(statistics, "")
 
     def update_holding(self, statistics: Residuals, name: str) -> Self:
-        slopes = self.slopes
+        (anchored, anchors), sums, slopes = statistics.anchor, statistics.values, self.slopes
+        counts, numeric = np.maximum(sums[:, 0, 0], 0), slice(1, 1 + len(self.layout.numeric))
+        middles = anchors.copy()
+        middles[:, numeric] += sums[:, 0, numeric] / np.where(counts > 0, counts, np.inf)[:, None]
         if name != "coefficients":
-            slopes = statistics.anchor + _least_squares(statistics.values)
+            steps = _least_squares(sums)
+            steps[:, 0] -= (steps * anchors).sum(axis=1)
+            slopes = anchored + steps
         if name == "variances":
-            return replace(self, slopes=slopes)
-        sums = statistics._shifted(statistics.anchor - slopes)
-        counts, squares = np.maximum(sums[:, 0, 0], 0), sums[:, -1, -1]
+            return replace(self, slopes=slopes, middles=middles)
+        lift = statistics.lift(anchored - slopes)
+        squares = np.einsum("ki,kij,kj->k", lift, sums, lift)
         variances = squares / np.where(counts > 0, counts, np.inf)
         if self.family.shared_variance:
             variances[:] = squares[counts > 0].sum() / (counts.sum() or np.inf)
         variances = np.maximum(variances, self.floors.variances)
-        return type(self)(self.family, self.layout, self.floors, slopes, variances, counts == 0)
+        return type(self)(
+            self.family, self.layout, self.floors, slopes, middles, variances, counts == 0
+        )
 
     def natural(self, like: Residuals) -> Floats:
-        rows = np.column_stack([like.anchor - self.slopes, np.ones(self.n_components)])
+        rows = like.lift(like.anchor[0] - self.slopes)
         natural = rows[:, :, None] * (rows * (-0.5 / self.variances[:, None]))[:, None, :]
         natural[:, 0, 0] += self._log_heights
         return natural

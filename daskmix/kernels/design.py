@@ -52,17 +52,22 @@ class Design:
             )
         return np.concatenate(parts, axis=1)
 
-    def squares(self, weights: Array) -> Floats:
-        """(m, q, q) weighted sums of z z', for (m, rows) weights."""
+    def squares(self, weights: Array, centres: Floats | None = None) -> Floats:
+        """(m, q, q) sums of (z - c)(z - c)', for (m, rows) weights and (m, q) centres c.
+
+        Only the numeric covariates may have a centre other than zero.
+        """
         kernels, count, dense = self._kernels, weights.shape[0], self._dense.shape[0]
         out = np.zeros((count, self.columns, self.columns))
+        origin = np.zeros((count, dense)) if centres is None else centres[:, :dense]
         if self._numeric is None:
             out[:, 0, 0] = kernels.to_host(self._xp.sum(weights, axis=1))
         else:
-            origin = np.zeros((count, 1, dense - 1))
-            out[:, :dense, :dense] = kernels.moments(self._numeric, weights, origin)[:, 0]
+            anchors = origin[:, None, 1:].copy()
+            out[:, :dense, :dense] = kernels.moments(self._numeric, weights, anchors)[:, 0]
         for place, codes, levels in self._categorical:
             sums = kernels.group_sums(weights, self._dense, codes, levels)[:, :, 1:]
+            sums = sums - origin[:, :, None] * sums[:, :1]
             out[:, :dense, place], out[:, place, :dense] = sums, sums.mT
             np.einsum("kii->ki", out[:, place, place])[...] = sums[:, 0]
         for (left, a, a_levels), (right, b, b_levels) in combinations(self._categorical, 2):

@@ -117,3 +117,19 @@ def test_a_modelled_predictor_makes_a_bivariate_gaussian():
     )
     assert chain.log_likelihood_ == pytest.approx(joint.log_likelihood_, abs=1e-6)
     assert chain.n_parameters_ == joint.n_parameters_
+
+
+def test_lines_that_are_short_and_far_apart_keep_their_slopes():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    x = rng.normal(size=600)
+    y = rng.normal((3 - 5 * labels) * x + 9 * labels, 0.1)
+    table = pd.DataFrame({"x": x + 1e8 * labels, "y": y})
+    model = dm.Mixture(dm.Regression(["x"]), 2).fit(table)
+    expected = [np.polyfit(x[k::2], y[k::2], 1)[0] for k in (1, 0)]
+    assert_allclose(np.sort(model.coefficients_[:, 1]), expected, rtol=1e-6)
+
+
+def test_impute_gives_the_expected_response():
+    model = dm.Mixture(dm.Regression(["u"]), 2).fit(survey(300)[0][["u", "v"]])
+    filled = model.impute(pd.DataFrame({"u": [2, np.nan], "v": [np.nan, 7]}))
+    assert_allclose(filled.v, [model.weights_ @ model.coefficients_ @ [1, 2], 7])

@@ -1,7 +1,8 @@
 """A checksum of every value and its place, which adds over tiles however the rows are cut."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ class Digesting:
 def checksum(block: Block, start: int) -> int:
     """The checksums of the parts of a source add up to that of the whole, modulo 2 ** 64."""
     rows = _mixed(np.arange(start, start + len(block), dtype=np.uint64))
-    for column in (block.features, *block.covariates, block.weights, block.init_labels):
+    held = (getattr(block, each.name) for each in fields(block))
+    for column in chain.from_iterable(each if type(each) is tuple else [each] for each in held):
         if column is not None:
             bits = _numbers(column).reshape(len(block), -1).view(np.uint64)
             bits += _mixed(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))

@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster, Security
 from daskmix.engine.clusters import allocation
 from daskmix.engine.clusters.errors import ClusterError
 from daskmix.engine.clusters.session import cluster
+from daskmix.engine.clusters.settings import read
 from tests.clusters.running import CONFIGS, doom, ended, eventually, fitted, listening_hosts
 
 
@@ -124,6 +125,6 @@ def test_cuda_asks_for_one_worker_a_gpu(monkeypatch):
     for name in ("dask_cuda", "dask_cuda.utils"):
         monkeypatch.setitem(sys.modules, name, module)
     with cluster(CONFIGS / "cuda.yaml") as client:
-        assert list(client.nthreads().values()) == [1]
+        assert list(client.nthreads().values()) == [read(CONFIGS / "cuda.yaml").threads or 1]
     with pytest.raises(ClusterError, match="need a GPU"), cluster({"kind": "cuda", "workers": 2}):
         pass

@@ -6,14 +6,12 @@ fill value, and a path on a local disk may hold another file.
 
 import socket
 import uuid
-import zlib
 from collections import deque
 from typing import Any
 
-import numpy as np
-
 from daskmix.core.errors import DataError
 from daskmix.data.source import Partition, Source
+from daskmix.engine.digest import checksum
 
 _agreed: deque[str] = deque(maxlen=64)
 
@@ -51,10 +49,9 @@ class Witness:
 
     def _read(self) -> int | str:
         try:
-            features = self._partition.load().features
+            return checksum(self._partition.load(), 0)
         except (OSError, ValueError) as error:
             return str(error)
-        return zlib.crc32(features.tobytes()) if isinstance(features, np.ndarray) else 0
 
 
 def witness_for(source: Source) -> Witness | None:

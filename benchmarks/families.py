@@ -4,7 +4,7 @@
 
 The structures are compared with R's mclust, the families of counts, amounts and levels with
 pomegranate, and the gate and regressions with R's flexmix. A peer that is not installed is left
-out. R's packages get the first --r-rows rows. Times are nanoseconds of wall time a row.
+out. Peers get the first --peer-rows rows. Times are nanoseconds of wall time a row.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from daskmix.families.student import StudentT
 
 D = K = 8
 
-R_ROWS = {"mclust": 200_000, "flexmix": 30_000}
+PEER_ROWS = {"mclust": 200_000, "pomegranate": 200_000, "flexmix": 30_000}
 
 READ = """
 given <- commandArgs(TRUE)
@@ -68,7 +68,7 @@ def ours(family, x, labels, steps=12, **roles):
 
 
 def in_r(package, timing, codes, x, labels):
-    x, labels = x[: R_ROWS[package]], labels[: R_ROWS[package]]
+    x, labels = x[: PEER_ROWS[package]], labels[: PEER_ROWS[package]]
     probe = ["Rscript", "-e", f"library({package})"]
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         return {}
@@ -88,6 +88,7 @@ def pomegranate(name, x, labels):
     from pomegranate import distributions
     from pomegranate.gmm import GeneralMixtureModel
 
+    x, labels = x[: PEER_ROWS["pomegranate"]], labels[: PEER_ROWS["pomegranate"]]
     # float32 is its own default, and its faster type.
     rows = torch.tensor(x, dtype=torch.int64 if name == "categorical" else torch.float32)
     kind = getattr(distributions, name.capitalize())
@@ -187,9 +188,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--only", default=",".join(parts))
-    parser.add_argument("--r-rows", type=int, help=f"by default {R_ROWS}")
+    parser.add_argument("--peer-rows", type=int, help=f"by default {PEER_ROWS}")
     arguments = parser.parse_args()
-    R_ROWS.update(dict.fromkeys(R_ROWS, arguments.r_rows) if arguments.r_rows else {})
+    PEER_ROWS.update(dict.fromkeys(PEER_ROWS, arguments.peer_rows) if arguments.peer_rows else {})
     warnings.filterwarnings("ignore", "the model has too many parameters")
     print(f"{arguments.rows:,} rows, d = {D}, K = {K}; nanoseconds a row and iteration")
     for name in arguments.only.split(","):

@@ -23,7 +23,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Term):
         return {"term": _name(type(value)), "state": plain(value.state())}
     if is_dataclass(value):
-        items = {each.name: plain(getattr(value, each.name)) for each in fields(value) if each.init}
+        items = {name: plain(getattr(value, name)) for name in _attributes(value)}
         return {"class": _name(type(value)), "fields": items}
     if isinstance(value, list):
         return [plain(each) for each in value]
@@ -46,7 +46,7 @@ def plain(value: Any) -> Any:
 
 
 def revived(value: Any) -> Any:
-    """The answer that ``plain`` was given. It imports nothing, and builds only plain records."""
+    """The answer that ``plain`` was given. It imports nothing, and calls no constructor."""
     if isinstance(value, list):
         return [revived(each) for each in value]
     if not isinstance(value, dict):
@@ -62,11 +62,20 @@ def revived(value: Any) -> Any:
         )
         shape = value["shape"]
         return flat[0] if shape is None else flat.reshape(shape, order=order).copy(order)
-    return _record(value["class"])(**{name: revived(v) for name, v in value["fields"].items()})
+    record = object.__new__(_record(value["class"]))
+    for name, item in value["fields"].items():
+        object.__setattr__(record, name, revived(item))
+    return record
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value)).encode()).hexdigest()
+
+
+def _attributes(record: Any) -> list[str]:
+    """A dataclass's fields. A kind of statistics may add slots of its own."""
+    slots = (name for kind in type(record).__mro__ for name in vars(kind).get("__slots__", ()))
+    return sorted({*(each.name for each in fields(record)), *slots} - {"__weakref__"})
 
 
 def _name(kind: type) -> str:

@@ -80,6 +80,30 @@ def test_every_family_resumes(name):
     check_resumes(model, x, [2, 4], init_labels=labels)
 
 
+def test_mixed_columns_with_known_labels_resume_only_on_the_same_levels():
+    table = pd.DataFrame({"a": X[:, 0], "kind": np.array([*"xyz"])[LABELS], "n": LABELS + 1})
+    families = {"a": dm.Gaussian(), "kind": dm.Categorical(), "n": dm.Poisson()}
+    model, known = dm.Mixture(families, 3, tol=0, max_iter=6), np.where(X[:, 1] > 2, LABELS, -1)
+    check_resumes(model, table, [2, 4], known_labels=known)
+    with cut_after(3):
+        model.fit(table, known_labels=known)
+    model.fit(table.assign(kind=np.roll(table.kind, 1)), known_labels=known)
+    assert model.fitted_.report.resumed_from_pass == 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        dm.Mixture(dm.Regression(predictors=["b"]), 3),
+        dm.GaussianMixture(3, fixed=["means"]),
+        dm.GaussianMixture(2, noise=True),
+    ],
+)
+def test_wrapped_and_conditional_families_resume(model):
+    table = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    check_resumes(clone(model).set_params(tol=0, max_iter=6), table, [2, 4], init_labels=LABELS)
+
+
 def test_a_gate_with_weights_gaps_and_preparation_resumes(monkeypatch):
     monkeypatch.setattr(first_look, "sample_size", lambda *_: 300)
     table = pd.DataFrame(X, columns=["a", "b", "c"]).assign(w=1 + LABELS, g=[*"xyz"] * 300)

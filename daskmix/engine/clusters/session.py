@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import dask
 from distributed import Client
 
 from daskmix.engine.clusters import existing, local, mpi, queues
@@ -49,6 +50,8 @@ def cluster(config: Config) -> Iterator[Client]:
     settings = read(config)
     with (
         signals_unwind(),
+        # Dask would keep each connection's last thousand messages, with the parameters in them.
+        dask.config.set({"distributed.admin.low-level-log-length": 4}),
         _STARTS[settings.kind](settings) as launch,
         WatchfulClient(launch, settings) as client,
         admitting(client, client.watch.strangers),

@@ -89,7 +89,7 @@ def test_a_floor_on_eigenvalues_gives_the_constrained_maximum(letters, seed, lea
 
 @pytest.mark.parametrize("code", ["EVE", "VVE", "EEV", "VEV"])
 def test_axes_are_found_whatever_the_columns_units(code):
-    x = zoo.rows_for(None)[0] * [1, 1e12, 1e-6, 1e5]
+    x = zoo.rows_for(dm.Gaussian())[0] * [1, 1e12, 1e-6, 1e5]
     one, full = (dm.GaussianMixture(covariance_type=kind).fit(x) for kind in (code, "full"))
     assert one.log_likelihood_ == pytest.approx(full.log_likelihood_, abs=1e-6)
 
@@ -110,7 +110,7 @@ def test_the_priors_penalty_is_its_log_density():
 
 
 def test_an_estimator_with_its_own_prior_is_saved_whole(tmp_path):
-    x, _ = zoo.rows_for(None)
+    x, _ = zoo.rows_for(dm.Gaussian())
     model = dm.GaussianMixture(2, prior=ConjugatePrior(mean=np.ones(4), scale=np.eye(4))).fit(x)
     model.save(tmp_path / "model.json")
     assert dm.load(tmp_path / "model.json").fit(x).log_likelihood_ == model.log_likelihood_

@@ -95,7 +95,8 @@ def test_a_signalled_batch_job_requeues_and_resumes(monkeypatch):
         eventually(Path("held").exists)
         slurm("scancel", "--batch", "--signal=USR1", job)
         eventually(restarted)
-        slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # or it waits two minutes
+        # It would wait two minutes. A start in the second of the requeue is refused.
+        slurm("scontrol", "update", f"JobId={job}", "StartTime=now+3")
         eventually(lambda: job not in queued())
     finally:
         subprocess.run(["scancel", job])

@@ -1,8 +1,9 @@
 """Time for one EM iteration, in nanoseconds a row, beside scikit-learn and gmmx on all cores.
 
 Targets: 2x the fastest peer at every shape and 4x as a geometric mean; 20x scikit-learn up to
-d = 16 and 5x up to d = 64. "Overlapping" clusters share every row, so none can be skipped; the ratios
-use that worst case. "Apart" has means drawn with a standard deviation of 3. gmmx runs in float32. Each peer gets its best of three sizes, and an allocator that keeps freed memory.
+d = 16 and 5x up to d = 64. The ratios use the worst case: "overlapping" clusters share every row,
+so none can be skipped. "Apart" has means drawn with a standard deviation of 3. gmmx runs in
+float32. Each peer gets its best of three sizes, and an allocator that keeps freed memory.
 
     python -m benchmarks.iteration
 """

@@ -59,15 +59,24 @@ class Profile:
 
     @cached_property
     def _spacing(self) -> Floats:
-        """(3, d): a small and a typical gap between distinct values, and how many there are."""
+        """(4, d): a small and a typical gap between distinct values, how many gaps there are, and
+        whether they form a grid."""
         ordered = np.sort(self.sample.x[:, :_ROWS], axis=1)
         gaps = np.diff(ordered, axis=1, append=np.nan)
+        tied = gaps <= _NOISE * np.abs(ordered)
+        repeated = tied | np.roll(tied, 1, axis=1)
+        rounded = repeated.sum(axis=1) > 0.8 * (ordered == ordered).sum(axis=1)
+        rounded &= (repeated > tied).sum(axis=1) > 3
+        if rounded.any():  # a few values off the grid say nothing of it
+            ordered = np.sort(np.where(rounded[:, None] > repeated, np.nan, ordered), axis=1)
+            gaps = np.diff(ordered, axis=1, append=np.nan)
         real = gaps > _NOISE * np.abs(ordered)
         gaps = np.sort(np.where(real, gaps, np.inf), axis=1)
         count, columns = real.sum(axis=1), np.arange(len(gaps))
         found = np.array([gaps[columns, count // 100], gaps[columns, (count - 1) // 2]])
-        fallback = np.where(self.constant, 1.0, self.high - self.low)
-        return np.vstack([np.where(count > 0, found, fallback), np.maximum(count, 1)])
+        found = np.where(count > 0, found, np.where(self.constant, 1.0, self.high - self.low))
+        even = (np.abs(gaps / found[1][:, None] - 1) < 0.1).sum(axis=1)
+        return np.vstack([found, np.maximum(count, 1), (even >= 3) & (2 * even >= count)])
 
     @property
     def constant(self) -> Flags:
@@ -87,7 +96,12 @@ class Profile:
     @property
     def gridded(self) -> Flags:
         """(d,) whether the column is rounded: it has several values, mostly one step apart."""
-        return (self._spacing[2] >= 3) & (self.finest > 0.9 * self.resolution)
+        return self._spacing[3] > 0
+
+    @property
+    def discrete(self) -> Flags:
+        """(d,) whether the column is rounded, or has only two or three values."""
+        return self.gridded | (self._spacing[2] < 3) & ~self.constant
 
     @property
     def spread(self) -> Floats:

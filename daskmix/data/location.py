@@ -67,6 +67,10 @@ class Location:
     def __post_init__(self) -> None:
         if self.missing_chunks not in ("error", "fill"):
             raise ValueError(f"missing_chunks must be 'error' or 'fill': {self.missing_chunks!r}")
+        for name in ("na_values", "categorical"):
+            given = getattr(self, name)
+            listed = [given] if isinstance(given, str | int | float) else given
+            object.__setattr__(self, name, tuple(map(str, listed)))
 
     def __repr__(self) -> str:
         return f"dm.open({self.shown!r})"

@@ -111,7 +111,8 @@ def match_features(
         names = positions
     features = choose_features(table, names, taken, bool(fitted.coded))
     require_width(len(features), fitted)
-    return list(fitted.features) if by_name and set(features) == set(fitted.features) else features
+    reordered = (by_name or table.named) and set(features) == set(fitted.features)
+    return list(fitted.features) if reordered else features
 
 
 def require_width(width: int, fitted: Schema) -> None:

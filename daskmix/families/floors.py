@@ -22,6 +22,8 @@ class Floors(NamedTuple):
     """Features with no variance of their own in all the data. Their floor is no degeneracy."""
     resolution: Floats
     """The typical gap between distinct values."""
+    gridded: Flags
+    """Features that are rounded to that gap."""
 
 
 def floors_for(profile: Profile, structure: Structure) -> Floors:
@@ -31,12 +33,12 @@ def floors_for(profile: Profile, structure: Structure) -> Floors:
     deviations = np.where(redundant, 1e-4 * profile.spread, 1e-3 * profile.finest)
     resolution = profile.resolution
     if profile.coarse:
-        deviations = np.where(profile.gridded & ~redundant, resolution / 2, deviations)
+        deviations = np.where(profile.discrete & ~redundant, resolution / 2, deviations)
     if structure.spherical and not redundant.all():
         deviations = np.full_like(deviations, deviations[~redundant].min())
         resolution = np.where(redundant, resolution[~redundant].min(), resolution)
         redundant = np.zeros_like(redundant)
-    return Floors(np.maximum(deviations**2, _SMALLEST), redundant, resolution)
+    return Floors(np.maximum(deviations**2, _SMALLEST), redundant, resolution, profile.gridded)
 
 
 def unearned(
@@ -48,6 +50,7 @@ def unearned(
     - Fewer than ``handful`` rows can be close together by chance, so they earn nothing for being
       narrower than the other components, only for being far from them.
     - A component on a floor or finer than the grid must gain clearly more than it costs by BIC.
+    - An empty component is worse than almost any use of it.
     """
     own = ~floors.redundant
     ratio = variances[:, own] / floors.resolution[own] ** 2
@@ -59,11 +62,15 @@ def unearned(
         )
     finest = ratio.min(axis=1, initial=np.inf)
     spike = (finest < 1 / 16) | floored & ((finest < 1 / 5) | (counts < handful * unit))
-    surplus = surplus.sum(axis=1) + _SPIKE_MARGIN * spike
+    # On one point that no rounding explains, the rows are a true point mass.
+    point = ((ratio < 1e-3) & ~floors.gridded[own]).all(axis=1)
+    slab = ((ratio < 1e-3) | (ratio < 1 / 16) & floors.gridded[own]).any(axis=1)
+    surplus = surplus.sum(axis=1) + _SPIKE_MARGIN * np.where(point, -2, slab)
     few = counts < handful * unit
+    price = unit * (own.sum() + 1) * math.log(max(counts.sum() / unit, 1)) * spike
     if few.any() and not few.all():
-        height = -0.5 * np.log(ratio).sum(axis=1) - surplus
-        typical = np.average(height[~few], weights=counts[~few])
-        surplus += np.where(few, np.maximum(height - typical, 0), 0)
-    price = unit * (own.sum() + 1) * math.log(max(counts.sum() / unit, 1))
-    return float(counts @ surplus + price * spike.sum())
+        logs = np.log(np.maximum(ratio, 1 / (2 * math.pi)))
+        typical = np.average(logs[~few], axis=0, weights=counts[~few])
+        narrowness = 0.5 * (np.maximum(typical, logs) - np.log(ratio)).sum(axis=1)
+        surplus, price = np.where(few, narrowness, surplus), np.where(few, price / 4, price)
+    return float(counts @ surplus + price.sum() + counts.sum() * (counts < 1e-3 * unit).sum())

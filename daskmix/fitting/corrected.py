@@ -51,7 +51,9 @@ class Corrected(Accelerated):
     def _gap(self, state: State) -> float:
         slope = abs(float(state.gradient @ self._aim(state)))
         flattest = min(self.secants.flattest, self._inner[1].flattest - self._damping)
-        return slope * (1 + self._damping / max(flattest, 1e-3))  # damping hides flat directions
+        gap = slope * (1 + self._damping / max(flattest, 1e-3))  # damping hides flat directions
+        # On the way to a boundary, such as a rate of zero, the slope stays while the gains vanish.
+        return min(gap, 20 * abs(sum(self.gains))) if len(self.gains) == self.gains.maxlen else gap
 
     def _judge(self, gain: float, slope: float) -> None:
         if not gain > slope / 16 - self.point.rounding:

@@ -27,7 +27,7 @@ def sample_size(components: int, features: int) -> int:
 def search_subset(sample: Subset, components: int) -> Subset:
     """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
     features, rows = len(sample.tile.x), sample.profile.rows
-    wanted = max(8192, 20 * components * features, rows // 200)
+    wanted = max(8192, 20 * components * features, rows // 300)
     return sample.first(max(min(wanted, _MOST_RESPONSIBILITIES // components), 8 * components))
 
 
@@ -41,7 +41,7 @@ def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Mod
     else:
         best, *others = search(small, components, starts, max_iter, rng)[:_FINALISTS]
         # Closer than this, the small sample cannot tell which is better, so the large one does.
-        doubt = (10 + best.point.model.n_parameters / 2) * small.unit
+        doubt = (10 + best.point.model.n_parameters / components) * small.unit
         close = [each.point.model for each in others if each.merit + doubt >= best.merit]
         models = [best.point.model, *(close if len(small.tile) < len(sample.tile) else [])]
     if len(models) > 1:

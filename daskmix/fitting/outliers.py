@@ -1,4 +1,4 @@
-"""Offering the search the rows that a model explains worst."""
+"""A second opinion on a searched model, from the rows that a full pass gathered."""
 
 import math
 from dataclasses import replace
@@ -8,15 +8,15 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import together
 from daskmix.core.tile import Tile, join
-from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.gathering import WORST_ROWS, Worst
-from daskmix.fitting.loop import converge
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.subset import Subset
+from daskmix.fitting.tournament import Entrant
 from daskmix.mixture.model import Model
 
 _MOVES = 4
+_MOST_RESPONSIBILITIES = 2**22
 
 
 def _log_densities(model: Model, tile: Tile) -> Floats:
@@ -26,57 +26,58 @@ def _log_densities(model: Model, tile: Tile) -> Floats:
 
 def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
     """The worst rows, each standing for itself, after the sample's, which stand for the others."""
-    if not worst.tiles:
+    tile, total = sample.tile, sample.profile.total_weight
+    if (step := math.ceil(len(tile) * model.n_components / _MOST_RESPONSIBILITIES)) > 1:
+        tile = tile.take(slice(None, None, step)).weighing(total)
+        sample = replace(sample, tile=tile, unit=total / len(tile))
+    if sample.is_all or not worst.tiles:
         return sample
     (extremes,), bar = worst.tiles, worst.log_densities[-1]
     # Rows tied at the bar may be many more than were kept, so the sample speaks for them.
     if len(worst.log_densities) == WORST_ROWS:
         extremes = extremes.take(worst.log_densities < bar)
         bar = np.nextafter(bar, -np.inf)
-    others = sample.tile.take(_log_densities(model, sample.tile) > bar)
-    rest = sample.profile.total_weight - extremes.frequencies.sum()
+    others = tile.take(_log_densities(model, tile) > bar)
+    rest = total - extremes.frequencies.sum()
     return replace(sample, tile=join([others.weighing(rest), extremes])) if len(others) else sample
 
 
-def challenger(
-    model: Model, worst: Worst, small: Subset, max_iter: int, rng: np.random.Generator
-) -> Model | None:
-    """A model that gives the worst rows a component, if that might beat the given one."""
-    if not worst.tiles or model.n_components == 1:
+def challenger(model: Model, subset: Subset, rng: np.random.Generator) -> Model | None:
+    """A model that might beat this one on all rows, by moves for which there is clear cause."""
+    rival = None
+    for _ in range(2 * (model.n_components - 1)):
+        if (better := _moved(rival or model, subset, rng)) is None:
+            break
+        rival = better
+    return rival
+
+
+def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | None:
+    moves, profile = Moves(subset, model, rng), subset.profile
+    makers = moves.pairings([growth for growth in moves.growths() if growth.clear])[:_MOVES]
+    if not makers:
         return None
-    subset, (extremes,) = stratified(small, model, worst), worst.tiles
-    moves, rows = Moves(subset, model, rng), len(subset.tile)
-    births = [
-        moves.outlying_birth(),
-        *moves.dense_births(np.arange(max(rows - len(extremes), 0), rows), 1),
-    ]
-    models = [model, *subset.map(lambda make: make(), moves.pairings(births)[:_MOVES])]
-    solvers = [
-        Accelerated(point) for point in subset.drive(together([evaluate(m) for m in models]))
-    ]
-    size, unit = (
-        model.n_parameters / model.n_components,
-        small.profile.total_weight / small.profile.rows,
-    )
-    price = size * unit * math.log(small.profile.rows) / 2
+    models = [model, *subset.map(lambda make: make(), makers)]
+    holder, *rivals = map(Entrant, subset.drive(together([evaluate(each) for each in models])))
+    size, unit = model.n_parameters / model.n_components, profile.total_weight / profile.rows
+    # A sample flatters a component that fits its noise by about this much.
+    doubt = 0 if subset.is_all else (size + 10) * subset.unit
 
-    def relief(point: Point) -> float:
-        """The gain on the worst rows. Any other model explains those a little better."""
-        gains = point.model.posterior(extremes, by_row=True).log_densities - worst.log_densities
-        return float(np.maximum(gains - 1.5, 0) @ extremes.frequencies)
+    def lead(entrant: Entrant) -> float:
+        return entrant.point.merit(unit) - holder.point.merit(unit)
 
-    for steps in (3, 12):
+    def relieves(point: Point) -> bool:
+        """Whether it explains some rows far better, by more than a component costs."""
+        gains = _log_densities(point.model, subset.tile) - moves.log_densities
+        return bool(np.maximum(gains - 1.5, 0).sum() > size * math.log(profile.rows) / 2)
+
+    for stage, steps in enumerate((3, 6, 12)):
         subset.drive(
-            together([converge(each, subset.unit, min(steps, max_iter)) for each in solvers])
+            together([each.advance(steps, subset, stage > 0) for each in (holder, *rivals)])
         )
-        # The sample flatters a component that fits its noise by about this much.
-        bar = solvers[0].point.merit(unit) - (size + 10) * subset.unit
-        solvers[1:] = [
-            each
-            for each in solvers[1:]
-            if relief(each.point) > price
-            and each.point.merit(unit) + 20 * (steps < 12) * each.gains[-1] > bar
-        ]
-        if len(solvers) == 1:
+        hopeful = [each for each in rivals if lead(each) + doubt + 10 * each.pace > 0]
+        if not (rivals := sorted(hopeful, key=lead, reverse=True)[: 2 - (stage > 0)]):
             return None
-    return max((each.point for each in solvers[1:]), key=lambda point: point.merit(unit)).model
+    best = rivals[0]
+    wins = lead(best) > doubt + subset.unit or (lead(best) > unit - doubt and relieves(best.point))
+    return best.point.model if wins else None

@@ -10,7 +10,7 @@ from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
 from daskmix.fitting.gathering import gather
 from daskmix.fitting.loop import Observer, Race, Solver, converge
-from daskmix.fitting.opening import opening, search_subset, settled
+from daskmix.fitting.opening import opening, search_subset
 from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.pruning import pruned
@@ -38,7 +38,7 @@ def fit(
     if start is not None:
         return (yield from climb.run(start))
     point, converged = yield from climb.run(opening(sample, settings, rng))
-    if searched and converged and point.model.degenerate.any() and sample.profile.gridded.any():
+    if searched and converged and _exploits_ties(point, sample):
         # On rounded data every start may end on a spike. A true point mass survives this rematch.
         coarse = replace(sample, profile=replace(sample.profile, coarse=True))
         rivals = opening(coarse, settings, rng), point.model
@@ -46,6 +46,13 @@ def fit(
         if sample.merit(new) > sample.merit(old):
             point, converged = yield from replace(climb, sample=coarse).run(new.model)
     return Outcome(_numbered(point), converged)
+
+
+def _exploits_ties(point: Point, sample: Subset) -> bool:
+    model, counts = point.model, point.expectation.counts
+    if model.n_components == 1 or not sample.profile.discrete.any():
+        return False
+    return model.degenerate.any() or model.unearned(counts, sample.unit) > counts.sum() / 4
 
 
 @dataclass(frozen=True)
@@ -79,11 +86,11 @@ class _Climb:
         for _ in range(model.n_components):
             point, worst, drawn = yield from gather(model, sample, rng)
             solvers.append(Accelerated(point) if sample.is_all else Corrected(point, drawn, rng))
-            if not self.searched or point.objective < solvers[0].point.objective:
+            if not (self.searched and max_iter) or point.objective < solvers[0].point.objective:
                 break
-            if (rival := challenger(model, worst, small, max_iter, rng)) is None:
+            if (rival := challenger(model, stratified(drawn, model, worst), rng)) is None:
                 break
-            model = settled(rival, stratified(sample, model, worst), max_iter)
+            model = rival
         unit = sample.profile.total_weight / sample.profile.rows
         return solvers[0] if len(solvers) == 1 else Race(solvers, unit)
 

@@ -23,7 +23,7 @@ def search(
         return subset.drive(
             tournament([subset.model_from_shares(np.ones((1, len(subset.tile))))], subset, 0)
         )
-    models = varied_starts(subset, components, starts or 8 + 3 * _effort(subset, components), rng)
+    models = varied_starts(subset, components, starts or 8 + 4 * _effort(subset, components), rng)
     return improve(subset, subset.drive(tournament(models, subset, max_iter)), max_iter, rng)
 
 

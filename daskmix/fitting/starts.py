@@ -87,7 +87,8 @@ def _shells(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -
 
 def _least_normal(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
     """k-means along the two directions in which the rows look least like one Gaussian."""
-    projections, scores, _ = departures(whitened(z), weights)
+    directions, scores, _ = departures(y := whitened(z), weights)
+    projections = directions @ y
     return _k_means(10)(
         projections[np.argsort(-scores)[: min(2, groups - 1)]], weights, groups, rng
     )

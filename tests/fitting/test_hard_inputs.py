@@ -146,3 +146,49 @@ def test_too_many_parameters_are_reported():
     with pytest.warns(UserWarning, match=r"too many parameters \(461\) for its 50 rows"):
         model = dm.GaussianMixture(2).fit(np.random.default_rng(0).normal(size=(50, 20)))
     assert "too many parameters" in model.summary()
+
+
+@seeds
+@pytest.mark.parametrize("rows", [1000, 60_000])
+def test_two_sentinels_each_keep_a_component(rows, seed):
+    means = [[0, 0], [6, 6], [999_999] * 2, [-9999] * 2]
+    x, _ = blobs([rows, rows, 1, 1], means, [[1], [1], [0], [0]], seed)
+    assert_allclose(dm.GaussianMixture(4).fit(x).weights_[[0, 3]] * len(x), 1)
+
+
+@seeds
+@pytest.mark.parametrize(("columns", "size", "width"), [(3, 200, 0.15), (1, 1000, 0.05)])
+def test_a_clump_too_small_for_the_search_sample(columns, size, width, seed):
+    x, _ = blobs([100_000, size], [[0] * columns, [1.5] * columns], [[3], [width]], seed)
+    assert dm.GaussianMixture(2).fit(x).weights_.min() * len(x) == pytest.approx(size, rel=0.25)
+
+
+@pytest.mark.parametrize("values", [[0, 1], [0, 10, 100]])
+def test_a_few_repeated_values_are_point_masses(values):
+    x = np.random.default_rng(0).choice(values, 2000)
+    assert_allclose(dm.GaussianMixture(len(values)).fit(x).means_.ravel(), values, atol=1e-9)
+
+
+@seeds
+def test_a_rare_flag_does_not_take_over(seed):
+    x, labels = blobs([1000, 1000], [0, 6], seed=seed)
+    x = np.column_stack([x, np.random.default_rng(seed + 9).random(2000) < 0.02])
+    assert accuracy(dm.GaussianMixture(2).fit_predict(x), labels) > 0.99
+
+
+def test_values_off_the_grid_do_not_hide_it():
+    x = blobs([1500, 1500], [3, 8], seed=1)[0].round()
+    x[:3, 0] += [0.5, 0.25, 0.37]
+    assert np.argmin([dm.GaussianMixture(k).fit(x).bic(x) for k in range(1, 5)]) == 1
+
+
+def test_a_few_heavy_rows_get_their_component():
+    x, labels = blobs([600_000, 400_000, 20], [[0, 0], [6, 0], [3, 3]], [[1], [1], [0.3]], 2)
+    model = dm.GaussianMixture(3).fit(x, sample_weight=np.where(labels == 2, 1e4, 1))
+    assert_allclose(model.weights_, [1 / 2, 1 / 6, 1 / 3], atol=0.01)
+
+
+def test_no_iterations_give_the_start():
+    x = np.random.default_rng(0).standard_t(3, 20_000)
+    model = dm.GaussianMixture(2, max_iter=0).fit(x)
+    assert model.n_iter_ == 0 and model.log_likelihood_ == pytest.approx(model.score(x) * len(x))

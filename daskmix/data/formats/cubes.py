@@ -13,6 +13,7 @@ import xarray as xr
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import on_grid
 from daskmix.data.columns import kind_of
+from daskmix.data.formats.validity import masked
 from daskmix.data.naming import shown, unknown
 from daskmix.data.source import Kind, Schema
 from daskmix.data.staging import is_long
@@ -37,10 +38,10 @@ class _Lazy:
 
     def __getitem__(self, index: Box) -> Any:
         if self.explained is None:
-            return self.variable[index].to_numpy()
+            return masked(self.variable[index].to_numpy(), self.variable)
         where = ", ".join(f"{side.start or 0}:{side.stop or ''}" for side in index)
         with self.explained(f"cannot read [{where}] of"):
-            return self.variable[index].to_numpy()
+            return masked(self.variable[index].to_numpy(), self.variable)
 
 
 def stored(variable: Any, explained: Callable[[str], Any] | None = None) -> Stored:

@@ -86,6 +86,8 @@ def column_names(labels: Any) -> tuple[tuple[str, ...], bool]:
         raise DataError("the input has 0 feature(s): it has no columns")
     if labels == list(range(len(labels))):
         return unnamed(len(labels)), False
+    if set(labels) == set(range(len(labels))):  # positions, in another order
+        return tuple(unnamed(len(labels))[int(label)] for label in labels), True
     names = tuple(map(str, labels))
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)

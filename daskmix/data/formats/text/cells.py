@@ -128,6 +128,15 @@ class Numbers(Cells):
 
     def __call__(self, column: Any, start: int) -> Any:
         """Numbers from an Arrow array of text that begins at row ``start``."""
+        values = self._read(column, start)
+        codes = [
+            float(gap.replace(",", "."))
+            for gap in self.gaps
+            if re.fullmatch(r"-?\d+([.,]\d*)?", gap)
+        ]
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+    def _read(self, column: Any, start: int) -> Any:
         if self.decimal == "." or not pc.any(pc.match_substring(column, ".")).as_py():
             with suppress(pa.ArrowInvalid):
                 self._cast(column[:PROBE])

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -171,13 +172,30 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
             "it; if it is a title, give dm.open(path, skip_rows=...) or --skip-rows, and if the "
             "commas are decimal, delimiter=';' or --delimiter ';'"
         )
-    if _may_be_names([rows[first][at] for at in typed], [columns[at] for at in typed]):
+    top, below = [rows[first][at] for at in typed], [columns[at] for at in typed]
+    if _may_be_names(top, below) or _stands_apart(top, below):
         raise DataError(
             f"the first row of {file.shown}, {rows[first][:6]}, may be names or data; say which "
             "with dm.open(path, header=True) or header=False, or with --header or --no-header"
         )
     comments = [at for at in range(first) if rows[at][0].startswith("#")]
     return None, comments[-1] + 1 if comments else 0
+
+
+def _stands_apart(cells: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:
+    """Whether numbers ascend, each far outside the values below it, as wavelengths would."""
+    top = _numbers(cells)
+    if len(top) < 2 or len(top) < len(cells) or top != sorted(set(top)):
+        return False
+    ranges = [(min(each), max(each)) for each in map(_numbers, columns) if len(each) > 4]
+    return len(ranges) == len(top) and all(
+        abs(value - (low + high) / 2) > 5 * (high - low)
+        for value, (low, high) in zip(top, ranges, strict=True)
+    )
+
+
+def _numbers(cells: Sequence[str]) -> list[float]:
+    return [float(c.replace(",", ".")) for c in cells if re.fullmatch(r"-?\d+([.,]\d*)?", c)]
 
 
 def _may_be_names(cells: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:

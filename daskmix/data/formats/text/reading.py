@@ -99,12 +99,36 @@ def _batches(
     marks = set().union(*(decimal_marks(cells) for cells in layout.numbers()))
     readers = {name: _reader(file, layout, name, kind, marks) for name, kind in wanted.items()}
     start = 0
-    for batch in _parsed(file, layout, wanted):
+    texts = [
+        name
+        for name, cells in layout.sample.items()
+        if not cells or kind_of_cells(cells[:EVIDENCE]) == "categorical"
+    ]
+    for batch in _parsed(file, layout, dict.fromkeys(texts, "categorical") | dict(wanted)):
+        for name in texts:
+            _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
         columns = {name: read(batch[name], start) for name, read in readers.items()}
         for name, possible in types.items():
             possible[:] = [each for each in possible if _survives(columns[name], each)]
         yield batch.num_rows, list(columns.values())
         start += batch.num_rows
+
+
+def _refuse_swallowed_rows(
+    cells: Cells, column: Any, start: int, layout: Layout, texts: Sequence[str]
+) -> None:
+    """A quote that is never closed makes one cell of all the rows after it."""
+    if len(texts) == len(layout.names) or not pc.any(pc.match_substring(column, "\n")).as_py():
+        return
+    mark = rf"\x{ord(layout.delimiter):02x}"
+    shapes = (
+        rf"[^{mark}\n]*" if name in texts else rf"[^{mark}\na-zA-Z]*\d[^{mark}\n]*"
+        for name in layout.names
+    )
+    found = pc.match_substring_regex(column, rf"\n{mark.join(shapes)}(\n|$)")
+    if (row := pc.index(found, True).as_py()) >= 0:
+        advice = "and holds what look like further rows; close its quotation mark"
+        raise cells.refuse(column[row].as_py()[:40], start + row, advice)
 
 
 def _reader(
@@ -113,12 +137,12 @@ def _reader(
     cells, sample, options = Cells(name, file.shown), layout.sample[name], file.location
     if kind in ("numeric", "exact"):
         numbers = Numbers.learn(cells, sample[:EVIDENCE], marks, layout.delimiter, options)
-        return numbers if kind == "numeric" else partial(_exact, numbers)
+        return numbers if kind == "numeric" or options.na_values else partial(_exact, numbers)
     if kind == "datetime":
         return Dates.learn(cells, sample, options)
     if kind == "raw":
         return lambda column, start: column
-    gaps = [*GAPS, *options.na_values]
+    gaps = [*([""] if name in options.categorical else GAPS), *options.na_values]
     return lambda text, start: from_arrow(
         cells.trimmed(pc.replace_substring(text, "\xa0", " "), gaps)
     )
@@ -142,8 +166,7 @@ def _parsed(file: File, layout: Layout, wanted: Mapping[str, _Read]) -> Iterator
         return "error"
 
     options = file.location
-    # A gap that is spelled like a number must not reach the fast cast.
-    gaps = [""] if "raw" in wanted.values() else [*GAPS, *options.na_values]
+    gaps = [""] if "raw" in wanted.values() or options.categorical else [*GAPS, *options.na_values]
     with file.explained(), file.open_unpacked() as stream:
         try:
             yield from pyarrow.csv.open_csv(

@@ -1,0 +1,136 @@
+"""Where one more component would help: a cut across a component, or a birth among the rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.fitting.embedding import whitener
+from daskmix.fitting.shapes import departures
+
+_ROWS_FOR_SHAPE = 8192
+_SMALLEST_CELL = 8
+_CLEAR_GAIN = 8.0  # nats for each dimension and one more, of the rows seen
+_CLEAR_EXCESS = 7.0  # robust standard deviations
+
+
+class Growth(NamedTuple):
+    parent: int
+    """The component to split, or -1 for a birth."""
+    rows: Integers
+    """Those that the new component takes."""
+    promise: float
+    """Ranks growths of one kind."""
+    clear: bool
+    """Whether chance alone could hardly suggest it."""
+
+
+def splits(
+    parent: int,
+    z: Floats,
+    rows: Integers,
+    weights: Floats,
+    mean: Floats,
+    covariance: Floats,
+    typical: Floats,
+) -> Iterator[Growth]:
+    """Cuts across a component's (r, rows) points: where they look least Gaussian, across their
+    length, and between their core and their tails. ``typical`` is the usual covariance."""
+    factor, some = whitener(covariance), slice(None, None, len(rows) // _ROWS_FOR_SHAPE + 1)
+    y, total = factor @ (z - mean[:, None]), float(weights.sum())
+    directions, scores, kurtosis = departures(y[:, some], weights[some])
+    best = int(scores.argmax())
+    cuts = [(directions[best], scores[best])]
+    if abs(directions[best, -1]) < 0.95:
+        cuts.append((directions[-1], scores[best] / 4))
+    for direction, score in cuts:
+        values, axis = direction @ y, direction @ factor
+        gain, cut = _best_cut(values[some], weights[some], min(axis @ typical @ axis, 1))
+        side = values > (cut if gain > 0 else 0)
+        side = side if 2 * weights[side].sum() <= total else ~side
+        if side.any():
+            seen = gain * total / weights[side].mean()
+            yield Growth(
+                parent,
+                rows[side],
+                (score + max(gain, 0)) * total,
+                seen > _CLEAR_GAIN * (len(y) + 1),
+            )
+    if kurtosis.mean() > 0 and (tails := (y * y).sum(axis=0) > len(y)).any():
+        yield Growth(
+            parent, rows[tails], np.log1p(len(y) * kurtosis.mean() ** 2 / 48) * total, False
+        )
+
+
+def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, float]:
+    """The log-likelihood a row gained by a Gaussian on each side of the best cut, and the cut.
+
+    Each side's variance is drawn towards the given one, as if by two more rows.
+    """
+    order = values.argsort()
+    values, shares = values[order], weights[order] / weights.sum()
+    powers = np.array([shares, shares * values, shares * values**2])
+    sides = np.cumsum(powers, axis=1)[:, :-1], np.cumsum(powers[:, ::-1], axis=1)[:, -2::-1]
+    counts, gains = np.arange(1, len(values)), np.log(max(powers[2].sum(), 1e-300)) / 2
+    for (share, first, second), count in zip(sides, (counts, counts[::-1]), strict=True):
+        own = np.maximum(second / share - (first / share) ** 2, 0)
+        gains = gains + share * np.log(
+            share / np.sqrt((count * own + 2 * variance) / (count + 2) + 1e-300)
+        )
+    gains = np.where(values[1:] > values[:-1], gains, -np.inf)
+    best = int(gains.argmax())
+    return float(gains[best]), float(values[best : best + 2].mean())
+
+
+def outlying_birth(y: Floats, log_densities: Floats) -> Growth:
+    """The row that is explained worst, with those near it that are explained badly too."""
+    worst, some = int(log_densities.argmin()), slice(None, None, y.shape[1] // _ROWS_FOR_SHAPE + 1)
+    usual = np.median(log_densities[some])
+    rows = np.flatnonzero(log_densities <= (log_densities[worst] + usual) / 2)
+    distances = ((y[:, rows] - y[:, [worst]]) ** 2).sum(axis=0)
+    near = distances <= ((y[:, worst] - np.median(y[:, some], axis=1)) ** 2).sum() / 2
+    shortfall = usual - log_densities[worst]
+    chosen = rows[near][distances[near].argsort()[: 8 * len(y) + 32]]
+    return Growth(-1, chosen, shortfall, shortfall > 2 * np.log(y.shape[1]) + len(y))
+
+
+def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int) -> list[Growth]:
+    """The cells of a k-d tree, of any size, whose density most exceeds the model's."""
+    from scipy.spatial import KDTree
+
+    order = KDTree(y.T, leafsize=_SMALLEST_CELL, compact_nodes=False).indices
+    y, weights, weighted = y[:, order], weights[order], (weights * log_densities)[order]
+    edges, levels, found = np.array([0, len(order)]), [], []
+    while len(order) >= 2 * _SMALLEST_CELL * (len(edges) - 1):
+        edges = np.insert(edges, np.arange(1, len(edges)), edges[:-1] + np.diff(edges) // 2)
+        levels.append(edges)
+    for edges in levels[:1:-2]:  # every other size, from the smallest up to an eighth of the rows
+        starts, sizes = edges[:-1], np.diff(edges)
+        offsets = y - np.repeat(y[:, starts], sizes, axis=1)
+        means, squares = (
+            np.add.reduceat(each, starts, axis=1) / sizes for each in (offsets, offsets**2)
+        )
+        mass = np.add.reduceat(weights, starts)
+        excess = np.log(mass) - 0.5 * np.log(np.maximum(squares - means**2, 1e-300)).sum(axis=0)
+        excess -= np.add.reduceat(weighted, starts) / mass
+        excess -= np.median(excess)
+        scores = excess / max(1.48 * np.median(np.abs(excess)), 0.7 / np.sqrt(sizes[0]))
+        found += [(scores[i], edges[i], edges[i + 1]) for i in np.argsort(-scores)[: 4 * number]]
+    births: list[Growth] = []
+    taken: list[tuple[Floats, float]] = []
+    for score, first, last in sorted(found, reverse=True):
+        centre, reach = y[:, first:last].mean(axis=1), 9 * y[:, first:last].var(axis=1).sum()
+        if len(births) < number and all(
+            ((centre - at) ** 2).sum() > max(far, reach) for at, far in taken
+        ):
+            births.append(Growth(-1, order[first:last], score, score > _CLEAR_EXCESS))
+            taken.append((centre, reach))
+    return births
+
+
+def unrounded(z: Floats, rng: np.random.Generator) -> Floats:
+    """Spread each value over the usual gap between values, so that ties do not look dense."""
+    gaps = np.diff(np.sort(z[:, :: z.shape[1] // 2048 + 1], axis=1), axis=1)
+    steps = np.array([np.median(each[each > 0]) if each.any() else 1 for each in gaps])
+    return z + steps[:, None] * (rng.random(z.shape) - 0.5)

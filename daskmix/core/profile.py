@@ -24,6 +24,8 @@ class Profile:
     high: Floats
     piles: Floats | None = None
     """(2, d) the share of the rows that winsorising moved to ``low``, and to ``high``."""
+    clipped: Flags | None = None
+    """(m, sample rows) for each limit that clips any, the rows that it does."""
     coarse: bool = False
     """Whether families should keep components from being finer than the columns' grids."""
     names: tuple[str, ...] = ()

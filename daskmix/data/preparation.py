@@ -204,11 +204,16 @@ def prepared_profile(profile: Profile, prepared: Prepared) -> Profile:
     """The profile of the prepared features."""
     sample, piles = prepared(profile.sample), None
     ends = prepared(Tile(np.column_stack([profile.low, profile.high]))).x.T
-    if prepared.axes is not None:
-        ends = np.array([sample.x.min(axis=1), sample.x.max(axis=1)])
-    elif prepared.limits is not None:
+    if prepared.limits is not None:
         raw, (low, high) = profile.sample.x, prepared.limits[:, :, None]
-        piles = np.array([raw < low, raw > high]) @ sample.frequencies / sample.frequencies.sum()
+        beyond = np.array([raw < low, raw > high])
+        piles, clipped = (
+            beyond @ sample.frequencies / sample.frequencies.sum(),
+            beyond[beyond.any(2)],
+        )
+        profile = replace(profile, clipped=clipped)
+    if prepared.axes is not None:
+        ends, piles = np.array([sample.x.min(axis=1), sample.x.max(axis=1)]), None
     names = prepared.names(profile.names)
     columns: dict[str, Any] = {"names": names, "levels": ((),) * len(names)}
     return replace(profile, sample=sample, low=ends[0], high=ends[1], piles=piles, **columns)

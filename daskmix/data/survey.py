@@ -160,13 +160,14 @@ class Survey:
             raise DataError(
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
-        covariates = tuple(map(_covariate, schema.covariates, schema.kinds, findings.columns))
         labels = {
             each.name: Categorical(each.name, known(own) if each.name == "known_labels" else own)
             for each, own in zip(rest, levels, strict=True)
         }
         sample = joined(findings.sample)
         findings.sample.clear()
+        found = schema.covariates, schema.kinds, findings.columns, sample.covariates
+        covariates = tuple(map(_covariate, *found))
         settled = (
             previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
         )
@@ -201,10 +202,16 @@ def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
     return kernels.to_host(low), kernels.to_host(high)
 
 
-def _covariate(name: str, kind: str, found: _Levels | _Numbers) -> Numeric | Categorical:
+def _covariate(
+    name: str, kind: str, found: _Levels | _Numbers, sample: Any
+) -> Numeric | Categorical:
     if isinstance(found, _Levels):
         return Categorical(name, sorted_levels(found.seen))
     mean, variance = (moment.item() for moment in found.moments.central())
+    some = np.asarray(sample[:: len(sample) // 8192 + 1], np.float64)
+    body = np.clip(some, *np.quantile(some, [0.01, 0.99], method="nearest"))
+    if 0 < 9 * body.var() < variance:  # a few wild values would shrink the others to nothing
+        mean, variance = float(body.mean()), float(body.var())
     covariate = Numeric(name, mean, variance**0.5 if variance > 0 else 1.0)
     if kind == "datetime":
         return replace(covariate, origin=float(np.floor(found.least)), unit=SECONDS_A_DAY)

@@ -89,6 +89,7 @@ class Accelerated:
         reach = 1.0
         for _ in range(_TRIALS):
             if not (slope := least + reach * more) > least / 2:
+                self._judge(-math.inf, slope)
                 break
             model = point.model.update(self.chart.unflatten(position + residual + reach * beyond))
             if (model.degenerate > point.successor.degenerate).any():

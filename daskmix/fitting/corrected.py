@@ -76,7 +76,7 @@ class Corrected(Accelerated):
         return super()._amplify(residual)
 
     def _solve(self, state: State, residual: Floats, base: Expectation) -> Floats | None:
-        """The step to the corrected fixed point, or None if that leads to a floor."""
+        """The step to the corrected fixed point. None if it leads to a floor or another hill."""
         chart, known, trust = self.chart, self.point.expectation, 1 - self._damping
         offset = state.position + residual - trust * chart.flatten(base.statistics)
 
@@ -91,13 +91,19 @@ class Corrected(Accelerated):
 
         start = corrected(self.point.model, base)
         inner = Accelerated(start, evaluate_corrected, self._inner)
+        gradient = state.gradient if inner.state is None else inner.state.gradient
         for steps in range(_INNER_STEPS):
             self._sample.drive(inner.step())
             if (inner.point.successor.degenerate > self.point.successor.degenerate).any():
                 return None
             gain = inner.point.gain_over(start)
+            step = chart.flatten(inner.point.expectation.statistics) - state.position
+            if (
+                gain > 2 * float(gradient @ step) + 100 * start.rounding
+            ):  # a concave rise gains less
+                return None
             if inner.gap(0) <= max(0.3 * gain, start.rounding):
                 break
             if steps >= 15 and sum(inner.gains) <= 0.03 * gain:
                 break
-        return chart.flatten(inner.point.expectation.statistics) - state.position
+        return step

@@ -27,7 +27,7 @@ def sample_size(components: int, features: int) -> int:
 def search_subset(sample: Subset, components: int) -> Subset:
     """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
     features, rows = len(sample.tile.x), sample.profile.rows
-    wanted = max(8192, 20 * components * features, rows // 300)
+    wanted = max(8192, 20 * components * features, rows // 200)
     return sample.first(max(min(wanted, _MOST_RESPONSIBILITIES // components), 8 * components))
 
 

@@ -4,6 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
+from daskmix.core.arrays import Flags
+from daskmix.core.profile import Profile
 from daskmix.core.queries import together
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.embedding import whitener
@@ -22,7 +24,7 @@ def pruned(
     own = model.n_components - sample.family.background
     if own == 1:
         return None
-    if sample.tile.known_labels is None and (piled := sample.piled(point)[:own]).any():
+    if sample.tile.known_labels is None and (piled := _piled(model, sample.profile)[:own]).any():
         return model.take(np.delete(np.arange(len(counts)), piled.argmax()))
     if min_weight and counts[:own].min() < min_weight * counts.sum():
         return model.take(np.delete(np.arange(len(counts)), counts[:own].argmin()))
@@ -45,6 +47,14 @@ def pruned(
         if distance(closest) < merge_within:
             return sample.model_from(np.delete(moves.without((gone, heir)), gone, axis=0))
     return None
+
+
+def _piled(model: Model, profile: Profile) -> Flags:
+    """(K,) whether the rows clipped at one limit make up most of a component."""
+    if profile.clipped is None:
+        return np.zeros(model.n_components, bool)
+    responsibilities, counts = model.posterior(profile.sample).assignment
+    return (responsibilities @ profile.clipped.T).max(axis=1, initial=0) > counts / 2
 
 
 def _without_needless(model: Model, sample: Subset) -> Model | None:

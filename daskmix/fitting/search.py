@@ -12,7 +12,8 @@ _WORTHWHILE = 0.3  # nats of the sample's own likelihood
 
 def _effort(subset: Subset, components: int) -> int:
     """From 0 to 3. More components have more maxima, and tiny fits should stay instant."""
-    return min(components // 3, int(len(subset.tile) * components / 2000), 3)
+    cheap = subset.profile.rows >= 100 * len(subset.tile)  # beside one pass over all the rows
+    return min(components // 3 + cheap, int(len(subset.tile) * components / 2000), 3)
 
 
 def search(

@@ -56,14 +56,14 @@ class Subset:
         """
         merit = point.merit(self.unit)
         if self.profile.piles is not None:
-            merit -= _BARRED * float(point.expectation.counts @ self.piled(point))
+            merit -= _BARRED * float(point.expectation.counts @ self._piled(point))
         if self.is_all:
             return merit
         rows, dimensions = point.expectation.counts / self.unit, len(self.tile.x)
         few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
         return merit - few * (dimensions + 1) * math.log(len(self.tile)) * self.unit
 
-    def piled(self, point: Point) -> Flags:
+    def _piled(self, point: Point) -> Flags:
         """(K,) whether clipped values may make up half of a component.
 
         Then it is at most twice their size, and within a standard deviation of them (Cantelli).

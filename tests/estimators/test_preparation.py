@@ -82,3 +82,9 @@ def test_what_cannot_be_prepared_is_refused():
         )
     with pytest.raises(ValueError, match="two quantiles"):
         dm.Preparation(winsorize=(1, 99))
+
+
+def test_clipped_values_form_no_component_after_a_reduction():
+    x, _ = blobs([600, 400], [[0, 0], [6, 6]])
+    preparation = dm.Preparation(winsorize=(0.05, 0.95), principal_components=2)
+    assert not dm.GaussianMixture(3, preparation=preparation).fit(x).degenerate_.any()

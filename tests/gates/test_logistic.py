@@ -99,3 +99,15 @@ def test_an_identifier_is_refused_as_a_covariate(visits):
     frame = visits[0].assign(code=[f"c{i}" for i in range(3000)])
     with pytest.raises(dm.DataError, match="'code' has more than 2,000 levels"):
         dm.GaussianMixture(3).fit(frame, features="spend", covariates="code")
+
+
+@pytest.mark.parametrize("wild", [1e4, 999_999])
+def test_one_wild_value_does_not_switch_the_gate_off(wild):
+    rng = np.random.default_rng(0)
+    labels = np.arange(1000) % 2
+    x, z = rng.normal(8 * labels), rng.normal(labels)
+    slope = dm.GaussianMixture(2).fit(x, covariates=z).gate_coefficients_[1, 1]
+    z[1] = wild
+    assert dm.GaussianMixture(2).fit(x, covariates=z).gate_coefficients_[1, 1] == pytest.approx(
+        slope, abs=0.02
+    )

@@ -72,7 +72,10 @@ class Corrected(Accelerated):
             if (step := self._solve(self.state, residual, base)) is not None:
                 return step
             self._inner[1].clear()
-            self._damping, self._held = min(max(4 * self._damping, self._noise), 1), 3
+            self._damping, self._held = (
+                min(max(3 * self._damping, self._noise), 1),
+                min(self._passes, 3),
+            )
         return super()._amplify(residual)
 
     def _solve(self, state: State, residual: Floats, base: Expectation) -> Floats | None:
@@ -98,10 +101,8 @@ class Corrected(Accelerated):
                 return None
             gain = inner.point.gain_over(start)
             step = chart.flatten(inner.point.expectation.statistics) - state.position
-            if (
-                gain > 2 * float(gradient @ step) + 100 * start.rounding
-            ):  # a concave rise gains less
-                return None
+            if steps >= 3 and gain > 8 * float(gradient @ step) + 100 * start.rounding:
+                return None  # on this hill, the gain would be less than the slope promises
             if inner.gap(0) <= max(0.3 * gain, start.rounding):
                 break
             if steps >= 15 and sum(inner.gains) <= 0.03 * gain:

@@ -7,6 +7,7 @@ import time
 from typing import Any, Self
 
 _QUIET_SECONDS = 2.0
+_SILENT_SECONDS = 10.0
 _displays: dict[str, "Progress"] = {}
 
 
@@ -26,7 +27,7 @@ class Progress:
     def __init__(self, mode: str | bool, rows: int) -> None:
         self.token = os.urandom(16).hex()
         self._mode, self._rows = mode, rows
-        self._began = time.monotonic()
+        self._began = self._spoke = time.monotonic()
         self._speaks_from = self._began + _QUIET_SECONDS * (mode == "auto")
         self._lock = threading.Lock()
         self._bar: Any = None
@@ -69,7 +70,17 @@ class Progress:
         else:
             self._log()
 
+    def keep_alive(self) -> None:
+        """Show that work on rows in memory goes on, if nothing else has been shown for a while."""
+        if (now := time.monotonic()) > self._spoke + _SILENT_SECONDS and self._due():
+            if self._on_screen():
+                self._status, self._spoke = f"working in memory, {now - self._began:.0f} s", now
+                self._draw()
+            else:
+                self.say(f"working in memory ({now - self._began:.0f} s)")
+
     def say(self, line: str) -> None:
+        self._spoke = time.monotonic()
         if self._mode:
             print(f"daskmix: {line}", file=sys.stderr, flush=True)
 

@@ -73,13 +73,14 @@ class Queries:
 class TileEngine:
     """Answers queries on rows that are already encoded, such as a sample."""
 
-    def __init__(self, tile: Tile) -> None:
+    def __init__(self, tile: Tile, on_pass: Callable[[], None] = lambda: None) -> None:
         self.passes = 0
-        self._whole = tile
+        self._whole, self._on_pass = tile, on_pass
         self._tiles: list[Tile] = []
 
     def answer(self, queries: Sequence[Query]) -> list[Any]:
         self.passes += 1
+        self._on_pass()
         rows, width = len(self._whole), len(self._whole.x) + max(query.width for query in queries)
         if rows * width < _WORTH_A_THREAD:
             return [query(self._whole) for query in queries]

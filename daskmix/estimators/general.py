@@ -33,7 +33,7 @@ from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.model_file import write_model
 from daskmix.estimators.predicting import Predicting, seed_from
 from daskmix.estimators.starting import Start
-from daskmix.estimators.summary import too_many_parameters, unidentified
+from daskmix.estimators.summary import unidentified
 from daskmix.estimators.training import Training
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
@@ -209,11 +209,7 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
                 arguments=self._arguments(),
             )
             self.fitted_ = training.run(source)
-        doubts = (
-            too_many_parameters(self.fitted_),
-            unidentified(self.fitted_) if known_labels is None else None,
-        )
-        for doubt in filter(None, doubts):
+        if known_labels is None and (doubt := unidentified(self.fitted_)):
             warnings.warn(doubt, UserWarning, stacklevel=2)
         if self.tol and self.max_iter and not self.converged_:
             advice = "raise max_iter or tol, or fit fewer components"

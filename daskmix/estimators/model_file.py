@@ -117,8 +117,8 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
     supports = support_of(parts[1], content["encoding"]["schema"]["features"])
     encoding = Encoding.restore(content["encoding"], supports)
-    templates = _templates(parts, encoding, len(report.counts))
-    terms = (_restored(*each) for each in zip(parts, content["terms"], templates, strict=True))
+    likes = templates(parts, encoding, len(report.counts))
+    terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
     return (
         content["estimator"],
         revive(content["arguments"]),
@@ -126,8 +126,8 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
     )
 
 
-def _templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
-    """Terms of the shapes that the saved ones must have. The kernels check no bounds."""
+def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
+    """Terms of the right shapes, fitted to nothing. Saved terms must match them."""
     tile, shares = encoding.placeholder(), np.ones((components, 1))
     profile = Profile(
         tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0], names=encoding.features, levels=encoding.levels

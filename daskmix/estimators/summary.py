@@ -6,6 +6,7 @@ from typing import Any
 
 from daskmix.estimators.fitted import Fitted
 from daskmix.families.wrapping import unwrapped
+from daskmix.mixture.model import Model
 
 _MOST_LINES = 40
 
@@ -71,7 +72,8 @@ def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
             f"degenerate: component {', '.join(flagged)} is empty or rests on a floor, as an "
             "outlier or a repeated value does. The floor, not the data, sets its density."
         )
-    return notes + list(filter(None, [too_many_parameters(fitted), unidentified(fitted)]))
+    excess = too_many_parameters(model, fitted.report.n_samples)
+    return notes + list(filter(None, [excess, unidentified(fitted)]))
 
 
 def unidentified(fitted: Fitted) -> str | None:
@@ -88,13 +90,12 @@ def unidentified(fitted: Fitted) -> str | None:
     )
 
 
-def too_many_parameters(fitted: Fitted) -> str | None:
-    parameters, rows = fitted.model.n_parameters, fitted.report.n_samples
-    if parameters <= rows * fitted.components.n_cells:
+def too_many_parameters(model: Model, rows: float) -> str | None:
+    if (parameters := model.n_parameters) <= rows * unwrapped(model.components).n_cells:
         return None
     return (
         f"the model has too many parameters ({parameters:,}) for its {rows:,.12g} rows, so its "
-        "estimates are unreliable; use fewer components or a simpler covariance_type."
+        "estimates are unreliable; use fewer components or features, or a simpler covariance_type."
     )
 
 

@@ -1,14 +1,16 @@
 """Joining a source, an engine and the fitting algorithms."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from daskmix.core.protocols import Part
+from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
 from daskmix.data.source import Source
 from daskmix.engine.devices import Place
@@ -20,11 +22,14 @@ from daskmix.estimators.checkpoint import Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, Report
+from daskmix.estimators.model_file import templates
 from daskmix.estimators.starting import Start
+from daskmix.estimators.summary import too_many_parameters
 from daskmix.fitting.plan import fit
 from daskmix.fitting.points import Point
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
+from daskmix.mixture.model import Model
 
 _ROWS_FOR_THREADS = 4096
 _INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress", "random_state", "warm_start"}
@@ -58,9 +63,14 @@ class Training:
             if folder:
                 engine.ask_checksum()
             encoding, profile = self.first_look(source, engine, rng)
+            count = self.settings.n_components + cast(Family, self.parts[1]).background
+            blank = Model(tuple(templates(self.parts, encoding, count)))
+            if excess := too_many_parameters(blank, profile.total_weight):  # before the long wait
+                warnings.warn(excess, UserWarning, stacklevel=3)
             spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
             unit = profile.total_weight / profile.rows
-            sample = Subset(self.parts, profile, profile.sample, TileEngine, spread, unit)
+            engine_for = partial(TileEngine, on_pass=progress.keep_alive)
+            sample = Subset(self.parts, profile, profile.sample, engine_for, spread, unit)
             sample = sample.first(len(profile.sample))
             direct = cast(TileEngine, sample.engine) if sample.is_all else engine
 

@@ -52,8 +52,9 @@ class _Haul:
     drawn: list[Tile]
 
     def __add__(self, other: "_Haul") -> "_Haul":
-        expectation = self.expectation + other.expectation
-        return _Haul(expectation, self.worst + other.worst, self.drawn + other.drawn)
+        drawn = self.drawn + other.drawn
+        drawn = [join(drawn)] if len(drawn) > 64 else drawn  # on large data, most are tiny
+        return _Haul(self.expectation + other.expectation, self.worst + other.worst, drawn)
 
 
 class _Importance(NamedTuple):

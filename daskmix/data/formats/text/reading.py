@@ -104,7 +104,8 @@ def _batches(
         for name, cells in layout.sample.items()
         if not cells or kind_of_cells(cells[:EVIDENCE]) == "categorical"
     ]
-    for batch in _parsed(file, layout, dict.fromkeys(texts, "categorical") | dict(wanted)):
+    checked: dict[str, _Read] = dict.fromkeys(texts, "categorical")
+    for batch in _parsed(file, layout, {**checked, **wanted}):
         for name in texts:
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
         columns = {name: read(batch[name], start) for name, read in readers.items()}

@@ -119,6 +119,13 @@ class Term(ABC):
         """How much log-likelihood comes from rounding or chance. One row weighs ``unit``."""
         return 0.0
 
+    def lifted(self, counts: Floats) -> Self:
+        """The term with no rate or probability at zero, which EM could never leave.
+
+        Each is given a fraction of one row, of the (K,) ``counts``. Itself, if none needs that.
+        """
+        return self
+
     def toward(self, other: Self, fraction: float) -> Self:
         """A shortened update, if the term is not ``exact``."""
         return other

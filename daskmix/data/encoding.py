@@ -150,13 +150,10 @@ class Encoding:
 
 
 def coded_labels(labels: Any, role: str = "init_labels") -> Coded:
-    """A block's labels as levels. Among numbers, NaN and -1 mean unknown."""
+    """A block's labels as levels. A gap, -1 or empty text means unknown."""
     if isinstance(labels, Coded):
-        if -1 not in labels.levels:
-            return labels
-        return replace(
-            labels, codes=np.where(labels.codes == labels.levels.index(-1), -1, labels.codes)
-        )
+        unknown = [at for at, level in enumerate(labels.levels) if level in (-1, "-1", "")]
+        return replace(labels, codes=np.where(np.isin(labels.codes, unknown), -1, labels.codes))
     values, codes = np.unique(np.nan_to_num(labels, nan=-1), return_inverse=True)
     if (wrong := (values != np.floor(values)) | (values < -1)).any():
         raise DataError(

@@ -92,7 +92,7 @@ class GaussianMixture(Mixture):
         return Gaussian(**{field.name: getattr(self, field.name) for field in fields(Gaussian)})
 
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
-        if not self._spells_out_start():
+        if not self._spelled_parameters():
             return None
         few = sample.first(max(4096, 50 * self.n_components))
         if isinstance(family := sample.family, Noisy):
@@ -105,8 +105,13 @@ class GaussianMixture(Mixture):
             return Model((gate, family.around(model.components, sample.profile)))
         return self._spelled_out(few, rng)
 
-    def _spells_out_start(self) -> bool:
-        return not (self.weights_init is self.means_init is self.precisions_init is None)
+    def _spelled_parameters(self) -> set[str]:
+        given = {
+            "weights": self.weights_init,
+            "means": self.means_init,
+            "covariances": self.precisions_init,
+        }
+        return {name for name, values in given.items() if values is not None}
 
     def _spelled_out(self, few: Subset, rng: np.random.Generator) -> Model:
         components = self.n_components

@@ -252,15 +252,18 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
             arguments["family"] = self._family()
         return arguments | {"fixed": tuple(listed(self.fixed) or ())}
 
-    def _spells_out_start(self) -> bool:
-        return False
+    def _spelled_parameters(self) -> set[str]:
+        """Those whose starting values the constructor was given."""
+        return set()
 
     def _check_start(self, roles: Roles, previous: Fitted | None) -> None:
         """Refuse options that need a start or a numbering which the others do not give."""
         fixed = listed(self.fixed)
-        if fixed and not (previous or roles.init_labels is not None or self._spells_out_start()):
+        unset = set(fixed or ()) - self._spelled_parameters()
+        if unset and not previous and roles.init_labels is None:
             raise ValueError(
-                "fixed holds parameters at their starting values, so it needs a start: give "
+                "fixed holds parameters at their starting values, so it needs a start for "
+                f"{', '.join(sorted(map(str, unset)))}: give "
                 "init_labels, warm_start, or a GaussianMixture's means_init and the like"
             )
         numbered = fixed or roles.known_labels is not None or self.component_names is not None

@@ -85,6 +85,12 @@ class CategoricalTerm(Components):
         """Log probabilities, and then a zero for gaps."""
         return [np.hstack([np.log(own), np.zeros((len(own), 1))]) for own in self._by_column]
 
+    def lifted(self, counts: Floats) -> "CategoricalTerm":
+        least = 0.1 / np.maximum(counts, 1)[:, None]
+        if (self.probabilities >= least).all():
+            return self
+        return self.update(Statistics(np.maximum(self.probabilities, least)))
+
     def codes(self, tile: Tile) -> Array:
         """(d, rows) positions among the levels, with a gap as one level more."""
         x, xp = tile.x, kernels_for(tile.x).namespace(tile.x)

@@ -24,6 +24,8 @@ class Floors(NamedTuple):
     """The typical gap between distinct values."""
     gridded: Flags
     """Features that are rounded to that gap."""
+    discrete: Flags
+    """Those, and the features with only two or three values."""
 
 
 def floors_for(profile: Profile, structure: Structure) -> Floors:
@@ -38,7 +40,13 @@ def floors_for(profile: Profile, structure: Structure) -> Floors:
         deviations = np.full_like(deviations, deviations[~redundant].min())
         resolution = np.where(redundant, resolution[~redundant].min(), resolution)
         redundant = np.zeros_like(redundant)
-    return Floors(np.maximum(deviations**2, _SMALLEST), redundant, resolution, profile.gridded)
+    return Floors(
+        np.maximum(deviations**2, _SMALLEST),
+        redundant,
+        resolution,
+        profile.gridded,
+        profile.discrete,
+    )
 
 
 def unearned(
@@ -54,6 +62,10 @@ def unearned(
     """
     own = ~floors.redundant
     ratio = variances[:, own] / floors.resolution[own] ** 2
+    few = counts < handful * unit
+    # Given the other features, many rows of a continuous one may truly lie closer than its gaps.
+    earned = (variances > 4 * floors.variances) & ~floors.discrete & ~few[:, None]
+    ratio = np.where(earned[:, own], np.maximum(ratio, 4), ratio)
     with np.errstate(under="ignore"):
         surplus = np.where(
             ratio < 1 / (2 * math.pi),  # the two quickly converging forms of a theta function
@@ -66,7 +78,6 @@ def unearned(
     point = ((ratio < 1e-3) & ~floors.gridded[own]).all(axis=1)
     slab = ((ratio < 1e-3) | (ratio < 1 / 16) & floors.gridded[own]).any(axis=1)
     surplus = surplus.sum(axis=1) + _SPIKE_MARGIN * np.where(point, -2, slab)
-    few = counts < handful * unit
     price = unit * (own.sum() + 1) * math.log(max(counts.sum() / unit, 1)) * spike
     if few.any() and not few.all():
         logs = np.log(np.maximum(ratio, 1 / (2 * math.pi)))

@@ -110,6 +110,16 @@ class IndependentTerm(Components):
     def _natural(self) -> Floats:
         return np.array(self.family.natural(*self.values))
 
+    def lifted(self, counts: Floats) -> "IndependentTerm":
+        if not self.family.discrete:
+            return self
+        means, least = self.marginals()[0], 0.1 / np.maximum(counts, 1)[:, None]
+        stuck = (means < least) & (means.max(axis=0) > least)
+        if not stuck.any() or len(self.values) > 1:
+            return self
+        estimates = self.family.estimate(np.where(stuck, least, means), least=self.floors.variances)
+        return replace(self, values=np.array(estimates))
+
     def log_density(self, tile: Tile) -> LogDensity:
         x, xp = tile.x, kernels_for(tile.x).namespace(tile.x)
         if not tile.gaps:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import is_
 from typing import Any, Self, cast
 
 import numpy as np
@@ -163,6 +164,10 @@ class MixedTerm(Components):
 
     def unearned(self, counts: Floats, unit: float) -> float:
         return sum(term.unearned(counts, unit) for term in self.terms)
+
+    def lifted(self, counts: Floats) -> Self:
+        terms = tuple(term.lifted(counts) for term in self.terms)
+        return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
 
     def take(self, components: Integers) -> Self:
         return replace(self, terms=tuple(term.take(components) for term in self.terms))

@@ -14,7 +14,7 @@ from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.floors import floors_for
 from daskmix.families.structures import structure_named
-from daskmix.families.wrapping import Wrapped, Wrapper
+from daskmix.families.wrapping import Wrapped, Wrapper, unwrapped
 from daskmix.kernels import kernels_for
 
 
@@ -37,10 +37,13 @@ class Noisy(Wrapper):
         return self.around(cast(Components, inner), profile)
 
     def around(self, inner: Components, profile: Profile) -> "NoisyTerm":
-        # Along a constant column, the noise is as dense as a component on its floor.
-        floors = floors_for(profile, structure_named("diag")).variances
+        # Along a column with no variance of its own, the noise is as dense as the components.
+        term = unwrapped(inner)
+        floors = floors_for(profile, structure_named("diag"))
+        own = getattr(getattr(term, "core", term), "floors", floors)
+        floors = own if (own.redundant > floors.redundant).any() else floors
         sides = np.where(
-            profile.constant, np.sqrt(2 * math.pi * floors), profile.high - profile.low
+            floors.redundant, np.sqrt(2 * math.pi * floors.variances), profile.high - profile.low
         )
         logs = np.log(sides)
         if self.hypervolume is not None:

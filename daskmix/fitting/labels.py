@@ -13,7 +13,6 @@ from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Expectation, Model, Posterior
 
 _NEWTON_STEPS = 12
-_ENOUGH_LABELS = 10
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,7 @@ def from_labels(sample: Subset, components: int) -> Run[Model]:
 
 
 def numbered_by_known(model: Model, sample: Subset) -> Run[Model]:
-    """Renumber a found model by the labels of all rows, if the sample has too few to go by."""
+    """Renumber a found model by the labels of all rows: the search may have seen too few."""
     own = model.n_components - sample.family.background
-    if sample.is_all or held(sample.tile, own).sum(axis=1).min() >= _ENOUGH_LABELS:
-        return model
     (agreement,) = yield [_Agreement(model)]
     return model.take(np.r_[matching(agreement[:own, :own]), own : model.n_components])

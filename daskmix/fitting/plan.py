@@ -74,6 +74,13 @@ class _Climb:
             return Outcome(solver.point, converged)
         return (yield from replace(self, searched=False).run(smaller))
 
+    def _lifted(self, model: Model) -> Model:
+        """A sample, or a starting partition, may lack an event that a component does produce."""
+        if not self.settings.max_iter:
+            return model
+        few = self.sample.first(1024).tile
+        return model.lifted(model.posterior(few).assignment.counts)
+
     def _solver(self, model: Model) -> Run[Solver]:
         """A solver for the model. After a search, it races any that the worst rows suggest."""
         sample, rng, max_iter = self.sample, self.rng, self.settings.max_iter
@@ -81,10 +88,10 @@ class _Climb:
             return Textbook((yield from evaluate(model)))
         small = search_subset(sample, model.n_components) if self.searched else sample
         if small.is_all:
-            return Accelerated((yield from evaluate(model)))
+            return Accelerated((yield from evaluate(self._lifted(model))))
         solvers: list[Accelerated] = []
         for _ in range(model.n_components):
-            point, worst, drawn = yield from gather(model, sample, rng)
+            point, worst, drawn = yield from gather(model := self._lifted(model), sample, rng)
             solvers.append(Accelerated(point) if sample.is_all else Corrected(point, drawn, rng))
             if not (self.searched and max_iter) or point.objective < solvers[0].point.objective:
                 break

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, or_
+from operator import add, is_, or_
 from typing import Any, NamedTuple, cast
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
@@ -124,6 +124,10 @@ class Model:
     def toward(self, other: "Model", fraction: float) -> "Model":
         pairs = zip(self.terms, other.terms, strict=True)
         return Model(tuple(term.toward(target, fraction) for term, target in pairs))
+
+    def lifted(self, counts: Floats) -> "Model":
+        terms = tuple(term.lifted(counts) for term in self.terms)
+        return self if all(map(is_, terms, self.terms)) else Model(terms)
 
     def take(self, components: Integers) -> "Model":
         return Model(tuple(term.take(components) for term in self.terms))

@@ -88,3 +88,9 @@ def test_an_edited_file_with_a_fresh_checksum_is_refused_or_usable(saved, data, 
     except dm.DataError:
         return
     assert len(labels) == len(FRAME)
+
+
+def test_a_file_of_format_1_still_gives_its_own_likelihood():
+    flights = pd.read_parquet(Path(__file__).parents[2] / "examples/data/flights.parquet")[::100]
+    loaded = dm.load(Path(__file__).with_name("format1.json"))
+    assert loaded.score(flights) * loaded.n_samples_ == pytest.approx(loaded.log_likelihood_)

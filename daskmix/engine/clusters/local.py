@@ -17,6 +17,7 @@ from daskmix.engine.clusters.network import LOOPBACK, WORKER_HTTP, http_pages, l
 from daskmix.engine.clusters.settings import Settings
 
 _GUARD = "a script that starts worker processes must do so under `if __name__ == '__main__':`"
+_IGNORE_INTERRUPT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 
 @contextmanager
@@ -25,7 +26,10 @@ def start(settings: Settings) -> Iterator[Launch]:
         raise SystemExit(f"daskmix: {_GUARD}")  # this is a new worker, importing the script
     build, workers, threads = _shape(settings)
     # A nanny replaces its own worker; the cluster must not close one that is slow to do so.
-    patient = {"distributed.deploy.lost-worker-timeout": "365d"}
+    patient: dict[str, Any] = {"distributed.deploy.lost-worker-timeout": "365d"}
+    if settings.kind != "threads":  # Ctrl-C reaches the whole process group; the driver handles it
+        preloads = [*dask.config.get("distributed.worker.preload"), _IGNORE_INTERRUPT]
+        patient["distributed.worker.preload"] = preloads
     with dask.config.set(patient), _environment_restored():
         try:
             with http_pages(settings):

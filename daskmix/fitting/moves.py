@@ -52,10 +52,9 @@ class Moves:
         losses = -np.log(np.maximum(1 - shares, 1e-15)) @ self._weights
         losses += counts.sum() * np.log(np.maximum(1 - counts / counts.sum(), 1e-15))
         order = np.argsort(losses)
-        # A spike's own density says that it is much needed, so those get every other turn.
-        spikes = self._model.degenerate[order]
-        spikes &= losses[order] > 0
-        deaths = [(int(k), -1) for k in _alternate([*order[~spikes]], [*order[spikes]])]
+        # A spike's own density says that it is much needed, so the least of those comes second.
+        spike = order[self._model.degenerate[order]][:1]
+        deaths = [(int(k), -1) for k in dict.fromkeys([order[0], *spike, *order])]
         overlaps = self.responsibilities @ shares.T
         sizes = np.sqrt(np.maximum(overlaps.diagonal(), 1e-300))
         later, earlier = np.tril_indices(len(counts), -1)

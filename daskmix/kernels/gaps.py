@@ -24,9 +24,9 @@ class Conditionals(NamedTuple):
     log_volumes: Array
     """(K, rows) how much leaving out the gaps adds to the log density at the mean."""
     cells: Array
-    """(gaps,) flat positions of the gaps in x."""
+    """(gaps,) flat positions of the gaps in x. None if the features are independent."""
     fills: Array
-    """(K, gaps) conditional means."""
+    """(K, gaps) conditional means; or, without ``cells``, the (K, d) centres."""
     scatter: Callable[[Array], Floats]
     """From (K, rows) weights to the sum of the conditional covariances, shaped like whiteners."""
 
@@ -56,18 +56,42 @@ def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> 
     kernels = kernels_for(x)
     xp = kernels.namespace(x)
     missing = xp.isnan(x)
-    (cells,) = xp.nonzero(xp.reshape(missing, (-1,)))
-    fills, marks = xp.take(xp.asarray(centres), cells // x.shape[1], axis=1), missing * 1.0
-    distances = [
-        kernels.squared_distances(filled, centres[k], whiteners[k], scale)
-        for k, filled in completed(x, cells, fills)
-    ]
+    marks = missing * 1.0
+    if type(x) is np.ndarray:
+        from daskmix.kernels.cpu.holes import observed_distances
+
+        distances = observed_distances(x, centres, whiteners, scale)
+    else:
+        pairs = zip(centres[:, None], whiteners[:, None], strict=True)
+        distances = xp.concatenate(
+            [
+                kernels.squared_distances(xp.where(missing, xp.asarray(c.T), x), c, w, scale)
+                for c, w in pairs
+            ]
+        )
     return Conditionals(
-        xp.concatenate(distances),
+        distances,
         xp.asarray(np.log(math.sqrt(2 * math.pi) / whiteners)) @ marks,
-        cells,
-        fills,
+        None,
+        centres,
         lambda weights: kernels.to_host(weights @ marks.T) / whiteners**2,
+    )
+
+
+def independent_moments(x: Array, weights: Array, centres: Floats) -> Floats:
+    """Diagonal ``moments`` about (K, d) centres, each of which also fills the gaps."""
+    if type(x) is np.ndarray:
+        from daskmix.kernels.cpu.holes import observed_moments
+
+        return observed_moments(x, weights, centres)
+    kernels, anchors = kernels_for(x), centres[:, :, None]
+    xp = kernels.namespace(x)
+    versions = (xp.where(xp.isnan(x), xp.asarray(anchor), x) for anchor in anchors)
+    return np.concatenate(
+        [
+            kernels.moments(each, weights[k : k + 1], anchors[k : k + 1])
+            for k, each in enumerate(versions)
+        ]
     )
 
 

@@ -70,3 +70,20 @@ def test_factor_distances_match_the_plain_version(seed, rows, d, q):
     fast, plain = (module.factor_distances(*arguments) for module in (compiled_factors, factors))
     for one, other in zip(fast, plain, strict=True):
         np.testing.assert_allclose(one, other, atol=1e-10)
+
+
+@given(SEEDS, ROWS, st.integers(1, 12), st.integers(1, 5), st.floats(0, 0.9))
+def test_independent_gaps_match_the_plain_version(seed, rows, d, components, share):
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random((d, rows)) < share, np.nan, rng.normal(size=(d, rows)))
+    centres, scales = rng.normal(size=(components, d)), rng.uniform(0.5, 2, (components, d))
+    weights = rng.random((components, rows))
+    fast, plain = (
+        [
+            *gaps.condition(each, centres, scales, -0.5)[:2],
+            gaps.independent_moments(each, weights, centres),
+        ]
+        for each in (x, x.view(Foreign))
+    )
+    for found, expected in zip(fast, plain, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-10)

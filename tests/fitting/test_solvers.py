@@ -75,3 +75,10 @@ def test_stopping_early_is_reported():
     with pytest.warns(ConvergenceWarning, match="did not converge in 2 iterations"):
         model = dm.GaussianMixture(3, max_iter=2).fit(three_blobs(apart=1.5)[0])
     assert not model.converged_ and "Not converged" in model.summary()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_cluster_replaces_the_spike_that_its_sampled_rows_made(seed):
+    x, labels = blobs([900_000, 600_000, 15], [[0, 0], [6, 0], [3, 14]], seed=seed)
+    model = dm.GaussianMixture(3, random_state=seed).fit(x)
+    assert (model.predict(x[labels == 2]) == model.weights_.argmin()).all()

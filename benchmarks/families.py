@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import daskmix as dm
-from benchmarks.gpu import per_iteration
+from benchmarks.timing import per_iteration
 from daskmix.families.factor import FactorAnalyzer
 from daskmix.families.structures import CODES
 from daskmix.families.student import StudentT

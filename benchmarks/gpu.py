@@ -11,12 +11,12 @@ import json
 import os
 import subprocess
 import sys
-import time
 import warnings
 
 import numpy as np
 
 from benchmarks.problems import clusters
+from benchmarks.timing import per_iteration, seconds
 
 OWN_BYTES = 2**32
 RIVAL_BYTES = (2**31, 2**33)  # of the (rows, K, d) array that some of them form
@@ -28,18 +28,6 @@ def problem(rows, d, k, xp=np):
     x, _ = clusters(2**16, d, k, separation=3)
     start = np.full(k, 1 / k), x[:k].copy(), np.tile(np.eye(d), (k, 1, 1))
     return xp.tile(xp.asarray(x), (rows // len(x), 1)), start
-
-
-def seconds(work):
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
-def per_iteration(fit, steps, repeats=2):
-    fit(1)
-    short, long = (min(seconds(lambda n=n: fit(n)) for _ in range(repeats)) for n in (1, 1 + steps))
-    return (long - short) / steps
 
 
 def own(x, start, steps, **arguments):
@@ -70,7 +58,7 @@ def ceilings(cupy):
     import cupyx
 
     def best(work):
-        return min(seconds(lambda: (work(), cupy.cuda.Device().synchronize())) for _ in range(4))
+        return seconds(lambda: (work(), cupy.cuda.Device().synchronize()), 4)[0]
 
     pinned, (a, b) = cupyx.zeros_pinned(2**26), cupy.random.random((2, 8192, 8192))
     return {

@@ -1,14 +1,12 @@
 """Time a fit from Parquet and from NetCDF against one read of the file plus a fit from Zarr.
 
-    python benchmarks/sources.py [--rows 8000000] [--features 8] [--components 8] [--folder DIR]
+    python -m benchmarks.sources [--rows 8000000] [--features 8] [--components 8] [--folder DIR]
 
 The target is a ratio of at most 1.5. The default size, 512 MB, is twice what a fit keeps in memory.
 """
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +16,7 @@ import pyarrow.parquet as pq
 import xarray as xr
 
 import daskmix as dm
+from benchmarks.timing import seconds
 
 
 def write_files(folder: Path, rows: int, features: int, components: int) -> None:
@@ -34,16 +33,6 @@ def write_files(folder: Path, rows: int, features: int, components: int) -> None
     dm.convert(values, folder / "rows.zarr")
 
 
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """The shortest of several runs."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=8_000_000)
@@ -57,13 +46,13 @@ def main() -> None:
         folder = Path(name)
         write_files(folder, options.rows, options.features, options.components)
         passes = model.fit(folder / "rows.zarr").n_passes_  # This run also compiles the kernels.
-        from_zarr = seconds(partial(model.fit, folder / "rows.zarr"), options.repeats)
+        from_zarr = seconds(partial(model.fit, folder / "rows.zarr"), options.repeats)[0]
         print(f"Fit from Zarr: {from_zarr:.2f} s, {passes} passes\n")
         print("| File | One read (s) | Fit (s) | Fit / (read + fit from Zarr) |\n|---|---|---|---|")
         for pattern, reader in (("*.parquet", pq.read_table), ("*.nc", xr.load_dataset)):
             for path in sorted(folder.glob(pattern)):
-                read = seconds(partial(reader, path), options.repeats)
-                fit = seconds(partial(model.fit, path), options.repeats)
+                read = seconds(partial(reader, path), options.repeats)[0]
+                fit = seconds(partial(model.fit, path), options.repeats)[0]
                 print(f"| {path.name} | {read:.2f} | {fit:.2f} | {fit / (read + from_zarr):.2f} |")
 
 

@@ -9,13 +9,12 @@ from daskmix.fitting.pruning import pruned
 from daskmix.fitting.search import improve, search
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.starts import named_start
-from daskmix.fitting.subset import Subset
+from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
 from daskmix.fitting.tournament import tournament
 from daskmix.mixture.model import Model
 
 _FINALISTS = 3
 _SETTLING_STEPS = 100
-_MOST_RESPONSIBILITIES = 2**22  # starts and moves hold one for each row and component
 
 
 def sample_size(components: int, features: int) -> int:
@@ -28,7 +27,7 @@ def search_subset(sample: Subset, components: int) -> Subset:
     """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
     features, rows = len(sample.tile.x), sample.profile.rows
     wanted = max(8192, 20 * components * features, rows // 200)
-    return sample.first(max(min(wanted, _MOST_RESPONSIBILITIES // components), 8 * components))
+    return sample.first(max(min(wanted, MOST_RESPONSIBILITIES // components), 8 * components))
 
 
 def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
@@ -46,7 +45,7 @@ def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Mod
         models = [best.point.model, *(close if len(small.tile) < len(sample.tile) else [])]
     if len(models) > 1:
         found = sample.drive(tournament(models, sample, max_iter))
-        if name == "auto" and components * len(sample.tile) <= _MOST_RESPONSIBILITIES:
+        if name == "auto" and components * len(sample.tile) <= MOST_RESPONSIBILITIES:
             found = improve(sample, found, max_iter, rng, persevere=False)
         models = [found[0].point.model]
     if settings.algorithm == "em" or sample.is_all:

@@ -11,12 +11,11 @@ from daskmix.core.tile import Tile, join
 from daskmix.fitting.gathering import WORST_ROWS, Worst
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import Point, evaluate
-from daskmix.fitting.subset import Subset
+from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
 from daskmix.fitting.tournament import Entrant
 from daskmix.mixture.model import Model
 
 _MOVES = 4
-_MOST_RESPONSIBILITIES = 2**22
 
 
 def _log_densities(model: Model, tile: Tile) -> Floats:
@@ -27,7 +26,7 @@ def _log_densities(model: Model, tile: Tile) -> Floats:
 def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
     """The worst rows, each standing for itself, after the sample's, which stand for the others."""
     tile, total = sample.tile, sample.profile.total_weight
-    if (step := math.ceil(len(tile) * model.n_components / _MOST_RESPONSIBILITIES)) > 1:
+    if (step := math.ceil(len(tile) * model.n_components / MOST_RESPONSIBILITIES)) > 1:
         tile = tile.take(slice(None, None, step)).weighing(total)
         sample = replace(sample, tile=tile, unit=total / len(tile))
     if sample.is_all or not worst.tiles:

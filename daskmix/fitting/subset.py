@@ -18,6 +18,7 @@ from daskmix.fitting.points import Point
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 
+MOST_RESPONSIBILITIES = 2**22  # starts and moves hold one for each row and component
 _LANDMARKS = 256
 _BARRED = 50.0  # nats a row: more than any spike gains
 

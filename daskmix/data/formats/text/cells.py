@@ -67,6 +67,11 @@ def kind_of_cells(cells: Collection[str]) -> Kind:
     return max(order, key=kinds.count)
 
 
+def plain_numbers(cells: Sequence[str]) -> list[float]:
+    """The values of the cells that are only digits, with a sign or a decimal mark at most."""
+    return [float(c.replace(",", ".")) for c in cells if re.fullmatch(r"-?\d+([.,]\d*)?", c)]
+
+
 def decimal_marks(cells: Collection[str]) -> set[str]:
     """The marks that numbers prove to be decimal. 1,234 and 1.234 prove nothing."""
     marks = set()
@@ -129,11 +134,7 @@ class Numbers(Cells):
     def __call__(self, column: Any, start: int) -> Any:
         """Numbers from an Arrow array of text that begins at row ``start``."""
         values = self._read(column, start)
-        codes = [
-            float(gap.replace(",", "."))
-            for gap in self.gaps
-            if re.fullmatch(r"-?\d+([.,]\d*)?", gap)
-        ]
+        codes = plain_numbers(self.gaps)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def _read(self, column: Any, start: int) -> Any:

@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +12,13 @@ from clevercsv import Detector
 
 from daskmix.core.errors import DataError
 from daskmix.data.formats.frames import column_names
-from daskmix.data.formats.text.cells import FURTHER_GAPS, GAPS, kind_of_cell, kind_of_cells
+from daskmix.data.formats.text.cells import (
+    FURTHER_GAPS,
+    GAPS,
+    kind_of_cell,
+    kind_of_cells,
+    plain_numbers,
+)
 from daskmix.data.location import File
 
 SAMPLE_CHARACTERS = 2**20
@@ -184,18 +189,14 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
 
 def _stands_apart(cells: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:
     """Whether numbers ascend, each far outside the values below it, as wavelengths would."""
-    top = _numbers(cells)
+    top = plain_numbers(cells)
     if len(top) < 2 or len(top) < len(cells) or top != sorted(set(top)):
         return False
-    ranges = [(min(each), max(each)) for each in map(_numbers, columns) if len(each) > 4]
+    ranges = [(min(each), max(each)) for each in map(plain_numbers, columns) if len(each) > 4]
     return len(ranges) == len(top) and all(
         abs(value - (low + high) / 2) > 5 * (high - low)
         for value, (low, high) in zip(top, ranges, strict=True)
     )
-
-
-def _numbers(cells: Sequence[str]) -> list[float]:
-    return [float(c.replace(",", ".")) for c in cells if re.fullmatch(r"-?\d+([.,]\d*)?", c)]
 
 
 def _may_be_names(cells: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:

@@ -28,9 +28,24 @@ _HOMES = {
     "convert": "data.conversion",
     "load": "estimators.loading",
     "open": "data.location",
+    "BayesianGaussianMixture": "estimators.bayesian",
+    "drift": "analysis.drift",
+    "goodness_of_fit": "analysis.goodness",
+    "profile": "analysis.profiling",
+    "report": "reporting.page",
+    "sample_posterior": "analysis.posterior",
+    "select": "analysis.selection",
+    "stability": "analysis.stability",
 }
 
 if TYPE_CHECKING:
+    from daskmix import plot as plot
+    from daskmix.analysis.drift import drift as drift
+    from daskmix.analysis.goodness import goodness_of_fit as goodness_of_fit
+    from daskmix.analysis.posterior import sample_posterior as sample_posterior
+    from daskmix.analysis.profiling import profile as profile
+    from daskmix.analysis.selection import select as select
+    from daskmix.analysis.stability import stability as stability
     from daskmix.core.errors import DataError as DataError
     from daskmix.data.bases import Periodic as Periodic
     from daskmix.data.bases import Spline as Spline
@@ -38,6 +53,7 @@ if TYPE_CHECKING:
     from daskmix.data.location import open as open
     from daskmix.data.preparation import Preparation as Preparation
     from daskmix.engine.clusters.session import cluster as cluster
+    from daskmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from daskmix.estimators.general import Mixture as Mixture
     from daskmix.estimators.loading import load as load
@@ -52,15 +68,18 @@ if TYPE_CHECKING:
     from daskmix.families.student import StudentT as StudentT
     from daskmix.gates.dirichlet import Dirichlet as Dirichlet
     from daskmix.gates.logistic import Logistic as Logistic
+    from daskmix.reporting.page import report as report
 
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("daskmix.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskmix' has no attribute {name!r}")
     return getattr(import_module(f"daskmix.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "__version__"]
+    return [*_HOMES, "plot", "__version__"]

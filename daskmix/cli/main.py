@@ -8,9 +8,17 @@ import click
 
 from daskmix import __version__
 from daskmix.cli.convert import convert
+from daskmix.cli.drift import drift
+from daskmix.cli.errors import errors
 from daskmix.cli.fit import fit
+from daskmix.cli.judge import goodness_of_fit, profile, stability
+from daskmix.cli.posterior import posterior
 from daskmix.cli.predict import predict
+from daskmix.cli.report import report
+from daskmix.cli.select import select
+from daskmix.cli.serve import serve
 from daskmix.cli.show import show
+from daskmix.cli.update import update
 from daskmix.engine.signals import signals_unwind
 
 
@@ -34,7 +42,22 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, show, convert],
+    commands=[
+        fit,
+        predict,
+        show,
+        convert,
+        select,
+        errors,
+        goodness_of_fit,
+        profile,
+        stability,
+        report,
+        drift,
+        serve,
+        update,
+        posterior,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
@@ -42,5 +65,5 @@ def main() -> None:
     """Fit mixture models to data larger than memory.
 
     Exit status: 0 finished, 1 failed, 2 usage, 3 not converged (the model is written),
-    128 + signal interrupted.
+    4 drift found, 128 + signal interrupted.
     """

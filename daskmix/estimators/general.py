@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from daskmix.data.companions import entries
 from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
-from daskmix.data.source import Roles, Schema
+from daskmix.data.source import Roles, Schema, Source
 from daskmix.engine.devices import place_for
 from daskmix.estimators.assembly import (
     checked_names,
@@ -28,11 +28,14 @@ from daskmix.estimators.assembly import (
     with_columns,
     with_options,
 )
+from daskmix.estimators.displaying import Displaying
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.inferring import Inferring
 from daskmix.estimators.model_file import write_model
 from daskmix.estimators.predicting import Predicting, seed_from
 from daskmix.estimators.starting import Start
+from daskmix.estimators.streaming import Streaming
 from daskmix.estimators.summary import unidentified
 from daskmix.estimators.training import Training
 from daskmix.fitting.settings import Settings
@@ -42,7 +45,9 @@ from daskmix.mixture.model import Model
 CACHE_BYTES = 256_000_000
 
 
-class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
+class Mixture(
+    Streaming, Inferring, Displaying, Predicting, TransformerMixin, DensityMixin, BaseEstimator
+):
     """A finite mixture, fitted to all the rows by maximum likelihood.
 
     Parameters
@@ -172,42 +177,8 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
         known_labels : name in X, or array of shape (rows,), optional
             Holds rows in a component, given by its number or name. -1 or a gap is unknown.
         """
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        family, seed = self._family(), seed_from(self.random_state)
-        check_number("cache_bytes", self.cache_bytes)
-        if not isinstance(self.progress, bool):
-            check_choice("progress", self.progress, ["auto", "bar", "log"])
-        if not isinstance(self.gate, Gate | None):
-            raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
-        if not isinstance(self.preparation, Preparation | None):
-            raise ValueError(f"preparation must be a dm.Preparation(...), not {self.preparation!r}")
-        family = with_options(family, self.noise, self.fixed, self.preparation)
-        names = checked_names(self.component_names, settings.n_components)
-        place_for(None, self.device, in_memory=False, required=True)  # before any data is read
-        previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
-        remembered = previous.encoding.schema if previous and features is None else None
-        covariates, terms = split_bases(covariates)
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
-        roles = with_columns(roles, family)
-        self._check_start(roles, previous)
-        gate_from(self.gate, self.fixed, covariates is not None and len(entries(covariates)) > 0)
-        with closing(open_source(X, roles, remembered)) as source:
-            if previous is not None:
-                self._check_warm_start(previous, source.schema)
-            gate = gate_from(self.gate, self.fixed, bool(source.schema.covariates))
-            components, old = settings.n_components, previous.encoding if previous else None
-            training = Training(
-                parts=(gate, family),
-                settings=settings,
-                first_look=FirstLook(family, components, terms, self.preparation, old, names),
-                start=Start(components, self._given_start, previous, settings),
-                seed=seed,
-                cache_bytes=int(self.cache_bytes),
-                progress=self.progress,
-                place=place_for(X, self.device, in_memory=source.in_memory, required=True),
-                checkpoint=self.checkpoint,
-                arguments=self._arguments(),
-            )
+        with self._training(X, roles) as (training, source):
             self.fitted_ = training.run(source)
         if known_labels is None and (doubt := unidentified(self.fitted_)):
             warnings.warn(doubt, UserWarning, stacklevel=2)
@@ -241,6 +212,46 @@ class Mixture(Predicting, TransformerMixin, DensityMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole."""
         write_model(path, type(self).__name__, self._arguments(), self._fitted)
+
+    @contextmanager
+    def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:
+        """Check the arguments, before any data is read, and then open the input."""
+        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        family, seed = self._family(), seed_from(self.random_state)
+        check_number("cache_bytes", self.cache_bytes)
+        if not isinstance(self.progress, bool):
+            check_choice("progress", self.progress, ["auto", "bar", "log"])
+        if not isinstance(self.gate, Gate | None):
+            raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
+        if not isinstance(self.preparation, Preparation | None):
+            raise ValueError(f"preparation must be a dm.Preparation(...), not {self.preparation!r}")
+        family = with_options(family, self.noise, self.fixed, self.preparation)
+        names = checked_names(self.component_names, settings.n_components)
+        place_for(None, self.device, in_memory=False, required=True)  # before any data is read
+        previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
+        remembered = previous.encoding.schema if previous and roles.features is None else None
+        covariates, terms = split_bases(roles.covariates)
+        roles = with_columns(replace(roles, covariates=covariates), family)
+        self._check_start(roles, previous)
+        gate_from(self.gate, self.fixed, covariates is not None and len(entries(covariates)) > 0)
+        with closing(open_source(X, roles, remembered)) as source:
+            if previous is not None:
+                self._check_warm_start(previous, source.schema)
+            gate = gate_from(self.gate, self.fixed, bool(source.schema.covariates))
+            components, old = settings.n_components, previous.encoding if previous else None
+            training = Training(
+                parts=(gate, family),
+                settings=settings,
+                first_look=FirstLook(family, components, terms, self.preparation, old, names),
+                start=Start(components, self._given_start, previous, settings),
+                seed=seed,
+                cache_bytes=int(self.cache_bytes),
+                progress=self.progress,
+                place=place_for(X, self.device, in_memory=source.in_memory, required=True),
+                checkpoint=self.checkpoint,
+                arguments=self._arguments(),
+            )
+            yield training, source
 
     def _family(self) -> Family:
         return family_from(self.family)

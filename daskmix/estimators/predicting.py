@@ -1,7 +1,6 @@
 """What a fitted estimator does with rows."""
 
 import math
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +13,10 @@ from daskmix.data.columns import on_device
 from daskmix.data.opening import open_covariates, open_source
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
-from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
 from daskmix.estimators.drawing import decoded, given_predictors
 from daskmix.estimators.imputing import Filling, shaped_like
+from daskmix.estimators.reading import passes_over
 from daskmix.estimators.results import Results
 from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
@@ -186,14 +184,7 @@ class Predicting(Results):
     def _totals(
         self, X: Any, covariates: Any, sample_weight: Any, classify: bool = False
     ) -> Floats:
-        source = self._open(X, covariates, sample_weight, scoring=True)
-        place = place_for(X, self.device, in_memory=source.in_memory)
-        with (
-            closing(source),
-            Progress(self.progress, source.rows) as shown,
-            SourceEngine(source, 0, shown, place) as engine,
-        ):
-            engine.encode = self._fitted.encoding
+        with passes_over(self, X, covariates, sample_weight) as (engine, _):
             return engine.answer([Score(self._fitted.model, classify)])[0]
 
 

@@ -2,16 +2,19 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
+from daskmix.core.tile import Tile
+from daskmix.data.encoding import Encoding
 from daskmix.data.source import Source
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
@@ -36,6 +39,49 @@ _INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress", "random_state"
 
 
 @dataclass(frozen=True)
+class Opened:
+    """The data of a fit, after the first look."""
+
+    encoding: Encoding
+    sample: Subset
+    start: Model | None
+    """The start that the user gave, if any."""
+    engine: Engine
+    """Answers for all the rows. With a checkpoint, it first replays the saved answers."""
+    rng: np.random.Generator
+    progress: Progress
+    passes: Callable[[], int]
+    n_skipped: int
+
+    def fitted(
+        self, parts: tuple[Part, ...], point: Point, converged: bool, history: list[float]
+    ) -> Fitted:
+        report = Report(
+            log_likelihood=point.expectation.log_likelihood,
+            counts=point.expectation.counts.tolist(),
+            n_samples=self.sample.profile.total_weight,
+            n_skipped=self.n_skipped,
+            n_iter=len(history),
+            n_passes=self.passes(),
+            resumed_from_pass=getattr(self.engine, "resumed_from_pass", 0),
+            converged=converged,
+            history=history,
+        )
+        return Fitted(parts, point.model, self.encoding, report)
+
+
+def sample_of(
+    parts: tuple[Part, ...], profile: Profile, engine_for: Callable[[Tile], Engine] = TileEngine
+) -> Subset:
+    """The profile's whole sample, standing for all the rows."""
+    spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
+    unit = profile.total_weight / profile.rows
+    return Subset(parts, profile, profile.sample, engine_for, spread, unit).first(
+        len(profile.sample)
+    )
+
+
+@dataclass(frozen=True)
 class Training:
     """One fit, as the estimator's arguments describe it."""
 
@@ -52,6 +98,17 @@ class Training:
     """All of the estimator's arguments."""
 
     def run(self, source: Source) -> Fitted:
+        with self.opened(source) as data:
+            history = History(self.settings, data.progress)
+            run = fit(data.sample, self.settings, data.start, data.rng, history)
+            point, converged = drive(run, data.engine)
+        if not history.values and self.settings.max_iter:  # the start needed no improving
+            history.values.append(point.expectation.log_likelihood)
+        return data.fitted(self.parts, point, converged, history.values)
+
+    @contextmanager
+    def opened(self, source: Source) -> Iterator[Opened]:
+        """Take the first look and make any given start. Passes can be made until the block ends."""
         rng = np.random.default_rng(self.seed)
         folder = None if self.checkpoint is None else writable_folder(self.checkpoint)
         with (
@@ -66,12 +123,10 @@ class Training:
             count = self.settings.n_components + cast(Family, self.parts[1]).background
             blank = Model(tuple(templates(self.parts, encoding, count)))
             if excess := too_many_parameters(blank, profile.total_weight):  # before the long wait
-                warnings.warn(excess, UserWarning, stacklevel=3)
-            spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
-            unit = profile.total_weight / profile.rows
-            engine_for = partial(TileEngine, on_pass=progress.keep_alive)
-            sample = Subset(self.parts, profile, profile.sample, engine_for, spread, unit)
-            sample = sample.first(len(profile.sample))
+                warnings.warn(excess, UserWarning, stacklevel=5)
+            sample = sample_of(
+                self.parts, profile, partial(TileEngine, on_pass=progress.keep_alive)
+            )
             direct = cast(TileEngine, sample.engine) if sample.is_all else engine
 
             def passes() -> int:
@@ -84,23 +139,8 @@ class Training:
             engine.encode = encoding
             start = drive(self.start(sample, encoding, rng), whole)
             engine.encode = encoding = replace(encoding, labels=None)
-            history = _History(self.settings, progress)
-            point, converged = drive(fit(sample, self.settings, start, rng, history), whole)
-        log_likelihood = point.expectation.log_likelihood
-        if not history.values and self.settings.max_iter:  # the start needed no improving
-            history.values.append(log_likelihood)
-        report = Report(
-            log_likelihood=log_likelihood,
-            counts=point.expectation.counts.tolist(),
-            n_samples=profile.total_weight,
-            n_skipped=source.rows - profile.rows,
-            n_iter=len(history.values),
-            n_passes=passes(),
-            resumed_from_pass=whole.resumed_from_pass if isinstance(whole, Journal) else 0,
-            converged=converged,
-            history=history.values,
-        )
-        return Fitted(self.parts, point.model, encoding, report)
+            skipped = source.rows - profile.rows
+            yield Opened(encoding, sample, start, whole, rng, progress, passes, skipped)
 
     def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
         """All that decides the result."""
@@ -117,7 +157,7 @@ def _serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[An
 
 
 @dataclass
-class _History:
+class History:
     """Keeps each iteration's log-likelihood, and shows how many more there may be."""
 
     settings: Settings

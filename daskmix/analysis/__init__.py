@@ -1,0 +1,1 @@
+"""Choosing, judging and watching models: functions of a model and data."""

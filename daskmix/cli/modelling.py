@@ -1,0 +1,257 @@
+"""The options that describe a model and its columns, for every command that fits."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from daskmix.cli import options
+
+_FAMILY_FLAGS = {
+    "covariance_type": "--covariance",
+    "reg_covar": "--reg-covar",
+    "min_eigenvalue": "--min-eigenvalue",
+    "prior": "--prior",
+    "min_separation": "--min-separation",
+    "df": "--df",
+    "n_factors": "--n-factors",
+    "predictors": "--predictors",
+    "shared_variance": "--shared-variance",
+}
+
+
+_OPTIONS = [
+    click.option(
+        "--features",
+        callback=options.names,
+        metavar="A,B",
+        help="Columns to model. [default: the numeric ones with no other role]",
+    ),
+    click.option(
+        "--feature-dims",
+        callback=options.names,
+        metavar="A,B",
+        help="Dimensions of a cube that hold features.",
+    ),
+    click.option(
+        "--covariates",
+        callback=options.names,
+        metavar="C,D",
+        help="Columns that the weights depend on.",
+    ),
+    click.option(
+        "--spline",
+        "splines",
+        multiple=True,
+        metavar="C[:DF]",
+        help="A covariate that enters as a spline.",
+    ),
+    click.option(
+        "--periodic",
+        "cycles",
+        multiple=True,
+        metavar="C:PERIOD[:HARMONICS]",
+        help="A covariate that enters as a cycle. PERIOD is a number, day, week or year.",
+    ),
+    click.option(
+        "--winsorize", type=(float, float), metavar="LOW HIGH", help="Clip at these quantiles."
+    ),
+    click.option(
+        "--standardize", is_flag=True, default=None, help="Give features mean 0 and variance 1."
+    ),
+    click.option(
+        "--principal-components",
+        callback=options.number_or_word,
+        metavar="N",
+        help="Keep this many, or this share of the variance.",
+    ),
+    click.option("--weights", "sample_weight", metavar="W", help="Column of row frequencies."),
+    click.option("--init-labels", metavar="L", help="Column with a partition to start from."),
+    click.option("--known-labels", metavar="L", help="Column that holds rows in a component."),
+    click.option(
+        "--family",
+        multiple=True,
+        default=["gaussian"],
+        metavar="F[:A,B]",
+        show_default=True,
+        help="Kind of component. Repeat it, with columns, for mixed ones.",
+    ),
+    click.option(
+        "--df",
+        callback=options.number_or_word,
+        metavar="X",
+        help="Student's t: a number, shared or free. [default: 4]",
+    ),
+    click.option("--n-factors", type=click.IntRange(1), help="Of a factor analyser. [default: 1]"),
+    click.option("--predictors", callback=options.names, metavar="A,B", help="Of a regression."),
+    click.option(
+        "--shared-variance", is_flag=True, default=None, help="Give regressions one variance."
+    ),
+    click.option(
+        "--prior", type=click.Choice(["default"]), help="Fit Gaussians under mclust's prior."
+    ),
+    click.option(
+        "--min-separation",
+        type=click.FloatRange(0),
+        help="Hold means this many standard deviations apart.",
+    ),
+    click.option(
+        "--noise", is_flag=True, default=None, help="Add a uniform component for outliers."
+    ),
+    click.option(
+        "--hypervolume",
+        type=click.FloatRange(0, min_open=True),
+        help="Of the noise. Implies --noise.",
+    ),
+    click.option("--concentration", type=float, help="Of a Dirichlet prior on the weights."),
+    click.option(
+        "--fixed",
+        callback=options.names,
+        metavar="A,B",
+        help="Parameters to hold as --init-labels starts them.",
+    ),
+    click.option(
+        "--names",
+        "component_names",
+        callback=options.names,
+        metavar="A,B",
+        help="Of the components.",
+    ),
+    click.option(
+        "--covariance",
+        "covariance_type",
+        metavar="T",
+        help="full, diag, spherical, tied or an mclust code. [default: full]",
+    ),
+    click.option(
+        "--reg-covar",
+        callback=options.number_or_word,
+        metavar="X",
+        help="Ridge on the covariances. [default: auto]",
+    ),
+    click.option(
+        "--min-eigenvalue",
+        type=click.FloatRange(0),
+        help="Floor under the covariances' eigenvalues.",
+    ),
+    click.option(
+        "--l2", type=click.FloatRange(0), help="Penalty on the gate's coefficients. [default: 0.01]"
+    ),
+    click.option(
+        "--min-weight",
+        type=click.FloatRange(0, 1, max_open=True),
+        help="Drop components with a smaller share.",
+    ),
+    click.option(
+        "--merge-within",
+        type=click.FloatRange(0),
+        help="Merge components this many standard deviations apart.",
+    ),
+    click.option(
+        "--init", "init_params", metavar="NAME", help="A named start in place of the search."
+    ),
+    click.option("--n-init", type=click.IntRange(1), help="Number of starts."),
+    click.option(
+        "--algorithm", type=click.Choice(["auto", "em"]), help="em is textbook EM. [default: auto]"
+    ),
+    click.option(
+        "--tol",
+        type=click.FloatRange(0),
+        help="Nats of total log-likelihood left to gain. [default: 0.001]",
+    ),
+    click.option("--max-iter", type=click.IntRange(0), help="[default: 1000]"),
+    click.option("--seed", "random_state", type=click.IntRange(0), help="[default: 0]"),
+    click.option(
+        "--cache-bytes",
+        type=click.IntRange(0),
+        help="Decoded data kept between passes. [default: 256000000]",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["cpu", "cuda"]),
+        help="Where to make the passes. [default: cpu]",
+    ),
+    click.option(
+        "--checkpoint", metavar="PATH", help="A folder to save progress in, and to resume from."
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
+]
+_ROLES = ("features", "feature_dims", "covariates", "sample_weight", "init_labels", "known_labels")
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def described(arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The estimator that the options describe, and the arguments for its ``fit``."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    columns = {name: given.pop(name) for name in _ROLES if name in given}
+    given["progress"] = False if given.pop("quiet") else "auto"
+    try:
+        if curves := _curves(given.pop("splines"), given.pop("cycles")):
+            columns["covariates"] = [*columns.get("covariates", []), *curves]
+        return _estimator(given), columns
+    except (ValueError, TypeError) as error:
+        raise click.UsageError(str(error)) from error
+
+
+def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
+    import daskmix as dm
+
+    def parts(text: str) -> list[Any]:
+        name, *numbers = text.split(":")
+        return [name, *(options.number_or_word(None, None, each) for each in numbers)]
+
+    return [dm.Spline(*parts(each)) for each in splines] + [dm.Periodic(*parts(c)) for c in cycles]
+
+
+def _estimator(given: dict[str, Any]) -> Any:
+    import daskmix as dm
+
+    if "l2" in given and "concentration" in given:
+        raise click.UsageError("--l2 is for covariates and --concentration is not; give one")
+    if "l2" in given:
+        given["gate"] = dm.Logistic(given.pop("l2"))
+    if "concentration" in given:
+        given["gate"] = dm.Dirichlet(given.pop("concentration"))
+    if "hypervolume" in given:
+        given["noise"] = given.pop("hypervolume")
+    if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
+        given["preparation"] = dm.Preparation(**steps)
+    own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
+    texts = given.pop("family")
+    groups = [_group(text, own) for text in texts]
+    for option in own.keys() - {field.name for _, family in groups for field in fields(family)}:
+        raise click.UsageError(
+            f"{_FAMILY_FLAGS[option]} does not apply to --family {', '.join(texts)}"
+        )
+    if all(columns for columns, _ in groups) and len(dict(groups)) == len(groups):
+        return dm.Mixture(dict(groups), **given)
+    if len(groups) > 1:
+        raise click.UsageError("give each of several --family its own columns, as in poisson:a,b")
+    family = groups[0][1]
+    return (
+        dm.GaussianMixture(**own, **given)
+        if type(family) is dm.Gaussian
+        else dm.Mixture(family, **given)
+    )
+
+
+def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:
+    """The columns and the family of one --family, with those of the options that it takes."""
+    from daskmix.estimators.catalogue import FAMILIES
+
+    name, _, columns = text.partition(":")
+    kind: Any = FAMILIES.get(name := name.lower().replace("-", "_"))
+    if kind is None:
+        raise click.BadParameter(
+            f"{name!r} is not one of {', '.join(FAMILIES)}", param_hint="--family"
+        )
+    if name == "regression" and "predictors" not in own:
+        raise click.UsageError("--family regression needs --predictors")
+    family = kind(**{field.name: own[field.name] for field in fields(kind) if field.name in own})
+    return tuple(options.names(None, None, columns) or ()), family

@@ -1,0 +1,5 @@
+"""Standard errors and intervals of a fitted estimator."""
+
+
+class Inferring:
+    pass

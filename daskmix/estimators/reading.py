@@ -1,0 +1,78 @@
+"""Passes over rows, encoded as a fitted model encodes them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.core.tile import Tile, join
+from daskmix.data.source import Source
+from daskmix.engine.devices import place_for
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.kernels import kernels_for
+from daskmix.kernels.hashing import row_chances
+
+if TYPE_CHECKING:
+    from daskmix.estimators.predicting import Predicting
+
+
+@contextmanager
+def passes_over(
+    model: "Predicting", X: Any, covariates: Any = None, sample_weight: Any = None, cache: int = 0
+) -> Iterator[tuple[SourceEngine, Source]]:
+    """An engine for queries on the rows of ``X``. It keeps ``cache`` bytes between passes."""
+    source = model._open(X, covariates, sample_weight, scoring=True)
+    place = place_for(X, model.device, in_memory=source.in_memory)
+    with (
+        closing(source),
+        Progress(model.progress, source.rows) as shown,
+        SourceEngine(source, cache, shown, place) as engine,
+    ):
+        engine.encode = model._fitted.encoding
+        yield engine, source
+
+
+def chances_of(tile: Tile, seed: int) -> Any:
+    """(rows,) on the host: a uniform number for each row, from the seed and the row's number."""
+    if tile.kept is None:
+        return row_chances(tile.start, len(tile), seed)
+    kept = np.asarray(tile.kept)
+    return row_chances(tile.start, int(kept[-1]) + 1, seed)[kept]
+
+
+@dataclass
+class Drawn:
+    """The rows with the least chances: a uniform sample, in random order."""
+
+    size: int
+    chances: Any
+    tile: Tile
+
+    def __add__(self, other: "Drawn") -> "Drawn":
+        chances = np.concatenate([self.chances, other.chances])
+        return _least(self.size, chances, join([self.tile, other.tile]))
+
+
+def _least(size: int, chances: Any, tile: Tile, bar: float = 1.0) -> Drawn:
+    places = np.flatnonzero(chances < bar)
+    places = places[np.argsort(chances[places], kind="stable")[:size]]
+    return Drawn(size, chances[places], tile.take(places, kernels_for(tile.x).to_host))
+
+
+@dataclass(frozen=True)
+class UniformSample:
+    """A query for ``size`` of the source's ``rows``, or fewer if many of those are skipped.
+
+    The same rows are drawn for any chunking. They keep their weights.
+    """
+
+    size: int
+    rows: int
+    seed: int
+    width: int = 1
+
+    def __call__(self, tile: Tile) -> Drawn:
+        return _least(self.size, chances_of(tile, self.seed), tile, 8 * self.size / self.rows)

@@ -1,0 +1,5 @@
+"""Fitting batch by batch."""
+
+
+class Streaming:
+    pass

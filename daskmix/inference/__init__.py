@@ -1,0 +1,1 @@
+"""The mathematics of standard errors, tests and posteriors."""

@@ -5,10 +5,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.plain_text import aligned, counted, printable, to_precision
+from daskmix.estimators.tables import pair_columns
 from daskmix.families.wrapping import unwrapped
 from daskmix.mixture.model import Model
 
-_MOST_LINES = 40
+_MOST_NAMES, _MOST_PAIRS = 40, 10
+_PAIR_LAYOUTS = {
+    "overlap": ".3f",
+    "confusion": ".1%",
+    "distance": ".3g",
+    "feature": "",
+    "gap": ".4g",
+    "variance_ratio": ".3g",
+}
 
 
 def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
@@ -21,7 +31,7 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
     unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
     lines = [
-        f"{type(family).__name__} mixture of {_counted(count, 'component')}{structure}"
+        f"{type(family).__name__} mixture of {counted(count, 'component')}{structure}"
         + ", and noise" * fitted.noisy,
         f"Rows: {report.n_samples:,.12g}{skipped}",
         f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
@@ -32,8 +42,8 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
         f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
         f"Parameters: {model.n_parameters:,}",
         f"{'Converged' if report.converged else 'Not converged'} after "
-        f"{_counted(report.n_iter, 'iteration')} "
-        f"({_counted(report.n_passes, 'pass', 'es')} over the rows)",
+        f"{counted(report.n_iter, 'iteration')} "
+        f"({counted(report.n_passes, 'pass', 'es')} over the rows)",
         "",
     ]
     header = ["component", *map(str, labels[:count]), *["noise"] * fitted.noisy]
@@ -44,9 +54,11 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
     ]
     shown = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
     for label, values, spreads in shown:
-        cells = map(_to_precision, values, 0 * values if spreads is None else spreads)
+        cells = map(to_precision, values, 0 * values if spreads is None else spreads)
         table.append([label, *cells, *[""] * fitted.noisy])
-    lines += _aligned(table)
+    lines += aligned(table, "params_")
+    if count > 1:
+        lines += _pairs(fitted, labels)
     if fitted.gated:
         columns = zip(
             fitted.encoding.design_columns,
@@ -56,8 +68,8 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
         rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
         lines += [
             "",
-            f"Weights: log odds against component {_printable(header[1])}",
-            *_aligned([header, *rows]),
+            f"Weights: log odds against component {printable(header[1])}",
+            *aligned([header, *rows], "params_"),
         ]
     return "\n".join(lines + [f"\nNote: {note}" for note in cautions(fitted, labels)])
 
@@ -66,7 +78,7 @@ def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes, model, own = [], fitted.model, fitted.components.n_components
     if flagged := [
-        _printable(str(labels[k])) for k, flag in enumerate(model.degenerate[:own]) if flag
+        printable(str(labels[k])) for k, flag in enumerate(model.degenerate[:own]) if flag
     ]:
         notes.append(
             f"degenerate: component {', '.join(flagged)} is empty or rests on a floor, as an "
@@ -85,7 +97,7 @@ def unidentified(fitted: Fitted) -> str | None:
     if varying > 2 and free + count <= math.prod(shape):
         return None
     return (
-        f"the model cannot be identified from {_counted(varying, 'categorical column')} alone: "
+        f"the model cannot be identified from {counted(varying, 'categorical column')} alone: "
         "very different parameters fit equally well; add columns, or use fewer components."
     )
 
@@ -99,28 +111,21 @@ def too_many_parameters(model: Model, rows: float) -> str | None:
     )
 
 
-def _to_precision(mean: float, spread: float) -> str:
-    """A mean, to a hundredth of the spread about it."""
-    digits = 3 + math.log10(abs(mean) / spread) if mean and spread else 0
-    return f"{mean:.{min(max(math.ceil(digits), 4), 12)}g}"
-
-
-def _counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
-
-
-def _printable(text: str) -> str:
-    """A column's name may hold characters that a terminal would obey."""
-    return text if text.isprintable() else repr(text)
+def _pairs(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
+    columns = pair_columns(fitted, labels)
+    total, layouts = len(columns["first"]), {k: v for k, v in _PAIR_LAYOUTS.items() if k in columns}
+    table = [["pair", *(name.replace("_", " ") for name in layouts)]]
+    for at in range(min(total, _MOST_PAIRS)):
+        cells = (format(columns[name][at], layout) for name, layout in layouts.items())
+        table.append([f"{columns['first'][at]}, {columns['second'][at]}", *cells])
+    title = (
+        f"The {_MOST_PAIRS} of {total:,} pairs that overlap most"
+        if total > _MOST_PAIRS
+        else "Pairs"
+    )
+    return ["", title, *aligned(table, "pair_table")]
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_LINES:,} more" if len(names) > _MOST_LINES else ""
-    return ", ".join(map(_printable, names[:_MOST_LINES])) + more
-
-
-def _aligned(table: list[list[str]]) -> list[str]:
-    shown = [[_printable(cell) for cell in row] for row in table[: _MOST_LINES + 3]]
-    first, *widths = (max(map(len, column)) for column in zip(*shown, strict=True))
-    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in shown]
-    return lines + ["... (params_ holds the rest)"] * (len(table) > len(shown))
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(printable, names[:_MOST_NAMES])) + more

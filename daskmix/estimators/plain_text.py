@@ -1,0 +1,43 @@
+"""Numbers, names and tables, laid out for a terminal."""
+
+import math
+from collections.abc import Sequence
+
+_WIDTH = 120
+_MOST_LINES, _MOST_LINES_IN_ALL, _FEWEST_LINES = 43, 130, 9
+
+
+def to_precision(mean: float, spread: float) -> str:
+    """A mean, to a hundredth of the spread about it."""
+    digits = 3 + math.log10(abs(mean) / spread) if abs(mean) > 0 and spread > 0 else 0
+    return f"{mean:.{math.ceil(min(max(digits, 4), 12))}g}"
+
+
+def counted(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
+
+
+def printable(text: str) -> str:
+    """A column's name may hold characters that a terminal would obey."""
+    return text if text.isprintable() else repr(text)
+
+
+def aligned(table: Sequence[Sequence[str]], rest: str) -> list[str]:
+    """The lines of a table whose first row and first column are labels.
+
+    A wide table goes on in further blocks. A long one is cut, and says that ``rest`` holds more.
+    """
+    shown = [[printable(cell) for cell in row] for row in table[:_MOST_LINES]]
+    first, *widths = (max(map(len, column)) for column in zip(*shown, strict=True))
+    blocks: list[list[int]] = [[]]
+    for at, width in enumerate(widths):
+        if blocks[-1] and first + width + sum(widths[j] + 2 for j in blocks[-1]) + 2 > _WIDTH:
+            blocks.append([])
+        blocks[-1].append(at)
+    shown, lines = shown[: max(_MOST_LINES_IN_ALL // len(blocks), _FEWEST_LINES)], []
+    for block in blocks:
+        lines.append("")
+        for label, *cells in shown:
+            line = "  ".join([label.ljust(first), *(cells[j].rjust(widths[j]) for j in block)])
+            lines.append(line.rstrip())
+    return lines[1:] + [f"... ({rest} holds the rest)"] * (len(table) > len(shown))

@@ -1,0 +1,86 @@
+"""The figures of the summary, as data."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.estimators.fitted import Fitted
+from daskmix.inference.overlap import overlaps
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":
+    """One row for each component, and then for any noise.
+
+    The columns are ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and
+    ``"x sd"``, which are NaN for the noise) and ``degenerate``.
+    """
+    import pandas as pd
+
+    columns: dict[str, Any] = {"share": fitted.weights, "rows": fitted.report.counts}
+    for line in fitted.components.table(fitted.encoding.features, fitted.encoding.levels):
+        columns[line.label] = np.append(line.values, [np.nan] * fitted.noisy)
+    columns["degenerate"] = fitted.model.degenerate
+    return pd.DataFrame(columns, pd.Index(labels, name="component"))
+
+
+def pair_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":
+    """One row for each pair of components, those that overlap most first. Noise is left out.
+
+    ``first``, ``second``
+        The components.
+    ``overlap``
+        The area under both densities: 1 if they are the same, and 0 if they never meet.
+    ``confusion``
+        The share of the two components' rows that are more probable in the other one.
+    ``distance``
+        Between the means, with each numeric feature in the pair's pooled standard deviations.
+    ``feature``
+        The numeric feature that tells the two apart best.
+    ``gap``, ``variance_ratio``
+        On that feature, the second's mean less the first's, and its variance over the first's.
+
+    The last four are absent if every feature is categorical.
+    """
+    import pandas as pd
+
+    return pd.DataFrame(pair_columns(fitted, labels))
+
+
+def pair_columns(fitted: Fitted, labels: Sequence[Any]) -> dict[str, Any]:
+    """The columns of ``pair_table``, as arrays."""
+    components, encoding = fitted.components, fitted.encoding
+    weights = np.maximum(fitted.weights[: components.n_components], 1e-100)
+    plain, weighted = overlaps(components, weights)
+    first, second = np.triu_indices(len(weights), 1)
+    order = np.argsort(-plain[first, second], kind="stable")
+    first, second, names = first[order], second[order], np.array(labels, object)
+    columns = {
+        "first": names[first].tolist(),
+        "second": names[second].tolist(),
+        "overlap": plain[first, second],
+        "confusion": weighted[first, second] / (weights[first] + weights[second]),
+    }
+    numeric = [
+        j
+        for j, (name, levels) in enumerate(zip(encoding.features, encoding.levels, strict=True))
+        if not levels and name not in encoding.schema.unmodelled
+    ]
+    if not numeric:
+        return columns
+    means, spreads = (each[:, numeric] for each in components.marginals())
+    spreads = np.maximum(spreads, 1e-150)
+    gaps, ratios = means[second] - means[first], spreads[second] / spreads[first]
+    squares = 2 * (gaps / np.hypot(spreads[first], spreads[second])) ** 2
+    # Bhattacharyya's distance between normals, which sees spreads as well as means.
+    best = (squares / 4 + np.log(ratios + 1 / ratios)).argmax(axis=1)
+    chosen = np.arange(len(best)), best
+    return columns | {
+        "distance": np.sqrt(squares.sum(axis=1)),
+        "feature": [encoding.features[numeric[j]] for j in best],
+        "gap": gaps[chosen],
+        "variance_ratio": ratios[chosen] ** 2,
+    }

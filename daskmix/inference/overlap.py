@@ -1,0 +1,46 @@
+"""How far the components of a mixture overlap, two at a time."""
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Floats
+from daskmix.core.protocols import Components
+from daskmix.core.tile import Tile
+from daskmix.inference.marginals import marginal
+from daskmix.mixture.model import Model
+
+_FEWEST_DRAWS, _MOST_DRAWS = 256, 8192
+_WORK = 10**9  # multiplications
+_CELLS = 4096
+
+
+def overlaps(components: Components, weights: Floats) -> tuple[Floats, Floats]:
+    """For densities f, g with weights a, b: (K, K) integrals of min(f, g), and of min(a f, b g).
+
+    With one feature they are sums over thin cells. With more, averages over seeded draws.
+    """
+    count, rng = components.n_components, np.random.default_rng(0)
+    rows = int(
+        np.clip(_WORK // (count * max(components.n_parameters, 1)), _FEWEST_DRAWS, _MOST_DRAWS)
+    )
+    draws = (components.draw(k, rows, rng) for k in range(count))
+    if components.marginals()[0].shape[1] == 1 and (law := marginal(components, 0)):
+        edges = np.unique([each[: max(_CELLS // count, 32), 0] for each in draws])
+        masses = np.diff(law.cdf(edges), prepend=0, append=1)
+        return _common(masses), _common(masses * weights[:, None])
+    # The integral is the mean of min(f, g) / (f + g) under f, plus its mean under g.
+    plain, weighted = np.empty((2, count, count))
+    for k, drawn in enumerate(draws):
+        logs, offsets, _, _ = Model((components,)).log_joint(
+            Tile(np.array(drawn.T, float, order="C"))
+        )
+        logs = logs + np.reshape(offsets, (-1, 1))
+        odds = logs - logs[k]
+        plain[k] = special.expit(-np.abs(odds)).mean(axis=1)
+        odds += np.log(weights / weights[k])[:, None]
+        weighted[k] = weights[k] * special.expit(-np.abs(odds)).mean(axis=1)
+    return plain + plain.T, weighted + weighted.T
+
+
+def _common(masses: Floats) -> Floats:
+    return np.array([np.minimum(own, masses).sum(axis=1) for own in masses])

@@ -1,0 +1,98 @@
+"""What all pictures share: axes, colours, and labels that stay text."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.data.location import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK, GREY, PALE = "#1f2328", "#6e7781", "#d5dae0"
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text with these properties is drawn as it is written, dollar signs and all."""
+_LONGEST_NAME, _MOST_KEYS, _MOST_KEYS_INSIDE = 48, 16, 8
+
+
+def require_matplotlib() -> None:
+    require("matplotlib", "plot", "plots and reports")
+
+
+def axes_for(ax: "Axes | None") -> "Axes":
+    """The given axes, or those of a new figure."""
+    if ax is None:
+        require_matplotlib()
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def short(name: Any, longest: int = _LONGEST_NAME) -> str:
+    """A name on one line, of a length that leaves room for the picture."""
+    text = "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(name))
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def component_name(name: Any) -> str:
+    return short(name, 32) if isinstance(name, str) else f"component {name}"
+
+
+def colours_for(count: int, noisy: bool = False) -> list[Any]:
+    """A colour for each of ``count`` components. The last is grey if it is noise."""
+    from matplotlib import colormaps
+
+    own = count - noisy
+    paired = [tuple(colormaps["tab20"](at)) for at in range(20) if at not in (14, 15)]
+    colours = [*paired[::2], *paired[1::2]]
+    if own > len(colours):  # steps of the golden ratio keep neighbours apart
+        colours = [colormaps["turbo"](0.04 + 0.92 * (0.618034 * k % 1)) for k in range(own)]
+    return [*colours[:own], *[GREY] * noisy]
+
+
+def label_axes(ax: "Axes", x: str, y: str) -> None:
+    ax.set_xlabel(x, **PLAIN)
+    ax.set_ylabel(y, **PLAIN)
+
+
+def caption(ax: "Axes", *remarks: str) -> None:
+    """Small print above the right of the axes. It leaves the title to the user."""
+    ax.set_title("; ".join(filter(None, remarks)), loc="right", size="small", color=GREY, **PLAIN)
+
+
+def sampled(shown: int, rows: int) -> str:
+    return f"{rows:,} rows" if shown == rows else f"{shown:,} of {rows:,} rows"
+
+
+def beyond(share: float) -> str:
+    """A remark on the share of the rows that the picture leaves out."""
+    if share < 1e-12:
+        return ""
+    percent = np.format_float_positional(100 * share, 2, fractional=False, trim="-")
+    return f"{percent}% beyond the axes"
+
+
+def component_keys(
+    handles: Sequence[Any], names: Sequence[Any], sizes: Floats
+) -> list[tuple[Any, str]]:
+    """A legend's entries for the components: of the largest, if there are many."""
+    from matplotlib.patches import Patch
+
+    count = len(names) if len(names) <= _MOST_KEYS else _MOST_KEYS - 4
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:count])
+    keys = [(handles[k], component_name(names[k])) for k in largest]
+    return keys + [(Patch(alpha=0), f"and {len(names) - count:,} smaller")] * (count < len(names))
+
+
+def legend(ax: "Axes", keys: Sequence[tuple[Any, str]], outside: bool = False) -> None:
+    where: dict[str, Any] = {"loc": "best", "framealpha": 0.85, "edgecolor": "none"}
+    if outside or len(keys) > _MOST_KEYS_INSIDE:
+        where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    # Labels are set afterwards, as matplotlib hides one that begins with an underscore.
+    drawn = ax.legend([key[0] for key in keys], ["-"] * len(keys), fontsize="small", **where)
+    for text, (_, label) in zip(drawn.get_texts(), keys, strict=True):
+        text.set(text=label, **PLAIN)

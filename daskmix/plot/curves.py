@@ -1,0 +1,88 @@
+"""Curves that need no data: a selection's criterion, and a fit's convergence."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.estimators.general import Mixture
+from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_HELD_OUT = {"cv": "cross-validated", "holdout": "held-out"}
+_MARKERS = "osD^v"
+
+
+def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
+    """The criterion against the number of components, with a curve for each covariance type.
+
+    A filled mark is a fit to all the rows, and a hollow one is an estimate from the sample.
+
+    Parameters
+    ----------
+    selection : the result of ``dm.select``
+    ax : matplotlib Axes, optional
+    """
+    ax = axes_for(ax)
+    from matplotlib import ticker
+    from matplotlib.lines import Line2D
+
+    name, table = selection.criterion, selection.table.sort_values("n_components")
+    groups = list(table.groupby("covariance_type", dropna=False, sort=True))
+    keys: list[tuple[Any, str]] = []
+    for at, ((kind, rows), colour) in enumerate(zip(groups, colours_for(len(groups)), strict=True)):
+        style: dict[str, Any] = {"color": colour, "marker": _MARKERS[at % 5], "markersize": 5}
+        ax.plot(rows.n_components, rows[name], markerfacecolor="white", linewidth=1.3, **style)
+        full = rows[rows.full_data]
+        ax.plot(full.n_components, full[name], linestyle="", **style)
+        keys += [(Line2D([], [], **style), kind)] * isinstance(kind, str)
+    if (table[name].notna() & ~table.full_data).any():
+        hollow = Line2D([], [], color=GREY, marker="o", markerfacecolor="white", linestyle="")
+        keys.append((hollow, "from the sample"))
+    chosen = table[table.chosen]
+    ring: dict[str, Any] = {"markersize": 13, "markerfacecolor": "none", "markeredgewidth": 1.5}
+    keys.append((ax.plot(chosen.n_components, chosen[name], "o", color=INK, **ring)[0], "chosen"))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    _in_full(ax)
+    label = f"{name.upper()} (lower is better)"
+    if name in _HELD_OUT:
+        label = f"{_HELD_OUT[name]} log-likelihood per row\n(higher is better)"
+    label_axes(ax, "components", label)
+    failed = int(table[name].isna().sum())
+    caption(ax, f"{failed} of {len(table)} candidates have no value" * bool(failed))
+    legend(ax, keys)
+    return ax
+
+
+def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) -> "Axes":
+    """The log-likelihood of all the rows after each iteration.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    gap : bool, default=False
+        Draw the distance to the last value instead, on a logarithmic scale. It shows the rate.
+    ax : matplotlib Axes, optional
+    """
+    history, ax = model.history_, axes_for(ax)
+    from matplotlib import ticker
+
+    steps, label = np.arange(1, len(history) + 1), "log-likelihood"
+    if gap:
+        history, label = np.abs(history - history[-1:]), "distance to the last log-likelihood"
+        steps, history = steps[history > 0], history[history > 0]
+        ax.set_ylim(history.min(initial=1) / 3, history.max(initial=1e-3) * 3)
+        ax.set_yscale("log")
+    else:
+        _in_full(ax)
+    ax.plot(steps, history, color=INK, marker="o" if len(steps) <= 60 else "", markersize=4)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    label_axes(ax, "iteration", label)
+    caption(ax, "converged" if model.converged_ else "not converged")
+    return ax
+
+
+def _in_full(ax: "Axes") -> None:
+    """An offset would hide values that readers compare with a table."""
+    ax.ticklabel_format(axis="y", style="plain", useOffset=False)

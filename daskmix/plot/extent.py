@@ -1,0 +1,75 @@
+"""What part of an axis is worth drawing, and how finely, as a sample tells it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.profile import Profile
+from daskmix.core.tile import Tile
+
+_FEWEST_ROWS, _LEAST_SHARE = 4, 1e-3  # of a group that is more than a stray
+
+
+@dataclass(frozen=True)
+class Extent:
+    low: float
+    high: float
+    """They hold the body of every group. Far outliers and the ends of heavy tails lie beyond."""
+    spread: float
+    """A typical standard deviation within a group, which outliers do not move."""
+    step: float
+    """The grid that the values lie on, or 0."""
+    origin: float
+    """One of the values."""
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    def padded(self, share: float) -> tuple[float, float]:
+        pad = share * self.span + self.step / 2
+        return self.low - pad, self.high + pad
+
+
+def extent_of(
+    values: Floats,
+    weights: Floats,
+    groups: Integers | None = None,
+    ends: tuple[float, float] | None = None,
+) -> Extent:
+    """Rows in group -1 are noise. ``ends`` are the extremes of all the rows, if they are known."""
+    seen = np.isfinite(values)
+    groups = np.zeros(seen.sum(), np.int64) if groups is None else groups[seen]
+    values, weights = values[seen], weights[seen]
+    if not len(values):  # the column is so nearly empty that the sample missed it
+        values, weights, groups = np.array(ends or (0.0, 1.0)), np.ones(2), np.zeros(2, np.int64)
+    least, most = ends or (values.min(), values.max())
+
+    def quantiles(rows: Flags | slice, *levels: float) -> Floats:
+        return np.quantile(values[rows], levels, weights=weights[rows], method="inverted_cdf")
+
+    rows, sizes = np.bincount(groups + 1)[1:], np.bincount(groups + 1, weights)[1:]
+    large = np.maximum(rows, sizes) >= _FEWEST_ROWS
+    bodies = [groups == k for k in np.flatnonzero(large & (sizes >= _LEAST_SHARE * weights.sum()))]
+    bodies = bodies or [np.ones(len(values), bool)]
+    lower, first, third, upper = np.array([quantiles(b, 0.1, 0.25, 0.75, 0.9) for b in bodies]).T
+
+    profile = Profile(Tile(values[None]), len(values), 1.0, np.array([least]), np.array([most]))
+    step = float(profile.resolution[0] * profile.gridded[0])
+    start, origin, stop = quantiles(slice(None), 0.001, 0.5, 0.999)
+    reach, slack = 2 * (upper - lower) + 4 * step, 0.1 * (stop - start) + step
+    low = max(least, (lower - reach).min(), start - slack)
+    high = min(most, (upper + reach).max(), stop + slack)
+    if high <= low or most - least < 1.3 * (high - low):
+        low, high = least, most
+    if high <= low:
+        pad = max(0.5, 1e-9 * abs(low))
+        low, high = low - pad, high + pad
+
+    spreads = (third - first) / 1.349
+    shares = np.array([weights[body].sum() for body in bodies]) * (spreads > 0)
+    spread = (high - low) / 20
+    if shares.any():
+        spread = np.exp(np.average(np.log(np.where(spreads > 0, spreads, 1)), weights=shares))
+    return Extent(float(low), float(high), float(spread), step, float(origin))

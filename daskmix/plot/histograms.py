@@ -1,0 +1,199 @@
+"""A histogram of all the rows, under the fitted density."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_number
+from daskmix.estimators.general import Mixture
+from daskmix.plot.canvas import (
+    GREY,
+    INK,
+    PALE,
+    PLAIN,
+    axes_for,
+    beyond,
+    caption,
+    colours_for,
+    component_keys,
+    label_axes,
+    legend,
+    short,
+)
+from daskmix.plot.extent import Extent
+from daskmix.plot.features import Feature, modelled_feature
+from daskmix.plot.laws import Law, law_of
+from daskmix.plot.look import Look, look_at, no_values
+from daskmix.plot.tally import Points
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FEWEST_BINS, _MOST_BINS, _CURVE_POINTS, _MOST_LEVELS = 12, 120, 600, 30
+
+
+def histogram(
+    model: Mixture,
+    X: Any,
+    feature: str | int | None = None,
+    *,
+    bins: int | None = None,
+    range: tuple[float, float] | None = None,
+    log: bool = False,
+    components: bool = True,
+    kde: bool = True,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A histogram of all the rows, with the fitted density, its components and a kernel estimate.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    feature : str or int, optional
+        A name or a position. By default, the first.
+    bins : int, optional
+        About how many bins to draw. For rounded values, each spans a whole number of steps.
+    range : (float, float), optional
+        By default, all but far outliers and the ends of heavy tails.
+    log : bool, default=False
+        Whether the density is on a logarithmic scale, which shows the tails.
+    components, kde : bool, default=True
+        Whether to draw each component, and the kernel estimate. Counts and levels have no kernel
+        estimate.
+    covariates, sample_weight : optional
+        As for ``score``.
+    ax : matplotlib Axes, optional
+    """
+    chosen = modelled_feature(model._fitted, feature)
+    check_number("bins", bins, least=1, below=1001, whole=True, or_one_of=[None])
+    if range is not None and not (np.shape(range) == (2,) and 0 < range[1] - range[0] < math.inf):
+        raise ValueError(f"range must be two finite numbers, the lower first, not {range!r}")
+    windows = None if range is None else {chosen: (float(range[0]), float(range[1]))}
+    look = look_at(model, X, covariates, sample_weight, features=[chosen], windows=windows)
+    if chosen not in look.binned:
+        raise no_values(chosen.name)
+    ax = draw_histogram(axes_for(ax), look, chosen, bins, log, components, kde)
+    if range is not None:
+        ax.set_xlim(*range)
+    return ax
+
+
+def draw_histogram(
+    ax: "Axes",
+    look: Look,
+    feature: Feature,
+    bins: int | None = None,
+    log: bool = False,
+    components: bool = True,
+    kde: bool = True,
+) -> "Axes":
+    (tally, total, extent), law = look.binned[feature], law_of(look, feature)
+    points, count = tally.points(), max(total, look.rows * total / look.weight)
+    if extent is None:
+        bars, heights, places, curves = _levels(ax, feature, points, total, law)
+        hidden = 1 - heights.sum()
+    else:
+        if law.discrete:
+            extent = replace(extent, step=1.0, origin=0.0)
+        wanted = bins or np.clip(
+            extent.span / (2.2 * extent.spread * count ** (-1 / 3)),
+            _FEWEST_BINS,
+            np.clip(len(points.places), _FEWEST_BINS, _MOST_BINS),
+        )
+        edges = _edges(extent, extent.span / wanted, tally.width)
+        shares = np.histogram(points.places, edges, weights=points.weights)[0] / total
+        heights, hidden = shares / np.diff(edges), 1 - shares.sum()
+        bars = ax.stairs(heights, edges, fill=True, color=PALE, label="data")
+        # Mean densities over narrow cells stay finite at a spike or at a gamma's pole.
+        cells = edges if law.discrete else np.linspace(edges[0], edges[-1], _CURVE_POINTS + 1)
+        places, curves = (cells[1:] + cells[:-1]) / 2, law.masses(cells) / np.diff(cells)
+        ax.set_xlim(edges[0], edges[-1])
+        if law.discrete:
+            ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+
+    style: dict[str, Any] = {}
+    if law.discrete and len(places) <= 60:
+        style = {"marker": "o", "markersize": 3.5, "linestyle": "" if extent is None else "-"}
+    density, keys = curves.sum(axis=0), [(bars, "data")]
+    (line,) = ax.plot(places, density, color=INK, linewidth=1.8, label="fitted", **style)
+    keys.append((line, "fitted"))
+    if kde and extent is not None and not law.discrete:
+        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.6 * extent.step)
+        estimate = _kernel_estimate(points, cells, bandwidth) / total
+        (line,) = ax.plot(places, estimate, ":", color=GREY, zorder=3, label="kernel estimate")
+        keys.append((line, "kernel estimate"))
+    if components and len(curves) > 1:
+        colours = colours_for(len(curves), look.fitted.noisy)
+        if extent is None:
+            handles = _stacked(ax, places, curves, colours)
+        else:
+            handles = []
+            for curve, colour in zip(curves, colours, strict=True):
+                handles += ax.plot(places, curve, color=colour, linewidth=1.3, zorder=1.5, **style)
+                if not log:
+                    ax.fill_between(places, curve, color=colour, alpha=0.16, linewidth=0)
+        keys += component_keys(handles, look.names, law.weights)
+
+    top = max(heights.max(), min(density.max(), 2 * heights.max())) or density.max() or 1.0
+    if log:
+        ax.set_yscale("log")
+        ax.set_ylim(heights[heights > 0].min(initial=top / 100) / 2, 2 * top)
+    else:
+        ax.set_ylim(0, 1.08 * top)
+    name = short(feature.name) + " (winsorised)" * feature.winsorised
+    label_axes(ax, name, "share of rows" if law.discrete else "density")
+    missing = 1 - total / look.weight
+    caption(ax, f"{missing:.1%} missing" if missing > 1e-9 else "", beyond(hidden))
+    legend(ax, keys, outside=extent is None)
+    return ax
+
+
+def _edges(extent: Extent, width: float, finest: float) -> Floats:
+    """Edges that cut none of the tally's bins, and lie midway between the values of a grid."""
+    gridded = extent.step >= 2 * finest
+    unit = extent.step if gridded else finest
+    origin = extent.origin - unit / 2 if gridded else 0.0
+    first = origin + unit * math.floor((extent.low - origin) / unit)
+    width = unit * (max(round(width / unit), 1) if gridded else math.floor(width / unit) + 1)
+    return first + width * np.arange(math.floor((extent.high - first) / width) + 2)
+
+
+def _kernel_estimate(points: Points, cells: Floats, bandwidth: float) -> Floats:
+    """Weight per unit length. It is reflected at the ends, which may be those of the support."""
+    from scipy.ndimage import gaussian_filter1d
+
+    width = (cells[-1] - cells[0]) / (len(cells) - 1)
+    weights = np.histogram(points.places, cells, weights=points.weights)[0]
+    return gaussian_filter1d(weights / width, np.clip(bandwidth / width, 1.5, len(cells)))
+
+
+def _levels(
+    ax: "Axes", feature: Feature, points: Points, total: float, law: Law
+) -> tuple[Any, Floats, Floats, Floats]:
+    """Bars for the commonest levels. Gives them, their heights and places, and the model's."""
+    count = len(feature.levels)
+    shares = np.bincount(points.places.round().astype(int), points.weights, count) / total
+    shown = np.sort(np.argsort(-shares, kind="stable")[:_MOST_LEVELS])
+    places, names = (
+        np.arange(len(shown), dtype=float),
+        [short(feature.levels[i], 20) for i in shown],
+    )
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    crowded = len(names) * max(map(len, names)) > 40
+    ax.set_xticks(places, names, **PLAIN, **(slant if crowded else {}))
+    bars = ax.bar(places, shares[shown], color=PALE, label="data")
+    return bars, shares[shown], places, law.masses(np.arange(count + 1) - 0.5)[:, shown]
+
+
+def _stacked(ax: "Axes", places: Floats, masses: Floats, colours: list[Any]) -> list[Any]:
+    bottoms = np.cumsum(masses, axis=0) - masses
+    return [
+        ax.bar(places, own, 0.35, bottom, color=colour)
+        for own, bottom, colour in zip(masses, bottoms, colours, strict=True)
+    ]

@@ -1,0 +1,120 @@
+"""The distribution that a model gives one feature, over the rows that were seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Floats
+from daskmix.core.protocols import Components
+from daskmix.core.tile import Tile
+from daskmix.families.mixed import MixedTerm
+from daskmix.families.regression import RegressionTerm
+from daskmix.inference.marginals import marginal
+from daskmix.plot.features import Feature, features_of
+from daskmix.plot.look import Look, prior_weights
+from daskmix.plot.tally import points_of
+
+_KERNELS, _DRAWS = 500, 100_000
+
+
+@dataclass(frozen=True)
+class Law:
+    weights: Floats
+    """(K,)"""
+    cdfs: Callable[[Floats], Floats]
+    """From (n,) values in the user's units to (K, n) probabilities."""
+    discrete: bool
+
+    def masses(self, edges: Floats) -> Floats:
+        """(K, n - 1) each component's share of all the rows, between neighbouring edges."""
+        return self.weights[:, None] * np.maximum(np.diff(self.cdfs(edges)), 0)
+
+    def quantiles(self, levels: Floats, landmarks: Floats) -> Floats:
+        """The mixture's quantiles. ``landmarks`` are values among which most of them lie."""
+        low, high = landmarks.min(), landmarks.max()
+        steps = (high - low or 1.0) * 2.0 ** np.arange(-10, 90)
+        knots = np.unique(np.concatenate([low - steps, landmarks, high + steps]))
+        above = np.searchsorted(self.weights @ self.cdfs(knots), levels).clip(1, len(knots) - 1)
+        lower, upper = knots[above - 1], knots[above]
+        for _ in range(24 if self.discrete else 12):
+            middle = (lower + upper) / 2
+            short = self.weights @ self.cdfs(middle) < levels
+            lower, upper = np.where(short, middle, lower), np.where(short, upper, middle)
+        return np.floor(upper) if self.discrete else (lower + upper) / 2
+
+
+def owner(look: Look, feature: Feature) -> tuple[Components, list[int]]:
+    """The term that models a feature, and the features that it reads."""
+    term = look.fitted.components
+    if isinstance(term, MixedTerm):
+        for (names, _), own, at in zip(term.family.groups, term.terms, term.places, strict=True):
+            if feature.at in at[: len(names)]:
+                return own, list(at)
+    return term, list(range(len(look.sample.x)))
+
+
+def mean_weights(look: Look) -> Floats:
+    """(K,) the gate's weights, averaged over the sample."""
+    totals = prior_weights(look.fitted.model, look.sample).sum(axis=1)
+    return totals / totals.sum()
+
+
+def expected_responses(term: RegressionTerm, x: Floats) -> Floats:
+    """(K, rows) for (d, rows) values with the response first."""
+    return -term.residuals(Tile(np.vstack([np.zeros(x.shape[1]), x[1:]])))[1]
+
+
+def draws_of(look: Look, component: int) -> Floats:
+    """(d, n) random rows of a component, at the sample's predictors."""
+    rng, sample = np.random.default_rng(look.seed), look.sample
+    count = min(_DRAWS, 50 * _DRAWS // len(sample.x))
+    given = np.full((count, len(sample.x)), np.nan)
+    predictors = [each.at for each in features_of(look.fitted) if not each.modelled]
+    rows = rng.choice(len(sample), count, p=sample.frequencies / sample.frequencies.sum())
+    given[:, predictors] = sample.x[predictors][:, rows].T
+    return look.fitted.model.components.draw_given(component, given, rng).T
+
+
+def law_of(look: Look, feature: Feature) -> Law:
+    model, (term, places) = look.fitted.model, owner(look, feature)
+    if (known := marginal(model.components, feature.at)) is not None:
+        return Law(mean_weights(look), lambda x: known.cdf(feature.prepared(x)), known.discrete)
+    if isinstance(term, RegressionTerm):
+        # Given the predictors, which another group of columns may model, but not the response.
+        x = np.full_like(look.sample.x, np.nan)
+        x[places[1:]] = look.sample.x[places[1:]]
+        shares, counts = model.posterior(replace(look.sample, x=x, gaps=True)).assignment
+        centres, widths = expected_responses(term, x[places]), np.sqrt(term.variances)
+        cdfs = _smoothed(feature, centres, shares + 1e-300, widths)
+        return Law(counts / counts.sum(), cdfs, False)
+    centres = np.array([draws_of(look, k)[feature.at] for k in range(model.n_components)])
+    discrete = bool((centres[: term.n_components] % 1 == 0).all())
+    widths = 0.07 * np.subtract(*np.quantile(centres, [0.75, 0.25], axis=1)) + 1e-100
+    cdfs = _smoothed(feature, centres, np.ones_like(centres), widths)
+    if discrete:
+        ordered = np.sort(centres, axis=1)
+
+        def cdfs(x: Floats) -> Floats:
+            return np.array([own.searchsorted(x, "right") for own in ordered]) / ordered.shape[1]
+
+    return Law(mean_weights(look), cdfs, discrete)
+
+
+def _smoothed(
+    feature: Feature, centres: Floats, weights: Floats, widths: Floats
+) -> Callable[[Floats], Floats]:
+    """For each component, the distribution function of normals about its weighted centres."""
+    kernels = [points_of(*pair).grouped(_KERNELS) for pair in zip(centres, weights, strict=True)]
+
+    def cdfs(x: Floats) -> Floats:
+        x = feature.prepared(x)[:, None]
+        return np.array(
+            [
+                np.average(special.ndtr((x - own.places) / width), axis=1, weights=own.weights)
+                for own, width in zip(kernels, widths, strict=True)
+            ]
+        )
+
+    return cdfs

@@ -1,0 +1,227 @@
+"""One pass that gathers all that any set of pictures needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.errors import DataError
+from daskmix.core.options import check_number
+from daskmix.core.tile import Tile
+from daskmix.data.block import Block, Coded
+from daskmix.data.encoding import Encoding
+from daskmix.engine.reduction import Answers
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.predicting import seed_from
+from daskmix.estimators.reading import UniformSample, passes_over
+from daskmix.kernels import kernels_for
+from daskmix.mixture.model import Model
+from daskmix.plot.canvas import require_matplotlib
+from daskmix.plot.columns import Column, with_columns
+from daskmix.plot.extent import Extent, extent_of
+from daskmix.plot.features import Feature
+from daskmix.plot.tally import EVERYWHERE, LevelTally, Tally
+
+SAMPLE_ROWS = 20_000
+SURE = 0.9
+"""The probability above which a row counts as clearly in one component."""
+_MOST_SAMPLE_CELLS = 20_000_000
+_FEATURE_BINS, _COLUMN_BINS = 8192, 1024
+_FEWEST_BINS_IN_VIEW = {_FEATURE_BINS: 384, _COLUMN_BINS: 128}
+
+
+class Binned(NamedTuple):
+    """All the rows along one axis."""
+
+    tally: Any
+    """A ``Tally``, which may leave out what lies beyond the extent, or a ``LevelTally``."""
+    total: float
+    """The weight of the rows that have a value."""
+    extent: Extent | None
+
+
+class Scores(NamedTuple):
+    """The model on all the rows."""
+
+    log_likelihood: float
+    sure: float
+    """The weight of the rows that are clearly in one component."""
+    counts: Floats
+
+
+@dataclass(frozen=True)
+class Look:
+    """A model, and what was seen of the rows."""
+
+    fitted: Fitted
+    names: list[Any]
+    """Of the components, with any noise last."""
+    sample: Tile
+    """Uniform, and in random order."""
+    rows: int
+    weight: float
+    seed: int
+    passes: int = 1
+    scores: Scores | None = None
+    binned: Mapping[Feature | Column, Binned] = field(default_factory=dict)
+    """A column's extras are K sums of responsibilities and, with a gate, K sums of weights."""
+
+    @cached_property
+    def responsibilities(self) -> Floats:
+        """(K, rows) of the sample, multiplied by the rows' weights."""
+        return self.fitted.model.posterior(self.sample).assignment.responsibilities
+
+    @cached_property
+    def labels(self) -> Integers:
+        return self.responsibilities.argmax(axis=0)
+
+    @cached_property
+    def groups(self) -> Integers:
+        """The labels, with -1 for noise."""
+        return np.where(self.labels < self.fitted.components.n_components, self.labels, -1)
+
+    def values(self, feature: Feature) -> Floats:
+        return feature.own(self.sample.x[feature.at])
+
+    def extent(self, values: Floats, ends: tuple[float, float] | None = None) -> Extent:
+        return extent_of(values, self.sample.frequencies, self.groups, ends)
+
+
+def prior_weights(model: Model, tile: Tile) -> Floats:
+    """(K, rows) on the host: the gate's weights, multiplied by the rows' own."""
+    shares = Model((model.gate,)).posterior(tile).assignment.responsibilities
+    return kernels_for(shares).to_host(shares)
+
+
+@dataclass(frozen=True)
+class _Gathering:
+    """Maps a block to a count, a sample, scores, and each axis's tally and sample."""
+
+    encoding: Encoding
+    model: Model
+    sampler: UniformSample
+    windows: Mapping[Feature | Column, tuple[float, float]]
+    score: bool
+
+    @property
+    def width(self) -> int:
+        return self.model.width + 2 * self.model.n_components if self._assigns else 2
+
+    @property
+    def _assigns(self) -> bool:
+        return self.score or any(isinstance(axis, Column) for axis in self.windows)
+
+    def __call__(self, block: Block, start: int) -> Answers | None:
+        own = block.covariates[: len(self.encoding.schema.covariates)]
+        tile = self.encoding(replace(block, covariates=own), start)
+        if not len(tile):
+            return None
+        to_host, scores = kernels_for(tile.x).to_host, None
+        weights = np.ones(len(tile)) if tile.weights is None else to_host(tile.weights)
+        shares = nothing = np.empty((0, len(tile)))
+        if self._assigns:
+            (shares, counts), log_likelihood, _, _ = self.model.posterior(tile)
+            shares = to_host(shares)
+            sure = weights @ (shares.max(axis=0) > SURE * weights)
+            scores = np.array([log_likelihood, sure, *counts])
+            if self.encoding.covariates:
+                shares = np.vstack([shares, prior_weights(self.model, tile)])
+        found = Answers([np.array([len(tile), weights.sum()]), self.sampler(tile), scores])
+        for axis, window in self.windows.items():
+            drawn: Any = None
+            tally: Any
+            if isinstance(axis, Feature):
+                values = axis.own(to_host(tile.x[axis.at]))
+                tally = Tally.of(values, weights, nothing, _FEATURE_BINS, window)
+            elif isinstance(values := axis.values(block, tile), Coded):
+                tally = LevelTally.of(axis.name, values, weights, shares)
+            else:
+                tally = Tally.of(values, weights, shares, _COLUMN_BINS, window)
+                drawn = self.sampler(Tile(values[None], weights, start=tile.start, kept=tile.kept))
+            found.append(Answers([tally, drawn]))
+        return found
+
+
+def look_at(
+    model: Mixture,
+    X: Any,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    random_state: Any = 0,
+    *,
+    size: int = SAMPLE_ROWS,
+    features: Sequence[Feature] = (),
+    against: Sequence[Any] = (),
+    period: Any = "auto",
+    windows: Mapping[Any, tuple[float, float]] | None = None,
+    score: bool = False,
+) -> Look:
+    """Draw a sample, and bin all the rows by each of ``features`` and of the columns ``against``.
+
+    That takes one pass. A second is made if far outliers left the bins too wide, or if nearly all
+    the rows were skipped. ``windows`` take the place of the features' extents.
+    """
+    require_matplotlib()
+    check_number("n_samples", size, least=2, below=1e6 + 1, whole=True)
+    fitted, seed = model._fitted, seed_from(random_state)
+    size = min(size, max(_MOST_SAMPLE_CELLS // len(fitted.encoding.features), 100))
+    opener, covariates, columns = with_columns(model, X, covariates, against, period)
+    axes: list[Feature | Column] = [*dict.fromkeys([*features, *columns])]
+    with passes_over(opener, X, covariates, sample_weight) as (engine, source):
+        sampler, everywhere = (
+            UniformSample(size, source.rows, seed),
+            dict.fromkeys(axes, EVERYWHERE),
+        )
+        job = _Gathering(fitted.encoding, fitted.model, sampler, everywhere, score)
+        (rows, weight), drawn, scores, *found = engine.fold(job)
+        if len(drawn.tile) < min(size // 2, rows):
+            job = replace(job, sampler=replace(sampler, rows=int(rows)))
+            _, drawn, _, *found = engine.fold(job)
+        names = [*model._labels[: model.n_components_], *["noise"] * fitted.noisy]
+        look = Look(fitted, names, drawn.tile, int(rows), float(weight), seed)
+        binned = {
+            axis: _binned(look, axis, tally, own, (windows or {}).get(axis))
+            for axis, (tally, own) in zip(axes, found, strict=True)
+            if tally is not None
+        }
+        narrow = {
+            axis: extent.padded(0.1)
+            for axis, (tally, _, extent) in binned.items()
+            if extent and _too_wide(tally, extent)
+        }
+        if narrow:
+            found = engine.fold(replace(job, windows=narrow, score=False))[3:]
+            for axis, (tally, _) in zip(narrow, found, strict=True):
+                binned[axis] = binned[axis]._replace(tally=tally or binned[axis].tally)
+        scored = Scores(scores[0], scores[1], scores[2:]) if score else None
+        return replace(look, passes=engine.passes, scores=scored, binned=binned)
+
+
+def _binned(
+    look: Look, axis: Feature | Column, tally: Any, own: Any, window: tuple[float, float] | None
+) -> Binned:
+    total = float(tally.points().weights.sum())
+    if isinstance(tally, LevelTally) or (isinstance(axis, Feature) and axis.levels):
+        return Binned(tally, total, None)
+    ends = tally.low, tally.high
+    if isinstance(axis, Column):
+        return Binned(tally, total, extent_of(own.tile.x[0], own.tile.frequencies, None, ends))
+    extent = look.extent(look.values(axis), ends)
+    return Binned(
+        tally, total, replace(extent, low=window[0], high=window[1]) if window else extent
+    )
+
+
+def _too_wide(tally: Tally, extent: Extent) -> bool:
+    """Whether the bins blur the extent, or put neighbours on a coarse grid together."""
+    if extent.span < extent.step * tally.bins / 4:
+        return tally.width > extent.step / 2
+    return tally.width > extent.span / _FEWEST_BINS_IN_VIEW[tally.bins]
+
+
+def no_values(name: str) -> DataError:
+    return DataError(f"column {name!r} has no values in the rows that can be used; choose another")

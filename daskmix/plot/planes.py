@@ -1,0 +1,261 @@
+"""Two features: a sample, the density's contours, and each component's outline or line."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_number
+from daskmix.core.protocols import Components
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.general import Mixture
+from daskmix.families.factor import FactorTerm
+from daskmix.families.gaussian import GaussianTerm
+from daskmix.families.independent import IndependentTerm
+from daskmix.families.regression import RegressionTerm
+from daskmix.families.student import StudentTerm
+from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend, short
+from daskmix.plot.extent import Extent
+from daskmix.plot.features import Feature, feature_named, features_of, most_telling
+from daskmix.plot.laws import draws_of, expected_responses, law_of, mean_weights, owner
+from daskmix.plot.look import SAMPLE_ROWS, Look, look_at
+from daskmix.plot.scatter import DOTS, draw_dots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+LEVELS = (0.5, 0.8, 0.95, 0.99)
+_CELLS = 300
+
+
+def contours(
+    model: Mixture,
+    X: Any,
+    features: Sequence[str | int] | None = None,
+    *,
+    levels: Sequence[float] = LEVELS,
+    ellipses: float | None = 0.95,
+    n_samples: int = DOTS,
+    random_state: Any = 0,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A uniform sample in two features, with the density's contours and each component's ellipse.
+
+    Components that are not elliptical get their own contour. Against a predictor, a regression's
+    components are lines with bands, averaged over the other predictors.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    features : pair of names or positions, optional
+        By default, the two numeric features in which the components differ most.
+    levels : list of float, default=(0.5, 0.8, 0.95, 0.99)
+        The shares of the mixture, without any noise, that the contours enclose.
+    ellipses : float or None, default=0.95
+        The share of each component that its ellipse, contour or band encloses.
+    n_samples : int, default=5000
+    random_state : int or random generator, default=0
+    covariates, sample_weight : optional
+        As for ``score``.
+    ax : matplotlib Axes, optional
+    """
+    pair = _chosen_pair(model._fitted, features)
+    check_number("n_samples", n_samples, least=2, whole=True)
+    check_number("ellipses", ellipses, least=1e-6, below=1, or_one_of=[None])
+    for level in np.ravel(levels).tolist():
+        check_number("each of levels", level, least=1e-6, below=1)
+    look = look_at(
+        model, X, covariates, sample_weight, random_state, size=max(n_samples, SAMPLE_ROWS)
+    )
+    return draw_contours(axes_for(ax), look, pair, levels, ellipses, n_samples)
+
+
+def default_pair(fitted: Fitted) -> list[Feature]:
+    """Two numeric features, or as many as there are. A response comes after its predictor."""
+    numeric = [each for each in most_telling(fitted) if not each.levels]
+    predictors = [each for each in features_of(fitted) if not (each.modelled or each.levels)]
+    if len(numeric) > 1:
+        return sorted(numeric[:2], key=lambda each: each.at)
+    return predictors[:1] + numeric
+
+
+def _chosen_pair(fitted: Fitted, names: Sequence[str | int] | None) -> list[Feature]:
+    if names is None:
+        if len(pair := default_pair(fitted)) < 2:
+            raise ValueError(
+                f"contours need two numeric features, and the model has {len(pair)}; "
+                "use dm.plot.histogram"
+            )
+        return pair
+    pair = [feature_named(fitted, name) for name in np.ravel(np.array(names, object))]
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise ValueError(f"features must name two different features, not {names!r}")
+    if coded := [each.name for each in pair if each.levels]:
+        raise ValueError(f"{coded[0]!r} is categorical, so it has no contours; use dm.plot.pca")
+    return pair
+
+
+def draw_contours(
+    ax: "Axes",
+    look: Look,
+    pair: Sequence[Feature],
+    levels: Sequence[float] = LEVELS,
+    share: float | None = 0.95,
+    dots: int = DOTS,
+) -> "Axes":
+    from matplotlib.lines import Line2D
+
+    rng, values = np.random.default_rng(look.seed), [look.values(each) for each in pair]
+    extents = [look.extent(each) for each in values]
+    colours = colours_for(look.fitted.components.n_components)
+    ax.set(xlim=extents[0].padded(0.08), ylim=extents[1].padded(0.08))
+    # Rounded values would hide one another.
+    x, y = (
+        own[:dots] + extent.step * rng.uniform(-0.3, 0.3, len(own[:dots]))
+        for own, extent in zip(values, extents, strict=True)
+    )
+    keys = draw_dots(ax, look, x, y)
+    lines = _draw_regressions(ax, look, pair, share, colours)
+    if not lines and all(each.modelled for each in pair):
+        grids, masses, shapes = _masses(look, pair, extents)
+        weights = mean_weights(look)[: len(masses)]
+        mixed = np.tensordot(weights / weights.sum(), masses, 1)
+        _enclose(ax, grids, mixed, np.ravel(levels), colors=[INK], linewidths=0.6, alpha=0.6)
+        for k, colour in enumerate(colours if share else ()):
+            if shapes is None:
+                _enclose(ax, grids, masses[k], [share], colors=[colour], linewidths=1.8)
+            else:
+                ax.add_artist(shapes.ellipse(k, share, colour))
+        if np.size(levels):
+            percents = ", ".join(f"{100 * level:g}" for level in np.sort(np.ravel(levels)))
+            keys.append((Line2D([], [], color=INK, linewidth=0.6), f"{percents}% of the mixture"))
+        if share:
+            keys.append((Line2D([], [], color=GREY, linewidth=1.8), f"{100 * share:g}% of each"))
+    label_axes(ax, short(pair[0].name), short(pair[1].name, 36))
+    legend(ax, keys)
+    return ax
+
+
+class _Elliptical(NamedTuple):
+    """Normal or t components in a plane, in the user's units."""
+
+    means: Floats
+    """(K, 2)"""
+    scatters: Floats
+    """(K, 2, 2)"""
+    df: Floats | None
+
+    def masses(self, x: Floats, y: Floats) -> Floats:
+        """(K, len(x), len(y)) in the cells about a regular grid."""
+        sides = np.array([x[1] - x[0], y[1] - y[0]])
+        # In units of cells. A component narrower than a cell would slip between the grid's points.
+        scatters = self.scatters / np.outer(sides, sides) + np.eye(2) / 12
+        narrowest = np.linalg.eigvalsh(scatters)[:, :1, None]
+        scatters += np.eye(2) * np.maximum(0.25 - narrowest, 0)
+        (a, b), (_, c) = np.linalg.inv(scatters).transpose(1, 2, 0)[..., None, None]
+        u = ((x - self.means[:, :1]) / sides[0])[:, :, None]
+        v = ((y - self.means[:, 1:]) / sides[1])[:, None, :]
+        squares, heights = a * u * u + 2 * b * u * v + c * v * v, np.sqrt(a * c - b * b) / 2 / np.pi
+        if self.df is None:
+            return heights * np.exp(-squares / 2)
+        df = self.df[:, None, None]
+        return heights * (1 + squares / df) ** (-df / 2 - 1)
+
+    def ellipse(self, k: int, share: Any, colour: Any) -> Any:
+        from matplotlib.patches import Polygon
+
+        square = -2 * np.log1p(-share)
+        if self.df is not None:
+            square = self.df[k] * np.expm1(square / self.df[k])
+        spreads = np.sqrt(self.scatters[k].diagonal())
+        # This form loses no digits where the two features' units are far apart.
+        lag = np.arccos(np.clip(self.scatters[k, 0, 1] / spreads.prod(), -1, 1))
+        turns = np.linspace(0, 2 * np.pi, 200)[:, None] + [0, lag]
+        outline = self.means[k] + np.sqrt(square) * spreads * np.cos(turns)
+        return Polygon(outline, fill=False, edgecolor=colour, linewidth=1.8, zorder=3)
+
+
+def _elliptical(term: Components, at: list[int], pair: Sequence[Feature]) -> _Elliptical | None:
+    core, df = (term.core, term.df) if isinstance(term, StudentTerm) else (term, None)
+    if not isinstance(core, GaussianTerm | FactorTerm):
+        return None
+    means, spreads = (each[:, at] for each in core.marginals())
+    scatters = spreads[:, :, None] ** 2 * np.eye(2)
+    if isinstance(core, FactorTerm):
+        shared = (core.loadings[:, at[0]] * core.loadings[:, at[1]]).sum(axis=1)
+    else:
+        shared = core.covariances[:, at[0], at[1]] if core.covariances.ndim == 3 else 0
+    scatters[:, 0, 1] = scatters[:, 1, 0] = shared
+    centres, scales = np.array([(each.centre, each.scale) for each in pair]).T
+    return _Elliptical(means * scales + centres, scatters * np.outer(scales, scales), df)
+
+
+def _masses(
+    look: Look, pair: Sequence[Feature], extents: Sequence[Extent]
+) -> tuple[list[Floats], Floats, _Elliptical | None]:
+    """The middles of a grid's cells, each component's mass in those, and any closed form."""
+    from scipy.ndimage import gaussian_filter
+
+    count, laws = look.fitted.components.n_components, [law_of(look, each) for each in pair]
+    cells = min(_CELLS, int(np.sqrt(4e6 / count)))
+    edges = []
+    for extent, law in zip(extents, laws, strict=True):
+        low, high = replace(extent, step=max(extent.step, law.discrete)).padded(0.3)
+        if law.discrete:
+            stride = np.ceil((high - low) / cells)
+            edges.append(np.arange(np.floor(low) - 0.5, high + stride, stride))
+        else:
+            edges.append(np.linspace(low, high, cells + 1))
+    grids = [(each[1:] + each[:-1]) / 2 for each in edges]
+    (first, at), (second, other) = (owner(look, each) for each in pair)
+    together = first is second
+    if together and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair)):
+        return grids, shapes.masses(*grids), shapes
+    linked = pair[0].at in other or pair[1].at in at
+    if (together and isinstance(first, IndependentTerm)) or not linked:
+        x, y = (np.diff(law.cdfs(own))[:count] for law, own in zip(laws, edges, strict=True))
+        return grids, x[:, :, None] * y[:, None, :], None
+    masses, widths = [], [0 if law.discrete else cells / 80 for law in laws]
+    for k in range(count):
+        draws = draws_of(look, k)
+        x, y = (each.own(draws[each.at]) for each in pair)
+        masses.append(gaussian_filter(np.histogram2d(x, y, edges)[0] / len(x), widths))
+    return grids, np.array(masses), None
+
+
+def _enclose(ax: "Axes", grids: list[Floats], masses: Floats, shares: Any, **style: Any) -> None:
+    """Draw the contours of the densest regions that hold the given shares, if the grid does."""
+    ordered = np.sort(masses, axis=None)[::-1]
+    places = np.searchsorted(np.cumsum(ordered), shares)
+    places = places[places < len(ordered) - 1]
+    if len(heights := np.unique((ordered[places] + ordered[places + 1]) / 2)):
+        ax.contour(*grids, masses.T, heights, **style)
+
+
+def _draw_regressions(
+    ax: "Axes", look: Look, pair: Sequence[Feature], share: float | None, colours: list[Any]
+) -> bool:
+    """If one feature is a response and the other its predictor, draw the lines and say so."""
+    from scipy.special import ndtri
+
+    for upright, (predictor, response) in ((True, pair), (False, pair[::-1])):
+        term, at = owner(look, response)
+        if not isinstance(term, RegressionTerm) or at[0] != response.at or predictor.at not in at:
+            continue
+        ends, heights = np.array(ax.get_xlim() if upright else ax.get_ylim()), []
+        x, shares = look.sample.x[at], look.responsibilities + 1e-300
+        for end in predictor.prepared(ends):
+            x[at.index(predictor.at)] = end
+            heights.append(response.own(np.average(expected_responses(term, x), 1, shares)))
+        reach = ndtri((1 + (share or 0)) / 2) * np.sqrt(term.variances) * response.scale
+        fill = ax.fill_between if upright else ax.fill_betweenx
+        for line, half, colour in zip(np.transpose(heights), reach, colours, strict=True):
+            ax.plot(*((ends, line) if upright else (line, ends)), color=colour, linewidth=1.8)
+            fill(ends, line - half, line + half, color=colour, alpha=0.12, linewidth=0, zorder=0)
+        return True
+    return False

@@ -1,0 +1,178 @@
+"""A sample of many features, laid out in a plane."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_number
+from daskmix.estimators.general import Mixture
+from daskmix.plot.canvas import axes_for, label_axes, legend
+from daskmix.plot.features import features_of
+from daskmix.plot.look import Look, look_at
+from daskmix.plot.scatter import DOTS, draw_dots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TSNE_ROWS, _MOST_TSNE_ROWS, _TSNE_DIMENSIONS, _MOST_INDICATORS = 2000, 50_000, 50, 30
+
+
+def pca(
+    model: Mixture,
+    X: Any,
+    *,
+    standardize: bool | None = None,
+    n_samples: int = DOTS,
+    random_state: Any = 0,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A uniform sample on its first two principal axes, coloured by component.
+
+    A categorical feature enters as indicators, and a gap as its component's mean. Noise and the
+    most extreme 1% of each feature do not turn the axes.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    standardize : bool, optional
+        Whether each feature is given variance 1 first. By default it is, unless the model's
+        features are principal components already.
+    n_samples : int, default=5000
+    random_state : int or random generator, default=0
+    covariates, sample_weight : optional
+        As for ``score``.
+    ax : matplotlib Axes, optional
+    """
+    _require_a_plane(model, "pca")
+    look = look_at(model, X, covariates, sample_weight, random_state, size=n_samples)
+    return draw_pca(axes_for(ax), look, standardize, n_samples)
+
+
+def tsne(
+    model: Mixture,
+    X: Any,
+    *,
+    standardize: bool | None = None,
+    perplexity: float = 30,
+    n_samples: int = TSNE_ROWS,
+    random_state: Any = 0,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A uniform sample laid out by t-SNE, coloured by component.
+
+    It keeps neighbours together. The sizes of clusters, and the distances between them, mean
+    nothing. Weights change the dots, and not the layout.
+
+    Parameters
+    ----------
+    model, X, standardize, random_state, covariates, sample_weight, ax
+        As for ``pca``.
+    perplexity : float, default=30
+        About how many neighbours count. It is lowered to suit a small sample.
+    n_samples : int, default=2000
+        At most 50,000.
+    """
+    _require_a_plane(model, "tsne")
+    check_number("perplexity", perplexity, least=1)
+    check_number("n_samples", n_samples, least=2, below=_MOST_TSNE_ROWS + 1, whole=True)
+    look = look_at(model, X, covariates, sample_weight, random_state, size=n_samples)
+    return draw_tsne(axes_for(ax), look, standardize, n_samples, perplexity)
+
+
+def _require_a_plane(model: Mixture, name: str) -> None:
+    if len(model._fitted.encoding.features) < 2:
+        raise ValueError(f"{name} needs two or more features, and the model has 1; use histogram")
+
+
+def draw_pca(ax: "Axes", look: Look, standardize: bool | None = None, dots: int = DOTS) -> "Axes":
+    scores, explained = _principal_scores(look, standardize, 2)
+    extents = [look.extent(each) for each in scores]
+    ax.set(xlim=extents[0].padded(0.05), ylim=extents[1].padded(0.05))
+    shown = scores[:, :dots]
+    if all(look.fitted.encoding.levels):  # rows with the same answers would hide one another
+        jitter = np.random.default_rng(look.seed).normal(size=shown.shape)
+        shown = shown + 0.012 * jitter * [[each.span] for each in extents]
+    keys = draw_dots(ax, look, *shown)
+    label_axes(ax, *(f"PC {at + 1} ({explained[at]:.0%} of variance)" for at in range(2)))
+    legend(ax, keys)
+    return ax
+
+
+def draw_tsne(
+    ax: "Axes",
+    look: Look,
+    standardize: bool | None = None,
+    dots: int = TSNE_ROWS,
+    perplexity: float = 30,
+) -> "Axes":
+    from sklearn.manifold import TSNE
+
+    scores = _principal_scores(look, standardize, _TSNE_DIMENSIONS)[0][:, :dots].T
+    # Equal rows have no neighbourhoods to keep, so each is laid out once.
+    distinct, places = np.unique(scores.round(9), axis=0, return_inverse=True)
+    layout, rng = distinct[:, :2], np.random.default_rng(look.seed)
+    if len(distinct) > 3:
+        perplexity = min(perplexity, (len(distinct) - 1) / 3)
+        embedding = TSNE(perplexity=perplexity, max_iter=500, random_state=look.seed % 2**32)
+        layout = embedding.fit_transform(distinct / np.median(np.abs(distinct).max(axis=1)))
+    span = np.ptp(layout, axis=0).max() or 1.0
+    repeated = np.bincount(places)[places, None] > 1
+    x, y = (layout[places] + 0.01 * span * repeated * rng.normal(size=(len(places), 2))).T
+    xlim, ylim = ((each.min() - span / 30, each.max() + span / 30) for each in (x, y))
+    ax.set(xlim=xlim, ylim=ylim, xticks=[], yticks=[])
+    keys = draw_dots(ax, look, x, y)
+    label_axes(ax, "t-SNE 1", "t-SNE 2")
+    legend(ax, keys, outside=True)
+    return ax
+
+
+def _principal_scores(look: Look, standardize: bool | None, count: int) -> tuple[Floats, Floats]:
+    """(r, rows) scores of the sample, with r at least 2, and each axis's share of the variance."""
+    from sklearn.utils.extmath import randomized_svd
+
+    x, owners, numeric = _numbers(look)
+    body = look.groups >= 0 if (look.groups >= 0).any() else slice(None)
+    weights = look.sample.frequencies[body] / look.sample.frequencies[body].sum()
+    tame = x[:, body].copy()
+    low, high = np.quantile(tame, [0.005, 0.995], axis=1, method="nearest", keepdims=True)
+    np.clip(tame, low, high, out=tame, where=numeric[:, None] & (low < high))
+    centres = tame @ weights
+    tame -= centres[:, None]
+    variances = tame**2 @ weights
+    variances[np.ptp(tame, axis=1) == 0] = 0
+    prepared = look.fitted.encoding.prepared
+    if standardize is None:
+        standardize = prepared is None or prepared.axes is None
+    # A categorical feature's indicators have variance 1 between them.
+    units = np.bincount(owners, variances)[owners] if standardize else np.ones(len(x))
+    scales = np.where(variances > 0, 1 / np.sqrt(np.where(units > 0, units, 1)), 0)
+    tame *= scales[:, None] * np.sqrt(weights)
+    axes, lengths, _ = randomized_svd(tame, min(count, *tame.shape), random_state=0)
+    scores = (axes.T * scales) @ (x - centres[:, None])
+    explained, lacking = lengths**2 / (variances @ scales**2 or 1), max(2 - len(lengths), 0)
+    return np.pad(scores, ((0, lacking), (0, 0))), np.pad(explained, (0, lacking))
+
+
+def _numbers(look: Look) -> tuple[Floats, Any, Any]:
+    """The sample with levels as indicators and no gaps; each row's feature; and if it is numeric."""
+    rows, owners, features = [], [], features_of(look.fitted)
+    for feature in features:
+        values = look.values(feature)[None]
+        if feature.levels:
+            counts = np.bincount(values[values == values].astype(int), minlength=1)
+            common = np.argsort(-counts, kind="stable")[:_MOST_INDICATORS, None]
+            values = np.where(values == values, values == common, np.nan)
+        rows.append(values)
+        owners += [feature.at] * len(values)
+    x = np.concatenate(rows)
+    if look.sample.gaps:
+        seen, shares = x == x, look.responsibilities + 1e-9 * look.sample.frequencies
+        means = np.where(seen, x, 0) @ shares.T / np.maximum(seen @ shares.T, 1e-300)
+        x = np.where(seen, x, means @ (shares / shares.sum(axis=0)))
+    return x, np.array(owners), np.array([not features[at].levels for at in owners])

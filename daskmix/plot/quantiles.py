@@ -1,0 +1,112 @@
+"""A QQ plot of one feature against the fitted mixture."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Floats
+from daskmix.estimators.general import Mixture
+from daskmix.plot.canvas import (
+    GREY,
+    INK,
+    PALE,
+    axes_for,
+    caption,
+    label_axes,
+    legend,
+    sampled,
+    short,
+)
+from daskmix.plot.features import Feature, modelled_feature
+from daskmix.plot.laws import law_of
+from daskmix.plot.look import SAMPLE_ROWS, Look, look_at, no_values
+from daskmix.plot.tally import points_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_DOTS, _BAND_POINTS = 400, 80
+
+
+def qq(
+    model: Mixture,
+    X: Any,
+    feature: str | int | None = None,
+    *,
+    n_samples: int = SAMPLE_ROWS,
+    random_state: Any = 0,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A uniform sample's quantiles of one feature against the fitted mixture's.
+
+    The band holds each quantile of such a sample from the model 95% of the time. It is a guide,
+    and no test: ``dm.goodness_of_fit`` allows for the fitting.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    feature : str or int, optional
+        A name or a position. By default, the first.
+    n_samples : int, default=20_000
+    random_state : int or random generator, default=0
+    covariates, sample_weight : optional
+        As for ``score``.
+    ax : matplotlib Axes, optional
+    """
+    chosen = modelled_feature(model._fitted, feature)
+    if chosen.levels:
+        raise ValueError(
+            f"{chosen.name!r} is categorical, so it has no quantiles; use dm.plot.histogram"
+        )
+    look = look_at(model, X, covariates, sample_weight, random_state, size=n_samples)
+    if np.isnan(look.values(chosen)).all():
+        raise no_values(chosen.name)
+    return draw_qq(axes_for(ax), look, chosen)
+
+
+def draw_qq(ax: "Axes", look: Look, feature: Feature) -> "Axes":
+    values, weights, _ = points_of(look.values(feature), look.sample.frequencies)
+    law, total = law_of(look, feature), weights.sum()
+    # Weights are frequencies; but a sample of weighted rows is only as good as its number of rows.
+    whole = len(look.sample) == look.rows and total >= len(values)
+    count = total if whole else total**2 / (weights @ weights)
+    ranks = _ranks(count, _MOST_DOTS)
+    levels = (ranks - 0.5) / count
+    observed = values[np.searchsorted(np.cumsum(weights), levels * total).clip(0, len(values) - 1)]
+    expected = law.quantiles(levels, observed)
+
+    ranks = _ranks(count, _BAND_POINTS)
+    bounds = special.betaincinv(ranks, count + 1 - ranks, [[0.025], [0.975]])
+    levels = np.vstack([(ranks - 0.5) / count, bounds])
+    middle, lower, upper = law.quantiles(levels.ravel(), observed).reshape(3, -1)
+
+    extent = look.extent(look.values(feature))
+    low, high = np.clip([f([observed, expected]) for f in (np.min, np.max)], *extent.padded(1))
+    pad = 0.04 * (high - low or extent.span)
+    band = ax.fill_between(middle, lower, upper, color=PALE, linewidth=0)
+    ax.axline((low, low), slope=1, color=GREY, linewidth=1)
+    x, y = expected.clip(low, high), observed.clip(low, high)
+    far = (x != expected) | (y != observed)
+    (dots,) = ax.plot(x[~far], y[~far], "o", color=INK, markersize=3, label="quantiles")
+    keys: list[tuple[Any, str]] = [(dots, "quantiles"), (band, "95% band")]
+    if far.any():
+        (marks,) = ax.plot(x[far], y[far], "x", color="tab:red", markersize=5)
+        keys.append((marks, "beyond the axes"))
+    ax.set(xlim=(low - pad, high + pad), ylim=(low - pad, high + pad))
+    label_axes(ax, f"{short(feature.name, 36)}, fitted", f"{short(feature.name, 28)}, observed")
+    caption(ax, sampled(len(values), look.rows))
+    legend(ax, keys)
+    return ax
+
+
+def _ranks(count: float, most: int) -> Floats:
+    """Ranks from 1 to ``count``: all of them, or some that crowd towards the ends."""
+    if count <= most:
+        return np.arange(1.0, max(int(count), 1) + 1)
+    edge = special.ndtri(0.5 / count)
+    ranks = np.round(count * special.ndtr(np.linspace(edge, -edge, most)) + 0.5)
+    return np.unique(ranks.clip(1, int(count)))

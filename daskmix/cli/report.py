@@ -1,6 +1,44 @@
+"""``daskmix report``"""
+
+from pathlib import Path
+from typing import Any
+
 import click
+
+from daskmix.cli import options
+from daskmix.cli.convert import reading_options
+from daskmix.cli.running import on_cluster
 
 
 @click.command()
-def report() -> None:
-    pass
+@click.argument("model")
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The HTML file to write.")
+@click.option("--title", help="The page's heading.")
+@click.option(
+    "--features",
+    callback=options.names,
+    metavar="A,B",
+    help="The features to draw. By default, the 8 in which the components differ most.",
+)
+@click.option(
+    "--against",
+    callback=options.names,
+    metavar="A,B",
+    help="Columns of DATA to draw the components' shares against. By default, the covariates.",
+)
+@click.option("--weights", "sample_weight", metavar="W", help="A column of row frequencies.")
+@click.option("--tsne", is_flag=True, help="Add a t-SNE view of a sample.")
+@click.option("--seed", "random_state", default=0, show_default=True, help="Chooses the sample.")
+@on_cluster
+@reading_options
+def report(model: str, data: Any, output: str, **choices: Any) -> None:
+    """Write one self-contained HTML page about a saved MODEL and how it fits DATA."""
+    if Path(output).expanduser().resolve() == Path(model).expanduser().resolve():
+        raise click.ClickException(f"the report would overwrite {model}; choose another -o")
+
+    from daskmix.estimators.loading import load
+    from daskmix.reporting import page
+
+    page.report(load(model), data, output, **choices)
+    click.echo(output)

@@ -1,5 +1,91 @@
-"""How an estimator shows in a notebook."""
+"""How an estimator shows in a notebook. The report is made of the same tables."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.plain_text import printable, to_precision
+from daskmix.estimators.results import Results
+from daskmix.estimators.summary import cautions, describe
+from daskmix.estimators.tables import component_table
+
+_MOST_ROWS, _MOST_COLUMNS = 100, 25
+
+
+class Table(NamedTuple):
+    """Cells of text, whose first row and first column are labels."""
+
+    title: str
+    cells: list[list[str]]
+    remark: str
+
+
+def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> Table:
+    """As much of a table as is worth showing."""
+    shown = [
+        [printable(str(c)) for c in row[: _MOST_COLUMNS + 1]] for row in cells[: _MOST_ROWS + 1]
+    ]
+    if len(shown) < len(cells):
+        remark += f" The first {_MOST_ROWS} of {len(cells) - 1:,} rows are shown."
+    if len(shown[0]) < len(cells[0]):
+        remark += f" The first {_MOST_COLUMNS} of {len(cells[0]) - 1:,} columns are shown."
+    return Table(title, shown, remark.strip())
+
+
+def by_component(title: str, names: Sequence[Any], lines: list[list[str]], remark: str) -> Table:
+    """From labelled lines of one cell for each component. The longer side runs down the page."""
+    cells = [["component", *names], *lines]
+    return table_of(
+        title, cells if len(names) <= len(lines) else [*zip(*cells, strict=True)], remark
+    )
+
+
+def names_of(model: Results) -> list[Any]:
+    """What pages and pictures call the components, and any noise."""
+    return [*model._labels[: model.n_components_], *["noise"] * model._fitted.noisy]
+
+
+def overview(fitted: Fitted, names: Sequence[Any]) -> dict[str, Any]:
+    """What the template ``model`` shows."""
+    heading, *facts = describe(fitted, names).partition("\n\n")[0].split("\n")
+    frame = component_table(fitted, names).drop(columns="degenerate")
+    lines = [
+        ["share", *(f"{100 * share:.3g}%" for share in frame.pop("share"))],
+        ["rows", *(f"{rows:,.0f}" for rows in frame.pop("rows"))],
+    ]
+    for label, values in frame.items():
+        spreads = frame.get(f"{label.removesuffix(' mean')} sd", 0 * values)
+        pairs = zip(values, spreads, strict=True)
+        lines.append([label, *(to_precision(v, spread) if v == v else "" for v, spread in pairs)])
+    tables = [by_component("Components", names, lines, "")]
+    if fitted.gated:
+        columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
+        lines = [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
+        remark = f"Log odds against component {printable(str(names[0]))}."
+        tables.append(by_component("Coefficients of the weights", names, lines, remark))
+    notes = cautions(fitted, names)
+    return {"heading": heading, "facts": facts, "notes": notes, "tables": tables}
+
+
+@cache
+def templates() -> Any:
+    """All that they insert is escaped. Names are paths within the package."""
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("daskmix", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
 class Displaying:
-    pass
+    def _html_repr(self: Any) -> str:
+        """scikit-learn's hook for notebooks, which obeys its ``display`` setting."""
+        if not self.__sklearn_is_fitted__():
+            return super()._html_repr()  # type: ignore[misc]
+        template = templates().get_template("estimators/displaying.html")
+        return template.render(model=overview(self._fitted, names_of(self)))

@@ -124,7 +124,7 @@ def draw_histogram(
     (line,) = ax.plot(places, density, color=INK, linewidth=1.8, label="fitted", **style)
     keys.append((line, "fitted"))
     if kde and extent is not None and not law.discrete:
-        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.6 * extent.step)
+        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.8 * extent.step, tally.width)
         estimate = _kernel_estimate(points, cells, bandwidth) / total
         (line,) = ax.plot(places, estimate, ":", color=GREY, zorder=3, label="kernel estimate")
         keys.append((line, "kernel estimate"))
@@ -169,7 +169,11 @@ def _kernel_estimate(points: Points, cells: Floats, bandwidth: float) -> Floats:
     from scipy.ndimage import gaussian_filter1d
 
     width = (cells[-1] - cells[0]) / (len(cells) - 1)
-    weights = np.histogram(points.places, cells, weights=points.weights)[0]
+    places, weights, _ = points.between(cells[0], cells[-1])
+    # Each weight is split between two cells, or the values of a grid would beat against them.
+    parts, lefts = np.modf(np.clip((places - cells[0]) / width - 0.5, 0, len(cells) - 2))
+    both = np.concatenate([lefts, lefts + 1]).astype(int)
+    weights = np.bincount(both, np.append(weights * (1 - parts), weights * parts), len(cells))[:-1]
     return gaussian_filter1d(weights / width, np.clip(bandwidth / width, 1.5, len(cells)))
 
 

@@ -14,6 +14,7 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding import Encoding
 from daskmix.engine.reduction import Answers
+from daskmix.estimators.displaying import names_of
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.predicting import seed_from
@@ -65,7 +66,6 @@ class Look:
     rows: int
     weight: float
     seed: int
-    passes: int = 1
     scores: Scores | None = None
     binned: Mapping[Feature | Column, Binned] = field(default_factory=dict)
     """A column's extras are K sums of responsibilities and, with a gate, K sums of weights."""
@@ -181,8 +181,7 @@ def look_at(
         if len(drawn.tile) < min(size // 2, rows):
             job = replace(job, sampler=replace(sampler, rows=int(rows)))
             _, drawn, _, *found = engine.fold(job)
-        names = [*model._labels[: model.n_components_], *["noise"] * fitted.noisy]
-        look = Look(fitted, names, drawn.tile, int(rows), float(weight), seed)
+        look = Look(fitted, names_of(model), drawn.tile, int(rows), float(weight), seed)
         binned = {
             axis: _binned(look, axis, tally, own, (windows or {}).get(axis))
             for axis, (tally, own) in zip(axes, found, strict=True)
@@ -198,7 +197,7 @@ def look_at(
             for axis, (tally, _) in zip(narrow, found, strict=True):
                 binned[axis] = binned[axis]._replace(tally=tally or binned[axis].tally)
         scored = Scores(scores[0], scores[1], scores[2:]) if score else None
-        return replace(look, passes=engine.passes, scores=scored, binned=binned)
+        return replace(look, scores=scored, binned=binned)
 
 
 def _binned(

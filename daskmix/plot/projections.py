@@ -160,7 +160,7 @@ def _principal_scores(look: Look, standardize: bool | None, count: int) -> tuple
 
 
 def _numbers(look: Look) -> tuple[Floats, Any, Any]:
-    """The sample with levels as indicators and no gaps; each row's feature; and if it is numeric."""
+    """The sample with indicators and no gaps; each row's feature; and whether it is numeric."""
     rows, owners, features = [], [], features_of(look.fitted)
     for feature in features:
         values = look.values(feature)[None]

@@ -1,6 +1,83 @@
+"""``daskmix drift``"""
+
+import json
+from dataclasses import replace
+from typing import Any
+
 import click
+
+from daskmix.cli import options
+from daskmix.cli.convert import reading_options
+from daskmix.cli.running import on_cluster
+
+_DRIFT_FOUND = 4
+
+
+def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[str, float]:
+    try:
+        pairs = [each.split("=") for text in given for each in text.split(",")]
+        return {check.strip(): float(limit) for check, limit in pairs}
+    except ValueError:
+        raise click.BadParameter("write it like shares=0.02") from None
 
 
 @click.command()
-def drift() -> None:
-    pass
+@click.argument("model")
+@click.argument("data")
+@click.option("--by", metavar="COLUMN", help="Compare each period: a column of dates or labels.")
+@click.option("--freq", help="For dates: hour, day, week, month, quarter, year, or such as 6h.")
+@click.option("--reference", metavar="DATA", help="Compare with these rows, read as DATA is.")
+@click.option(
+    "--threshold",
+    "thresholds",
+    multiple=True,
+    callback=_thresholds,
+    metavar="CHECK=SIZE",
+    help="The least change that matters; inf turns the alarm off. Defaults: shares=0.01, "
+    "gate=0.02, parameters=0.05, fit=0.02, predictions=0.02.",
+)
+@click.option(
+    "--alpha",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.02,
+    show_default=True,
+    help="The chance of any alarm on unchanged data.",
+)
+@click.option(
+    "--refit",
+    type=click.Choice(["drifted", "all", "none"]),
+    default="drifted",
+    show_default=True,
+    help="The periods to fit again, in further passes.",
+)
+@click.option("--weights", metavar="COLUMN", help="Row weights. By default, those of the fit.")
+@click.option(
+    "--weighting",
+    type=click.Choice(["auto", "frequency", "sampling"]),
+    default="auto",
+    show_default=True,
+    help="Whether a weight counts rows, as whole numbers do under auto, or is one row's importance.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@options.as_json
+@on_cluster
+@reading_options
+def drift(
+    model: str,
+    data: Any,
+    reference: str | None,
+    weights: str | None,
+    seed: int,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Compare DATA with a saved MODEL. The exit status is 4 if it has drifted."""
+    from daskmix.analysis.drift import drift as compare
+
+    known = reference and replace(data, path=reference)
+    found = compare(
+        model, data, reference=known, sample_weight=weights, random_state=seed, **settings
+    )
+    click.echo(json.dumps(found.to_dict()) if as_json else found.summary())
+    if found.drifted:
+        click.get_current_context().exit(_DRIFT_FOUND)

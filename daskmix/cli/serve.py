@@ -1,6 +1,42 @@
+"""``daskmix serve``"""
+
+import socket
+
 import click
 
 
 @click.command()
-def serve() -> None:
-    pass
+@click.argument("model")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Anyone who can reach it can use the model.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0: any free one.",
+)
+@click.option("--max-bytes", type=click.IntRange(1), help="Of one request.  [default: 4000000]")
+@click.option("--max-rows", type=click.IntRange(1), help="Of one request.  [default: 10000]")
+@click.option("--access-log", is_flag=True, help="Print a line for each request.")
+def serve(model: str, host: str, port: int, access_log: bool, **limits: int | None) -> None:
+    """Answer for a saved MODEL over HTTP: membership probabilities and anomaly scores."""
+    from daskmix.serving import create_app  # first, as it names the extra that is missing
+
+    app = create_app(model, **{name: size for name, size in limits.items() if size})
+
+    import uvicorn
+
+    if not host:
+        raise click.BadParameter("give an address; 0.0.0.0 is every one", param_hint="--host")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        click.echo(f"Serving {model} at {url}/predict; see {url}/docs", err=True)
+        level = "info" if access_log else "warning"
+        config = uvicorn.Config(app, log_level=level, access_log=access_log)
+        uvicorn.Server(config).run([listener])

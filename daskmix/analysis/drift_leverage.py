@@ -1,0 +1,32 @@
+"""How much less sure a gate is at a period's covariates than at those it was fitted on."""
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.data.bases import Knots, Periodic
+from daskmix.data.covariates import Categorical
+from daskmix.data.encoding import Encoding
+
+
+def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
+    """One, plus the squared distance of the (q,) design's ``means`` from the training rows'.
+
+    A model file holds only each covariate's centre and scale, or its quantiles. Cycles are taken
+    as evenly covered, and a level as no more common than evenly or than ``overall`` in new data.
+    """
+    total, first = 1.0, 1
+    for covariate in sorted(encoding.covariates, key=lambda each: isinstance(each, Categorical)):
+        place = slice(first, first := first + len(covariate.columns))
+        own = means[place]
+        if isinstance(covariate, Categorical):
+            own, usual = (np.append(each, 1 - each.sum()) for each in (own, overall[place]))
+            total += (own**2 / np.clip(usual, 1e-12, 1 / len(own))).sum() - 1
+        elif isinstance(covariate, Knots):
+            knots = covariate.knots
+            places = np.linspace(0, len(knots) - 1, 16 * len(knots))
+            design = covariate.encode(np.interp(places, np.arange(len(knots)), knots))
+            offset = own - design.mean(axis=1)
+            total += offset @ np.linalg.solve(np.atleast_2d(np.cov(design)), offset)
+        else:
+            total += own @ own * (2 if isinstance(covariate, Periodic) else 1)
+    return float(total)

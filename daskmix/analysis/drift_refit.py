@@ -1,0 +1,68 @@
+"""Fitting a model again to each of several periods, which share their passes."""
+
+import copy
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from daskmix.analysis.periods import Periods
+from daskmix.core.queries import Run, drive, together
+from daskmix.core.tile import Tile
+from daskmix.estimators.fitted import Report
+from daskmix.estimators.general import Mixture
+from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.loop import converge
+from daskmix.fitting.points import Point
+from daskmix.inference.drift_checks import matched
+from daskmix.mixture.model import Expectation, Model
+
+_TOLERANCE = 0.05  # nats: a third of a standard error
+MOST_ITERATIONS = 50
+
+
+def refitted(
+    estimator: Mixture, periods: Periods, starts: Mapping[Hashable, Expectation], sample: Tile
+) -> dict[Hashable, Mixture]:
+    """A copy of the estimator for each period, given the period's E-step under the estimator."""
+    runs = [_refit(estimator, key, expectation, sample) for key, expectation in starts.items()]
+    return dict(zip(starts, drive(together(runs), periods), strict=True))
+
+
+def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) -> Run[Mixture]:
+    fitted, history, passes = estimator._fitted, [], 1
+
+    def evaluate(model: Model) -> Run[Point]:
+        nonlocal passes
+        passes += 1
+        (expectation,) = yield [(key, model)]  # type: ignore[list-item]
+        return Point(model, expectation)
+
+    solver = Accelerated(Point(Model(fitted.model.terms), start), evaluate)
+    converged = yield from converge(
+        solver,
+        _TOLERANCE,
+        MOST_ITERATIONS,
+        lambda point, _: history.append(point.expectation.log_likelihood),
+    )
+    model, expectation = solver.point.model, solver.point.expectation
+    order, own = np.arange(model.n_components), fitted.components.n_components
+    if not estimator.fixed:  # a held parameter says which component is which
+        order[:own] = matched(
+            *(each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
+        )
+    if (order != np.arange(len(order))).any():
+        model = model.take(order)
+    report = Report(
+        log_likelihood=expectation.log_likelihood,
+        counts=expectation.counts[order].tolist(),
+        n_samples=float(expectation.counts.sum()),
+        n_skipped=0,
+        n_iter=len(history),
+        n_passes=passes,
+        converged=converged,
+        history=history,
+    )
+    result = copy.copy(estimator)
+    result.fitted_ = replace(fitted, model=model, report=report)
+    return result

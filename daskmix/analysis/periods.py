@@ -1,0 +1,210 @@
+"""Passes that answer a query for each period of the rows, all periods at once."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskmix.core.arrays import Integers
+from daskmix.core.errors import DataError
+from daskmix.core.queries import Query
+from daskmix.core.tile import Tile
+from daskmix.data.bases import split_bases
+from daskmix.data.block import Block, Coded
+from daskmix.data.columns import as_times, coded, kind_of, on_device
+from daskmix.data.covariates import sorted_levels
+from daskmix.data.formats import open_table
+from daskmix.data.naming import find
+from daskmix.data.opening import hints_from, open_source
+from daskmix.data.source import Roles, Schema
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.engine.reduction import Answers, tree_sum
+from daskmix.engine.tiling import spans
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.reading import Drawn, UniformSample
+
+MOST_PERIODS = 2000
+_WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """How a column's values name periods. A row that has no value is in the period None."""
+
+    divided: bool = False
+    dated: bool = False
+    freq: str | None = None
+
+    @cached_property
+    def _offset(self) -> Any:
+        return pd.Period("2000-01-01", _WORDS.get(str(self.freq), self.freq)).freq
+
+    def check(self) -> None:
+        if self.freq is not None and not self.divided:
+            raise ValueError("freq needs a column of dates; name it with by")
+        try:
+            self._offset  # noqa: B018
+        except (ValueError, TypeError):
+            raise ValueError(
+                f"freq must be one of {', '.join(_WORDS)}, or a pandas period such as 'W-MON' or "
+                f"'6h'; not {self.freq!r}"
+            ) from None
+
+    def split(self, column: Any, start: int) -> tuple[Integers, list[Hashable]]:
+        """Each row's place in a list of keys."""
+        if self.freq is not None:
+            seconds = as_times(column, "by", start) if isinstance(column, Coded) else column
+            ends = self._ordinals(np.array([seconds.min(), seconds.max()]))
+            if ends[0] == ends[1]:
+                return np.zeros(len(seconds), np.int64), [int(ends[0])]
+            column = self._ordinals(seconds)
+        if not isinstance(column, Coded):
+            column = coded(*pd.factorize(column))
+        return column.codes.astype(np.int64) % (len(column.levels) + 1), [*column.levels, None]
+
+    def _ordinals(self, seconds: Any) -> Any:
+        times = pd.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
+        ordinals = times.to_period(self._offset).asi8
+        return np.where(times.isna(), np.nan, ordinals - ordinals % self._offset.n)
+
+    def ordered(self, keys: Any) -> list[Hashable]:
+        return [*sorted_levels(set(keys) - {None}), *[None] * (None in keys)]
+
+    def name(self, key: Any) -> Any:
+        """What users call the period."""
+        if key is None:
+            return "(none)" if self.divided else "all"
+        if self.freq is not None:
+            return str(pd.Period(ordinal=key, freq=self._offset))
+        return (
+            pd.Timestamp(key, unit="s").isoformat().removesuffix("T00:00:00") if self.dated else key
+        )
+
+
+def stamp(key: Hashable) -> int:
+    """A number for a period, the same in every process. Sampled rows carry it as their label."""
+    return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest())
+
+
+class ByPeriod(dict[Hashable, Any]):
+    """Answers that add up period by period."""
+
+    def __add__(self, other: "ByPeriod") -> "ByPeriod":
+        total = ByPeriod(self | other)
+        total.update({key: self[key] + other[key] for key in self.keys() & other.keys()})
+        _require_few(len(total))
+        return total
+
+
+def _require_few(periods: int) -> None:
+    if periods > MOST_PERIODS:
+        raise DataError(
+            f"by gives more than {MOST_PERIODS:,} periods; for dates, give a longer freq such as "
+            "'week', and otherwise a column with fewer values"
+        )
+
+
+@dataclass(frozen=True)
+class _Job:
+    encode: Callable[[Block, int], Tile]
+    calendar: Calendar
+    queries: Mapping[Hashable, Query]
+    otherwise: Query | None = None
+    sample: UniformSample | None = None
+
+    @property
+    def width(self) -> int:
+        """Rows to be divided come in long runs, so that each period has enough for a tile."""
+        query = self.otherwise or next(iter(self.queries.values()))
+        return 0 if self.calendar.divided else query.width
+
+    def __call__(self, block: Block, start: int) -> Answers | None:
+        if not len(tile := self.encode(block, start)):
+            return None
+        groups: dict[Hashable, Any] = {None: None}
+        stamps = np.full(len(tile) if self.sample else 0, stamp(None))
+        if self.calendar.divided:
+            places, keys = self.calendar.split(block.init_labels, start)
+            places = places if tile.kept is None else places[tile.kept]
+            counts = np.bincount(places)
+            _require_few(len(used := np.flatnonzero(counts)))
+            order = places.astype(np.min_scalar_type(len(keys))).argsort(kind="stable")
+            pieces = np.split(order, np.cumsum(counts[used])[:-1])
+            groups = {keys[place]: rows for place, rows in zip(used, pieces, strict=True)}
+            for key, rows in groups.items() if self.sample else ():
+                stamps[rows] = stamp(key)
+        answers = ByPeriod()
+        for key, rows in groups.items():
+            if (query := self.queries.get(key, self.otherwise)) is not None:
+                answers[key] = query(tile) if rows is None else _in_tiles(query, tile, rows)
+        return Answers([answers, self.sample and self.sample(replace(tile, init_labels=stamps))])
+
+
+def _in_tiles(query: Query, tile: Tile, rows: Integers) -> Any:
+    runs = spans(len(rows), len(tile.x) + query.width)
+    if rows[-1] - rows[0] == len(rows) - 1:  # a slice copies faster
+        first = int(rows[0])
+        return tree_sum(query(tile.take(slice(first + s.start, first + s.stop))) for s in runs)
+    return tree_sum(query(tile.take(rows[run])) for run in runs)
+
+
+@dataclass(frozen=True)
+class Periods:
+    """As an engine, it takes pairs of a period's key and a query."""
+
+    engine: SourceEngine
+    encode: Callable[[Block, int], Tile]
+    calendar: Calendar
+    rows: int
+
+    def survey(self, query: Query, size: int, seed: int) -> tuple[dict[Hashable, Any], Drawn]:
+        """Each period's answer, in order, and one sample of all the rows."""
+        sample = UniformSample(size, self.rows, seed)
+        answers, drawn = self.engine.fold(_Job(self.encode, self.calendar, {}, query, sample))
+        return {key: answers[key] for key in self.calendar.ordered(answers)}, drawn
+
+    def answer(self, queries: Sequence[Any]) -> list[Any]:
+        answers, _ = self.engine.fold(_Job(self.encode, self.calendar, dict(queries)))
+        return [answers[key] for key, _ in queries]
+
+
+@contextmanager
+def periods_of(
+    model: Mixture,
+    X: Any,
+    by: Any = None,
+    freq: str | None = None,
+    covariates: Any = None,
+    sample_weight: Any = None,
+) -> Iterator[Periods]:
+    """Open ``X`` as the model reads it, divided by a column's name or an array of its length."""
+    encoding, calendar = model._fitted.encoding, Calendar(by is not None, False, freq)
+    calendar.check()
+    if on_device(X):
+        raise DataError("drift works on the host, so it takes no CuPy array; pass X.get()")
+    if by is not None:
+        kind = _kind(X, by, encoding.schema)
+        if freq is not None and kind == "numeric":
+            raise DataError("freq is for dates, but by holds numbers; leave freq out")
+        calendar = replace(calendar, dated=kind == "datetime")
+    roles = Roles(None, None, split_bases(covariates)[0], sample_weight, init_labels=by)
+    with (
+        closing(open_source(X, roles, encoding.schema)) as source,
+        Progress(model.progress, source.rows) as shown,
+        SourceEngine(source, int(model.cache_bytes), shown) as engine,
+    ):
+        yield Periods(engine, encoding, calendar, source.rows)
+
+
+def _kind(X: Any, by: Any, schema: Schema) -> str:
+    if not isinstance(by, str):
+        return kind_of(by if hasattr(by, "dtype") else np.asarray(by))
+    hints = hints_from(schema)
+    table = open_table(X, replace(hints, others=[by, *hints.others]))
+    return table.kinds[find(table, [by])[0]]

@@ -1,0 +1,76 @@
+"""The web application around a model."""
+
+import os
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from starlette.routing import Route
+
+from daskmix import __version__
+from daskmix.core.options import check_number
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.loading import load
+from daskmix.serving.description import example_row, levels_of, predict_operation
+from daskmix.serving.endpoint import Predict
+from daskmix.serving.rows import kinds_of
+from daskmix.serving.scoring import Scorer
+
+
+def create_app(
+    model: Mixture | str | os.PathLike[str], *, max_bytes: int = 4_000_000, max_rows: int = 10_000
+) -> FastAPI:
+    """A FastAPI application with ``POST /predict``, ``GET /model``, ``/health`` and ``/docs``.
+
+    Parameters
+    ----------
+    model : fitted estimator, or the path of a model file
+        A later fit of the estimator does not change what is served.
+    max_bytes, max_rows : int
+        A request with more is refused with status 413.
+    """
+    check_number("max_bytes", max_bytes, least=1, whole=True)
+    check_number("max_rows", max_rows, least=1, whole=True)
+    estimator = load(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(estimator, Mixture):
+        raise ValueError(f"model must be a fitted mixture or a model file, not {type(model)}")
+    fitted, scorer = estimator._fitted, Scorer(estimator)
+    # Kernels are compiled on first use, which no request should wait for.
+    example = example_row(fitted)
+    scorer([example])
+    scorer([example, example | {fitted.encoding.schema.features[0]: None}])
+
+    # The page's scripts are served from here too, so that it works without the internet.
+    app: FastAPI = FastAPIOffline(title="daskmix", version=__version__, redoc_url=None)
+    endpoint = Predict(scorer, max_bytes, max_rows)
+    app.router.routes.insert(0, Route("/predict", endpoint, methods=["POST"]))
+
+    @app.get("/health", summary="Whether the server is up")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/model", summary="The model's columns and components, and the limits")
+    async def described() -> dict[str, Any]:
+        return {
+            "columns": kinds_of(fitted.encoding.schema),
+            "levels": levels_of(fitted),
+            "weights": dict(zip(scorer.components, fitted.weights.tolist(), strict=True)),
+            "example": example,
+            "max_bytes": max_bytes,
+            "max_rows": max_rows,
+        }
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> RedirectResponse:
+        return RedirectResponse("docs")
+
+    generated = app.openapi
+    operation = predict_operation(fitted, scorer.components, max_bytes, max_rows)
+
+    def openapi() -> dict[str, Any]:
+        document = generated()
+        return document | {"paths": {"/predict": {"post": operation}, **document["paths"]}}
+
+    app.openapi = openapi  # type: ignore[method-assign]
+    return app

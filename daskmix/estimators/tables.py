@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from daskmix.data.encoding import Encoding
 from daskmix.estimators.fitted import Fitted
 from daskmix.inference.overlap import overlaps
 
@@ -64,12 +65,7 @@ def pair_columns(fitted: Fitted, labels: Sequence[Any]) -> dict[str, Any]:
         "overlap": plain[first, second],
         "confusion": weighted[first, second] / (weights[first] + weights[second]),
     }
-    numeric = [
-        j
-        for j, (name, levels) in enumerate(zip(encoding.features, encoding.levels, strict=True))
-        if not levels and name not in encoding.schema.unmodelled
-    ]
-    if not numeric:
+    if not (numeric := numeric_features(encoding)):
         return columns
     means, spreads = (each[:, numeric] for each in components.marginals())
     spreads = np.maximum(spreads, 1e-150)
@@ -84,3 +80,9 @@ def pair_columns(fitted: Fitted, labels: Sequence[Any]) -> dict[str, Any]:
         "gap": gaps[chosen],
         "variance_ratio": ratios[chosen] ** 2,
     }
+
+
+def numeric_features(encoding: Encoding) -> list[int]:
+    """The features whose means say something: those that are modelled, and are not levels."""
+    pairs = enumerate(zip(encoding.features, encoding.levels, strict=True))
+    return [j for j, (name, own) in pairs if not own and name not in encoding.schema.unmodelled]

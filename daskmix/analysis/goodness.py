@@ -1,0 +1,243 @@
+"""Whether a model describes its rows, and whether one more component would do better."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from daskmix.analysis.findings import Findings, table_lines, with_notes
+from daskmix.analysis.resampling import Resampler, holds_parameters, sample_size_for, uniform_sample
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_number
+from daskmix.core.queries import Engine, drive, together
+from daskmix.core.tile import Tile
+from daskmix.data.naming import shown
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.plain_text import counted
+from daskmix.estimators.predicting import seed_from
+from daskmix.estimators.reading import passes_over
+from daskmix.families.wrapping import unwrapped
+from daskmix.fitting.points import evaluate
+from daskmix.fitting.subset import Subset
+from daskmix.gates.constant import Constant
+from daskmix.inference.distances import MOST_LEVELS, Columns, tally
+from daskmix.inference.refitting import likelihood_ratio, refitted
+from daskmix.inference.simulation import Simulator
+from daskmix.mixture.model import Model
+
+if TYPE_CHECKING:
+    from daskmix.estimators.general import Mixture
+
+_USUAL_SAMPLE = 2000
+_TIE = 1e-6  # statistics this close differ by rounding and convergence alone
+_LAYOUTS = {"rows": ",.0f", "distance": ".3g", "single_distance": ".3g"}
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """The bootstrap test of ``n_components`` against one more."""
+
+    n_components: int
+    statistic: float
+    """Twice the log-likelihood that the further component gains on the sample."""
+    p_value: float
+    null_statistics: Floats
+    """(n_bootstrap,) the same on rows drawn from ``n_components``."""
+
+
+@dataclass(frozen=True, repr=False)
+class GoodnessOfFit(Findings):
+    """What ``goodness_of_fit`` found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each feature: the ``rows`` that have it; the model's ``distance`` and one component's
+        ``single_distance`` over all of those; and the refitted model's ``sample_distance`` on the
+        sample, with its ``p_value``.
+    p_value : float
+        For all the features together. NaN without a bootstrap.
+    likelihood_ratio : LikelihoodRatio or None
+    n_samples : float
+        All the rows.
+    sample_size, n_bootstrap : int
+    notes : list of str
+    """
+
+    table: pd.DataFrame
+    p_value: float
+    likelihood_ratio: LikelihoodRatio | None
+    n_samples: float
+    sample_size: int
+    n_bootstrap: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        layouts = _LAYOUTS | ({"p_value": ".3g"} if self.n_bootstrap else {})
+        lines = [
+            f"Kolmogorov-Smirnov distances over {self.n_samples:,.12g} rows",
+            "",
+            *table_lines(self.table, layouts, "table"),
+        ]
+        if self.n_bootstrap:
+            lines += [
+                "",
+                f"Bootstrap: {counted(self.n_bootstrap, 'refit')} at a uniform sample of "
+                f"{self.sample_size:,} rows. A small p-value speaks against the model.",
+                f"All features together: p = {self.p_value:.3g}",
+            ]
+        if test := self.likelihood_ratio:
+            lines.append(
+                f"{counted(test.n_components, 'component')} against {test.n_components + 1}: "
+                f"likelihood ratio statistic {test.statistic:,.2f}, p = {test.p_value:.3g}"
+            )
+        return with_notes(lines, self.notes)
+
+
+def goodness_of_fit(
+    model: "Mixture",
+    X: Any,
+    *,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    n_bootstrap: int = 199,
+    sample_size: int | None = None,
+    likelihood_ratio: bool = True,
+    random_state: Any = 0,
+) -> GoodnessOfFit:
+    """Measure how far each feature is from the model, and test the model and its size.
+
+    Distances cover all the rows, in two passes. The tests refit the model to a uniform sample and
+    to rows drawn in its likeness, so their p-values allow for fitted parameters.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    covariates, sample_weight : optional
+        As for ``score``.
+    n_bootstrap : int, default=199
+        The least p-value is ``1 / (n_bootstrap + 1)``. With 0, there are only distances.
+    sample_size : int, optional
+        The rows that the tests use. By default 2,000, or more for many or rare components.
+    likelihood_ratio : bool, default=True
+        Whether to test K components against K + 1 too, which takes most of the time.
+    random_state : int, random generator or None, default=0
+
+    Returns
+    -------
+    GoodnessOfFit
+    """
+    fitted, seed = model._fitted, seed_from(random_state)
+    check_number("n_bootstrap", n_bootstrap, whole=True, below=10**6)
+    size, encoding = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.encoding
+    names, resampler = encoding.features, Resampler(fitted, model.progress)
+    given = [j for j, name in enumerate(names) if name in encoding.schema.unmodelled]
+    sizes = {j: len(levels) for j, levels in enumerate(encoding.levels) if j not in given}
+    columns, edges = (
+        Columns.of(fitted.model.components, sizes),
+        min(max(2**19 // len(names), 2**11), 2**16),
+    )
+    with (
+        passes_over(model, X, covariates, sample_weight, model.cache_bytes) as (engine, source),
+        single_threaded_blas(),
+    ):
+        drawn, total = uniform_sample(engine, source.rows, max(size, edges), seed)
+        sample = resampler.subset(drawn.take(slice(size)))
+        resampler.check(sample.tile if n_bootstrap else drawn, total)
+        found = _over_all_rows(resampler, columns, drawn.take(slice(edges)), engine)
+    found |= {"sample_distance": np.nan, "p_value": np.nan}
+    rounded = Simulator(fitted.model, sample.profile, given).rounded
+    notes, overall, test = _cautions(fitted, columns, sizes, rounded), np.nan, None
+    if n_bootstrap:
+        if held := likelihood_ratio and holds_parameters(fitted):
+            notes.append(
+                "there is no test of one more component, as the model has fixed parameters."
+            )
+        rng, grow = np.random.default_rng(seed), likelihood_ratio and not held
+        statistics = _bootstrap(resampler, sample, columns, given, grow, n_bootstrap, rng)
+        distances = statistics[:, : len(columns.judged)]
+        found |= {"sample_distance": distances[0], "p_value": _p_values(distances)}
+        if columns.judged:
+            scores = (distances - distances.mean(axis=0)) / (distances.std(axis=0) + _TIE)
+            overall = float(_p_values(scores.max(axis=1)))
+        if grow:
+            ratios, count = statistics[:, -1], fitted.components.n_components
+            test = LikelihoodRatio(count, float(ratios[0]), float(_p_values(ratios)), ratios[1:])
+    table = pd.DataFrame(found, columns.judged).reindex(list(sizes))
+    table.index = pd.Index([names[j] for j in sizes], name="feature")
+    return GoodnessOfFit(table, overall, test, total, len(sample.tile), n_bootstrap, notes)
+
+
+def _over_all_rows(
+    resampler: Resampler, columns: Columns, drawn: Tile, engine: Engine
+) -> dict[str, Any]:
+    """One component is fitted to the sample, and then takes an EM step on all the rows."""
+    model = resampler.fitted.model
+    rows = resampler.subset(drawn, (Constant(), unwrapped(resampler.fitted.parts[1])))
+    single = refitted(rows.model_from(np.ones((1, len(drawn)))), rows).model
+    if columns.responses:  # their ranks depend on the parameters, so the step cannot share a pass
+        single = drive(evaluate(single), engine).successor
+    runs: list[Any] = [tally(model, columns, drawn, single), evaluate(single)]
+    (own, pooled), point = drive(together(runs), engine)
+    return {
+        "rows": own.rows,
+        "distance": own.distances(model.components),
+        "single_distance": pooled.distances(point.successor.components),
+    }
+
+
+def _bootstrap(
+    resampler: Resampler,
+    sample: Subset,
+    columns: Columns,
+    given: list[int],
+    grow: bool,
+    times: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """(1 + times, statistics): the sample's and then each replicate's, all made the same way."""
+
+    def statistics(start: Model, rows: Subset, rng: np.random.Generator) -> tuple[Model, Floats]:
+        null = refitted(start, rows)
+        (found,) = rows.drive(tally(null.model, columns, rows.tile))
+        ratio = [likelihood_ratio(null, rows, rng)] if grow else []
+        return null.model, np.append(found.distances(null.model.components), ratio)
+
+    with single_threaded_blas():
+        truth, observed = statistics(resampler.fitted.model, sample, rng)
+    simulate = Simulator(truth, sample.profile, given)
+
+    def replicate(rng: np.random.Generator) -> Floats:
+        return statistics(truth, resampler.subset(simulate(rng)), rng)[1]
+
+    return np.array([observed, *resampler.repeat(sample, replicate, times, rng)])
+
+
+def _p_values(statistics: Floats) -> Floats:
+    """The share of all the statistics that are as large as the first."""
+    return (statistics >= statistics[0] - _TIE).mean(axis=0)
+
+
+def _cautions(
+    fitted: Fitted, columns: Columns, sizes: dict[int, int], rounded: list[int]
+) -> list[str]:
+    names, notes = fitted.encoding.features, []
+    for chosen, remark in [
+        (
+            list(columns.coded),
+            "the distance of {} is the largest error in the share of a cell of a two-way table.",
+        ),
+        (
+            sizes.keys() - columns.judged,
+            f"there is no distance for {{}}, past the limit of {MOST_LEVELS} levels in all.",
+        ),
+        (rounded, "the values of {} are rounded. That adds to a distance; p-values allow for it."),
+    ]:
+        if chosen:
+            notes.append(remark.format(shown(names[j] for j in sorted(chosen))))
+    if (prepared := fitted.encoding.prepared) and prepared.limits is not None:
+        notes.append("winsorising piles values on its limits, which adds to the distances.")
+    return notes

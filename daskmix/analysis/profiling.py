@@ -1,0 +1,233 @@
+"""Describing a model's components by columns that it was not fitted on."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from daskmix.analysis.findings import Findings, table_lines, with_notes
+from daskmix.analysis.other_columns import LevelSums, NumberSums, Summing, open_with
+from daskmix.core.arrays import Floats
+from daskmix.core.errors import DataError
+from daskmix.data.covariates import sorted_levels
+from daskmix.data.naming import shown
+from daskmix.data.survey import MOST_LEVELS
+from daskmix.engine.devices import place_for
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.estimators.plain_text import aligned, to_precision
+from daskmix.inference.association import (
+    UNTESTED,
+    Association,
+    holm,
+    of_levels,
+    of_numbers,
+    unmixed,
+)
+
+if TYPE_CHECKING:
+    from daskmix.estimators.general import Mixture
+
+_LEVELS_SHOWN = 6
+_FEW_ROWS = 20
+_NUMBERS = ["column", "component", "rows", "mean", "sd", "standard_error", "corrected_mean"]
+_LEVELS = ["column", "level", "component", "rows", "share", "corrected_share"]
+_TESTS = {
+    "kind": "",
+    "missing": ".1%",
+    "effect": ".3f",
+    "statistic": ",.1f",
+    "df": ".0f",
+    "p_value": ".2g",
+    "adjusted_p_value": ".2g",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class ComponentProfile(Findings):
+    """What ``profile`` found. A row counts in each component by its probability.
+
+    Attributes
+    ----------
+    components : DataFrame
+        The ``rows`` and the ``share`` of each.
+    numeric, times : DataFrame
+        For each column and component: the ``rows`` with a value, their ``mean``, ``sd`` and the
+        mean's ``standard_error``, and the ``corrected_mean``, which undoes the pull that
+        overlapping components have on each other. Times are in UTC.
+    categorical : DataFrame
+        For each column, level and component: the ``rows``, their ``share`` of the component, and
+        the ``corrected_share``.
+    tests : DataFrame
+        For each column: its ``kind``, the share ``missing``, the ``effect`` from 0 to 1, and the
+        test of independence from the components: ``statistic`` (F or chi-squared), ``df``,
+        ``p_value``, and Holm's ``adjusted_p_value`` across the columns.
+    notes : list of str
+    """
+
+    components: pd.DataFrame
+    numeric: pd.DataFrame
+    times: pd.DataFrame
+    categorical: pd.DataFrame
+    tests: pd.DataFrame
+    notes: list[str]
+
+    def __str__(self) -> str:
+        sizes = self.components["rows"]
+        table = [
+            ["component", *map(str, sizes.index)],
+            ["rows", *(f"{size:,.0f}" for size in sizes)],
+        ]
+        for name, own in self.numeric.groupby("column", sort=False):
+            table.append([f"{name} mean", *map(to_precision, own["mean"], own["sd"])])
+            table.append([f"{name} sd", *(f"{value:.4g}" for value in own["sd"])])
+        for name, own in self.times.groupby("column", sort=False):
+            table.append([f"{name} mean", *(str(time)[:16] for time in own["mean"])])
+        for name, own in self.categorical.groupby("column", sort=False):
+            levels = own.index.get_level_values("level")[:: len(sizes)]
+            shares = own["share"].to_numpy().reshape(len(levels), -1)
+            telling = np.argsort(-np.ptp(np.nan_to_num(shares), axis=1), kind="stable")
+            for at in np.sort(telling[:_LEVELS_SHOWN]):
+                table.append([f"{name}={levels[at]}", *(f"{share:.1%}" for share in shares[at])])
+        lines = [
+            f"Components of {sizes.sum():,.0f} rows, by columns that were not fitted",
+            "",
+            *aligned(table, "numeric, times or categorical"),
+            "",
+            "Tests of independence from the components",
+            *table_lines(self.tests, _TESTS, "tests"),
+        ]
+        return with_notes(lines, self.notes)
+
+
+def profile(
+    model: "Mixture",
+    X: Any,
+    columns: Any = None,
+    *,
+    covariates: Any = None,
+    sample_weight: Any = None,
+) -> ComponentProfile:
+    """Describe the components by other columns, and test their differences, in one pass.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    columns : names in X, or an array, dict or table aligned with its rows, optional
+        Numbers, categories or times, with or without gaps. By default, all the columns of ``X``
+        but the features and the weights.
+    covariates, sample_weight : optional
+        As for ``score``.
+
+    Returns
+    -------
+    ComponentProfile
+    """
+    fitted, labels = model._fitted, model._labels
+    gate_columns = fitted.encoding.schema.covariates
+    source, places = open_with(X, fitted.encoding.schema, columns, covariates, sample_weight)
+    names = {at: source.schema.covariates[at] for at in places}
+    place = place_for(X, model.device, in_memory=source.in_memory)
+    with (
+        closing(source),
+        Progress(model.progress, source.rows) as progress,
+        SourceEngine(source, 0, progress, place) as engine,
+    ):
+        counts, *found = engine.fold(Summing(fitted.model, fitted.encoding, names))
+    tables: dict[str, list[Any]] = {"numeric": [], "datetime": [], "categorical": []}
+    tests, empty, crowded = [], [], []
+    for (at, name), sums in zip(names.items(), found, strict=True):
+        if sums is None:
+            empty.append(name)
+        elif isinstance(sums, LevelSums) and sums.levels is None:
+            crowded.append(name)
+        else:
+            kind = source.schema.kinds[at]
+            rows, test = _levels(sums, labels) if kind == "categorical" else _numbers(sums, labels)
+            tables[kind] += [(name, *row) for row in rows]
+            missing = round(1 - sums.products.sum() / counts.sum(), 12) + 0.0
+            tests.append((name, kind, missing, *(UNTESTED if name in gate_columns else test)))
+    if crowded and columns is not None:
+        raise DataError(
+            f"column {shown(crowded)} has more than {MOST_LEVELS:,} levels, which is the limit; "
+            "if it is an identifier leave it out, and otherwise group its rare levels"
+        )
+    remarks = [
+        (empty, "{} has no values, and is left out."),
+        (crowded, f"{{}} has more than {MOST_LEVELS:,} levels, and is left out."),
+        (
+            [name for name in names.values() if name in gate_columns],
+            "{} is not tested, as the weights depend on it by design; see standard_errors.",
+        ),
+        (
+            [label for label, size in zip(labels, counts, strict=True) if 1 <= size < _FEW_ROWS],
+            f"component {{}} has fewer than {_FEW_ROWS} rows, so the p-values are rough.",
+        ),
+    ]
+    tested = pd.DataFrame(tests, columns=["column", "kind", "missing", *Association._fields])
+    tested["adjusted_p_value"] = holm(tested["p_value"].to_numpy(float))
+    numeric, times = (
+        pd.DataFrame(tables[kind], columns=_NUMBERS).set_index(_NUMBERS[:2])
+        for kind in ("numeric", "datetime")
+    )
+    return ComponentProfile(
+        pd.DataFrame(
+            {"rows": counts, "share": counts / counts.sum()}, pd.Index(labels, name="component")
+        ),
+        numeric,
+        _as_times(times),
+        pd.DataFrame(tables["categorical"], columns=_LEVELS).set_index(_LEVELS[:3]),
+        tested.set_index("column"),
+        [remark.format(shown(which)) for which, remark in remarks if which],
+    )
+
+
+def _numbers(sums: NumberSums, labels: list[Any]) -> tuple[list[Any], Association]:
+    (counts, squares), central = sums.moments.counts.reshape(2, -1), sums.moments.central()
+    (means, others), (variances, spreads) = (each.reshape(2, -1) for each in central)
+    variances, centre, sizes = np.maximum(variances, 0), means[counts.argmax()], _or_nan(counts)
+    errors = np.sqrt(squares * (np.maximum(spreads, 0) + (others - means) ** 2)) / sizes
+    corrected = centre + unmixed(sums.products, means[:, None] - centre)[:, 0]
+    figures = np.array([means, np.sqrt(variances), errors, corrected]) + 0 * sizes
+    return [*zip(labels, counts, *figures, strict=True)], of_numbers(
+        sums.products, means, variances
+    )
+
+
+def _levels(sums: LevelSums, labels: list[Any]) -> tuple[list[Any], Association]:
+    places = sums.levels or {}
+    levels = sorted_levels(places)
+    table = sums.table[:, [places[level] for level in levels]]
+    shares = table / _or_nan(table.sum(axis=1))[:, None]
+    corrected = np.maximum(unmixed(sums.products, np.nan_to_num(shares)), 0) + 0 * shares
+    corrected /= _or_nan(corrected.sum(axis=1))[:, None]
+    rows = [
+        (level, label, table[k, at], shares[k, at], corrected[k, at])
+        for at, level in enumerate(levels)
+        for k, label in enumerate(labels)
+    ]
+    return rows, of_levels(sums.products, table)
+
+
+def _or_nan(counts: Floats) -> Floats:
+    """A component with next to no rows has no averages."""
+    return np.where(counts > 1e-9 * counts.sum(), counts, np.nan)
+
+
+def _as_times(seconds: pd.DataFrame) -> pd.DataFrame:
+    """Milliseconds reach any year, where nanoseconds would overflow."""
+    kinds = {
+        "mean": "M8[ms]",
+        "sd": "m8[ms]",
+        "standard_error": "m8[ms]",
+        "corrected_mean": "M8[ms]",
+    }
+    return seconds.assign(
+        **{
+            name: (1000 * seconds[name].to_numpy(float)).round().astype(kind)
+            for name, kind in kinds.items()
+        }
+    )

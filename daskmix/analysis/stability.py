@@ -1,0 +1,342 @@
+"""How far a model's components and labels move when its rows are resampled."""
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import silhouette_score
+
+from daskmix.analysis.findings import Findings, table_lines, with_notes
+from daskmix.analysis.resampling import Resampler, holds_parameters, sample_size_for, uniform_sample
+from daskmix.analysis.rivals import (
+    Space,
+    adjusted_rand,
+    against_k_means,
+    crossed,
+    dbscan,
+    k_means,
+    labels_of,
+)
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.options import check_number
+from daskmix.core.tile import Tile
+from daskmix.data.naming import shown
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.plain_text import counted
+from daskmix.estimators.predicting import seed_from
+from daskmix.estimators.reading import passes_over
+from daskmix.estimators.tables import numeric_features
+from daskmix.families.noise import Noisy
+from daskmix.fitting.plan import fit
+from daskmix.fitting.settings import Settings
+from daskmix.fitting.starts import nearest
+from daskmix.inference.refitting import refitted
+from daskmix.mixture.model import Model
+
+if TYPE_CHECKING:
+    from daskmix.estimators.general import Mixture
+
+_USUAL_SAMPLE = 5000
+_POOL, _MOST_VALUES = 8, 2**23
+_ROWS_FOR_DBSCAN, _ROWS_FOR_SILHOUETTE = 5000, 2000
+_STABLE, _DISSOLVED = 0.75, 0.5  # the customary limits on the Jaccard index
+_COMPONENTS = {
+    "share": ".4g",
+    "share_sd": ".2g",
+    "shift": ".2g",
+    "jaccard": ".3f",
+    "dissolved": ".0%",
+}
+_METHODS = {
+    "rows": ",.0f",
+    "clusters": "d",
+    "noise": ".1%",
+    "agreement": ".3f",
+    "stability": ".3f",
+    "silhouette": ".3f",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Stability(Findings):
+    """What ``stability`` found. Spreads are those of fits to ``sample_size`` rows.
+
+    Attributes
+    ----------
+    components : DataFrame
+        For each component: its ``share``, and the ``share_sd`` across resamples; the root mean
+        square ``shift`` of its means, in its own standard deviations; the mean ``jaccard`` index
+        of its rows and its match's; and the share of resamples in which that fell to 0.5 or
+        below, as ``dissolved``.
+    parameters : DataFrame
+        For each component and figure of the summary: the model's ``value``, and the ``sd``,
+        ``low`` (2.5%) and ``high`` (97.5%) across resamples.
+    resamples : DataFrame
+        For each: the ``adjusted_rand`` index of its labels and the model's, and the share of the
+        labels ``changed``.
+    methods : DataFrame
+        For the mixture, k-means and DBSCAN: the ``rows`` compared, the ``clusters`` found, the
+        share of ``noise``, the adjusted Rand index with the mixture (``agreement``) and with
+        itself across resamples (``stability``), and the ``silhouette``.
+    k_means, dbscan : DataFrame
+        The rows of each component in each of that method's clusters. DBSCAN's noise is -1.
+    n_samples : float
+    sample_size : int
+    eps, min_samples : float, int
+        DBSCAN's settings.
+    notes : list of str
+    """
+
+    components: pd.DataFrame
+    parameters: pd.DataFrame
+    resamples: pd.DataFrame
+    methods: pd.DataFrame
+    k_means: pd.DataFrame
+    dbscan: pd.DataFrame
+    n_samples: float
+    sample_size: int
+    eps: float
+    min_samples: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        changed = self.resamples["changed"]
+        lines = [
+            f"Stability across {counted(len(changed), 'resample')} of {self.sample_size:,} rows, "
+            f"from {self.n_samples:,.12g}",
+            f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
+            "",
+            *table_lines(self.components, _COMPONENTS, "components"),
+            "",
+            "Adjusted Rand index with the mixture (agreement) and across resamples (stability)",
+            *table_lines(self.methods, _METHODS, "methods"),
+        ]
+        return with_notes(lines, self.notes)
+
+
+class _Trial(NamedTuple):
+    """One resample's fit, with its components in the model's order. One with no match is NaN."""
+
+    figures: Floats
+    """(K, figures)"""
+    shifts: Floats
+    jaccard: Floats
+    adjusted_rand: float
+    changed: float
+    k_means_rand: float
+
+
+def stability(
+    model: "Mixture",
+    X: Any,
+    *,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    n_resamples: int = 50,
+    sample_size: int | None = None,
+    search: bool = True,
+    eps: float | None = None,
+    min_samples: int | None = None,
+    random_state: Any = 0,
+) -> Stability:
+    """Refit the model to resampled rows, and compare its labels with k-means and DBSCAN.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    covariates, sample_weight : optional
+        As for ``score``.
+    n_resamples : int, default=50
+    sample_size : int, optional
+        The rows of each resample. By default 5,000, or more for many or rare components.
+    search : bool, default=True
+        Whether each fit starts afresh, as the estimator's does without a given start, and so may
+        find another maximum. If not, or if parameters are fixed, it starts from the model.
+    eps, min_samples : optional
+        DBSCAN's, on standardised features. By default, nine rows in ten are core points.
+    random_state : int, random generator or None, default=0
+
+    Returns
+    -------
+    Stability
+    """
+    fitted, seed, labels = model._fitted, seed_from(random_state), model._labels
+    check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
+    check_number("eps", eps, least=1e-300, or_one_of=[None])
+    check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
+    size, own = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.components.n_components
+    resampler, rng = Resampler(_with_its_noise(fitted), model.progress), np.random.default_rng(seed)
+    settings = Settings(**{field.name: getattr(model, field.name) for field in fields(Settings)})
+    settings = replace(settings, n_components=own, algorithm="auto", tol=0.01, max_iter=200)
+    # Resamples come from a larger pool, so that they vary about the model and not about a sample.
+    most = max(size, min(_POOL * size, _MOST_VALUES // len(fitted.encoding.features)))
+    with (
+        passes_over(model, X, covariates, sample_weight, model.cache_bytes) as (engine, source),
+        single_threaded_blas(),
+    ):
+        pool, total = uniform_sample(engine, source.rows, most, seed)
+        resampler.check(tile := pool.take(slice(size)), total)
+        space = Space.of(pool, fitted.encoding.levels)
+        versus, centres = against_k_means(
+            fitted.model, space, k_means(space(pool), own, 5, rng), engine
+        )
+    z, assigned = space(tile), labels_of(fitted.model, tile)
+    groups = nearest(z, centres)
+
+    def trial(rng: np.random.Generator) -> _Trial:
+        rows = resampler.subset(pool.take(rng.integers(len(pool), size=len(tile))))
+        if search and not holds_parameters(fitted):
+            point = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).point
+        else:
+            point = refitted(fitted.model, rows)
+        again = nearest(z, k_means(space(rows.tile), own, 3, rng))
+        moved = _compared(fitted, tile, assigned, point.model, point.expectation.counts)
+        return _Trial(*moved, adjusted_rand(crossed(groups, again, (own, own))))
+
+    trials = _Trial(
+        *map(
+            np.array,
+            zip(*resampler.repeat(resampler.subset(tile), trial, n_resamples, rng), strict=True),
+        )
+    )
+    dense, eps, min_samples = dbscan(z[:, :_ROWS_FOR_DBSCAN], eps, min_samples)
+    index = pd.Index(labels, name="component")
+    by_density = crossed(assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2))
+    sizes = versus.sum(axis=1)
+    methods = pd.DataFrame(
+        {
+            "rows": [total, total, len(dense)],
+            "clusters": [
+                np.count_nonzero(sizes[:own]),
+                np.count_nonzero(versus.sum(axis=0)),
+                dense.max() + 1,
+            ],
+            "noise": [sizes[own:].sum() / total, 0, (dense < 0).mean()],
+            "agreement": [1, adjusted_rand(versus), adjusted_rand(by_density)],
+            "stability": [np.mean(trials.adjusted_rand), np.mean(trials.k_means_rand), np.nan],
+            "silhouette": [
+                _silhouette(z, each)
+                for each in (np.where(assigned < own, assigned, -1), groups, dense)
+            ],
+        },
+        pd.Index(["mixture", "k-means", "DBSCAN"], name="method"),
+    )
+    components, parameters = _movements(fitted, index, trials)
+    resamples = pd.DataFrame({"adjusted_rand": trials.adjusted_rand, "changed": trials.changed})
+    notes = []
+    if weak := [labels[k] for k in range(own) if components["jaccard"].iloc[k] < _STABLE]:
+        notes.append(
+            f"component {shown(weak)} is unstable at {len(tile):,} rows, with a Jaccard index "
+            f"below {_STABLE}; the data may not support so many components."
+        )
+    return Stability(
+        components,
+        parameters,
+        resamples.rename_axis("resample"),
+        methods,
+        pd.DataFrame(versus, index),
+        pd.DataFrame(by_density, index, range(-1, by_density.shape[1] - 1)),
+        total,
+        len(tile),
+        eps,
+        min_samples,
+        notes,
+    )
+
+
+def _with_its_noise(fitted: Fitted) -> Fitted:
+    """Refits keep the density of the noise, as a sample's own box is smaller."""
+    gate, family = fitted.parts
+    if not isinstance(family, Noisy):
+        return fitted
+    volume = float(fitted.noise_variables()["hypervolume"][1])
+    return (
+        replace(fitted, parts=(gate, replace(family, hypervolume=volume)))
+        if 0 < volume < np.inf
+        else fitted
+    )
+
+
+def _figures(fitted: Fitted, model: Model, shares: Floats) -> dict[str, Floats]:
+    """The lines of the summary, which are NaN for any noise."""
+    lines = replace(fitted, model=model).components.table(
+        fitted.encoding.features, fitted.encoding.levels
+    )
+    return {"share": shares} | {
+        label: np.append(values, [np.nan] * fitted.noisy) for label, values, _ in lines
+    }
+
+
+def _compared(
+    fitted: Fitted, tile: Tile, assigned: Integers, other: Model, counts: Floats
+) -> tuple[Floats, Floats, Floats, float, float]:
+    """Match the components by the rows that they share, and noise with noise."""
+    model, own, noise = fitted.model, fitted.components.n_components, int(fitted.noisy)
+    mine, theirs = (
+        each.posterior(tile).assignment[0][: each.n_components - noise] for each in (model, other)
+    )
+    overlap = mine @ theirs.T
+    # As a cosine, so that a small component is not drawn to a large one that covers it.
+    overlap /= np.sqrt(np.outer((mine**2).sum(axis=1), (theirs**2).sum(axis=1))) + 1e-300
+    old, new = linear_sum_assignment(overlap, maximize=True)
+    old, new = (
+        np.append(old, [own] * noise).astype(int),
+        np.append(new, [len(theirs)] * noise).astype(int),
+    )
+    table = crossed(assigned, labels_of(other, tile), (model.n_components, other.n_components))
+    both, jaccard = table[old, new], np.zeros(model.n_components)
+    either = table.sum(axis=1)[old] + table.sum(axis=0)[new] - both
+    jaccard[old] = both / np.where(either > 0, either, np.nan)
+    found = np.column_stack([*_figures(fitted, other, counts / counts.sum()).values()])
+    figures = np.full((model.n_components, found.shape[1]), np.nan)
+    figures[:, 0] = 0
+    figures[old] = found[new]
+    shifts, pairs = np.full(model.n_components, np.nan), slice(len(old) - noise)
+    shifts[old[pairs]] = _shifts(fitted, other, old[pairs], new[pairs])
+    return figures, shifts, jaccard, adjusted_rand(table), 1 - both.sum() / len(tile)
+
+
+def _shifts(fitted: Fitted, other: Model, old: Integers, new: Integers) -> Floats:
+    """The mean square change in the means of numeric features, in standard deviations."""
+    if not (numeric := numeric_features(fitted.encoding)):
+        return np.full(len(old), np.nan)
+    means, spreads = (each[np.ix_(old, numeric)] for each in fitted.components.marginals())
+    moved = other.components.marginals()[0][np.ix_(new, numeric)]
+    return (((moved - means) / np.maximum(spreads, 1e-100)) ** 2).mean(axis=1)
+
+
+def _movements(
+    fitted: Fitted, index: pd.Index, trials: _Trial
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    values = _figures(fitted, fitted.model, fitted.weights)
+    figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))
+    low, high = figures.quantile([0.025, 0.975]).to_numpy()
+    parameters = pd.DataFrame(
+        {
+            "value": np.column_stack([*values.values()]).ravel(),
+            "sd": figures.std().to_numpy(),
+            "low": low,
+            "high": high,
+        },
+        pd.MultiIndex.from_product([index, values], names=["component", "parameter"]),
+    )
+    components = {
+        "share": fitted.weights,
+        "share_sd": trials.figures[:, :, 0].std(axis=0, ddof=1),
+        "shift": np.sqrt(pd.DataFrame(trials.shifts).mean().to_numpy()),
+        "jaccard": pd.DataFrame(trials.jaccard).mean().to_numpy(),
+        "dissolved": (trials.jaccard <= _DISSOLVED).mean(axis=0),
+    }
+    return pd.DataFrame(components, index), parameters.dropna(subset="value")
+
+
+def _silhouette(z: Floats, labels: Integers) -> float:
+    """Of the first rows that are not noise."""
+    rows = np.flatnonzero(labels >= 0)[:_ROWS_FOR_SILHOUETTE]
+    if not 1 < len(np.unique(labels[rows])) < len(rows):
+        return np.nan
+    return float(silhouette_score(z.T[rows], labels[rows]))

@@ -1,0 +1,286 @@
+"""How far each feature's distribution is from what a model says, over any number of rows.
+
+- A numeric feature: the Kolmogorov-Smirnov distance, taken at the values that a sample holds.
+- A regression's response: the same, of its conditional probability from the uniform.
+- A categorical feature: the largest error in the share of a cell of its two-way tables. Its own
+  shares would say nothing, as every fit reproduces them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.protocols import Components
+from daskmix.core.queries import Run
+from daskmix.core.tile import Tile
+from daskmix.families.mixed import MixedTerm
+from daskmix.families.regression import RegressionTerm
+from daskmix.families.wrapping import unwrapped
+from daskmix.inference.marginals import marginal
+from daskmix.inference.simulation import gate_weights
+from daskmix.kernels import kernels_for
+from daskmix.mixture.model import Model
+
+MOST_LEVELS = 512
+"""Of all the categorical features whose tables are compared."""
+_FEWEST_TO_SORT = 2**14
+_DRAWS_A_VALUE = 16  # for a distribution with no closed form
+
+
+def on_host(tile: Tile) -> Tile:
+    if isinstance(tile.x, np.ndarray):
+        return tile
+    return tile.take(slice(None), kernels_for(tile.x).to_host)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The features that a model explains, by how each is judged."""
+
+    numeric: list[int]
+    responses: list[int]
+    coded: dict[int, int]
+    """With the number of levels of each."""
+
+    @classmethod
+    def of(cls, components: Components, sizes: Mapping[int, int]) -> "Columns":
+        """From each feature's number of levels, or 0. Those past ``MOST_LEVELS`` are left out."""
+        responses = [at[0] for _, at, _ in _regressions(components)]
+        coded = sorted(
+            (j for j in sizes if sizes[j] and marginal(components, j)), key=sizes.__getitem__
+        )
+        totals = np.cumsum([sizes[j] for j in coded])
+        return cls(
+            [j for j in sizes if j not in {*coded, *responses}],
+            responses,
+            {j: sizes[j] for j, total in zip(coded, totals, strict=True) if total <= MOST_LEVELS},
+        )
+
+    @property
+    def judged(self) -> list[int]:
+        """In the order of their distances."""
+        return [*self.numeric, *self.responses, *self.coded]
+
+
+def _regressions(
+    components: Components,
+) -> Iterator[tuple[RegressionTerm, Sequence[int], tuple[Components, ...]]]:
+    """Each regression, the features that it reads, and the term of all the others, if any."""
+    whole = unwrapped(components)
+    if isinstance(whole, RegressionTerm):
+        yield whole, range(len(whole.layout.sizes)), ()
+    for at, term in enumerate(whole.terms if isinstance(whole, MixedTerm) else ()):
+        if isinstance(term, RegressionTerm):
+            terms, places = (each[:at] + each[at + 1 :] for each in (whole.terms, whole.places))
+            yield (
+                term,
+                whole.places[at],
+                (replace(whole, terms=terms, places=places),) * bool(terms),
+            )
+
+
+def _transformed(model: Model, tile: Tile) -> Floats:
+    """(responses, rows) the probability of a lower response, given the rest of its row."""
+    found = []
+    for term, at, others in _regressions(model.components):
+        shares = Model((model.gate, *others)).posterior(replace(tile, weights=None)).assignment[0]
+        scores = term.residuals(tile.columns(at))[1] / np.sqrt(term.variances)[:, None]
+        found.append((shares * special.ndtr(scores)).sum(axis=0) + 0 * tile.x[at[0]])
+    return np.array(found)
+
+
+@dataclass
+class _Ranks:
+    """How many rows lie below each edge. Rows wait until there are enough to be worth a sort."""
+
+    edges: list[Floats]
+    waiting: list[Tile]
+    counts: list[Floats] = field(default_factory=list)
+
+    def __add__(self, other: "_Ranks") -> "_Ranks":
+        counts = list(map(np.add, self.counts, other.counts)) or self.counts or other.counts
+        total = _Ranks(self.edges, self.waiting + other.waiting, counts)
+        if sum(map(len, total.waiting)) < max(2 * max(map(len, self.edges)), _FEWEST_TO_SORT):
+            return total
+        return _Ranks(self.edges, [], total.settled())
+
+    def settled(self) -> list[Floats]:
+        """For each feature, (2, edges + 1) weights below and up to each edge, and then infinity."""
+        if not self.waiting:
+            return self.counts
+        weighted, found = self.waiting[0].weights is not None, []
+        weights = np.concatenate([tile.frequencies for tile in self.waiting])
+        for j, edges in enumerate(self.edges):
+            values = np.concatenate([tile.x[j] for tile in self.waiting])
+            if weighted:
+                order = values.argsort()
+                values, below = values[order], np.append(0, weights[order].cumsum())
+            else:
+                values.sort()
+            ends = np.append(edges, np.inf)
+            ranks = np.array([values.searchsorted(ends), values.searchsorted(ends, "right")])
+            found.append(below[ranks] if weighted else ranks * 1.0)
+        return list(map(np.add, found, self.counts)) or found
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """A query for the ranks of some features or, given a model, of its transformed responses."""
+
+    source: list[int] | Model
+    edges: list[Floats] = field(default_factory=list)
+
+    @property
+    def width(self) -> int:
+        return self.source.width if isinstance(self.source, Model) else 1
+
+    def values(self, tile: Tile) -> Floats:
+        if isinstance(self.source, Model):
+            return _transformed(self.source, tile)
+        return tile.x if len(self.source) == len(tile.x) else tile.x[self.source]
+
+    def at(self, sample: Tile) -> "_Ranking":
+        return replace(self, edges=[np.unique(own[own == own]) for own in self.values(sample)])
+
+    def __call__(self, tile: Tile) -> _Ranks | None:
+        tile = on_host(tile)
+        return _Ranks(self.edges, [Tile(self.values(tile), tile.weights)]) if self.edges else None
+
+
+@dataclass(frozen=True)
+class _Exposure:
+    """A query for (K, d): how many of the rows that have a feature the gate gives a component."""
+
+    model: Model
+
+    @property
+    def width(self) -> int:
+        return self.model.width
+
+    def __call__(self, tile: Tile) -> Floats:
+        shares = gate_weights(self.model, tile := on_host(tile))
+        if tile.gaps:
+            return shares @ (tile.x == tile.x).T
+        return shares.sum(axis=1, keepdims=True).repeat(len(tile.x), axis=1)
+
+
+@dataclass
+class _Tables:
+    cells: Floats
+    """(levels, levels) the rows with both."""
+    exposure: Floats
+    """(K, c, c) as above, for the rows that have two categorical features."""
+
+    def __add__(self, other: "_Tables") -> "_Tables":
+        return _Tables(self.cells + other.cells, self.exposure + other.exposure)
+
+
+@dataclass(frozen=True)
+class _Tabulating:
+    """A query for all the two-way tables of the categorical features."""
+
+    model: Model
+    coded: dict[int, int]
+
+    @property
+    def width(self) -> int:
+        return self.model.width + sum(self.coded.values())
+
+    def __call__(self, tile: Tile) -> _Tables | None:
+        if not self.coded:
+            return None
+        shares = gate_weights(self.model, tile := on_host(tile))
+        marks = [tile.x[j] == np.arange(size)[:, None] for j, size in self.coded.items()]
+        indicators, seen = np.vstack(marks) * 1.0, 1.0 - np.isnan(tile.x[list(self.coded)])
+        exposure = np.array([(seen * own) @ seen.T for own in shares])
+        return _Tables((indicators * tile.frequencies) @ indicators.T, exposure)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one pass found, for a model whose components may yet change."""
+
+    columns: Columns
+    numeric: _Ranks | None
+    responses: _Ranks | None
+    exposure: Floats
+    """(K, d)"""
+    tables: _Tables | None
+
+    @property
+    def rows(self) -> Floats:
+        """How many rows have each of the judged features."""
+        return self.exposure.sum(axis=0)[self.columns.judged]
+
+    def distances(self, components: Components) -> Floats:
+        """One for each of the judged features."""
+        found = [*self._numeric(components, self.numeric)] if self.numeric else []
+        if self.responses:
+            pairs = zip(self.responses.settled(), self.responses.edges, strict=True)
+            found += [_largest(counts, edges) for counts, edges in pairs]
+        return np.array(found + (self._coded(components, self.tables) if self.tables else []))
+
+    def _numeric(self, components: Components, ranks: _Ranks) -> Iterator[float]:
+        @cache
+        def draws() -> Floats:
+            """(K, d, rows) sorted."""
+            rows = _DRAWS_A_VALUE * max(*map(len, ranks.edges), 1024)
+            rng, count = np.random.default_rng(0), components.n_components
+            return np.sort([components.draw(k, rows, rng).T for k in range(count)])
+
+        for j, counts, edges in zip(
+            self.columns.numeric, ranks.settled(), ranks.edges, strict=True
+        ):
+            law, points = marginal(components, j), np.array([np.nextafter(edges, -np.inf), edges])
+            if law is None:
+                own = draws()[:, j]
+                cdf = (
+                    np.array([each.searchsorted(points.ravel(), "right") for each in own])
+                    / own.shape[1]
+                )
+            else:
+                cdf = law.cdf(points if law.discrete else edges)
+            shares = self.exposure[:, j] / self.exposure[:, j].sum()
+            yield _largest(counts, (shares @ cdf).reshape(-1, len(edges)))
+
+    def _coded(self, components: Components, tables: _Tables) -> list[float]:
+        coded = self.columns.coded
+        laws = ((marginal(components, j), size) for j, size in coded.items())
+        chances = np.hstack([law.pdf(np.arange(size)) for law, size in laws if law])
+        owner: Integers = np.repeat(np.arange(len(coded)), list(coded.values()))
+        spread, expected = np.ix_(owner, owner), np.zeros_like(tables.cells)
+        for own, rows in zip(chances, tables.exposure, strict=True):
+            expected += rows[spread] * np.where(
+                owner == owner[:, None], np.diag(own), np.outer(own, own)
+            )
+        errors = (
+            np.abs(tables.cells - expected)
+            / np.maximum(tables.exposure.sum(axis=0), 1e-300)[spread]
+        )
+        return [float(errors[owner == at].max()) for at in range(len(coded))]
+
+
+def _largest(counts: Floats, cdf: Floats) -> float:
+    return float(np.abs(counts[:, :-1] / counts[1, -1] - cdf).max())
+
+
+def tally(
+    model: Model, columns: Columns, sample: Tile, single: Model | None = None
+) -> Run[list[Tally]]:
+    """One pass for a model, and for any model of one component. The sample sets the edges."""
+    numeric, exposure, tables, own, *other = yield [
+        _Ranking(columns.numeric).at(sample),
+        _Exposure(model),
+        _Tabulating(model, columns.coded),
+        *(_Ranking(each).at(sample) for each in (model, single) if each),
+    ]
+    pooled = tables and replace(tables, exposure=tables.exposure.sum(axis=0, keepdims=True))
+    total = exposure.sum(axis=0, keepdims=True)
+    return [
+        Tally(columns, numeric, own, exposure, tables),
+        *(Tally(columns, numeric, ranks, total, pooled) for ranks in other),
+    ]

@@ -1,0 +1,50 @@
+"""Quick fits to rows in memory, for the bootstrap."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from daskmix.families.noise import NoisyTerm
+from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.loop import converge
+from daskmix.fitting.moves import Moves
+from daskmix.fitting.points import Point, evaluate
+from daskmix.fitting.starts import varied_starts
+from daskmix.fitting.subset import Subset
+from daskmix.fitting.tournament import tournament
+from daskmix.mixture.model import Model
+
+_TOL, _MOST_STEPS = 0.01, 200
+_GROWTHS, _FRESH_STARTS = 3, 1
+
+
+def refitted(model: Model, rows: Subset) -> Point:
+    """The maximum that the model's parameters lead to on these rows."""
+    model = Model(model.terms)
+    model = model.lifted(model.posterior(rows.tile).assignment.counts)
+    solver = Accelerated(rows.drive(evaluate(model)))
+    rows.drive(converge(solver, _TOL, _MOST_STEPS))
+    return solver.point
+
+
+def likelihood_ratio(null: Point, rows: Subset, rng: np.random.Generator) -> float:
+    """Twice the log-likelihood that one more component gains, less any that a spike gives it."""
+    model, moves = null.model, Moves(rows, null.model, rng)
+    own = model.n_components - rows.family.background
+    starts = varied_starts(rows, own + 1, _FRESH_STARTS, rng)
+    for parent, taken, *_ in moves.growths()[:_GROWTHS]:
+        shares, born = moves.responsibilities.copy(), np.zeros(len(rows.tile))
+        donors = slice(None) if parent < 0 else slice(parent, parent + 1)
+        born[taken] = shares[donors, taken].sum(axis=0)
+        shares[donors, taken] = 0
+        starts.append(rows.model_from(np.insert(shares, own, born, axis=0)))
+    if isinstance(noisy := model.components, NoisyTerm):  # the models nest only with one box
+        inners = [(each.gate, cast(NoisyTerm, each.components).inner) for each in starts]
+        starts = [Model((gate, replace(noisy, inner=inner))) for gate, inner in inners]
+    best = rows.drive(tournament(starts, rows, _MOST_STEPS))[0].point
+    return max(2 * (_earned(best) - _earned(null)), 0.0)
+
+
+def _earned(point: Point) -> float:
+    return point.expectation.log_likelihood - point.model.unearned(point.expectation.counts, 1.0)

@@ -7,8 +7,9 @@ allowed covariances that have no eigenvalue below ``least``.
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.families.spectra import MOST_ROUNDS, Spectrum, alternated
-from daskmix.kernels.rotations import sweep
+from daskmix.families.spectra import Spectrum
+from daskmix.kernels.rotations import align
+from daskmix.kernels.volumes import matrix_multiples
 
 
 def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
@@ -35,18 +36,9 @@ def pooled(covariances: Floats, shares: Floats) -> Floats:
 
 def proportional(covariances: Floats, shares: Floats, least: float) -> Floats:
     """Multiples of one matrix. Without ``least``, the columns' units play no part."""
-
-    def shape_given(volumes: Floats) -> Floats:
-        return clipped(pooled(covariances, shares / volumes), least and least / volumes.min())
-
-    def volumes_given(shape: Floats) -> Floats:
-        scales = shape.diagonal() ** -0.5
-        scales = scales[:, None] * scales
-        inverse = np.linalg.inv(shape * scales) * scales
-        volumes = covariances.reshape(len(shares), -1) @ inverse.ravel() / len(shape)
-        return np.maximum(volumes, least / principal_axes(shape)[0][0] if least else 1e-200)
-
-    volumes, shape = alternated(shape_given, volumes_given, len(shares))
+    volumes, shape = np.ones(len(shares)), np.empty(covariances.shape[1:])
+    lines = np.ascontiguousarray(covariances).reshape(len(shares), -1)
+    matrix_multiples(lines, shares, float(least), volumes, shape)
     return volumes[:, None, None] * shape
 
 
@@ -62,7 +54,7 @@ def own_axes(covariances: Floats, shares: Floats, least: float, spectrum: Spectr
 
 
 def common_axes(
-    covariances: Floats, shares: Floats, least: float, spectrum: Spectrum, previous: Floats | None
+    covariances: Floats, shares: Floats, least: float, same_volume: bool, previous: Floats | None
 ) -> Floats:
     """Axes and variances take turns. Starting from the previous axes, the step never descends."""
     if previous is None:
@@ -70,12 +62,8 @@ def common_axes(
     else:  # any generic blend of matrices with common axes has those axes
         guide = pooled(previous, np.sqrt(np.arange(len(shares)) + 2) / previous.trace(0, 1, 2))
     axes = principal_axes(guide)[1]
-    turned, fall = axes @ covariances @ axes.T, np.inf
-    for remaining in range(MOST_ROUNDS, -1, -1):
-        variances = spectrum(np.abs(turned.diagonal(0, 1, 2)), shares, least)
-        if fall < 1e-22 or not remaining:
-            break
-        fall = sweep(turned, shares[:, None] / variances, axes)
+    variances = np.empty(covariances.shape[:2])
+    align(axes @ covariances @ axes.T, shares, float(least), same_volume, axes, variances)
     return _rebuilt(axes, variances)
 
 

@@ -66,7 +66,7 @@ class Structure:
             return orientations.equal_determinants(covariances, shares)
         if self.code[2] == "V":
             return orientations.own_axes(covariances, shares, least, spectrum)
-        return orientations.common_axes(covariances, shares, least, spectrum, previous)
+        return orientations.common_axes(covariances, shares, least, self.code == "EVE", previous)
 
 
 def structure_named(name: str) -> Structure:

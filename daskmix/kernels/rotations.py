@@ -2,12 +2,40 @@
 
 import math
 
+import numpy as np
+
 from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.jit import kernel, subroutine
+from daskmix.kernels.volumes import MOST_ROUNDS, equal_volumes
 
 
 @kernel
-def sweep(matrices: Floats, weights: Floats, axes: Floats) -> float:
+def align(
+    matrices: Floats, shares: Floats, least: float, same_volume: bool, axes: Floats, fitted: Floats
+) -> None:
+    """Find common axes and the (K, d) variances along them, in turns.
+
+    The (K, d, d) matrices are in the coordinates of the starting axes.
+    """
+    (components, d), fall = fitted.shape, math.inf
+    seen, weights = np.empty((components, d)), np.empty((components, d))
+    for remaining in range(MOST_ROUNDS, -1, -1):
+        for k in range(components):
+            for j in range(d):
+                seen[k, j] = abs(matrices[k, j, j])
+                fitted[k, j] = max(seen[k, j], least)
+        if same_volume:
+            equal_volumes(seen, shares, least, fitted)
+        if fall < 1e-22 or not remaining:
+            break
+        for k in range(components):
+            for j in range(d):
+                weights[k, j] = shares[k] / fitted[k, j]
+        fall = _sweep(matrices, weights, axes)
+
+
+@subroutine
+def _sweep(matrices: Floats, weights: Floats, axes: Floats) -> float:
     """Lower the sum of (K, d) weights times the diagonals of (K, d, d) symmetric matrices.
 
     Each pair of the (d, d) axes, which are rows, turns by its best angle, as in Jacobi's method.

@@ -1,6 +1,109 @@
+"""``daskmix errors``"""
+
+import json
+import math
+from typing import TYPE_CHECKING, Any
+
 import click
+
+from daskmix.cli import options
+from daskmix.cli.convert import reading_options
+from daskmix.cli.running import on_cluster
+
+if TYPE_CHECKING:
+    from daskmix.estimators.inferring import Uncertainty
 
 
 @click.command()
-def errors() -> None:
-    pass
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "--kind",
+    type=click.Choice(["observed", "outer_product", "sandwich"]),
+    default="observed",
+    show_default=True,
+    help="The form of the information. The sandwich holds even if the family is wrong.",
+)
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The chance that each interval holds its parameter.",
+)
+@click.option("--weights", metavar="W", help="Column of row frequencies, if not that of the fit.")
+@click.option("--known-labels", metavar="L", help="Column that held rows in a component.")
+@options.as_json
+@on_cluster
+@reading_options
+def errors(
+    model: str,
+    data: Any,
+    kind: str,
+    level: float,
+    weights: str | None,
+    known_labels: str | None,
+    as_json: bool,
+) -> None:
+    """Print standard errors and intervals for a MODEL that was fitted to DATA."""
+    if math.isnan(level):
+        raise click.BadParameter("give a number between 0 and 1", param_hint="--level")
+
+    from daskmix.estimators.loading import load
+
+    uncertainty = load(model)._uncertainty(data, kind, None, weights, known_labels)
+    click.echo(_as_json(uncertainty, level) if as_json else _as_table(uncertainty, level))
+
+
+def _as_json(uncertainty: "Uncertainty", level: float) -> str:
+    import numpy as np
+
+    intervals, params = uncertainty.intervals(level), uncertainty.params
+    tables = {
+        "params": params,
+        "standard_errors": uncertainty.standard_errors(),
+        **{bound: intervals.sel(bound=bound) for bound in ("lower", "upper")},
+    }
+    facts = {
+        "kind": uncertainty.kind,
+        "level": level,
+        "dimensions": {name: values.dims for name, values in params.items()},
+        "coordinates": {dim: labels.values.tolist() for dim, labels in params.coords.items()},
+        "reasons": uncertainty.reasons().splitlines(),
+    }
+    for key, table in tables.items():
+        facts[key] = {
+            name: np.where(np.isfinite(values), values, np.array(None)).tolist()
+            for name, values in table.items()
+        }
+    return json.dumps(facts)
+
+
+def _as_table(uncertainty: "Uncertainty", level: float) -> str:
+    """Without the lower half of a symmetric matrix, or the zeros that the model imposes."""
+    import numpy as np
+
+    rows, notes = [["parameter", "estimate", "std. error", f"{100 * level:g}% from", "to"]], [""]
+    for name, variable in uncertainty.params.items():
+        values, own = variable.to_numpy(), uncertainty.found[str(name)]
+        bounds, shown = own.bounds(values, level), (values != 0) | (own.errors != 0)
+        if any(str(dim).endswith("other_feature") for dim in variable.dims):
+            shown = np.triu(shown)
+        for place in map(tuple, np.argwhere(shown)):
+            value, error = values[place], own.errors[place]
+            cells = [_beside(value, error), "", "", ""]
+            if error > 0:
+                cells[1:] = f"{error:.3g}", *(_beside(each, error) for each in bounds[place])
+            rows.append([uncertainty.label(str(name), place), *cells])
+            notes.append(own.reasons[place].partition(":")[0] or "fixed" * bool(error == 0))
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths), note]).rstrip()
+        for row, note in zip(rows, notes, strict=True)
+    )
+
+
+def _beside(value: float, error: float) -> str:
+    """A value, to the digits that its error makes worth showing."""
+    ratio = abs(value) / error if error > 0 else 1.0
+    return f"{value:.{math.ceil(min(3 + math.log10(max(ratio, 10)), 16))}g}"

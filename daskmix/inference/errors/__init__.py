@@ -1,0 +1,1 @@
+"""Standard errors, from one pass that adds up the information (Louis 1982)."""

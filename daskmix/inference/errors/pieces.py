@@ -1,0 +1,99 @@
+"""What standard errors need to know of a family: the derivatives of one component's log density.
+
+A piece has m *local* coordinates, which are zero at the fit, have no units, and ignore any
+constraint. Rows are differentiated in those. Its *chart* then gives the c directions that the
+constraints leave free. A parameter that can vanish has its logarithm as a direction, so that one
+at zero drops out of the others' errors.
+"""
+
+from abc import ABC, abstractmethod
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Flags, Floats, Integers
+
+ON_A_FLOOR = "on a boundary: the component is empty, or a floor and not the data sets its spread"
+AT_THE_EDGE = "on a boundary: the likelihood is highest at the edge of the parameter's range"
+
+
+class Range(IntEnum):
+    """The values that a parameter can take."""
+
+    REAL = 0
+    POSITIVE = 1
+    SHARE = 2
+
+    def moved(self, values: Floats, steps: Floats) -> Floats:
+        """The values after steps along the line, their logarithms, or their log odds."""
+        if self is Range.REAL:
+            return values + steps
+        if self is Range.POSITIVE:
+            return values * np.exp(steps)
+        return special.expit(special.logit(values) + steps)
+
+    def slopes(self, values: Floats) -> Floats:
+        """How fast such a step changes the values."""
+        return (np.ones_like(values), values, values * (1 - values))[self]
+
+
+class Derivatives(NamedTuple):
+    gradient: Floats
+    """(m,) the weighted sum of the rows' scores."""
+    information: Floats
+    """(m, m) minus the weighted sum of their Hessians."""
+    scores: Floats
+    """(m, wanted) of the first rows."""
+
+
+class Chart(NamedTuple):
+    basis: Floats
+    """(m, c) the free directions, in local coordinates."""
+    owners: Integers
+    """(c,) which of the family's parameters each one moves."""
+    shared: Flags | bool = False
+    """(c,) those along which all components move together."""
+    held: Flags | bool = False
+    """(c,) those that a boundary blocks."""
+
+
+class Reported(NamedTuple):
+    """How one parameter, as users see it, follows the local coordinates."""
+
+    jacobian: Floats
+    """(entries, m)"""
+    ranges: Any = Range.REAL
+    """(entries,), or one for all."""
+    bounded: Flags | bool = False
+    """(entries,) those that are known to be on a boundary."""
+    reason: str = ON_A_FLOOR
+    entries: Any = slice(None)
+    """Which of the flattened values these are. The others are constants."""
+
+
+class Piece(ABC):
+    """One component of one family."""
+
+    size: int
+    """m"""
+
+    @abstractmethod
+    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
+        """For (d, rows) features with (rows,) weights."""
+
+    @abstractmethod
+    def chart(self) -> Chart: ...
+
+    @abstractmethod
+    def reported(self) -> list[Reported]:
+        """In the order of the term's ``parameters``."""
+
+    def bend(self, gradient: Floats) -> Floats | float:
+        """(c, c) the Hessian of ``gradient @ local coordinates`` along the chart, if it curves."""
+        return 0.0
+
+    def prior(self, count: float) -> tuple[Floats, Floats]:
+        """The gradient and the information of the log prior, in a component of ``count`` rows."""
+        return np.zeros(self.size), np.zeros((self.size, self.size))

@@ -1,0 +1,122 @@
+"""Second derivatives of Gaussian and Student log densities, with or without gaps.
+
+For directions A_i, the mean moves along the first d, and the covariance along A_i A_j' + A_j A_i'
+for given pairs (i, j). With O the precision of a row's observed cells, everything follows from
+P = A'OA, y = A'O(x - mean), and the row's expected precision factor u, which is 1 for a Gaussian.
+"""
+
+import math
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.kernels.cpu.jit import kernel
+
+
+@kernel
+def add_curvature(
+    out: Floats, pairs: Integers, p: Floats, count: float, u: float, uy: Floats, uyy: Floats
+) -> None:
+    """Add to the lower triangle minus the Hessian of rows that share P, from their sums."""
+    d = len(out) - len(pairs)
+    for i in range(d):
+        for j in range(i + 1):
+            out[i, j] += u * p[i, j]
+    half = uyy - 0.5 * count * p
+    for a in range(len(pairs)):
+        i, j, line = pairs[a, 0], pairs[a, 1], out[d + a]
+        pi, pj, hi, hj = p[i], p[j], half[i], half[j]
+        for k in range(d):
+            line[k] += pi[k] * uy[j] + pj[k] * uy[i]
+        for b in range(a + 1):
+            k, m = np.uint64(pairs[b, 0]), np.uint64(pairs[b, 1])
+            line[d + b] += hi[k] * pj[m] + hi[m] * pj[k] + hj[k] * pi[m] + hj[m] * pi[k]
+
+
+@kernel
+def add_gapped(
+    out: Floats,
+    excess: Floats,
+    pairs: Integers,
+    whitener: Floats,
+    frame: Floats,
+    centred: Floats,
+    shares: Floats,
+    starts: Integers,
+    df: float,
+) -> tuple[Floats, Floats, Floats]:
+    """``add_curvature`` for (rows, d) values with NaN, whose patterns of gaps begin at ``starts``.
+
+    ``frame`` is (WA)'. ``excess`` gains the sum of u y y' - P. Gives each row's y and squared
+    distance, and each pattern's P at the pairs.
+    """
+    rows, d = centred.shape
+    n = len(frame)
+    ys, distances = np.empty((rows, n)), np.empty(rows)
+    traces = np.empty((len(starts) - 1, len(pairs)))
+    whole, columns, hidden = frame @ frame.T, whitener.T.copy(), np.empty((d, d))
+    p, uy, uyy, z = np.empty((n, n)), np.empty(n), np.empty((n, n)), np.empty(d)
+    for pattern in range(len(starts) - 1):
+        _fill(p.ravel(), whole.ravel())
+        gaps = 0
+        for j in range(d):
+            if math.isnan(centred[starts[pattern], j]):
+                _fill(hidden[gaps], columns[j])
+                _project(hidden[gaps], hidden[:gaps])
+                length = math.sqrt(_dot(hidden[gaps], hidden[gaps]))
+                for i in range(d):
+                    hidden[gaps, i] /= length
+                for i in range(n):
+                    uy[i] = _dot(frame[i], hidden[gaps])
+                for i in range(n):
+                    _add(p[i], -uy[i], uy)
+                gaps += 1
+        count = total = 0.0
+        uy[:], uyy[:] = 0.0, 0.0
+        for row in range(starts[pattern], starts[pattern + 1]):
+            z[:] = 0.0
+            for j in range(d):
+                if not math.isnan(centred[row, j]):
+                    _add(z, centred[row, j], columns[j])
+            _project(z, hidden[:gaps])
+            y, distances[row] = ys[row], _dot(z, z)
+            weight = shares[row] * (1 + (d - gaps) / df) / (1 + distances[row] / df)
+            count, total = count + shares[row], total + weight
+            for i in range(n):
+                y[i] = _dot(frame[i], z)
+            _add(uy, weight, y)
+            for i in range(n):
+                _add(uyy[i], weight * y[i], y)
+        add_curvature(out, pairs, p, count, total, uy, uyy)
+        _add(excess.ravel(), 1.0, uyy.ravel())
+        _add(excess.ravel(), -count, p.ravel())
+        for a in range(len(pairs)):
+            traces[pattern, a] = p[pairs[a, 0], pairs[a, 1]]
+    return ys, distances, traces
+
+
+@kernel
+def _fill(target: Floats, source: Floats) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+@kernel
+def _add(target: Floats, factor: float, source: Floats) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]
+
+
+@kernel
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def _project(vector: Floats, units: Floats) -> None:
+    """Take from a vector its parts along orthonormal rows."""
+    for i in range(len(units)):
+        _add(vector, -_dot(vector, units[i]), units[i])

@@ -1,6 +1,105 @@
+"""``daskmix update``"""
+
+from dataclasses import replace
+from typing import Any
+
 import click
+from click.core import ParameterSource
+
+from daskmix.cli import options
+from daskmix.cli.convert import reading_options
+from daskmix.cli.modelling import described, model_options
+from daskmix.cli.running import on_cluster
+from daskmix.cli.show import print_model
+
+_BATCH_ROWS = 2**20
+_WITH_A_MODEL = {
+    "features",
+    "feature_dims",
+    "covariates",
+    "sample_weight",
+    "known_labels",
+    "device",
+    "checkpoint",
+    "quiet",
+}
 
 
 @click.command()
-def update() -> None:
-    pass
+@click.argument("data", metavar="[MODEL]")
+@click.argument("more", nargs=-1, metavar="DATA...")
+@click.option("-o", "--output", required=True, metavar="OUT", help="Where to write the model.")
+@click.option(
+    "-k",
+    "--components",
+    "n_components",
+    type=click.IntRange(1),
+    help="Begin a stream with this many components, and no MODEL.",
+)
+@click.option(
+    "--forgetting",
+    type=float,
+    metavar="ROWS",
+    help="A half-life. MODEL remembers it, and inf ends it. [default: none]",
+)
+@click.option(
+    "--batch-rows",
+    type=click.IntRange(1),
+    help=f"Most rows in a batch. [default: {_BATCH_ROWS}, or a quarter of the half-life]",
+)
+@model_options
+@options.as_json
+@on_cluster
+@reading_options
+def update(
+    data: Any,
+    more: tuple[str, ...],
+    output: str,
+    forgetting: float | None,
+    batch_rows: int | None,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Add the rows of each DATA to a saved MODEL, in order and batch by batch.
+
+    With -k there is no MODEL, and the options of fit describe the one to begin. OUT may be MODEL.
+    It holds a sample of the rows, from which the next update goes on.
+    """
+    begins = arguments["n_components"] is not None
+    inputs = [*[data] * begins, *(replace(data, path=path) for path in more)]
+    if not inputs:
+        raise click.UsageError("give a MODEL and then DATA, or begin with -k and DATA alone")
+    for each in inputs:
+        options.check_model_target(output, str(each.path))
+    model, columns = described(arguments) if begins else _loaded(data.path, arguments)
+
+    from daskmix.data.source import Roles
+    from daskmix.estimators.online.resuming import update_and_save
+    from daskmix.estimators.streaming import check_forgetting
+
+    try:
+        check_forgetting(forgetting)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    batch_rows = batch_rows or model._batch_rows(forgetting, _BATCH_ROWS)
+    checkpoint = arguments["checkpoint"]
+    update_and_save(model, inputs, Roles(**columns), forgetting, batch_rows, output, checkpoint)
+    print_model(model, as_json)
+
+
+def _loaded(path: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The saved estimator, and the arguments for its ``partial_fit``."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        describes = option.name in arguments.keys() - _WITH_A_MODEL
+        if describes and context.get_parameter_source(option.name or "") != ParameterSource.DEFAULT:
+            raise click.UsageError(
+                f"{option.opts[-1]} describes a new model; leave it out, or give -k and no MODEL"
+            )
+
+    from daskmix.estimators.loading import load
+
+    model, (asked, columns) = load(path), described(arguments)
+    if not hasattr(model, "partial_fit"):
+        raise click.ClickException(f"a {type(model).__name__} cannot be updated; fit it again")
+    return model.set_params(progress=asked.progress, device=asked.device), columns

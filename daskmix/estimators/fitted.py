@@ -10,6 +10,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components, Family, Part
 from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Support
+from daskmix.estimators.online.state import Stream
 from daskmix.families.mixed import place_of
 from daskmix.families.noise import Noisy
 from daskmix.families.wrapping import unwrapped
@@ -38,6 +39,8 @@ class Fitted:
     model: Model
     encoding: Encoding
     report: Report
+    stream: Stream | None = None
+    """What ``partial_fit`` carries from one batch to the next."""
 
     @property
     def gated(self) -> bool:

@@ -209,9 +209,18 @@ class Mixture(
             [k if isinstance(k, str) else f"component{k}" for k in self._labels], object
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole."""
-        write_model(path, type(self).__name__, self._arguments(), self._fitted)
+    def save(self, path: str | os.PathLike[str], *, stream: bool = True) -> None:
+        """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+        stream : bool, default=True
+            After ``partial_fit``, whether to write the stream's state, which holds a sample of
+            the rows. Without it the file holds no rows, and predicts the same.
+        """
+        fitted = self._fitted if stream else replace(self._fitted, stream=None)
+        write_model(path, type(self).__name__, self._arguments(), fitted)
 
     @contextmanager
     def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:

@@ -19,14 +19,14 @@ from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
 from daskmix.estimators.catalogue import COMPOSITES, FAMILIES, GATES
 from daskmix.estimators.fitted import Fitted, Report, support_of
+from daskmix.estimators.online.saving import stream_state, with_stream
 from daskmix.mixture.model import Model
 
 FORMAT, VERSION = "daskmix model", 1
 
 
-def write_model(
-    path: str | os.PathLike[str], estimator: str, arguments: Mapping[str, Any], fitted: Fitted
-) -> None:
+def model_content(estimator: str, arguments: Mapping[str, Any], fitted: Fitted) -> Any:
+    """What a file holds of the model, as JSON values."""
     content = {
         "estimator": estimator,
         "arguments": arguments,
@@ -35,7 +35,15 @@ def write_model(
         "encoding": fitted.encoding.state(),
         "report": asdict(fitted.report),
     }
-    content = json.loads(json.dumps(content, default=_plain, allow_nan=False))
+    if fitted.stream is not None:  # a reader that knows no streams still finds the whole model
+        content["stream"] = stream_state(fitted, fitted.stream)
+    return json.loads(json.dumps(content, default=_plain, allow_nan=False))
+
+
+def write_model(
+    path: str | os.PathLike[str], estimator: str, arguments: Mapping[str, Any], fitted: Fitted
+) -> None:
+    content = model_content(estimator, arguments, fitted)
     head = {
         "format": FORMAT,
         "version": VERSION,
@@ -119,11 +127,10 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
     encoding = Encoding.restore(content["encoding"], supports)
     likes = templates(parts, encoding, len(report.counts))
     terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
-    return (
-        content["estimator"],
-        revive(content["arguments"]),
-        Fitted(parts, Model(tuple(terms)), encoding, report),
-    )
+    fitted = Fitted(parts, Model(tuple(terms)), encoding, report)
+    if "stream" in content:
+        fitted = with_stream(fitted, content["stream"])
+    return content["estimator"], revive(content["arguments"]), fitted
 
 
 def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:

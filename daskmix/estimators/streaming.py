@@ -1,5 +1,199 @@
 """Fitting batch by batch."""
 
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import fields, replace
+from itertools import islice
+from typing import Any, Self, cast
+
+from daskmix.core.errors import DataError
+from daskmix.core.options import check_number
+from daskmix.core.protocols import Family
+from daskmix.data.bases import split_bases
+from daskmix.data.opening import open_source
+from daskmix.data.preparation import Preparation
+from daskmix.data.source import Roles, Source
+from daskmix.engine.devices import place_for
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.assembly import checked_names
+from daskmix.estimators.first_look import FirstLook
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.online.batches import Batch, cut
+from daskmix.estimators.online.inheriting import inherited
+from daskmix.estimators.online.reviewing import Reviewer
+from daskmix.estimators.online.stepping import (
+    is_unsettled,
+    stepped,
+    stream_of,
+    wants_refresh,
+    wants_search,
+    with_refresh,
+    with_thinning,
+)
+from daskmix.estimators.predicting import seed_from
+from daskmix.estimators.starting import Start
+from daskmix.estimators.training import Training
+from daskmix.fitting.settings import Settings
+
+_SHORTEST_HALF_LIFE = 10
+_FEWEST_ROWS_A_CUT = 1024
+_NO_ROWS = " has no rows"
+
+
+def check_forgetting(forgetting: Any) -> None:
+    if forgetting is not None and forgetting != math.inf:
+        check_number("forgetting, a half-life in rows,", forgetting, least=_SHORTEST_HALF_LIFE)
+
 
 class Streaming:
-    pass
+    """Every step makes a new state, so a batch that fails leaves the estimator as it was."""
+
+    fitted_: Fitted
+    component_names: Any
+    device: str
+    preparation: Preparation | None
+    progress: str | bool
+    random_state: Any
+    _given_start: Callable[..., Any]
+    _training: Callable[[Any, Roles], AbstractContextManager[tuple[Training, Source]]]
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        features: Any = None,
+        feature_dims: Any = None,
+        covariates: Any = None,
+        sample_weight: Any = None,
+        init_labels: Any = None,
+        known_labels: Any = None,
+        forgetting: float | None = None,
+        batch_rows: int | None = None,
+    ) -> Self:
+        """Add a batch of rows to the fit, by stepwise EM.
+
+        It begins a stream, or goes on from an earlier ``fit``, ``partial_fit`` or ``dm.load``.
+        Components keep their numbers. The model keeps a sample of the rows, and ``save`` writes it.
+
+        Parameters
+        ----------
+        X : path, URL, array or table
+            Any input that ``fit`` takes, with any number of rows.
+        y : ignored
+        features, feature_dims, covariates, sample_weight, known_labels
+            As for ``fit``. All names but that of the labels are remembered.
+        init_labels : name in X, or array of shape (rows,), optional
+            As for ``fit``. Only the batch that begins a stream uses them.
+        forgetting : float, optional
+            A half-life: a row counts half once this many more have come. It is remembered, and
+            ``math.inf`` ends it. By default nothing is forgotten.
+        batch_rows : int, optional
+            Take ``X`` in batches of at most this many rows. By default it is one batch, or with
+            ``forgetting`` as many as it needs for four to a half-life.
+        """
+        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
+        latest = None
+        for fitted, _ in self._updates(X, roles, forgetting, batch_rows):
+            latest = fitted
+        if latest is not None:
+            self.fitted_ = latest
+        return self
+
+    def _updates(
+        self, X: Any, roles: Roles, forgetting: float | None, batch_rows: int | None, skip: int = 0
+    ) -> Iterator[tuple[Fitted | None, float]]:
+        """The fit, and the share of ``X`` that is done, after each batch but the first ``skip``."""
+        check_forgetting(forgetting)
+        check_number("batch_rows", batch_rows, least=1, whole=True, or_one_of=[None])
+        fitted, half_life = vars(self).get("fitted_"), self._half_life(forgetting)
+        batch_rows = batch_rows or self._batch_rows(forgetting, sys.maxsize)
+        with self._stream_input(X, roles) as (training, source), single_threaded_blas():
+            if source is None:
+                return
+            fitted = fitted and self._resumed(fitted, half_life)
+            place = place_for(X, self.device, in_memory=source.in_memory, required=True)
+            for part in islice(cut(source, batch_rows), skip, None):
+                batch = Batch(part, place, part is source and self.progress)
+                if fitted is not None:
+                    fitted = self._advanced(fitted, batch)
+                elif training is not None:
+                    start = replace(training.start, settings=None)
+                    first = Reviewer(training.parts, training.settings, training.first_look, start)
+                    fitted = first.begun(batch, training.seed, half_life)
+                fitted = fitted and with_thinning(fitted)
+                yield fitted, part.rows / source.rows
+
+    def _half_life(self, forgetting: float | None) -> float | None:
+        if forgetting is not None:
+            return None if forgetting == math.inf else float(forgetting)
+        fitted = vars(self).get("fitted_")
+        return fitted.stream.half_life if fitted and fitted.stream else None
+
+    def _batch_rows(self, forgetting: float | None, most: int) -> int:
+        """All the rows of a batch count the same, so it should be short beside the half-life."""
+        half_life = self._half_life(forgetting)
+        return (
+            most if half_life is None else min(max(int(half_life) // 4, _FEWEST_ROWS_A_CUT), most)
+        )
+
+    @contextmanager
+    def _stream_input(
+        self, X: Any, roles: Roles
+    ) -> Iterator[tuple[Training | None, Source | None]]:
+        """The opened input, if it has rows; and the checked arguments, if it begins a stream."""
+        found: tuple[Training | None, Source | None] = None, None
+        with ExitStack() as exits:
+            try:
+                if fitted := vars(self).get("fitted_"):
+                    if roles.covariates is not None or roles.init_labels is not None:
+                        columns = split_bases(roles.covariates)[0]
+                        roles = replace(roles, covariates=columns, init_labels=None)
+                    source = open_source(X, roles, fitted.encoding.schema)
+                    found = None, exits.enter_context(closing(source))
+                else:
+                    self._check_beginning()
+                    found = exits.enter_context(self._training(X, roles))
+            except DataError as error:
+                if _NO_ROWS not in str(error):
+                    raise
+            yield found
+
+    def _check_beginning(self) -> None:
+        for name in ("min_weight", "merge_within"):
+            if getattr(self, name):
+                raise ValueError(
+                    f"a stream keeps every component, so it cannot begin with {name}; leave that "
+                    "out, or fit the first rows with it and go on with partial_fit"
+                )
+
+    def _resumed(self, fitted: Fitted, half_life: float | None) -> Fitted:
+        if fitted.stream is None:
+            known = fitted.encoding.known or self._reviewer(fitted).numbered()
+            stream = inherited(fitted, seed_from(self.random_state))
+            fitted = replace(fitted, encoding=replace(fitted.encoding, known=known), stream=stream)
+        if (stream := stream_of(fitted)).half_life == half_life:
+            return fitted
+        return replace(fitted, stream=replace(stream, half_life=half_life))
+
+    def _advanced(self, before: Fitted, batch: Batch) -> Fitted:
+        after = stepped(before, batch)
+        if after is not None:
+            stream = stream_of(after)
+            if stream is before.stream:  # no row counted
+                return after
+            unsettled = is_unsettled(stream)
+            if not wants_search(stream, unsettled):
+                return with_refresh(after) if wants_refresh(stream, unsettled) else after
+        return self._reviewer(before).reviewed(before, after, batch)
+
+    def _reviewer(self, fitted: Fitted) -> Reviewer:
+        """The model, and not the arguments, says which family and how many components there are."""
+        count, family = fitted.components.n_components, cast(Family, fitted.parts[1])
+        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        settings = Settings(**given | {"n_components": count})
+        names = checked_names(self.component_names, count)
+        look = FirstLook(family, count, (), self.preparation, None, names)
+        return Reviewer(fitted.parts, settings, look, Start(count, self._given_start, None))

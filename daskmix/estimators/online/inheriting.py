@@ -1,0 +1,104 @@
+"""Beginning a stream from a fit, which kept neither statistics nor rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.protocols import Assignment
+from daskmix.data.bases import Knots, Periodic
+from daskmix.data.block import Block, Coded
+from daskmix.data.covariates import Categorical, Numeric
+from daskmix.data.encoding import Encoding
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.online.reservoir import Piece, Reservoir, size_for
+from daskmix.estimators.online.state import Marks, Origin, Stream
+from daskmix.fitting.implied import implied
+from daskmix.fitting.stepwise import Totals
+from daskmix.fitting.watching import Watch, Window
+from daskmix.mixture.model import Expectation, Posterior
+
+_ANY_TIME = 1e9  # a range that holds many turns of any cycle
+_TRUSTED_ROWS = 1024  # how many real rows the random ones count as, when the next are judged
+
+
+def inherited(fitted: Fitted, seed: int) -> Stream:
+    """The parameters imply the statistics, and random rows of the model stand in for the sample."""
+    model, encoding, report = fitted.model, fitted.encoding, fitted.report
+    schema, rng = encoding.schema, np.random.default_rng(seed)
+    columns = len(schema.features) + len(schema.covariates)
+    size = size_for(model.n_parameters, columns, model.n_components)
+    counts, rows = np.array(report.counts), max(round(report.n_samples), 1)
+    # The components have equally many rows, so that a small one is as well known as the others.
+    labels = np.arange(size) % model.n_components
+    block = _random_rows(fitted, labels, rng)
+    tile = encoding(block, 0)
+    own = np.arange(model.n_components)[:, None] == labels
+    weights = (replace(model, terms=model.terms[:1]).posterior(tile).assignment[0] * own).sum(0)
+    weights *= (counts / np.maximum(own @ weights, 1e-300))[labels]
+    tile = replace(tile, weights=weights)
+    _, _, densities, memos = model.posterior(tile, by_row=True)
+    drawn = model.collect(tile, Posterior(Assignment(own * weights, counts), 0.0, None, memos))
+    statistics = implied(model, counts, drawn.statistics)
+    totals = Totals(
+        report.n_samples, Expectation(report.log_likelihood, counts, statistics), statistics
+    )
+    trusted = min(rows, _TRUSTED_ROWS) / report.n_samples
+    usual = Window(min(rows, _TRUSTED_ROWS), report.log_likelihood * trusted, counts * trusted)
+    piece = Piece(block, weights * (rows / report.n_samples))
+    dfs = [len(each.knots) - 1 for each in encoding.covariates if isinstance(each, Knots)]
+    return Stream(
+        Origin(seed, dfs, inherited=True),
+        None,
+        totals,
+        Reservoir(size, (piece,), rows, whole=False),
+        Watch(spread_of(densities, weights), usual),
+        Marks(rows, rows, rows, 0),
+        constant_columns(block),
+    )
+
+
+def spread_of(log_densities: Floats, weights: Floats) -> float:
+    """The standard deviation of the log densities, but never less than a narrow family's."""
+    offsets = log_densities - np.average(log_densities, weights=weights)
+    return max(float(np.average(offsets**2, weights=weights)) ** 0.5, 0.5)
+
+
+def constant_columns(block: Block) -> int:
+    return int((~(np.fmax.reduce(block.features) > np.fmin.reduce(block.features))).sum())
+
+
+def _random_rows(fitted: Fitted, labels: Any, rng: np.random.Generator) -> Block:
+    """A row of each label's component, in the input's own units."""
+    encoding, components = fitted.encoding, fitted.model.components
+    x = np.empty((len(labels), len(encoding.features)))
+    for k, rows in enumerate(np.bincount(labels)):
+        x[labels == k] = components.draw(k, rows, rng)
+    for name, flags in components.state().items():
+        if name == "floor_redundant" and len(flags) == x.shape[1]:
+            # A constant column's variance is only a floor, which real rows will not show.
+            means = fitted.components.marginals()[0]
+            flags = flags & np.isclose(means, means[0], 1e-12, 0).all(axis=0)
+            x[:, flags] = means[0, flags] if len(means) > 1 or x.shape[1] == 1 else x[:, flags]
+    x = x if encoding.prepared is None else encoding.prepared.restore(x)
+    names, rows = encoding.schema.features, len(labels)
+    return Block(
+        x[:, [names.index(name) for name in encoding.schema.numeric]],
+        tuple(_random_covariate(encoding, name, rows, rng) for name in encoding.schema.covariates),
+        coded=tuple(Coded(x[:, names.index(c.name)].astype(int), c.levels) for c in encoding.coded),
+    )
+
+
+def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.Generator) -> Any:
+    """Values that are spread as the encoding remembers them."""
+    uses = [each for each in encoding.covariates if each.name == name]
+    match min(uses, key=lambda each: isinstance(each, Periodic)):
+        case Numeric(centre=centre, scale=scale):
+            return rng.normal(centre, scale, rows)
+        case Categorical(levels=levels):
+            return Coded(rng.permutation(rows) % len(levels), levels)
+        case Knots(knots=knots):
+            return np.interp(rng.random(rows), np.linspace(0, 1, len(knots)), knots)
+        case Periodic(period=period):
+            return rng.random(rows) * (_ANY_TIME if isinstance(period, str) else period)

@@ -1,0 +1,109 @@
+"""A weighted sample of a stream's rows, kept as they came, so that it outlives any encoding."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.data.block import Block, Coded
+from daskmix.data.encoding import coded_labels
+from daskmix.data.survey import joined
+
+_FEWEST_ROWS = 2**14
+_ROWS_A_PARAMETER = 20
+_MOST_VALUES = 2**20
+_MOST_PIECES = 32
+_FAINTEST = 1e-30
+
+
+def size_for(parameters: int, columns: int, components: int) -> int:
+    """How many rows are left after thinning. Up to twice as many are held."""
+    wanted = max(_FEWEST_ROWS, _ROWS_A_PARAMETER * parameters)
+    return max(min(wanted, _MOST_VALUES // columns), 32 * components)
+
+
+class Piece(NamedTuple):
+    block: Block
+    stands_for: Any
+    """How many rows of the stream each one does: a number, or (rows,)."""
+
+    def weighted(self) -> Block:
+        weights = np.maximum(self.block.weights * self.stands_for, _FAINTEST)
+        return replace(self.block, weights=weights)
+
+
+def merged(pieces: Sequence[Piece]) -> Piece:
+    """One piece in float64, with weights, and with known labels if any piece has them."""
+    labelled = any(block.known_labels is not None for block, _ in pieces)
+
+    def whole(block: Block) -> Block:
+        known = block.known_labels
+        if known is None and labelled:
+            known = Coded(np.full(len(block), -1), ())
+        return replace(
+            block,
+            features=np.asarray(block.features, np.float64),
+            weights=np.ones(len(block)) * (1 if block.weights is None else block.weights),
+            known_labels=None if known is None else coded_labels(known, "known_labels"),
+        )
+
+    stands_for = np.concatenate([np.ones(len(block)) * each for block, each in pieces])
+    block = joined([whole(block) for block, _ in pieces])
+    return Piece(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
+
+
+def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
+    """For each level that occurs, its column's number and itself, and the first row that has it."""
+    known = block.known_labels
+    known = None if known is None else coded_labels(known, "known_labels")
+    for number, column in enumerate((*block.covariates, *block.coded, known)):
+        if isinstance(column, Coded):
+            for code, row in zip(*np.unique(column.codes, return_index=True), strict=True):
+                if code >= 0:
+                    yield (number, column.levels[code]), int(row)
+
+
+@dataclass(frozen=True)
+class Reservoir:
+    size: int
+    pieces: tuple[Piece, ...] = ()
+    rows: float = 0.0
+    """How many it stands for, less what is forgotten."""
+    whole: bool = True
+    """Whether it holds every row of the stream."""
+
+    def share_of(self, rows: int) -> float:
+        """The share to draw of a batch with so many rows."""
+        if self.whole and self.rows + rows <= 2 * self.size:
+            return 1.0
+        return min(self.size / (self.rows + rows), 1.0)
+
+    def faded(self, kept: float) -> "Reservoir":
+        if kept == 1:
+            return self
+        pieces = tuple(Piece(block, each * kept) for block, each in self.pieces)
+        return Reservoir(self.size, pieces, self.rows * kept, self.whole)
+
+    def added(self, drawn: Sequence[Piece], rows: int, whole: bool) -> "Reservoir":
+        """With the pieces that were drawn from a batch of so many rows."""
+        pieces = (*self.pieces, *drawn)
+        if len(pieces) > _MOST_PIECES:
+            pieces = (merged(pieces),)
+        return Reservoir(self.size, pieces, self.rows + rows, self.whole and whole)
+
+    def thinned(self, group: Callable[[Block], Integers], seed: Any) -> "Reservoir":
+        """Back to its size, if it is full. Small groups and rare levels keep some rows."""
+        if sum(len(block) for block, _ in self.pieces) <= 2 * self.size:
+            return self
+        block, stands_for = merged(self.pieces)
+        groups = np.unique(group(block), return_inverse=True)[1]
+        sizes: Floats = np.maximum(np.bincount(groups, stands_for), _FAINTEST)
+        shares = np.maximum(self.size / sizes.sum(), self.size / (4 * len(sizes) * sizes))
+        odds = np.minimum(stands_for * shares[groups], 1)
+        chosen = np.random.default_rng(seed).random(len(odds)) < odds
+        stands_for = stands_for / np.where(chosen, odds, 1)
+        present = dict(first_of_each_level(block[chosen]))
+        chosen[[row for level, row in first_of_each_level(block) if level not in present]] = True
+        return Reservoir(self.size, (Piece(block[chosen], stands_for[chosen]),), self.rows, False)

@@ -1,0 +1,138 @@
+"""Taking several inputs into a stream, with progress and a checkpoint."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from daskmix import __version__
+from daskmix.core.errors import DataError
+from daskmix.data.block import Block
+from daskmix.data.source import Roles
+from daskmix.engine.devices import Place
+from daskmix.engine.digest import checksum
+from daskmix.engine.progress import Progress
+from daskmix.estimators.checkpoint_files import log, writable_folder
+from daskmix.estimators.checkpoint_values import digest
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.model_file import model_content, read_model
+from daskmix.estimators.online.batches import Batch
+
+_SECONDS_BETWEEN_SAVES = 5.0
+_SECONDS_BETWEEN_LINES = 2.0
+_INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress"}
+
+
+class _Checksum:
+    width = 1
+
+    def __call__(self, block: Block, start: int) -> int:
+        return checksum(block, start)
+
+
+@dataclass
+class _Entry:
+    """A model file, whose name says which update it belongs to and how far that had come."""
+
+    folder: Path
+    name: str
+
+    def files(self) -> list[Path]:
+        return sorted(self.folder.glob(f"update-{self.name}-*.json"))
+
+    def resume(self, model: Mixture) -> tuple[int, int]:
+        """Put any saved fit in the model. How many inputs it has taken, and batches of the next."""
+        for file in self.files()[-1:]:
+            try:
+                inputs, batches = map(int, file.stem.split("-")[2:])
+                model.fitted_ = read_model(file, ())[2]
+                return inputs, batches
+            except (ValueError, OSError) as error:
+                log.warning(f"daskmix: the checkpoint {file} is not used: {error}")
+                self.remove()
+        return 0, 0
+
+    def save(self, model: Mixture, inputs: int, batches: int) -> None:
+        file = self.folder / f"update-{self.name}-{inputs:09d}-{batches:012d}.json"
+        try:
+            model.save(file)
+            os.chmod(file, 0o600)  # it holds rows of the data
+        except OSError as error:
+            log.warning(f"daskmix: cannot write the checkpoint {file} ({error}); the work goes on")
+        else:
+            self.remove(keep=file)
+
+    def remove(self, keep: Path | None = None) -> None:
+        for file in set(self.files()) - {keep}:
+            with suppress(OSError):
+                file.unlink()
+
+
+def update_and_save(
+    model: Mixture,
+    inputs: Sequence[Any],
+    roles: Roles,
+    forgetting: float | None,
+    batch_rows: int | None,
+    output: str,
+    checkpoint: str | None,
+) -> None:
+    """``partial_fit`` on each input in turn. An update that finds its checkpoint resumes."""
+    entry = None
+    if checkpoint is not None:
+        folder = writable_folder(checkpoint)
+        entry = _Entry(folder, _identity(model, inputs, roles, [forgetting, batch_rows]))
+    shown = Progress(model.progress, 0)
+    first, skip = resumed = entry.resume(model) if entry else (0, 0)
+    if any(resumed):
+        shown.say(f"resumed after batch {skip:,} of input {first + 1:,}")
+    began = spoke = saved = time.monotonic()
+    latest = vars(model).get("fitted_"), resumed  # one value, so that a signal cannot split it
+
+    def save() -> None:
+        if entry and latest[0] is not None and latest[1] != resumed:
+            model.fitted_ = latest[0]
+            entry.save(model, *latest[1])
+
+    try:
+        for number, data in list(enumerate(inputs))[first:]:
+            done = skip * (number == first)
+            updates = model._updates(data, roles, forgetting, batch_rows, done)
+            for batches, (fitted, share) in enumerate(updates, done + 1):
+                if fitted is None:
+                    continue
+                model.fitted_, latest = fitted, (fitted, (number, batches))
+                if (now := time.monotonic()) > spoke + _SECONDS_BETWEEN_LINES:
+                    shown.say(
+                        f"input {number + 1:,} of {len(inputs):,}: {share:.0%}, log-likelihood "
+                        f"{model.lower_bound_:.4f} a row ({now - began:.0f} s)"
+                    )
+                    spoke = now
+                if now > saved + _SECONDS_BETWEEN_SAVES:
+                    save()
+                    saved = time.monotonic()
+        if latest[0] is None:
+            raise DataError("no row of the data can be used, so there is no model to write")
+        model.save(output)
+    except BaseException:
+        save()
+        raise
+    if entry:
+        entry.remove()
+    passes = int(any(resumed))
+    model.fitted_ = replace(latest[0], report=replace(latest[0].report, resumed_from_pass=passes))
+
+
+def _identity(model: Mixture, inputs: Sequence[Any], roles: Roles, options: list[Any]) -> str:
+    """A digest of all that decides the result. It takes a pass over each input."""
+    sums = []
+    for data in inputs:
+        with model._stream_input(data, roles) as (_, source):
+            total = source and Batch(source, Place.HOST, model.progress).fold(_Checksum()) % 2**64
+            sums.append([source and source.schema, total])
+    arguments = {key: each for key, each in model._arguments().items() if key not in _INCIDENTAL}
+    start = model_content("", {}, model.fitted_) if model.__sklearn_is_fitted__() else None
+    return digest([__version__, arguments, start, roles, options, sums])[:32]

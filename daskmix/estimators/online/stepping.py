@@ -1,0 +1,140 @@
+"""The everyday work of a stream: a step of EM for each batch, and now and then a refresh."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from daskmix.core.arrays import Integers
+from daskmix.core.errors import DataError
+from daskmix.data.block import Block
+from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.fitted import Fitted, Report
+from daskmix.estimators.online.batches import Batch, Step, Taken
+from daskmix.estimators.online.inheriting import constant_columns
+from daskmix.estimators.online.reservoir import merged
+from daskmix.estimators.online.state import Stream
+from daskmix.fitting.stepwise import refreshed
+from daskmix.fitting.watching import Window
+from daskmix.mixture.model import Model
+
+_LONGEST_HISTORY = 100
+_LEAST_KEPT = 1e-12
+_NEW_WHEN_CALM, _NEW_WHEN_UNSETTLED = 0.74, 0.05  # shares of the rows that call for a refresh
+
+
+def stream_of(fitted: Fitted) -> Stream:
+    if fitted.stream is None:
+        raise ValueError("the model is in no stream")
+    return fitted.stream
+
+
+def kept_after(weight: float, half_life: float | None) -> float:
+    """The share of the past that is still remembered after rows of this weight."""
+    return 1.0 if half_life is None else max(0.5 ** (weight / half_life), _LEAST_KEPT)
+
+
+def window_of(taken: Taken) -> Window:
+    assert taken.expectation is not None
+    rows = taken.rows / taken.weight
+    found = taken.expectation
+    return Window(taken.rows, found.log_likelihood * rows, found.counts * rows)
+
+
+def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
+    """After one E-step on the batch and an M-step. None if the encoding refuses the batch."""
+    stream, model = stream_of(fitted), fitted.model
+    marks, share = stream.marks, stream.reservoir.share_of(batch.rows)
+    # A rate or probability of zero would bar a component from such rows for good.
+    lifted = model.lifted(stream.totals.expectation.counts)
+    try:
+        taken = batch.fold(Step(fitted.encoding, lifted, stream.origin.seed + marks.now, share))
+    except DataError:
+        return None
+    if taken.expectation is None:
+        skipped = fitted.report.n_skipped + batch.rows
+        return replace(fitted, report=replace(fitted.report, n_skipped=skipped))
+    kept = kept_after(taken.weight, stream.half_life)
+    totals = stream.totals.added(taken.expectation, taken.weight, kept)
+    stream = Stream(
+        stream.origin,
+        stream.half_life,
+        totals,
+        stream.reservoir.faded(kept).added(taken.pieces(share), taken.rows, share == 1),
+        stream.watch.after(window_of(taken)),
+        marks._replace(now=marks.now + taken.rows),
+        stream.constant_columns,
+    )
+    report = reported(stream, fitted.report, batch.rows - taken.rows)
+    model = Model(model.update(totals.expectation.statistics).terms)
+    return Fitted(fitted.parts, model, fitted.encoding, report, stream)
+
+
+def reported(stream: Stream, earlier: Report | None, skipped: int, batches: int = 1) -> Report:
+    found, history = stream.totals.expectation, earlier.history if earlier else []
+    return Report(
+        log_likelihood=found.log_likelihood,
+        counts=found.counts.tolist(),
+        n_samples=stream.totals.weight,
+        n_skipped=skipped + (earlier.n_skipped if earlier else 0),
+        n_iter=batches + (earlier.n_iter if earlier else 0),
+        n_passes=earlier.n_passes if earlier else 1,
+        converged=False,
+        history=[*history[1 - _LONGEST_HISTORY : None if batches else -1], found.log_likelihood],
+    )
+
+
+def is_unsettled(stream: Stream) -> bool:
+    """Whether the rows that come now are shared out unlike those before, as in a sorted stream."""
+    shares = stream.totals.expectation.counts / stream.totals.weight
+    return stream.watch.usual.shifted_from(shares, stream.reservoir.rows)
+
+
+def wants_search(stream: Stream, unsettled: bool) -> bool:
+    """Searches grow rarer geometrically, from the stream's beginning and from each alarm."""
+    now, _, searched, changed = stream.marks
+    if searched < stream.reservoir.size and not stream.origin.inherited:
+        return now >= searched * (1.1 if stream.watch.alarmed else 1.5)
+    since = searched - changed
+    following = unsettled and 2 * since < changed and now - changed >= 3 * since
+    return stream.watch.alarmed or following
+
+
+def wants_refresh(stream: Stream, unsettled: bool) -> bool:
+    (now, refreshed_at, _, _), reservoir = stream.marks, stream.reservoir
+    share = _NEW_WHEN_UNSETTLED if unsettled else _NEW_WHEN_CALM
+    remembered = max(reservoir.rows, min(now, 32 * reservoir.size))
+    return now - refreshed_at >= share * remembered
+
+
+def with_refresh(fitted: Fitted) -> Fitted:
+    stream = stream_of(fitted)
+    piece = merged(stream.reservoir.pieces)
+    tile = fitted.encoding(piece.weighted(), 0).weighing(stream.totals.weight)
+    totals = refreshed(fitted.model, stream.totals, tile, TileEngine(tile))
+    # A column that has begun to vary needs other floors, which only a search sets.
+    alarmed = constant_columns(piece.block) < stream.constant_columns
+    stream = replace(
+        stream,
+        totals=totals,
+        reservoir=replace(stream.reservoir, pieces=(piece,)),
+        watch=replace(stream.watch, alarmed=stream.watch.alarmed or alarmed),
+        marks=stream.marks._replace(refreshed=stream.marks.now),
+    )
+    model = Model(fitted.model.update(totals.expectation.statistics).terms)
+    report = reported(stream, fitted.report, 0, batches=0)
+    return Fitted(fitted.parts, model, fitted.encoding, report, stream)
+
+
+def with_thinning(fitted: Fitted) -> Fitted:
+    stream = stream_of(fitted)
+    seed = stream.origin.seed, stream.marks.now
+    reservoir = stream.reservoir.thinned(partial(_labels, fitted), seed)
+    if reservoir is stream.reservoir:
+        return fitted
+    return replace(fitted, stream=replace(stream, reservoir=reservoir))
+
+
+def _labels(fitted: Fitted, block: Block) -> Integers:
+    shares = fitted.model.posterior(fitted.encoding(block, 0)).assignment.responsibilities
+    return np.argmax(shares, axis=0)

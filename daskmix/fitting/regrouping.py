@@ -1,0 +1,67 @@
+"""Searching a stream's sample again, so that a late group can take a component that is spare."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.tile import Tile
+from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.loop import converge
+from daskmix.fitting.opening import search_subset
+from daskmix.fitting.outliers import challenger
+from daskmix.fitting.points import Point, evaluate
+from daskmix.fitting.search import search
+from daskmix.fitting.settings import Settings
+from daskmix.fitting.starts import named_start
+from daskmix.fitting.subset import Subset, matching
+from daskmix.fitting.tournament import tournament
+from daskmix.mixture.model import Model
+
+_CLOSE_ENOUGH = 0.01  # nats of the sample's own likelihood
+_MOST_STEPS = 100
+_LABELLED = 1e9  # a labelled row outweighs all the others, when components are matched
+
+
+def climbed(model: Model, sample: Subset, settings: Settings) -> Point:
+    """The top of the model's own hill."""
+    solver = Accelerated(sample.drive(evaluate(model)))
+    sample.drive(converge(solver, _CLOSE_ENOUGH * sample.unit, min(settings.max_iter, _MOST_STEPS)))
+    return solver.point
+
+
+def found_afresh(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
+    """A start as a fit finds one, but with no component dropped."""
+    components, name = settings.n_components, settings.init_params
+    small = search_subset(sample, components)
+    starts = None if settings.n_init == "auto" else int(settings.n_init)
+    if name == "auto":
+        return search(small, components, starts, settings.max_iter, rng)[0].point.model
+    models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
+    return small.drive(tournament(models, small, settings.max_iter))[0].point.model
+
+
+def best_of(
+    incumbent: Model, sample: Subset, settings: Settings, rng: np.random.Generator
+) -> Model:
+    """The best of where the incumbent leads, a new search, and any moves with clear cause."""
+    models = [incumbent, found_afresh(sample, replace(settings, init_params="auto"), rng)]
+    found = sample.drive(tournament(models, sample, settings.max_iter))
+    if rival := challenger(found[0].point.model, sample, rng):
+        found = sample.drive(tournament([rival], sample, settings.max_iter, found))
+    return climbed(found[0].point.model, sample, settings).model
+
+
+def numbered_like(model: Model, tile: Tile, earlier: Floats, own: int) -> Model:
+    """Number the first ``own`` components so that most rows stay where they were.
+
+    ``earlier`` are (K, rows) weighted responsibilities for the tile's rows.
+    """
+    if tile.known_labels is not None:
+        earlier = earlier * np.where(tile.known_labels < 0, 1, _LABELLED)
+    shares = model.posterior(replace(tile, weights=None)).assignment.responsibilities
+    return model.take(np.r_[matching(shares[:own] @ earlier[:own].T), own : model.n_components])
+
+
+def numbered_by_means(model: Model) -> Model:
+    return model.take(np.lexsort(model.components.marginals()[0].T[::-1]))

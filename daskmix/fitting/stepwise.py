@@ -1,0 +1,142 @@
+"""Stepwise EM: each batch adds its statistics to those of the rows that are gone.
+
+Those rows were shared among the components by earlier parameters, and where components overlap,
+that holds the fit back for good. A sample of the rows tells how their statistics S would change.
+With f the sample's statistics and b the average of the earlier parameters, ``refreshed`` solves
+
+    s = S + trust (f(s) - f(b)).
+
+The sample gives only the difference, so the solution keeps the precision of all the rows.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.queries import Engine, Run, drive
+from daskmix.core.statistics import Statistics
+from daskmix.core.tile import Tile
+from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.chart import Chart
+from daskmix.fitting.points import Point
+from daskmix.mixture.model import Expectation, Model
+
+_REFRESHING_STEPS = 25
+_CALIBRATION_ROUNDS = 12
+_DAMPING = 0.25  # of the sample's relative error in curvature
+_ENOUGH = 1e-3  # of what the sample's own fit would lack
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What is left of the rows so far."""
+
+    weight: float
+    expectation: Expectation
+    basis: Sequence[Statistics]
+    """Their M-step gives the average of the parameters that the rows were shared by."""
+
+    def added(self, batch: Expectation, weight: float, kept: float) -> "Totals":
+        """With a batch that the present parameters shared, and the past at ``kept`` of its size."""
+        past = self if kept == 1 else self.faded(kept)
+        pairs = zip(self.expectation.statistics, past.basis, strict=True)
+        basis = [now * (weight / self.weight) + earlier for now, earlier in pairs]
+        # The newer come first, so that the anchors follow the components.
+        return Totals(past.weight + weight, batch + past.expectation, basis)
+
+    def faded(self, kept: float) -> "Totals":
+        old = self.expectation
+        statistics = [each * kept for each in old.statistics]
+        expectation = Expectation(old.log_likelihood * kept, old.counts * kept, statistics)
+        return Totals(self.weight * kept, expectation, [each * kept for each in self.basis])
+
+
+def refreshed(model: Model, totals: Totals, sample: Tile, engine: Engine) -> Totals:
+    """The totals as if all rows had been shared by the parameters that they lead to.
+
+    ``engine`` answers for the ``sample``, which is weighted to stand for all the rows.
+    """
+    counts, stale = totals.expectation.counts, model.update(totals.basis)
+    (before,) = engine.answer([stale.lifted(counts)])
+    unit = typical_weight(sample)
+    # Directions flatter than the sample's error in curvature would lead anywhere.
+    damping = _DAMPING * math.sqrt(max(model.n_parameters, 1) / len(sample))
+    while damping < 1:
+        if found := drive(_solved(model, totals, before, 1 - damping, unit), engine):
+            return found
+        damping *= 4
+    return totals
+
+
+def _solved(
+    model: Model, totals: Totals, before: Expectation, trust: float, unit: float
+) -> Run[Totals | None]:
+    """None if the solution rests on a new floor, or fits the sample worse than chance allows."""
+    known = totals.expectation
+    chart = Chart(Point(model, before))
+    offset = chart.flatten(known.statistics) - trust * chart.flatten(before.statistics)
+
+    def evaluate(trial: Model) -> Run[Point]:
+        (seen,) = yield [trial]
+        height = trust * seen.log_likelihood + float(chart.natural(trial) @ offset)
+        counts = np.maximum(known.counts + trust * (seen.counts - before.counts), 0)
+        statistics = chart.unflatten(trust * chart.flatten(seen.statistics) + offset)
+        return Point(trial, Expectation(height, counts, statistics))
+
+    def on_sample(point: Point) -> float:
+        return (point.expectation.log_likelihood - chart.natural(point.model) @ offset) / trust
+
+    first = yield from evaluate(model.update(known.statistics).lifted(known.counts))
+    solver, allowance = Accelerated(first, evaluate), (2 * model.n_parameters + 20) * unit
+    for _ in range(_REFRESHING_STEPS):
+        if solver.point.promise < (1 - trust) * _ENOUGH * model.n_parameters * unit:
+            break
+        yield from solver.step()
+        if not on_sample(solver.point) > on_sample(first) - allowance:
+            return None
+    point = solver.point
+    if (point.successor.degenerate > model.degenerate).any():
+        return None
+    total = known.log_likelihood + on_sample(point) - before.log_likelihood
+    pairs = zip(point.model.origin or known.statistics, totals.basis, strict=True)
+    basis = [new * trust + old * (1 - trust) for new, old in pairs]
+    return Totals(totals.weight, replace(point.expectation, log_likelihood=float(total)), basis)
+
+
+def typical_weight(sample: Tile) -> float:
+    """The weight of a row in an evenly weighted sample that is as precise as this one."""
+    weights = sample.frequencies
+    return float(weights @ weights / weights.sum())
+
+
+def calibrated(model: Model, totals: Totals, sample: Tile) -> Floats:
+    """(rows,) weights with which the sample has nearly the statistics of all the rows.
+
+    Each round tilts them by the ratio of the model's density to that of the sample's own fit.
+    Any other model of the weighted sample then inherits the precision of all the rows.
+    """
+    stale = model.update(totals.basis).lifted(totals.expectation.counts)
+    shares = stale.posterior(replace(sample, weights=None)).assignment.responsibilities
+
+    def heights(other: Model) -> Floats:
+        by_both, by_component, by_row, _ = other.log_joint(replace(sample, known_labels=None))
+        return (shares * by_both).sum(0) + by_component @ shares + (0 if by_row is None else by_row)
+
+    def tilts(weights: Floats) -> tuple[Floats, float]:
+        own = model.update(stale(replace(sample, weights=weights)).statistics)
+        logs = target - heights(own)
+        return np.clip(logs, -1, 1), float(np.log1p(logs**2).sum())
+
+    target, weights, step = heights(model), sample.weighing(totals.weight).frequencies, 1.0
+    logs, misfit = tilts(weights)
+    for _ in range(_CALIBRATION_ROUNDS):
+        trial = weights * np.exp(step * logs)
+        trial *= totals.weight / trial.sum()
+        if (found := tilts(trial))[1] < misfit:
+            weights, (logs, misfit) = trial, found
+        else:
+            step /= 2
+    return weights

@@ -1,0 +1,77 @@
+"""``daskmix update``, and the manual's page."""
+
+import json
+import shlex
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import daskmix as dm
+from daskmix.cli.main import main
+from daskmix.estimators.streaming import Streaming
+from tests.samples import three_blobs
+from tests.test_manual import blocks, elsewhere  # noqa: F401
+
+FRAME = pd.DataFrame(three_blobs(3000)[0], columns=list("abc"))
+BEGIN = "update -k 3 --n-init 2 one.csv two.parquet --batch-rows 500 --json -o"
+
+
+@pytest.fixture(autouse=True)
+def files(elsewhere):  # noqa: F811
+    FRAME[:1000].to_csv("one.csv", index=False)
+    FRAME[1000:].to_parquet("two.parquet")
+
+
+def run(line):
+    return CliRunner().invoke(main, shlex.split(line))
+
+
+def test_updates_in_turn_are_one_stream():
+    assert json.loads(run(f"{BEGIN} whole.json").stdout)["n_samples"] == 3000
+    assert run("update -k 3 --n-init 2 one.csv --batch-rows 500 -o m.json").exit_code == 0
+    assert run("update m.json two.parquet --batch-rows 500 -o m.json").exit_code == 0
+    assert dm.load("m.json").params_.identical(dm.load("whole.json").params_)
+
+
+def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
+    advanced, calls = Streaming._advanced, []
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return advanced(*arguments)
+
+    run(f"{BEGIN} whole.json")
+    monkeypatch.setattr(Streaming, "_advanced", interrupted)
+    assert run(f"{BEGIN} m.json --checkpoint saved").exit_code == 130
+    assert not (tmp_path / "m.json").exists()
+    result = run(f"{BEGIN} m.json --checkpoint saved")
+    assert "resumed after batch 2 of input 2" in result.stderr and len(calls) == 6
+    assert json.loads(result.stdout)["resumed_from_pass"] == 1
+    assert dm.load("m.json").params_.identical(dm.load("whole.json").params_)
+    assert not list((tmp_path / "saved").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("one.csv -o m.json", 2, "begin with -k"),
+        ("one.csv two.parquet -o m.json", 1, "not a daskmix model"),
+        ("m.json one.csv --covariance diag -o m.json", 2, "--covariance describes a new model"),
+        ("-k 2 one.csv two.parquet -o two.parquet", 1, "overwrite the data"),
+        ("-k 2 one.csv --forgetting 0.5 -o m.json", 2, "half-life"),
+        ("-k 2 one.csv absent.csv -o m.json", 1, "absent.csv"),
+    ],
+)
+def test_bad_use_gives_a_message_and_writes_nothing(line, status, message, tmp_path):
+    result = run(f"update {line}")
+    assert (result.exit_code, message in result.stderr) == (status, True), result.output
+    assert not (tmp_path / "m.json").exists()
+
+
+def test_the_manual_runs():
+    names = {}
+    exec("\n".join(blocks("docs/streaming.md", "python")), names)
+    assert names["model"].n_components_ == 3

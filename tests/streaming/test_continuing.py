@@ -1,0 +1,127 @@
+"""Every kind of model goes on from a fit, and from a file, as if it had never stopped."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import daskmix as dm
+from daskmix.estimators.model_file import _digest
+from tests.families.zoo import EVERY, as_input, rows_for
+from tests.samples import three_blobs
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+KINDS = [
+    *["VVV", "VII", "EVE", "ridge", "prior", "t free", "factors", "poisson", "exponential"],
+    *["gamma", "categorical", "regression", "mixed", "noise"],
+]
+
+
+def estimator(kind):
+    family = EVERY[kind]
+    noise = kind == "noise"
+    return dm.Mixture(family.inner if noise else family, 3, noise=noise, n_init=2, max_iter=30)
+
+
+def data(kind, rows, gaps=False):
+    return as_input(EVERY[kind], rows_for(EVERY[kind], rows, gaps)[0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_saving_or_pickling_in_mid_stream_changes_no_bit(kind, tmp_path):
+    x = data(kind, 1500, gaps=True)
+    model = estimator(kind).partial_fit(x[:1]).partial_fit(x[1:800]).partial_fit(x[800:900])
+    model.save(tmp_path / "model.json")
+    copies = dm.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))
+    for number, each in enumerate((model, *copies)):
+        each.partial_fit(x[900:901]).partial_fit(x[901:1400]).partial_fit(x[1400:])
+        each.save(tmp_path / f"{number}.json")
+    assert len({(tmp_path / f"{number}.json").read_bytes() for number in range(3)}) == 1
+    assert model.n_samples_ + model.n_skipped_ == pytest.approx(1500)
+    assert model.score(x) > estimator(kind).fit(x).score(x) - 0.05
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fit_implies_its_own_statistics(kind):
+    x = data(kind, 600)
+    model = estimator(kind).fit(x)
+    before = model.score_samples(x)
+    model.partial_fit(x[:1], sample_weight=[1e-9])
+    assert_allclose(model.score_samples(x), before, atol=1e-5)
+
+
+def test_a_long_stream_goes_on_from_a_file_through_thinning_and_a_late_group(tmp_path):
+    rng = np.random.default_rng(0)
+    batches = [
+        pd.DataFrame({"a": rng.normal(centre, size=9000), "z": rng.random(9000), "g": level})
+        for centre, level in [(0, "x")] * 5 + [(3, "x")] * 2 + [(9, "b")] * 2
+    ]
+    whole, stopped = (dm.GaussianMixture(3, n_init=2, max_iter=20) for _ in range(2))
+    for batch in batches:
+        for each in (whole, stopped):
+            each.partial_fit(batch, covariates=[dm.Spline("z", 2), "g"], forgetting=1e5)
+        stopped.save(tmp_path / "model.json")
+        stopped = dm.load(tmp_path / "model.json")
+    assert stopped.params_.identical(whole.params_) and stopped.summary() == whole.summary()
+    assert_allclose(np.sort(whole.means_.ravel()), [0, 3, 9], atol=0.1)
+
+
+@pytest.mark.parametrize("begin", ["fit", "partial_fit"])
+def test_one_component_ends_at_the_moments_of_all_rows(begin):
+    x = np.random.default_rng(0).normal(size=(60_000, 3)) @ np.triu(np.ones((3, 3))) + 1e6
+    model = getattr(dm.GaussianMixture(), begin)(x[:1000])
+    model.partial_fit(x[1000:], batch_rows=7000)
+    assert_allclose(model.means_[0], x.mean(axis=0), rtol=1e-13)
+    assert_allclose(model.covariances_[0], np.cov(x.T, bias=True), rtol=1e-8)
+
+
+def test_a_gate_is_not_thrown_by_one_row():
+    x, labels = three_blobs(3000)
+    z = labels + np.random.default_rng(0).normal(size=len(x))
+    model = dm.GaussianMixture(3).fit(x, covariates=z)
+    before = model.gate_coefficients_
+    assert_allclose(
+        model.partial_fit(x[:1], covariates=z[:1]).gate_coefficients_, before, atol=0.02
+    )
+
+
+def test_a_file_of_the_first_format_goes_on():
+    model = dm.load(Path(__file__).parents[1] / "estimators" / "format1.json")
+    rows, means, schema = model.n_samples_, model.means_, model.fitted_.encoding.schema
+    given = {
+        each.name: [getattr(each, "levels", None) and each.levels[0] or each.centre] * 20
+        for each in model.fitted_.encoding.covariates
+    }
+    for name, kind in zip(schema.covariates, schema.kinds, strict=True):
+        given[name] = pd.to_datetime(given[name], unit="s") if kind == "datetime" else given[name]
+    x = model.sample(20, covariates=given or None)[0]
+    model.partial_fit(pd.DataFrame(x, columns=schema.features).assign(**given))
+    assert model.n_samples_ == rows + 20
+    assert_allclose(model.means_, means, atol=0.5)
+
+
+def test_only_a_stream_adds_to_the_file_and_it_can_be_left_out(tmp_path):
+    x, path = three_blobs()[0], tmp_path / "model.json"
+    model = dm.GaussianMixture(3).partial_fit(x)
+    model.save(path)
+    document = json.loads(path.read_text())
+    assert document["version"] == 1 and "stream" in document["model"]
+    model.save(path, stream=False)
+    assert "stream" not in json.loads(path.read_text())["model"]
+    assert (dm.load(path).predict_proba(x) == model.predict_proba(x)).all()
+    model.fit(x).save(path)
+    assert "stream" not in json.loads(path.read_text())["model"]
+
+
+@pytest.mark.parametrize("part", ["statistics", "reservoir", "watch", "marks"])
+def test_a_damaged_stream_is_reported(part, tmp_path):
+    dm.GaussianMixture().partial_fit(three_blobs()[0]).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document["model"]["stream"][part] = []
+    path.write_text(json.dumps(document | {"sha256": _digest(document["model"])}))
+    with pytest.raises(dm.DataError, match="damaged"):
+        dm.load(path)

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from daskmix.cli import options
+from daskmix.cli.bayesian import bayesian_options, described_either_way
 from daskmix.cli.convert import reading_options
-from daskmix.cli.modelling import described, model_options
+from daskmix.cli.modelling import model_options
 from daskmix.cli.running import on_cluster
 from daskmix.cli.show import print_model
 
@@ -25,13 +26,14 @@ NOT_CONVERGED = 3
 )
 @click.option("-o", "--output", required=True, metavar="MODEL", help="Where to write the model.")
 @model_options
+@bayesian_options
 @options.as_json
 @on_cluster
 @reading_options
 def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
     """Fit a mixture to DATA, a path or URL, and save it."""
     options.check_model_target(output, str(data.path))
-    model, columns = described(arguments)
+    model, columns = described_either_way(arguments)
     model.fit(data, **columns).save(output)
     print_model(model, as_json)
     if model.tol and not model.converged_:

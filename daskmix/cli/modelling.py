@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
 
 _FAMILY_FLAGS = {
@@ -186,22 +187,27 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def described(arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The estimator that the options describe, and the arguments for its ``fit``."""
+def described(
+    arguments: dict[str, Any], build: Callable[[dict[str, Any]], Any] | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The estimator that the options describe, and the arguments for its ``fit``.
+
+    ``build`` makes another kind of estimator from the options that were given.
+    """
     given = {name: value for name, value in arguments.items() if value is not None}
     columns = {name: given.pop(name) for name in _ROLES if name in given}
     given["progress"] = False if given.pop("quiet") else "auto"
     try:
         if curves := _curves(given.pop("splines"), given.pop("cycles")):
             columns["covariates"] = [*columns.get("covariates", []), *curves]
-        return _estimator(given), columns
+        if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
+            given["preparation"] = dm.Preparation(**steps)
+        return (build or _estimator)(given), columns
     except (ValueError, TypeError) as error:
         raise click.UsageError(str(error)) from error
 
 
 def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
-    import daskmix as dm
-
     def parts(text: str) -> list[Any]:
         name, *numbers = text.split(":")
         return [name, *(options.number_or_word(None, None, each) for each in numbers)]
@@ -210,8 +216,6 @@ def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
 
 
 def _estimator(given: dict[str, Any]) -> Any:
-    import daskmix as dm
-
     if "l2" in given and "concentration" in given:
         raise click.UsageError("--l2 is for covariates and --concentration is not; give one")
     if "l2" in given:
@@ -220,8 +224,6 @@ def _estimator(given: dict[str, Any]) -> Any:
         given["gate"] = dm.Dirichlet(given.pop("concentration"))
     if "hypervolume" in given:
         given["noise"] = given.pop("hypervolume")
-    if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
-        given["preparation"] = dm.Preparation(**steps)
     own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
     texts = given.pop("family")
     groups = [_group(text, own) for text in texts]

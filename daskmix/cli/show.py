@@ -23,6 +23,9 @@ def print_model(model: Any, as_json: bool) -> None:
         "components": fitted.labels(model.component_names or ()),
         "params": {name: values.tolist() for name, (_, values) in variables.items()},
     }
+    if hasattr(model, "active_"):
+        facts |= {name: getattr(model, f"{name}_") for name in ("lower_bound", "n_active")}
+        facts["active"] = model.active_.tolist()
     click.echo(json.dumps(facts))
 
 

@@ -12,9 +12,11 @@ from daskmix.families.noise import Noisy
 from daskmix.families.poisson import Poisson
 from daskmix.families.regression import Regression
 from daskmix.families.student import StudentT
+from daskmix.families.variational import VariationalGaussian
 from daskmix.gates.constant import Constant
 from daskmix.gates.dirichlet import Dirichlet
 from daskmix.gates.logistic import Logistic
+from daskmix.gates.variational import VariationalWeights
 
 FAMILIES: dict[str, type[Family]] = {
     "gaussian": Gaussian,
@@ -26,5 +28,5 @@ FAMILIES: dict[str, type[Family]] = {
     "categorical": Categorical,
     "regression": Regression,
 }
-COMPOSITES: tuple[type[Family], ...] = (Held, Mixed, Noisy)
-GATES: tuple[type[Gate], ...] = (Constant, Dirichlet, Logistic)
+COMPOSITES: tuple[type[Family], ...] = (Held, Mixed, Noisy, VariationalGaussian)
+GATES: tuple[type[Gate], ...] = (Constant, Dirichlet, Logistic, VariationalWeights)

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family
+from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.gaussian import GaussianMixture
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.model_file import read_model
 
-_ESTIMATORS = {kind.__name__: kind for kind in (Mixture, GaussianMixture)}
+_ESTIMATORS = {kind.__name__: kind for kind in (Mixture, GaussianMixture, BayesianGaussianMixture)}
 
 
 def load(path: str | os.PathLike[str], *, families: Iterable[type[Family]] = ()) -> Mixture:
@@ -23,7 +24,8 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type[Family]] = ())
     """
     name, arguments, fitted = read_model(path, families)
     try:
-        arguments["fixed"] = tuple(arguments["fixed"])
+        if "fixed" in arguments:
+            arguments["fixed"] = tuple(arguments["fixed"])
         estimator = _ESTIMATORS[name](**arguments)
     except (KeyError, TypeError) as error:
         raise DataError(

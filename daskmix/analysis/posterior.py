@@ -1,0 +1,235 @@
+"""Sampling the posterior of a mixture."""
+
+import warnings
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from daskmix import __version__
+from daskmix.analysis.draws import Posterior
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.queries import Engine, drive
+from daskmix.engine.devices import place_for
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.bayesian import BayesianGaussianMixture
+from daskmix.estimators.checkpoint import Journal, entry_for
+from daskmix.estimators.checkpoint_files import writable_folder
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.predicting import seed_from
+from daskmix.families.conjugate import conjugate_structure
+from daskmix.families.exponential import Exponential
+from daskmix.families.gaussian import Gaussian
+from daskmix.families.poisson import Poisson
+from daskmix.families.prior import checked_prior
+from daskmix.families.variational import VariationalGaussian
+from daskmix.gates.dirichlet import Dirichlet
+from daskmix.gates.logistic import Logistic
+from daskmix.inference.conjugacy import ConjugateMixture, Normals
+from daskmix.inference.gibbs import Chains, CheckedStep, Sampler
+from daskmix.inference.priors import under_prior
+from daskmix.mixture.model import Model
+
+MOST_VALUES = 2**27
+
+
+def sample_posterior(
+    model: Mixture,
+    X: Any,
+    *,
+    draws: int = 1000,
+    chains: int = 4,
+    warmup: int = 200,
+    prior: Any = None,
+    concentration: float | None = None,
+    sample_weight: Any = None,
+    random_state: Any = 0,
+    checkpoint: Any = None,
+    progress: str | bool | None = None,
+) -> Posterior:
+    """Draw from the posterior of a mixture's parameters, by Gibbs sampling on all the rows.
+
+    Each draw takes one pass, which the chains share. The chains start at the fitted model and
+    keep its numbering. The same seed gives the same draws for any chunking, up to rounding.
+
+    Parameters
+    ----------
+    model : estimator
+        Of Gaussian (full, tied, diag or spherical), Poisson or exponential components, without
+        covariates, noise or held parameters. If it is not fitted, a copy is fitted first. Of a
+        ``BayesianGaussianMixture``, the components in use are sampled.
+    X : path, URL, array or table
+    draws : int, default=1000
+        For each chain.
+    chains : int, default=4
+    warmup : int, default=200
+        How many draws of each chain to discard first.
+    prior : ConjugatePrior or (shape, rate), optional
+        For Gaussians, or a gamma for rates. By default the model's own, if it has one, and else a
+        weak one that follows the columns' units. That also fills what a given one leaves out.
+    concentration : float, optional
+        Of the symmetric Dirichlet prior on the weights. By default the model's, or else 1.
+    sample_weight : name in X, or array of shape (rows,), optional
+        Whole numbers: a weight of 2 is the same as a repeated row. A column that ``fit`` was given
+        by name is remembered.
+    random_state : int, random generator or None, default=0
+    checkpoint : path, optional
+        A folder in which the run saves its passes, and from which the same run resumes.
+    progress : "auto", "bar", "log" or bool, optional
+        By default, the model's.
+
+    Returns
+    -------
+    Posterior
+        With ``posterior``, ``summary()``, ``to_arviz()`` and ``save(path)``.
+    """
+    _check_model(model)
+    prior, concentration = (
+        _checked_prior(model, prior),
+        _checked_concentration(model, concentration),
+    )
+    check_number("draws", draws, least=4, whole=True)
+    check_number("chains", chains, least=1, whole=True)
+    check_number("warmup", warmup, whole=True)
+    progress = model.progress if progress is None else progress
+    if not isinstance(progress, bool):
+        check_choice("progress", progress, ["auto", "bar", "log"])
+    seed = seed_from(random_state)
+    folder = None if checkpoint is None else writable_folder(checkpoint)
+    if not model.__sklearn_is_fitted__():
+        model = clone(model).fit(X, sample_weight=sample_weight)
+
+    fit, params = _start(model)
+    if (values := chains * draws * sum(each.size for each in params.values())) > MOST_VALUES:
+        raise ValueError(
+            f"the draws would hold {values:,} numbers, and the limit is {MOST_VALUES:,}; "
+            "ask for fewer draws or chains"
+        )
+    components = under_prior(fit.components, params["weights"].to_numpy(), prior)
+    mixture = ConjugateMixture(concentration, components)
+    source = model._open(X, None, sample_weight, scoring=True)
+    place = place_for(X, "cpu", in_memory=source.in_memory)
+    with (
+        closing(source),
+        Progress(progress, source.rows) as shown,
+        SourceEngine(source, int(model.cache_bytes), shown, place) as engine,
+        single_threaded_blas(),
+        ExitStack() as exits,
+    ):
+        engine.encode = model._fitted.encoding
+        if folder:
+            engine.ask_checksum()
+        (seen,) = engine.answer([CheckedStep(fit)])
+        whole: Engine = engine
+        if folder:
+            identity = [engine.checksum, source.rows, fit, mixture, seed, chains, draws, warmup]
+            entry = exits.enter_context(entry_for(folder, identity))
+            whole = Journal(entry, engine, shown, lambda: engine.passes)
+
+        def observe(done: int) -> None:
+            status = f"draw {done - warmup:,} of {draws:,}" if done > warmup else "warming up"
+            shown.step(status, warmup + draws - done)
+
+        sampler = Sampler(mixture, chains, draws, warmup, np.random.default_rng(seed), observe)
+        found = drive(sampler.run(fit, seen), whole)
+    result = Posterior(
+        *_datasets(found, params, mixture),
+        n_samples=float(seen.counts.sum().round()),
+        n_passes=engine.passes,
+        resumed_from_pass=getattr(whole, "resumed_from_pass", 0),
+    )
+    if not result.converged:
+        advice = "ask for more draws, or fit fewer components"
+        warnings.warn(
+            f"the chains have not mixed ({result}); {advice}", ConvergenceWarning, stacklevel=2
+        )
+    return result
+
+
+def _check_model(model: Any) -> None:
+    """Refuse whatever has no conjugate prior."""
+    if not isinstance(model, Mixture):
+        raise ValueError(f"model must be a daskmix estimator, not {type(model).__name__}")
+    family, fitted = model._family(), vars(model).get("fitted_")
+    if type(family) not in (Gaussian, VariationalGaussian, Poisson, Exponential):
+        raise ValueError(
+            "sample_posterior needs Gaussian, Poisson or Exponential components, "
+            f"not {type(family).__name__}"
+        )
+    if isinstance(family, Gaussian):
+        conjugate_structure(family.covariance_type, "sample_posterior")
+    options = {
+        "a gate with covariates": fitted.gated if fitted else isinstance(model.gate, Logistic),
+        "noise": model.noise,
+        "fixed parameters": len(model.fixed or ()),
+        "known_labels": fitted and fitted.encoding.known,
+        "min_eigenvalue": getattr(family, "min_eigenvalue", None),
+        "min_separation": getattr(family, "min_separation", None),
+    }
+    for name in filter(options.get, options):
+        raise ValueError(f"sample_posterior cannot sample a model with {name}; fit one without")
+
+
+def _checked_prior(model: Mixture, prior: Any) -> Any:
+    if prior is None:
+        return None
+    if isinstance(model._family(), Gaussian):
+        return checked_prior(prior)
+    if not (
+        isinstance(prior, tuple | list)
+        and len(prior) == 2
+        and all(np.all(np.isfinite(each) & (each > 0)) for each in map(np.float64, prior))
+    ):
+        raise ValueError(f"prior must be a gamma's positive (shape, rate), not {prior!r}")
+    return prior
+
+
+def _checked_concentration(model: Mixture, concentration: Any) -> float:
+    if concentration is None:
+        concentration = model.gate.concentration if isinstance(model.gate, Dirichlet) else 1
+    check_number("concentration", concentration, least=1e-3)
+    return float(concentration)
+
+
+def _start(model: Mixture) -> tuple[Model, xr.Dataset]:
+    """The components to sample, and their parameters."""
+    fitted, params = model._fitted, model.params_
+    if isinstance(model, BayesianGaussianMixture):
+        fitted, params = model._in_use(), params.isel(component=model.active_)
+    term: Any = fitted.components
+    if "means" in params and term.floors.redundant.any():
+        name = fitted.encoding.features[term.floors.redundant.argmax()]
+        raise ValueError(
+            f"column {name!r} is constant or a linear function of others, so its variance has no "
+            "posterior; fit the model without it"
+        )
+    return fitted.model, params
+
+
+def _datasets(
+    found: Chains, params: xr.Dataset, mixture: ConjugateMixture
+) -> tuple[xr.Dataset, xr.Dataset]:
+    shape, own = found.parameters["weights"].shape, mixture.components
+    axes = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
+    priors: dict[str, Any] = {"concentration": mixture.concentration}
+    if isinstance(own, Normals):
+        pooled = own.prior.means.size if own.prior.structure.spherical else 1
+        priors |= {"shrinkage": own.prior.strengths[0], "dof": pooled * own.prior.dofs[0]}
+        priors["mean"], priors["scale"] = (
+            each.ravel().tolist() for each in (own.prior.means, pooled * own.prior.scatters)
+        )
+    else:
+        priors |= {"shape": own.shape.tolist(), "rate": own.rate.tolist()}
+    attrs = {"inference_library": "daskmix", "inference_library_version": __version__}
+    posterior = xr.Dataset(
+        {name: ((*axes, *params[name].dims), each) for name, each in found.parameters.items()},
+        axes | dict(params.coords),
+        params.attrs | attrs | {f"prior_{name}": value for name, value in priors.items()},
+    )
+    statistics = {name: (tuple(axes), each) for name, each in found.statistics.items()}
+    return posterior, xr.Dataset(statistics, axes)

@@ -1,0 +1,314 @@
+"""The variational Gaussian estimator, with scikit-learn's arguments."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from daskmix.core.arrays import Flags, Floats
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.queries import drive
+from daskmix.data.preparation import Preparation
+from daskmix.data.source import Roles, Source
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.general import CACHE_BYTES, Mixture
+from daskmix.estimators.plain_text import printable
+from daskmix.estimators.summary import describe
+from daskmix.estimators.training import History, Training
+from daskmix.families.prior import ConjugatePrior
+from daskmix.families.variational import VariationalGaussian, VariationalTerm, in_use
+from daskmix.fitting.points import Point
+from daskmix.fitting.variational import VariationalFit
+from daskmix.gates.variational import VariationalWeights, WeightsTerm
+from daskmix.mixture.model import Model
+
+if TYPE_CHECKING:
+    import xarray
+
+_WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
+_NOTED_INFLATION, _WARNED_INFLATION = 2, 10
+_LACKING = {
+    "partial_fit": "fit it again with warm_start=True, or use GaussianMixture",
+    "standard_errors": "use credible_intervals, or dm.sample_posterior",
+}
+
+
+class _UnsupportedError(ValueError, AttributeError):
+    """An ``AttributeError`` too, so that ``hasattr`` tells scikit-learn the truth."""
+
+
+class BayesianGaussianMixture(Mixture):
+    """A Gaussian mixture fitted by variational Bayes, which leaves needless components empty.
+
+    The priors, and their defaults, are scikit-learn's. The arguments not listed here are described
+    in ``Mixture``. Covariates, noise, held parameters and ``partial_fit`` are not supported.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        The most that may be used.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
+    weight_concentration_prior : float, default=1 / n_components
+        Smaller values favour fewer components.
+    mean_precision_prior : float, default=1
+        How many rows the prior on each mean is worth.
+    mean_prior : array of shape (d,), optional
+        By default, the mean of the data.
+    degrees_of_freedom_prior : float, default=d
+    covariance_prior : float, or array of shape (d,) or (d, d), optional
+        The scatter that the prior adds. By default, the covariance of the data.
+    reg_covar : "auto" or float, default="auto"
+        ``"auto"`` adds nothing, except to a constant or redundant column. A number is added to
+        the diagonal as in scikit-learn, and the bound may then fall slightly.
+    algorithm : {"auto", "em"}, default="auto"
+        ``"em"`` is plain coordinate ascent on all the rows. With a named ``init_params``, it also
+        makes no merge or delete moves.
+    tol : float, default=1e-3
+        Stop when the total bound is estimated to be within this many nats of its limit.
+    verbose : int, default=0
+        Above 0, the same as ``progress="log"``.
+    verbose_interval : int, default=10
+        Accepted for scikit-learn's sake. Every pass is reported.
+
+    Attributes
+    ----------
+    active_ : ndarray of shape (K,)
+        Whether each component is in use: it holds at least half a row.
+    n_active_ : int
+    weights_, means_, covariances_, precisions_, precisions_cholesky_ : ndarray
+    weight_concentration_, mean_precision_, degrees_of_freedom_ : ndarray
+        The posterior, as in scikit-learn. Each prior is an attribute too, such as ``mean_prior_``.
+    lower_bound_ : float
+        The evidence lower bound of all the rows, with the constants that scikit-learn leaves out.
+    lower_bounds_, history_ : ndarray of shape (n_iter_,)
+        The bound after each iteration.
+    log_likelihood_ : float
+        The sum of ``score_samples``, which as in scikit-learn uses expected log densities.
+
+    Examples
+    --------
+    >>> import numpy as np, daskmix as dm
+    >>> x = np.random.default_rng(0).normal([[0.0], [8.0]], size=(2, 500)).ravel()
+    >>> dm.BayesianGaussianMixture(6).fit(x).n_active_
+    2
+    """
+
+    gate = min_weight = merge_within = None
+    noise, fixed = False, ()
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        weight_concentration_prior_type: str = "dirichlet_process",
+        weight_concentration_prior: float | None = None,
+        mean_precision_prior: float | None = None,
+        mean_prior: Any = None,
+        degrees_of_freedom_prior: float | None = None,
+        covariance_prior: Any = None,
+        reg_covar: float | str = "auto",
+        component_names: Any = None,
+        preparation: Preparation | None = None,
+        init_params: str = "auto",
+        n_init: int | str = "auto",
+        warm_start: bool = False,
+        algorithm: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        checkpoint: Any = None,
+        cache_bytes: int = CACHE_BYTES,
+        progress: str | bool = "auto",
+        device: str = "cpu",
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self._keep(locals())
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _LACKING:
+            raise AttributeError(name)  # and so on to __getattr__, past the inherited method
+        return super().__getattribute__(name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _LACKING:
+            raise _UnsupportedError(f"BayesianGaussianMixture has no {name}; {_LACKING[name]}")
+        return super().__getattr__(name)
+
+    @property
+    def active_(self) -> Flags:
+        return in_use(self._weights.counts)
+
+    @property
+    def n_active_(self) -> int:
+        return int(self.active_.sum())
+
+    @property
+    def weight_concentration_prior_(self) -> float:
+        return self._weights.prior.concentration
+
+    @property
+    def weight_concentration_(self) -> Floats | tuple[Floats, Floats]:
+        """The Dirichlet's parameters, or both parameters of the beta of each component's stick."""
+        term = self._weights
+        return (term.own.copy(), term.rest.copy()) if term.prior.process else term.own.copy()
+
+    @property
+    def lower_bound_(self) -> float:
+        report = self._fitted.report
+        return report.log_likelihood - self._fitted.model.penalty(np.array(report.counts))
+
+    @property
+    def lower_bounds_(self) -> Floats:
+        return self.history_
+
+    def credible_intervals(self, level: float = 0.95, *, widen: bool = True) -> "xarray.Dataset":
+        """Equal-tailed intervals for the weights, means and covariances of the components in use.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+        widen : bool, default=True
+            The variational posterior takes each row's component as known, and so is too narrow
+            where components overlap. By default the intervals are widened to make up for that,
+            which is limited to 1,000 parameters.
+
+        Returns
+        -------
+        xarray.Dataset
+            Shaped like ``params_``, with a last dimension ``bound`` of "lower" and "upper".
+        """
+        from daskmix.inference.credible import credible_intervals
+
+        check_number("level", level, least=1e-9, below=1)
+        used = np.flatnonzero(self.active_)
+        with single_threaded_blas():
+            found = credible_intervals(self._in_use().model, level, TileEngine if widen else None)
+        params = self.params_.isel(component=used).expand_dims(bound=["lower", "upper"], axis=-1)
+        return params.copy(data=found).assign_attrs(level=level)
+
+    def summary(self) -> str:
+        """The fit and the components in use, as text to print."""
+        labels = [self._labels[k] for k in np.flatnonzero(self.active_)]
+        kind = "process" if self._weights.prior.process else "distribution"
+        _, body = describe(self._in_use(), labels).split("\n", 1)
+        lines = [
+            f"Bayesian Gaussian mixture with {self.n_active_:,} of {self.n_components_:,} "
+            f"components in use, {self._gaussians.family.covariance_type} covariances",
+            f"Weights: Dirichlet {kind}, concentration {self.weight_concentration_prior_:.4g}",
+            f"Lower bound: {self.lower_bound_:,.3f}",
+            body,
+        ]
+        if note := _prior_caution(self._fitted, _NOTED_INFLATION):
+            lines.append(f"\nNote: {note}")
+        if self.n_active_ == self.n_components_ > 1:
+            lines.append("\nNote: every component is in use, so the data may support more.")
+        return "\n".join(lines)
+
+    @property
+    def _weights(self) -> WeightsTerm:
+        return cast(WeightsTerm, self._fitted.model.gate)
+
+    @property
+    def _gaussians(self) -> VariationalTerm:
+        return cast(VariationalTerm, self._fitted.components)
+
+    def _in_use(self) -> Fitted:
+        """The fit, without its empty components."""
+        fitted, used = self._fitted, np.flatnonzero(self.active_)
+        report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
+        return replace(fitted, model=fitted.model.take(used), report=report)
+
+    @contextmanager
+    def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:
+        if roles.covariates is not None:
+            raise ValueError(
+                "BayesianGaussianMixture takes no covariates, as a gate has no conjugate prior; "
+                "use GaussianMixture"
+            )
+        check_number("n_components", self.n_components, least=1, whole=True)
+        kind, concentration = self.weight_concentration_prior_type, self.weight_concentration_prior
+        check_choice("weight_concentration_prior_type", kind, _WEIGHT_PRIORS)
+        _check_positive("weight_concentration_prior", concentration)
+        gate = VariationalWeights(
+            kind == "dirichlet_process",
+            float(concentration or 1 / self.n_components),
+            int(self.n_components),
+        )
+        with super()._training(X, roles) as (usual, source):
+            given = {field.name: getattr(usual, field.name) for field in fields(usual)}
+            given["parts"] = gate, usual.parts[1]
+            if self.verbose and self.progress == "auto":
+                given["progress"] = "log"
+            yield _VariationalTraining(**given), source
+
+    def _family(self) -> VariationalGaussian:
+        strength, dof = self.mean_precision_prior, self.degrees_of_freedom_prior
+        _check_positive("mean_precision_prior", strength)
+        _check_positive("degrees_of_freedom_prior", dof)
+        belief = ConjugatePrior(strength or 1.0, self.mean_prior, dof, self.covariance_prior)
+        try:
+            return VariationalGaussian(
+                self.covariance_type, self.reg_covar, belief=belief, n_components=self.n_components
+            )
+        except ValueError as error:
+            message = str(error).replace("the prior's scale", "covariance_prior")
+            raise ValueError(message.replace("the prior's mean", "mean_prior")) from None
+
+    def _arguments(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+
+def _check_positive(name: str, value: Any) -> None:
+    check_number(name, value, least=1e-100, or_one_of=[None])
+
+
+class _VariationalTraining(Training):
+    def run(self, source: Source) -> Fitted:
+        with ExitStack() as exits:
+            with warnings.catch_warnings():  # components that the rows cannot support stay empty
+                warnings.filterwarnings("ignore", "the model has too many parameters")
+                data = exits.enter_context(self.opened(source))
+            history = _Bounds(self.settings, data.progress)
+            run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
+            point, converged = drive(run, data.engine)
+        if not history.values and self.settings.max_iter:  # the start needed no improving
+            history.values.append(point.objective)
+        states = (term.state() for term in point.model.terms)
+        model = Model(tuple(map(lambda part, state: part.restore(state), self.parts, states)))
+        fitted = data.fitted(self.parts, replace(point, model=model), converged, history.values)
+        if doubt := _prior_caution(fitted, _WARNED_INFLATION):
+            warnings.warn(doubt, UserWarning, stacklevel=3)
+        return fitted
+
+
+class _Bounds(History):
+    """Keeps and shows the bound, in place of the log-likelihood."""
+
+    def __call__(self, point: Point, gap: float) -> None:
+        bound = replace(point.expectation, log_likelihood=point.objective)
+        super().__call__(replace(point, expectation=bound), gap)
+
+
+def _prior_caution(fitted: Fitted, limit: float) -> str | None:
+    """The default prior is as wide as all the data, which swamps narrow clusters far apart."""
+    term = cast(VariationalTerm, fitted.components)
+    if term.family.belief.scale is not None:
+        return None
+    ample = term.counts > 10 * (term.means.shape[1] + 1)
+    factors = (term.inflation() * ample[:, None] * ~term.floors.redundant).max(axis=0)
+    if factors.max() < limit:
+        return None
+    name = printable(fitted.encoding.features[int(factors.argmax())])
+    return (
+        f"the default priors, which follow the spread of all the data, make a component's variance "
+        f"in {name} at least {min(factors.max(), 1e6):,.0f} times that of its rows; give a "
+        "smaller covariance_prior and mean_precision_prior."
+    )

@@ -1,0 +1,202 @@
+"""Gaussian components whose parameters have a variational posterior.
+
+The term adds the expected log density, and its penalty is the posterior's divergence from the
+prior. EM on such terms is coordinate ascent, and its objective is the evidence lower bound.
+
+As in scikit-learn, the bound of a diagonal or spherical covariance is that of a full Wishart whose
+scale is held to that shape.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment
+from daskmix.core.statistics import Moments
+from daskmix.core.tile import Tile
+from daskmix.families.conjugate import NormalWishart, conjugate_structure
+from daskmix.families.covariances import diagonals, factored
+from daskmix.families.floors import Floors, floors_for
+from daskmix.families.gaps import filled_with_means
+from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.families.prior import ConjugatePrior, checked_prior
+
+
+def in_use(counts: Floats) -> Flags:
+    """(K,) whether each component holds at least half a row. The largest always counts."""
+    return counts >= min(0.5, counts.max())
+
+
+@dataclass(frozen=True)
+class VariationalGaussian(Gaussian):
+    """``belief`` is the prior. What it leaves out takes scikit-learn's default."""
+
+    belief: ConjugatePrior = field(default_factory=lambda: ConjugatePrior(1.0))
+    n_components: int = 1
+    """A shared covariance takes the prior once for each, whether it is in use or not."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        conjugate_structure(self.covariance_type, "variational Bayes")
+        object.__setattr__(self, "belief", checked_prior(self.belief))
+
+    @property
+    def copies(self) -> int:
+        return self.n_components if self.structure.shared else 1
+
+    @property
+    def wants(self) -> tuple[str, ...]:
+        if self.belief.scale is None and not self.structure.diagonal:
+            return ("covariance",)
+        return ("variances",) if self.belief.scale is None or self.belief.mean is None else ()
+
+    def check_features(self, count: int) -> None:
+        super().check_features(count)
+        _, mean, dof, scale = self.belief
+        for name, value in (("mean_prior", mean), ("covariance_prior", scale)):
+            if set(np.shape(value)) - {count}:
+                raise ValueError(
+                    f"{name} has shape {np.shape(value)}, but there are {count} features"
+                )
+        if dof is not None and dof <= count - 1:
+            raise ValueError(
+                f"degrees_of_freedom_prior must be above {count - 1} for {count} features, "
+                f"not {dof!r}"
+            )
+
+    def ridges(self, floors: Floors) -> Floats | None:
+        if self.ridge:
+            return super().ridges(floors)
+        # Without one, a redundant feature would be narrowest in the largest component.
+        return floors.variances * floors.redundant if floors.redundant.any() else None
+
+    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "VariationalTerm":
+        floors, x = floors_for(profile, self.structure), filled_with_means(tile, profile)
+        centre, spread = profile.moments or (profile.low, np.ones(len(x)))
+        _, mean, _, scale = self.belief
+        prior = self._prior(
+            centre if mean is None else np.zeros(len(x)) + mean,
+            self.copies * np.array(spread if scale is None else scale),
+        )
+        if scale is None:  # the data's own covariance may be singular
+            least = prior.dofs[0] * np.maximum(floors.variances, self.ridge * floors.redundant)
+            prior = replace(prior, scatters=factored(prior.scatters, least)[0])
+        shares, counts = assignment
+        known = counts[:, None] > 0
+        anchor = np.where(known, shares @ x.T / np.where(known, counts[:, None], 1), prior.means)
+        return self.posterior(prior, floors, self.moments(x, shares, anchor))
+
+    def restore(self, state: Mapping[str, Any]) -> "VariationalTerm":
+        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        prior = self._prior(state["prior_mean"], state["prior_scale"])
+        arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
+        sizes = {name: state[name] for name in ("strengths", "dofs")}
+        return VariationalTerm(self, floors, None, *arrays, before=prior, **sizes)
+
+    def posterior(
+        self, prior: NormalWishart, floors: Floors, moments: Moments
+    ) -> "VariationalTerm":
+        after = prior.given(moments, self.ridges(floors))
+        arrays = after.means, *after.averaged(prior)
+        return VariationalTerm(
+            self, floors, None, *arrays, before=prior, strengths=after.strengths, dofs=after.dofs
+        )
+
+    def _prior(self, mean: Floats, scale: Floats) -> NormalWishart:
+        dof = self.copies * (len(mean) if self.belief.dof is None else self.belief.dof)
+        return NormalWishart.prior(self.structure, mean, self.belief.shrinkage, dof, scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariationalTerm(GaussianTerm):
+    """``covariances`` are the inverses of the mean precisions."""
+
+    family: VariationalGaussian = field(kw_only=False)
+    before: NormalWishart
+    strengths: Floats
+    dofs: Floats
+
+    @property
+    def after(self) -> NormalWishart:
+        """The posterior."""
+        scatters = (self.covariances.T * self.dofs).T
+        return NormalWishart(self.family.structure, self.means, self.strengths, self.dofs, scatters)
+
+    @property
+    def counts(self) -> Floats:
+        return self.strengths - self.before.strengths
+
+    @property
+    def n_parameters(self) -> int:
+        used, d = int(in_use(self.counts).sum()), self.means.shape[1]
+        return used * d + self.family.structure.n_parameters(used, d)
+
+    def _halves(self, dofs: Floats) -> Floats:
+        """(K, d) the arguments of the multivariate gamma function's factors."""
+        return (dofs[:, None] - np.arange(self.means.shape[1])) / 2
+
+    @cached_property
+    def log_heights(self) -> Floats:
+        """(K,) the expected log density of each component at its expected mean."""
+        doubt = digamma(self._halves(self.dofs)) - 1 / self.strengths[:, None]
+        heights = diagonals(self.whiteners) / np.sqrt(np.pi * self.dofs[:, None])
+        return (np.log(heights) + doubt / 2).sum(axis=1)
+
+    def update(self, statistics: Moments) -> "VariationalTerm":
+        return self.family.posterior(self.before, self.floors, statistics)
+
+    @cached_property
+    def _divergence(self) -> float:
+        """Kullback and Leibler's, of the posterior from the prior."""
+        prior, d = self.before, self.means.shape[1]
+        own = slice(1 if self.family.structure.shared else None)
+        dofs, ratios = self.dofs[own, None], prior.strengths / self.strengths
+        halves, growth = self._halves(self.dofs[own]), diagonals(prior.whiteners) * np.sqrt(dofs)
+        wisharts = (dofs - prior.dofs) / 2 * digamma(halves) - dofs / 2
+        wisharts += gammaln(self._halves(prior.dofs)) - gammaln(halves)
+        wisharts += prior.dofs * np.log(growth / diagonals(self.whiteners[own]))
+        normals = d / 2 * (ratios - 1 - np.log(ratios))
+        return float(wisharts.sum() + normals.sum()) + prior.spread(self.means, self.whiteners)
+
+    def penalty(self, counts: Floats) -> float:
+        return super().penalty(counts) + self._divergence
+
+    def inflation(self) -> Floats:
+        """(K, d) how many times wider each variance is for the prior's scatter and its pull."""
+        prior, counts = self.before, np.maximum(self.counts, 1e-100)
+        pulls = (prior.strengths * self.strengths / counts)[:, None] * (
+            self.means - prior.means
+        ) ** 2
+        if self.family.structure.spherical:
+            pulls = pulls.mean(axis=1, keepdims=True)
+        if self.family.structure.shared:
+            pulls = pulls[in_use(counts)].sum(axis=0)
+        totals = diagonals(self.after.scatters)
+        return totals / np.maximum(totals - diagonals(prior.scatters) - pulls, 1e-12 * totals)
+
+    def take(self, components: Integers) -> Self:
+        sizes = {"strengths": self.strengths[components], "dofs": self.dofs[components]}
+        return replace(super().take(components), **sizes)
+
+    def state(self) -> dict[str, Any]:
+        prior = {"prior_mean": self.before.means[0], "prior_scale": self.before.scatters[0]}
+        return super().state() | prior | {"strengths": self.strengths, "dofs": self.dofs}
+
+    def attributes(self) -> dict[str, Floats]:
+        """scikit-learn counts the degrees of freedom of a shared covariance for each component."""
+        prior, structure, copies = self.before, self.family.structure, self.family.copies
+        scale = prior.scatters[0] / copies
+        return super().attributes() | {
+            "mean_precision": self.strengths,
+            "degrees_of_freedom": self.dofs[0] / copies if structure.shared else self.dofs,
+            "mean_prior": prior.means[0],
+            "mean_precision_prior": prior.strengths[0],
+            "degrees_of_freedom_prior": prior.dofs[0] / copies,
+            "covariance_prior": scale[0] if structure.spherical else scale,
+        }

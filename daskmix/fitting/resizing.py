@@ -1,0 +1,82 @@
+"""Finding how many components the bound supports, by moves on rows in memory.
+
+Coordinate ascent takes thousands of steps to empty a needless component. Deleting it, or merging
+it with another, shows in a few steps whether the bound is higher without it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from daskmix.fitting.growths import Growth
+from daskmix.fitting.moves import Moves, Removal
+from daskmix.fitting.search import improve
+from daskmix.fitting.subset import Subset
+from daskmix.fitting.tournament import Entrant, tournament
+from daskmix.mixture.model import Model
+
+_GLANCE, _STEPS = 4, 70
+_CANDIDATES = 6
+_WORTHWHILE = 0.1  # nats
+
+
+def best_of(models: Sequence[Model], subset: Subset, steps: int = _STEPS) -> Entrant:
+    return subset.drive(tournament(models, subset, steps))[0]
+
+
+def thinned(holder: Entrant, subset: Subset, rng: np.random.Generator) -> Entrant:
+    """Delete and merge components, for as long as that raises the merit."""
+    while holder.point.model.n_components > 1:
+        moves = Moves(subset, holder.point.model, rng)
+        first, *others = moves.removals[:_CANDIDATES]
+        rival = best_of([_without(first, moves, subset)], subset, _GLANCE)
+        if rival.merit <= holder.merit:
+            models = [_without(removal, moves, subset) for removal in others]
+            rival = best_of([rival.point.model, *models], subset)
+            holder = best_of([holder.point.model], subset)  # both have then had their steps
+        if rival.merit <= holder.merit:
+            break
+        holder = rival
+    return holder
+
+
+def enlarged(model: Model, subset: Subset, rng: np.random.Generator) -> Entrant:
+    """The best of the likely ways to add one component, which comes last."""
+    moves = Moves(subset, model, rng)
+    growths = moves.growths()[:_CANDIDATES]
+    return best_of(subset.map(lambda growth: _with(growth, moves, subset), growths), subset)
+
+
+def resized(
+    holder: Entrant, subset: Subset, most: int, rng: np.random.Generator, swaps: bool
+) -> Entrant:
+    """Add components up to ``most``, and remove them, until neither helps.
+
+    With ``swaps``, try also to move a component from one place to another.
+    """
+    for _ in range(2 * most):
+        bar = holder.merit + _WORTHWHILE * subset.unit
+        if holder.point.model.n_components < most:
+            holder = max(holder, enlarged(holder.point.model, subset, rng), key=_merit)
+        if swaps and holder.merit <= bar and holder.point.model.n_components > 1:
+            holder = improve(subset, [holder], _STEPS, rng, persevere=False)[0]
+        if holder.merit <= bar:
+            break
+        holder = thinned(holder, subset, rng)
+    return holder
+
+
+def _without(removal: Removal, moves: Moves, subset: Subset) -> Model:
+    return subset.model_from(np.delete(moves.without(removal), removal[0], axis=0))
+
+
+def _with(growth: Growth, moves: Moves, subset: Subset) -> Model:
+    shares = np.vstack([moves.responsibilities, np.zeros(len(subset.tile))])
+    donors = slice(-1) if growth.parent < 0 else slice(growth.parent, growth.parent + 1)
+    shares[-1, growth.rows] = shares[donors, growth.rows].sum(axis=0)
+    shares[donors, growth.rows] = 0
+    return subset.model_from(shares)
+
+
+def _merit(entrant: Entrant) -> float:
+    return entrant.merit

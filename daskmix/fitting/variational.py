@@ -1,0 +1,195 @@
+"""A whole variational fit.
+
+The search and most passes carry only the components in use. That loses nothing: a component with
+no rows keeps its prior, and adds nothing to the bound. The others join at the end.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from daskmix.core.queries import Run
+from daskmix.core.statistics import Moments, Statistics
+from daskmix.families.variational import in_use
+from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.corrected import Corrected
+from daskmix.fitting.gathering import gather
+from daskmix.fitting.loop import Observer, Solver, converge
+from daskmix.fitting.opening import search_subset
+from daskmix.fitting.outliers import challenger, stratified
+from daskmix.fitting.points import Point, evaluate
+from daskmix.fitting.resizing import best_of, enlarged, resized, thinned
+from daskmix.fitting.settings import Settings
+from daskmix.fitting.starts import named_start, varied_starts
+from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
+from daskmix.fitting.textbook import Textbook
+from daskmix.gates.variational import VariationalWeights, WeightsTerm
+from daskmix.mixture.model import Model
+
+_STARTS = 3
+_FEW_ROWS = 2**15  # so few that the search can have them all
+_TRIAL_STEPS = 6
+_USUAL_TOL = 1e-3
+
+
+@dataclass
+class VariationalFit:
+    sample: Subset
+    settings: Settings
+    rng: np.random.Generator
+    observe: Observer
+    iterations: int = 0
+
+    def __post_init__(self) -> None:
+        # Moves take hundreds of sweeps. Even rows that fit in memory are mostly spared those.
+        profile = self.sample.profile
+        if (rows := max(profile.rows // 3, _FEW_ROWS)) < len(profile.sample):
+            fewer = replace(profile, sample=profile.sample.take(slice(rows)))
+            self.sample = replace(self.sample, profile=fewer).first(rows)
+
+    def run(self, start: Model | None) -> Run[tuple[Point, bool]]:
+        """Climb from the user's start, which keeps its numbering, or else search first."""
+        settings = self.settings
+        if start is not None:
+            return (yield from self._climb(start))
+        plain = settings.algorithm == "em"
+        if not settings.max_iter or (plain and settings.init_params != "auto"):
+            small = search_subset(self.sample, settings.n_components)
+            model = best_of(self._starts(small), small, min(settings.max_iter, 10)).point.model
+            point, converged = yield from self._climb(model)
+        elif plain:
+            point, converged = yield from self._climb(self._padded(self._searched()))
+        else:
+            point, converged = yield from self._climb_and_grow(self._searched())
+        return _numbered(point), converged
+
+    def _starts(self, subset: Subset) -> list[Model]:
+        name, count = self.settings.init_params, self.settings.n_components
+        number = None if self.settings.n_init == "auto" else int(self.settings.n_init)
+        if name == "auto":
+            return varied_starts(subset, count, number or _STARTS, self.rng)
+        return [named_start(name, subset, count, self.rng) for _ in range(number or 1)]
+
+    def _searched(self) -> Point:
+        """The components that the sample supports, at a point on the sample."""
+        gate, family = self.sample.parts
+        parts = replace(cast(VariationalWeights, gate), by_size=True), family
+        sample = self.sample = replace(self.sample, parts=parts)
+        most, rng = self.settings.n_components, self.rng
+        small = _for_itself(sample, len(search_subset(sample, most).tile))
+        found = [thinned(best_of([each], small, 10), small, rng) for each in self._starts(small)]
+        best = resized(max(found, key=lambda each: each.merit), small, most, rng, swaps=True)
+        rows = MOST_RESPONSIBILITIES // min(2 * best.point.model.n_components, most)
+        if len((large := _for_itself(sample, rows)).tile) > len(small.tile):
+            best = thinned(best_of([best.point.model], large), large, rng)
+            best = resized(best, large, most, rng, swaps=False)
+        return sample.drive(evaluate(best.point.model))
+
+    def _climb(self, model: Model) -> Run[tuple[Point, bool]]:
+        solver: Solver
+        if self.settings.algorithm == "em":
+            solver = Textbook((yield from evaluate(model)))
+        else:
+            solver, _ = yield from self._solver(model)
+        converged = yield from self._converge(solver, self.settings.tol)
+        return solver.point, converged
+
+    def _climb_and_grow(self, found: Point) -> Run[tuple[Point, bool]]:
+        """All the rows may support a component that is too rare or too faint for the sample."""
+        holder, subset = yield from self._solver(found.successor)
+        while True:
+            yield from self._converge(holder, self.settings.tol or _USUAL_TOL, spare=1)
+            if self.sample.is_all or self.iterations + 1 >= self.settings.max_iter:
+                break
+            if (model := self._rival(holder.point.model, subset)) is None:
+                break
+            rival, drawn = yield from self._solver(model)
+            if not (yield from self._overtakes(rival, holder.point)):
+                break
+            holder, subset = rival, drawn
+            self._count(holder.point, math.inf)
+        point = yield from evaluate(self._padded(holder.point))
+        self._count(point, math.inf)
+        final = Accelerated(point) if self.sample.is_all else Corrected(point, subset, self.rng)
+        converged = yield from self._converge(final, self.settings.tol)
+        return final.point, converged
+
+    def _solver(self, model: Model) -> Run[tuple[Accelerated, Subset]]:
+        """One pass: a solver for the model, and a sample that has the rows it explains worst."""
+        if self.sample.is_all:
+            return Accelerated((yield from evaluate(model))), self.sample
+        point, worst, drawn = yield from gather(model, self.sample, self.rng)
+        return Corrected(point, drawn, self.rng), stratified(drawn, model, worst)
+
+    def _rival(self, model: Model, subset: Subset) -> Model | None:
+        """A model that the sample prefers by more than its own noise would explain."""
+        if model.n_components == self.settings.n_components:
+            return challenger(model, subset, self.rng)
+        unit = subset.profile.total_weight / subset.profile.rows
+        # The worst rows stand for themselves, so a component of a few rows is no longer suspect.
+        subset = replace(subset, unit=unit)
+        holder, rival = best_of([model], subset).point, enlarged(model, subset, self.rng).point
+        newest = rival.model.posterior(subset.tile).assignment.responsibilities[-1]
+        stands_for = newest @ subset.tile.frequencies / max(newest.sum(), 1e-300)
+        noise = (0.6 * model.n_parameters / model.n_components + 4) * max(stands_for - unit, 0)
+        return rival.model if rival.merit(unit) > holder.merit(unit) + noise else None
+
+    def _overtakes(self, rival: Accelerated, holder: Point) -> Run[bool]:
+        unit = self.sample.profile.total_weight / self.sample.profile.rows
+        for step in range(_TRIAL_STEPS + 1):
+            point = rival.point
+            lead = min(point.objective - holder.objective, point.merit(unit) - holder.merit(unit))
+            if lead > 0 or step == _TRIAL_STEPS or (step > 1 and lead + 3 * rival.gains[-1] < 0):
+                break
+            yield from rival.step()
+        return lead > 0
+
+    def _converge(self, solver: Solver, tol: float, spare: int = 0) -> Run[bool]:
+        left = max(self.settings.max_iter - self.iterations - spare, 0)
+        return (yield from converge(solver, tol, left, self._count))
+
+    def _count(self, point: Point, gap: float) -> None:
+        self.iterations += 1
+        self.observe(point, gap)
+
+    def _padded(self, point: Point) -> Model:
+        """The M-step, with empty components after the others to make up the full number."""
+        counts, moments = point.expectation.counts, cast(Moments, point.expectation.statistics[1])
+        gate, extra = cast(WeightsTerm, point.model.gate), self.settings.n_components - len(counts)
+        turns = np.append(gate.turns, gate.turns.max() + 1 + np.arange(extra))
+        statistics = (
+            Statistics(np.pad(counts, (0, extra))),
+            Moments(
+                np.pad(moments.values, [(0, extra), *[(0, 0)] * 3]),
+                np.pad(moments.anchor, [(0, extra), *[(0, 0)] * 2], "edge"),
+            ),
+        )
+        terms = (
+            gate.prior.posterior(statistics[0].values, turns),
+            point.model.components.update(statistics[1]),
+        )
+        return Model(terms, statistics)
+
+
+def _for_itself(sample: Subset, rows: int) -> Subset:
+    """The first rows, standing for no others. Weighted up, their noise would pass for structure."""
+    subset = sample.first(rows)
+    if subset.is_all:
+        return subset
+    unit = min(sample.profile.total_weight / sample.profile.rows, 1)
+    tile = subset.tile.weighing(unit * len(subset.tile))
+    if sample.profile.sample.weights is None:
+        tile = replace(tile, weights=None)
+    return replace(subset, tile=tile, unit=unit)
+
+
+def _numbered(point: Point) -> Point:
+    """The components in use come first, in order of the mean of each feature in turn."""
+    counts = point.expectation.counts
+    used = in_use(counts)
+    means = point.model.components.marginals()[0] * used[:, None]
+    order = np.lexsort([-counts, *means.T[::-1], ~used])
+    expectation = replace(point.expectation, counts=counts[order], statistics=())
+    return Point(point.model.take(order), expectation)

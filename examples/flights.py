@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 import daskmix as dm
 
@@ -20,37 +19,28 @@ CLASSES = ("on time", "moderate delay", "heavy delay")  # components go by mean 
 def weights_by_hour(model):
     """Each class's weight at each hour, averaged over the carriers that fly then."""
     flights = pd.read_parquet(FLIGHTS, columns=["hour", "carrier"])
-    return model.predict_weights(flights).groupby(flights.hour).mean().loc[5:23]
-
-
-def draw(weights, path):
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    for component, name in enumerate(CLASSES):
-        axes.plot(weights.index, 100 * weights[component], marker="o", label=name)
-    axes.set(xlabel="scheduled hour of departure", ylabel="share of flights, %", ylim=(0, 100))
-    axes.set(title="New York flights, 2013", xticks=range(6, 24, 2))
-    axes.legend(frameon=False)
-    figure.savefig(path, dpi=110)
+    weights = model.predict_weights(flights).groupby(flights.hour).mean()
+    return [weights[name] for name in CLASSES]
 
 
 def main(folder="flights-output"):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    dm.convert(FLIGHTS, folder / "flights.zarr")
+    store, picture = folder / "flights.zarr", folder / "weights.png"
+    dm.convert(FLIGHTS, store)
 
-    model = dm.GaussianMixture(3).fit(
-        folder / "flights.zarr", features=["dep_delay", "arr_delay"], covariates=["hour", "carrier"]
+    model = dm.GaussianMixture(3, component_names=CLASSES).fit(
+        store, features=["dep_delay", "arr_delay"], covariates=["hour", "carrier"]
     )
     model.save(folder / "model.json")
     print(model.summary())
 
-    weights = weights_by_hour(model)
-    draw(weights, folder / "weights.png")
-    print(
-        f"\nHeavy delays: {weights[2][6]:.1%} of flights at 06:00, {weights[2][19]:.1%} at 19:00."
-    )
-    print(f"The weights are drawn in {folder / 'weights.png'}")
+    axes = dm.plot.weights(model, store, "hour")
+    axes.set(title="New York flights, 2013", xlabel="scheduled hour of departure")
+    axes.figure.savefig(picture, dpi=110)
+    *_, heavy = weights_by_hour(model)
+    print(f"\nHeavy delays: {heavy[6]:.1%} of flights at 06:00, {heavy[19]:.1%} at 19:00.")
+    print(f"The weights are drawn in {picture}")
 
 
 if __name__ == "__main__":

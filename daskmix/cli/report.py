@@ -28,6 +28,9 @@ from daskmix.cli.running import on_cluster
     help="Columns of DATA to draw the components' shares against. By default, the covariates.",
 )
 @click.option("--weights", "sample_weight", metavar="W", help="A column of row frequencies.")
+@click.option(
+    "--judge", is_flag=True, help="Add distances from the data and standard errors, in more passes."
+)
 @click.option("--tsne", is_flag=True, help="Add a t-SNE view of a sample.")
 @click.option("--seed", "random_state", default=0, show_default=True, help="Chooses the sample.")
 @on_cluster

@@ -23,18 +23,20 @@ def add_to_bins(
     extras: Floats,
     low: float,
     high: float,
-    scale: float,
+    width: float,
     sums: Floats,
 ) -> None:
     """Add each row's weight, weighted value and (m, rows) ``extras`` to (bins, 2 + m) ``sums``.
 
-    A value's bin is ``floor(value * scale)``, counted from that of ``low``. Values that do not lie
-    between ``low`` and ``high`` are passed over.
+    A value's bin is ``value // width``, counted from that of ``low``. The width is a power of two.
+    Values that do not lie between ``low`` and ``high`` are passed over.
     """
-    first = math.floor(low * scale)
+    first, scale = int(low // width), 1 / width
     for row, value in enumerate(values):
         if low <= value <= high:
-            place = math.floor(value * scale) - first
+            scaled = value * scale
+            underflowed = scaled == 0 and value < 0
+            place = math.floor(scaled) - underflowed - first
             sums[place, 0] += weights[row]
             sums[place, 1] += weights[row] * value
             for extra in range(len(extras)):

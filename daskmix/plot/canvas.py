@@ -27,7 +27,7 @@ def axes_for(ax: "Axes | None") -> "Axes":
         require_matplotlib()
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(7.5, 4.2), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -68,12 +68,14 @@ def sampled(shown: int, rows: int) -> str:
     return f"{rows:,} rows" if shown == rows else f"{shown:,} of {rows:,} rows"
 
 
+def percent(share: float) -> str:
+    """To two significant digits."""
+    return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
+
+
 def beyond(share: float) -> str:
     """A remark on the share of the rows that the picture leaves out."""
-    if share < 1e-12:
-        return ""
-    percent = np.format_float_positional(100 * share, 2, fractional=False, trim="-")
-    return f"{percent}% beyond the axes"
+    return f"{percent(share)} beyond the axes" if share > 1e-12 else ""
 
 
 def component_keys(
@@ -89,8 +91,9 @@ def component_keys(
 
 
 def legend(ax: "Axes", keys: Sequence[tuple[Any, str]], outside: bool = False) -> None:
+    """Beside the axes if the figure makes room there, or if it would hide too much within them."""
     where: dict[str, Any] = {"loc": "best", "framealpha": 0.85, "edgecolor": "none"}
-    if outside or len(keys) > _MOST_KEYS_INSIDE:
+    if outside or ax.figure.figure.get_layout_engine() or len(keys) > _MOST_KEYS_INSIDE:
         where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     # Labels are set afterwards, as matplotlib hides one that begins with an underscore.
     drawn = ax.legend([key[0] for key in keys], ["-"] * len(keys), fontsize="small", **where)

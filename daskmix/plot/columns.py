@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Periodic, split_bases
@@ -46,23 +47,41 @@ class Column:
     name: str
     kind: Kind
     where: int | Feature
-    """A position among a block's covariates, or a feature."""
+    """A position among a block's covariates, or a feature that blocks do not hold as numbers."""
+    among_features: bool = False
+    """Whether the position is among a block's features instead."""
     cycle: Cycle | None = None
+    knee: float = 0.0
+    """If not 0, values are given as asinh(value / knee), which spreads out a skewed column."""
 
     def values(self, block: Block, tile: Tile) -> Any:
         """On the host, for the rows of the block's tile."""
         values: Any
+        to_host = kernels_for(tile.x).to_host
         if isinstance(where := self.where, Feature):
-            values = where.own(kernels_for(tile.x).to_host(tile.x[where.at]))
+            values = where.own(to_host(tile.x[where.at]))
             if where.levels:
                 values = Coded(np.nan_to_num(values, nan=-1).astype(np.int64), where.levels)
         else:
-            values = block.covariates[where][slice(None) if tile.kept is None else tile.kept]
+            values = (
+                to_host(block.features[:, where])
+                if self.among_features
+                else block.covariates[where]
+            )
+            values = values if tile.kept is None else values[tile.kept]
         if isinstance(values, Coded):
             return values
         if self.cycle is not None:
             values = (values - self.cycle.origin) / self.cycle.unit % self.cycle.length
+        if self.knee:
+            values = np.arcsinh(values / self.knee)
         return np.require(values, np.float64, ["C", "A", "W", "E"])
+
+    def restored(self, values: Floats) -> Any:
+        """What to draw for some of ``values``."""
+        if self.kind == "datetime" and self.cycle is None:
+            return (1e6 * values).astype("datetime64[us]")
+        return self.knee * np.sinh(values) if self.knee else values
 
 
 def with_columns(
@@ -72,9 +91,12 @@ def with_columns(
     fitted, schema = model._fitted, model._fitted.encoding.schema
     columns, further = [], []
     for entry in against:
+        entry = f"x{entry}" if isinstance(entry, Integral) and not schema.named else entry
         if isinstance(entry, str) and entry in schema.covariates:
             at = schema.covariates.index(entry)
             column = Column(entry, schema.kinds[at], at)
+        elif isinstance(entry, str) and entry in schema.numeric:
+            column = Column(entry, "numeric", schema.numeric.index(entry), among_features=True)
         elif isinstance(entry, str) and entry in fitted.encoding.features:
             feature = feature_named(fitted, entry)
             column = Column(entry, "categorical" if feature.levels else "numeric", feature)

@@ -36,15 +36,19 @@ def extent_of(
     values: Floats,
     weights: Floats,
     groups: Integers | None = None,
-    ends: tuple[float, float] | None = None,
+    ends: Floats | None = None,
 ) -> Extent:
     """Rows in group -1 are noise. ``ends`` are the extremes of all the rows, if they are known."""
     seen = np.isfinite(values)
     groups = np.zeros(seen.sum(), np.int64) if groups is None else groups[seen]
     values, weights = values[seen], weights[seen]
     if not len(values):  # the column is so nearly empty that the sample missed it
-        values, weights, groups = np.array(ends or (0.0, 1.0)), np.ones(2), np.zeros(2, np.int64)
-    least, most = ends or (values.min(), values.max())
+        values, weights, groups = (
+            np.arange(2.0) if ends is None else ends,
+            np.ones(2),
+            np.zeros(2, np.int64),
+        )
+    least, most = (values.min(), values.max()) if ends is None else ends
 
     def quantiles(rows: Flags | slice, *levels: float) -> Floats:
         return np.quantile(values[rows], levels, weights=weights[rows], method="inverted_cdf")

@@ -10,6 +10,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.data.naming import shown, suggestion
 from daskmix.estimators.fitted import Fitted
+from daskmix.plot.canvas import short
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Feature:
     centre: float
     scale: float
     winsorised: bool
+
+    @property
+    def label(self) -> str:
+        return short(self.name, 36) + " (winsorised)" * self.winsorised
 
     def own(self, values: Floats) -> Floats:
         """From the model's units to the user's."""

@@ -21,6 +21,7 @@ from daskmix.plot.canvas import (
     component_keys,
     label_axes,
     legend,
+    percent,
     short,
 )
 from daskmix.plot.extent import Extent
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FEWEST_BINS, _MOST_BINS, _CURVE_POINTS, _MOST_LEVELS = 12, 120, 600, 30
+_SPIKE = 6
 
 
 def histogram(
@@ -112,7 +114,8 @@ def draw_histogram(
         bars = ax.stairs(heights, edges, fill=True, color=PALE, label="data")
         # Mean densities over narrow cells stay finite at a spike or at a gamma's pole.
         cells = edges if law.discrete else np.linspace(edges[0], edges[-1], _CURVE_POINTS + 1)
-        places, curves = (cells[1:] + cells[:-1]) / 2, law.masses(cells) / np.diff(cells)
+        masses = law.masses(np.ceil(cells) - 0.5 if law.discrete else cells)
+        places, curves = (cells[1:] + cells[:-1]) / 2, masses / np.diff(cells)
         ax.set_xlim(edges[0], edges[-1])
         if law.discrete:
             ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -140,16 +143,20 @@ def draw_histogram(
                     ax.fill_between(places, curve, color=colour, alpha=0.16, linewidth=0)
         keys += component_keys(handles, look.names, law.weights)
 
-    top = max(heights.max(), min(density.max(), 2 * heights.max())) or density.max() or 1.0
+    second, tallest = np.sort(np.append(heights, 0))[-2:]
+    missing = 1 - total / look.weight
+    remarks = [f"{percent(missing)} missing"] if missing > 1e-9 else []
+    if not log and extent and (heights > 0).sum() > _FEWEST_BINS and tallest > _SPIKE * second:
+        remarks.append(f"the cut bar holds {percent(shares.max())}")  # it would flatten the rest
+        tallest = second
+    top = max(tallest, min(density.max(), 2 * tallest)) or density.max() or 1.0
     if log:
         ax.set_yscale("log")
         ax.set_ylim(heights[heights > 0].min(initial=top / 100) / 2, 2 * top)
     else:
         ax.set_ylim(0, 1.08 * top)
-    name = short(feature.name) + " (winsorised)" * feature.winsorised
-    label_axes(ax, name, "share of rows" if law.discrete else "density")
-    missing = 1 - total / look.weight
-    caption(ax, f"{missing:.1%} missing" if missing > 1e-9 else "", beyond(hidden))
+    label_axes(ax, feature.label, "share of rows" if law.discrete else "density")
+    caption(ax, *remarks, beyond(hidden))
     legend(ax, keys, outside=extent is None)
     return ax
 

@@ -32,6 +32,7 @@ SURE = 0.9
 """The probability above which a row counts as clearly in one component."""
 _MOST_SAMPLE_CELLS = 20_000_000
 _FEATURE_BINS, _COLUMN_BINS = 8192, 1024
+_FEW_VALUES = 60
 _FEWEST_BINS_IN_VIEW = {_FEATURE_BINS: 384, _COLUMN_BINS: 128}
 
 
@@ -87,7 +88,7 @@ class Look:
     def values(self, feature: Feature) -> Floats:
         return feature.own(self.sample.x[feature.at])
 
-    def extent(self, values: Floats, ends: tuple[float, float] | None = None) -> Extent:
+    def extent(self, values: Floats, ends: Floats | None = None) -> Extent:
         return extent_of(values, self.sample.frequencies, self.groups, ends)
 
 
@@ -162,8 +163,8 @@ def look_at(
 ) -> Look:
     """Draw a sample, and bin all the rows by each of ``features`` and of the columns ``against``.
 
-    That takes one pass. A second is made if far outliers left the bins too wide, or if nearly all
-    the rows were skipped. ``windows`` take the place of the features' extents.
+    That takes one pass. Another is made if far outliers or skew left the bins too wide, and if most
+    of the rows were skipped. ``windows`` take the place of the features' extents.
     """
     require_matplotlib()
     check_number("n_samples", size, least=2, below=1e6 + 1, whole=True)
@@ -182,37 +183,45 @@ def look_at(
             job = replace(job, sampler=replace(sampler, rows=int(rows)))
             _, drawn, _, *found = engine.fold(job)
         look = Look(fitted, names_of(model), drawn.tile, int(rows), float(weight), seed)
-        binned = {
-            axis: _binned(look, axis, tally, own, (windows or {}).get(axis))
+        binned = dict(
+            _binned(look, axis, tally, own, (windows or {}).get(axis))
             for axis, (tally, own) in zip(axes, found, strict=True)
             if tally is not None
-        }
-        narrow = {
+        )
+        again = {
             axis: extent.padded(0.1)
             for axis, (tally, _, extent) in binned.items()
-            if extent and _too_wide(tally, extent)
+            if extent and (axis not in axes or _too_wide(tally, extent))
         }
-        if narrow:
-            found = engine.fold(replace(job, windows=narrow, score=False))[3:]
-            for axis, (tally, _) in zip(narrow, found, strict=True):
+        if again:
+            found = engine.fold(replace(job, windows=again, score=False))[3:]
+            for axis, (tally, _) in zip(again, found, strict=True):
                 binned[axis] = binned[axis]._replace(tally=tally or binned[axis].tally)
-        scored = Scores(scores[0], scores[1], scores[2:]) if score else None
-        return replace(look, scores=scored, binned=binned)
+    scored = Scores(scores[0], scores[1], scores[2:]) if score else None
+    return replace(look, scores=scored, binned=binned)
 
 
 def _binned(
     look: Look, axis: Feature | Column, tally: Any, own: Any, window: tuple[float, float] | None
-) -> Binned:
+) -> tuple[Feature | Column, Binned]:
+    """A very skewed column comes back with a knee, and has to be tallied again."""
     total = float(tally.points().weights.sum())
     if isinstance(tally, LevelTally) or (isinstance(axis, Feature) and axis.levels):
-        return Binned(tally, total, None)
-    ends = tally.low, tally.high
-    if isinstance(axis, Column):
-        return Binned(tally, total, extent_of(own.tile.x[0], own.tile.frequencies, None, ends))
-    extent = look.extent(look.values(axis), ends)
-    return Binned(
-        tally, total, replace(extent, low=window[0], high=window[1]) if window else extent
-    )
+        return axis, Binned(tally, total, None)
+    ends = np.array([tally.low, tally.high])
+    if isinstance(axis, Feature):
+        extent = look.extent(look.values(axis), ends)
+        extent = replace(extent, low=window[0], high=window[1]) if window else extent
+        return axis, Binned(tally, total, extent)
+    values, weights = own.tile.x[0], own.tile.frequencies
+    extent, sizes = extent_of(values, weights, None, ends), np.unique(np.abs(values[values != 0]))
+    crowded = max(20 * abs(extent.origin), 12 * extent.spread) < extent.span
+    if crowded and axis.kind == "numeric" and axis.cycle is None and len(sizes) > _FEW_VALUES:
+        axis = replace(axis, knee=float(sizes[len(sizes) // 20]))
+        extent = extent_of(
+            np.arcsinh(values / axis.knee), weights, None, np.arcsinh(ends / axis.knee)
+        )
+    return axis, Binned(tally, total, extent)
 
 
 def _too_wide(tally: Tally, extent: Extent) -> bool:

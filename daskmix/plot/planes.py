@@ -16,7 +16,7 @@ from daskmix.families.gaussian import GaussianTerm
 from daskmix.families.independent import IndependentTerm
 from daskmix.families.regression import RegressionTerm
 from daskmix.families.student import StudentTerm
-from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend, short
+from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend
 from daskmix.plot.extent import Extent
 from daskmix.plot.features import Feature, feature_named, features_of, most_telling
 from daskmix.plot.laws import draws_of, expected_responses, law_of, mean_weights, owner
@@ -80,7 +80,8 @@ def default_pair(fitted: Fitted) -> list[Feature]:
     numeric = [each for each in most_telling(fitted) if not each.levels]
     predictors = [each for each in features_of(fitted) if not (each.modelled or each.levels)]
     if len(numeric) > 1:
-        return sorted(numeric[:2], key=lambda each: each.at)
+        given = fitted.encoding.schema.predictors
+        return sorted(numeric[:2], key=lambda each: (each.name not in given, each.at))
     return predictors[:1] + numeric
 
 
@@ -133,10 +134,10 @@ def draw_contours(
                 ax.add_artist(shapes.ellipse(k, share, colour))
         if np.size(levels):
             percents = ", ".join(f"{100 * level:g}" for level in np.sort(np.ravel(levels)))
-            keys.append((Line2D([], [], color=INK, linewidth=0.6), f"{percents}% of the mixture"))
+            keys.append((Line2D([], [], color=INK, linewidth=0.6), f"{percents}%\nof the mixture"))
         if share:
             keys.append((Line2D([], [], color=GREY, linewidth=1.8), f"{100 * share:g}% of each"))
-    label_axes(ax, short(pair[0].name), short(pair[1].name, 36))
+    label_axes(ax, pair[0].label, pair[1].label)
     legend(ax, keys)
     return ax
 

@@ -87,18 +87,18 @@ def tsne(
 
 def _require_a_plane(model: Mixture, name: str) -> None:
     if len(model._fitted.encoding.features) < 2:
-        raise ValueError(f"{name} needs two or more features, and the model has 1; use histogram")
+        raise ValueError(
+            f"{name} needs two or more features, and the model has 1; use dm.plot.histogram"
+        )
 
 
 def draw_pca(ax: "Axes", look: Look, standardize: bool | None = None, dots: int = DOTS) -> "Axes":
     scores, explained = _principal_scores(look, standardize, 2)
     extents = [look.extent(each) for each in scores]
     ax.set(xlim=extents[0].padded(0.05), ylim=extents[1].padded(0.05))
-    shown = scores[:, :dots]
-    if all(look.fitted.encoding.levels):  # rows with the same answers would hide one another
-        jitter = np.random.default_rng(look.seed).normal(size=shown.shape)
-        shown = shown + 0.012 * jitter * [[each.span] for each in extents]
-    keys = draw_dots(ax, look, *shown)
+    keys = draw_dots(
+        ax, look, *_apart(scores[:, :dots], [each.span for each in extents], look.seed)
+    )
     label_axes(ax, *(f"PC {at + 1} ({explained[at]:.0%} of variance)" for at in range(2)))
     legend(ax, keys)
     return ax
@@ -116,20 +116,26 @@ def draw_tsne(
     scores = _principal_scores(look, standardize, _TSNE_DIMENSIONS)[0][:, :dots].T
     # Equal rows have no neighbourhoods to keep, so each is laid out once.
     distinct, places = np.unique(scores.round(9), axis=0, return_inverse=True)
-    layout, rng = distinct[:, :2], np.random.default_rng(look.seed)
+    layout = distinct[:, :2]
     if len(distinct) > 3:
         perplexity = min(perplexity, (len(distinct) - 1) / 3)
         embedding = TSNE(perplexity=perplexity, max_iter=500, random_state=look.seed % 2**32)
         layout = embedding.fit_transform(distinct / np.median(np.abs(distinct).max(axis=1)))
     span = np.ptp(layout, axis=0).max() or 1.0
-    repeated = np.bincount(places)[places, None] > 1
-    x, y = (layout[places] + 0.01 * span * repeated * rng.normal(size=(len(places), 2))).T
+    x, y = _apart(layout[places].T, [span, span], look.seed)
     xlim, ylim = ((each.min() - span / 30, each.max() + span / 30) for each in (x, y))
     ax.set(xlim=xlim, ylim=ylim, xticks=[], yticks=[])
     keys = draw_dots(ax, look, x, y)
     label_axes(ax, "t-SNE 1", "t-SNE 2")
     legend(ax, keys, outside=True)
     return ax
+
+
+def _apart(points: Floats, spans: list[float], seed: int) -> Floats:
+    """(2, rows) points, of which those that would hide one another are moved a little."""
+    _, places, counts = np.unique(points.round(9), False, True, True, axis=1)
+    jitter = np.random.default_rng(seed).normal(size=points.shape) * (counts[places] > 1)
+    return points + 0.01 * np.array(spans)[:, None] * jitter
 
 
 def _principal_scores(look: Look, standardize: bool | None, count: int) -> tuple[Floats, Floats]:

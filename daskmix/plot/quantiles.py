@@ -14,9 +14,7 @@ from daskmix.plot.canvas import (
     axes_for,
     caption,
     label_axes,
-    legend,
     sampled,
-    short,
 )
 from daskmix.plot.features import Feature, modelled_feature
 from daskmix.plot.laws import law_of
@@ -97,9 +95,9 @@ def draw_qq(ax: "Axes", look: Look, feature: Feature) -> "Axes":
         (marks,) = ax.plot(x[far], y[far], "x", color="tab:red", markersize=5)
         keys.append((marks, "beyond the axes"))
     ax.set(xlim=(low - pad, high + pad), ylim=(low - pad, high + pad))
-    label_axes(ax, f"{short(feature.name, 36)}, fitted", f"{short(feature.name, 28)}, observed")
+    label_axes(ax, f"{feature.label}, fitted", "observed")
     caption(ax, sampled(len(values), look.rows))
-    legend(ax, keys)
+    ax.legend(*zip(*keys, strict=True), loc="best", fontsize="small", frameon=False)
     return ax
 
 

@@ -95,16 +95,12 @@ def _draw_lines(ax: "Axes", look: Look, column: Column, colours: list[Any]) -> N
     (tally, total, extent), gated = look.binned[column], look.fitted.gated
     assert extent is not None
     fine = dots = tally.points().between(*extent.padded(0.02))
-    if len(fine.places) > min(_MOST_VALUES, look.rows / 5):
-        dots = fine.grouped(int(np.clip(np.sqrt(look.rows) / 2.5, 3, _MOST_DOTS)))
+    if len(fine.places) > min(_MOST_VALUES, (rows := max(look.rows, look.weight)) / 5):
+        dots = fine.grouped(int(np.clip(np.sqrt(rows) / 2.5, 3, _MOST_DOTS)))
     # Where nothing else moves the weights, even a single row lies on their curve.
     alone = look.fitted.encoding.schema.covariates in ((), (column.name,))
     curve = fine if alone and (column.cycle is None or _is_periodic(look)) else dots
-    timed = column.kind == "datetime" and column.cycle is None
-    x, along = (
-        (1e6 * each.places).astype("datetime64[us]") if timed else each.places
-        for each in (dots, curve)
-    )
+    x, along = column.restored(dots.places), column.restored(curve.places)
     observed, fitted = _shares(look, dots)[0], _shares(look, curve)[1]
     areas = (22 if len(colours) < 9 else 10) * np.minimum(dots.weights / np.median(dots.weights), 1)
     style: dict[str, Any] = {"linewidth": 1.8} if gated else {"linewidth": 1, "linestyle": "--"}
@@ -118,7 +114,11 @@ def _draw_lines(ax: "Axes", look: Look, column: Column, colours: list[Any]) -> N
     keys = component_keys(handles, look.names, observed @ dots.weights)
     keys.append((Line2D([], [], color=GREY, marker="o", markersize=4, linestyle=""), "observed"))
     keys.append((Line2D([], [], color=GREY, **style), "fitted" if gated else "overall"))
-    if timed:
+    if column.knee and along[0] > 0:
+        ax.set_xscale("log")
+    elif column.knee:
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(column.knee)))
+    elif x.dtype.kind == "M":
         locator = dates.AutoDateLocator(minticks=4, maxticks=9)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     elif (dots.places % 1 == 0).all():

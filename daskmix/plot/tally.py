@@ -74,13 +74,13 @@ class Tally:
         if low > high:
             return None
         tally = cls._blank(bins, low, high, 2 + len(extras))
-        add_to_bins(values, weights, extras, low, high, 1 / tally.width, tally.sums)
+        add_to_bins(values, weights, extras, low, high, tally.width, tally.sums)
         return tally
 
     @classmethod
     def _blank(cls, bins: int, low: float, high: float, columns: int) -> "Tally":
         width = _width(bins, low, high)
-        count = math.floor(high / width) - math.floor(low / width) + 1
+        count = int(high // width - low // width) + 1
         return cls(bins, low, high, np.zeros((count, columns)))
 
     @property
@@ -89,7 +89,7 @@ class Tally:
 
     @property
     def _first(self) -> int:
-        return math.floor(self.low / self.width)
+        return int(self.low // self.width)
 
     def __add__(self, other: "Tally") -> "Tally":
         low, high = min(self.low, other.low), max(self.high, other.high)

@@ -13,6 +13,7 @@ from daskmix.estimators.general import Mixture
 from daskmix.plot.features import modelled_feature, most_telling
 from daskmix.plot.look import look_at
 from daskmix.reporting import sections
+from daskmix.reporting.judgement import about_distances, about_errors
 
 _MOST_FEATURES, _MOST_COVARIATES = 8, 8
 
@@ -38,6 +39,7 @@ def report(
     title: str | None = None,
     features: Any = None,
     against: Any = None,
+    judge: bool = False,
     tsne: bool = False,
     random_state: Any = 0,
     covariates: Any = None,
@@ -45,7 +47,7 @@ def report(
 ) -> Page:
     """One self-contained HTML page about a model, and how it fits the rows of ``X``.
 
-    It takes one pass, or two if far outliers stretch a column. The page holds no script and
+    It takes one pass, or two if outliers or skew stretch a column. The page holds no script and
     requests nothing. Its pictures show some of the rows.
 
     Parameters
@@ -61,6 +63,9 @@ def report(
         most.
     against : list of str, optional
         The columns of ``X`` to draw the shares against. By default, the first 8 covariates.
+    judge : bool, default=False
+        Adds Kolmogorov-Smirnov distances and, on the rows of the fit, standard errors. They take
+        three to five more passes.
     tsne : bool, default=False
         Adds a t-SNE view, which takes some seconds.
     random_state : int or random generator, default=0
@@ -102,6 +107,9 @@ def report(
         sections.about_convergence(model),
     ]
     filled = [each for each in parts if each.tables or each.pictures]
+    if judge:
+        reading = {"covariates": covariates, "sample_weight": sample_weight}
+        filled += [about(model, X, look, **reading) for about in (about_distances, about_errors)]
     template = templates().get_template("reporting/page.html")
     page = Page(template.render(title=title, model=shown, sections=filled, version=__version__))
     if target is not None:

@@ -26,7 +26,7 @@ def picture(description: str, draw: Callable[..., Any], *arguments: Any) -> Pict
 
     with style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure, file = Figure(figsize=(6.4, 4), layout="constrained"), BytesIO()
+        figure, file = Figure(figsize=(6.6, 3.8), layout="constrained"), BytesIO()
         draw(axes_for(figure.subplots()), *arguments)
         figure.savefig(file, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     address = f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}"

@@ -1,0 +1,68 @@
+"""The sections of the report that cost further passes."""
+
+import math
+import warnings
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from daskmix.analysis.goodness import goodness_of_fit
+from daskmix.estimators.displaying import Table, table_of
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.plain_text import to_precision
+from daskmix.plot.look import Look
+from daskmix.reporting.sections import Section
+
+_MOST_OF_A_KIND = 60
+
+
+def about_distances(model: Mixture, X: Any, look: Look, **reading: Any) -> Section:
+    title = "Goodness of fit"
+    try:
+        found = goodness_of_fit(model, X, n_bootstrap=0, random_state=look.seed, **reading)
+    except ValueError as refusal:
+        return Section(title, f"There are no distances: {refusal}")
+    worst = found.table.dropna(subset="distance").sort_values("distance", ascending=False)
+    cells = [["feature", "the model", "one component"]]
+    for name, distance, single in worst[["distance", "single_distance"]].itertuples():
+        cells.append([name, f"{distance:.3g}", f"{single:.3g}"])
+    text = "The largest gap between each feature's fitted and observed distribution functions."
+    notes = " ".join(f"Note: {note}" for note in found.notes)
+    return Section(title, text, [table_of("Kolmogorov-Smirnov distances", cells, notes)])
+
+
+def about_errors(model: Mixture, X: Any, look: Look, **reading: Any) -> Section:
+    title, report = "Standard errors", look.fitted.report
+    assert look.scores is not None
+    found, rows = look.scores.log_likelihood, report.n_samples
+    if not math.isclose(found, report.log_likelihood, rel_tol=0, abs_tol=1e-6 * rows):
+        return Section(title, "There are none, as these rows do not give the fit's likelihood.")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            errors = model.standard_errors(X, **reading)
+        except ValueError as refusal:
+            return Section(title, f"There are none: {refusal}")
+    doubts = [f"Note: {each.message}." for each in caught if each.category is UserWarning]
+    tables = [_table(str(name), values, errors[name]) for name, values in model.params_.items()]
+    text = " ".join(["From the observed information.", *doubts])
+    return Section(title, text, [each for each in tables if len(each.cells) > 1])
+
+
+def _table(name: str, values: Any, errors: Any) -> Table:
+    """A line for each entry that is free, and that is not the mirror image of another."""
+    free = errors.to_numpy() != 0
+    if values.dims and values.dims[-1].endswith("other_feature"):
+        free = np.triu(free)
+    cells = [[", ".join(values.dims), "estimate", "standard error"]]
+    for place in islice(map(tuple, np.argwhere(free)), _MOST_OF_A_KIND):
+        value, error = float(values[place]), float(errors[place])
+        label = ", ".join(
+            str(values[d].values[at]) for d, at in zip(values.dims, place, strict=True)
+        )
+        cells.append(
+            [label, to_precision(value, 10 * error), f"{error:.2g}" if error > 0 else "none"]
+        )
+    remark = f"The first {_MOST_OF_A_KIND} of {free.sum():,}." * int(free.sum() > _MOST_OF_A_KIND)
+    return table_of(name.replace("_", " ").capitalize(), cells, remark)

@@ -28,7 +28,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return _plain(value.reset_index().to_dict("records"))
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
     if isinstance(value, list | tuple):

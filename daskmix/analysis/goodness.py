@@ -1,17 +1,22 @@
 """Whether a model describes its rows, and whether one more component would do better."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from daskmix.analysis.findings import Findings, table_lines, with_notes
-from daskmix.analysis.resampling import Resampler, holds_parameters, sample_size_for, uniform_sample
+from daskmix.analysis.resampling import (
+    Resampler,
+    holds_parameters,
+    refittable,
+    sample_size_for,
+    uniform_sample,
+)
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
-from daskmix.core.tile import Tile
 from daskmix.data.naming import shown
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
@@ -31,6 +36,7 @@ if TYPE_CHECKING:
     from daskmix.estimators.general import Mixture
 
 _USUAL_SAMPLE = 2000
+_EDGES_IN_ALL, _FEWEST_EDGES, _MOST_EDGES = 2**19, 2**11, 2**16
 _TIE = 1e-6  # statistics this close differ by rounding and convergence alone
 _LAYOUTS = {"rows": ",.0f", "distance": ".3g", "single_distance": ".3g"}
 
@@ -130,34 +136,35 @@ def goodness_of_fit(
     -------
     GoodnessOfFit
     """
-    fitted, seed = model._fitted, seed_from(random_state)
+    (fitted, _), seed = refittable(model), seed_from(random_state)
     check_number("n_bootstrap", n_bootstrap, whole=True, below=10**6)
     size, encoding = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.encoding
     names, resampler = encoding.features, Resampler(fitted, model.progress)
     given = [j for j, name in enumerate(names) if name in encoding.schema.unmodelled]
-    sizes = {j: len(levels) for j, levels in enumerate(encoding.levels) if j not in given}
-    columns, edges = (
-        Columns.of(fitted.model.components, sizes),
-        min(max(2**19 // len(names), 2**11), 2**16),
-    )
+    modelled = [j for j in range(len(names)) if j not in given]
+    edges = min(max(_EDGES_IN_ALL // len(names), _FEWEST_EDGES), _MOST_EDGES)
     with (
         passes_over(model, X, covariates, sample_weight, model.cache_bytes) as (engine, source),
         single_threaded_blas(),
     ):
         drawn, total = uniform_sample(engine, source.rows, max(size, edges), seed)
-        sample = resampler.subset(drawn.take(slice(size)))
-        resampler.check(sample.tile if n_bootstrap else drawn, total)
-        found = _over_all_rows(resampler, columns, drawn.take(slice(edges)), engine)
+        tile = drawn.take(slice(size))
+        resampler.check(tile if n_bootstrap else drawn, total)
+        pool = resampler.subset(drawn, (Constant(), unwrapped(fitted.parts[1])))
+        sizes = {j: len(encoding.levels[j]) for j in modelled if not pool.profile.constant[j]}
+        columns = Columns.of(fitted.model.components, sizes)
+        found = _over_all_rows(fitted.model, columns, pool, engine)
     found |= {"sample_distance": np.nan, "p_value": np.nan}
-    rounded = Simulator(fitted.model, sample.profile, given).rounded
-    notes, overall, test = _cautions(fitted, columns, sizes, rounded), np.nan, None
+    sample = resampler.subset(tile)
+    simulator = Simulator(fitted.model, sample.profile, given)
+    notes, overall, test = _cautions(fitted, columns, simulator), np.nan, None
     if n_bootstrap:
         if held := likelihood_ratio and holds_parameters(fitted):
             notes.append(
                 "there is no test of one more component, as the model has fixed parameters."
             )
         rng, grow = np.random.default_rng(seed), likelihood_ratio and not held
-        statistics = _bootstrap(resampler, sample, columns, given, grow, n_bootstrap, rng)
+        statistics = _bootstrap(resampler, sample, columns, simulator, grow, n_bootstrap, rng)
         distances = statistics[:, : len(columns.judged)]
         found |= {"sample_distance": distances[0], "p_value": _p_values(distances)}
         if columns.judged:
@@ -166,21 +173,17 @@ def goodness_of_fit(
         if grow:
             ratios, count = statistics[:, -1], fitted.components.n_components
             test = LikelihoodRatio(count, float(ratios[0]), float(_p_values(ratios)), ratios[1:])
-    table = pd.DataFrame(found, columns.judged).reindex(list(sizes))
-    table.index = pd.Index([names[j] for j in sizes], name="feature")
+    table = pd.DataFrame(found, columns.judged).reindex(modelled)
+    table.index = pd.Index([names[j] for j in modelled], name="feature")
     return GoodnessOfFit(table, overall, test, total, len(sample.tile), n_bootstrap, notes)
 
 
-def _over_all_rows(
-    resampler: Resampler, columns: Columns, drawn: Tile, engine: Engine
-) -> dict[str, Any]:
-    """One component is fitted to the sample, and then takes an EM step on all the rows."""
-    model = resampler.fitted.model
-    rows = resampler.subset(drawn, (Constant(), unwrapped(resampler.fitted.parts[1])))
-    single = refitted(rows.model_from(np.ones((1, len(drawn)))), rows).model
+def _over_all_rows(model: Model, columns: Columns, pool: Subset, engine: Engine) -> dict[str, Any]:
+    """One component is fitted to the pool, and then takes an EM step on all the rows."""
+    single = refitted(pool.model_from(np.ones((1, len(pool.tile)))), pool).model
     if columns.responses:  # their ranks depend on the parameters, so the step cannot share a pass
         single = drive(evaluate(single), engine).successor
-    runs: list[Any] = [tally(model, columns, drawn, single), evaluate(single)]
+    runs: list[Any] = [tally(model, columns, pool.tile, single), evaluate(single)]
     (own, pooled), point = drive(together(runs), engine)
     return {
         "rows": own.rows,
@@ -193,7 +196,7 @@ def _bootstrap(
     resampler: Resampler,
     sample: Subset,
     columns: Columns,
-    given: list[int],
+    simulator: Simulator,
     grow: bool,
     times: int,
     rng: np.random.Generator,
@@ -201,14 +204,14 @@ def _bootstrap(
     """(1 + times, statistics): the sample's and then each replicate's, all made the same way."""
 
     def statistics(start: Model, rows: Subset, rng: np.random.Generator) -> tuple[Model, Floats]:
-        null = refitted(start, rows)
-        (found,) = rows.drive(tally(null.model, columns, rows.tile))
+        null = refitted(start, rows).model
+        (found,) = rows.drive(tally(null, columns, rows.tile))
         ratio = [likelihood_ratio(null, rows, rng)] if grow else []
-        return null.model, np.append(found.distances(null.model.components), ratio)
+        return null, np.append(found.distances(null.components), ratio)
 
     with single_threaded_blas():
         truth, observed = statistics(resampler.fitted.model, sample, rng)
-    simulate = Simulator(truth, sample.profile, given)
+    simulate = replace(simulator, model=truth)
 
     def replicate(rng: np.random.Generator) -> Floats:
         return statistics(truth, resampler.subset(simulate(rng)), rng)[1]
@@ -221,21 +224,15 @@ def _p_values(statistics: Floats) -> Floats:
     return (statistics >= statistics[0] - _TIE).mean(axis=0)
 
 
-def _cautions(
-    fitted: Fitted, columns: Columns, sizes: dict[int, int], rounded: list[int]
-) -> list[str]:
+def _cautions(fitted: Fitted, columns: Columns, simulator: Simulator) -> list[str]:
     names, notes = fitted.encoding.features, []
-    for chosen, remark in [
-        (
-            list(columns.coded),
-            "the distance of {} is the largest error in the share of a cell of a two-way table.",
-        ),
-        (
-            sizes.keys() - columns.judged,
-            f"there is no distance for {{}}, past the limit of {MOST_LEVELS} levels in all.",
-        ),
-        (rounded, "the values of {} are rounded. That adds to a distance; p-values allow for it."),
-    ]:
+    left_out = set(range(len(names))) - {*columns.judged, *simulator.given}
+    remarks = {
+        "the distance of {} is the largest error in a share in a two-way table.": columns.coded,
+        f"there is no distance for {{}}: constant, or past {MOST_LEVELS} levels in all.": left_out,
+        "the values of {} are rounded, which only the p-values allow for.": simulator.rounded,
+    }
+    for remark, chosen in remarks.items():
         if chosen:
             notes.append(remark.format(shown(names[j] for j in sorted(chosen))))
     if (prepared := fitted.encoding.prepared) and prepared.limits is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,12 +19,31 @@ from daskmix.estimators.census import census
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.reading import Drawn, chances_of
 from daskmix.estimators.training import sample_of
+from daskmix.families.gaussian import Gaussian
+from daskmix.families.variational import VariationalTerm, in_use
 from daskmix.families.wrapping import unwrapped
 from daskmix.fitting.subset import Subset
+from daskmix.gates.constant import Constant
 from daskmix.kernels import kernels_for
+from daskmix.mixture.model import Model
+
+if TYPE_CHECKING:
+    from daskmix.estimators.general import Mixture
 
 MOST_ROWS = 1_000_000
 _MOST_FOR_RARE = 20_000
+
+
+def refittable(model: "Mixture") -> tuple[Fitted, list[Any]]:
+    """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
+    fitted, labels = model._fitted, model._labels
+    if not isinstance(term := fitted.components, VariationalTerm):
+        return fitted, labels
+    used = np.flatnonzero(in_use(term.counts))
+    parts = Constant(), Gaussian(term.family.covariance_type, term.family.reg_covar)
+    pairs = zip(parts, fitted.model.terms, strict=True)
+    plain = Model(tuple(part.restore(own.state()) for part, own in pairs)).take(used)
+    return replace(fitted, parts=parts, model=plain), [labels[k] for k in used]
 
 
 def sample_size_for(fitted: Fitted, given: int | None, usual: int) -> int:

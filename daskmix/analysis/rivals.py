@@ -1,13 +1,12 @@
 """Clusterings that need no model, to compare with a mixture's: k-means and DBSCAN."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.cluster import DBSCAN, KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Levels
@@ -92,8 +91,10 @@ def adjusted_rand(table: Floats) -> float:
 
 def k_means(z: Floats, groups: int, starts: int, rng: np.random.Generator) -> Floats:
     """(groups, axes) centres of (axes, rows) points."""
-    with warnings.catch_warnings():  # too few distinct points only leave a group empty
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    _, firsts = np.unique(rng.random(len(z)) @ z, return_index=True)
+    if len(firsts) < groups:
+        return np.resize(z.T[firsts], (groups, len(z)))  # the repeated centres stay empty
+    with threadpool_limits(1, "openmp"):  # the resamples have the cores
         return (
             KMeans(groups, n_init=starts, random_state=rng.integers(2**31))
             .fit(z.T)

@@ -9,7 +9,13 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import silhouette_score
 
 from daskmix.analysis.findings import Findings, table_lines, with_notes
-from daskmix.analysis.resampling import Resampler, holds_parameters, sample_size_for, uniform_sample
+from daskmix.analysis.resampling import (
+    Resampler,
+    holds_parameters,
+    refittable,
+    sample_size_for,
+    uniform_sample,
+)
 from daskmix.analysis.rivals import (
     Space,
     adjusted_rand,
@@ -164,7 +170,7 @@ def stability(
     -------
     Stability
     """
-    fitted, seed, labels = model._fitted, seed_from(random_state), model._labels
+    (fitted, labels), seed = refittable(model), seed_from(random_state)
     check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
     check_number("eps", eps, least=1e-300, or_one_of=[None])
     check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])

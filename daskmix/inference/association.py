@@ -80,13 +80,14 @@ def of_levels(products: Floats, table: Floats) -> Association:
 
 def _pooled(table: Floats, least: float) -> Floats:
     """Join levels, the rarest first, into groups of ``least`` rows. At least two groups remain."""
-    table = table[:, np.argsort(table.sum(axis=0), kind="stable")]
-    sizes, firsts, held = table.sum(axis=0), [0], 0.0
-    for at, size in enumerate(sizes[:-1]):
+    # Rounding errors follow the probabilities, and must not decide between levels of equal size.
+    sizes = table.sum(axis=0).astype(np.float32)
+    order, firsts, held = sizes.argsort(kind="stable"), [0], 0.0
+    for at, size in enumerate(sizes[order[:-1]].tolist()):
         held += size
         if held >= least or (at == len(sizes) - 2 and len(firsts) == 1):
             firsts, held = [*firsts, at + 1], 0.0
-    return np.add.reduceat(table, firsts, axis=1)
+    return np.add.reduceat(table[:, order], firsts, axis=1)
 
 
 def holm(p_values: Floats) -> Floats:

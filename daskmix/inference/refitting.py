@@ -28,9 +28,9 @@ def refitted(model: Model, rows: Subset) -> Point:
     return solver.point
 
 
-def likelihood_ratio(null: Point, rows: Subset, rng: np.random.Generator) -> float:
+def likelihood_ratio(model: Model, rows: Subset, rng: np.random.Generator) -> float:
     """Twice the log-likelihood that one more component gains, less any that a spike gives it."""
-    model, moves = null.model, Moves(rows, null.model, rng)
+    moves = Moves(rows, model, rng)
     own = model.n_components - rows.family.background
     starts = varied_starts(rows, own + 1, _FRESH_STARTS, rng)
     for parent, taken, *_ in moves.growths()[:_GROWTHS]:
@@ -39,11 +39,19 @@ def likelihood_ratio(null: Point, rows: Subset, rng: np.random.Generator) -> flo
         born[taken] = shares[donors, taken].sum(axis=0)
         shares[donors, taken] = 0
         starts.append(rows.model_from(np.insert(shares, own, born, axis=0)))
-    if isinstance(noisy := model.components, NoisyTerm):  # the models nest only with one box
-        inners = [(each.gate, cast(NoisyTerm, each.components).inner) for each in starts]
-        starts = [Model((gate, replace(noisy, inner=inner))) for gate, inner in inners]
+    # The models nest only if both have these rows' floors and prior, and the same noise.
+    smaller, *starts = (
+        _with_noise_of(model, each) for each in (rows.model_from(moves.responsibilities), *starts)
+    )
     best = rows.drive(tournament(starts, rows, _MOST_STEPS))[0].point
-    return max(2 * (_earned(best) - _earned(null)), 0.0)
+    return max(2 * (_earned(best) - _earned(refitted(smaller, rows))), 0.0)
+
+
+def _with_noise_of(model: Model, other: Model) -> Model:
+    if not isinstance(model.components, NoisyTerm):
+        return other
+    inner = cast(NoisyTerm, other.components).inner
+    return Model((other.gate, replace(model.components, inner=inner)))
 
 
 def _earned(point: Point) -> float:

@@ -63,5 +63,6 @@ class Simulator:
             x[:, rows] = self.model.components.draw_given(int(k), x[:, rows].T, rng).T
         for j in self.rounded:
             x[j] = self._snapped(x[j], j)
+        x[self.like.constant] = like.x[self.like.constant]
         x[np.isnan(like.x)] = np.nan
         return replace(like, x=x)

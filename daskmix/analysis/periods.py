@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,26 +38,12 @@ class Calendar:
 
     divided: bool = False
     dated: bool = False
-    freq: str | None = None
-
-    @cached_property
-    def _offset(self) -> Any:
-        return pd.Period("2000-01-01", _WORDS.get(str(self.freq), self.freq)).freq
-
-    def check(self) -> None:
-        if self.freq is not None and not self.divided:
-            raise ValueError("freq needs a column of dates; name it with by")
-        try:
-            self._offset  # noqa: B018
-        except (ValueError, TypeError):
-            raise ValueError(
-                f"freq must be one of {', '.join(_WORDS)}, or a pandas period such as 'W-MON' or "
-                f"'6h'; not {self.freq!r}"
-            ) from None
+    offset: Any = None
+    """The length of a period, as pandas gives it, if dates are to be rounded to one."""
 
     def split(self, column: Any, start: int) -> tuple[Integers, list[Hashable]]:
         """Each row's place in a list of keys."""
-        if self.freq is not None:
+        if self.offset is not None:
             seconds = as_times(column, "by", start) if isinstance(column, Coded) else column
             ends = self._ordinals(np.array([seconds.min(), seconds.max()]))
             if ends[0] == ends[1]:
@@ -70,8 +55,8 @@ class Calendar:
 
     def _ordinals(self, seconds: Any) -> Any:
         times = pd.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
-        ordinals = times.to_period(self._offset).asi8
-        return np.where(times.isna(), np.nan, ordinals - ordinals % self._offset.n)
+        ordinals = times.to_period(self.offset).asi8
+        return np.where(times.isna(), np.nan, ordinals - ordinals % self.offset.n)
 
     def ordered(self, keys: Any) -> list[Hashable]:
         return [*sorted_levels(set(keys) - {None}), *[None] * (None in keys)]
@@ -80,8 +65,8 @@ class Calendar:
         """What users call the period."""
         if key is None:
             return "(none)" if self.divided else "all"
-        if self.freq is not None:
-            return str(pd.Period(ordinal=key, freq=self._offset))
+        if self.offset is not None:
+            return str(pd.Period(ordinal=key, freq=self.offset))
         return (
             pd.Timestamp(key, unit="s").isoformat().removesuffix("T00:00:00") if self.dated else key
         )
@@ -122,7 +107,7 @@ class _Job:
     def width(self) -> int:
         """Rows to be divided come in long runs, so that each period has enough for a tile."""
         query = self.otherwise or next(iter(self.queries.values()))
-        return 0 if self.calendar.divided else query.width
+        return 1 if self.calendar.divided else query.width
 
     def __call__(self, block: Block, start: int) -> Answers | None:
         if not len(tile := self.encode(block, start)):
@@ -184,8 +169,9 @@ def periods_of(
     sample_weight: Any = None,
 ) -> Iterator[Periods]:
     """Open ``X`` as the model reads it, divided by a column's name or an array of its length."""
-    encoding, calendar = model._fitted.encoding, Calendar(by is not None, False, freq)
-    calendar.check()
+    encoding, calendar = model._fitted.encoding, Calendar(by is not None, False, _offset(freq))
+    if freq is not None and by is None:
+        raise ValueError("freq needs a column of dates; name it with by")
     if on_device(X):
         raise DataError("drift works on the host, so it takes no CuPy array; pass X.get()")
     if by is not None:
@@ -193,6 +179,8 @@ def periods_of(
         if freq is not None and kind == "numeric":
             raise DataError("freq is for dates, but by holds numbers; leave freq out")
         calendar = replace(calendar, dated=kind == "datetime")
+    if not isinstance(by, str | None):
+        by = {"by": by}  # so that errors call it by its name
     roles = Roles(None, None, split_bases(covariates)[0], sample_weight, init_labels=by)
     with (
         closing(open_source(X, roles, encoding.schema)) as source,
@@ -200,6 +188,17 @@ def periods_of(
         SourceEngine(source, int(model.cache_bytes), shown) as engine,
     ):
         yield Periods(engine, encoding, calendar, source.rows)
+
+
+def _offset(freq: str | None) -> Any:
+    if freq is None:
+        return None
+    with suppress(ValueError, TypeError):
+        return pd.Period("2000-01-01", _WORDS.get(freq, freq)).freq
+    raise ValueError(
+        f"freq must be one of {', '.join(_WORDS)}, or a pandas period such as 'W-MON' or '6h'; "
+        f"not {freq!r}"
+    )
 
 
 def _kind(X: Any, by: Any, schema: Schema) -> str:

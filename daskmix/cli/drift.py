@@ -56,7 +56,7 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
     type=click.Choice(["auto", "frequency", "sampling"]),
     default="auto",
     show_default=True,
-    help="Whether a weight counts rows, as whole numbers do under auto, or is one row's importance.",
+    help="Whether a weight counts rows or is one row's importance. auto: whole numbers count.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @options.as_json

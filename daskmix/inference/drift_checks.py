@@ -91,7 +91,7 @@ class Checks:
             change,
             spreads,
             np.abs(1 - 2 * expected) / spreads,
-            self._overfit(tally) * expected,
+            self._stray_share(tally),
         )
         expected = _on_simplex(expected + self.amplifier @ self.baseline.excess)
         new = _on_simplex(expected + self.amplifier @ change)
@@ -118,7 +118,6 @@ class Checks:
         pair, shares = (self.sampled, self.simulated), tally.expectation.counts / tally.rows
         explained, doubt = self._explained(tally)
         new = self.entries.implied_by(tally.expectation)
-        change = new - base.entries - explained[1:]
         # From here on, a row means a row of the entry's own component.
         spreads = np.maximum(*(v.spreads[1:] * np.sqrt(v.shares[owners]) for v in pair))
         skews = np.maximum(*(v.skews[1:] * np.sqrt(v.shares[owners]) for v in pair))
@@ -130,14 +129,19 @@ class Checks:
         tested = (fewest >= FEWEST_ROWS) & ~self.model.degenerate[owners]
         tested &= spreads > 1e-11 * np.abs(base.entries)  # not held, and not mere rounding
         chance = 1 / now + 1 / then
+        # A fit only creeps towards a rate of zero, so a change by one event is none.
+        change = np.maximum(
+            abs(new - base.entries - explained[1:]) - self.entries.counted / then, 0
+        )
+        bias = spreads * (self._overfit(tally)[owners] + chance)
         p = p_values(
             change,
             np.sqrt(spreads**2 * chance + self.sampled.spreads[1:] ** 2 * doubt),
             2 * skews * np.sqrt(chance),
-            spreads * (self._overfit(tally)[owners] + chance) + _BEND * np.abs(explained[1:]),
+            bias + _BEND * np.abs(explained[1:]),
             1 / (1 / self.sampled.df + 1 / np.maximum(fewest, 1)),
         )
-        sizes = np.abs(change) / np.where(tested, spreads, np.nan)
+        sizes = change / np.where(tested, spreads, np.nan)
         return Finding(base.entries, np.where(now >= 1, new, np.nan), sizes, _only(p, tested))
 
     def fit(self, period: Period) -> Finding:
@@ -170,10 +174,10 @@ class Checks:
             old, centre = simulated, np.full(new.shape, np.nan)
             centre[:, 0] = tally.expected / tally.rows
             doubts = np.maximum(*(each.doubts / each.rows for each in (tally, period.twin)))
-            allowance, simulation = 2 * doubts[:, None], 0.0
+            allowance, simulation = (2 * doubts + self._stray_share(tally))[:, None], 0.0
         else:
             old = centre = np.clip(simulated + base.predictions, 0, 1)
-            allowance = self._overfit(tally)[:, None] * base.shares[:, None]
+            allowance = self._stray_share(tally)[:, None]
             # How the model errs may change with the covariates and the gaps.
             allowance = allowance + np.minimum(
                 np.abs(base.predictions), np.abs(simulated - predicted_shares(self.twin))
@@ -197,12 +201,20 @@ class Checks:
         return p_values(change, spreads * root, skews * root, allowance)
 
     def _overfit(self, tally: Tally) -> Floats:
-        """(K,) a component holds on to its own training rows where it overlaps: by this part."""
+        """(K,) the part of each component that may be made of rows which only the fit gave it.
+
+        That happens where components overlap, or where one has hardly more rows than parameters.
+        """
         counts = np.maximum(self.baseline.shares * self.training_rows, 1)
-        overlaps = np.maximum(
-            *(each.doubts / (each.expectation.counts + 1e-9) for each in (tally, self.twin))
-        )
-        return np.sqrt(overlaps) * self.model.n_parameters / len(counts) / counts
+        crowding = self.model.n_parameters / len(counts) / counts
+        overlaps = np.maximum(*(t.doubts / (t.variances + 1e-9) for t in (tally, self.twin)))
+        return np.minimum(crowding * (np.sqrt(np.minimum(overlaps, 1)) + crowding**2), 1)
+
+    def _stray_share(self, tally: Tally) -> Floats:
+        """(K,) how far overfitting can move a share. What one component loses, others gain."""
+        shares = self.baseline.shares
+        losses = self._overfit(tally) * shares
+        return np.maximum(losses, (losses.sum() - losses) * shares / shares.max())
 
     def _explained(self, tally: Tally) -> tuple[Floats, float]:
         """What a change of the shares alone does to each measure, and that estimate's variance."""

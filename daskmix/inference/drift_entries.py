@@ -6,6 +6,9 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components, Levels
+from daskmix.families.categorical import CategoricalTerm
+from daskmix.families.independent import IndependentTerm
+from daskmix.families.mixed import MixedTerm
 from daskmix.families.wrapping import unwrapped
 from daskmix.mixture.model import Expectation
 
@@ -21,9 +24,11 @@ class Entries:
     ) -> None:
         self._components, self._training_rows = components, training_rows
         coordinates = unwrapped(components).coordinates(names, levels)
-        self._places, owners = [], []
+        self._places, owners, counted = [], [], []
         self.labels: list[str] = []
-        for name, dims, values in _identified(components):
+        for (name, dims, values), discrete in zip(
+            _identified(components), _discrete(components), strict=True
+        ):
             chosen = np.ones(values.shape, bool)
             if dims and dims[-1].endswith("other_feature"):
                 chosen = np.triu(values != 0, 1) & (values.shape[1] <= MOST_FEATURES_TO_PAIR)
@@ -33,8 +38,11 @@ class Entries:
                 where = ", ".join(coordinates[dim][i] for dim, i in zip(dims, at, strict=True))
                 self.labels.append(f"{name}[{where}]" if dims else name)
                 owners.append(owner)
+                counted.append(discrete)
         self.owners = np.array(owners)
         """The component of each entry."""
+        self.counted = np.array(counted)
+        """Whether each is a rate or probability of events. It may lie on the boundary, at zero."""
 
     def of(self, components: Components) -> Floats:
         pairs = zip(_identified(components), self._places, strict=True)
@@ -50,8 +58,21 @@ class Entries:
 
 
 def _identified(components: Components) -> Iterator[tuple[str, tuple[str, ...], Floats]]:
+    """Loadings can turn, and a noise variance can lie on the boundary. Their sums do neither."""
+    common = np.zeros(1)
     for name, (dims, values) in unwrapped(components).parameters().items():
-        if dims and dims[-1].endswith("factor"):  # loadings can turn without changing the model
-            yield name.replace("loadings", "common_variances"), dims[:-1], (values**2).sum(axis=-1)
+        if name.endswith("loadings"):
+            common = (values**2).sum(axis=-1)
+            yield name.replace("loadings", "common_variances"), dims[:-1], common
+        elif name.endswith("noise_variances"):
+            yield name.replace("noise_variances", "total_variances"), dims, values + common
         else:
             yield name, dims, values
+
+
+def _discrete(components: Components) -> Iterator[bool]:
+    """For each parameter, whether its family is discrete."""
+    own = unwrapped(components)
+    for term in own.terms if isinstance(own, MixedTerm) else [own]:
+        counts = isinstance(term, IndependentTerm) and term.family.discrete
+        yield from [counts or isinstance(term, CategoricalTerm)] * len(term.parameters())

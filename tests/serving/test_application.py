@@ -1,0 +1,67 @@
+"""The application, from Python."""
+
+import asyncio
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi import FastAPI
+
+import daskmix as dm
+from daskmix.serving import create_app
+from tests.families import zoo
+from tests.test_manual import ROOT, blocks
+
+
+def ask(app, bodies, path="/predict"):
+    """The replies to requests that are all sent at once."""
+
+    async def asking():
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            return await asyncio.gather(*(client.post(path, json=body) for body in bodies))
+
+    return asyncio.run(asking())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name", ["VVV", "t free", "factors", "poisson", *zoo.BY_COLUMN, *zoo.NOISY]
+)
+def test_every_family_is_served_as_it_predicts(name):
+    family = getattr(zoo.EVERY[name], "inner", zoo.EVERY[name])
+    x, labels = zoo.rows_for(family, gaps=True)
+    preparation = dm.Preparation(principal_components=2) if name == "VVV" else None
+    model = dm.Mixture(family, zoo.K, noise=name in zoo.NOISY, preparation=preparation, max_iter=3)
+    model.fit(data := zoo.as_input(family, x), init_labels=None if model.noise else labels)
+    rows = pd.DataFrame(x[:20]).add_prefix("x").replace({np.nan: None}).to_dict("records")
+    answers = [reply.json() for reply in ask(create_app(model), rows)]
+    shares = [list(each["probabilities"].values()) for each in answers if each["label"] >= 0]
+    expected = pd.DataFrame(model.predict_proba(data[:20])).dropna()
+    np.testing.assert_allclose(shares, expected, rtol=1e-9)
+    densities = np.array([each["log_density"] for each in answers], float)
+    np.testing.assert_allclose(densities, model.score_samples(data[:20]), rtol=1e-9)
+
+
+def test_a_bad_row_fails_only_its_own_request():
+    model = dm.GaussianMixture(1).fit(np.arange(10.0))
+    replies = ask(create_app(model), [{"x0": "?" if i % 5 == 3 else i} for i in range(10)])
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 422, 200] * 2
+    assert "row 0" in replies[8].json()["detail"]
+    assert replies[9].json()["log_density"] == pytest.approx(model.score_samples([9.0])[0])
+
+
+def test_it_can_be_mounted_in_another_application():
+    outer = FastAPI()
+    outer.mount("/tiers", create_app(dm.GaussianMixture(1).fit(np.arange(10.0))))
+    assert ask(outer, [{"x0": 1}], "/tiers/predict")[0].json()["label"] == 0
+
+
+def test_the_manual_runs(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks("docs/serving.md", "python")), names)
+    (reply,) = ask(names["app"], [{"dep_delay": 25, "arr_delay": None, "hour": 18}])
+    assert sum(reply.json()["probabilities"].values()) == pytest.approx(1)

@@ -42,7 +42,9 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
         keys.append((hollow, "from the sample"))
     chosen = table[table.chosen]
     ring: dict[str, Any] = {"markersize": 13, "markerfacecolor": "none", "markeredgewidth": 1.5}
-    keys.append((ax.plot(chosen.n_components, chosen[name], "o", color=INK, **ring)[0], "chosen"))
+    (mark,) = ax.plot(chosen.n_components, chosen[name], "o", color=INK, **ring)
+    winner = chosen[["covariance_type", "n_components"]].dropna(axis=1).to_numpy(str).ravel()
+    keys.append((mark, f"chosen: {', '.join(winner)}"))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     _in_full(ax)
     label = f"{name.upper()} (lower is better)"
@@ -77,6 +79,7 @@ def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) 
     else:
         _in_full(ax)
     ax.plot(steps, history, color=INK, marker="o" if len(steps) <= 60 else "", markersize=4)
+    ax.set_xlim(0.5, max(model.n_iter_, 1) + 0.5)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     label_axes(ax, "iteration", label)
     caption(ax, "converged" if model.converged_ else "not converged")

@@ -178,10 +178,10 @@ def _kernel_estimate(points: Points, cells: Floats, bandwidth: float) -> Floats:
     width = (cells[-1] - cells[0]) / (len(cells) - 1)
     places, weights, _ = points.between(cells[0], cells[-1])
     # Each weight is split between two cells, or the values of a grid would beat against them.
-    parts, lefts = np.modf(np.clip((places - cells[0]) / width - 0.5, 0, len(cells) - 2))
-    both = np.concatenate([lefts, lefts + 1]).astype(int)
-    weights = np.bincount(both, np.append(weights * (1 - parts), weights * parts), len(cells))[:-1]
-    return gaussian_filter1d(weights / width, np.clip(bandwidth / width, 1.5, len(cells)))
+    parts, whole = np.modf(np.clip((places - cells[0]) / width - 0.5, 0, len(cells) - 2))
+    both = np.concatenate([whole, whole + 1]).astype(int)
+    sums = np.bincount(both, np.append(weights * (1 - parts), weights * parts), len(cells))[:-1]
+    return gaussian_filter1d(sums / width, np.clip(bandwidth / width, 1.5, len(cells)))
 
 
 def _levels(
@@ -199,7 +199,12 @@ def _levels(
     crowded = len(names) * max(map(len, names)) > 40
     ax.set_xticks(places, names, **PLAIN, **(slant if crowded else {}))
     bars = ax.bar(places, shares[shown], color=PALE, label="data")
-    return bars, shares[shown], places, law.masses(np.arange(count + 1) - 0.5)[:, shown]
+    return (
+        bars,
+        shares[shown],
+        places,
+        law.masses(np.linspace(-0.5, count - 0.5, count + 1))[:, shown],
+    )
 
 
 def _stacked(ax: "Axes", places: Floats, masses: Floats, colours: list[Any]) -> list[Any]:

@@ -110,7 +110,7 @@ class _Gathering:
 
     @property
     def width(self) -> int:
-        return self.model.width + 2 * self.model.n_components if self._assigns else 2
+        return self.model.width if self._assigns else 2
 
     @property
     def _assigns(self) -> bool:
@@ -171,7 +171,7 @@ def look_at(
     fitted, seed = model._fitted, seed_from(random_state)
     size = min(size, max(_MOST_SAMPLE_CELLS // len(fitted.encoding.features), 100))
     opener, covariates, columns = with_columns(model, X, covariates, against, period)
-    axes: list[Feature | Column] = [*dict.fromkeys([*features, *columns])]
+    axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]
     with passes_over(opener, X, covariates, sample_weight) as (engine, source):
         sampler, everywhere = (
             UniformSample(size, source.rows, seed),

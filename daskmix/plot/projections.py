@@ -133,7 +133,7 @@ def draw_tsne(
 
 def _apart(points: Floats, spans: list[float], seed: int) -> Floats:
     """(2, rows) points, of which those that would hide one another are moved a little."""
-    _, places, counts = np.unique(points.round(9), False, True, True, axis=1)
+    _, places, counts = np.unique(points.round(9), axis=1, return_inverse=True, return_counts=True)
     jitter = np.random.default_rng(seed).normal(size=points.shape) * (counts[places] > 1)
     return points + 0.01 * np.array(spans)[:, None] * jitter
 

@@ -62,6 +62,7 @@ class Tally:
     bins: int
     low: float
     high: float
+    width: float
     sums: Floats
     """(n, 2 + m) weights, weighted values, and extras."""
 
@@ -81,11 +82,7 @@ class Tally:
     def _blank(cls, bins: int, low: float, high: float, columns: int) -> "Tally":
         width = _width(bins, low, high)
         count = int(high // width - low // width) + 1
-        return cls(bins, low, high, np.zeros((count, columns)))
-
-    @property
-    def width(self) -> float:
-        return _width(self.bins, self.low, self.high)
+        return cls(bins, low, high, width, np.zeros((count, columns)))
 
     @property
     def _first(self) -> int:

@@ -25,8 +25,8 @@ def about_distances(model: Mixture, X: Any, look: Look, **reading: Any) -> Secti
         return Section(title, f"There are no distances: {refusal}")
     worst = found.table.dropna(subset="distance").sort_values("distance", ascending=False)
     cells = [["feature", "the model", "one component"]]
-    for name, distance, single in worst[["distance", "single_distance"]].itertuples():
-        cells.append([name, f"{distance:.3g}", f"{single:.3g}"])
+    for name, *distances in worst[["distance", "single_distance"]].itertuples():
+        cells.append([name, *(f"{round(each, 12):.3g}" for each in distances)])
     text = "The largest gap between each feature's fitted and observed distribution functions."
     notes = " ".join(f"Note: {note}" for note in found.notes)
     return Section(title, text, [table_of("Kolmogorov-Smirnov distances", cells, notes)])
@@ -65,4 +65,4 @@ def _table(name: str, values: Any, errors: Any) -> Table:
             [label, to_precision(value, 10 * error), f"{error:.2g}" if error > 0 else "none"]
         )
     remark = f"The first {_MOST_OF_A_KIND} of {free.sum():,}." * int(free.sum() > _MOST_OF_A_KIND)
-    return table_of(name.replace("_", " ").capitalize(), cells, remark)
+    return table_of(name, cells, remark)

@@ -79,7 +79,7 @@ def about_the_rows(look: Look) -> Section:
 
 def about_features(look: Look, features: Sequence[Feature]) -> Section:
     pictures = []
-    for each in features:
+    for each in sorted(features, key=lambda each: bool(each.levels)):  # pairs stay side by side
         if each in look.binned:
             pictures.append(picture(f"Histogram of {each.name}", draw_histogram, look, each))
             if not (each.levels or np.isnan(look.values(each)).all()):

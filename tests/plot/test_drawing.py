@@ -62,9 +62,9 @@ def test_many_components_get_distinct_colours_and_a_short_legend(ax):
 def test_the_criterion_has_a_curve_for_each_structure_and_rings_the_winner(ax):
     x, kinds = three_blobs(150)[0], ["diag", "spherical"]
     selection = dm.select(dm.GaussianMixture(), x, n_components=[1, 3], covariance_type=kinds)
-    *curves, ring = selection.plot(ax).lines
+    table, (*curves, ring) = selection.table, selection.plot(ax).lines
     for curve, kind in zip(curves[::2], kinds, strict=True):
-        rows = selection.table.query("covariance_type == @kind").sort_values("n_components")
+        rows = table[table.covariance_type == kind].sort_values("n_components")
         np.testing.assert_array_equal(curve.get_data(), [rows.n_components, rows.bic])
     np.testing.assert_allclose(ring.get_xydata(), [[3, selection.best.bic(x)]])
 

@@ -16,6 +16,7 @@ import pandas as pd
 
 import daskmix as dm
 from benchmarks.timing import header, row, seconds
+from daskmix.estimators.reading import passes_over
 
 FLIGHTS = pd.read_parquet(Path(__file__).parents[1] / "examples" / "data" / "flights.parquet")
 DELAYS = ["dep_delay", "arr_delay"]
@@ -30,6 +31,10 @@ def normal(rng, rows, share=0.3, apart=4.0, d=2):
 
 def flights(rng, rows, columns=DELAYS):
     return FLIGHTS.iloc[rng.integers(len(FLIGHTS), size=rows)][columns]
+
+
+def flights_by_hour(rng, rows):
+    return flights(rng, rows, [*DELAYS, "hour"])
 
 
 def counts(rng, rows):
@@ -54,7 +59,7 @@ def case(name, model, rows, old, new=None, periods=1, **fitting):
     return name, model, rows, old, new or old, periods, fitting
 
 
-TWO, THREE = dm.GaussianMixture(2), dm.GaussianMixture(3)
+TWO, THREE = (dm.GaussianMixture(k, progress=False) for k in (2, 3))
 CLOSE = partial(normal, apart=2)
 UNCHANGED = [
     case("Gaussian", TWO, (20_000, 20_000), normal),
@@ -64,6 +69,7 @@ UNCHANGED = [
     case("overlapping, d = 8", TWO, (500, 20_000), partial(CLOSE, d=8)),
     case("flight delays", THREE, (2_000, 50_000), flights),
     case("flight delays, 12 periods", THREE, (20_000, 12_000), flights, periods=12),
+    case("flight delays, gated", THREE, (2_000, 20_000), flights_by_hour, covariates="hour"),
     case("overdispersed counts", dm.Mixture("poisson", 2), (1_000, 20_000), counts),
     case("latent classes", dm.Mixture("categorical", 2), (1_000, 20_000), answers),
     case("more gaps", TWO, (2_000, 20_000), gappy, partial(gappy, gaps=0.4)),
@@ -112,8 +118,6 @@ def times(rows=10_000_000):
 
 
 def one_pass(model, x):
-    from daskmix.estimators.reading import passes_over
-
     with passes_over(model, x) as (engine, _):
         return engine.answer([model.fitted_.model])
 

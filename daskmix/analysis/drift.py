@@ -3,12 +3,12 @@
 import math
 import os
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -110,26 +110,28 @@ def drift(
             stacklevel=2,
         )
     comparison = _Comparison.of(fitted, weighting, seed)
-    with periods_of(estimator, X, by, freq, covariates, sample_weight) as periods:
+    with (
+        single_threaded_blas(),
+        periods_of(estimator, X, by, freq, covariates, sample_weight) as periods,
+    ):
         known = None
         if reference is not None:
             weights = sample_weight if isinstance(sample_weight, str) else None
             with periods_of(estimator, reference, sample_weight=weights) as whole:
                 known = comparison.survey(whole)
         survey = comparison.survey(periods)
-        with single_threaded_blas():
-            details = comparison.details(survey, known, estimator._labels, limits)
-            details["drifted"] = (details["p_value"] < alpha) & (
-                details["size"] > details["check"].map(limits)
-            )
-            flags = details.groupby("period")["drifted"].any()
-            starts = {
-                key: tally.expectation
-                for (key, tally), flag in zip(survey.tallies.items(), flags, strict=True)
-                if (refit == "all" or (refit == "drifted" and flag))
-                and tally.rows > fitted.model.n_parameters
-            }
-            models = refitted(estimator, periods, starts, survey.rows.take(slice(_ROWS_TO_MATCH)))
+        details = comparison.details(survey, known, estimator._labels, limits)
+        details["drifted"] = (details["p_value"] < alpha) & (
+            details["size"] > details["check"].map(limits)
+        )
+        flags = details.groupby("period")["drifted"].any()
+        starts = {
+            key: tally.expectation
+            for (key, tally), flag in zip(survey.tallies.items(), flags, strict=True)
+            if (refit == "all" or (refit == "drifted" and flag))
+            and tally.rows / comparison.unit(tally) > fitted.model.n_parameters
+        }
+        models = refitted(estimator, periods, starts, survey.rows.take(slice(_ROWS_TO_MATCH)))
         names = {key: periods.calendar.name(key) for key in survey.tallies}
     details.insert(6, "refitted", comparison.refitted_values(details, survey, models))
     table = _by_period(details, limits)
@@ -204,10 +206,18 @@ class _Comparison:
         twin = twin_of(rows, self.tallying, given, rng)
         return _Survey(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin)
 
-    def _unit(self, tally: Tally) -> float:
+    def unit(self, tally: Tally) -> float:
         """How much weight is worth one independent row."""
         sampling = self.weighting == "sampling" or (self.weighting == "auto" and tally.fractional)
         return tally.squared_weights / tally.rows if sampling else 1.0
+
+    def _training_rows(self, survey: _Survey) -> float:
+        """How many independent rows the fit had, if they were weighted as the new ones are."""
+        total, unit = self.fitted.report.n_samples, self.unit(survey.whole)
+        counted = abs(total - round(total)) < 1e-6 and total > self.fitted.model.n_parameters
+        if counted and survey.whole.fractional:  # the fit's weights had another scale: a mean of 1
+            unit = max(unit / survey.sample.frequencies.mean(), 1)
+        return total / unit
 
     def _baseline(self, training_rows: float, known: _Survey | None) -> Baseline:
         fitted = self.fitted
@@ -217,7 +227,7 @@ class _Comparison:
             return Baseline(training_rows, counts / counts.sum(), 0 * counts, fit, entries)
         tally = known.whole
         return Baseline(
-            tally.rows / self._unit(tally),
+            tally.rows / self.unit(tally),
             tally.expectation.counts / tally.rows,
             tally.excess,
             tally.fit,
@@ -237,15 +247,14 @@ class _Comparison:
                 sampled = int(np.count_nonzero(survey.sample.init_labels == stamp(key)))
                 rows = max(min(len(places), sampled), 1e-9)
             reach = leverage(self.fitted.encoding, tally.design / tally.rows, overall)
-            yield Period(tally, tally.rows / self._unit(tally), own, rows, reach)
+            yield Period(tally, tally.rows / self.unit(tally), own, rows, reach)
 
     def details(
-        self, survey: _Survey, known: _Survey | None, labels: list[Any], names: Mapping[str, float]
+        self, survey: _Survey, known: _Survey | None, labels: list[Any], names: Collection[str]
     ) -> pd.DataFrame:
         """Every comparison of the named checks. Periods are numbered."""
-        tallying, entries, unit = self.tallying, self.entries, self._unit(survey.whole)
-        # The training rows are taken to have been weighted as the new ones are.
-        training_rows, twin = self.fitted.report.n_samples / unit, tallying(survey.twin)
+        tallying, entries, unit = self.tallying, self.entries, self.unit(survey.whole)
+        training_rows, twin = self._training_rows(survey), tallying(survey.twin)
         checks = Checks(
             self.fitted.model,
             self._baseline(training_rows, known),
@@ -262,8 +271,9 @@ class _Comparison:
             found = np.concatenate([getattr(checks, name)(each) for each in periods], axis=1)
             baseline, new, sizes, p = found
             # Bonferroni's bound. The shares have half of alpha, and the other checks the rest.
-            tests = np.count_nonzero(p == p) * (2 if name == "shares" else 2 * (len(names) - 1))
-            tests /= 2 if name == "shares" and len(labels) == 2 else 1  # both say the same
+            tests = int(np.count_nonzero(p == p)) * 2 * (1 if name == "shares" else len(names) - 1)
+            if name == "shares" and len(labels) == 2:  # both say the same
+                tests //= 2
             components, measures = zip(*subjects[name], strict=True)
             columns = {
                 "period": np.repeat(np.arange(len(periods)), len(measures)),
@@ -299,7 +309,7 @@ class _Comparison:
     ) -> Any:
         """For each row of ``details``, its value in the period's own fit, if there is one."""
         values = np.full(len(details), np.nan)
-        places = cast(Any, details.groupby(["period", "check"]).indices)
+        places = details.groupby(["period", "check"]).indices
         for number, key in enumerate(survey.tallies):
             if key in models:
                 own = models[key]._fitted

@@ -26,7 +26,7 @@ def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
             places = np.linspace(0, len(knots) - 1, 16 * len(knots))
             design = covariate.encode(np.interp(places, np.arange(len(knots)), knots))
             offset = own - design.mean(axis=1)
-            total += offset @ np.linalg.solve(np.atleast_2d(np.cov(design)), offset)
+            total += float(offset @ np.linalg.solve(np.atleast_2d(np.cov(design)), offset))
         else:
-            total += own @ own * (2 if isinstance(covariate, Periodic) else 1)
+            total += float(own @ own) * (2 if isinstance(covariate, Periodic) else 1)
     return float(total)

@@ -35,6 +35,7 @@ def serve(model: str, host: str, port: int, access_log: bool, **limits: int | No
         raise click.BadParameter("give an address; 0.0.0.0 is every one", param_hint="--host")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a reply is two writes
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         click.echo(f"Serving {model} at {url}/predict; see {url}/docs", err=True)
         level = "info" if access_log else "warning"

@@ -95,7 +95,7 @@ class Tallying:
             np.maximum(expected - prior_squares, 0),
             np.maximum(squares - 2 * crossed + prior_squares, 0),
             np.maximum(counts - squares, 0),
-            np.bincount(cells, weights, len(own) * bands).reshape(-1, bands),
+            np.bincount(cells, weights, len(own) * bands).reshape(-1, bands).astype(np.float64),
             design,
             total if weights is None else float(weights @ weights),
             0 if weights is None else int(np.count_nonzero(weights != np.floor(weights))),

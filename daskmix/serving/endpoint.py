@@ -7,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from daskmix.core.errors import DataError
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.serving.scoring import Pool, Scorer
 
 _BYTES_FOR_A_THREAD = 16_384  # a larger body would keep other requests waiting
@@ -27,7 +28,7 @@ class Predict:
             if (body := await self._body(scope, receive)) is None:
                 return
             if len(body) > _BYTES_FOR_A_THREAD:
-                content = await run_in_threadpool(lambda: self._answer(_parsed(body)))
+                content = await run_in_threadpool(self._answer_large, body)
             elif isinstance(given := _parsed(body), dict):
                 content = _json(await self._pool(given))
             else:
@@ -59,6 +60,10 @@ class Predict:
     def _check_size(self, size: int) -> None:
         if size > self._max_bytes:
             raise _TooLarge(f"the body is over {self._max_bytes:,} bytes; send smaller batches")
+
+    def _answer_large(self, body: bytearray) -> bytes:
+        with single_threaded_blas():
+            return self._answer(_parsed(body))
 
     def _answer(self, given: Any) -> bytes:
         if not isinstance(given, list):

@@ -119,7 +119,9 @@ def test_whole_weights_count_as_repeated_rows(model):
 
 def test_fractional_weights_add_no_evidence(model):
     weights = 100 * np.random.default_rng(0).lognormal(size=2000)
-    assert not dm.drift(model, two(1, 2000), sample_weight=weights)
+    for scale in (1, 1e-6):
+        assert not dm.drift(model, two(1, 2000), sample_weight=scale * weights)
+        assert dm.drift(model, two(1, 2000, share=0.4), sample_weight=scale * weights)
     assert dm.drift(model, two(1, 2000), sample_weight=weights, weighting="frequency", refit="none")
 
 

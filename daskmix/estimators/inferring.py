@@ -146,6 +146,8 @@ class Inferring(Results):
         check_choice("kind", kind, KINDS)
         fitted, params = self._fitted, self.params_
         layout, encoding = Layout(fitted.model, np.array(fitted.report.counts)), fitted.encoding
+        if encoding.known is not None and known_labels is None:
+            raise ValueError("the fit had known_labels, so its errors need them too; pass them")
         own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
         roles = Roles(None, None, split_bases(covariates)[0], sample_weight, None, known_labels)
         with (

@@ -98,7 +98,6 @@ def test_a_regression_on_timestamps_has_the_errors_of_least_squares():
 
 @pytest.mark.parametrize("kind", ["observed", "sandwich"])
 def test_stored_counts_give_the_errors_of_repeated_rows_in_one_pass(kind, passes):
-    """Long rows are cut into several tiles, whose components are multiplied pair by pair."""
     x, labels = blobs([40] * 6, np.arange(6)[:, None] * [3, 1, 0, 0])
     rows = pd.DataFrame(x).add_prefix("x").assign(n=np.arange(240) % 200 + 1)
     model = dm.GaussianMixture(6, tol=1e-7).fit(rows, sample_weight="n", init_labels=labels)
@@ -179,21 +178,34 @@ def test_collinear_predictors_spoil_only_their_own_errors():
 
 
 def test_other_rows_and_an_unfinished_fit_are_warned_of():
-    x, labels = three_blobs(300, 3.0)
+    x, labels = three_blobs(300, 5.0)
     with pytest.warns(UserWarning, match="only for the rows of the fit"):
-        dm.GaussianMixture(3).fit(x, known_labels=labels).standard_errors(x)
+        dm.GaussianMixture(3).fit(x).standard_errors(x[1:])
+    labels[:3] = 2 - labels[:3]
     with pytest.warns(UserWarning, match="below its maximum"):
-        dm.GaussianMixture(3, tol=0, max_iter=1).fit(x, init_labels=labels).standard_errors(x)
+        dm.GaussianMixture(3, tol=0, max_iter=1, algorithm="em").fit(
+            x, init_labels=labels
+        ).standard_errors(x)
 
 
 def test_bad_options_and_too_many_parameters_are_refused_unread():
     model = dm.GaussianMixture(1).fit(np.random.default_rng(0).normal(size=(3000, 70)))
-    with pytest.raises(ValueError, match="2,555 parameters .* limit is 2,500"):
+    with pytest.raises(ValueError, match=r"2,555 parameters .* limit is 2,500"):
         model.standard_errors("absent.csv")
     with pytest.raises(ValueError, match="kind"):
         model.standard_errors("absent.csv", kind="robust")
     with pytest.raises(ValueError, match="level"):
         model.confidence_intervals("absent.csv", 95)
+    x, labels = three_blobs(90)
+    with pytest.raises(ValueError, match="known_labels"):
+        dm.GaussianMixture(3).fit(x, known_labels=labels).standard_errors("absent.csv")
+
+
+def test_a_model_with_nothing_free_has_errors_of_zero():
+    x, labels = three_blobs(90)
+    model = dm.GaussianMixture(3, fixed=["weights", "means", "covariances"])
+    errors = model.fit(x, init_labels=labels).standard_errors(x, kind="sandwich")
+    assert not any(each.any() for each in errors.values())
 
 
 def test_the_command_prints_what_python_gives(tmp_path, passes):
@@ -205,9 +217,10 @@ def test_the_command_prints_what_python_gives(tmp_path, passes):
     model.save(paths[0])
     rows.to_parquet(paths[1])
     command = ["errors", *paths, "--known-labels", "kind", "--kind", "sandwich", "--level", "0.9"]
-    with warnings.catch_warnings(action="always"):
+    with pytest.warns(UserWarning, match="on a boundary"):
         bounds = model.confidence_intervals(rows, 0.9, kind="sandwich", known_labels="kind")
-        passes.clear()
+    passes.clear()
+    with warnings.catch_warnings(action="always"):
         shown = CliRunner().invoke(main, command)
         assert len(passes) == 2 and "rows of the fit" not in shown.stderr
         facts = json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout)

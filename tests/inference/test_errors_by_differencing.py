@@ -46,12 +46,12 @@ def fitted(family, x, labels=LABELS, roles=None, **options):
     return model, {name: values.to_numpy() for name, values in model.params_.items()}
 
 
-def assert_agree(model, x, reference, outer_rtol=5e-4, **roles):
-    for kind, expected in reference.errors(WEIGHTS).items():
+def assert_agree(model, x, reference, kinds=("observed", "outer_product", "sandwich"), **roles):
+    expected = reference.errors(WEIGHTS)
+    for kind in kinds:
         found = model.standard_errors(x, kind=kind, sample_weight=WEIGHTS, **roles)
-        rtol = outer_rtol if kind == "outer_product" else 5e-4
-        for name, errors in expected.items():
-            assert_allclose(found[name], errors, rtol=rtol, atol=1e-9, err_msg=f"{kind} {name}")
+        for name, errors in expected[kind].items():
+            assert_allclose(found[name], errors, rtol=5e-4, atol=1e-9, err_msg=f"{kind} {name}")
 
 
 def moved_gaussians(p, code, steps, matrices="covariances"):
@@ -97,8 +97,8 @@ def test_priors_add_their_curvature(code):
         return total + 19 * np.log(p["weights"]).sum()
 
     reference = oracle(lambda s: moved_gaussians(p, code, s), gaussian_rows(x), log_prior=log_prior)
-    # The prior alone is not stationary, so its curvature depends a little on the coordinates.
-    assert_agree(model, x, reference, outer_rtol=0.02)
+    # The prior alone is not stationary, so what it adds to the outer product depends on the chart.
+    assert_agree(model, x, reference, kinds=["observed", "sandwich"])
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class CategoricalPiece(Piece):
         return Derivatives(
             counts[self._free] - totals * p,
             totals[:, None] * self._jacobian()[self._free],
-            chosen - p[:, None] * seen[columns, :wanted],
+            (chosen - p[:, None] * seen[columns, :wanted]).T,
         )
 
     def chart(self) -> Chart:

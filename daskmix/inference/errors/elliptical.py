@@ -12,7 +12,7 @@ from scipy import special
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.inference.errors.pieces import Derivatives
-from daskmix.kernels.cpu.curvature import add_curvature, add_gapped
+from daskmix.kernels.cpu.curvature import add_curvature, add_gapped, row_scores
 
 
 class Whitened(NamedTuple):
@@ -22,7 +22,9 @@ class Whitened(NamedTuple):
     """(directions, rows)"""
     distances: Floats
     traces: Floats
-    """(pairs, wanted), or (pairs, 1) if the rows agree: P at the pairs."""
+    """(patterns, pairs) P at the pairs."""
+    patterns: Integers
+    """(rows,) each one's pattern of gaps."""
     information: Floats
     excess: Floats
     """The sum of u y y' - P. Only its diagonal, if the covariance is diagonal."""
@@ -58,7 +60,7 @@ class Ellipsoid:
     def _precision(self) -> Floats:
         return np.eye(len(self.mean)) if self.frame is None else self.frame @ self.frame.T
 
-    def _diagonal(self, centred: Floats, gaps: bool, shares: Floats, wanted: int) -> Whitened:
+    def _diagonal(self, centred: Floats, gaps: bool, shares: Floats) -> Whitened:
         y, seen = centred * self.whitener[:, None], np.ones((len(centred), 1))
         if gaps:
             seen, y = 1.0 * (y == y), np.where(y == y, y, 0)
@@ -68,7 +70,8 @@ class Ellipsoid:
         count, u = (seen @ each if gaps else each.sum() for each in (shares, weights))
         uyy = squares @ weights
         information = self.from_sums(count, u, y @ weights, uyy)
-        return Whitened(y, distances, seen[:, :wanted], information, uyy - count)
+        patterns = np.arange(len(shares)) * gaps
+        return Whitened(y, distances, seen.T.copy(), patterns, information, uyy - count)
 
     def _complete(self, centred: Floats, shares: Floats) -> Whitened:
         y, precision, count = self.whitener @ centred, self._precision, shares.sum()
@@ -77,50 +80,44 @@ class Ellipsoid:
         y = y if self.frame is None else self.frame @ y
         uyy = (y * weights) @ y.T
         information = self.from_sums(count, weights.sum(), y @ weights, uyy)
-        traces = precision[*self.pairs.T, None]
-        return Whitened(y, distances, traces, information, uyy - count * precision)
+        traces, patterns = precision[*self.pairs.T][None], np.zeros(len(shares), np.int64)
+        return Whitened(y, distances, traces, patterns, information, uyy - count * precision)
 
-    def _gapped(self, centred: Floats, shares: Floats, wanted: int) -> Whitened:
+    def _gapped(self, centred: Floats, shares: Floats) -> Whitened:
         keys = np.packbits(np.isnan(centred), axis=0)
         order = np.lexsort(keys)
         begins = np.append(True, np.diff(keys[:, order], axis=1).any(axis=0))
         frame = np.eye(len(centred)) if self.frame is None else self.frame
         lower = np.zeros((len(centred) + len(self.pairs),) * 2)
         excess, starts = np.zeros((len(frame),) * 2), np.flatnonzero(np.append(begins, True))
-        shape, rows = (self.pairs, self.whitener, frame), (centred.T[order], shares[order], starts)
+        shape, rows = (
+            (self.pairs, self.whitener, frame),
+            (centred.take(order, axis=1).T.copy(), shares[order], starts),
+        )
         y, distances, traces = add_gapped(lower, excess, *shape, *rows, self.df)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
-        traces = traces[(np.cumsum(begins) - 1)[back[:wanted]]].T
-        return Whitened(y[back].T.copy(), distances[back], traces, _symmetric(lower), excess)
+        y, patterns = y.take(back, axis=0).T.copy(), np.cumsum(begins)[back] - 1
+        return Whitened(y, distances[back], traces, patterns, _symmetric(lower), excess)
 
     def derivatives(
         self, x: Floats, gaps: bool, shares: Floats, wanted: int
     ) -> tuple[Derivatives, Floats]:
         """With the excess. If ``df`` is finite, it is a last coordinate."""
-        centred, d, heavy = x - self.mean[:, None], len(x), self.df < math.inf
-        needed = len(shares) if heavy else wanted
+        centred, d = x - self.mean[:, None], len(x)
         if self.whitener.ndim == 1:
-            rows = self._diagonal(centred, gaps, shares, needed)
+            rows = self._diagonal(centred, gaps, shares)
         else:
-            rows = (
-                self._gapped(centred, shares, needed) if gaps else self._complete(centred, shares)
-            )
-        pulls = np.empty((d + len(self.pairs), needed))  # minus half the derivatives of D
-        pulls[:d] = rows.y[:d, :needed]
-        for pull, (i, j) in zip(pulls[d:], self.pairs.tolist(), strict=True):
-            np.multiply(rows.y[i, :needed], rows.y[j, :needed], out=pull)
-        if heavy:
+            rows = self._gapped(centred, shares) if gaps else self._complete(centred, shares)
+        if self.df < math.inf:
             cells = (x == x).sum(axis=0) if gaps else np.array([d])
-            return self._heavy(rows, pulls, cells, shares, wanted), rows.excess
-        pulls[d:] -= rows.traces
+            return self._heavy(rows, cells, shares, wanted), rows.excess
+        scores = row_scores(rows.y, d, self.pairs, rows.traces, rows.patterns[:wanted])
         at_pairs = rows.excess if rows.excess.ndim == 1 else rows.excess[*self.pairs.T]
         gradient = np.append(rows.y[:d] @ shares, at_pairs)
-        return Derivatives(gradient, rows.information, pulls), rows.excess
+        return Derivatives(gradient, rows.information, scores), rows.excess
 
-    def _heavy(
-        self, rows: Whitened, pulls: Floats, cells: Integers, shares: Floats, wanted: int
-    ) -> Derivatives:
+    def _heavy(self, rows: Whitened, cells: Integers, shares: Floats, wanted: int) -> Derivatives:
         """Add what comes from u = (df + cells) / (df + D), and from df itself."""
         df, d, distances = self.df, len(self.mean), rows.distances
         u, shapes = self._factors(cells, distances), (df + np.arange(d + 1)) / 2
@@ -129,15 +126,15 @@ class Ellipsoid:
         slope = (digammas - digammas[0])[cells] - np.log1p(distances / df) + 1 - u
         curve = (trigammas - trigammas[0])[cells] / 2 + distances / (df * (df + distances)) - rise
         information = np.pad(rows.information, (0, 1))
-        scaled = pulls * np.sqrt(2 * shares * u / (df + distances))
-        information[:-1, :-1] -= scaled @ scaled.T
-        information[-1, :-1] = information[:-1, -1] = -(pulls @ (shares * rise))
+        # Minus half the derivatives of D.
+        pulls = row_scores(rows.y, d, self.pairs, np.zeros_like(rows.traces), rows.patterns)
+        scaled = pulls * np.sqrt(2 * shares * u / (df + distances))[:, None]
+        information[:-1, :-1] -= scaled.T @ scaled
+        information[-1, :-1] = information[:-1, -1] = -(shares * rise) @ pulls
         information[-1, -1] = -(shares @ curve) / 2
-        scores = np.empty((len(information), len(shares)))
-        np.multiply(pulls, u, out=scores[:-1])
-        scores[d:-1] -= rows.traces
-        scores[-1] = slope / 2
-        return Derivatives(scores @ shares, information, scores[:, :wanted])
+        scores = np.column_stack([pulls * u[:, None], slope / 2])
+        scores[:, d:-1] -= rows.traces[rows.patterns]
+        return Derivatives(shares @ scores, information, scores[:wanted])
 
 
 def _symmetric(lower: Floats) -> Floats:

@@ -18,7 +18,7 @@ from daskmix.inference.errors.pieces import AT_THE_EDGE, ON_A_FLOOR, Range, Repo
 
 KINDS = ("observed", "outer_product", "sandwich")
 NOT_IDENTIFIED = "not identified: the likelihood is flat, or has no maximum, along it"
-TOO_FEW_ROWS = "not identified by the outer product, which needs more rows than parameters"
+SINGULAR = "not identified: few rows or redundant columns make the outer product singular"
 
 
 @dataclass
@@ -79,9 +79,10 @@ def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> R
         curvature = curvature_of(layout, sums)
 
     entries, flat = list(_entries(layout, sums, curvature, own_units)), ridges(curvature)
-    inverse = inverted(curvature.observed, flat, np.zeros((0, len(flat))))
+    held = np.zeros((0, len(flat)))
+    inverse = inverted(curvature.observed, flat, held)
     edges = [_at_the_edge(each, inverse, curvature) for each in entries]
-    held = np.vstack([each.slopes[edge] for each, edge in zip(entries, edges, strict=True)])
+    held = np.vstack([held, *(one.slopes[edge] for one, edge in zip(entries, edges, strict=True))])
     if len(held):
         inverse = inverted(curvature.observed, flat, held)
     shortfall = float(_squares(curvature.gradient, inverse.known)) / 2
@@ -99,7 +100,7 @@ def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> R
         reasons = np.full(len(slopes), "", object)
         if chosen is not inverse:
             variances, lacking = _variances(slopes, chosen)
-            reasons[lacking & (kind == "outer_product")] = TOO_FEW_ROWS
+            reasons[lacking & (kind == "outer_product")] = SINGULAR
         if name == "weights" and layout.gate.gated:
             variances += _from_covariates(layout, sums)[k]
         reasons[unknown], reasons[edge] = NOT_IDENTIFIED, AT_THE_EDGE

@@ -13,7 +13,7 @@ from daskmix.inference.errors.elliptical import Ellipsoid
 from daskmix.inference.errors.pieces import Chart, Derivatives, Piece, Range, Reported
 from daskmix.inference.errors.structures import Moves, axes_of, has_axes
 
-_AT_THE_SEPARATION = "on a boundary: min_separation holds the mean apart from a neighbour"
+_AT_THE_SEPARATION = "on a boundary: min_separation holds neighbouring means apart"
 _AT_A_LIMIT = f"on a boundary: df is at its limit of {LEAST_DF:g} or {MOST_DF:g}"
 
 
@@ -33,7 +33,7 @@ class GaussianPiece(Piece):
         self._moves = Moves(structure, self._d, variances)
         whitener = np.ascontiguousarray(whitener)
         self._ellipsoid = Ellipsoid(term.means[k], whitener, self._moves.pairs, df=df)
-        self._pressed = _pressed(term, counts)[k]
+        self._pressed = _pressed(term, counts)
         self.size = self._d + len(self._moves.pairs)
 
     def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
@@ -56,12 +56,12 @@ class GaussianPiece(Piece):
         if not term.family.structure.averages:  # a ridge holds redundant features up, not a floor
             given_the_earlier = np.full(d, np.inf)
         means, spreads = self._floors(given_the_earlier)
-        basis, blocked = moves.basis(), spreads[moves.pairs].any(axis=1)
+        basis, blocked = moves.basis(), spreads[moves.pairs].any(axis=1) | self._pressed.any()
         return Chart(
             block_diag(np.eye(d), basis),
             np.repeat([0, 1], [d, basis.shape[1]]),
             np.append(np.zeros(d, bool), moves.shared),
-            np.append(means | self._pressed, ~basis[~blocked].any(axis=0)),
+            np.append(means | self._pressed[self._k], ~basis[~blocked].any(axis=0)),
         )
 
     def bend(self, gradient: Floats) -> Floats:
@@ -98,11 +98,14 @@ class GaussianPiece(Piece):
             a, b = np.indices((d, d)).reshape(2, -1)
             changes = root[:, i][a] * root[:, j][b] + root[:, j][a] * root[:, i][b]
         location = Reported(np.pad(root, [(0, 0), (0, len(i))]), bounded=means)
-        if self._pressed:
-            location = location._replace(bounded=True, reason=_AT_THE_SEPARATION)
         ranges, bounded = np.where(a == b, Range.POSITIVE, Range.REAL), spreads[a] | spreads[b]
-        changes = np.pad(changes, [(0, 0), (d, 0)])
-        return [location, Reported(changes, ranges, bounded, entries=a * d + b)]
+        spread = Reported(np.pad(changes, [(0, 0), (d, 0)]), ranges, bounded, entries=a * d + b)
+        # The least separation is in pooled deviations, so it strains every variance.
+        pressed = self._pressed[self._k], self._pressed.any()
+        return [
+            each._replace(bounded=True, reason=_AT_THE_SEPARATION) if flag else each
+            for each, flag in zip((location, spread), pressed, strict=True)
+        ]
 
 
 def _pressed(term: GaussianTerm, counts: Floats) -> Flags:

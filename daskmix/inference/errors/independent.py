@@ -102,14 +102,16 @@ class IndependentPiece(Piece):
         return Derivatives(
             np.einsum("asd,sd->ad", self._first, sums).ravel(),
             information.reshape(self.size, self.size),
-            scores.reshape(self.size, wanted),
+            scores.reshape(self.size, wanted).T,
         )
 
     @cached_property
     def _floored(self) -> Flags:
         means, variances = self._family.moments(*self._values)
         least = np.maximum(self._floors, 0 if self._family.discrete else NARROWEST * means**2)
-        return (variances <= 1.001 * least)[0] | ~self._smooth
+        shares = self._values[[own is Range.SHARE for own in self._ranges], 0]
+        ends = (np.minimum(shares, 1 - shares) < NARROWEST).any(axis=0)
+        return (variances <= 1.001 * least)[0] | ends | ~self._smooth
 
     def chart(self) -> Chart:
         count, _, d = self._values.shape

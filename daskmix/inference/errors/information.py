@@ -1,8 +1,9 @@
 """The pass. With r a row's responsibilities and g its scores in each component, the observed
 information is that of known components, less the covariance of g under r."""
 
+import math
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,11 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
 from daskmix.inference.errors.layout import Layout
 from daskmix.kernels import kernels_for
+from daskmix.kernels.cpu.crossing import crossed
 
 _CUTOFF = -20.0  # a smaller log responsibility changes no error in its sixth digit
 _VALUES = 2**21  # the most scores that are held at once
 _FEWEST_ROWS = 1024
-# In multiplications, what it takes to gather one value and to start one product.
-_GATHER, _CALL = 25, 400_000
 
 
 @dataclass
@@ -39,13 +39,21 @@ class Sums:
         return Sums(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
 
-class _Block(NamedTuple):
-    """Some columns of a matrix, which are zero in all other rows."""
+class _Scores(NamedTuple):
+    """Some coordinates of the scores, for the rows in which they count."""
 
     span: slice
     rows: Integers
     values: Floats
-    """(rows, columns)"""
+    """(those rows, coordinates)"""
+    places: Integers
+    """For each row of the tile, its place among those, or -1."""
+    chances: Floats
+    """For each row of the tile, how much they count."""
+
+    def times(self, other: "_Scores", weights: Floats, least: float) -> Floats:
+        factors = self.chances, other.chances, weights
+        return crossed(self.values, self.rows, other.values, other.places, factors, least)
 
 
 @dataclass(frozen=True)
@@ -83,34 +91,37 @@ class Information:
         sums.gate += information
 
         design, priors = layout.gate.rows(tile, memo)
-        shares, roots = assignment.responsibilities, np.sqrt(weights)
+        shares = assignment.responsibilities
         present, chances = shares > 0, shares / weights
         doubtful = present.sum(axis=0) > 1  # the other rows lose nothing by their unknown label
-        missing, outer = [], []
+        found = []
         for k, span in enumerate(layout.spans):
-            unsure = np.flatnonzero(present[k] & doubtful)
-            rows = np.append(unsure, np.flatnonzero(present[k] > doubtful))
-            if not len(rows):
-                continue
-            wanted = rows if self.outer else unsure
-            scores = self._scores(sums, tile, k, rows, shares[k].take(rows), len(wanted))
-            scores[:, :q] = design.T[wanted]
-            chance = chances[k].take(wanted)
-            scores *= (roots.take(wanted) * chance)[:, None]
-            own, chance = scores[: len(unsure)], chance[: len(unsure)]
-            lost = own * np.sqrt(np.maximum(1 - chance, 0) / chance)[:, None]
-            sums.observed[span, span] -= lost.T @ lost
-            missing.append(_Block(span, unsure, own))
-            if self.outer:
-                outer.append(_Block(slice(span.start + q, span.stop), rows, scores[:, q:]))
-        _add_products(sums.observed, missing, len(tile))
+            unsure, sure = (np.flatnonzero(present[k] & each) for each in (doubtful, ~doubtful))
+            if len(rows := np.append(unsure, sure)):
+                wanted, places = rows if self.outer else unsure, np.full(len(tile), -1)
+                scores = self._scores(sums, tile, k, rows, shares[k].take(rows), len(wanted))
+                scores[:, :q], places[wanted] = (
+                    design.take(wanted, axis=1).T,
+                    np.arange(len(wanted)),
+                )
+                found.append(_Scores(span, wanted, scores, places, chances[k]))
+
+        least = math.exp(_CUTOFF)
+        for own in found:
+            others = own._replace(chances=1 - own.chances)
+            sums.observed[own.span, own.span] -= own.times(others, weights, least)
+        for a, b in combinations(found, 2):
+            sums.observed[a.span, b.span] += a.times(b, weights, least)
         if self.outer:
-            surprises = ((chances - priors) * roots).T[:, :, None] * design.T[:, None, :]
-            everywhere = slice(layout.size, len(sums.outer)), np.arange(len(tile))
-            outer.append(_Block(*everywhere, surprises.reshape(len(tile), -1)))
-            for span, _, values in outer:
-                sums.outer[span, span] += values.T @ values
-            _add_products(sums.outer, outer, len(tile))
+            surprises = (chances - priors).T[:, :, None] * design.T[:, None, :]
+            values, rows = (
+                np.ascontiguousarray(surprises.reshape(len(tile), -1)),
+                np.arange(len(tile)),
+            )
+            found.append(_Scores(slice(layout.size, None), rows, values, rows, np.ones(len(tile))))
+            # Nothing is left out here, so that a direction which no row informs has exactly zero.
+            for a, b in combinations_with_replacement(found, 2):
+                sums.outer[a.span, b.span] += a.times(b, weights, 0.0)
 
     def _scores(
         self, sums: Sums, tile: Tile, k: int, rows: Integers, shares: Floats, wanted: int
@@ -125,32 +136,5 @@ class Information:
             sums.gradient[span] += found.gradient
             sums.sizes[span] += found.information.diagonal()
             sums.observed[span, span] += found.information
-            scores[:, span.start - whole.start : span.stop - whole.start] = found.scores.T
+            scores[:, span.start - whole.start : span.stop - whole.start] = found.scores
         return scores
-
-
-def _add_products(out: Floats, blocks: list[_Block], rows: int) -> None:
-    """Add the products of different blocks: pair by pair, or in one if most rows are in most."""
-    if len(blocks) < 2:
-        return
-    places = np.full((len(blocks), rows), -1)
-    for own, block in zip(places, blocks, strict=True):
-        own[block.rows] = np.arange(len(block.rows))
-    present, widths = places >= 0, np.array([block.values.shape[1] for block in blocks])
-    marks, used = present.astype(np.float32), present.any(axis=0)
-    common = np.triu(marks @ marks.T, 1)
-    each = np.outer(widths, widths) + _GATHER * np.add.outer(widths, widths)
-    by_pairs = (common * each).sum() + _CALL * np.count_nonzero(common)
-    if by_pairs > used.sum() * len(out) * (len(out) / 2 + _GATHER):
-        dense, lines = np.zeros((used.sum(), len(out))), np.cumsum(used) - 1
-        for span, at, values in blocks:
-            dense[lines[at], span] = values
-        products = dense.T @ dense
-        for span, _, _ in blocks:
-            out[span, span.stop :] += products[span, span.stop :]
-        return
-    for a, b in combinations(range(len(blocks)), 2):
-        if common[a, b]:
-            both = np.flatnonzero(present[a] & present[b])
-            left, right = (blocks[i].values.take(places[i].take(both), axis=0) for i in (a, b))
-            out[blocks[a].span, blocks[b].span] += left.T @ right

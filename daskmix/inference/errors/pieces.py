@@ -45,7 +45,7 @@ class Derivatives(NamedTuple):
     information: Floats
     """(m, m) minus the weighted sum of their Hessians."""
     scores: Floats
-    """(m, wanted) of the first rows."""
+    """(wanted, m) of the first rows."""
 
 
 class Chart(NamedTuple):

@@ -33,7 +33,7 @@ class RegressionPiece(Piece):
         information[-1, -1] /= 2
         scores = both[:, :wanted] * residuals[:wanted]
         scores[-1] = (scores[-1] - present[:wanted]) / 2
-        return Derivatives(gradient, information, scores)
+        return Derivatives(gradient, information, scores.T)
 
     def chart(self) -> Chart:
         variance = np.arange(self.size) == self.size - 1

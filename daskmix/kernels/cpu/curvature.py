@@ -1,4 +1,4 @@
-"""Second derivatives of Gaussian and Student log densities, with or without gaps.
+"""Derivatives of Gaussian and Student log densities, with or without gaps.
 
 For directions A_i, the mean moves along the first d, and the covariance along A_i A_j' + A_j A_i'
 for given pairs (i, j). With O the precision of a row's observed cells, everything follows from
@@ -10,7 +10,23 @@ import math
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.kernels.cpu.jit import kernel
+from daskmix.kernels.cpu.jit import kernel, subroutine
+
+
+@kernel
+def row_scores(y: Floats, d: int, pairs: Integers, traces: Floats, patterns: Integers) -> Floats:
+    """(rows, d + pairs) the Gaussian scores y_i and y_i y_j - P_ij, for as many ``patterns``."""
+    scores, own = np.empty((len(patterns), d + len(pairs))), np.empty(len(y))
+    for row in range(len(patterns)):
+        for i in range(len(y)):
+            own[i] = y[i, row]
+        for i in range(d):
+            scores[row, i] = own[i]
+        pattern = np.uint64(patterns[row])
+        for a in range(len(pairs)):
+            product = own[np.uint64(pairs[a, 0])] * own[np.uint64(pairs[a, 1])]
+            scores[row, np.uint64(d + a)] = product - traces[pattern, a]
+    return scores
 
 
 @kernel
@@ -95,19 +111,19 @@ def add_gapped(
     return ys, distances, traces
 
 
-@kernel
+@subroutine
 def _fill(target: Floats, source: Floats) -> None:
     for i in range(len(target)):
         target[i] = source[i]
 
 
-@kernel
+@subroutine
 def _add(target: Floats, factor: float, source: Floats) -> None:
     for i in range(len(target)):
         target[i] += factor * source[i]
 
 
-@kernel
+@subroutine
 def _dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for i in range(len(left)):
@@ -115,7 +131,7 @@ def _dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _project(vector: Floats, units: Floats) -> None:
     """Take from a vector its parts along orthonormal rows."""
     for i in range(len(units)):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -32,14 +32,6 @@ if TYPE_CHECKING:
 
 _WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
 _NOTED_INFLATION, _WARNED_INFLATION = 2, 10
-_LACKING = {
-    "partial_fit": "fit it again with warm_start=True, or use GaussianMixture",
-    "standard_errors": "use credible_intervals, or dm.sample_posterior",
-}
-
-
-class _UnsupportedError(ValueError, AttributeError):
-    """An ``AttributeError`` too, so that ``hasattr`` tells scikit-learn the truth."""
 
 
 class BayesianGaussianMixture(Mixture):
@@ -132,14 +124,17 @@ class BayesianGaussianMixture(Mixture):
     ) -> None:
         self._keep(locals())
 
-    def __getattribute__(self, name: str) -> Any:
-        if name in _LACKING:
-            raise AttributeError(name)  # and so on to __getattr__, past the inherited method
-        return super().__getattribute__(name)
+    @property
+    def partial_fit(self) -> NoReturn:  # type: ignore[override]
+        """Absent, so that ``hasattr`` tells scikit-learn the truth."""
+        raise AttributeError
 
     def __getattr__(self, name: str) -> Any:
-        if name in _LACKING:
-            raise _UnsupportedError(f"BayesianGaussianMixture has no {name}; {_LACKING[name]}")
+        if name == "partial_fit":
+            raise AttributeError(
+                "BayesianGaussianMixture has no partial_fit; fit it again with warm_start=True, "
+                "or use GaussianMixture"
+            )
         return super().__getattr__(name)
 
     @property
@@ -225,6 +220,12 @@ class BayesianGaussianMixture(Mixture):
         fitted, used = self._fitted, np.flatnonzero(self.active_)
         report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
         return replace(fitted, model=fitted.model.take(used), report=report)
+
+    def _uncertainty(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError(
+            "BayesianGaussianMixture has no standard_errors or confidence_intervals; "
+            "use its credible_intervals, or dm.sample_posterior"
+        )
 
     @contextmanager
     def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:

@@ -3,8 +3,8 @@
 The term adds the expected log density, and its penalty is the posterior's divergence from the
 prior. EM on such terms is coordinate ascent, and its objective is the evidence lower bound.
 
-As in scikit-learn, the bound of a diagonal or spherical covariance is that of a full Wishart whose
-scale is held to that shape.
+As in scikit-learn, every covariance type has the bound of K full Wisharts, whose scales are held
+diagonal, spherical or equal.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from daskmix.core.protocols import Assignment
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.families.conjugate import NormalWishart, conjugate_structure
-from daskmix.families.covariances import diagonals, factored
+from daskmix.families.covariances import diagonals, factored, matrices
 from daskmix.families.floors import Floors, floors_for
 from daskmix.families.gaps import filled_with_means
 from daskmix.families.gaussian import Gaussian, GaussianTerm
@@ -84,9 +84,9 @@ class VariationalGaussian(Gaussian):
             centre if mean is None else np.zeros(len(x)) + mean,
             self.copies * np.array(spread if scale is None else scale),
         )
-        if scale is None:  # the data's own covariance may be singular
+        if scale is None:
             least = prior.dofs[0] * np.maximum(floors.variances, self.ridge * floors.redundant)
-            prior = replace(prior, scatters=factored(prior.scatters, least)[0])
+            prior = replace(prior, scatters=_definite(prior.scatters, least, floors.redundant))
         shares, counts = assignment
         known = counts[:, None] > 0
         anchor = np.where(known, shares @ x.T / np.where(known, counts[:, None], 1), prior.means)
@@ -111,6 +111,14 @@ class VariationalGaussian(Gaussian):
     def _prior(self, mean: Floats, scale: Floats) -> NormalWishart:
         dof = self.copies * (len(mean) if self.belief.dof is None else self.belief.dof)
         return NormalWishart.prior(self.structure, mean, self.belief.shrinkage, dof, scale)
+
+
+def _definite(scatters: Floats, least: Floats, redundant: Flags) -> Floats:
+    """The data's own covariance, made fit for a prior. Too few rows give only its diagonal."""
+    lifted, _, raised = factored(scatters.copy(), least)
+    if scatters.ndim == 3 and (raised > redundant).any():
+        return matrices(np.maximum(diagonals(scatters), least))
+    return lifted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,13 +147,14 @@ class VariationalTerm(GaussianTerm):
 
     def _halves(self, dofs: Floats) -> Floats:
         """(K, d) the arguments of the multivariate gamma function's factors."""
-        return (dofs[:, None] - np.arange(self.means.shape[1])) / 2
+        return (dofs[:, None] / self.family.copies - np.arange(self.means.shape[1])) / 2
 
     @cached_property
     def log_heights(self) -> Floats:
         """(K,) the expected log density of each component at its expected mean."""
         doubt = digamma(self._halves(self.dofs)) - 1 / self.strengths[:, None]
-        heights = diagonals(self.whiteners) / np.sqrt(np.pi * self.dofs[:, None])
+        dofs = self.dofs[:, None] / self.family.copies
+        heights = diagonals(self.whiteners) / np.sqrt(np.pi * dofs)
         return (np.log(heights) + doubt / 2).sum(axis=1)
 
     def update(self, statistics: Moments) -> "VariationalTerm":
@@ -159,7 +168,7 @@ class VariationalTerm(GaussianTerm):
         dofs, ratios = self.dofs[own, None], prior.strengths / self.strengths
         halves, growth = self._halves(self.dofs[own]), diagonals(prior.whiteners) * np.sqrt(dofs)
         wisharts = (dofs - prior.dofs) / 2 * digamma(halves) - dofs / 2
-        wisharts += gammaln(self._halves(prior.dofs)) - gammaln(halves)
+        wisharts += self.family.copies * (gammaln(self._halves(prior.dofs)) - gammaln(halves))
         wisharts += prior.dofs * np.log(growth / diagonals(self.whiteners[own]))
         normals = d / 2 * (ratios - 1 - np.log(ratios))
         return float(wisharts.sum() + normals.sum()) + prior.spread(self.means, self.whiteners)

@@ -152,7 +152,7 @@ class VariationalFit:
 
     def _count(self, point: Point, gap: float) -> None:
         self.iterations += 1
-        self.observe(point, gap)
+        self.observe(point, gap if self.settings.tol else math.inf)
 
     def _padded(self, point: Point) -> Model:
         """The M-step, with empty components after the others to make up the full number."""

@@ -110,7 +110,7 @@ class _Deal:
 def _completed(term: Any, x: Floats, shares: Floats, uniform: Floats) -> Floats:
     """The rows, with their gaps drawn from their own components.
 
-    For noise e with the component's covariance, e plus the conditional mean of x - e is such a draw.
+    For noise e with the component's covariance, that is e plus the conditional mean of x - e.
     """
     x, holed = x.copy(), np.isnan(x).any(axis=0)
     for k, factor in enumerate(np.linalg.inv(matrices(term.whiteners))):

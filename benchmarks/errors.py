@@ -32,7 +32,7 @@ cat(system.time(refit(fit))[[3]])
 
 
 def against_em(rows):
-    header("Model", "Parameters", "EM pass, s", "Observed, s", "In EM passes", "Sandwich, s")
+    header("Model", "Parameters", "EM pass, s", "Observed, in passes", "Sandwich, in passes")
     for name, d, k, apart, family, gaps in [
         ("d = K = 8, overlapping", 8, 8, 4, "gaussian", 0),
         ("d = K = 8, apart", 8, 8, 10, "gaussian", 0),
@@ -52,7 +52,7 @@ def against_em(rows):
         one = per_iteration(fit, 6)
         observed = seconds(partial(model.standard_errors, x), 2)[0]
         sandwich = seconds(partial(model.standard_errors, x, kind="sandwich"))[0]
-        row(name, model.n_parameters_, one, observed, observed / one, sandwich)
+        row(name, model.n_parameters_, one, observed / one, sandwich / one)
 
 
 def against_r(rows=2000):

@@ -16,7 +16,6 @@ from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
-from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted
@@ -32,6 +31,7 @@ from daskmix.estimators.online.stepping import (
     with_refresh,
     with_thinning,
 )
+from daskmix.estimators.online.ticking import Ticker
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.starting import Start
 from daskmix.estimators.training import Training
@@ -95,9 +95,10 @@ class Streaming:
             ``forgetting`` as many as it needs for four to a half-life.
         """
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
-        latest = None
-        for fitted, _ in self._updates(X, roles, forgetting, batch_rows):
-            latest = fitted
+        latest, shown = None, Ticker(self.progress)
+        for latest, share in self._updates(X, roles, forgetting, batch_rows):
+            if latest is not None and share < 1:
+                shown.tick(share, "the rows", latest.report)
         if latest is not None:
             self.fitted_ = latest
         return self
@@ -110,7 +111,7 @@ class Streaming:
         check_number("batch_rows", batch_rows, least=1, whole=True, or_one_of=[None])
         fitted, half_life = vars(self).get("fitted_"), self._half_life(forgetting)
         batch_rows = batch_rows or self._batch_rows(forgetting, sys.maxsize)
-        with self._stream_input(X, roles) as (training, source), single_threaded_blas():
+        with self._stream_input(X, roles) as (training, source):
             if source is None:
                 return
             fitted = fitted and self._resumed(fitted, half_life)
@@ -186,14 +187,14 @@ class Streaming:
                 return after
             unsettled = is_unsettled(stream)
             if not wants_search(stream, unsettled):
-                return with_refresh(after) if wants_refresh(stream, unsettled) else after
+                return with_refresh(after, unsettled) if wants_refresh(stream, unsettled) else after
         return self._reviewer(before).reviewed(before, after, batch)
 
     def _reviewer(self, fitted: Fitted) -> Reviewer:
         """The model, and not the arguments, says which family and how many components there are."""
         count, family = fitted.components.n_components, cast(Family, fitted.parts[1])
         given = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        settings = Settings(**given | {"n_components": count})
+        settings = replace(Settings(**given), n_components=count)
         names = checked_names(self.component_names, count)
         look = FirstLook(family, count, (), self.preparation, None, names)
         return Reviewer(fitted.parts, settings, look, Start(count, self._given_start, None))

@@ -5,27 +5,32 @@ from dataclasses import replace
 import numpy as np
 
 from daskmix.core.arrays import Floats
+from daskmix.core.queries import together
 from daskmix.core.tile import Tile
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
 from daskmix.fitting.opening import search_subset
 from daskmix.fitting.outliers import challenger
 from daskmix.fitting.points import Point, evaluate
-from daskmix.fitting.search import search
+from daskmix.fitting.search import improve, search
 from daskmix.fitting.settings import Settings
-from daskmix.fitting.starts import named_start
+from daskmix.fitting.starts import named_start, varied_starts
 from daskmix.fitting.subset import Subset, matching
+from daskmix.fitting.textbook import Textbook
 from daskmix.fitting.tournament import tournament
 from daskmix.mixture.model import Model
 
 _CLOSE_ENOUGH = 0.01  # nats of the sample's own likelihood
 _MOST_STEPS = 100
+_BRIEF_STARTS, _BRIEF_STEPS = 4, 16
 _LABELLED = 1e9  # a labelled row outweighs all the others, when components are matched
 
 
 def climbed(model: Model, sample: Subset, settings: Settings) -> Point:
     """The top of the model's own hill."""
-    solver = Accelerated(sample.drive(evaluate(model)))
+    point = sample.drive(evaluate(model))
+    # Where all the rows are the same, there is no slope to extrapolate.
+    solver = Textbook(point) if sample.profile.constant.all() else Accelerated(point)
     sample.drive(converge(solver, _CLOSE_ENOUGH * sample.unit, min(settings.max_iter, _MOST_STEPS)))
     return solver.point
 
@@ -42,14 +47,22 @@ def found_afresh(sample: Subset, settings: Settings, rng: np.random.Generator) -
 
 
 def best_of(
-    incumbent: Model, sample: Subset, settings: Settings, rng: np.random.Generator
+    incumbent: Model, sample: Subset, settings: Settings, rng: np.random.Generator, brief: bool
 ) -> Model:
-    """The best of where the incumbent leads, a new search, and any moves with clear cause."""
-    models = [incumbent, found_afresh(sample, replace(settings, init_params="auto"), rng)]
-    found = sample.drive(tournament(models, sample, settings.max_iter))
-    if rival := challenger(found[0].point.model, sample, rng):
-        found = sample.drive(tournament([rival], sample, settings.max_iter, found))
-    return climbed(found[0].point.model, sample, settings).model
+    """The best of where the incumbent leads, new starts, and moves from the best of those."""
+    components = settings.n_components
+    small = search_subset(sample, components)
+    if brief:
+        settings = replace(settings, max_iter=min(settings.max_iter, _BRIEF_STEPS))
+        models = [incumbent, *varied_starts(small, components, _BRIEF_STARTS, rng)]
+    else:
+        models = [incumbent, found_afresh(sample, replace(settings, init_params="auto"), rng)]
+    found = small.drive(tournament(models, small, settings.max_iter))
+    best = improve(small, found, settings.max_iter, rng, persevere=False)[0].point.model
+    # A rare group may be missing from the small sample, though the incumbent has found it.
+    points = sample.drive(together([evaluate(best), evaluate(incumbent)]))
+    best = max(points, key=sample.merit).model
+    return climbed(challenger(best, sample, rng) or best, sample, settings).model
 
 
 def numbered_like(model: Model, tile: Tile, earlier: Floats, own: int) -> Model:

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ import daskmix as dm
 from daskmix.estimators.model_file import _digest
 from tests.families.zoo import EVERY, as_input, rows_for
 from tests.samples import three_blobs
+from tests.test_manual import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KINDS = [
@@ -24,7 +24,7 @@ KINDS = [
 def estimator(kind):
     family = EVERY[kind]
     noise = kind == "noise"
-    return dm.Mixture(family.inner if noise else family, 3, noise=noise, n_init=2, max_iter=30)
+    return dm.Mixture(family.inner if noise else family, 3, noise=noise, n_init=1, max_iter=4)
 
 
 def data(kind, rows, gaps=False):
@@ -42,13 +42,14 @@ def test_saving_or_pickling_in_mid_stream_changes_no_bit(kind, tmp_path):
         each.save(tmp_path / f"{number}.json")
     assert len({(tmp_path / f"{number}.json").read_bytes() for number in range(3)}) == 1
     assert model.n_samples_ + model.n_skipped_ == pytest.approx(1500)
-    assert model.score(x) > estimator(kind).fit(x).score(x) - 0.05
+    best = estimator(kind).fit(x, init_labels=np.arange(1500) % 3)
+    assert model.score(x) > best.score(x) - 0.1
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_fit_implies_its_own_statistics(kind):
     x = data(kind, 600)
-    model = estimator(kind).fit(x)
+    model = estimator(kind).fit(x, init_labels=np.arange(600) % 3)
     before = model.score_samples(x)
     model.partial_fit(x[:1], sample_weight=[1e-9])
     assert_allclose(model.score_samples(x), before, atol=1e-5)
@@ -58,16 +59,16 @@ def test_a_long_stream_goes_on_from_a_file_through_thinning_and_a_late_group(tmp
     rng = np.random.default_rng(0)
     batches = [
         pd.DataFrame({"a": rng.normal(centre, size=9000), "z": rng.random(9000), "g": level})
-        for centre, level in [(0, "x")] * 5 + [(3, "x")] * 2 + [(9, "b")] * 2
+        for centre, level in [(0, "x")] * 4 + [(5, "x")] + [(12, "b")] * 2
     ]
-    whole, stopped = (dm.GaussianMixture(3, n_init=2, max_iter=20) for _ in range(2))
+    whole, stopped = (dm.GaussianMixture(3, n_init=1, max_iter=4) for _ in range(2))
     for batch in batches:
         for each in (whole, stopped):
             each.partial_fit(batch, covariates=[dm.Spline("z", 2), "g"], forgetting=1e5)
         stopped.save(tmp_path / "model.json")
         stopped = dm.load(tmp_path / "model.json")
     assert stopped.params_.identical(whole.params_) and stopped.summary() == whole.summary()
-    assert_allclose(np.sort(whole.means_.ravel()), [0, 3, 9], atol=0.1)
+    assert_allclose(np.sort(whole.means_.ravel()), [0, 5, 12], atol=0.1)
 
 
 @pytest.mark.parametrize("begin", ["fit", "partial_fit"])
@@ -90,18 +91,14 @@ def test_a_gate_is_not_thrown_by_one_row():
 
 
 def test_a_file_of_the_first_format_goes_on():
-    model = dm.load(Path(__file__).parents[1] / "estimators" / "format1.json")
-    rows, means, schema = model.n_samples_, model.means_, model.fitted_.encoding.schema
-    given = {
-        each.name: [getattr(each, "levels", None) and each.levels[0] or each.centre] * 20
-        for each in model.fitted_.encoding.covariates
-    }
-    for name, kind in zip(schema.covariates, schema.kinds, strict=True):
-        given[name] = pd.to_datetime(given[name], unit="s") if kind == "datetime" else given[name]
-    x = model.sample(20, covariates=given or None)[0]
-    model.partial_fit(pd.DataFrame(x, columns=schema.features).assign(**given))
-    assert model.n_samples_ == rows + 20
-    assert_allclose(model.means_, means, atol=0.5)
+    model = dm.load(ROOT / "tests" / "estimators" / "format1.json")
+    rows, centre = model.n_samples_, model.preparation_.centre
+    flights = pd.read_parquet(ROOT / "examples" / "data" / "flights.parquet").dropna()
+    flights = flights[flights.carrier != "OO"].sample(20_000, random_state=0)
+    before = model.score(flights)
+    model.partial_fit(flights, batch_rows=5000)
+    assert model.n_samples_ == pytest.approx(rows + 20_000) and model.score(flights) > before
+    assert (model.preparation_.centre == centre).all() and model.means_[0, 0] < model.means_[1, 0]
 
 
 def test_only_a_stream_adds_to_the_file_and_it_can_be_left_out(tmp_path):

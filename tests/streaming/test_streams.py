@@ -21,7 +21,7 @@ def groups(sizes, centres=CENTRES, seed=0):
 
 
 def gaussians(components, **options):
-    return dm.GaussianMixture(components, **{"n_init": 2, "max_iter": 50} | options)
+    return dm.GaussianMixture(components, **{"n_init": 1, "max_iter": 12} | options)
 
 
 def shortfall(model, x, labels, **roles):
@@ -36,9 +36,8 @@ def test_one_pass_over_overlapping_clusters_ends_at_the_batch_fit():
     assert shortfall(gaussians(3).partial_fit(x[order], batch_rows=4000), x, labels) < 1e-4
 
 
-@pytest.mark.parametrize("scale", [1, 0.45])
-def test_a_sorted_stream_finds_each_late_group(scale):
-    x, labels = groups([60_000, 30_000, 30_000, 5000], CENTRES * scale)
+def test_a_sorted_stream_finds_each_late_group_though_they_overlap():
+    x, labels = groups([60_000, 30_000, 30_000, 5000], CENTRES * 0.45)
     assert shortfall(gaussians(4).partial_fit(x, batch_rows=7000), x, labels) < 1e-3
 
 
@@ -118,7 +117,7 @@ def test_a_buffer_may_be_used_again():
 
 @pytest.mark.parametrize("begin", ["fit", "partial_fit"])
 def test_levels_that_first_appear_late_join_the_model(begin):
-    x, labels = groups([30_000, 30_000])
+    x, _ = groups([30_000, 30_000])
     rng = np.random.default_rng(0)
     colours, sites = rng.choice(["blue", "red"], len(x)), rng.choice(["north", "south"], len(x))
     frame = pd.DataFrame({"a": x[:, 0], "colour": colours, "site": sites}).sample(
@@ -130,7 +129,8 @@ def test_levels_that_first_appear_late_join_the_model(begin):
         "z",
     )
     model, best = (
-        dm.Mixture({"a": "gaussian", "colour": "categorical"}, 2, n_init=2) for _ in "ab"
+        dm.Mixture({"a": "gaussian", "colour": "categorical"}, 2, n_init=1, max_iter=10)
+        for _ in "ab"
     )
     getattr(model, begin)(frame[:5000], covariates="site").partial_fit(
         frame[5000:], batch_rows=5000

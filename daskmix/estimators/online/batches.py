@@ -14,11 +14,13 @@ from daskmix.data.validation import Validator
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
-from daskmix.engine.tiling import Job
+from daskmix.engine.tiling import TILE_BYTES, Job, sweep
 from daskmix.estimators.online.reservoir import Piece, first_of_each_level
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import chosen_rows
 from daskmix.mixture.model import Expectation, Model
+
+_SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
 
 
 @dataclass(slots=True)
@@ -116,6 +118,9 @@ class Batch:
         return self.source.rows - self.source.partitions[0].start
 
     def fold(self, job: Job) -> Any:
+        source, first = self.source, self.source.partitions[0]
+        if source.in_memory and self.place is Place.HOST and self.rows == first.rows < _SMALL_ROWS:
+            return sweep(job, first.load(), first.start, True, TILE_BYTES)
         with (
             Progress(self.progress, self.rows) as shown,
             SourceEngine(self.source, 0, shown, self.place) as engine,

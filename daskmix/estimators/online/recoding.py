@@ -123,9 +123,9 @@ def has_moved(old: Tile, new: Tile) -> bool:
     """Whether two encodings make clearly different columns of the same weighted rows."""
     shares = new.frequencies / new.frequencies.sum()
     for before, after in ((old.x, new.x), (old.covariates, new.covariates)):
-        if after is None:
+        if before is None or after is None:
             continue
-        if np.shape(before) != after.shape:
+        if before.shape != after.shape:
             return True
         before, after = np.nan_to_num(before), np.nan_to_num(after)
         variances = (after - (after @ shares)[:, None]) ** 2 @ shares

@@ -11,10 +11,12 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.encoding import coded_labels
 from daskmix.data.survey import joined
 
+SMALL_GROUP = 0.25
+"""Thinning leaves each group at least this much of an equal share of the rows."""
 _FEWEST_ROWS = 2**14
 _ROWS_A_PARAMETER = 20
 _MOST_VALUES = 2**20
-_MOST_PIECES = 32
+_MOST_PIECES = 128
 _FAINTEST = 1e-30
 
 
@@ -49,7 +51,7 @@ def merged(pieces: Sequence[Piece]) -> Piece:
             known_labels=None if known is None else coded_labels(known, "known_labels"),
         )
 
-    stands_for = np.concatenate([np.ones(len(block)) * each for block, each in pieces])
+    stands_for = np.concatenate([np.full(len(block), each) for block, each in pieces])
     block = joined([whole(block) for block, _ in pieces])
     return Piece(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
 
@@ -69,10 +71,16 @@ def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
 class Reservoir:
     size: int
     pieces: tuple[Piece, ...] = ()
+    held: int = 0
+    """How many rows the pieces have."""
     rows: float = 0.0
     """How many it stands for, less what is forgotten."""
     whole: bool = True
     """Whether it holds every row of the stream."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.held > 2 * self.size
 
     def share_of(self, rows: int) -> float:
         """The share to draw of a batch with so many rows."""
@@ -84,26 +92,27 @@ class Reservoir:
         if kept == 1:
             return self
         pieces = tuple(Piece(block, each * kept) for block, each in self.pieces)
-        return Reservoir(self.size, pieces, self.rows * kept, self.whole)
+        return Reservoir(self.size, pieces, self.held, self.rows * kept, self.whole)
 
     def added(self, drawn: Sequence[Piece], rows: int, whole: bool) -> "Reservoir":
         """With the pieces that were drawn from a batch of so many rows."""
         pieces = (*self.pieces, *drawn)
         if len(pieces) > _MOST_PIECES:
             pieces = (merged(pieces),)
-        return Reservoir(self.size, pieces, self.rows + rows, self.whole and whole)
+        held = self.held + sum(len(block) for block, _ in drawn)
+        return Reservoir(self.size, pieces, held, self.rows + rows, self.whole and whole)
 
     def thinned(self, group: Callable[[Block], Integers], seed: Any) -> "Reservoir":
-        """Back to its size, if it is full. Small groups and rare levels keep some rows."""
-        if sum(len(block) for block, _ in self.pieces) <= 2 * self.size:
-            return self
+        """Back to its size. Small groups and rare levels keep some rows."""
         block, stands_for = merged(self.pieces)
-        groups = np.unique(group(block), return_inverse=True)[1]
+        groups = group(block)
         sizes: Floats = np.maximum(np.bincount(groups, stands_for), _FAINTEST)
-        shares = np.maximum(self.size / sizes.sum(), self.size / (4 * len(sizes) * sizes))
+        shares = np.maximum(self.size / sizes.sum(), SMALL_GROUP * self.size / len(sizes) / sizes)
         odds = np.minimum(stands_for * shares[groups], 1)
         chosen = np.random.default_rng(seed).random(len(odds)) < odds
         stands_for = stands_for / np.where(chosen, odds, 1)
-        present = dict(first_of_each_level(block[chosen]))
+        present = dict(first_of_each_level(block[np.flatnonzero(chosen)]))
         chosen[[row for level, row in first_of_each_level(block) if level not in present]] = True
-        return Reservoir(self.size, (Piece(block[chosen], stands_for[chosen]),), self.rows, False)
+        rows = np.flatnonzero(chosen)
+        piece = Piece(block[rows], stands_for[rows])
+        return Reservoir(self.size, (piece,), len(rows), self.rows, False)

@@ -1,6 +1,5 @@
 """Taking several inputs into a stream, with progress and a checkpoint."""
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,15 +13,14 @@ from daskmix.data.block import Block
 from daskmix.data.source import Roles
 from daskmix.engine.devices import Place
 from daskmix.engine.digest import checksum
-from daskmix.engine.progress import Progress
 from daskmix.estimators.checkpoint_files import log, writable_folder
 from daskmix.estimators.checkpoint_values import digest
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.model_file import model_content, read_model
 from daskmix.estimators.online.batches import Batch
+from daskmix.estimators.online.ticking import Ticker
 
 _SECONDS_BETWEEN_SAVES = 5.0
-_SECONDS_BETWEEN_LINES = 2.0
 _INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress"}
 
 
@@ -59,7 +57,7 @@ class _Entry:
         file = self.folder / f"update-{self.name}-{inputs:09d}-{batches:012d}.json"
         try:
             model.save(file)
-            os.chmod(file, 0o600)  # it holds rows of the data
+            file.chmod(0o600)  # it holds rows of the data
         except OSError as error:
             log.warning(f"daskmix: cannot write the checkpoint {file} ({error}); the work goes on")
         else:
@@ -85,11 +83,11 @@ def update_and_save(
     if checkpoint is not None:
         folder = writable_folder(checkpoint)
         entry = _Entry(folder, _identity(model, inputs, roles, [forgetting, batch_rows]))
-    shown = Progress(model.progress, 0)
+    shown = Ticker(model.progress)
     first, skip = resumed = entry.resume(model) if entry else (0, 0)
     if any(resumed):
         shown.say(f"resumed after batch {skip:,} of input {first + 1:,}")
-    began = spoke = saved = time.monotonic()
+    saved = time.monotonic()
     latest = vars(model).get("fitted_"), resumed  # one value, so that a signal cannot split it
 
     def save() -> None:
@@ -105,13 +103,8 @@ def update_and_save(
                 if fitted is None:
                     continue
                 model.fitted_, latest = fitted, (fitted, (number, batches))
-                if (now := time.monotonic()) > spoke + _SECONDS_BETWEEN_LINES:
-                    shown.say(
-                        f"input {number + 1:,} of {len(inputs):,}: {share:.0%}, log-likelihood "
-                        f"{model.lower_bound_:.4f} a row ({now - began:.0f} s)"
-                    )
-                    spoke = now
-                if now > saved + _SECONDS_BETWEEN_SAVES:
+                shown.tick(share, f"input {number + 1:,} of {len(inputs):,}", fitted.report)
+                if time.monotonic() > saved + _SECONDS_BETWEEN_SAVES:
                     save()
                     saved = time.monotonic()
         if latest[0] is None:

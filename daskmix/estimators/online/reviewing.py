@@ -13,6 +13,7 @@ from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Validator
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, support_of
 from daskmix.estimators.online.batches import Batch, Look, Step, Taken
@@ -52,6 +53,7 @@ from daskmix.fitting.watching import Watch
 from daskmix.mixture.model import Model
 
 _MOST_PATIENCE = 64.0
+_BOX_GROWTH = 0.25  # in the logarithm of the hypervolume
 
 
 class _Drawn(NamedTuple):
@@ -75,6 +77,7 @@ class Reviewer:
     def _held(self) -> list[bool]:
         return [part.freed() != part for part in self.parts]
 
+    @single_threaded_blas()
     def begun(self, batch: Batch, seed: int, half_life: float | None) -> Fitted | None:
         """The stream that begins with this batch. None if none of its rows counts."""
         schema, family = batch.source.schema, cast(Family, self.parts[1])
@@ -108,6 +111,7 @@ class Reviewer:
         names = self.look.names and (*self.look.names, *["noise"] * background)
         return Categorical("known_labels", names or tuple(range(own + background)))
 
+    @single_threaded_blas()
     def reviewed(self, before: Fitted, after: Fitted | None, batch: Batch) -> Fitted:
         """The stream with the batch, from a new fit if that is needed or clearly better.
 
@@ -128,14 +132,14 @@ class Reviewer:
         earlier = leniently(replace(before.encoding, known=encoding.known), block)
         shares = lifted.posterior(earlier).assignment.responsibilities
         model = self._carried(before.model, replace(sample, tile=tile).model_from(shares))
-        stale |= _redundant(model) != _redundant(before.model)
+        stale |= _outgrown(before.model, model)
         if exact and not any(self._held) and (given := self.start.from_parameters(sample, rng)):
             model = climbed(given, sample, self.settings).model
             shares = model.posterior(tile).assignment.responsibilities
         if any(self._held) or self.look.components == 1:
             model = climbed(model, sample, self.settings).model
         else:
-            model = best_of(model, sample, self.settings, rng)
+            model = best_of(model, sample, self.settings, rng, brief=not exact)
             shares *= np.where(is_past, 1, 1e-6)
             model = numbered_like(model, tile, shares, self.look.components)
 
@@ -143,7 +147,7 @@ class Reviewer:
         now = old.marks.now + drawn.taken.rows
         marks = Marks(now, now, now, old.marks.now if alarmed else old.marks.changed)
         if after is not None and not stale:
-            after = with_refresh(_with_sample(after, old.reservoir.faded(kept), drawn))
+            after = with_refresh(_with_sample(after, old.reservoir.faded(kept), drawn), alarmed)
             if not _clearly_better(model, after.model, sample, tile):
                 return _calmed(after, batch, block, marks, alarmed)
         reservoir = old.reservoir.faded(kept)
@@ -203,10 +207,17 @@ def _side_by_side(before: Fitted, drawn: Piece, kept: float) -> Block:
     return merged([Piece(past, kept), drawn]).weighted()
 
 
-def _redundant(model: Model) -> list[list[bool]]:
-    """Which columns the family takes to have no variance of their own."""
-    state = model.components.state()
-    return [state[name].tolist() for name in state if name.endswith("floor_redundant")]
+def _outgrown(old: Model, new: Model) -> bool:
+    """Whether other columns now lack variance, or the rows now fill more than the noise's box.
+
+    The likelihood cannot judge these: it favours the floor and the box that are too small.
+    """
+    before, after = old.components.state(), new.components.state()
+    floors = [name for name in before if name.endswith("floor_redundant")]
+    if any(not np.array_equal(before[name], after[name]) for name in floors):
+        return True
+    growth = np.sum(after.get("noise_log_sides", 0)) - np.sum(before.get("noise_log_sides", 0))
+    return bool(growth > _BOX_GROWTH)
 
 
 def _clearly_better(rival: Model, model: Model, sample: Subset, tile: Tile) -> bool:

@@ -1,7 +1,8 @@
-"""A stream's state as JSON values, to the last bit. Statistics are rebuilt in the model's shapes."""
+"""A stream's state as JSON values, to the last bit."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -72,10 +73,11 @@ def _arrays(statistics: Sequence[Statistics]) -> Iterator[Any]:
 def _shaped(like: Statistics, arrays: Iterator[Any]) -> Statistics:
     if isinstance(like, Joint):
         return Joint([_shaped(part, arrays) for part in like.parts])
-    values, anchor = next(arrays, None), next(arrays, None)
-    if (np.shape(values), np.shape(anchor)) != (like.values.shape, np.shape(like.anchor)):
+    found: list[Any] = list(islice(arrays, 2))
+    wanted: list[Any] = [like.values, like.anchor]
+    if list(map(np.shape, found)) != list(map(np.shape, wanted)):
         raise ValueError("the stream's statistics do not agree with the model")
-    return type(like)(values, anchor)
+    return type(like)(*found)
 
 
 def _packed(block: Block) -> dict[str, Any]:

@@ -8,11 +8,12 @@ import numpy as np
 from daskmix.core.arrays import Integers
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.online.batches import Batch, Step, Taken
 from daskmix.estimators.online.inheriting import constant_columns
-from daskmix.estimators.online.reservoir import merged
+from daskmix.estimators.online.reservoir import SMALL_GROUP, merged
 from daskmix.estimators.online.state import Stream
 from daskmix.fitting.stepwise import refreshed
 from daskmix.fitting.watching import Window
@@ -20,7 +21,8 @@ from daskmix.mixture.model import Model
 
 _LONGEST_HISTORY = 100
 _LEAST_KEPT = 1e-12
-_NEW_WHEN_CALM, _NEW_WHEN_UNSETTLED = 0.74, 0.05  # shares of the rows that call for a refresh
+# The shares of new rows that call for a refresh.
+_NEW_WHEN_CALM, _NEW_WHEN_WHOLE, _NEW_WHEN_UNSETTLED = 0.85, 0.3, 0.05
 
 
 def stream_of(fitted: Fitted) -> Stream:
@@ -93,25 +95,33 @@ def is_unsettled(stream: Stream) -> bool:
 def wants_search(stream: Stream, unsettled: bool) -> bool:
     """Searches grow rarer geometrically, from the stream's beginning and from each alarm."""
     now, _, searched, changed = stream.marks
-    if searched < stream.reservoir.size and not stream.origin.inherited:
+    if 2 * searched < stream.reservoir.size and not stream.origin.inherited:
         return now >= searched * (1.1 if stream.watch.alarmed else 1.5)
     since = searched - changed
-    following = unsettled and 2 * since < changed and now - changed >= 3 * since
+    following = unsettled and 2 * since < changed and now - changed >= 4 * since
     return stream.watch.alarmed or following
 
 
 def wants_refresh(stream: Stream, unsettled: bool) -> bool:
     (now, refreshed_at, _, _), reservoir = stream.marks, stream.reservoir
-    share = _NEW_WHEN_UNSETTLED if unsettled else _NEW_WHEN_CALM
+    share = (
+        _NEW_WHEN_UNSETTLED if unsettled else _NEW_WHEN_WHOLE if reservoir.whole else _NEW_WHEN_CALM
+    )
     remembered = max(reservoir.rows, min(now, 32 * reservoir.size))
     return now - refreshed_at >= share * remembered
 
 
-def with_refresh(fitted: Fitted) -> Fitted:
+@single_threaded_blas()
+def with_refresh(fitted: Fitted, shifting: bool = False) -> Fitted:
+    """In a ``shifting`` stream, each batch's likelihood says little of the final model's."""
     stream = stream_of(fitted)
     piece = merged(stream.reservoir.pieces)
     tile = fitted.encoding(piece.weighted(), 0).weighing(stream.totals.weight)
-    totals = refreshed(fitted.model, stream.totals, tile, TileEngine(tile))
+    totals = refreshed(fitted.model, stream.totals, tile, engine := TileEngine(tile))
+    model = Model(fitted.model.update(totals.expectation.statistics).terms)
+    if shifting:
+        total = engine.answer([model.lifted(totals.expectation.counts)])[0].log_likelihood
+        totals = replace(totals, expectation=replace(totals.expectation, log_likelihood=total))
     # A column that has begun to vary needs other floors, which only a search sets.
     alarmed = constant_columns(piece.block) < stream.constant_columns
     stream = replace(
@@ -121,20 +131,23 @@ def with_refresh(fitted: Fitted) -> Fitted:
         watch=replace(stream.watch, alarmed=stream.watch.alarmed or alarmed),
         marks=stream.marks._replace(refreshed=stream.marks.now),
     )
-    model = Model(fitted.model.update(totals.expectation.statistics).terms)
     report = reported(stream, fitted.report, 0, batches=0)
     return Fitted(fitted.parts, model, fitted.encoding, report, stream)
 
 
 def with_thinning(fitted: Fitted) -> Fitted:
     stream = stream_of(fitted)
-    seed = stream.origin.seed, stream.marks.now
-    reservoir = stream.reservoir.thinned(partial(_labels, fitted), seed)
-    if reservoir is stream.reservoir:
+    if not stream.reservoir.is_full:
         return fitted
+    seed = stream.origin.seed, stream.marks.now
+    reservoir = stream.reservoir.thinned(partial(_groups, fitted), seed)
     return replace(fitted, stream=replace(stream, reservoir=reservoir))
 
 
-def _labels(fitted: Fitted, block: Block) -> Integers:
+def _groups(fitted: Fitted, block: Block) -> Integers:
+    """Each row's component; or one group for all, if no component is small."""
+    counts = fitted.report.counts
+    if min(counts) * len(counts) > SMALL_GROUP * sum(counts):
+        return np.zeros(len(block), np.int64)
     shares = fitted.model.posterior(fitted.encoding(block, 0)).assignment.responsibilities
     return np.argmax(shares, axis=0)

@@ -8,16 +8,21 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.families.spectra import Spectrum
-from daskmix.kernels.rotations import align
+from daskmix.kernels.rotations import align, diagonalize
 from daskmix.kernels.volumes import matrix_multiples
+
+_LAPACK_FROM = 9
 
 
 def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
-    """Ascending eigenvalues, and the eigenvectors as rows.
-
-    With the widest features first, LAPACK keeps the small ones when units differ greatly.
-    """
-    order = matrices.diagonal(0, -2, -1).reshape(-1, matrices.shape[-1]).sum(0).argsort()[::-1]
+    """Ascending eigenvalues, and the eigenvectors as rows."""
+    if (d := matrices.shape[-1]) < _LAPACK_FROM:
+        values, axes = np.empty(matrices.shape[:-1]), np.zeros(matrices.shape)
+        stacked = matrices.copy().reshape(-1, d, d)
+        diagonalize(stacked, values.reshape(-1, d), axes.reshape(-1, d, d))
+        return values, axes
+    # With the widest features first, LAPACK keeps the small ones when units differ greatly.
+    order = matrices.diagonal(0, -2, -1).reshape(-1, d).sum(0).argsort()[::-1]
     values, vectors = np.linalg.eigh(matrices[..., order[:, None], order])
     return values, np.ascontiguousarray(vectors.mT[..., order.argsort()])
 

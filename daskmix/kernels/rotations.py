@@ -49,17 +49,54 @@ def _sweep(matrices: Floats, weights: Floats, axes: Floats) -> float:
                 weight = weights[k, i] - weights[k, j]
                 a += weight * (matrices[k, i, i] - matrices[k, j, j]) / 2
                 b += weight * matrices[k, i, j]
-            gain = b * b / (math.hypot(a, b) - a) if a < 0 else math.hypot(a, b) + a
+            reach = math.sqrt(a * a + b * b)
+            gain = b * b / (reach - a) if a < 0 else reach + a
             if not gain > 1e-28:
                 continue
             fall += gain
-            angle = math.atan2(-b, -a) / 2
-            cos, sin = math.cos(angle), math.sin(angle)
+            larger = math.sqrt((1 + abs(a) / reach) / 2)  # cos 2t = -a / reach, sin 2t = -b / reach
+            smaller = -b / (2 * reach * larger)
+            cos, sin = (larger, smaller) if a < 0 else (smaller, larger)
             _turn(axes, i, j, cos, sin)
             for k in range(len(matrices)):
                 _turn(matrices[k], i, j, cos, sin)
                 _turn(matrices[k].T, i, j, cos, sin)
     return fall
+
+
+@kernel
+def diagonalize(matrices: Floats, values: Floats, axes: Floats) -> None:
+    """The ascending (K, d) eigenvalues of small symmetric matrices, which it overwrites.
+
+    ``axes`` are zeros, and become the eigenvectors, as rows. This is Jacobi's method, which keeps
+    the small eigenvalues when units differ greatly.
+    """
+    d = values.shape[1]
+    for k in range(len(matrices)):
+        matrix, own = matrices[k], axes[k]
+        for i in range(d):
+            own[i, i] = 1.0
+        for _ in range(MOST_ROUNDS):
+            turned = False
+            for i in range(d):
+                for j in range(i):
+                    first, second, both = matrix[i, i], matrix[j, j], matrix[i, j]
+                    if abs(both) > 1e-16 * math.sqrt(abs(first)) * math.sqrt(abs(second)):
+                        ratio, turned = (first - second) / (2 * both), True
+                        tan = math.copysign(1.0, ratio) / (abs(ratio) + math.sqrt(1 + ratio**2))
+                        cos = 1 / math.sqrt(1 + tan * tan)
+                        for rows in (own, matrix):
+                            _turn(rows, i, j, cos, tan * cos)
+                        _turn(matrix.T, i, j, cos, tan * cos)
+                        matrix[i, j] = matrix[j, i] = 0.0
+            if not turned:
+                break
+        for i in range(d):
+            values[k, i] = matrix[i, i]
+            for j in range(i, 0, -1):
+                if values[k, j] < values[k, j - 1]:
+                    values[k, j], values[k, j - 1] = values[k, j - 1], values[k, j]
+                    _turn(own, j, j - 1, 0.0, 1.0)
 
 
 @subroutine

@@ -1,0 +1,160 @@
+"""Choosing the number of components and the covariance structure."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from daskmix.analysis.candidates import check_sweep, configured, roles_from, sizes_from, types_from
+from daskmix.analysis.sweep import Sweep, Swept
+from daskmix.core.options import check_choice, check_number
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.summary import too_many_parameters, unidentified
+from daskmix.fitting.contest import TIE, Contestant
+from daskmix.fitting.criteria import CRITERIA, HELD_OUT
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+EXPLOIT = "exploits a floor, rounding or a handful of rows"
+_MOST_FOLDS = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection:
+    """What ``select`` found.
+
+    Attributes
+    ----------
+    best : Mixture
+        The chosen candidate, fitted to all the rows. Its ``n_passes_`` counts the whole sweep.
+    table : pandas.DataFrame
+        One row for each candidate: ``n_components``, ``covariance_type``, the criterion under its
+        own name, ``log_likelihood``, ``n_parameters``, ``full_data``, ``converged``, ``chosen``
+        and ``status``, which is "ok" or why the criterion is NaN.
+    criterion : str
+    """
+
+    best: Mixture
+    table: pd.DataFrame
+    criterion: str
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the criterion against the number of components, with a line for each structure."""
+        from daskmix import plot
+
+        return plot.criterion(self, ax=ax)
+
+    def ranking(self) -> pd.DataFrame:
+        """The table with the chosen candidate first, and then from better to worse."""
+        ascending = [False, self.criterion not in HELD_OUT]
+        return self.table.sort_values(["chosen", self.criterion], ascending=ascending)
+
+    def __repr__(self) -> str:
+        first = self.ranking().head().to_string(index=False)
+        return f"Selection by {self.criterion} among {len(self.table)}; the best are\n{first}"
+
+
+def select(
+    estimator: Mixture,
+    X: Any,
+    *,
+    n_components: int | Iterable[int],
+    covariance_type: str | Iterable[str] | None = None,
+    criterion: str = "bic",
+    folds: int = 5,
+    **fit_args: Any,
+) -> Selection:
+    """Fit every combination of a number of components and a structure, and choose among them.
+
+    Candidates are screened on a sample, and then share passes over all the rows, in which those
+    that could win are fitted to the end.
+
+    Parameters
+    ----------
+    estimator : GaussianMixture or Mixture
+        Gives every other setting. It is not changed.
+    X : path, URL, array or table
+        As for ``fit``.
+    n_components : int or iterable of int
+    covariance_type : str, iterable of str or "all", optional
+        ``"all"`` is mclust's 14 structures, or E and V for one feature. By default, the
+        estimator's own.
+    criterion : {"bic", "aic", "icl", "cv", "holdout"}, default="bic"
+        Lower is better for the first three. The last two are the mean log-likelihood of rows that
+        were held out, and higher is better.
+    folds : int, default=5
+        From 2 to 20. ``"cv"`` holds out each fold in turn, and ``"holdout"`` only the first.
+    **fit_args
+        ``features``, ``feature_dims``, ``covariates``, ``sample_weight`` or ``known_labels``.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import numpy as np, daskmix as dm
+    >>> x = np.random.default_rng(0).normal([[0.0], [8.0]], size=(2, 500)).ravel()
+    >>> dm.select(dm.GaussianMixture(), x, n_components=range(1, 6)).best.n_components_
+    2
+    """
+    check_choice("criterion", criterion, CRITERIA)
+    check_number("folds", folds, least=2, below=_MOST_FOLDS + 1, whole=True)
+    roles, sizes = roles_from(fit_args), sizes_from(n_components)
+    check_sweep(estimator, sizes, roles)
+    types = types_from(estimator, covariance_type)
+    swept = Sweep(estimator, sizes, types, criterion, int(folds)).run(X, roles)
+    best = configured(estimator, *swept.grid[swept.chosen])
+    best.fitted_ = swept.fitted
+    _warn(best, known=roles.known_labels is not None)
+    return Selection(best, _table(swept, criterion), criterion)
+
+
+def _warn(best: Mixture, known: bool) -> None:
+    fitted = best.fitted_
+    excess = too_many_parameters(fitted.model, fitted.report.n_samples)
+    for doubt in filter(None, [excess, None if known else unidentified(fitted)]):
+        warnings.warn(doubt, UserWarning, stacklevel=3)
+    if best.tol and best.max_iter and not best.converged_:
+        message = f"the chosen fit did not converge in {best.n_iter_} iterations"
+        warnings.warn(f"{message}; raise max_iter or tol", ConvergenceWarning, stacklevel=3)
+
+
+def _table(swept: Swept, criterion: str) -> pd.DataFrame:
+    best, held_out, rows = swept.contestants[swept.chosen], criterion in HELD_OUT, []
+    for (size, name), each in zip(swept.grid, swept.contestants, strict=True):
+        legs, value, status = each.legs, math.nan, "ok"
+        if not legs:
+            status = f"failed: {each.error}"
+        elif each.loss < best.loss - 2 * TIE or _rests_on_a_floor(each, best):
+            status = EXPLOIT
+        elif held_out:
+            value = -each.loss / sum(leg.score[1] for leg in legs if leg.score is not None)
+        else:
+            value = 2 * each.loss
+        rows.append(
+            {
+                "n_components": size,
+                "covariance_type": name,
+                criterion: value,
+                "log_likelihood": legs[0].point.expectation.log_likelihood if legs else math.nan,
+                "n_parameters": legs[0].point.model.n_parameters if legs else None,
+                "full_data": bool(legs) and all(leg.on_all_rows for leg in legs),
+                "converged": bool(legs) and all(leg.converged for leg in legs),
+                "chosen": each is best,
+                "status": status,
+            }
+        )
+    table = pd.DataFrame(rows).astype({"n_parameters": "Int64"})
+    return table.drop(columns="log_likelihood") if held_out else table
+
+
+def _rests_on_a_floor(each: Contestant, best: Contestant) -> bool:
+    """A floor that every fit needs, or that holds a true point mass, is no exploit."""
+    floored = any(leg.point.model.degenerate.any() for leg in each.legs)
+    return floored and each.unearned > best.unearned + 1

@@ -62,7 +62,7 @@ class GoodnessOfFit(Findings):
     table : DataFrame
         For each feature: the ``rows`` that have it; the model's ``distance`` and one component's
         ``single_distance`` over all of those; and the refitted model's ``sample_distance`` on the
-        sample, with its ``p_value``.
+        sample, which allows for rounding, with its ``p_value``.
     p_value : float
         For all the features together. NaN without a bootstrap.
     likelihood_ratio : LikelihoodRatio or None
@@ -207,7 +207,7 @@ def _bootstrap(
         null = refitted(start, rows).model
         (found,) = rows.drive(tally(null, columns, rows.tile))
         ratio = [likelihood_ratio(null, rows, rng)] if grow else []
-        return null, np.append(found.distances(null.components), ratio)
+        return null, np.append(found.distances(null.components, simulator.rounded), ratio)
 
     with single_threaded_blas():
         truth, observed = statistics(resampler.fitted.model, sample, rng)

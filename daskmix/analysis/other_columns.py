@@ -89,6 +89,8 @@ def _within(X: Any, schema: Schema, names: list[str] | None, roles: list[Any]) -
     hints = hints_from(schema)
     others = [*hints.others, *(role for role in roles if isinstance(role, str))]
     table = open_table(X, replace(hints, others=[*others, *(names or ())]))
+    if table.holds is not None:  # only the names and kinds are needed
+        table.holds.close()
     taken = set(find(table, [name for name in others if has(table, name, schema)]))
     chosen = find(table, names or ())
     features = match_features(table, None, {*taken, *chosen} - set(schema.features), schema)

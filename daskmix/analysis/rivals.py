@@ -76,7 +76,11 @@ def crossed(
     first: Integers, second: Integers, shape: tuple[int, int], weights: Floats | None = None
 ) -> Floats:
     """How many rows have each pair of labels."""
-    return np.bincount(first * shape[1] + second, weights, math.prod(shape)).reshape(shape) * 1.0
+    return (
+        np.bincount(first * shape[1] + second, weights, math.prod(shape))
+        .reshape(shape)
+        .astype(float)
+    )
 
 
 def adjusted_rand(table: Floats) -> float:

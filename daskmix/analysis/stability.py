@@ -203,34 +203,15 @@ def stability(
         moved = _compared(fitted, tile, assigned, point.model, point.expectation.counts)
         return _Trial(*moved, adjusted_rand(crossed(groups, again, (own, own))))
 
-    trials = _Trial(
-        *map(
-            np.array,
-            zip(*resampler.repeat(resampler.subset(tile), trial, n_resamples, rng), strict=True),
-        )
-    )
+    found = resampler.repeat(resampler.subset(tile), trial, n_resamples, rng)
+    trials = _Trial._make(map(np.array, zip(*found, strict=True)))
     dense, eps, min_samples = dbscan(z[:, :_ROWS_FOR_DBSCAN], eps, min_samples)
-    index = pd.Index(labels, name="component")
     by_density = crossed(assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2))
-    sizes = versus.sum(axis=1)
-    methods = pd.DataFrame(
-        {
-            "rows": [total, total, len(dense)],
-            "clusters": [
-                np.count_nonzero(sizes[:own]),
-                np.count_nonzero(versus.sum(axis=0)),
-                dense.max() + 1,
-            ],
-            "noise": [sizes[own:].sum() / total, 0, (dense < 0).mean()],
-            "agreement": [1, adjusted_rand(versus), adjusted_rand(by_density)],
-            "stability": [np.mean(trials.adjusted_rand), np.mean(trials.k_means_rand), np.nan],
-            "silhouette": [
-                _silhouette(z, each)
-                for each in (np.where(assigned < own, assigned, -1), groups, dense)
-            ],
-        },
-        pd.Index(["mixture", "k-means", "DBSCAN"], name="method"),
+    partitions = np.where(assigned < own, assigned, -1), groups, dense
+    methods = _methods(own, versus, by_density, trials).assign(
+        silhouette=[_silhouette(z, each) for each in partitions]
     )
+    index = pd.Index(labels, name="component")
     components, parameters = _movements(fitted, index, trials)
     resamples = pd.DataFrame({"adjusted_rand": trials.adjusted_rand, "changed": trials.changed})
     notes = []
@@ -310,8 +291,8 @@ def _shifts(fitted: Fitted, other: Model, old: Integers, new: Integers) -> Float
     """The mean square change in the means of numeric features, in standard deviations."""
     if not (numeric := numeric_features(fitted.encoding)):
         return np.full(len(old), np.nan)
-    means, spreads = (each[np.ix_(old, numeric)] for each in fitted.components.marginals())
-    moved = other.components.marginals()[0][np.ix_(new, numeric)]
+    means, spreads = (each[old][:, numeric] for each in fitted.components.marginals())
+    moved = other.components.marginals()[0][new][:, numeric]
     return (((moved - means) / np.maximum(spreads, 1e-100)) ** 2).mean(axis=1)
 
 
@@ -338,6 +319,20 @@ def _movements(
         "dissolved": (trials.jaccard <= _DISSOLVED).mean(axis=0),
     }
     return pd.DataFrame(components, index), parameters.dropna(subset="value")
+
+
+def _methods(own: int, versus: Floats, by_density: Floats, trials: _Trial) -> pd.DataFrame:
+    """From the rows of each component in k-means's clusters, and in DBSCAN's noise and clusters."""
+    sizes, total, few = versus.sum(axis=1), versus.sum(), by_density.sum()
+    groups = np.count_nonzero(versus.sum(axis=0))
+    columns = {
+        "rows": [total, total, few],
+        "clusters": [np.count_nonzero(sizes[:own]), groups, by_density.shape[1] - 1],
+        "noise": [sizes[own:].sum() / total, 0, by_density[:, 0].sum() / few],
+        "agreement": [1, adjusted_rand(versus), adjusted_rand(by_density)],
+        "stability": [np.mean(trials.adjusted_rand), np.mean(trials.k_means_rand), np.nan],
+    }
+    return pd.DataFrame(columns, pd.Index(["mixture", "k-means", "DBSCAN"], name="method"))
 
 
 def _silhouette(z: Floats, labels: Integers) -> float:

@@ -216,15 +216,17 @@ class Tally:
         """How many rows have each of the judged features."""
         return self.exposure.sum(axis=0)[self.columns.judged]
 
-    def distances(self, components: Components) -> Floats:
-        """One for each of the judged features."""
-        found = [*self._numeric(components, self.numeric)] if self.numeric else []
+    def distances(self, components: Components, steps: Mapping[int, float] | None = None) -> Floats:
+        """One for each judged feature. A value with a step stands for all that round to it."""
+        found = [*self._numeric(components, self.numeric, steps or {})] if self.numeric else []
         if self.responses:
             pairs = zip(self.responses.settled(), self.responses.edges, strict=True)
             found += [_largest(counts, edges) for counts, edges in pairs]
         return np.array(found + (self._coded(components, self.tables) if self.tables else []))
 
-    def _numeric(self, components: Components, ranks: _Ranks) -> Iterator[float]:
+    def _numeric(
+        self, components: Components, ranks: _Ranks, steps: Mapping[int, float]
+    ) -> Iterator[float]:
         @cache
         def draws() -> Floats:
             """(K, d, rows) sorted."""
@@ -236,6 +238,8 @@ class Tally:
             self.columns.numeric, ranks.settled(), ranks.edges, strict=True
         ):
             law, points = marginal(components, j), np.array([np.nextafter(edges, -np.inf), edges])
+            if j in steps:
+                points = edges + np.array([[-0.5], [0.5]]) * steps[j]
             if law is None:
                 own = draws()[:, j]
                 cdf = (
@@ -243,7 +247,7 @@ class Tally:
                     / own.shape[1]
                 )
             else:
-                cdf = law.cdf(points if law.discrete else edges)
+                cdf = law.cdf(points if law.discrete or j in steps else edges)
             shares = self.exposure[:, j] / self.exposure[:, j].sum()
             yield _largest(counts, (shares @ cdf).reshape(-1, len(edges)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components
 from daskmix.families.categorical import CategoricalTerm
 from daskmix.families.exponential import Exponential
@@ -121,7 +121,7 @@ def _tabled(probabilities: Floats) -> Marginal:
     levels, padded = probabilities.shape[1], np.pad(probabilities, ((0, 0), (1, 0)))
     totals = padded.cumsum(axis=1)
 
-    def places(x: Floats) -> Floats:
+    def places(x: Floats) -> Integers:
         return np.searchsorted(np.arange(levels), x, side="right")
 
     return Marginal(

@@ -1,5 +1,7 @@
 """How far the components of a mixture overlap, two at a time."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -31,10 +33,8 @@ def overlaps(components: Components, weights: Floats) -> tuple[Floats, Floats]:
     # The integral is the mean of min(f, g) / (f + g) under f, plus its mean under g.
     plain, weighted = np.empty((2, count, count))
     for k, drawn in enumerate(draws):
-        logs, offsets, _, _ = Model((components,)).log_joint(
-            Tile(np.array(drawn.T, float, order="C"))
-        )
-        logs = logs + np.reshape(offsets, (-1, 1))
+        joint: Any = Model((components,)).log_joint(Tile(np.array(drawn.T, float, order="C")))
+        logs = joint.by_both + joint.by_component[:, None]
         odds = logs - logs[k]
         plain[k] = special.expit(-np.abs(odds)).mean(axis=1)
         odds += np.log(weights / weights[k])[:, None]

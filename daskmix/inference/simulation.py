@@ -32,14 +32,14 @@ class Simulator:
     given: Sequence[int]
 
     @cached_property
-    def rounded(self) -> list[int]:
-        """The features that the model takes for continuous, but whose values lie on a grid."""
-        found = []
+    def rounded(self) -> dict[int, float]:
+        """The step of each feature that the model takes for continuous, but that lies on a grid."""
+        found = {}
         for j in np.flatnonzero(self.like.gridded).tolist():
             law, values = marginal(self.model.components, j), self.like.sample.x[j]
             off = np.abs(self._snapped(values, j) - values) > _OFF_GRID * self.like.resolution[j]
             if j not in self.given and not (law and law.discrete) and off.mean() < 0.1:
-                found.append(j)
+                found[j] = float(self.like.resolution[j])
         return found
 
     def _snapped(self, values: Floats, j: int) -> Floats:

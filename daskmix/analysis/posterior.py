@@ -73,7 +73,8 @@ def sample_posterior(
         For Gaussians, or a gamma for rates. By default the model's own, if it has one, and else a
         weak one that follows the columns' units. That also fills what a given one leaves out.
     concentration : float, optional
-        Of the symmetric Dirichlet prior on the weights. By default the model's, or else 1.
+        Of the symmetric Dirichlet prior on the weights. By default 1, or that of the model's
+        ``dm.Dirichlet``.
     sample_weight : name in X, or array of shape (rows,), optional
         Whole numbers: a weight of 2 is the same as a repeated row. A column that ``fit`` was given
         by name is remembered.

@@ -176,6 +176,11 @@ class VariationalTerm(GaussianTerm):
     def penalty(self, counts: Floats) -> float:
         return super().penalty(counts) + self._divergence
 
+    def unearned(self, counts: Floats, unit: float) -> float:
+        """An empty component is no fault here."""
+        used = np.flatnonzero(in_use(counts))
+        return GaussianTerm.unearned(self.take(used), counts[used], unit)
+
     def inflation(self) -> Floats:
         """(K, d) how many times wider each variance is for the prior's scatter and its pull."""
         prior, counts = self.before, np.maximum(self.counts, 1e-100)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from daskmix.families.variational import in_use
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves, Removal
 from daskmix.fitting.search import improve
@@ -27,6 +28,9 @@ def best_of(models: Sequence[Model], subset: Subset, steps: int = _STEPS) -> Ent
 def thinned(holder: Entrant, subset: Subset, rng: np.random.Generator) -> Entrant:
     """Delete and merge components, for as long as that raises the merit."""
     while holder.point.model.n_components > 1:
+        if not (used := in_use(holder.point.expectation.counts)).all():
+            holder = best_of([holder.point.model.take(np.flatnonzero(used))], subset, _GLANCE)
+            continue
         moves = Moves(subset, holder.point.model, rng)
         first, *others = moves.removals[:_CANDIDATES]
         rival = best_of([_without(first, moves, subset)], subset, _GLANCE)
@@ -55,14 +59,14 @@ def resized(
     With ``swaps``, try also to move a component from one place to another.
     """
     for _ in range(2 * most):
-        bar = holder.merit + _WORTHWHILE * subset.unit
-        if holder.point.model.n_components < most:
-            holder = max(holder, enlarged(holder.point.model, subset, rng), key=_merit)
-        if swaps and holder.merit <= bar and holder.point.model.n_components > 1:
-            holder = improve(subset, [holder], _STEPS, rng, persevere=False)[0]
-        if holder.merit <= bar:
+        model, rival, bar = holder.point.model, holder, holder.merit + _WORTHWHILE * subset.unit
+        if model.n_components < most:
+            rival = enlarged(model, subset, rng)
+        if swaps and rival.merit <= bar and model.n_components > 1:
+            rival = improve(subset, [holder], _STEPS, rng, persevere=False)[0]
+        if rival.merit <= bar:
             break
-        holder = thinned(holder, subset, rng)
+        holder = thinned(rival, subset, rng)
     return holder
 
 
@@ -76,7 +80,3 @@ def _with(growth: Growth, moves: Moves, subset: Subset) -> Model:
     shares[-1, growth.rows] = shares[donors, growth.rows].sum(axis=0)
     shares[donors, growth.rows] = 0
     return subset.model_from(shares)
-
-
-def _merit(entrant: Entrant) -> float:
-    return entrant.merit

@@ -10,8 +10,9 @@ from typing import cast
 
 import numpy as np
 
-from daskmix.core.queries import Run
+from daskmix.core.queries import Engine, Run
 from daskmix.core.statistics import Moments, Statistics
+from daskmix.core.tile import Tile
 from daskmix.families.variational import in_use
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
@@ -29,7 +30,6 @@ from daskmix.gates.variational import VariationalWeights, WeightsTerm
 from daskmix.mixture.model import Model
 
 _STARTS = 3
-_FEW_ROWS = 2**15  # so few that the search can have them all
 _TRIAL_STEPS = 6
 _USUAL_TOL = 1e-3
 
@@ -44,8 +44,8 @@ class VariationalFit:
 
     def __post_init__(self) -> None:
         # Moves take hundreds of sweeps. Even rows that fit in memory are mostly spared those.
-        profile = self.sample.profile
-        if (rows := max(profile.rows // 3, _FEW_ROWS)) < len(profile.sample):
+        profile, small = self.sample.profile, search_subset(self.sample, self.settings.n_components)
+        if (rows := max(profile.rows // 3, len(small.tile))) < len(profile.sample):
             fewer = replace(profile, sample=profile.sample.take(slice(rows)))
             self.sample = replace(self.sample, profile=fewer).first(rows)
 
@@ -74,9 +74,7 @@ class VariationalFit:
 
     def _searched(self) -> Point:
         """The components that the sample supports, at a point on the sample."""
-        gate, family = self.sample.parts
-        parts = replace(cast(VariationalWeights, gate), by_size=True), family
-        sample = self.sample = replace(self.sample, parts=parts)
+        sample = self.sample = _by_size(self.sample)
         most, rng = self.settings.n_components, self.rng
         small = _for_itself(sample, len(search_subset(sample, most).tile))
         found = [thinned(best_of([each], small, 10), small, rng) for each in self._starts(small)]
@@ -171,6 +169,18 @@ class VariationalFit:
             point.model.components.update(statistics[1]),
         )
         return Model(terms, statistics)
+
+
+def _by_size(sample: Subset) -> Subset:
+    """The same rows, whose starts put the largest component first on the stick."""
+    gate, family = sample.parts
+
+    def engine_for(tile: Tile) -> Engine:
+        """The sample keeps its engine, which counts its passes."""
+        return sample.engine if tile is sample.tile else sample.engine_for(tile)
+
+    parts = replace(cast(VariationalWeights, gate), by_size=True), family
+    return replace(sample, parts=parts, engine_for=engine_for)
 
 
 def _for_itself(sample: Subset, rows: int) -> Subset:

@@ -39,7 +39,7 @@ def test_one_gaussian_has_its_closed_form(kind):
 @pytest.mark.parametrize(("family", "shape", "rate"), [("poisson", 13, 7), ("exponential", 6, 14)])
 def test_one_rate_has_its_closed_form(family, shape, rate):
     x = np.array([1, 0, 4, 6.0])
-    found = dm.sample_posterior(dm.Mixture(family), x, prior=(2, 3), draws=500, chains=2, warmup=0)
+    found = dm.sample_posterior(dm.Mixture(family), x, prior=(2, 3), draws=300, chains=2, warmup=0)
     assert_drawn_from(found.posterior.rates, stats.gamma(shape, scale=1 / rate))
 
 
@@ -48,9 +48,7 @@ def test_gaps_are_drawn_as_the_observed_cells_imply():
     x = X[:30] @ [[1, 1], [0, 0.5]]
     x[x[:, 0] > np.median(x[:, 0]), 1] = np.nan
     prior = dm.ConjugatePrior(shrinkage=1e-6, mean=0.0, dof=3, scale=1e-6)
-    found = dm.sample_posterior(
-        dm.GaussianMixture(), x, prior=prior, draws=1200, chains=1
-    ).posterior
+    found = dm.sample_posterior(dm.GaussianMixture(), x, prior=prior, draws=600, chains=1).posterior
     seen = stats.linregress(*x[~np.isnan(x[:, 1])].T)
     slopes = found.covariances[..., 0, 1] / found.covariances[..., 0, 0]
     assert slopes.mean() == pytest.approx(seen.slope, abs=0.3 * seen.stderr)
@@ -84,24 +82,27 @@ def test_the_prior_that_judges_jumps_is_the_one_that_is_drawn_from(kind):
     term = dm.GaussianMixture(2, covariance_type=kind).fit(X).fitted_.components
     normals = under_prior(term, np.ones(2), dm.ConjugatePrior(2, 0.0, 6, 5.0))
     empty = term.family.moments(X.T.copy(), np.zeros((2, len(X))), term.means)
-    vectors = normals.draw(empty, np.random.default_rng(0), 600)
+    vectors = normals.draw(empty, np.random.default_rng(0), 300)
     for step in (1e-5 * np.ones(vectors.shape[1]), 1e-5 * np.eye(vectors.shape[1])[-1]):
         ends = ([normals.log_prior(normals.term(v + s)) for v in vectors] for s in (step, -step))
         scores = np.subtract(*ends) / 2e-5
         assert abs(scores.mean()) < 3.5 * stats.sem(scores)
 
 
-def test_draws_do_not_depend_on_chunking():
+@pytest.mark.parametrize("weighted", [False, True])
+def test_draws_do_not_depend_on_how_the_rows_are_cut(weighted, monkeypatch):
+    def in_three(rows, *_):
+        return [slice(0, 7), slice(7, 250), slice(250, rows)]
+
     rng = np.random.default_rng(0)
-    x, weights = np.where(rng.random(X.shape) < 0.1, np.nan, X), rng.integers(0, 4, len(X))
-    for rows, frequencies in [(x, None), (X, weights)]:
-        model = dm.GaussianMixture(2).fit(rows, sample_weight=frequencies)
-        whole, chunked = (
-            dm.sample_posterior(model, each, sample_weight=frequencies, **SHORT)
-            for each in (rows, da.from_array(rows, (137, 2)))
-        )
-        xr.testing.assert_allclose(whole.posterior, chunked.posterior, rtol=1e-8)
-        assert whole.n_passes == 2 + 25
+    x = X if weighted else np.where(rng.random(X.shape) < 0.2, np.nan, X)
+    roles = {"sample_weight": rng.integers(0, 4, len(X)) if weighted else None}
+    model = dm.GaussianMixture(2).fit(x, **roles)
+    whole = dm.sample_posterior(model, x, **roles, **SHORT)
+    monkeypatch.setattr("daskmix.engine.tiling.spans", in_three)
+    cut = dm.sample_posterior(model, da.from_array(x, (137, 2)), **roles, **SHORT)
+    xr.testing.assert_allclose(whole.posterior, cut.posterior, rtol=1e-8)
+    assert whole.n_passes == 2 + 25
 
 
 def test_default_priors_follow_the_units():

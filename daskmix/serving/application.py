@@ -1,6 +1,7 @@
 """The web application around a model."""
 
 import os
+from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
@@ -8,7 +9,6 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.routing import Route
 
-from daskmix import __version__
 from daskmix.core.options import check_number
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.loading import load
@@ -42,7 +42,7 @@ def create_app(
     scorer([example, example | {fitted.encoding.schema.features[0]: None}])
 
     # The page's scripts are served from here too, so that it works without the internet.
-    app: FastAPI = FastAPIOffline(title="daskmix", version=__version__, redoc_url=None)
+    app: FastAPI = FastAPIOffline(title="daskmix", version=version("daskmix"), redoc_url=None)
     endpoint = Predict(scorer, max_bytes, max_rows)
     app.router.routes.insert(0, Route("/predict", endpoint, methods=["POST"]))
 

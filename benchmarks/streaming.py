@@ -39,7 +39,7 @@ def problems():
 
 
 def main():
-    dm.GaussianMixture(2).partial_fit(clusters(50_000, 2, 2, 3)[0], batch_rows=5000)  # compiles
+    dm.GaussianMixture(2, progress=False).partial_fit(clusters(50_000, 2, 2, 3)[0])  # compiles
     names = "pass, ns a row", "median batch, in passes", "all later batches, in passes"
     header("shuffled", "nats a row below fit", "first batch, s", *names)
     for name, x, z, k in problems():

@@ -7,11 +7,15 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.fitting.embedding import whitener
-from daskmix.fitting.shapes import departures
+from daskmix.fitting.shapes import departures, overlapping_pair
 
-_ROWS_FOR_SHAPE = 8192
+_ROWS_FOR_CUT = 8192
+_ROWS_FOR_SHAPE = 65_536
+OWN = 0.02  # the responsibility from which a row counts as the component's
+_ROWS_FOR_MOMENTS = 1000
 _SMALLEST_CELL = 8
 _CLEAR_GAIN = 8.0  # nats for each dimension and one more, of the rows seen
+_CLEAR_SHAPE = 2.0  # nats for each dimension and four more
 _CLEAR_EXCESS = 7.0  # robust standard deviations
 
 
@@ -24,6 +28,8 @@ class Growth(NamedTuple):
     """Ranks growths of one kind."""
     clear: bool
     """Whether chance alone could hardly suggest it."""
+    soft: tuple[Integers, Floats] | None = None
+    """Rows, and how much of each to take, that make a better start than ``rows``."""
 
 
 def splits(
@@ -31,16 +37,20 @@ def splits(
     z: Floats,
     rows: Integers,
     weights: Floats,
+    units: Floats,
     mean: Floats,
     covariance: Floats,
     typical: Floats,
 ) -> Iterator[Growth]:
     """Cuts across a component's (r, rows) points: where they look least Gaussian, across their
-    length, and between their core and their tails. ``typical`` is the usual covariance."""
-    factor, some = whitener(covariance), slice(None, None, len(rows) // _ROWS_FOR_SHAPE + 1)
-    y, total = factor @ (z - mean[:, None]), float(weights.sum())
-    directions, scores, kurtosis = departures(y[:, some], weights[some])
-    best = int(scores.argmax())
+    length, and between their core and their tails. ``typical`` is the usual covariance,
+    ``weights`` are the component's responsibilities, and ``units`` the rows' own weights."""
+    factor, total, own = whitener(covariance), float(weights.sum()), weights > OWN * units
+    y = factor @ (z - mean[:, None])
+    some = np.flatnonzero(own)[:: own.sum() // _ROWS_FOR_CUT + 1]
+    more = slice(None, None, len(rows) // _ROWS_FOR_SHAPE + 1)
+    directions, scores, kurtosis = departures(y[:, more], weights[more])
+    best, effective = int(scores.argmax()), total**2 / float(weights @ weights)
     cuts = [(directions[best], scores[best])]
     if abs(directions[best, -1]) < 0.95:
         cuts.append((directions[-1], scores[best] / 4))
@@ -48,16 +58,18 @@ def splits(
         values, axis = direction @ y, direction @ factor
         gain, cut = _best_cut(values[some], weights[some], min(axis @ typical @ axis, 1))
         side = values > (cut if gain > 0 else 0)
-        side = side if 2 * weights[side].sum() <= total else ~side
-        if side.any():
-            seen = gain * total / weights[side].mean()
-            yield Growth(
-                parent,
-                rows[side],
-                (score + max(gain, 0)) * total,
-                seen > _CLEAR_GAIN * (len(y) + 1),
-            )
-    if kurtosis.mean() > 0 and (tails := (y * y).sum(axis=0) > len(y)).any():
+        side = own & (side if 2 * weights[side].sum() <= total else ~side)
+        if not side.any():
+            continue
+        if effective > _ROWS_FOR_MOMENTS:  # where groups overlap, a cut starts far below the parent
+            shares, gentle = overlapping_pair(values, weights)
+            if gentle >= gain:
+                clear = gentle * effective > _CLEAR_SHAPE * (len(y) + 4)
+                yield Growth(parent, rows[side], score * total, clear, (rows, shares))
+                continue
+        clear = gain * total / units[side].mean() > _CLEAR_GAIN * (len(y) + 1)
+        yield Growth(parent, rows[side], (score + max(gain, 0)) * total, clear)
+    if kurtosis.mean() > 0 and (tails := own & ((y * y).sum(axis=0) > len(y))).any():
         yield Growth(
             parent, rows[tails], np.log1p(len(y) * kurtosis.mean() ** 2 / 48) * total, False
         )
@@ -72,7 +84,8 @@ def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, 
     values, shares = values[order], weights[order] / weights.sum()
     powers = np.array([shares, shares * values, shares * values**2])
     sides = np.cumsum(powers, axis=1)[:, :-1], np.cumsum(powers[:, ::-1], axis=1)[:, -2::-1]
-    counts, gains = np.arange(1, len(values)), np.log(max(powers[2].sum(), 1e-300)) / 2
+    whole = max(powers[2].sum() - powers[1].sum() ** 2, 1e-300)
+    counts, gains = np.arange(1, len(values)), np.log(whole) / 2
     for (share, first, second), count in zip(sides, (counts, counts[::-1]), strict=True):
         own = np.maximum(second / share - (first / share) ** 2, 0)
         gains = gains + share * np.log(
@@ -85,7 +98,7 @@ def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, 
 
 def outlying_birth(y: Floats, log_densities: Floats) -> Growth:
     """The row that is explained worst, with those near it that are explained badly too."""
-    worst, some = int(log_densities.argmin()), slice(None, None, y.shape[1] // _ROWS_FOR_SHAPE + 1)
+    worst, some = int(log_densities.argmin()), slice(None, None, y.shape[1] // _ROWS_FOR_CUT + 1)
     usual = np.median(log_densities[some])
     rows = np.flatnonzero(log_densities <= (log_densities[worst] + usual) / 2)
     distances = ((y[:, rows] - y[:, [worst]]) ** 2).sum(axis=0)

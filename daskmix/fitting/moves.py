@@ -5,7 +5,7 @@ Moves edit responsibilities and leave the rest to an M-step, so they serve every
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -14,7 +14,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.queries import T
 from daskmix.core.statistics import Moments
 from daskmix.fitting.embedding import whitener
-from daskmix.fitting.growths import Growth, dense_births, outlying_birth, splits, unrounded
+from daskmix.fitting.growths import OWN, Growth, dense_births, outlying_birth, splits, unrounded
 from daskmix.fitting.subset import Subset
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
@@ -62,22 +62,30 @@ class Moves:
         merges = [(int(later[i]), int(earlier[i])) for i in order[: len(counts)]]
         return [removal for removal in _alternate(deaths, merges) if removal[0] < own]
 
-    def growths(self) -> list[Growth]:
-        """Splits and births in turn, but any for which there is clear cause come first."""
-        (means, covariances), z, weights = self.shapes, self._z, self._weights
-        # An average of the shapes, which one very wide component does not rule.
+    @cached_property
+    def _typical(self) -> Floats:
+        """An average of the shapes, which one very wide component does not rule."""
+        covariances, shares = self.shapes[1], self._counts / self._counts.sum()
         sizes = np.einsum("kii->k", covariances) + 1e-300
-        shares = self._counts / self._counts.sum()
-        typical = np.tensordot(shares / sizes, covariances, 1) * sizes[shares.argmax()]
+        return np.tensordot(shares / sizes, covariances, 1) * sizes[shares.argmax()]
+
+    def splits(self) -> list[Growth]:
+        """Cuts across the components. Any for which there is clear cause come first."""
+        (means, covariances), z, weights = self.shapes, self._z, self._weights
         cuts: list[Growth] = []
         for k, own in enumerate(self.responsibilities):
-            if len(rows := np.flatnonzero(own > 0.02 * weights)) > 1 and sizes[k] > 1e-250:
-                cuts += splits(k, z[:, rows], rows, own[rows], means[k], covariances[k], typical)
-        cuts.sort(key=lambda growth: (not growth.clear, -growth.promise))
-        y = whitener(typical) @ unrounded(z, self._rng)
-        births = dense_births(y, weights, self.log_densities, 3)
+            if (own > OWN * weights).sum() > 1 and covariances[k].trace() > 1e-250:
+                rows = np.flatnonzero(own > 1e-4 * weights)  # without its tails, it would look flat
+                shape = means[k], covariances[k], self._typical
+                cuts += splits(k, z[:, rows], rows, own[rows], weights[rows], *shape)
+        return sorted(cuts, key=lambda growth: (not growth.clear, -growth.promise))[:16]
+
+    def growths(self) -> list[Growth]:
+        """Splits and births in turn, but any for which there is clear cause come first."""
+        y = whitener(self._typical) @ unrounded(self._z, self._rng)
+        births = dense_births(y, self._weights, self.log_densities, 3)
         births.insert(1, outlying_birth(y, self.log_densities))
-        return sorted(_alternate(cuts[:16], births), key=lambda growth: not growth.clear)
+        return sorted(_alternate(self.splits(), births), key=lambda growth: not growth.clear)
 
     def without(self, removal: Removal) -> Floats:
         """The responsibilities, with those of one component given away and its own left at zero."""
@@ -91,27 +99,40 @@ class Moves:
         shares[gone] = 0
         return shares
 
+    def grown(self, growth: Growth) -> Model:
+        """The model with one more component, which is the last before any noise."""
+        shares = self.responsibilities.copy()
+        born, place = _taken(shares, growth), len(shares) - self._subset.family.background
+        return self._subset.model_from(np.insert(shares, place, born, axis=0))
+
+    def shrunk(self, removal: Removal) -> Model:
+        """The model with one component fewer."""
+        return self._subset.model_from(np.delete(self.without(removal), removal[0], axis=0))
+
     def pairings(self, growths: list[Growth]) -> list[Callable[[], Model]]:
         """Each move as a function that makes its model, the most promising first."""
 
-        def move(growth: Growth, removal: Removal) -> Callable[[], Model]:
-            def make() -> Model:
-                (parent, rows, *_), shares = growth, self.without(removal)
-                donors = slice(None) if parent < 0 else slice(parent, parent + 1)
-                taken = shares[donors, rows].sum(axis=0)
-                shares[donors, rows] = 0
-                shares[removal[0], rows] = taken
-                return self._subset.model_from(shares)
-
-            return make
+        def moved(growth: Growth, removal: Removal) -> Model:
+            shares = self.without(removal)
+            shares[removal[0]] = _taken(shares, growth)
+            return self._subset.model_from(shares)
 
         ranked = product(enumerate(growths), enumerate(self.removals[:12]))
         ordered = sorted(ranked, key=lambda pair: (pair[0][0] + 2) * (pair[1][0] + 1))
         return [
-            move(growth, removal)
+            partial(moved, growth, removal)
             for (_, growth), (_, removal) in ordered
             if growth.parent not in removal or growth.parent < 0
         ]
+
+
+def _taken(shares: Floats, growth: Growth) -> Floats:
+    """(rows,) the responsibilities of a new component, which are taken out of ``shares``."""
+    (rows, portions), born = growth.soft or (growth.rows, 1.0), np.zeros(shares.shape[1])
+    donors = slice(None) if growth.parent < 0 else slice(growth.parent, growth.parent + 1)
+    born[rows] = shares[donors, rows].sum(axis=0) * portions
+    shares[donors, rows] *= 1 - portions
+    return born
 
 
 def _alternate(first: list[T], second: list[T]) -> list[T]:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.growths import Growth
 from daskmix.fitting.loop import converge
+from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import evaluate
 from daskmix.fitting.pruning import pruned
 from daskmix.fitting.search import improve, search
@@ -43,10 +45,12 @@ def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Mod
         doubt = (10 + best.point.model.n_parameters / components) * small.unit
         close = [each.point.model for each in others if each.merit + doubt >= best.merit]
         models = [best.point.model, *(close if len(small.tile) < len(sample.tile) else [])]
-    if len(models) > 1:
+    closer = name == "auto" and components > 1 and len(small.tile) < len(sample.tile)
+    closer &= components * len(sample.tile) <= MOST_RESPONSIBILITIES
+    if len(models) > 1 or closer:
         found = sample.drive(tournament(models, sample, max_iter))
-        if name == "auto" and components * len(sample.tile) <= MOST_RESPONSIBILITIES:
-            found = improve(sample, found, max_iter, rng, persevere=False)
+        if closer:
+            found = improve(sample, found, max_iter, rng, False, _clear_splits)
         models = [found[0].point.model]
     if settings.algorithm == "em" or sample.is_all:
         return models[0]
@@ -54,6 +58,11 @@ def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Mod
     return settled(
         models[0], sample, max_iter, (settings.min_weight or 0) / 2, settings.merge_within
     )
+
+
+def _clear_splits(moves: Moves) -> list[Growth]:
+    """Groups that overlap may show themselves only in the larger sample."""
+    return [growth for growth in moves.splits() if growth.clear]
 
 
 def settled(

@@ -11,16 +11,16 @@ from daskmix.core.tile import Tile, join
 from daskmix.fitting.gathering import WORST_ROWS, Worst
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import Point, evaluate
-from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
+from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset, pieces_of
 from daskmix.fitting.tournament import Entrant
 from daskmix.mixture.model import Model
 
 _MOVES = 4
+_HANDFUL = 50  # rows for each feature, generously
 
 
 def _log_densities(model: Model, tile: Tile) -> Floats:
-    pieces = (tile.take(slice(first, first + 8200)) for first in range(0, len(tile), 8200))
-    return np.concatenate([model.posterior(piece, by_row=True).log_densities for piece in pieces])
+    return np.concatenate([model.posterior(each, True).log_densities for each in pieces_of(tile)])
 
 
 def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
@@ -51,6 +51,18 @@ def challenger(model: Model, subset: Subset, rng: np.random.Generator) -> Model 
     return rival
 
 
+def _unit_of_smallest(point: Point, subset: Subset, least: float) -> float:
+    """What a row of the smallest component weighs. A spike on a few heavy rows is still chance."""
+    counts = point.expectation.counts
+    if subset.is_all or counts.min() > _HANDFUL * len(subset.tile.x) * subset.unit:
+        return least
+    rows = sum(
+        point.model.posterior(replace(each, weights=None)).assignment.counts
+        for each in pieces_of(subset.tile)
+    )
+    return max(least, counts.min() / max(rows[counts.argmin()], 1))
+
+
 def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | None:
     moves, profile = Moves(subset, model, rng), subset.profile
     makers = moves.pairings([growth for growth in moves.growths() if growth.clear])[:_MOVES]
@@ -63,7 +75,7 @@ def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | No
     doubt = 0 if subset.is_all else (size + 10) * subset.unit
 
     def lead(entrant: Entrant) -> float:
-        return entrant.point.merit(unit) - holder.point.merit(unit)
+        return entrant.merit - holder.merit
 
     def relieves(point: Point) -> bool:
         """Whether it explains some rows far better, by more than a component costs."""
@@ -74,6 +86,8 @@ def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | No
         subset.drive(
             together([each.advance(steps, subset, stage > 0) for each in (holder, *rivals)])
         )
+        for each in (holder, *rivals):
+            each.merit = each.point.merit(_unit_of_smallest(each.point, subset, unit))
         hopeful = [each for each in rivals if lead(each) + doubt + 10 * each.pace > 0]
         if not (rivals := sorted(hopeful, key=lead, reverse=True)[: 2 - (stage > 0)]):
             return None

@@ -1,7 +1,10 @@
 """Looking for the best maximum on a sample: varied starts, and then moves from the best."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.starts import varied_starts
 from daskmix.fitting.subset import Subset
@@ -34,6 +37,7 @@ def improve(
     max_iter: int,
     rng: np.random.Generator,
     persevere: bool = True,
+    growths: Callable[[Moves], list[Growth]] = Moves.growths,
 ) -> list[Entrant]:
     """Make moves until they stop finding better maxima. Give up sooner if many starts agreed."""
     components = found[0].point.model.n_components
@@ -42,12 +46,14 @@ def improve(
     for _ in range(10 + components):
         if untried is None:
             moves = Moves(subset, found[0].point.model, rng)
-            untried = moves.pairings(moves.growths())
+            untried = moves.pairings(growths(moves))
+        if not untried:
+            break
         batch, untried = untried[: 4 + effort], untried[4 + effort :]
         bar, models = found[0].merit, subset.map(lambda make: make(), batch)
         found = subset.drive(tournament(models, subset, max_iter, found[:8]))
         if found[0].merit > bar + _WORTHWHILE * subset.unit:
             untried, failures, patience = None, 0, 1 + effort
-        elif (failures := failures + 1) >= patience or not untried:
+        elif (failures := failures + 1) >= patience:
             break
     return found

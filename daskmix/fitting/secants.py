@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from daskmix.core.arrays import Floats
 
-_MOST_PAIRS = 20
+_MOST_PAIRS = 40
 _MOST_VALUES = 2**22
 _FLATTEST = 1e-4
 _LARGEST_SCALE = 5.0

@@ -1,7 +1,7 @@
 """Rows in memory that stand for all the data, and the models that can be started from them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -19,6 +19,7 @@ from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 
 MOST_RESPONSIBILITIES = 2**22  # starts and moves hold one for each row and component
+_PIECE = 8200
 _LANDMARKS = 256
 _BARRED = 50.0  # nats a row: more than any spike gains
 
@@ -136,6 +137,11 @@ class Subset:
 
     def model_from_labels(self, labels: Integers, components: int) -> Model:
         return self.model_from_shares(np.arange(components)[:, None] == labels)
+
+
+def pieces_of(tile: Tile) -> Iterator[Tile]:
+    """The rows, in runs that stay in cache."""
+    return (tile.take(slice(first, first + _PIECE)) for first in range(0, len(tile), _PIECE))
 
 
 def held(tile: Tile, components: int) -> Array:

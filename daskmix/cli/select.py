@@ -89,7 +89,8 @@ def select(
         raise click.UsageError("-o, --table and --plot must be different files")
     draw = _drawing(plot) if plot else None
     types = options.names(None, None, arguments["covariance_type"])
-    for name in ["full"] if types == ["all"] else types or [None]:  # each must suit the family
+    named: list[Any] = ["full"] if types == ["all"] else [*types] if types else [None]
+    for name in named:  # each must suit the family
         model, columns = described(arguments | {"covariance_type": name})
     found = dm.select(
         model,

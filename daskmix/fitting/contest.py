@@ -109,6 +109,7 @@ class Contestant:
     error: Exception | None = None
     loss: float = math.inf
     unearned: float = 0.0
+    passes: int = 0
     changes: deque[float] = field(default_factory=lambda: deque(maxlen=2))
     judged: list[Point | None] = field(default_factory=list)
     """The legs' points that the loss is of."""
@@ -116,6 +117,12 @@ class Contestant:
     @property
     def sound_loss(self) -> float:
         return self.loss + self.unearned
+
+    @property
+    def hope(self) -> float:
+        """What it might yet gain. Where passes are dear, it must show more as they go by."""
+        left = _HOPE if self.legs[0].sample.is_all else max(_HOPE + 3 - self.passes, 2)
+        return min(_HOPE, left) * sum(self.changes)
 
     @property
     def finished(self) -> bool:
@@ -206,14 +213,15 @@ class Contest:
                 if rival := challenger(model, rows, self.rng):
                     found.append(rival)
                 if below and below.n_components + 1 == model.n_components:
-                    moves = Moves(rows, below, self.rng)
-                    found += [grown(rows, moves, g) for g in moves.growths()[:1] if g.clear]
+                    moves = Moves(rows, below, self.rng)  # rare clusters may share a component
+                    cuts = [cut for cut in moves.growths() if cut.clear and cut.parent >= 0]
+                    found += [grown(rows, moves, cut) for cut in cuts[:2]]
             if not found and each is not leader:
                 return
             yield from ((each, rival) for rival in found)
-            below = found[0] if found else None
+            below = found[0] if found else model
             others = [c for c in models if c.components == each.components and c is not each]
-            for other in others if below else ():
+            for other in others if found else ():
                 with other.guarded():
                     shares = found[0].posterior(rows.tile).assignment.responsibilities
                     yield other, replace(rows, parts=other.sample.parts).model_from(shares)
@@ -227,7 +235,7 @@ class Contest:
             each
             for each in ranked
             if not each.finished
-            and each.sound_loss - _HOPE * sum(each.changes) <= ranked[0].sound_loss + TIE
+            and each.sound_loss - each.hope <= ranked[0].sound_loss + TIE
             and not _waits(each, ranked)
         ]
         # One that has begun keeps its place, or it would lose what its solver has learned.
@@ -255,6 +263,7 @@ class Contest:
 
     def _step(self, each: Contestant) -> Run[None]:
         """One pass. A score is asked for a pass later than the point that it belongs to."""
+        each.passes += 1
         try:
             climbs = [self._climb(leg) for leg in each.legs]
             yield from together([*map(self._score, each.legs), *climbs])

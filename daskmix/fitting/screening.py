@@ -31,7 +31,7 @@ from daskmix.mixture.model import Model
 
 FAILURES = (ValueError, ArithmeticError)
 """What ends one candidate, and not the sweep. Linear algebra's errors are among them."""
-_MOST_ROWS = 16_384  # for all the candidates; the leaders go on to the whole sample
+_MANY_ROWS, _MOST_ROWS = 4096, 16_384  # the leaders go on to the whole sample
 _GLANCE, _SHORT_RUN = 4, 10  # steps
 _HOPE = 5  # how many times its present pace a short run is expected to gain
 _WORTHWHILE, _REACH = 1.0, 6.0  # nats of the sample's own likelihood
@@ -89,7 +89,8 @@ def screen(
     rows = max(sample.profile.rows, sample.profile.total_weight)
     largest = max([1, *(size for size in sizes if size <= rows)])
     small = search_subset(sample, largest)
-    if len(small.tile) > (most := max(_MOST_ROWS, 20 * largest * len(small.tile.x))):
+    most = _MOST_ROWS if len(sizes) * len(families) <= 32 else _MANY_ROWS
+    if len(small.tile) > (most := max(most, 20 * largest * len(small.tile.x))):
         small = sample.first(most)
     subsets = [(_under(sample, family), _under(small, family)) for family in families]
     grid = {size: [Candidate(whole, size, part) for whole, part in subsets] for size in sizes}
@@ -164,16 +165,20 @@ class _Screen:
 
     @cached_property
     def _effort(self) -> int:
-        """From 0 to 3. Tiny sweeps should stay instant."""
-        return min(int(math.log2(1 + self.small.tile.x.size / 1000)), 3)
+        """From 0 to 3. Tiny sweeps should stay instant, and on many rows every step is dear."""
+        return min(int(math.log2(1 + self.small.tile.x.size / 1000)), 1 if self._dear else 3)
+
+    @property
+    def _dear(self) -> bool:
+        return len(self.small.tile) >= _MANY_ROWS
 
     def _climb_to(self, size: int) -> None:
         """Short runs for one size. The family that led at the last size goes first."""
         rung = self.grid[size]
         if size == 1:
+            ones = np.ones((1, len(self.small.tile)))
             for each in rung:
-                ones = np.ones((1, len(self.small.tile)))
-                self._offer(each, lambda s, ones=ones: [s.model_from_shares(ones)], _SHORT_RUN)
+                self._offer(each, lambda subset: [subset.model_from_shares(ones)], _SHORT_RUN)
             return
         below = min(self.grid.get(size - 1, []), key=_loss, default=None)
         guide = (below and self._beside(below, 1)) or rung[-1]
@@ -210,11 +215,11 @@ class _Screen:
         """
         unit, surprise = self.small.unit, 0.0
         to_borrow, to_search = ([each for each in self._all if each.components > 1] for _ in "12")
-        borrowings, searches = 40, 10
+        borrowings, searches = (12, 3) if self._dear else (40, 10)
         while to_search:
             bar = min(map(_loss, self._all)) + _REACH * unit + surprise
-            each = min(to_borrow, key=self._prospect, default=None)
-            if each and borrowings and self._prospect(each) < bar + _REACH * unit:
+            each = min(to_borrow or to_search, key=self._prospect)
+            if to_borrow and borrowings and self._prospect(each) < bar + _REACH * unit:
                 work, borrowings = self._borrow, borrowings - 1
                 to_borrow.remove(each)
             elif searches and (each := min(to_search, key=_outlook)).outlook < bar:
@@ -304,7 +309,7 @@ class _Screen:
                 self._keep(candidate, run(starts(coarse), subset, steps))
 
     def _glance(self, candidate: Candidate, starts: Starts) -> None:
-        self._offer(candidate, starts, _GLANCE * (1 + bool(self._effort)), _likeliest)
+        self._offer(candidate, starts, _GLANCE + 2 * min(self._effort, 2), _likeliest)
 
     @cached_property
     def _coarse(self) -> Profile:

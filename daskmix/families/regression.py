@@ -20,6 +20,8 @@ from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 
 MOST_COLUMNS = 2000
+_MOST_JOINT, _ROWS_FOR_JOINT = 24, 2048
+_CLOSEST = 1e4  # explained over unexplained variance: the factor by which joint moments cancel
 _BY_COMPONENT = ("slopes", "middles", "variances", "empty")
 
 
@@ -142,6 +144,16 @@ class Residuals(Statistics):
         return maps @ self.values @ maps.mT
 
 
+class _Joint(NamedTuple):
+    """Each regression as a Gaussian of all d columns, which is flat but across its plane."""
+
+    centres: Floats
+    """(K, d) points on the planes."""
+    whiteners: Floats
+    maps: Floats
+    """(K, q + 1, d + 1), from [1, x - centre] to the u of ``Residuals``."""
+
+
 @dataclass(frozen=True)
 class RegressionTerm(Components):
     family: Regression
@@ -188,7 +200,33 @@ class RegressionTerm(Components):
         seen = response == response
         return design, kernels_for(tile.x).namespace(tile.x).where(seen, residuals, 0.0), seen
 
+    @cached_property
+    def _joint(self) -> _Joint | None:
+        """The Gaussian's kernels serve a few numeric predictors, unless the fit is very close."""
+        layout, own = self.layout, np.abs(self.slopes[:, 1:]).sum(axis=1)
+        if layout.sizes.any() or len(layout.sizes) > _MOST_JOINT:
+            return None
+        if not (own * own < _CLOSEST * self.variances).all():
+            return None
+        (count, size), scales = self.slopes.shape, layout.scales[1:]
+        offsets = self.middles * layout.scales
+        offsets[:, 0] = self.slopes[:, 0] + (self.slopes * self.middles).sum(axis=1)
+        centres = layout.centres + offsets
+        maps = np.zeros((count, size + 1, size + 1))
+        maps[:, 0, 0], maps[:, 1:-1, 2:] = 1, np.diag(1 / scales)
+        maps[:, -1, 1], maps[:, -1, 2:] = 1, -self.slopes[:, 1:] / scales
+        slips = centres - layout.centres - offsets
+        if np.abs(maps[:, -1, 1:] * slips).sum(axis=1).max() > 1e-11 * self.variances.min() ** 0.5:
+            return None  # so far from zero that rounding moves the centres off their lines
+        whiteners = np.zeros((count, size, size))
+        whiteners[:, -1] = maps[:, -1, 1:] / np.sqrt(self.variances[:, None])
+        maps[:, 1:, 0] = (maps[:, 1:, 1:] @ slips[..., None])[..., 0]
+        return _Joint(centres, whiteners, maps)
+
     def log_density(self, tile: Tile) -> LogDensity:
+        if len(tile) >= _ROWS_FOR_JOINT and not tile.gaps and (joint := self._joint):
+            measure = kernels_for(tile.x).squared_distances
+            return LogDensity(measure(tile.x, *joint[:2], -0.5), self._log_heights, memo=joint)
         xp, memo = kernels_for(tile.x).namespace(tile.x), self.residuals(tile)
         values = memo[1] * memo[1]
         values *= xp.asarray(-0.5 / self.variances[:, None])
@@ -197,7 +235,11 @@ class RegressionTerm(Components):
         return LogDensity(values + xp.asarray(self._log_heights[:, None]) * memo[2], memo=memo)
 
     def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Residuals:
-        kernels, (design, residuals, seen) = kernels_for(tile.x), memo
+        kernels = kernels_for(tile.x)
+        if isinstance(memo, _Joint):
+            sums = kernels.moments(tile.x, assignment.responsibilities, memo.centres[:, None])
+            return Residuals(memo.maps @ sums[:, 0] @ memo.maps.mT, self._anchor)
+        design, residuals, seen = memo
         shares = assignment.responsibilities if seen is None else assignment.responsibilities * seen
         weighted = shares * residuals
         values = np.empty((self.n_components, design.columns + 1, design.columns + 1))

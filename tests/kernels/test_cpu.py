@@ -63,7 +63,7 @@ def test_normalize_matches_the_reference_and_scipy(n, k, weighted, by_row, scale
     ours, theirs = values.copy(), values.copy()
     densities, counts, total = cpu.normalize(ours, offsets, weights, -700.0, by_row)
     expected = reference.normalize(theirs, offsets, weights, -700.0, by_row)
-    assert_allclose(ours, theirs, rtol=1e-14)
+    assert_allclose(ours, theirs, rtol=2e-13)
     assert_allclose(counts, expected[1], rtol=1e-13)
     assert_allclose(total, expected[2], atol=1e-13 * n * scale)
     if by_row:
@@ -126,3 +126,21 @@ def test_kernels_are_right_without_wide_vectors(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "reference or transposes"]
     result = subprocess.run(command, env=plain, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.parametrize("change", ["none", "one odd entry", "one far centre"])
+@pytest.mark.parametrize("k", [3, 8])
+def test_distances_under_a_shared_shape_match_the_reference(k, change, diagonal):
+    rng = np.random.default_rng(k)
+    x, centres = 1e6 + rng.normal(size=(5, 301)), 1e6 + rng.normal(size=(k, 5))
+    shape = rng.uniform(1, 2, 5) if diagonal else np.tril(rng.uniform(1, 2, (5, 5)))
+    whiteners = np.multiply.outer(rng.uniform(0.5, 2, k), shape)
+    if change == "one odd entry":
+        whiteners[1, 2] *= 1 + 1e-9
+    if change == "one far centre":
+        centres[0] -= 1e9
+    found, expected = (
+        each.squared_distances(x, centres, whiteners, -0.5) for each in (cpu, reference)
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-12)

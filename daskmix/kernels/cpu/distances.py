@@ -16,15 +16,78 @@ from daskmix.kernels.cpu.simd import (
     store_first,
 )
 
+_ALIKE = 1e-14
+_FARTHEST = 100.0  # standard deviations along one axis
+
 
 def squared_distances(x: Floats, centres: Floats, whiteners: Floats, scale: float) -> Floats:
     out = aligned_empty(len(centres), x.shape[1])
     work = np.empty(2 * len(x) * WIDE + 8)
+    if _seem_proportional(whiteners, x.shape[1]) and _proportional(
+        x, centres, whiteners.reshape(*centres.shape, -1), scale, work, out
+    ):
+        return out
     if whiteners.ndim == 3 and len(x) > 1:
         _triangular(x, centres, whiteners, scale, work, out)
     else:
         _diagonal(x, centres, whiteners.reshape(centres.shape), scale, work, out)
     return out
+
+
+def _seem_proportional(whiteners: Floats, rows: int) -> bool:
+    """A glance at four corners, which spares other models the kernel's compilation."""
+    if rows < 256 or min(whiteners.shape) < 3:
+        return False
+    item, size = whiteners.item, whiteners.size // len(whiteners)
+    one, other = item(0) * item(-1), item(size - 1) * item(-size)
+    return one > 0 and abs(one - other) <= _ALIKE * one
+
+
+@kernel
+def _proportional(
+    x: Floats, centres: Floats, whiteners: Floats, scale: float, work: Floats, out: Floats
+) -> bool:
+    """If each W is a multiple of the first, whiten the rows once, about the first centre.
+
+    ``whiteners`` is (K, d, d), or (K, d, 1) for diagonals. Declines if they are not multiples, or
+    if a centre is so far from the first that digits would be lost.
+    """
+    (components, d, size), n = whiteners.shape, x.shape[1]
+    places, scales = np.empty((components, d)), np.empty(components)
+    for k in range(components):
+        ratio = whiteners[k, 0, 0] / whiteners[0, 0, 0]
+        scales[k] = scale * ratio * ratio
+        for i in range(d):
+            first = i if size == 1 else 0
+            place = length = mismatch = 0.0
+            for j in range(i + 1 - first):
+                place += whiteners[0, i, j] * (centres[k, first + j] - centres[0, first + j])
+                length += abs(whiteners[k, i, j])
+                mismatch += abs(whiteners[k, i, j] - ratio * whiteners[0, i, j])
+            if not (mismatch <= _ALIKE * length and abs(place * ratio) < _FARTHEST):
+                return False
+            places[k, i] = place
+    block = first_aligned(work)
+    centred = block + d * WIDE
+    for row in range(0, n, WIDE):
+        for i in range(d):
+            c = load_first(x, i * n + row, n - row) - centres[0, i]
+            y = c * whiteners[0, i, min(i, size - 1)]
+            if size > 1:
+                store(work, centred + i * WIDE, c)
+                for j in range(i):
+                    y = fma(load(work, centred + j * WIDE), whiteners[0, i, j], y)
+            store(work, block + i * WIDE, y)
+        for k in range(0, components, 2):  # two at a time, to halve the loads
+            other = min(k + 1, components - 1)
+            squares = others = fill(0.0)
+            for i in range(d):
+                y = load(work, block + i * WIDE)
+                a, b = y - places[k, i], y - places[other, i]
+                squares, others = fma(a, a, squares), fma(b, b, others)
+            store_first(out, k * n + row, n - row, squares * scales[k])
+            store_first(out, other * n + row, n - row, others * scales[other])
+    return True
 
 
 @kernel

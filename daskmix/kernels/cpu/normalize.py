@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel, subroutine
@@ -24,10 +25,10 @@ from daskmix.kernels.cpu.simd import (
     total,
 )
 
-_LN2_HIGH = float(np.float32(math.log(2)))  # few bits, so its multiples are exact
-_LN2_LOW = -1.904654299957768e-09  # log(2) - _LN2_HIGH
 _TO_INTEGER = 1.5 * 2**52 + 1023  # adding it leaves the biased, rounded value in the low bits
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_TAYLOR = Polynomial([1 / math.factorial(power) for power in range(2, 20)])
+_TAIL = _TAYLOR.convert(kind=Chebyshev, domain=[-0.3466, 0.3466]).truncate(9)  # economised
+_EXP_SERIES = (*_TAIL.convert(kind=Polynomial).coef[::-1].tolist(), 1.0, 1.0)
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 _LOWEST = -np.finfo(np.float64).max
 _NONE = np.empty(0)
@@ -50,10 +51,10 @@ def most_likely(values: Floats, offsets: Floats) -> Integers:
 
 @subroutine
 def _exp(x: Any) -> Any:
-    """exp(x) = 2^m exp(r), with |r| <= log(2) / 2. Good to 2 ulp for -708 < x <= 0."""
+    """exp(x) = 2^m exp(r), with |r| <= log(2) / 2. As good as x itself, for -708 < x <= 0."""
     shifted = fma(x, 1 / math.log(2), _TO_INTEGER)
     m = shifted - _TO_INTEGER
-    r = fma(m, -_LN2_LOW, fma(m, -_LN2_HIGH, x))
+    r = fma(m, -math.log(2), x)
     series = fill(_EXP_SERIES[0])
     for i in range(1, len(_EXP_SERIES)):
         series = fma(series, r, _EXP_SERIES[i])
@@ -97,9 +98,10 @@ def _normalize(
         norm = fill(0.0)
         for k in range(components):
             gap = load(work, block + k * WIDE) - peak
-            share = if_greater(gap, cutoff, 1.0, 0.0)
-            if components < 16 or nonzero_bits(share):  # among many, most are far from every row
-                share = share * _exp(if_greater(gap, cutoff, gap, cutoff))
+            share = fill(0.0)
+            # Among many components, most are far from every row.
+            if components < 16 or nonzero_bits(if_greater(gap, cutoff, 1.0, 0.0)):
+                share = if_greater(gap, cutoff, _exp(if_greater(gap, cutoff, gap, cutoff)), 0.0)
             store(work, block + k * WIDE, share)
             norm = norm + share
         weight = load_first(weights, row, left) if len(weights) else keep_first(fill(1.0), left)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import zarr
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import DataError, NoRows
 from daskmix.data.boxes import PARTITION_BYTES, choose_chunks, extent
 from daskmix.data.columns import as_features, on_device
 from daskmix.data.formats import open_table
@@ -164,7 +164,7 @@ def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> 
             variables[name] = Variable(data, axes, chunks, width)
     shape = [dataset.sizes[dim] for dim in along]
     if not all(shape):
-        raise DataError("the input has no rows; check the path or the filter that produced it")
+        raise NoRows("the input has no rows; check the path or the filter that produced it")
     width = sum(each.size for each in dataset.data_vars.values()) // math.prod(shape)
     steps = dict(zip(along, _chunk_shape(shape, max(1, width)), strict=True))
 

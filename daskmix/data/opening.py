@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import DataError, NoRows
 from daskmix.data.block import Block
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.columns import is_a
@@ -218,7 +218,7 @@ def bind_rows(table: Table, wanted: Mapping[str, Wanted]) -> Grid:
         if wanted.get(name) == "categorical" != column.kind
     }
     if not math.prod(grid.shape):
-        raise DataError(
+        raise NoRows(
             f"the input has no rows: found 0 sample(s) (shape={(*grid.shape, len(wanted))}) while "
             "a minimum of 1 is required; check the path or the filter that produced it"
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats import cubes
 from daskmix.data.formats.arrays import open_stored
 from daskmix.data.location import Location, require
@@ -98,7 +98,7 @@ def open_hdf5(path: str, location: Location, hints: Hints) -> Table:
             for field in dataset.dtype.names or [None]
         }
     if not readers or not any(math.prod(reader.shape) for reader in readers.values()):
-        raise DataError(f"{location.shown} has no rows: it holds no dataset with values")
+        raise NoRows(f"{location.shown} has no rows: it holds no dataset with values")
     if conventional and "" in readers:
         raise DataError(
             f"{location.group!r} has CF attributes that need its whole group; open that, and "

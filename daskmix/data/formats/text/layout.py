@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from clevercsv import Detector
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.frames import column_names
 from daskmix.data.formats.text.cells import (
     FURTHER_GAPS,
@@ -78,7 +78,7 @@ def find_layout(file: File) -> Layout:
         if len(row) > 1 or any(row) or _quoted(row, lines, end - skipped)
     ]
     if not any(any(row) for row, _ in found):
-        raise DataError(f"{file.shown} has no rows")
+        raise NoRows(f"{file.shown} has no rows")
     rows = [row for row, _ in found]
     widths = Counter(len(row) for row in reversed(rows) if any(row))
     width = widths.most_common(1)[0][0]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
 from daskmix.data.formats.text.cells import (
     GAPS,
@@ -39,7 +39,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     empty = {name for name, cells in first.sample.items() if not cells}
     passed_over = first.nameless | (empty if first.whole or not first.named else set())
     if len(empty) == len(kinds) and first.whole and len(files) == 1:
-        raise DataError(f"{files[0].shown} has no rows of data")
+        raise NoRows(f"{files[0].shown} has no rows of data")
     defaults = [n for n, kind in kinds.items() if kind == "numeric" and n not in passed_over]
 
     for name in location.categorical:

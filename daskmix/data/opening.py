@@ -24,11 +24,17 @@ from daskmix.data.table import Column, Grid, Hints, Table, Variable, Wanted, unn
 
 
 def open_source(
-    X: Any, roles: Roles, fitted: Schema | None = None, *, want_weights: bool = True
+    X: Any,
+    roles: Roles,
+    fitted: Schema | None = None,
+    *,
+    want_weights: bool = True,
+    want_known: bool = False,
 ) -> Source:
     """Open ``X`` for a fit or, given the schema of one, find the same columns in it.
 
-    With a fitted schema, a remembered weight column is read if ``X`` has it and ``want_weights``.
+    With a fitted schema, a remembered weight column is read if ``X`` has it and ``want_weights``,
+    and a remembered column of known labels if ``X`` has it and ``want_known``.
     """
     if (plain := _open_plain(X, roles, fitted)) is not None:
         return plain
@@ -48,11 +54,15 @@ def open_source(
 
     covariates = entries(roles.covariates, table)
     weights = roles.sample_weight if want_weights else None
+    known = roles.known_labels
     if fitted is not None:
         covariates = covariates or _remembered_covariates(table, fitted)
         if want_weights and weights is None and has(table, remembered.get("weights"), fitted):
             weights = remembered["weights"]
-    extras = [name for name in (*covariates, weights, *labels) if isinstance(name, str)]
+        if want_known and known is None and has(table, remembered.get("known_labels"), fitted):
+            known = remembered["known_labels"]
+    given = (*covariates, weights, roles.init_labels, known)
+    extras = [name for name in given if isinstance(name, str)]
     taken = set(find(table, extras))
     if fitted is None:
         predictors = find(table, roles.predictors)
@@ -85,7 +95,7 @@ def open_source(
         named,
         tuple(column.name for column in columns),
         tuple(column.kind for column in columns),
-        _selectors(table, names, anonymous, weights, extras, numbered, features is None),
+        _selectors(table, names, anonymous, weights, known, extras, numbered, features is None),
         tuple(own[name] for name in names if name in coded),
         tuple(predictors),
         tuple(unmodelled),
@@ -99,7 +109,7 @@ def open_source(
         columns,
         weight and replace(weight, kind="numeric"),
         _single(roles.init_labels, "init_labels", table, grid),
-        _single(roles.known_labels, "known_labels", table, grid),
+        _single(known, "known_labels", table, grid),
         [replace(grid.columns[name], kind="categorical") for name in names if name in coded],
         repeated=fitted is None,
     )
@@ -288,6 +298,7 @@ def _selectors(
     features: Sequence[str],
     anonymous: bool,
     weights: Any,
+    known: Any,
     extras: Sequence[str],
     numbered: Sequence[str],
     by_default: bool,
@@ -303,6 +314,7 @@ def _selectors(
         "variables": list(dict.fromkeys(owners[name] for name in features if name in owners)),
         "others": others,
         "weights": find(table, [weights])[0] if isinstance(weights, str) else None,
+        "known_labels": find(table, [known])[0] if isinstance(known, str) else None,
         "anonymous": anonymous,
         "numbered": list(numbered),
         "positions": list(features) if partial_matrix or not table.labelled else None,

@@ -25,7 +25,6 @@ from daskmix.families.variational import VariationalGaussian, VariationalTerm, i
 from daskmix.fitting.points import Point
 from daskmix.fitting.variational import VariationalFit
 from daskmix.gates.variational import VariationalWeights, WeightsTerm
-from daskmix.mixture.model import Model
 
 if TYPE_CHECKING:
     import xarray
@@ -282,9 +281,7 @@ class _VariationalTraining(Training):
             point, converged = drive(run, data.engine)
         if not history.values and self.settings.max_iter:  # the start needed no improving
             history.values.append(point.objective)
-        states = (term.state() for term in point.model.terms)
-        model = Model(tuple(map(lambda part, state: part.restore(state), self.parts, states)))
-        fitted = data.fitted(self.parts, replace(point, model=model), converged, history.values)
+        fitted = data.fitted(self.parts, point, converged, history.values)
         if doubt := _prior_caution(fitted, _WARNED_INFLATION):
             warnings.warn(doubt, UserWarning, stacklevel=3)
         return fitted

@@ -195,8 +195,8 @@ class VariationalTerm(GaussianTerm):
         return totals / np.maximum(totals - diagonals(prior.scatters) - pulls, 1e-12 * totals)
 
     def take(self, components: Integers) -> Self:
-        sizes = {"strengths": self.strengths[components], "dofs": self.dofs[components]}
-        return replace(super().take(components), **sizes)
+        strengths, dofs = self.strengths[components], self.dofs[components]
+        return replace(super().take(components), strengths=strengths, dofs=dofs)
 
     def state(self) -> dict[str, Any]:
         prior = {"prior_mean": self.before.means[0], "prior_scale": self.before.scatters[0]}

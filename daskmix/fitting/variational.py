@@ -130,8 +130,12 @@ class VariationalFit:
         subset = replace(subset, unit=unit)
         holder, rival = best_of([model], subset).point, enlarged(model, subset, self.rng).point
         newest = rival.model.posterior(subset.tile).assignment.responsibilities[-1]
-        stands_for = newest @ subset.tile.frequencies / max(newest.sum(), 1e-300)
-        noise = (0.6 * model.n_parameters / model.n_components + 4) * max(stands_for - unit, 0)
+        size = newest.sum() + 1e-100
+        stands_for = newest @ subset.tile.frequencies / size
+        # Each parameter gains about half a sampled row by chance, and far more among few rows.
+        chance = 0.6 * model.n_parameters / model.n_components + 4
+        chance *= 1 + 10 * (len(subset.tile.x) + 1) * stands_for / size
+        noise = chance * max(stands_for - unit, 0)
         return rival.model if rival.merit(unit) > holder.merit(unit) + noise else None
 
     def _overtakes(self, rival: Accelerated, holder: Point) -> Run[bool]:
@@ -139,6 +143,8 @@ class VariationalFit:
         for step in range(_TRIAL_STEPS + 1):
             point = rival.point
             lead = min(point.objective - holder.objective, point.merit(unit) - holder.merit(unit))
+            if not in_use(point.expectation.counts).all():
+                return False
             if lead > 0 or step == _TRIAL_STEPS or (step > 1 and lead + 3 * rival.gains[-1] < 0):
                 break
             yield from rival.step()

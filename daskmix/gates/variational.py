@@ -31,7 +31,8 @@ class VariationalWeights(Gate):
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "WeightsTerm":
         counts = assignment.counts
-        return self.posterior(counts, -counts if self.by_size else np.arange(len(counts)) * 1.0)
+        numbers = np.arange(len(counts), dtype=np.float64)
+        return self.posterior(counts, -counts if self.by_size else numbers)
 
     def restore(self, state: Mapping[str, Any]) -> "WeightsTerm":
         return self.posterior(state["counts"], state["turns"])

@@ -15,7 +15,7 @@ from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.statistics import Moments, Statistics
 from daskmix.families.conjugate import NormalWishart
 from daskmix.families.covariances import diagonals
-from daskmix.families.gaussian import GaussianTerm
+from daskmix.families.gaussian import Gaussian, GaussianTerm
 from daskmix.families.independent import IndependentTerm
 from daskmix.families.poisson import Poisson
 from daskmix.gates.constant import ConstantTerm
@@ -42,11 +42,18 @@ class Normals:
     like: GaussianTerm
     """Lends its shapes."""
 
+    @classmethod
+    def around(cls, term: GaussianTerm, prior: NormalWishart) -> "Normals":
+        """Like the term, but without any prior, ridge or posterior of its own."""
+        arrays = term.means, term.covariances, term.whiteners, np.zeros(term.n_components, bool)
+        family = Gaussian(term.family.covariance_type)
+        return cls(prior, GaussianTerm(family, term.floors, None, *arrays))
+
     @cached_property
     def _layout(self) -> tuple[Integers, Integers, Flags]:
         """Where the free entries lie, which of them each entry is, and whether it is logged."""
         structure, shape = self.prior.structure, self.like.whiteners.shape
-        places = np.arange(np.prod(shape)).reshape(shape)
+        places: Any = np.arange(np.prod(shape)).reshape(shape)
         places = places[: 1 if structure.shared else None, : 1 if structure.spherical else None]
         places = np.broadcast_to(places if structure.diagonal else np.tril(places), shape)
         free, which = np.unique(places, return_inverse=True)

@@ -11,7 +11,7 @@ from daskmix.core.queries import Engine, drive
 from daskmix.core.tile import Tile
 from daskmix.families.conjugate import NormalWishart
 from daskmix.families.covariances import diagonals, matrices
-from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.families.gaussian import GaussianTerm
 from daskmix.families.variational import VariationalTerm
 from daskmix.gates.constant import ConstantTerm
 from daskmix.gates.variational import WeightsTerm
@@ -86,9 +86,8 @@ def _widening(
     """By how much overlap multiplies each parameter's standard deviation."""
     if term.n_components == 1:
         return {}
-    arrays = term.means, term.covariances, term.whiteners, term.floored
-    plain = GaussianTerm(Gaussian(term.family.covariance_type), term.floors, None, *arrays)
-    mixture = ConjugateMixture(1.0, Normals(term.before, plain))
+    normals = Normals.around(term, term.before)
+    mixture, plain = ConjugateMixture(1.0, normals), normals.like
     if mixture.size > MOST_PARAMETERS:
         raise ValueError(
             f"widening the intervals is limited to {MOST_PARAMETERS:,} parameters, and the "

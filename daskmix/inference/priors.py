@@ -9,7 +9,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components
 from daskmix.families.conjugate import NormalWishart
 from daskmix.families.covariances import matrices, whitened_squares
-from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.families.gaussian import GaussianTerm
 from daskmix.families.independent import IndependentTerm
 from daskmix.families.poisson import Poisson
 from daskmix.families.prior import ConjugatePrior, check_size
@@ -24,9 +24,7 @@ def under_prior(term: Components, weights: Floats, given: Any) -> Normals | Rate
     if isinstance(term, IndependentTerm):
         return Rates(*_gamma(term, given), term)
     assert isinstance(term, GaussianTerm)
-    arrays = term.means, term.covariances, term.whiteners, np.zeros(term.n_components, bool)
-    plain = GaussianTerm(Gaussian(term.family.covariance_type), term.floors, None, *arrays)
-    return Normals(_normal_wishart(term, weights, given), plain)
+    return Normals.around(term, _normal_wishart(term, weights, given))
 
 
 def _gamma(term: IndependentTerm, given: Any) -> tuple[Floats, Floats]:

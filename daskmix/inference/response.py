@@ -39,7 +39,7 @@ def response(
     """One pass, with an E-step for each parameter. ``seen`` is the E-step at a maximum."""
     centre, size = mixture.centre(seen), mixture.size
     deviations = mixture.draw(seen, rng, max(4096, 8 * size)) - centre
-    root = np.linalg.cholesky(deviations.T @ deviations / len(deviations))
+    root = linalg.cholesky(deviations.T @ deviations / len(deviations), lower=True)
     found = Response(centre, root, np.eye(size))
     if len(seen.counts) == 1:
         return found

@@ -178,7 +178,9 @@ class _Screen:
         if size == 1:
             ones = np.ones((1, len(self.small.tile)))
             for each in rung:
-                self._offer(each, lambda subset: [subset.model_from_shares(ones)], _SHORT_RUN)
+                self._offer(
+                    each, lambda subset: [subset.model_from_shares(ones)], _SHORT_RUN, _likeliest
+                )
             return
         below = min(self.grid.get(size - 1, []), key=_loss, default=None)
         guide = (below and self._beside(below, 1)) or rung[-1]
@@ -195,7 +197,9 @@ class _Screen:
                 )
                 if previous is None or previous.best is None:
                     starts = _joined(starts, self._varied(size, 1))
-                if place % _KINDRED or sparing:
+                if sparing:
+                    self._offer(each, starts, _GLANCE // 2, _likeliest)
+                elif place % _KINDRED:
                     self._glance(each, starts)
                 else:
                     own = self._grown(self._beside(each, -1), 1 + self._effort)

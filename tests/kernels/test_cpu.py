@@ -14,6 +14,7 @@ from scipy import special, stats
 from daskmix.kernels import cpu, reference
 from daskmix.kernels.cholesky import floored_whiteners
 from daskmix.kernels.hashing import row_chances
+from daskmix.kernels.single import Single
 
 rows = st.sampled_from([1, 2, 7, 8, 9, 31, 32, 33, 127, 130, 385, 513, 1100, 2500])
 features, components = st.integers(1, 21), st.integers(1, 9)
@@ -144,3 +145,42 @@ def test_distances_under_a_shared_shape_match_the_reference(k, change, diagonal)
         each.squared_distances(x, centres, whiteners, -0.5) for each in (cpu, reference)
     )
     np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("d", "k", "n"), [(6, 12, 512), (7, 13, 1029), (17, 70, 700)])
+@pytest.mark.parametrize("narrow", [0, 1, 12])
+def test_many_diagonal_moments_match_the_reference_even_if_some_are_narrow(d, k, n, narrow):
+    rng = np.random.default_rng(d)
+    x, weights = 1e6 + rng.normal(size=(d, n)), rng.random((k, n))
+    anchors = 1e6 + rng.normal(size=(k, d, 1))
+    x[0, : n // 4] = 1e6 + 2 + 1e-6 * rng.normal(size=n // 4)
+    weights[:narrow, n // 4 :], anchors[:narrow, 0] = 0, 1e6 + 2
+    found, expected = (each.moments(x, weights, anchors) for each in (cpu, reference))
+    assert_allclose(found[..., 1, 1], expected[..., 1, 1], rtol=1e-12)
+    assert_allclose(found, expected, rtol=1e-12, atol=1e-11)
+
+
+@pytest.mark.parametrize(("d", "k", "n"), [(1, 2, 70), (5, 3, 1), (9, 13, 777), (33, 4, 1030)])
+@pytest.mark.parametrize("kind", ["full", "diagonal", "tied"])
+@pytest.mark.parametrize("density", [1, 0.02])
+def test_float32_kernels_match_the_reference_in_any_units(d, k, n, kind, density):
+    rng = np.random.default_rng(d)
+    units = 10.0 ** rng.integers(-40, 40, d)
+    x, means = (units * (1e7 + rng.normal(size=(rows, d))) for rows in (n, k))
+    whiteners = (np.eye(d) + np.tril(rng.normal(size=(k, d, d))) / (8 + d)) / units
+    if kind != "full":
+        whiteners = whiteners[[0] * k] if kind == "tied" else np.einsum("kii->ki", whiteners)
+    x, single = x.T.copy(), Single.of(means, whiteners)
+    expected = reference.squared_distances(x, means, whiteners, -0.5)
+    assert_allclose(single.distances(single.rows(x)), expected, rtol=3e-6, atol=3e-6)
+    weights = 1e25 * rng.random((k, n)) * (rng.random((k, n)) < density)
+    found = single.moments(single.rows(x), weights, weights.sum(axis=1))
+    expected = reference.moments(x, weights, found.anchor)
+    sizes = np.sqrt(np.einsum("kgii->kgi", expected))
+    assert (abs(found.values - expected) <= 1e-4 * sizes[..., None] * sizes[..., None, :]).all()
+
+
+def test_float32_declines_what_it_cannot_hold():
+    means, whiteners = np.array([[0.0, 0], [1e4, 0]]), np.ones((2, 2))
+    assert Single.of(means, whiteners) is None
+    assert Single.of(means / 1e3, whiteners).rows(np.array([[0, 1e30], [0, 0]])) is None

@@ -12,6 +12,7 @@ from daskmix.kernels.cpu.simd import (
     fma,
     load,
     load_first,
+    packing,
     store,
     store_first,
 )
@@ -22,7 +23,8 @@ _FARTHEST = 100.0  # standard deviations along one axis
 
 def squared_distances(x: Floats, centres: Floats, whiteners: Floats, scale: float) -> Floats:
     out = aligned_empty(len(centres), x.shape[1])
-    work = np.empty(2 * len(x) * WIDE + 8)
+    work = np.empty(4 * len(x) * WIDE + 16, x.dtype)
+    scale = x.dtype.type(scale)
     if _seem_proportional(whiteners, x.shape[1]) and _proportional(
         x, centres, whiteners.reshape(*centres.shape, -1), scale, work, out
     ):
@@ -53,7 +55,7 @@ def _proportional(
     if a centre is so far from the first that digits would be lost.
     """
     (components, d, size), n = whiteners.shape, x.shape[1]
-    places, scales = np.empty((components, d)), np.empty(components)
+    places, scales = np.empty_like(centres), np.empty(components, x.dtype)
     for k in range(components):
         ratio = whiteners[k, 0, 0] / whiteners[0, 0, 0]
         scales[k] = scale * ratio * ratio
@@ -67,22 +69,22 @@ def _proportional(
             if not (mismatch <= _ALIKE * length and abs(place * ratio) < _FARTHEST):
                 return False
             places[k, i] = place
-    block = first_aligned(work)
-    centred = block + d * WIDE
-    for row in range(0, n, WIDE):
+    block, wide, zero = first_aligned(work), WIDE * packing(work), fill(work.dtype.type(0))
+    centred = block + d * wide
+    for row in range(0, n, wide):
         for i in range(d):
             c = load_first(x, i * n + row, n - row) - centres[0, i]
             y = c * whiteners[0, i, min(i, size - 1)]
             if size > 1:
-                store(work, centred + i * WIDE, c)
+                store(work, centred + i * wide, c)
                 for j in range(i):
-                    y = fma(load(work, centred + j * WIDE), whiteners[0, i, j], y)
-            store(work, block + i * WIDE, y)
+                    y = fma(load(work, centred + j * wide), whiteners[0, i, j], y)
+            store(work, block + i * wide, y)
         for k in range(0, components, 2):  # two at a time, to halve the loads
             other = min(k + 1, components - 1)
-            squares = others = fill(0.0)
+            squares = others = zero
             for i in range(d):
-                y = load(work, block + i * WIDE)
+                y = load(work, block + i * wide)
                 a, b = y - places[k, i], y - places[other, i]
                 squares, others = fma(a, a, squares), fma(b, b, others)
             store_first(out, k * n + row, n - row, squares * scales[k])
@@ -95,14 +97,14 @@ def _diagonal(
     x: Floats, centres: Floats, whiteners: Floats, scale: float, work: Floats, out: Floats
 ) -> None:
     d, n = x.shape
-    block = first_aligned(work)
-    for row in range(0, n, WIDE):
+    block, wide, zero = first_aligned(work), WIDE * packing(work), fill(work.dtype.type(0))
+    for row in range(0, n, wide):
         for j in range(d):
-            store(work, block + j * WIDE, load_first(x, j * n + row, n - row))
+            store(work, block + j * wide, load_first(x, j * n + row, n - row))
         for k in range(len(centres)):
-            squares = fill(0.0)
+            squares = zero
             for j in range(d):
-                y = (load(work, block + j * WIDE) - centres[k, j]) * whiteners[k, j]
+                y = (load(work, block + j * wide) - centres[k, j]) * whiteners[k, j]
                 squares = fma(y, y, squares)
             store_first(out, k * n + row, n - row, squares * scale)
 
@@ -113,33 +115,33 @@ def _triangular(
 ) -> None:
     """Sum the squares of y = W c, with c = x - centre, four elements of y at a time."""
     d, n = x.shape
-    block = first_aligned(work)
-    centred = block + d * WIDE
-    for row in range(0, n, WIDE):
+    block, wide, zero = first_aligned(work), WIDE * packing(work), fill(work.dtype.type(0))
+    centred = block + d * wide
+    for row in range(0, n, wide):
         for j in range(d):
-            store(work, block + j * WIDE, load_first(x, j * n + row, n - row))
+            store(work, block + j * wide, load_first(x, j * n + row, n - row))
         for k in range(len(centres)):
-            squares = fill(0.0)
+            squares = zero
             for i in range(d & 3):
-                c = load(work, block + i * WIDE) - centres[k, i]
-                store(work, centred + i * WIDE, c)
+                c = load(work, block + i * wide) - centres[k, i]
+                store(work, centred + i * wide, c)
                 y = c * whiteners[k, i, i]
                 for j in range(i):
-                    y = fma(load(work, centred + j * WIDE), whiteners[k, i, j], y)
+                    y = fma(load(work, centred + j * wide), whiteners[k, i, j], y)
                 squares = fma(y, y, squares)
             for group in range(d >> 2):
                 i = (d & 3) + 4 * group
-                y0 = y1 = y2 = y3 = fill(0.0)
+                y0 = y1 = y2 = y3 = zero
                 for j in range(i):
-                    c = load(work, centred + j * WIDE)
+                    c = load(work, centred + j * wide)
                     y0 = fma(c, whiteners[k, i, j], y0)
                     y1 = fma(c, whiteners[k, i + 1, j], y1)
                     y2 = fma(c, whiteners[k, i + 2, j], y2)
                     y3 = fma(c, whiteners[k, i + 3, j], y3)
                 for step in range(4):  # the corner on the diagonal; LLVM unrolls it
                     j = i + step
-                    c = load(work, block + j * WIDE) - centres[k, j]
-                    store(work, centred + j * WIDE, c)
+                    c = load(work, block + j * wide) - centres[k, j]
+                    store(work, centred + j * wide, c)
                     if step < 1:
                         y0 = fma(c, whiteners[k, i, j], y0)
                     if step < 2:

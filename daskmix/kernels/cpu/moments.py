@@ -1,7 +1,4 @@
-"""Weighted moments about each component's anchor, skipping rows of zero weight.
-
-Features are taken four at a time (a quad). Every sum stays split by vector lane until the end.
-"""
+"""Weighted moments about each component's anchor, skipping rows of zero weight."""
 
 from typing import Any
 
@@ -9,6 +6,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel, subroutine
+from daskmix.kernels.cpu.powers import expanded_moments
 from daskmix.kernels.cpu.simd import (
     NARROW,
     WIDE,
@@ -19,26 +17,33 @@ from daskmix.kernels.cpu.simd import (
     load_narrow,
     lowest_bit,
     nonzero_bits,
+    packing,
     store,
     total,
 )
-
-_QUAD = 4 * NARROW
-_SQUARE = 16 * NARROW
-_HEIGHT = 4 if NARROW == 8 else 2  # rows of a square whose sums fit in the registers at once
+from daskmix.kernels.cpu.squares import add_square, sizes
 
 
 def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
     (components, groups, size), (d, n) = anchors.shape, x.shape
-    out = np.empty((components, groups, size + 1, size + 1))
+    out, narrow = np.empty((components, groups, size + 1, size + 1)), NARROW * 8 // x.itemsize
+    done = 0
+    if size == 1 and n >= 512 and d >= 6 and components >= 12:
+        done = expanded_moments(x, weights, anchors, out)
+    if done == components:
+        return out
     quads = (d + 3) >> 2
-    block = min(512 if d <= 16 else 256 if d <= 256 else 128, n + NARROW) // NARROW * NARROW
+    block = 512 if d <= 16 else 256 if d <= 256 else 128
+    block = min(block * narrow // NARROW, n + narrow) // narrow * narrow
     squares = quads * (quads + 1) // 2 if size > 1 else quads
-    work = np.empty((8 * quads + 5) * (block + NARROW) + (squares + quads) * _SQUARE + 8)
+    work = np.empty(
+        (8 * quads + 5) * (block + narrow) + (squares + quads + 1) * 16 * narrow, x.dtype
+    )
     # Cycles a row, taken where it lies. Gathering rows pays when fewer than ``sparse`` count.
-    in_place = (16 * squares if size > 1 else 8 * quads) / NARROW
-    sparse = int(n * (in_place - 1) / (in_place + 3 * d + 3))
-    _moments(x, weights, anchors, block, sparse, np.empty(sparse + WIDE, np.int64), work, out)
+    in_place = (16 * squares if size > 1 else 8 * quads) / narrow
+    sparse = max(int(n * (in_place - 1) / (in_place + 3 * d + 3)), 0)
+    chosen = np.empty(sparse + 2 * WIDE, np.int64)
+    _moments(x, weights, anchors, block, sparse, chosen, work, out, done > 0)
     return out
 
 
@@ -46,7 +51,7 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
 def _choose_rows(weights: Floats, k: int, limit: int, chosen: Integers) -> int:
     """List the rows of nonzero weight. Return their number, or -1 if they are too many."""
     n, count = weights.shape[1], 0
-    for row in range(0, n, WIDE):
+    for row in range(0, n, WIDE * packing(weights)):
         if count >= limit or (row >= 512 and count * n > 2 * limit * row):
             return -1
         bits = nonzero_bits(load_first(weights, k * n + row, n - row))
@@ -79,9 +84,10 @@ def _add_quad(
     square: int,
 ) -> None:
     """Centre a quad and add its own moments. Keep the copies whose place is not negative."""
-    s = s0 = s1 = s2 = s3 = s00 = s11 = s22 = s33 = fill_narrow(0.0)
+    narrow, quad, _ = sizes(work)
+    s = s0 = s1 = s2 = s3 = s00 = s11 = s22 = s33 = fill_narrow(work.dtype.type(0))
     s10 = s20 = s21 = s30 = s31 = s32 = s
-    for row in range(0, rows, NARROW):
+    for row in range(0, rows, narrow):
         w = load_narrow(weights, first_weight + row)
         c0 = load_narrow(x, first + features[0] + row) - anchor[0]
         c1 = load_narrow(x, first + features[1] + row) - anchor[1]
@@ -96,64 +102,17 @@ def _add_quad(
             plain, scaled = (c0, c1, c2, c3), (w0, w1, w2, w3)
             if centred >= 0:
                 for i in range(4):
-                    store(work, centred + 4 * row + i * NARROW, plain[i])
+                    store(work, centred + 4 * row + i * narrow, plain[i])
             if weighted >= 0:
                 for i in range(4):
-                    store(work, weighted + 4 * row + i * NARROW, scaled[i])
+                    store(work, weighted + 4 * row + i * narrow, scaled[i])
     sums, squares, products = (s0, s1, s2, s3), (s00, s11, s22, s33), (s10, s20, s21, s30, s31, s32)
-    _add(work, linear + _QUAD, s)
+    _add(work, linear + quad, s)
     for i in range(4):
-        _add(work, linear + i * NARROW, sums[i])
-        _add(work, square + 5 * i * NARROW, squares[i])
+        _add(work, linear + i * narrow, sums[i])
+        _add(work, square + 5 * i * narrow, squares[i])
     for i in range(6 if cross else 0):
-        _add(work, square + (4, 8, 9, 12, 13, 14)[i] * NARROW, products[i])
-
-
-@subroutine
-def _four(work: Floats, index: int) -> Any:
-    return (
-        load_narrow(work, index),
-        load_narrow(work, index + NARROW),
-        load_narrow(work, index + 2 * NARROW),
-        load_narrow(work, index + 3 * NARROW),
-    )
-
-
-@subroutine
-def _fma_four(a: Any, b: Any, sums: Any) -> Any:
-    return (
-        fma(a, b[0], sums[0]),
-        fma(a, b[1], sums[1]),
-        fma(a, b[2], sums[2]),
-        fma(a, b[3], sums[3]),
-    )
-
-
-@subroutine
-def _store_four(work: Floats, index: int, vectors: Any) -> None:
-    for i in range(4):
-        store(work, index + i * NARROW, vectors[i])
-
-
-@subroutine
-def _add_square(work: Floats, weighted: int, centred: int, rows: int, square: int) -> None:
-    """Add the sixteen products of one quad with another."""
-    for top in range(0, 4, _HEIGHT):
-        at = square + top * _QUAD
-        s0, s1 = _four(work, at), _four(work, at + _QUAD)
-        s2, s3 = _four(work, square + 2 * _QUAD), _four(work, square + 3 * _QUAD)
-        for row in range(0, 4 * rows, _QUAD):
-            a, b = weighted + row + top * NARROW, _four(work, centred + row)
-            s0 = _fma_four(load_narrow(work, a), b, s0)
-            s1 = _fma_four(load_narrow(work, a + NARROW), b, s1)
-            if _HEIGHT == 4:
-                s2 = _fma_four(load_narrow(work, a + 2 * NARROW), b, s2)
-                s3 = _fma_four(load_narrow(work, a + 3 * NARROW), b, s3)
-        _store_four(work, at, s0)
-        _store_four(work, at + _QUAD, s1)
-        if _HEIGHT == 4:
-            _store_four(work, at + 2 * _QUAD, s2)
-            _store_four(work, at + 3 * _QUAD, s3)
+        _add(work, square + (4, 8, 9, 12, 13, 14)[i] * narrow, products[i])
 
 
 @kernel
@@ -166,25 +125,29 @@ def _moments(
     chosen: Integers,
     work: Floats,
     out: Floats,
+    begun: bool,
 ) -> None:
+    """If ``out`` is ``begun``, only the components whose count is NaN remain to be done."""
     components, _, size = anchors.shape
-    d, n = x.shape
+    (d, n), (narrow, quad, span) = x.shape, sizes(work)
     quads, cross = (d + 3) >> 2, size > 1
-    pitch = block + NARROW  # not a power of two, which would crowd one set of the cache
+    pitch = block + narrow  # not a power of two, which would crowd one set of the cache
     # Regions of ``work``: gathered rows with their weights, two centred copies, and the sums.
     gathered = first_aligned(work)
     centred = gathered + (4 * quads + 1) * pitch
     weighted = centred + 4 * quads * pitch
     linear = weighted + 4 * pitch
-    squares = linear + quads * _SQUARE
+    squares = linear + quads * span
     flat_x, flat_weights, origin = x.ravel(), weights.ravel(), anchors.ravel()
     for k in range(components):
+        if begun and not np.isnan(out[k, 0, 0, 0]):
+            continue
         for i in range(linear, len(work)):
             work[np.uint64(i)] = 0.0
         kept = _choose_rows(weights, k, sparse, chosen)
         dense = 0
         if kept < 0:  # whole vectors are read where they lie, and the last few rows are gathered
-            dense, kept = n - n % NARROW, n % NARROW
+            dense, kept = n - n % narrow, n % narrow
             for row in range(kept):
                 chosen[row] = dense + row
         start = 0
@@ -198,7 +161,9 @@ def _moments(
                 for j in range(d + 1):
                     source, offset = (flat_x, j * n) if j < d else (flat_weights, k * n)
                     here = gathered + j * pitch
-                    store(work, here + (rows - 1) // NARROW * NARROW, fill_narrow(0.0))
+                    store(
+                        work, here + (rows - 1) // narrow * narrow, fill_narrow(work.dtype.type(0))
+                    )
                     for row in range(rows):
                         index = offset + chosen[np.uint64(start - dense + row)]
                         work[np.uint64(here + row)] = source[np.uint64(index)]
@@ -210,7 +175,7 @@ def _moments(
                 j0, last = 4 * i, d - 1
                 j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
                 own = k * d
-                corner = square + i * _SQUARE if cross else square
+                corner = square + i * span if cross else square
                 _add_quad(
                     values,
                     first,
@@ -223,20 +188,20 @@ def _moments(
                     work,
                     centred + 4 * i * pitch if i < quads - 1 else -1,
                     weighted if i else -1,
-                    linear + i * _SQUARE,
+                    linear + i * span,
                     corner,
                 )
                 for j in range(i if cross else 0):
-                    _add_square(work, weighted, centred + 4 * j * pitch, rows, square + j * _SQUARE)
-                square = corner + _SQUARE
+                    add_square(work, weighted, centred + 4 * j * pitch, rows, square + j * span)
+                square = corner + span
             start += rows
         for i in range(d):
             group, place = (0, i + 1) if cross else (i, 1)
-            out[k, group, 0, 0] = total(load_narrow(work, linear + _QUAD))
-            at = linear + (i >> 2) * _SQUARE + (i & 3) * NARROW
+            out[k, group, 0, 0] = total(load_narrow(work, linear + quad))
+            at = linear + (i >> 2) * span + (i & 3) * narrow
             out[k, group, 0, place] = out[k, group, place, 0] = total(load_narrow(work, at))
             for j in range(i + 1 - place, i + 1):
                 square = (i >> 2) * ((i >> 2) + 1) // 2 + (j >> 2) if cross else i >> 2
-                at = squares + square * _SQUARE + (i & 3) * _QUAD + (j & 3) * NARROW
+                at = squares + square * span + (i & 3) * quad + (j & 3) * narrow
                 value = total(load_narrow(work, at))
                 out[k, group, place, place + j - i] = out[k, group, place + j - i, place] = value

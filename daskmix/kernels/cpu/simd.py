@@ -1,8 +1,9 @@
-"""Vectors of float64 as values inside numba kernels.
+"""Vectors of floats as values inside numba kernels.
 
 LLVM does not keep a block of sums in registers, or vectorise ``exp``, by itself. With these
 types a kernel says so directly, and LLVM maps each vector to the registers that the CPU has.
 Arrays are addressed by flat index and must be C-contiguous. Nothing checks bounds.
+A vector read from a float32 array has twice the lanes.
 """
 
 import operator
@@ -29,17 +30,20 @@ _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
-    """The numba type of ``lanes`` float64 values."""
+    """The numba type of as many values as fit in the room of ``lanes`` float64 ones."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"Vector({lanes})")
+    def __init__(self, lanes: int, dtype: Any = types.float64) -> None:
+        self.lanes, self.dtype = lanes * 64 // dtype.bitwidth, dtype
+        self.element = _DOUBLE if dtype == types.float64 else ir.FloatType()
+        self.machine = ir.VectorType(self.element, self.lanes)
+        self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
+        super().__init__(f"Vector({self.suffix})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_DOUBLE, vector.lanes))
+        super().__init__(manager, vector, vector.machine)
 
 
 def _spread(builder: Any, value: Any, lanes: int) -> Any:
@@ -58,7 +62,8 @@ def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), ir.VectorType(_DOUBLE, lanes).as_pointer())
+    vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
@@ -69,10 +74,12 @@ def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
 def _loader(lanes: int) -> Any:
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_address(context, builder, array, args[0], args[1], lanes), align=8)
+        vector = Vector(lanes, array.dtype)
 
-        return Vector(lanes)(array, types.int64), emit
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, array, *args, vector.lanes), align=4)
+
+        return vector(array, types.int64), emit
 
     return load
 
@@ -80,10 +87,12 @@ def _loader(lanes: int) -> Any:
 def _filler(lanes: int) -> Any:
     @intrinsic
     def fill(_: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _spread(builder, args[0], lanes)
+        vector = Vector(lanes, types.float32 if value == types.float32 else types.float64)
 
-        return Vector(lanes)(types.float64), emit
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _spread(builder, args[0], vector.lanes)
+
+        return vector(vector.dtype), emit
 
     return fill
 
@@ -93,12 +102,18 @@ fill, fill_narrow = _filler(WIDE), _filler(NARROW)
 
 
 @intrinsic
+def packing(_: Any, array: Any) -> Any:
+    """How many of the array's values take the room of one float64."""
+    return types.int64(array), lambda *_: _INT64(64 // array.dtype.bitwidth)
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector at a flat index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], vector.lanes)
-        builder.store(args[2], address, align=8)
+        builder.store(args[2], address, align=4)
 
     return types.void(array, types.int64, vector), emit
 
@@ -106,37 +121,41 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 @intrinsic
 def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Read a wide vector, but no more than ``count`` lanes of it; the others are zero."""
+    vector = Vector(WIDE, array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, args[0], args[1], WIDE)
-        zeros = ir.Constant(ir.VectorType(_DOUBLE, WIDE), None)
+        address = _address(context, builder, array, args[0], args[1], vector.lanes)
+        zeros = ir.Constant(vector.machine, None)
         slot = cgutils.alloca_once(builder, zeros.type)
-        with builder.if_else(builder.icmp_signed(">=", args[2], _INT64(WIDE)), True) as (full, end):
+        enough = builder.icmp_signed(">=", args[2], _INT64(vector.lanes))
+        with builder.if_else(enough, True) as (full, end):
             with full:
-                builder.store(builder.load(address, align=8), slot)
+                builder.store(builder.load(address, align=4), slot)
             with end:
-                mask = _first_lanes(builder, args[2], WIDE)
-                name = f"llvm.masked.load.v{WIDE}f64.p0"
-                part = _call(builder, name, zeros.type, address, _INT32(8), mask, zeros)
+                mask = _first_lanes(builder, args[2], vector.lanes)
+                name = f"llvm.masked.load.{vector.suffix}.p0"
+                part = _call(builder, name, zeros.type, address, _INT32(4), mask, zeros)
                 builder.store(part, slot)
         return builder.load(slot)
 
-    return Vector(WIDE)(array, types.int64, types.int64), emit
+    return vector(array, types.int64, types.int64), emit
 
 
 @intrinsic
 def store_first(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
-    """Write a wide vector, but no more than ``count`` lanes of it."""
+    """Write a vector to a float64 array, but no more than ``count`` lanes of it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], WIDE)
-        with builder.if_else(builder.icmp_signed(">=", args[2], _INT64(WIDE)), True) as (full, end):
+        address = _address(context, builder, array, args[0], args[1], vector.lanes)
+        values = builder.fpext(args[3], ir.VectorType(_DOUBLE, vector.lanes))
+        enough = builder.icmp_signed(">=", args[2], _INT64(vector.lanes))
+        with builder.if_else(enough, True) as (full, end):
             with full:
-                builder.store(args[3], address, align=8)
+                builder.store(values, address, align=8)
             with end:
-                mask = _first_lanes(builder, args[2], WIDE)
-                name = f"llvm.masked.store.v{WIDE}f64.p0"
-                _call(builder, name, ir.VoidType(), args[3], address, _INT32(8), mask)
+                mask = _first_lanes(builder, args[2], vector.lanes)
+                name = f"llvm.masked.store.v{vector.lanes}f64.p0"
+                _call(builder, name, ir.VoidType(), values, address, _INT32(8), mask)
 
     return types.void(array, types.int64, types.int64, vector), emit
 
@@ -159,16 +178,16 @@ def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return build(builder, *(_spread(builder, arg, vector.lanes) for arg in args))
 
-    return vector(*(kind if kind == vector else types.float64 for kind in operands)), emit
+    return vector(*(kind if kind == vector else vector.dtype for kind in operands)), emit
 
 
 def _define_operator(function: Any, instruction: str) -> None:
     @type_callable(function)
     def _(context: Any) -> Any:
-        return lambda a, b: a if isinstance(a, Vector) and b in (a, types.float64) else None
+        return lambda a, b: a if isinstance(a, Vector) and b in (a, a.dtype) else None
 
     @lower_builtin(function, Vector, Vector)
-    @lower_builtin(function, Vector, types.float64)
+    @lower_builtin(function, Vector, types.Float)
     def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         right = _spread(builder, args[1], signature.return_type.lanes)
         return getattr(builder, instruction)(args[0], right)
@@ -185,7 +204,9 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, in one instruction where the CPU has it."""
 
     def build(builder: Any, *args: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{args[0].type.count}f64", args[0].type, *args)
+        kind = args[0].type
+        name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
+        return _call(builder, name, kind, *args)
 
     return _lanewise(build, a, b, c)
 
@@ -221,10 +242,11 @@ biased_exponent = _shifter("lshr")
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, by halves."""
+    """The sum of the lanes, by halves, in float64."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], vector.lanes // 2
+        value = builder.fpext(args[0], ir.VectorType(_DOUBLE, vector.lanes))
+        half = vector.lanes // 2
         while half:
             low, high = (
                 ir.Constant(ir.VectorType(_INT32, half), list(range(first, first + half)))
@@ -263,11 +285,12 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def first_aligned(_: Any, array: Any) -> Any:
-    """The first index, under 8, that starts a cache line. Loads across lines cost double."""
+    """The first index that starts a cache line. Loads across lines cost double."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.ptrtoint(_address(context, builder, array, args[0], _INT64(0), 1), _INT64)
-        return builder.lshr(builder.and_(builder.neg(address), _INT64(63)), _INT64(3))
+        size = _INT64(array.dtype.bitwidth // 8)
+        return builder.udiv(builder.and_(builder.neg(address), _INT64(63)), size)
 
     return types.int64(array), emit
 

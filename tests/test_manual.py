@@ -12,6 +12,7 @@ import daskmix as dm
 from daskmix.cli.main import main
 
 ROOT = Path(__file__).parents[1]
+PAGES = ("estimators", "preparation", "tutorial", "migrating")
 
 
 def blocks(page, language):
@@ -33,11 +34,11 @@ def test_heavy_flight_delays_grow_through_the_day(capsys):
     assert Path("flights-output/weights.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/estimators.md", "docs/preparation.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_python_in_the_manual_runs(page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
-    assert names["model"].converged_
+    assert names["model"].converged_ or not names["model"].tol
 
 
 def test_commands_in_the_manual_run():

@@ -18,7 +18,7 @@ from daskmix.estimators.general import Mixture
 from daskmix.estimators.training import History, Opened, Training
 from daskmix.fitting.contest import AllRows, Contest, Contestant, Split, winner
 from daskmix.fitting.criteria import Criterion
-from daskmix.fitting.plan import _numbered, fit
+from daskmix.fitting.plan import fit, numbered
 from daskmix.fitting.screening import screen
 
 _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
@@ -112,7 +112,7 @@ def _fitted(best: Contestant, data: Opened, training: Training) -> Fitted:
     """The winner on all the rows. One that was judged by folds is fitted anew."""
     leg, settings = best.legs[0], replace(training.settings, n_components=best.components)
     if isinstance(leg.split, AllRows):
-        point = leg.point if data.encoding.known else _numbered(leg.point)
+        point = leg.point if data.encoding.known else numbered(leg.point)
         converged, values = bool(leg.converged), leg.history
     else:
         sample = replace(data.sample, parts=leg.sample.parts)

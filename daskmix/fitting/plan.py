@@ -45,7 +45,7 @@ def fit(
         new, old = sample.drive(together([evaluate(model) for model in rivals]))
         if sample.merit(new) > sample.merit(old):
             point, converged = yield from replace(climb, sample=coarse).run(new.model)
-    return Outcome(_numbered(point), converged)
+    return Outcome(numbered(point), converged)
 
 
 def _exploits_ties(point: Point, sample: Subset) -> bool:
@@ -102,7 +102,7 @@ class _Climb:
         return solvers[0] if len(solvers) == 1 else Race(solvers, unit)
 
 
-def _numbered(point: Point) -> Point:
+def numbered(point: Point) -> Point:
     """Order the components by the mean of the first feature, then of the next, and so on."""
     order = np.lexsort(point.model.components.marginals()[0].T[::-1])
     expectation = replace(point.expectation, counts=point.expectation.counts[order], statistics=())

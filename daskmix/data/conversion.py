@@ -13,13 +13,14 @@ import pandas as pd
 import zarr
 
 from daskmix.core.errors import DataError, NoRows
+from daskmix.data.binding import bind_rows, prepared
 from daskmix.data.boxes import PARTITION_BYTES, choose_chunks, extent
 from daskmix.data.columns import as_features, on_device
 from daskmix.data.formats import open_table
 from daskmix.data.formats.zarr_stores import LEVELS
+from daskmix.data.lazy import as_dask
 from daskmix.data.loading import cut
 from daskmix.data.naming import find, listed
-from daskmix.data.opening import bind_rows, prepared
 from daskmix.data.outputs.grids import (
     checked_layout,
     mark,
@@ -31,7 +32,6 @@ from daskmix.data.outputs.grids import (
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
 from daskmix.data.scratch import current_client
-from daskmix.data.staging import as_dask
 from daskmix.data.table import Chunks, Column, Cube, Hints, Table, Variable
 
 _PURPOSE = "converted data"

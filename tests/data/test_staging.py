@@ -24,7 +24,7 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch)
-    for limit in ("staging.STAGE_ABOVE", "staging.LARGEST_BOX", "formats.segments.SPOOL_IN_MEMORY"):
+    for limit in ("staging.STAGE_ABOVE", "grain.LARGEST_BOX", "formats.segments.SPOOL_IN_MEMORY"):
         monkeypatch.setattr(f"daskmix.data.{limit}", 0)
     (tmp_path / "scratch").mkdir()
     with dask.config.set({"daskmix.staging-directory": str(tmp_path / "scratch")}):

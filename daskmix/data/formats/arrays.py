@@ -9,7 +9,7 @@ import numpy as np
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import on_grid
 from daskmix.data.columns import is_a, kind_of, on_device
-from daskmix.data.staging import is_long
+from daskmix.data.lazy import is_long
 from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
 
 

@@ -14,9 +14,9 @@ from daskmix.core.errors import DataError
 from daskmix.data.boxes import on_grid
 from daskmix.data.columns import kind_of
 from daskmix.data.formats.validity import masked
+from daskmix.data.lazy import is_long
 from daskmix.data.naming import shown, unknown
 from daskmix.data.source import Kind, Schema
-from daskmix.data.staging import is_long
 from daskmix.data.table import Box, Chunks, Column, Cube, Grid, Hints, Table, Variable, Wanted
 
 Stored = tuple[Any, Any, bool]

@@ -1,0 +1,56 @@
+"""The short way to open a matrix of numbers in memory."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from daskmix.data.block import Block
+from daskmix.data.boxes import PARTITION_BYTES
+from daskmix.data.columns import is_a
+from daskmix.data.source import Partition, Roles, Schema, Source
+from daskmix.data.table import unnamed
+
+
+def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
+    """The source, or None unless ``X`` is such a matrix and its columns are all features."""
+    if not (
+        roles.features is roles.feature_dims is roles.covariates is None
+        and roles.sample_weight is roles.init_labels is roles.known_labels is None
+    ):
+        return None
+    if roles.by_name or roles.categorical or (fitted and fitted.coded):
+        return None
+    if fitted and (fitted.covariates or "ndim" in fitted.selectors or "width" in fitted.selectors):
+        return None
+    index = names = None
+    if is_a(X, "pandas", "DataFrame") and 0 < X.size * 8 <= PARTITION_BYTES:
+        index, names = X.index, tuple(X.columns.tolist())
+        if not all(type(name) is str for name in names) or len(set(names)) < len(names):
+            return None
+        if names != fitted.features if fitted else any(each.kind not in "iuf" for each in X.dtypes):
+            return None
+        X = X.to_numpy()
+    elif isinstance(X, np.memmap):
+        X = np.asarray(X)
+    elif type(X) is not np.ndarray:
+        return None
+    if X.ndim == 1:
+        X = X[:, None]
+    if X.ndim != 2 or not X.size or X.dtype.kind not in "biuf" or not X.dtype.isnative:
+        return None
+    if fitted is None:
+        fitted = Schema(names, True) if names else _unnamed_schema(X.shape[1])
+    elif X.shape[1] != len(fitted.features):
+        return None
+    partitions = (Partition(0, X.shape[0], partial(Block, X)),)
+    if index is None:
+        return Source(fitted, partitions, True)
+    from daskmix.data.formats.frames import on_index
+
+    return Source(fitted, partitions, True, dress=partial(on_index, index, ()))
+
+
+@lru_cache(maxsize=16)
+def _unnamed_schema(width: int) -> Schema:
+    return Schema(unnamed(width))

@@ -64,5 +64,5 @@ def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) 
         history=history,
     )
     result = copy.copy(estimator)
-    result.fitted_ = replace(fitted, model=model, report=report)
+    result.fitted_ = replace(fitted, model=model, report=report, stream=None)
     return result

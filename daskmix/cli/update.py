@@ -47,6 +47,7 @@ _WITH_A_MODEL = {
     type=click.IntRange(1),
     help=f"Most rows in a batch. [default: {_BATCH_ROWS}, or a quarter of the half-life]",
 )
+@click.option("--no-rows", is_flag=True, help="Keep no sample of the rows beside OUT.")
 @model_options
 @options.as_json
 @on_cluster
@@ -57,13 +58,14 @@ def update(
     output: str,
     forgetting: float | None,
     batch_rows: int | None,
+    no_rows: bool,
     as_json: bool,
     **arguments: Any,
 ) -> None:
     """Add the rows of each DATA to a saved MODEL, in order and batch by batch.
 
     With -k there is no MODEL, and the options of fit describe the one to begin. OUT may be MODEL.
-    It holds a sample of the rows, from which the next update goes on.
+    It holds no rows. A sample of them, for the next update, goes in OUT.<digest>.private-rows.
     """
     begins = arguments["n_components"] is not None
     inputs = [*[data] * begins, *(replace(data, path=path) for path in more)]
@@ -82,8 +84,8 @@ def update(
     except ValueError as error:
         raise click.UsageError(str(error)) from error
     batch_rows = batch_rows or model._batch_rows(forgetting, _BATCH_ROWS)
-    checkpoint = arguments["checkpoint"]
-    update_and_save(model, inputs, Roles(**columns), forgetting, batch_rows, output, checkpoint)
+    saving = output, arguments["checkpoint"], not no_rows
+    update_and_save(model, inputs, Roles(**columns), forgetting, batch_rows, *saving)
     print_model(model, as_json)
 
 

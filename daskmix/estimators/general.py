@@ -209,18 +209,19 @@ class Mixture(
             [k if isinstance(k, str) else f"component{k}" for k in self._labels], object
         )
 
-    def save(self, path: str | os.PathLike[str], *, stream: bool = True) -> None:
+    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole.
 
         Parameters
         ----------
         path : str or path
-        stream : bool, default=True
-            After ``partial_fit``, whether to write the stream's state, which holds a sample of
-            the rows. Without it the file holds no rows, and predicts the same.
+            The model file, which never holds rows of the data.
+        rows : bool, default=True
+            After ``partial_fit``, whether to write the stream's sample of rows beside it, as
+            ``<path>.<digest>.private-rows``, which only its owner can read. With that file a
+            stream goes on to the bit. Without it, random rows of the model stand in.
         """
-        fitted = self._fitted if stream else replace(self._fitted, stream=None)
-        write_model(path, type(self).__name__, self._arguments(), fitted)
+        write_model(path, type(self).__name__, self._arguments(), self._fitted, rows)
 
     @contextmanager
     def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:

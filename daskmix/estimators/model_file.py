@@ -1,4 +1,7 @@
-"""The model file: versioned JSON with a checksum, which holds numbers and names but no code."""
+"""The model file: versioned JSON with a checksum, which holds numbers and names but no code.
+
+It holds no rows either. Those that a stream keeps go in a companion file.
+"""
 
 import hashlib
 import json
@@ -17,16 +20,24 @@ from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part, Term
 from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
+from daskmix.estimators import model_checks
 from daskmix.estimators.catalogue import COMPOSITES, FAMILIES, GATES
 from daskmix.estimators.fitted import Fitted, Report, support_of
-from daskmix.estimators.online.saving import stream_state, with_stream
+from daskmix.estimators.online.companion import accompanied, rows_beside
+from daskmix.estimators.online.saving import packed_rows, stream_state, with_stream
 from daskmix.mixture.model import Model
 
 FORMAT, VERSION = "daskmix model", 1
 
 
-def model_content(estimator: str, arguments: Mapping[str, Any], fitted: Fitted) -> Any:
-    """What a file holds of the model, as JSON values."""
+class _Refused(DataError):
+    """A file that may be whole, but is not for this reader."""
+
+
+def model_content(
+    estimator: str, arguments: Mapping[str, Any], fitted: Fitted, rows: bytes | None
+) -> Any:
+    """What a file holds of the model, as JSON values. Of the ``rows``, it holds only a digest."""
     content = {
         "estimator": estimator,
         "arguments": arguments,
@@ -36,21 +47,26 @@ def model_content(estimator: str, arguments: Mapping[str, Any], fitted: Fitted) 
         "report": asdict(fitted.report),
     }
     if fitted.stream is not None:  # a reader that knows no streams still finds the whole model
-        content["stream"] = stream_state(fitted, fitted.stream)
+        content["stream"] = stream_state(fitted, fitted.stream, rows)
     return json.loads(json.dumps(content, default=_plain, allow_nan=False))
 
 
 def write_model(
-    path: str | os.PathLike[str], estimator: str, arguments: Mapping[str, Any], fitted: Fitted
+    path: str | os.PathLike[str],
+    estimator: str,
+    arguments: Mapping[str, Any],
+    fitted: Fitted,
+    keep_rows: bool,
 ) -> None:
-    content = model_content(estimator, arguments, fitted)
+    rows = packed_rows(fitted.stream) if keep_rows else None
+    content = model_content(estimator, arguments, fitted, rows)
     head = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
         "sha256": _digest(content),
     }
-    with replacing(path) as draft:
+    with accompanied(path, rows), replacing(path) as draft:
         draft.write_text(json.dumps(head | {"model": content}) + "\n", encoding="utf-8")
 
 
@@ -61,22 +77,22 @@ def read_model(
     try:
         with Path(path).expanduser().open("rb") as file:
             if not file.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-                raise DataError(f"{path} is not a daskmix model file: it does not hold JSON")
+                raise _Refused(f"{path} is not a daskmix model file: it does not hold JSON")
             file.seek(0)
-            document = json.load(file)
+            document, nbytes = json.load(file), file.tell()
         if document.get("format") != FORMAT:
-            raise DataError(f"{path} is JSON, but not a daskmix model file")
+            raise _Refused(f"{path} is JSON, but not a daskmix model file")
         if document["version"] != VERSION:
-            raise DataError(
+            raise _Refused(
                 f"{path} has format version {document['version']!r}, and this daskmix reads "
                 f"version {VERSION}; upgrade daskmix"
             )
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
-        return _rebuilt(
-            document["model"], [*FAMILIES.values(), *COMPOSITES, *GATES, Preparation, *families]
-        )
-    except DataError:
+        kinds = [*FAMILIES.values(), *COMPOSITES, *GATES, Preparation, *families]
+        with np.errstate(all="ignore"):
+            return _rebuilt(document["model"], kinds, path, nbytes)
+    except _Refused:
         raise
     except (
         ValueError,
@@ -105,7 +121,9 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitted]:
+def _rebuilt(
+    content: Any, kinds: list[Any], path: str | os.PathLike[str], nbytes: int
+) -> tuple[str, dict[str, Any], Fitted]:
     known = {kind.__name__: kind for kind in kinds}
 
     def revive(value: Any) -> Any:
@@ -116,7 +134,7 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
         if value.keys() != {"part", "options"}:
             return {name: revive(item) for name, item in value.items()}
         if value["part"] not in known:
-            raise DataError(
+            raise _Refused(
                 f"the model uses {value['part']!r}, which is not built in; "
                 "pass its class as dm.load(path, families=[...])"
             )
@@ -125,12 +143,19 @@ def _rebuilt(content: Any, kinds: list[Any]) -> tuple[str, dict[str, Any], Fitte
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
     supports = support_of(parts[1], content["encoding"]["schema"]["features"])
     encoding = Encoding.restore(content["encoding"], supports)
+    model_checks.check_report(report)
+    model_checks.check_encoding(encoding)
+    model_checks.check_size(parts, encoding, len(report.counts), nbytes)
     likes = templates(parts, encoding, len(report.counts))
     terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
     fitted = Fitted(parts, Model(tuple(terms)), encoding, report)
+    model_checks.check_model(fitted)
+    model_checks.check_arguments(arguments := revive(content["arguments"]), fitted)
     if "stream" in content:
-        fitted = with_stream(fitted, content["stream"])
-    return content["estimator"], revive(content["arguments"]), fitted
+        digest = content["stream"]["rows_sha256"]
+        rows = None if digest is None else rows_beside(path, digest)
+        fitted = with_stream(fitted, content["stream"], rows)
+    return content["estimator"], arguments, fitted
 
 
 def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:

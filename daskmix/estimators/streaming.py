@@ -3,12 +3,12 @@
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import fields, replace
 from itertools import islice
 from typing import Any, Self, cast
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import NoRows
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
 from daskmix.data.bases import split_bases
@@ -20,7 +20,7 @@ from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.online.batches import Batch, cut
-from daskmix.estimators.online.inheriting import inherited
+from daskmix.estimators.online.inheriting import inherited, restocked
 from daskmix.estimators.online.reviewing import Reviewer
 from daskmix.estimators.online.stepping import (
     is_unsettled,
@@ -39,7 +39,6 @@ from daskmix.fitting.settings import Settings
 
 _SHORTEST_HALF_LIFE = 10
 _FEWEST_ROWS_A_CUT = 1024
-_NO_ROWS = " has no rows"
 
 
 def check_forgetting(forgetting: Any) -> None:
@@ -76,7 +75,8 @@ class Streaming:
         """Add a batch of rows to the fit, by stepwise EM.
 
         It begins a stream, or goes on from an earlier ``fit``, ``partial_fit`` or ``dm.load``.
-        Components keep their numbers. The model keeps a sample of the rows, and ``save`` writes it.
+        Components keep their numbers. The model keeps a sample of the rows in memory, and ``save``
+        writes that to a private file beside the model file.
 
         Parameters
         ----------
@@ -147,7 +147,7 @@ class Streaming:
         """The opened input, if it has rows; and the checked arguments, if it begins a stream."""
         found: tuple[Training | None, Source | None] = None, None
         with ExitStack() as exits:
-            try:
+            with suppress(NoRows):
                 if fitted := vars(self).get("fitted_"):
                     if roles.covariates is not None or roles.init_labels is not None:
                         columns = split_bases(roles.covariates)[0]
@@ -157,9 +157,6 @@ class Streaming:
                 else:
                     self._check_beginning()
                     found = exits.enter_context(self._training(X, roles))
-            except DataError as error:
-                if _NO_ROWS not in str(error):
-                    raise
             yield found
 
     def _check_beginning(self) -> None:
@@ -175,6 +172,8 @@ class Streaming:
             known = fitted.encoding.known or self._reviewer(fitted).numbered()
             stream = inherited(fitted, seed_from(self.random_state))
             fitted = replace(fitted, encoding=replace(fitted.encoding, known=known), stream=stream)
+        elif not fitted.stream.reservoir.pieces:
+            fitted = replace(fitted, stream=restocked(fitted, fitted.stream))
         if (stream := stream_of(fitted)).half_life == half_life:
             return fitted
         return replace(fitted, stream=replace(stream, half_life=half_life))

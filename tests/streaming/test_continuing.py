@@ -1,6 +1,5 @@
 """Every kind of model goes on from a fit, and from a file, as if it had never stopped."""
 
-import json
 import pickle
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import daskmix as dm
-from daskmix.estimators.model_file import _digest
 from tests.families.zoo import EVERY, as_input, rows_for
 from tests.samples import three_blobs
 from tests.test_manual import ROOT
@@ -105,26 +103,3 @@ def test_a_file_of_the_first_format_goes_on():
     model.partial_fit(flights, batch_rows=5000)
     assert model.n_samples_ == pytest.approx(rows + 20_000) and model.score(flights) > before
     assert (model.preparation_.centre == centre).all() and model.means_[0, 0] < model.means_[1, 0]
-
-
-def test_only_a_stream_adds_to_the_file_and_it_can_be_left_out(tmp_path):
-    x, path = three_blobs()[0], tmp_path / "model.json"
-    model = dm.GaussianMixture(3).partial_fit(x)
-    model.save(path)
-    document = json.loads(path.read_text())
-    assert document["version"] == 1 and "stream" in document["model"]
-    model.save(path, stream=False)
-    assert "stream" not in json.loads(path.read_text())["model"]
-    assert (dm.load(path).predict_proba(x) == model.predict_proba(x)).all()
-    model.fit(x).save(path)
-    assert "stream" not in json.loads(path.read_text())["model"]
-
-
-@pytest.mark.parametrize("part", ["statistics", "reservoir", "watch", "marks"])
-def test_a_damaged_stream_is_reported(part, tmp_path):
-    dm.GaussianMixture().partial_fit(three_blobs()[0]).save(path := tmp_path / "model.json")
-    document = json.loads(path.read_text())
-    document["model"]["stream"][part] = []
-    path.write_text(json.dumps(document | {"sha256": _digest(document["model"])}))
-    with pytest.raises(dm.DataError, match="damaged"):
-        dm.load(path)

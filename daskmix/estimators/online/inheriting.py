@@ -1,4 +1,4 @@
-"""Beginning a stream from a fit, which kept neither statistics nor rows."""
+"""Going on from a model that has no rows: a fit, or a stream whose file came alone."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,37 +27,61 @@ _TRUSTED_ROWS = 1024  # how many real rows the random ones count as, when the ne
 def inherited(fitted: Fitted, seed: int) -> Stream:
     """The parameters imply the statistics, and random rows of the model stand in for the sample."""
     model, encoding, report = fitted.model, fitted.encoding, fitted.report
-    schema, rng = encoding.schema, np.random.default_rng(seed)
-    columns = len(schema.features) + len(schema.covariates)
+    columns = len(encoding.schema.features) + len(encoding.schema.covariates)
     size = size_for(model.n_parameters, columns, model.n_components)
     counts, rows = np.array(report.counts), max(round(report.n_samples), 1)
-    # The components have equally many rows, so that a small one is as well known as the others.
-    labels = np.arange(size) % model.n_components
-    block = _random_rows(fitted, labels, rng)
-    tile = encoding(block, 0)
-    own = np.arange(model.n_components)[:, None] == labels
-    weights = (replace(model, terms=model.terms[:1]).posterior(tile).assignment[0] * own).sum(0)
-    weights *= (counts / np.maximum(own @ weights, 1e-300))[labels]
-    tile = replace(tile, weights=weights)
+    block, own = _stand_ins(fitted, size, seed)
+    weights = own.sum(axis=0)
+    tile = replace(encoding(block, 0), weights=weights)
     _, _, densities, memos = model.posterior(tile, by_row=True)
-    drawn = model.collect(tile, Posterior(Assignment(own * weights, counts), 0.0, None, memos))
+    drawn = model.collect(tile, Posterior(Assignment(own, counts), 0.0, None, memos))
     statistics = implied(model, counts, drawn.statistics)
     totals = Totals(
         report.n_samples, Expectation(report.log_likelihood, counts, statistics), statistics
     )
     trusted = min(rows, _TRUSTED_ROWS) / report.n_samples
     usual = Window(min(rows, _TRUSTED_ROWS), report.log_likelihood * trusted, counts * trusted)
-    piece = Piece(block, weights * (rows / report.n_samples))
     dfs = [len(each.knots) - 1 for each in encoding.covariates if isinstance(each, Knots)]
     return Stream(
         Origin(seed, dfs, inherited=True),
         None,
         totals,
-        Reservoir(size, (piece,), size, rows, whole=False),
+        _holding(block, weights, rows),
         Watch(spread_of(densities, weights), usual),
         Marks(rows, rows, rows, 0),
         constant_columns(block),
     )
+
+
+def restocked(fitted: Fitted, stream: Stream) -> Stream:
+    """With random rows of the model in place of the sample. The statistics are the true ones."""
+    block, own = _stand_ins(fitted, stream.reservoir.size, stream.origin.seed)
+    return replace(
+        stream,
+        origin=stream.origin._replace(inherited=True),
+        # Only real rows could tell how the past would be shared out now.
+        totals=replace(stream.totals, basis=stream.totals.expectation.statistics),
+        reservoir=_holding(block, own.sum(axis=0), stream.reservoir.rows),
+        constant_columns=constant_columns(block),
+    )
+
+
+def _stand_ins(fitted: Fitted, size: int, seed: int) -> tuple[Block, Floats]:
+    """Random rows, and (K, size) the weight of each in its own component."""
+    model, counts = fitted.model, np.array(fitted.report.counts)
+    # The components have equally many rows, so that a small one is as well known as the others.
+    labels = np.arange(size) % model.n_components
+    block = _random_rows(fitted, labels, np.random.default_rng(seed))
+    priors = replace(model, terms=model.terms[:1]).posterior(fitted.encoding(block, 0))
+    own = priors.assignment.responsibilities * (np.arange(model.n_components)[:, None] == labels)
+    return block, own * (counts / np.maximum(own.sum(axis=1), 1e-300))[:, None]
+
+
+def _holding(block: Block, weights: Floats, rows: float) -> Reservoir:
+    """A sample that stands for so many rows, of the same weight in all."""
+    each = weights.sum() / rows
+    piece = Piece(replace(block, weights=np.full(len(block), each)), weights / each)
+    return Reservoir(len(block), (piece,), len(block), rows, whole=False)
 
 
 def spread_of(log_densities: Floats, weights: Floats) -> float:

@@ -26,6 +26,11 @@ def size_for(parameters: int, columns: int, components: int) -> int:
     return max(min(wanted, _MOST_VALUES // columns), 32 * components)
 
 
+def largest_size(components: int) -> int:
+    """The most that ``size_for`` can give."""
+    return size_for(_MOST_VALUES, 1, components)
+
+
 class Piece(NamedTuple):
     block: Block
     stands_for: Any
@@ -71,6 +76,7 @@ def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
 class Reservoir:
     size: int
     pieces: tuple[Piece, ...] = ()
+    """There are none in a model whose file came without its rows."""
     held: int = 0
     """How many rows the pieces have."""
     rows: float = 0.0

@@ -18,6 +18,8 @@ from daskmix.estimators.checkpoint_values import digest
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.model_file import model_content, read_model
 from daskmix.estimators.online.batches import Batch
+from daskmix.estimators.online.saving import packed_rows
+from daskmix.estimators.online.stepping import stream_of
 from daskmix.estimators.online.ticking import Ticker
 
 _SECONDS_BETWEEN_SAVES = 5.0
@@ -38,15 +40,15 @@ class _Entry:
     folder: Path
     name: str
 
-    def files(self) -> list[Path]:
-        return sorted(self.folder.glob(f"update-{self.name}-*.json"))
-
     def resume(self, model: Mixture) -> tuple[int, int]:
         """Put any saved fit in the model. How many inputs it has taken, and batches of the next."""
-        for file in self.files()[-1:]:
+        for file in sorted(self.folder.glob(f"update-{self.name}-*.json"))[-1:]:
             try:
                 inputs, batches = map(int, file.stem.split("-")[2:])
-                model.fitted_ = read_model(file, ())[2]
+                fitted = read_model(file, ())[2]
+                if not stream_of(fitted).reservoir.pieces:
+                    raise ValueError("its file of rows is missing")
+                model.fitted_ = fitted
                 return inputs, batches
             except (ValueError, OSError) as error:
                 log.warning(f"daskmix: the checkpoint {file} is not used: {error}")
@@ -57,16 +59,17 @@ class _Entry:
         file = self.folder / f"update-{self.name}-{inputs:09d}-{batches:012d}.json"
         try:
             model.save(file)
-            file.chmod(0o600)  # it holds rows of the data
         except OSError as error:
             log.warning(f"daskmix: cannot write the checkpoint {file} ({error}); the work goes on")
         else:
             self.remove(keep=file)
 
     def remove(self, keep: Path | None = None) -> None:
-        for file in set(self.files()) - {keep}:
-            with suppress(OSError):
-                file.unlink()
+        """The model files, the rows beside them, and any drafts of either."""
+        for file in list(self.folder.glob(f"*update-{self.name}-*")):
+            if keep is None or not file.name.startswith(keep.name):
+                with suppress(OSError):
+                    file.unlink()
 
 
 def update_and_save(
@@ -77,6 +80,7 @@ def update_and_save(
     batch_rows: int | None,
     output: str,
     checkpoint: str | None,
+    keep_rows: bool,
 ) -> None:
     """``partial_fit`` on each input in turn. An update that finds its checkpoint resumes."""
     entry = None
@@ -109,7 +113,7 @@ def update_and_save(
                     saved = time.monotonic()
         if latest[0] is None:
             raise DataError("no row of the data can be used, so there is no model to write")
-        model.save(output)
+        model.save(output, rows=keep_rows)
     except BaseException:
         save()
         raise
@@ -127,5 +131,6 @@ def _identity(model: Mixture, inputs: Sequence[Any], roles: Roles, options: list
             total = source and Batch(source, Place.HOST, model.progress).fold(_Checksum()) % 2**64
             sums.append([source and source.schema, total])
     arguments = {key: each for key, each in model._arguments().items() if key not in _INCIDENTAL}
-    start = model_content("", {}, model.fitted_) if model.__sklearn_is_fitted__() else None
+    fitted = vars(model).get("fitted_")
+    start = fitted and model_content("", {}, fitted, packed_rows(fitted.stream))
     return digest([__version__, arguments, start, roles, options, sums])[:32]

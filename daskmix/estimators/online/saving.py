@@ -1,5 +1,6 @@
-"""A stream's state as JSON values, to the last bit."""
+"""A stream's state as JSON, to the last bit: its sums for the model file, and its rows apart."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import islice
@@ -7,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.options import check_number
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical
 from daskmix.estimators.checkpoint_values import plain, revived
 from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.model_checks import check_levels, check_stream
+from daskmix.estimators.online.companion import digest_of
 from daskmix.estimators.online.reservoir import Piece, Reservoir, merged
 from daskmix.estimators.online.state import Marks, Origin, Stream
 from daskmix.families.mixed import Joint
@@ -20,10 +24,18 @@ from daskmix.fitting.watching import Watch, Window
 from daskmix.mixture.model import Expectation
 
 
-def stream_state(fitted: Fitted, stream: Stream) -> dict[str, Any]:
+def packed_rows(stream: Stream | None) -> bytes | None:
+    """The rows that a stream keeps, if it has any."""
+    if stream is None or not stream.reservoir.pieces:
+        return None
+    pieces = (merged([piece]) for piece in stream.reservoir.pieces)
+    saved = [[_packed(block), plain(stands_for)] for block, stands_for in pieces]
+    return json.dumps(saved, default=np.generic.item).encode()
+
+
+def stream_state(fitted: Fitted, stream: Stream, rows: bytes | None) -> dict[str, Any]:
     """What the rest of the model file does not hold. The report has the weight and the counts."""
     reservoir, known = stream.reservoir, fitted.encoding.known
-    pieces = [merged([piece]) for piece in reservoir.pieces]
     return {
         "origin": stream.origin._asdict(),
         "half_life": stream.half_life,
@@ -33,35 +45,42 @@ def stream_state(fitted: Fitted, stream: Stream) -> dict[str, Any]:
         "watch": vars(stream.watch),
         "statistics": plain(list(_arrays(stream.totals.expectation.statistics))),
         "basis": plain(list(_arrays(stream.totals.basis))),
-        "reservoir": vars(reservoir) | {"pieces": [[_packed(b), plain(n)] for b, n in pieces]},
+        "reservoir": {"size": reservoir.size, "rows": reservoir.rows, "whole": reservoir.whole},
+        "rows_sha256": rows and digest_of(rows),
     }
 
 
-def with_stream(fitted: Fitted, state: Mapping[str, Any]) -> Fitted:
-    known = state["known_labels"] and Categorical("known_labels", tuple(state["known_labels"]))
+def with_stream(fitted: Fitted, state: Mapping[str, Any], rows: bytes | None) -> Fitted:
+    known = None
+    if state["known_labels"] is not None:
+        check_levels(known := Categorical("known_labels", tuple(state["known_labels"])))
     encoding, report = replace(fitted.encoding, known=known), fitted.report
-    saved = state["reservoir"]["pieces"]
-    pieces = tuple(Piece(_unpacked(block), revived(each)) for block, each in saved)
-    likes = fitted.model(encoding(merged(pieces).block[:1], 0)).statistics
+    likes = fitted.model(encoding.placeholder()).statistics
     statistics, basis = (
         [_shaped(like, arrays) for like in likes]
-        for arrays in (iter(revived(state[name])) for name in ("statistics", "basis"))
+        for arrays in (map(_array, state[name]) for name in ("statistics", "basis"))
     )
-    expectation = Expectation(report.log_likelihood, np.array(report.counts), statistics)
+    expectation = Expectation(report.log_likelihood, np.array(report.counts, float), statistics)
     windows = {
-        name: Window(sums[0], sums[1], np.array(sums[2]))
+        name: Window(sums[0], sums[1], np.array(sums[2], float))
         for name in ("usual", "latest")
-        if (sums := state["watch"][name])
+        if (sums := state["watch"][name]) is not None
     }
+    pieces = tuple(Piece(_unpacked(block), _array(n)) for block, n in json.loads(rows or "[]"))
+    held = sum(len(block) for block, _ in pieces)
+    if pieces and len(encoding(merged(pieces).weighted(), 0)) != held:
+        raise ValueError("the stream's rows do not agree with the model")
+    check_number("constant_columns", state["constant_columns"], whole=True)
     stream = Stream(
         Origin(**state["origin"]),
         state["half_life"],
         Totals(report.n_samples, expectation, basis),
-        Reservoir(**state["reservoir"] | {"pieces": pieces}),
+        Reservoir(pieces=pieces, held=held, **state["reservoir"]),
         Watch(**state["watch"] | windows),
         Marks(**state["marks"]),
         state["constant_columns"],
     )
+    check_stream(stream, fitted)
     return replace(fitted, encoding=encoding, stream=stream)
 
 
@@ -70,12 +89,24 @@ def _arrays(statistics: Sequence[Statistics]) -> Iterator[Any]:
         yield from _arrays(each.parts) if isinstance(each, Joint) else (each.values, each.anchor)
 
 
+def _array(saved: Any, dtype: type = np.float64) -> Any:
+    """An array or None, and none of the other things that ``revived`` can make."""
+    if saved is None:
+        return None
+    array = revived({name: saved[name] for name in ("array", "dtype", "shape", "order")})
+    if array.dtype != dtype or not array.ndim:
+        raise ValueError(f"an array of the stream holds {array.dtype}")
+    return array
+
+
 def _shaped(like: Statistics, arrays: Iterator[Any]) -> Statistics:
     if isinstance(like, Joint):
         return Joint([_shaped(part, arrays) for part in like.parts])
     found: list[Any] = list(islice(arrays, 2))
     wanted: list[Any] = [like.values, like.anchor]
-    if list(map(np.shape, found)) != list(map(np.shape, wanted)):
+    if list(map(np.shape, found)) != list(map(np.shape, wanted)) or not all(
+        each is None or np.isfinite(each).all() for each in found
+    ):
         raise ValueError("the stream's statistics do not agree with the model")
     return type(like)(*found)
 
@@ -85,8 +116,8 @@ def _packed(block: Block) -> dict[str, Any]:
         if isinstance(values, tuple):
             return [column(each) for each in values]
         if isinstance(values, Coded):
-            return {"codes": plain(values.codes), "levels": values.levels}
-        return plain(values)
+            return {"codes": plain(values.codes.astype(np.int64)), "levels": values.levels}
+        return plain(None if values is None else np.asarray(values, np.float64))
 
     return {field.name: column(getattr(block, field.name)) for field in fields(block)}
 
@@ -96,7 +127,14 @@ def _unpacked(saved: Mapping[str, Any]) -> Block:
         if isinstance(values, list):
             return tuple(map(column, values))
         if values and "codes" in values:
-            return Coded(revived(values["codes"]), tuple(values["levels"]))
-        return revived(values)
+            found = Coded(_array(values["codes"], np.int64), tuple(values["levels"]))
+            shape = found.codes.shape
+        else:
+            found = _array(values)
+            shape = rows if found is None else found.shape
+        if shape != rows:
+            raise ValueError("the stream's columns differ in length")
+        return found
 
-    return Block(**{name: column(values) for name, values in saved.items()})
+    rows = (features := _array(saved["features"])).shape[:1]
+    return Block(features, **{name: column(saved[name]) for name in saved.keys() - {"features"}})

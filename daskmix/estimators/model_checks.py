@@ -1,0 +1,179 @@
+"""What a model file must satisfy beyond its checksum, which anyone who edits it can renew.
+
+Each check raises ``ValueError``, or whatever a value of the wrong type leads to.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+import numpy as np
+
+from daskmix.core.arrays import LARGEST_VALUE
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.protocols import Family, Gate
+from daskmix.data.bases import Knots, Spline
+from daskmix.data.covariates import Categorical, Numeric
+from daskmix.data.encoding import Encoding
+from daskmix.data.naming import listed
+from daskmix.data.preparation import Preparation, Prepared
+from daskmix.data.source import Kind, Schema
+from daskmix.estimators.assembly import checked_names
+from daskmix.estimators.fitted import Fitted, Report
+from daskmix.estimators.online.reservoir import largest_size
+from daskmix.estimators.online.state import Stream
+from daskmix.families.regression import MOST_COLUMNS
+
+_LARGEST = 1e300
+_MOST_ROWS = 2.0**62
+_LATEST = 2.5e11  # seconds from 1970 to the last year that a date can have
+
+
+def _require(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} is not as a fit leaves it")
+
+
+def _numbers(name: str, values: Iterable[Any], least: float = -_LARGEST, **limits: Any) -> None:
+    for value in values:
+        check_number(name, value, least=least, **{"below": _LARGEST} | limits)
+
+
+def _names(what: str, names: Any, among: Iterable[str] | None = None) -> None:
+    _require(isinstance(names, list | tuple) and all(isinstance(n, str) for n in names), what)
+    _require(among is None or set(names) <= set(among), what)
+
+
+def check_report(report: Report) -> None:
+    _require(isinstance(report.counts, list) and isinstance(report.history, list), "the report")
+    _numbers("a log-likelihood", [report.log_likelihood, *report.history])
+    _numbers("a count", report.counts, 0)
+    _numbers("the total weight", [report.n_samples, sum(report.counts)], 1 / _LARGEST, below=1e60)
+    whole = report.n_skipped, report.n_iter, report.n_passes, report.resumed_from_pass
+    _numbers("a count", whole, 0, below=_MOST_ROWS, whole=True)
+    _require(isinstance(report.converged, bool), "converged")
+
+
+def check_encoding(encoding: Encoding) -> None:
+    schema = encoding.schema
+    _check_schema(schema)
+    _require(tuple(each.name for each in encoding.coded) == schema.coded, "the list of levels")
+    _require({each.name for each in encoding.covariates} == {*schema.covariates}, "a covariate")
+    kinds = dict(zip(schema.covariates, schema.kinds, strict=True))
+    for each in encoding.covariates:
+        kind, what = kinds[each.name], f"the covariate {each.name!r}"
+        _require(isinstance(each, Categorical) == (kind == "categorical"), what)
+        furthest = _LATEST if kind == "datetime" else LARGEST_VALUE
+        if isinstance(each, Numeric):
+            _numbers(what, [each.centre, each.origin], -furthest, below=furthest)
+            _numbers(what, [each.scale, each.unit], 1 / _LARGEST, below=2 * furthest)
+        elif isinstance(each, Knots):
+            Spline(each.name, len(each.knots) - 1)  # it limits their number
+            _numbers(what, each.knots, -furthest, below=furthest)
+            _require(each.datetime is (kind == "datetime"), what)
+    for each in (*encoding.coded, *encoding.covariates):
+        if isinstance(each, Categorical):
+            check_levels(each)
+    if encoding.prepared is not None:
+        _check_prepared(encoding.prepared, len(schema.features))
+
+
+def check_levels(column: Categorical) -> None:
+    levels, what = column.levels, f"a level of {column.name!r}"
+    _require(isinstance(levels, tuple) and 0 < len(levels) == len(set(levels)), what)
+    _require(all(isinstance(each, str | int | float) and each == each for each in levels), what)
+
+
+def _check_schema(schema: Schema) -> None:
+    for names in (schema.features, schema.covariates):
+        _names("a column's name", names)
+        _require(len(set(names)) == len(names), "a column's name")
+    for names in (schema.coded, schema.predictors, schema.unmodelled):
+        _names("a column's role", names, schema.features)
+    _names("a covariate's kind", schema.kinds, get_args(Kind))
+    _require(len(schema.features) > len(schema.unmodelled), "the list of features")
+    _require(isinstance(schema.named, bool), "named")
+    for name, value in schema.selectors.items():
+        if name in ("width", "ndim"):
+            check_number(name, value, least=1, below=64 if name == "ndim" else 1e9, whole=True)
+        elif name != "anonymous":
+            _names(name, [value] if name in ("weights", "known_labels") else value)
+    places = schema.selectors.get("positions", schema.features)
+    _require(len(places) == len(schema.features), "positions")
+
+
+def _check_prepared(prepared: Prepared, features: int) -> None:
+    kept = features if prepared.axes is None else len(prepared.axes)
+    shapes = {"limits": (2, features), "axes": (kept, features), "variances": (kept + 1,)}
+    for name, values in prepared.state().items():
+        what = f"the preparation's {name}"
+        if values is not None:
+            _require(values.shape == shapes.get(name, (features,)), what)
+            _require((abs(values) < _LARGEST).all(), what)
+            _require(name not in ("scale", "variances") or (values > 0).all(), what)
+    _require((prepared.axes is None) == (prepared.variances is None), "the preparation")
+    _require(prepared.scale is None or prepared.centre is not None, "the preparation")
+
+
+def check_size(parts: tuple[Any, ...], encoding: Encoding, components: int, nbytes: int) -> None:
+    """Refuse a model that a file of so many bytes cannot hold, before any room is made for it."""
+    gate, family = parts
+    _require(isinstance(gate, Gate) and isinstance(family, Family), "the gate or the family")
+    levels = dict(zip(encoding.features, map(len, encoding.levels), strict=True))
+    numbers = len(levels) + sum(levels.values()) * (not family.conditions)
+    for names, member in family.members:
+        width, structure = len(names or levels), getattr(member, "structure", None)
+        if structure is not None and not structure.diagonal:
+            numbers = max(numbers, width**2)
+        numbers = max(numbers, width * getattr(member, "n_factors", 0))
+        if member.conditions:
+            columns = sum(max(levels.get(name, 0) - 1, 1) for name in member.conditions)
+            numbers = max(numbers, min(columns, MOST_COLUMNS))
+    if components * numbers > nbytes:
+        raise ValueError(f"it is too short for {components:,} components of its columns")
+
+
+def check_model(fitted: Fitted) -> None:
+    """The parameters must be those of a distribution."""
+    weights, model = fitted.weights, fitted.model
+    _require(weights.min() >= 0 and abs(weights.sum() - 1) < 1e-6, "a weight")
+    for name, (_, values) in fitted.variables().items():
+        _require(np.isfinite(values).all(), name)
+    means, spreads = fitted.components.marginals()
+    _require(not (np.isnan(means) | (spreads < 0)).any(), "a component's mean or spread")
+    heights = model.posterior(fitted.encoding.placeholder(), by_row=True).log_densities
+    _require(heights[0] < np.inf, "the density")
+
+
+def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:
+    """Those that a fitted model reads. ``fit`` checks the others."""
+    check_choice("device", arguments.get("device", "cpu"), ["cpu", "cuda"])
+    if not isinstance(progress := arguments.get("progress", True), bool):
+        check_choice("progress", progress, ["auto", "bar", "log"])
+    check_number("cache_bytes", arguments.get("cache_bytes", 0))
+    check_number("random_state", arguments.get("random_state"), whole=True, or_one_of=[None])
+    checked_names(arguments.get("component_names"), fitted.components.n_components)
+    _names("fixed", listed(arguments.get("fixed")) or ())
+    _require(isinstance(arguments.get("preparation"), Preparation | None), "preparation")
+
+
+def check_stream(stream: Stream, fitted: Fitted) -> None:
+    origin, reservoir, watch = stream.origin, stream.reservoir, stream.watch
+    components, covariates = fitted.model.n_components, fitted.encoding.covariates
+    _numbers("a mark", stream.marks, 0, below=_MOST_ROWS, whole=True)
+    check_number("the seed", origin.seed, whole=True)
+    splines = [each for each in covariates if isinstance(each, Knots)]
+    for each, df in zip(splines, origin.spline_dfs, strict=True):
+        Spline(each.name, df)
+    check_number("the half-life", stream.half_life, least=1, or_one_of=[None])
+    most = largest_size(components) + 1
+    check_number("the sample's size", reservoir.size, least=components, below=most, whole=True)
+    check_number("the sample's rows", reservoir.rows, least=1e-9, below=_MOST_ROWS)
+    _numbers("a threshold", [watch.spread, watch.patience], 0)
+    for window in (watch.usual, *filter(None, [watch.latest])):
+        check_number("a window's rows", window.rows, least=1, below=_MOST_ROWS)
+        _numbers("a window's log-likelihood", [window.log_likelihood])
+        _numbers("a window's count", window.counts, 0)
+        _require(window.counts.shape == (components,), "a window")
+    flags = origin.inherited, reservoir.whole, watch.alarmed
+    _require(all(isinstance(each, bool) for each in flags), "a flag of the stream")
+    _require(len(getattr(fitted.encoding.known, "levels", ())) <= components, "known_labels")

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _USUAL_SAMPLE = 2000
 _EDGES_IN_ALL, _FEWEST_EDGES, _MOST_EDGES = 2**19, 2**11, 2**16
 _TIE = 1e-6  # statistics this close differ by rounding and convergence alone
+_FEWEST_TO_STOP = 10  # fewer would leave a large p-value too rough
 _LAYOUTS = {"rows": ",.0f", "distance": ".3g", "single_distance": ".3g"}
 
 
@@ -50,7 +51,7 @@ class LikelihoodRatio:
     """Twice the log-likelihood that the further component gains on the sample."""
     p_value: float
     null_statistics: Floats
-    """(n_bootstrap,) the same on rows drawn from ``n_components``."""
+    """The same on rows drawn from ``n_components``, until enough of those have reached it."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,7 +130,8 @@ def goodness_of_fit(
     sample_size : int, optional
         The rows that the tests use. By default 2,000, or more for many or rare components.
     likelihood_ratio : bool, default=True
-        Whether to test K components against K + 1 too, which takes most of the time.
+        Whether to test K components against K + 1 too, which takes most of the time. That
+        test stops early once its p-value is sure to exceed 0.05.
     random_state : int, random generator or None, default=0
 
     Returns
@@ -164,15 +166,19 @@ def goodness_of_fit(
                 "there is no test of one more component, as the model has fixed parameters."
             )
         rng, grow = np.random.default_rng(seed), likelihood_ratio and not held
-        statistics = _bootstrap(resampler, sample, columns, simulator, grow, n_bootstrap, rng)
-        distances = statistics[:, : len(columns.judged)]
+        distances, ratios = _bootstrap(
+            resampler, sample, columns, simulator, grow, n_bootstrap, rng
+        )
         found |= {"sample_distance": distances[0], "p_value": _p_values(distances)}
         if columns.judged:
             scores = (distances - distances.mean(axis=0)) / (distances.std(axis=0) + _TIE)
             overall = float(_p_values(scores.max(axis=1)))
         if grow:
-            ratios, count = statistics[:, -1], fitted.components.n_components
-            test = LikelihoodRatio(count, float(ratios[0]), float(_p_values(ratios)), ratios[1:])
+            p_value, count = (
+                _sequential_p_value(ratios, n_bootstrap),
+                fitted.components.n_components,
+            )
+            test = LikelihoodRatio(count, float(ratios[0]), p_value, ratios[1:])
     table = pd.DataFrame(found, columns.judged).reindex(modelled)
     table.index = pd.Index([names[j] for j in modelled], name="feature")
     return GoodnessOfFit(table, overall, test, total, len(sample.tile), n_bootstrap, notes)
@@ -200,23 +206,51 @@ def _bootstrap(
     grow: bool,
     times: int,
     rng: np.random.Generator,
-) -> Floats:
-    """(1 + times, statistics): the sample's and then each replicate's, all made the same way."""
+) -> tuple[Floats, Floats]:
+    """(1 + times, features) distances, and the likelihood ratios until enough reach the first.
 
-    def statistics(start: Model, rows: Subset, rng: np.random.Generator) -> tuple[Model, Floats]:
+    Both hold the sample's and then each replicate's, all made the same way.
+    """
+
+    def measured(start: Model, rows: Subset) -> tuple[Model, Floats]:
         null = refitted(start, rows).model
         (found,) = rows.drive(tally(null, columns, rows.tile))
-        ratio = [likelihood_ratio(null, rows, rng)] if grow else []
-        return null, np.append(found.distances(null.components, simulator.rounded), ratio)
+        return null, found.distances(null.components, simulator.rounded)
 
     with single_threaded_blas():
-        truth, observed = statistics(resampler.fitted.model, sample, rng)
-    simulate = replace(simulator, model=truth)
+        truth, observed = measured(resampler.fitted.model, sample)
+        gain = likelihood_ratio(truth, sample, rng) if grow else np.nan
+    simulate, ratios, enough = (
+        replace(simulator, model=truth),
+        np.full(times, np.nan),
+        _enough(times),
+    )
+    reached: list[int] = []
 
-    def replicate(rng: np.random.Generator) -> Floats:
-        return statistics(truth, resampler.subset(simulate(rng)), rng)[1]
+    def replicate(number: int, rng: np.random.Generator) -> Floats:
+        rows = resampler.subset(simulate(rng))
+        null, distances = measured(truth, rows)
+        # Only earlier replicates count, so the result does not depend on which thread is first.
+        if grow and not (len(reached) >= enough and sorted(reached)[enough - 1] < number):
+            ratios[number] = likelihood_ratio(null, rows, rng)
+            if ratios[number] >= gain - _TIE:
+                reached.append(number)
+        return distances
 
-    return np.array([observed, *resampler.repeat(sample, replicate, times, rng)])
+    distances = np.array([observed, *resampler.repeat(sample, replicate, times, rng)])
+    stop = sorted(reached)[enough - 1] + 1 if len(reached) >= enough else times
+    return distances, np.append(gain, ratios[:stop])
+
+
+def _enough(times: int) -> int:
+    """How many replicates must reach a statistic before its p-value is sure to exceed 0.05."""
+    return max((times + 1) // 20, _FEWEST_TO_STOP)
+
+
+def _sequential_p_value(ratios: Floats, times: int) -> float:
+    """Besag and Clifford's: after an early stop, the share of the replicates alone."""
+    reached = int((ratios[1:] >= ratios[0] - _TIE).sum())
+    return reached / (len(ratios) - 1) if reached == _enough(times) else float(_p_values(ratios))
 
 
 def _p_values(statistics: Floats) -> Floats:

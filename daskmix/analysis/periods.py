@@ -1,8 +1,8 @@
 """Passes that answer a query for each period of the rows, all periods at once."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,20 +13,16 @@ from daskmix.core.arrays import Integers
 from daskmix.core.errors import DataError
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
-from daskmix.data.bases import split_bases
 from daskmix.data.block import Block, Coded
-from daskmix.data.columns import as_times, coded, kind_of, on_device
+from daskmix.data.columns import as_times, coded, on_device
 from daskmix.data.covariates import sorted_levels
-from daskmix.data.formats import open_table
-from daskmix.data.naming import find
-from daskmix.data.opening import hints_from, open_source
-from daskmix.data.source import Roles, Schema
+from daskmix.data.encoding import Encoding
 from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.tiling import spans
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.reading import Drawn, UniformSample
+from daskmix.estimators.other_columns import Other, other_columns, own_tile
+from daskmix.estimators.reading import Drawn, UniformSample, passes_over
 
 MOST_PERIODS = 2000
 _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -36,8 +32,7 @@ _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "y
 class Calendar:
     """How a column's values name periods. A row that has no value is in the period None."""
 
-    divided: bool = False
-    dated: bool = False
+    by: Other | None = None
     offset: Any = None
     """The length of a period, as pandas gives it, if dates are to be rounded to one."""
 
@@ -64,12 +59,12 @@ class Calendar:
     def name(self, key: Any) -> Any:
         """What users call the period."""
         if key is None:
-            return "(none)" if self.divided else "all"
+            return "(none)" if self.by else "all"
         if self.offset is not None:
             return str(pd.Period(ordinal=key, freq=self.offset))
-        return (
-            pd.Timestamp(key, unit="s").isoformat().removesuffix("T00:00:00") if self.dated else key
-        )
+        if self.by and self.by.kind == "datetime":
+            return pd.Timestamp(key, unit="s").isoformat().removesuffix("T00:00:00")
+        return key
 
 
 def stamp(key: Hashable) -> int:
@@ -97,7 +92,7 @@ def _require_few(periods: int) -> None:
 
 @dataclass(frozen=True)
 class _Job:
-    encode: Callable[[Block, int], Tile]
+    encoding: Encoding
     calendar: Calendar
     queries: Mapping[Hashable, Query]
     otherwise: Query | None = None
@@ -107,15 +102,15 @@ class _Job:
     def width(self) -> int:
         """Rows to be divided come in long runs, so that each period has enough for a tile."""
         query = self.otherwise or next(iter(self.queries.values()))
-        return 1 if self.calendar.divided else query.width
+        return 1 if self.calendar.by else query.width
 
     def __call__(self, block: Block, start: int) -> Answers | None:
-        if not len(tile := self.encode(block, start)):
+        if not len(tile := own_tile(self.encoding, block, start)):
             return None
         groups: dict[Hashable, Any] = {None: None}
         stamps = np.full(len(tile) if self.sample else 0, stamp(None))
-        if self.calendar.divided:
-            places, keys = self.calendar.split(block.init_labels, start)
+        if by := self.calendar.by:
+            places, keys = self.calendar.split(block.covariates[by.at], start)
             places = places if tile.kept is None else places[tile.kept]
             counts = np.bincount(places)
             _require_few(len(used := np.flatnonzero(counts)))
@@ -144,18 +139,18 @@ class Periods:
     """As an engine, it takes pairs of a period's key and a query."""
 
     engine: SourceEngine
-    encode: Callable[[Block, int], Tile]
+    encoding: Encoding
     calendar: Calendar
     rows: int
 
     def survey(self, query: Query, size: int, seed: int) -> tuple[dict[Hashable, Any], Drawn]:
         """Each period's answer, in order, and one sample of all the rows."""
         sample = UniformSample(size, self.rows, seed)
-        answers, drawn = self.engine.fold(_Job(self.encode, self.calendar, {}, query, sample))
+        answers, drawn = self.engine.fold(_Job(self.encoding, self.calendar, {}, query, sample))
         return {key: answers[key] for key in self.calendar.ordered(answers)}, drawn
 
     def answer(self, queries: Sequence[Any]) -> list[Any]:
-        answers, _ = self.engine.fold(_Job(self.encode, self.calendar, dict(queries)))
+        answers, _ = self.engine.fold(_Job(self.encoding, self.calendar, dict(queries)))
         return [answers[key] for key, _ in queries]
 
 
@@ -169,25 +164,21 @@ def periods_of(
     sample_weight: Any = None,
 ) -> Iterator[Periods]:
     """Open ``X`` as the model reads it, divided by a column's name or an array of its length."""
-    encoding, calendar = model._fitted.encoding, Calendar(by is not None, False, _offset(freq))
+    encoding, offset = model._fitted.encoding, _offset(freq)
     if freq is not None and by is None:
         raise ValueError("freq needs a column of dates; name it with by")
     if on_device(X):
         raise DataError("drift works on the host, so it takes no CuPy array; pass X.get()")
-    if by is not None:
-        kind = _kind(X, by, encoding.schema)
-        if freq is not None and kind == "numeric":
-            raise DataError("freq is for dates, but by holds numbers; leave freq out")
-        calendar = replace(calendar, dated=kind == "datetime")
-    if not isinstance(by, str | None):
-        by = {"by": by}  # so that errors call it by its name
-    roles = Roles(None, None, split_bases(covariates)[0], sample_weight, init_labels=by)
-    with (
-        closing(open_source(X, roles, encoding.schema)) as source,
-        Progress(model.progress, source.rows) as shown,
-        SourceEngine(source, int(model.cache_bytes), shown) as engine,
-    ):
-        yield Periods(engine, encoding, calendar, source.rows)
+    others = other_columns(X, encoding.schema, [] if by is None else [by], "by")
+    if len(others.columns) > 1:
+        raise DataError(f"by has {len(others.columns)} columns; give one value for each row")
+    column = next(iter(others.columns), None)
+    if offset is not None and column and column.kind == "numeric":
+        raise DataError("freq is for dates, but by holds numbers; leave freq out")
+    with passes_over(
+        model, X, covariates, sample_weight, int(model.cache_bytes), others=others, device="cpu"
+    ) as (engine, source):
+        yield Periods(engine, encoding, Calendar(column, offset), source.rows)
 
 
 def _offset(freq: str | None) -> Any:
@@ -199,11 +190,3 @@ def _offset(freq: str | None) -> Any:
         f"freq must be one of {', '.join(_WORDS)}, or a pandas period such as 'W-MON' or '6h'; "
         f"not {freq!r}"
     )
-
-
-def _kind(X: Any, by: Any, schema: Schema) -> str:
-    if not isinstance(by, str):
-        return kind_of(by if hasattr(by, "dtype") else np.asarray(by))
-    hints = hints_from(schema)
-    table = open_table(X, replace(hints, others=[by, *hints.others]))
-    return table.kinds[find(table, [by])[0]]

@@ -1,23 +1,25 @@
 """Describing a model's components by columns that it was not fitted on."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from daskmix.analysis.column_sums import LevelSums, NumberSums, Summing
 from daskmix.analysis.findings import Findings, table_lines, with_notes
-from daskmix.analysis.other_columns import LevelSums, NumberSums, Summing, open_with
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
+from daskmix.data.columns import is_a
+from daskmix.data.companions import entries
 from daskmix.data.covariates import sorted_levels
-from daskmix.data.naming import shown
+from daskmix.data.naming import find, has, listed, match_features, shown
+from daskmix.data.source import Schema
 from daskmix.data.survey import MOST_LEVELS
-from daskmix.engine.devices import place_for
-from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
+from daskmix.estimators.other_columns import OtherColumns, other_columns, outline
 from daskmix.estimators.plain_text import aligned, to_precision
+from daskmix.estimators.reading import passes_over
+from daskmix.estimators.tables import occupied
 from daskmix.inference.association import (
     UNTESTED,
     Association,
@@ -126,26 +128,19 @@ def profile(
     -------
     ComponentProfile
     """
-    fitted, labels = model._fitted, model._labels
+    fitted, labels = occupied(model)
     gate_columns = fitted.encoding.schema.covariates
-    source, places = open_with(X, fitted.encoding.schema, columns, covariates, sample_weight)
-    names = {at: source.schema.covariates[at] for at in places}
-    place = place_for(X, model.device, in_memory=source.in_memory)
-    with (
-        closing(source),
-        Progress(model.progress, source.rows) as progress,
-        SourceEngine(source, 0, progress, place) as engine,
-    ):
-        counts, *found = engine.fold(Summing(fitted.model, fitted.encoding, names))
+    others = _chosen(X, fitted.encoding.schema, columns, covariates, sample_weight)
+    with passes_over(model, X, covariates, sample_weight, others=others) as (engine, _):
+        counts, *found = engine.fold(Summing(fitted.model, fitted.encoding, others.columns))
     tables: dict[str, list[Any]] = {"numeric": [], "datetime": [], "categorical": []}
     tests, empty, crowded = [], [], []
-    for (at, name), sums in zip(names.items(), found, strict=True):
+    for (name, kind, _), sums in zip(others.columns, found, strict=True):
         if sums is None:
             empty.append(name)
         elif isinstance(sums, LevelSums) and sums.levels is None:
             crowded.append(name)
         else:
-            kind = source.schema.kinds[at]
             rows, test = _levels(sums, labels) if kind == "categorical" else _numbers(sums, labels)
             tables[kind] += [(name, *row) for row in rows]
             missing = round(1 - sums.products.sum() / counts.sum(), 12) + 0.0
@@ -159,7 +154,7 @@ def profile(
         (empty, "{} has no values, and is left out."),
         (crowded, f"{{}} has more than {MOST_LEVELS:,} levels, and is left out."),
         (
-            [name for name in names.values() if name in gate_columns],
+            [each.name for each in others.columns if each.name in gate_columns],
             "{} is not tested, as the weights depend on it by design; see standard_errors.",
         ),
         (
@@ -183,6 +178,47 @@ def profile(
         tested.set_index("column"),
         [remark.format(shown(which)) for which, remark in remarks if which],
     )
+
+
+def _chosen(X: Any, schema: Schema, columns: Any, covariates: Any, weights: Any) -> OtherColumns:
+    """The columns to describe, none of which may be a feature."""
+    if columns is None or _are_names(columns):
+        roles = [each for each in (weights, *entries(covariates)) if isinstance(each, str)]
+        others = other_columns(X, schema, _unfitted(X, schema, listed(columns), roles, weights), "")
+    else:
+        others = other_columns(X, schema, [columns], "column")
+        own = {*schema.features, *schema.covariates}
+        if twice := [each.name for each in others.columns if each.name in own]:
+            raise DataError(f"the model already has a column {twice[0]!r}; rename it in columns=")
+    if not others.columns:
+        raise DataError("there is no column that was not fitted; give names or values in columns=")
+    return others
+
+
+def _are_names(columns: Any) -> bool:
+    """Names do not repeat, whereas the values of a categorical column do."""
+    if isinstance(columns, list | tuple) or is_a(columns, "pandas", "Index"):
+        return all(isinstance(each, str) for each in columns) and len(set(columns)) == len(columns)
+    return isinstance(columns, str)
+
+
+def _unfitted(
+    X: Any, schema: Schema, names: list[str] | None, roles: list[str], weights: Any
+) -> list[str]:
+    """The named columns of ``X``, or else all but its features and weights."""
+    table = outline(X, schema, [*roles, *(names or ())])
+    chosen, remembered = find(table, names or ()), schema.selectors
+    taken = {name for name in (*remembered.get("others", ()), *roles) if has(table, name, schema)}
+    features = match_features(table, None, {*taken, *chosen} - set(schema.features), schema)
+    if fitted := [name for name in chosen if name in features]:
+        raise DataError(
+            f"{shown(fitted)} was fitted, so the components differ in it by design; "
+            "see summary(), or choose other columns"
+        )
+    if names is not None:
+        return chosen
+    used = {*features, remembered.get("weights"), weights if isinstance(weights, str) else None}
+    return [name for name in table.kinds if name not in used]
 
 
 def _numbers(sums: NumberSums, labels: list[Any]) -> tuple[list[Any], Association]:

@@ -18,9 +18,10 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.census import census
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.reading import Drawn, chances_of
+from daskmix.estimators.tables import occupied
 from daskmix.estimators.training import sample_of
 from daskmix.families.gaussian import Gaussian
-from daskmix.families.variational import VariationalTerm, in_use
+from daskmix.families.variational import VariationalTerm
 from daskmix.families.wrapping import unwrapped
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
@@ -36,14 +37,13 @@ _MOST_FOR_RARE = 20_000
 
 def refittable(model: "Mixture") -> tuple[Fitted, list[Any]]:
     """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
-    fitted, labels = model._fitted, model._labels
+    fitted, labels = occupied(model)
     if not isinstance(term := fitted.components, VariationalTerm):
         return fitted, labels
-    used = np.flatnonzero(in_use(term.counts))
     parts = Constant(), Gaussian(term.family.covariance_type, term.family.reg_covar)
     pairs = zip(parts, fitted.model.terms, strict=True)
-    plain = Model(tuple(part.restore(own.state()) for part, own in pairs)).take(used)
-    return replace(fitted, parts=parts, model=plain), [labels[k] for k in used]
+    plain = Model(tuple(part.restore(own.state()) for part, own in pairs))
+    return replace(fitted, parts=parts, model=plain), labels
 
 
 def sample_size_for(fitted: Fitted, given: int | None, usual: int) -> int:
@@ -145,15 +145,15 @@ class Resampler:
     def repeat(
         self,
         sample: Subset,
-        trial: Callable[[np.random.Generator], Any],
+        trial: Callable[[int, np.random.Generator], Any],
         times: int,
         rng: np.random.Generator,
     ) -> list[Any]:
-        """Run a trial with independent seeds, on all cores if the sample is large enough."""
+        """Run numbered trials with independent seeds, on all cores if the sample is large."""
         with Progress(self.progress, len(sample.tile)) as shown, single_threaded_blas():
 
-            def shown_trial(own: np.random.Generator) -> Any:
+            def shown_trial(numbered: tuple[int, np.random.Generator]) -> Any:
                 shown.keep_alive()
-                return trial(own)
+                return trial(*numbered)
 
-            return sample.map(shown_trial, rng.spawn(times))
+            return sample.map(shown_trial, [*enumerate(rng.spawn(times))])

@@ -193,7 +193,7 @@ def stability(
     z, assigned = space(tile), labels_of(fitted.model, tile)
     groups = nearest(z, centres)
 
-    def trial(rng: np.random.Generator) -> _Trial:
+    def trial(_: int, rng: np.random.Generator) -> _Trial:
         rows = resampler.subset(pool.take(rng.integers(len(pool), size=len(tile))))
         if search and not holds_parameters(fitted):
             point = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).point

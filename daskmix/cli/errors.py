@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     help="The chance that each interval holds its parameter.",
 )
 @click.option("--weights", metavar="W", help="Column of row frequencies, if not that of the fit.")
-@click.option("--known-labels", metavar="L", help="Column that held rows in a component.")
+@click.option("--known-labels", metavar="L", help="Column of known labels, if not that of the fit.")
 @options.as_json
 @on_cluster
 @reading_options

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import printable, to_precision
-from daskmix.estimators.results import Results
-from daskmix.estimators.summary import cautions, describe
-from daskmix.estimators.tables import component_table
+from daskmix.estimators.summary import cautions, heading
+from daskmix.estimators.tables import component_table, occupied, pair_table
+
+if TYPE_CHECKING:
+    import pandas
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 25
 
@@ -41,14 +43,9 @@ def by_component(title: str, names: Sequence[Any], lines: list[list[str]], remar
     )
 
 
-def names_of(model: Results) -> list[Any]:
-    """What pages and pictures call the components, and any noise."""
-    return [*model._labels[: model.n_components_], *["noise"] * model._fitted.noisy]
-
-
 def overview(fitted: Fitted, names: Sequence[Any]) -> dict[str, Any]:
     """What the template ``model`` shows."""
-    heading, *facts = describe(fitted, names).partition("\n\n")[0].split("\n")
+    title, *facts = heading(fitted)
     frame = component_table(fitted, names).drop(columns="degenerate")
     lines = [
         ["share", *(f"{100 * share:.3g}%" for share in frame.pop("share"))],
@@ -65,7 +62,7 @@ def overview(fitted: Fitted, names: Sequence[Any]) -> dict[str, Any]:
         remark = f"Log odds against component {printable(str(names[0]))}."
         tables.append(by_component("Coefficients of the weights", names, lines, remark))
     notes = cautions(fitted, names)
-    return {"heading": heading, "facts": facts, "notes": notes, "tables": tables}
+    return {"heading": title, "facts": facts, "notes": notes, "tables": tables}
 
 
 @cache
@@ -83,9 +80,43 @@ def templates() -> Any:
 
 
 class Displaying:
+    def component_table(self: Any) -> "pandas.DataFrame":
+        """The summary's figures for each component, and then for any noise.
+
+        Returns
+        -------
+        DataFrame
+            ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and ``"x sd"``,
+            which are NaN for the noise) and ``degenerate``.
+        """
+        return component_table(*occupied(self))
+
+    def pair_table(self: Any) -> "pandas.DataFrame":
+        """The summary's figures for every pair of components, those that overlap most first.
+
+        Returns
+        -------
+        DataFrame
+            ``first``, ``second``
+                The components. Noise is left out.
+            ``overlap``
+                The area under both densities: 1 if they are the same, and 0 if they never meet.
+            ``confusion``
+                The share of the two components' rows that are more probable in the other one.
+            ``distance``
+                Between the means, each numeric feature in the pair's pooled standard deviations.
+            ``feature``
+                The numeric feature that tells the two apart best.
+            ``gap``, ``variance_ratio``
+                On it, the second's mean less the first's, and its variance over the first's.
+
+            The last four are absent if every feature is categorical.
+        """
+        return pair_table(*occupied(self))
+
     def _html_repr(self: Any) -> str:
         """scikit-learn's hook for notebooks, which obeys its ``display`` setting."""
         if not self.__sklearn_is_fitted__():
             return super()._html_repr()  # type: ignore[misc]
         template = templates().get_template("estimators/displaying.html")
-        return template.render(model=overview(self._fitted, names_of(self)))
+        return template.render(model=overview(*occupied(self)))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,21 +10,18 @@ import numpy as np
 from daskmix.core.options import check_choice
 from daskmix.core.protocols import Family
 from daskmix.core.queries import drive
-from daskmix.data.bases import split_bases
 from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical, sorted_levels
 from daskmix.data.encoding import coded_labels
-from daskmix.data.opening import open_source
-from daskmix.data.source import Roles
-from daskmix.engine.devices import place_for
-from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
 from daskmix.estimators.first_look import FirstLook
+from daskmix.estimators.fitted import Report
+from daskmix.estimators.reading import passes_over
 from daskmix.estimators.results import Results
 
 if TYPE_CHECKING:
     import xarray
 
+    from daskmix.estimators.predicting import Predicting
     from daskmix.inference.errors.estimates import Errors, Findings
 
 _MOST_NAMED = 6
@@ -75,9 +71,6 @@ class Uncertainty:
 
 
 class Inferring(Results):
-    device: str
-    progress: str | bool
-
     def standard_errors(
         self,
         X: Any,
@@ -96,10 +89,8 @@ class Inferring(Results):
         kind : {"observed", "outer_product", "sandwich"}, default="observed"
             The inverse of the observed information; that of the outer product of the rows'
             scores; or the sandwich of the two, which holds even if the family is wrong.
-        covariates, sample_weight : optional
+        covariates, sample_weight, known_labels : optional
             As in ``fit``. They are needed only if it was given them as arrays.
-        known_labels : name in X, or array of shape (rows,), optional
-            Needed if ``fit`` was given them.
 
         Returns
         -------
@@ -146,18 +137,21 @@ class Inferring(Results):
         check_choice("kind", kind, KINDS)
         fitted, params = self._fitted, self.params_
         layout, encoding = Layout(fitted.model, np.array(fitted.report.counts)), fitted.encoding
-        if encoding.known is not None and known_labels is None:
+        labelled = known_labels is not None or "known_labels" in encoding.schema.selectors
+        # A stream is ready for labels, whether or not it has had any.
+        if encoding.known is not None and not labelled and fitted.stream is None:
             raise ValueError("the fit had known_labels, so its errors need them too; pass them")
         own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
-        roles = Roles(None, None, split_bases(covariates)[0], sample_weight, None, known_labels)
-        with (
-            closing(open_source(X, roles, encoding.schema)) as source,
-            Progress(self.progress, source.rows) as shown,
-            SourceEngine(
-                source, 0, shown, place_for(X, "cpu", in_memory=source.in_memory)
-            ) as engine,
-        ):
-            if known_labels is not None and encoding.known is None:  # a model file lacks them
+        with passes_over(
+            cast("Predicting", self),
+            X,
+            covariates,
+            sample_weight,
+            labelled=labelled,
+            known_labels=known_labels,
+            device="cpu",
+        ) as (engine, _):
+            if labelled and encoding.known is None:  # a model file lacks their numbering
                 encoding = replace(encoding, known=self._numbering(engine.fold(_LabelsSeen())))
             engine.encode = encoding
             findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
@@ -185,18 +179,25 @@ class Inferring(Results):
 
     def _doubt(self, findings: "Findings") -> str | None:
         report, found = self._fitted.report, findings.log_likelihood
-        if abs(found - report.log_likelihood) > 1e-6 * report.n_samples:
+        if not self._fitted.stream and not same_rows(report, found):
             return (
                 f"these rows have a log-likelihood of {found:,.3f}, but the fit had "
                 f"{report.log_likelihood:,.3f}. Standard errors hold only for the rows of the fit: "
                 "give those, with any sample_weight and known_labels that it had"
             )
         if findings.shortfall > _SHORTFALL:
+            remedy = "with a smaller tol or a larger max_iter"
             return (
                 f"the fit is about {findings.shortfall:.2g} below its maximum log-likelihood, so "
-                "its standard errors are rough; fit again with a smaller tol or a larger max_iter"
+                "its standard errors are rough; fit again "
+                + ("on these rows, with warm_start" if self._fitted.stream else remedy)
             )
         return None
+
+
+def same_rows(report: Report, log_likelihood: float) -> bool:
+    """Whether rows with this log-likelihood can be those of the fit."""
+    return abs(log_likelihood - report.log_likelihood) <= 1e-6 * report.n_samples
 
 
 class _LabelsSeen:
@@ -205,5 +206,7 @@ class _LabelsSeen:
     width = 1
 
     def __call__(self, block: Block, start: int) -> Counter[Any]:
+        if block.known_labels is None:
+            return Counter()
         labels = coded_labels(block.known_labels, "known_labels")
         return Counter(labels.levels[code] for code in np.unique(labels.codes) if code >= 0)

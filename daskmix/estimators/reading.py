@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.core.tile import Tile, join
-from daskmix.data.source import Source
+from daskmix.data.bases import split_bases
+from daskmix.data.opening import open_source
+from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
+from daskmix.estimators.other_columns import OtherColumns
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import row_chances
 
@@ -21,11 +24,28 @@ if TYPE_CHECKING:
 
 @contextmanager
 def passes_over(
-    model: "Predicting", X: Any, covariates: Any = None, sample_weight: Any = None, cache: int = 0
+    model: "Predicting",
+    X: Any,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    cache: int = 0,
+    *,
+    others: OtherColumns | None = None,
+    labelled: bool = False,
+    known_labels: Any = None,
+    device: str | None = None,
 ) -> Iterator[tuple[SourceEngine, Source]]:
-    """An engine for queries on the rows of ``X``. It keeps ``cache`` bytes between passes."""
-    source = model._open(X, covariates, sample_weight, scoring=True)
-    place = place_for(X, model.device, in_memory=source.in_memory)
+    """An engine for queries on the rows of ``X``. It keeps ``cache`` bytes between passes.
+
+    Its blocks hold any ``others`` too, for jobs that encode them with ``own_tile``. If
+    ``labelled``, they hold the fit's column of known labels, unless ``known_labels`` are given.
+    """
+    schema, covariates = model._fitted.encoding.schema, split_bases(covariates)[0]
+    if others is not None:
+        schema, covariates = others.schema, others.covariates(covariates, schema)
+    roles = Roles(covariates=covariates, sample_weight=sample_weight, known_labels=known_labels)
+    source = open_source(X, roles, schema, want_known=labelled)
+    place = place_for(X, device or model.device, in_memory=source.in_memory)
     with (
         closing(source),
         Progress(model.progress, source.rows) as shown,

@@ -7,6 +7,7 @@ from typing import Any
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import aligned, counted, printable, to_precision
 from daskmix.estimators.tables import pair_columns
+from daskmix.families.variational import VariationalGaussian
 from daskmix.families.wrapping import unwrapped
 from daskmix.mixture.model import Model
 
@@ -21,17 +22,27 @@ _PAIR_LAYOUTS = {
 }
 
 
-def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
+def heading(fitted: Fitted) -> list[str]:
+    """A line that names the model, and then a line for each fact of the fit."""
     model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
     family, count = unwrapped(fitted.parts[1]), fitted.components.n_components
     structure = (
         f", {family.covariance_type} covariances" if hasattr(family, "covariance_type") else ""
     )
+    kind = "Bayesian Gaussian" if isinstance(family, VariationalGaussian) else type(family).__name__
     bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
     unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
-    lines = [
-        f"{type(family).__name__} mixture of {counted(count, 'component')}{structure}"
+    if fitted.stream is None:
+        course = (
+            f"{'Converged' if report.converged else 'Not converged'} after "
+            f"{counted(report.n_iter, 'iteration')} "
+            f"({counted(report.n_passes, 'pass', 'es')} over the rows)"
+        )
+    else:
+        course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
+    return [
+        f"{kind} mixture of {counted(count, 'component')}{structure}"
         + ", and noise" * fitted.noisy,
         f"Rows: {report.n_samples:,.12g}{skipped}",
         f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
@@ -41,11 +52,12 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
         *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
         f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
         f"Parameters: {model.n_parameters:,}",
-        f"{'Converged' if report.converged else 'Not converged'} after "
-        f"{counted(report.n_iter, 'iteration')} "
-        f"({counted(report.n_passes, 'pass', 'es')} over the rows)",
-        "",
+        course,
     ]
+
+
+def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
+    lines, report, count = [*heading(fitted), ""], fitted.report, fitted.components.n_components
     header = ["component", *map(str, labels[:count]), *["noise"] * fitted.noisy]
     table = [
         header,
@@ -123,7 +135,7 @@ def _pairs(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
         if total > _MOST_PAIRS
         else "Pairs"
     )
-    return ["", title, *aligned(table, "pair_table")]
+    return ["", title, *aligned(table, "pair_table()")]
 
 
 def _listed(names: Sequence[str]) -> str:

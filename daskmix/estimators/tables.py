@@ -1,24 +1,35 @@
 """The figures of the summary, as data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from daskmix.data.encoding import Encoding
 from daskmix.estimators.fitted import Fitted
+from daskmix.families.variational import VariationalTerm, in_use
 from daskmix.inference.overlap import overlaps
 
 if TYPE_CHECKING:
     import pandas
 
+    from daskmix.estimators.results import Results
+
+
+def occupied(model: "Results") -> tuple[Fitted, list[Any]]:
+    """A model's fit without any components that Bayes left empty, and what to call the rest."""
+    fitted = model._fitted
+    names = [*model._labels[: model.n_components_], *["noise"] * fitted.noisy]
+    if not isinstance(term := fitted.components, VariationalTerm):
+        return fitted, names
+    used = np.flatnonzero(in_use(term.counts))
+    report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
+    return replace(fitted, model=fitted.model.take(used), report=report), [names[k] for k in used]
+
 
 def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":
-    """One row for each component, and then for any noise.
-
-    The columns are ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and
-    ``"x sd"``, which are NaN for the noise) and ``degenerate``.
-    """
+    """See the estimator's method of this name."""
     import pandas as pd
 
     columns: dict[str, Any] = {"share": fitted.weights, "rows": fitted.report.counts}
@@ -29,23 +40,7 @@ def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame"
 
 
 def pair_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":
-    """One row for each pair of components, those that overlap most first. Noise is left out.
-
-    ``first``, ``second``
-        The components.
-    ``overlap``
-        The area under both densities: 1 if they are the same, and 0 if they never meet.
-    ``confusion``
-        The share of the two components' rows that are more probable in the other one.
-    ``distance``
-        Between the means, with each numeric feature in the pair's pooled standard deviations.
-    ``feature``
-        The numeric feature that tells the two apart best.
-    ``gap``, ``variance_ratio``
-        On that feature, the second's mean less the first's, and its variance over the first's.
-
-    The last four are absent if every feature is categorical.
-    """
+    """See the estimator's method of this name."""
     import pandas as pd
 
     return pd.DataFrame(pair_columns(fitted, labels))

@@ -33,12 +33,7 @@ def likelihood_ratio(model: Model, rows: Subset, rng: np.random.Generator) -> fl
     moves = Moves(rows, model, rng)
     own = model.n_components - rows.family.background
     starts = varied_starts(rows, own + 1, _FRESH_STARTS, rng)
-    for parent, taken, *_ in moves.growths()[:_GROWTHS]:
-        shares, born = moves.responsibilities.copy(), np.zeros(len(rows.tile))
-        donors = slice(None) if parent < 0 else slice(parent, parent + 1)
-        born[taken] = shares[donors, taken].sum(axis=0)
-        shares[donors, taken] = 0
-        starts.append(rows.model_from(np.insert(shares, own, born, axis=0)))
+    starts += map(moves.grown, moves.growths()[:_GROWTHS])
     # The models nest only if both have these rows' floors and prior, and the same noise.
     smaller, *starts = (
         _with_noise_of(model, each) for each in (rows.model_from(moves.responsibilities), *starts)

@@ -1,7 +1,6 @@
 """Columns to draw the components' shares against: covariates, features, or any others."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,17 +10,12 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
-from daskmix.data.bases import Periodic, split_bases
+from daskmix.data.bases import Periodic
 from daskmix.data.block import Block, Coded
-from daskmix.data.companions import entries, every_column
 from daskmix.data.covariates import SECONDS_A_DAY
-from daskmix.data.formats import open_table
-from daskmix.data.naming import find
-from daskmix.data.opening import hints_from
 from daskmix.data.source import Kind
-from daskmix.data.table import Hints
 from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.general import Mixture
+from daskmix.estimators.other_columns import Other, OtherColumns, other_columns
 from daskmix.kernels import kernels_for
 from daskmix.plot.features import Feature, feature_named
 
@@ -46,10 +40,8 @@ _CYCLES = {
 class Column:
     name: str
     kind: Kind
-    where: int | Feature
-    """A position among a block's covariates, or a feature that blocks do not hold as numbers."""
-    among_features: bool = False
-    """Whether the position is among a block's features instead."""
+    where: Other | Feature | int
+    """A number is a position among a block's features, which no preparation has touched."""
     cycle: Cycle | None = None
     knee: float = 0.0
     """If not 0, values are given as asinh(value / knee), which spreads out a skewed column."""
@@ -62,12 +54,10 @@ class Column:
             values = where.own(to_host(tile.x[where.at]))
             if where.levels:
                 values = Coded(np.nan_to_num(values, nan=-1).astype(np.int64), where.levels)
+        elif isinstance(where, Other):
+            values = where.values(block, tile)
         else:
-            values = (
-                to_host(block.features[:, where])
-                if self.among_features
-                else block.covariates[where]
-            )
+            values = to_host(block.features[:, where])
             values = values if tile.kept is None else values[tile.kept]
         if isinstance(values, Coded):
             return values
@@ -84,60 +74,32 @@ class Column:
         return self.knee * np.sinh(values) if self.knee else values
 
 
-def with_columns(
-    model: Mixture, X: Any, covariates: Any, against: Sequence[Any], period: Any
-) -> tuple[Mixture, Any, list[Column]]:
-    """A model and ``covariates`` that open ``X`` with further columns after the covariates."""
-    fitted, schema = model._fitted, model._fitted.encoding.schema
-    columns, further = [], []
-    for entry in against:
-        entry = f"x{entry}" if isinstance(entry, Integral) and not schema.named else entry
-        if isinstance(entry, str) and entry in schema.covariates:
-            at = schema.covariates.index(entry)
-            column = Column(entry, schema.kinds[at], at)
-        elif isinstance(entry, str) and entry in schema.numeric:
-            column = Column(entry, "numeric", schema.numeric.index(entry), among_features=True)
-        elif isinstance(entry, str) and entry in fitted.encoding.features:
-            feature = feature_named(fitted, entry)
-            column = Column(entry, "categorical" if feature.levels else "numeric", feature)
-        else:
-            name, kind = _described(entry, X, fitted)
-            column = Column(name, kind, len(schema.covariates))
-            schema = replace(
-                schema, covariates=(*schema.covariates, name), kinds=(*schema.kinds, kind)
-            )
-            further.append(name if isinstance(entry, str | Integral) else _array(entry))
-        columns.append(replace(column, cycle=_cycle(column, period, fitted)))
-    if not further:
-        return model, covariates, columns
-    given = entries(split_bases(covariates)[0]) or fitted.encoding.schema.covariates
-    wider, validator = copy(model), replace(fitted.encoding.validator, schema=schema)
-    wider.fitted_ = replace(fitted, encoding=replace(fitted.encoding, validator=validator))
-    return wider, [*map(_array, given), *further], columns
+def columns_for(
+    fitted: Fitted, X: Any, against: Sequence[Any], period: Any
+) -> tuple[list[Column], OtherColumns]:
+    """A column for each entry of ``against``, and those of them that are not features."""
+    schema = fitted.encoding.schema
+    against = [f"x{e}" if isinstance(e, Integral) and not schema.named else e for e in against]
+    features = [_feature(fitted, entry) for entry in against]
+    rest = [entry for entry, found in zip(against, features, strict=True) if found is None]
+    others = other_columns(X, schema, rest, "value")
+    if len(others.columns) != len(rest):
+        raise DataError(f"against stands for {len(others.columns)} columns; give one")
+    beside = (Column(each.name, each.kind, each) for each in others.columns)
+    columns = [found or next(beside) for found in features]
+    return [replace(each, cycle=_cycle(each, period, fitted)) for each in columns], others
 
 
-def _array(entry: Any) -> Any:
-    """A form that can stand in a list of covariates."""
-    import pandas as pd
-
-    if isinstance(entry, str) or hasattr(entry, "ndim"):
-        return entry
-    return pd.DataFrame(entry) if isinstance(entry, dict) else np.asarray(entry)
-
-
-def _described(entry: Any, X: Any, fitted: Fitted) -> tuple[str, Kind]:
-    """The name and kind of a column of ``X``, or of an array beside it."""
-    if named := isinstance(entry, str | Integral):
-        hints = hints_from(fitted.encoding.schema)
-        table = open_table(X, replace(hints, others=[*hints.others, str(entry)]))
-    else:
-        table = open_table(_array(entry), Hints())
-    if table.holds is not None:
-        table.holds.close()
-    names = find(table, [entry]) if named else every_column(table)
-    if len(names) != 1:
-        raise DataError(f"against stands for {len(names)} columns; give one")
-    return names[0] if named or table.named else "value", table.kinds[names[0]]
+def _feature(fitted: Fitted, entry: Any) -> Column | None:
+    schema = fitted.encoding.schema
+    if not isinstance(entry, str) or entry in schema.covariates:
+        return None
+    if entry in schema.numeric:
+        return Column(entry, "numeric", schema.numeric.index(entry))
+    if entry in fitted.encoding.features:
+        feature = feature_named(fitted, entry)
+        return Column(entry, "categorical" if feature.levels else "numeric", feature)
+    return None
 
 
 def _cycle(column: Column, period: Any, fitted: Fitted) -> Cycle | None:

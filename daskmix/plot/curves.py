@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.estimators.general import Mixture
+from daskmix.families.variational import VariationalTerm
 from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
 
 if TYPE_CHECKING:
@@ -58,7 +59,9 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
 
 
 def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) -> "Axes":
-    """The log-likelihood of all the rows after each iteration.
+    """The log-likelihood of all the rows after each iteration that followed the search.
+
+    A Bayesian fit shows its lower bound, and a stream its total over the batches so far.
 
     Parameters
     ----------
@@ -70,19 +73,24 @@ def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) 
     history, ax = model.history_, axes_for(ax)
     from matplotlib import ticker
 
-    steps, label = np.arange(1, len(history) + 1), "log-likelihood"
+    fitted, last = model._fitted, max(model.n_iter_, len(history), 1)
+    steps = np.arange(1, len(history) + 1)
+    label = "lower bound" if isinstance(fitted.components, VariationalTerm) else "log-likelihood"
+    step, verdict = "iteration", "converged" if model.converged_ else "not converged"
+    if fitted.stream is not None:  # a long stream forgets its first batches
+        steps, step, verdict = steps + last - len(steps), "batch", "the total of the rows so far"
+    ax.set_xlim(steps.min(initial=last) - 0.5, last + 0.5)
     if gap:
-        history, label = np.abs(history - history[-1:]), "distance to the last log-likelihood"
+        history, label = np.abs(history - history[-1:]), f"distance to the last {label}"
         steps, history = steps[history > 0], history[history > 0]
         ax.set_ylim(history.min(initial=1) / 3, history.max(initial=1e-3) * 3)
         ax.set_yscale("log")
     else:
         _in_full(ax)
     ax.plot(steps, history, color=INK, marker="o" if len(steps) <= 60 else "", markersize=4)
-    ax.set_xlim(0.5, max(model.n_iter_, 1) + 0.5)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    label_axes(ax, "iteration", label)
-    caption(ax, "converged" if model.converged_ else "not converged")
+    label_axes(ax, step, label)
+    caption(ax, verdict)
     return ax
 
 

@@ -12,8 +12,9 @@ from daskmix.core.tile import Tile
 from daskmix.families.mixed import MixedTerm
 from daskmix.families.regression import RegressionTerm
 from daskmix.inference.marginals import marginal
+from daskmix.inference.simulation import gate_weights
 from daskmix.plot.features import Feature, features_of
-from daskmix.plot.look import Look, prior_weights
+from daskmix.plot.look import Look
 from daskmix.plot.tally import points_of
 
 _KERNELS, _DRAWS = 500, 100_000
@@ -57,7 +58,7 @@ def owner(look: Look, feature: Feature) -> tuple[Components, list[int]]:
 
 def mean_weights(look: Look) -> Floats:
     """(K,) the gate's weights, averaged over the sample."""
-    totals = prior_weights(look.fitted.model, look.sample).sum(axis=1)
+    totals = gate_weights(look.fitted.model, look.sample).sum(axis=1)
     return totals / totals.sum()
 
 

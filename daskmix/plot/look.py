@@ -14,15 +14,17 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding import Encoding
 from daskmix.engine.reduction import Answers
-from daskmix.estimators.displaying import names_of
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.other_columns import own_tile
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import UniformSample, passes_over
+from daskmix.estimators.tables import occupied
+from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.plot.canvas import require_matplotlib
-from daskmix.plot.columns import Column, with_columns
+from daskmix.plot.columns import Column, columns_for
 from daskmix.plot.extent import Extent, extent_of
 from daskmix.plot.features import Feature
 from daskmix.plot.tally import EVERYWHERE, LevelTally, Tally
@@ -92,12 +94,6 @@ class Look:
         return extent_of(values, self.sample.frequencies, self.groups, ends)
 
 
-def prior_weights(model: Model, tile: Tile) -> Floats:
-    """(K, rows) on the host: the gate's weights, multiplied by the rows' own."""
-    shares = Model((model.gate,)).posterior(tile).assignment.responsibilities
-    return kernels_for(shares).to_host(shares)
-
-
 @dataclass(frozen=True)
 class _Gathering:
     """Maps a block to a count, a sample, scores, and each axis's tally and sample."""
@@ -117,8 +113,7 @@ class _Gathering:
         return self.score or any(isinstance(axis, Column) for axis in self.windows)
 
     def __call__(self, block: Block, start: int) -> Answers | None:
-        own = block.covariates[: len(self.encoding.schema.covariates)]
-        tile = self.encoding(replace(block, covariates=own), start)
+        tile = own_tile(self.encoding, block, start)
         if not len(tile):
             return None
         to_host, scores = kernels_for(tile.x).to_host, None
@@ -130,7 +125,7 @@ class _Gathering:
             sure = weights @ (shares.max(axis=0) > SURE * weights)
             scores = np.array([log_likelihood, sure, *counts])
             if self.encoding.covariates:
-                shares = np.vstack([shares, prior_weights(self.model, tile)])
+                shares = np.vstack([shares, to_host(gate_weights(self.model, tile))])
         found = Answers([np.array([len(tile), weights.sum()]), self.sampler(tile), scores])
         for axis, window in self.windows.items():
             drawn: Any = None
@@ -168,11 +163,11 @@ def look_at(
     """
     require_matplotlib()
     check_number("n_samples", size, least=2, below=1e6 + 1, whole=True)
-    fitted, seed = model._fitted, seed_from(random_state)
+    (fitted, names), seed = occupied(model), seed_from(random_state)
     size = min(size, max(_MOST_SAMPLE_CELLS // len(fitted.encoding.features), 100))
-    opener, covariates, columns = with_columns(model, X, covariates, against, period)
+    columns, others = columns_for(fitted, X, against, period)
     axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]
-    with passes_over(opener, X, covariates, sample_weight) as (engine, source):
+    with passes_over(model, X, covariates, sample_weight, others=others) as (engine, source):
         sampler, everywhere = (
             UniformSample(size, source.rows, seed),
             dict.fromkeys(axes, EVERYWHERE),
@@ -182,7 +177,7 @@ def look_at(
         if len(drawn.tile) < min(size // 2, rows):
             job = replace(job, sampler=replace(sampler, rows=int(rows)))
             _, drawn, _, *found = engine.fold(job)
-        look = Look(fitted, names_of(model), drawn.tile, int(rows), float(weight), seed)
+        look = Look(fitted, names, drawn.tile, int(rows), float(weight), seed)
         binned = dict(
             _binned(look, axis, tally, own, (windows or {}).get(axis))
             for axis, (tally, own) in zip(axes, found, strict=True)

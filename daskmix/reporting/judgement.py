@@ -1,6 +1,5 @@
 """The sections of the report that cost further passes."""
 
-import math
 import warnings
 from itertools import islice
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from daskmix.analysis.goodness import goodness_of_fit
 from daskmix.estimators.displaying import Table, table_of
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.inferring import same_rows
 from daskmix.estimators.plain_text import to_precision
 from daskmix.plot.look import Look
 from daskmix.reporting.sections import Section
@@ -33,10 +33,11 @@ def about_distances(model: Mixture, X: Any, look: Look, **reading: Any) -> Secti
 
 
 def about_errors(model: Mixture, X: Any, look: Look, **reading: Any) -> Section:
-    title, report = "Standard errors", look.fitted.report
+    title, fitted = "Standard errors", look.fitted
     assert look.scores is not None
-    found, rows = look.scores.log_likelihood, report.n_samples
-    if not math.isclose(found, report.log_likelihood, rel_tol=0, abs_tol=1e-6 * rows):
+    # A stream's likelihood is an estimate, and that of labelled rows includes their labels.
+    comparable = not fitted.stream and "known_labels" not in fitted.encoding.schema.selectors
+    if comparable and not same_rows(fitted.report, look.scores.log_likelihood):
         return Section(title, "There are none, as these rows do not give the fit's likelihood.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)

@@ -96,7 +96,7 @@ def report(
         against=[*dict.fromkeys(listed(columns) or ())],
         score=True,
     )
-    shown = overview(fitted, look.names)
+    shown = overview(look.fitted, look.names)
     components, *coefficients = shown["tables"]
     parts = [
         sections.about_the_model(look, components),

@@ -125,5 +125,5 @@ def about_convergence(model: Mixture) -> Section:
         convergence(model, ax=ax)
 
     description = "The log-likelihood after each iteration"
-    pictures = [picture(description, draw)] if len(model.history_) > 1 else []
-    return Section("Convergence", pictures=pictures)
+    iterated = len(model.history_) > 1 and model._fitted.stream is None
+    return Section("Convergence", pictures=[picture(description, draw)] if iterated else [])

@@ -65,4 +65,4 @@ def test_every_family_is_resampled(name):
 def test_noise_is_matched_with_noise():
     x = np.append(rows_of()["amount"], np.random.default_rng(0).uniform(-200, 200, 40))
     found = dm.stability(dm.GaussianMixture(2, noise=True).fit(x), x, n_resamples=3, search=False)
-    assert found.components["jaccard"][2] > 0.8 and found.methods["noise"]["mixture"] > 0.05
+    assert found.components["jaccard"]["noise"] > 0.8 and found.methods["noise"]["mixture"] > 0.05

@@ -29,7 +29,7 @@ def empty_components(sums: Sums) -> Integers:
     return np.flatnonzero(sums.counts <= _EMPTY * sums.counts.sum())
 
 
-def curvature_of(layout: Layout, sums: Sums) -> Curvature:
+def curvature_of(layout: Layout, sums: Sums, with_outer: bool) -> Curvature:
     gate, size = np.ix_(layout.gate_places, layout.gate_places), layout.size
     basis, columns, free = _directions(layout, sums)
     pull, prior = np.zeros(size), np.zeros((size, size))
@@ -46,25 +46,21 @@ def curvature_of(layout: Layout, sums: Sums) -> Curvature:
     scales = np.maximum(sizes, 1e-13 * (_rows(layout, sums) @ basis**2) + 1e-200) ** -0.5
     both = np.outer(scales, scales)
 
-    observed = _mirrored(sums.observed)
+    observed = sums.known.whole(size) - sums.lost.whole(size)
     observed[gate] += sums.gate
     prior = (basis.T @ prior @ basis - prior_bend) * both
     observed = (basis.T @ observed @ basis - bend) * both + prior
     outer = None
-    if sums.outer.size:
-        places = np.arange(size)
-        places[layout.gate_places] = np.arange(size, len(sums.outer))
-        outer = basis.T @ _mirrored(sums.outer)[np.ix_(places, places)] @ basis * both
+    if with_outer:
+        places, side = np.arange(size), size + len(layout.gate_places)
+        places[layout.gate_places] = np.arange(size, side)
+        outer = basis.T @ sums.outer.whole(side)[np.ix_(places, places)] @ basis * both
     return Curvature(basis, scales, (sums.gradient + pull) @ basis * scales, observed, prior, outer)
 
 
 def _rows(layout: Layout, sums: Sums) -> Floats:
     """For each local coordinate, the rows of its component."""
     return sums.counts.repeat([span.stop - span.start for span in layout.spans])
-
-
-def _mirrored(upper: Floats) -> Floats:
-    return np.triu(upper) + np.triu(upper, 1).T
 
 
 def _directions(layout: Layout, sums: Sums) -> tuple[sparse.csr_array, list[Integers], Floats]:

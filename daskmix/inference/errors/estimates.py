@@ -72,11 +72,12 @@ class _Entries(NamedTuple):
 
 def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> Run[Findings]:
     """``own_units`` is the (q, q) map from the gate's coefficients to those that users see."""
-    (sums,) = yield [Information(layout, outer=one_pass or kind != "observed")]
-    curvature = curvature_of(layout, sums)
+    outer = one_pass or kind != "observed"
+    (sums,) = yield [Information(layout, outer)]
+    curvature = curvature_of(layout, sums, outer)
     if curvature.outer is None and may_be_flat(curvature):
         (sums,) = yield [Information(layout, outer=True)]
-        curvature = curvature_of(layout, sums)
+        curvature = curvature_of(layout, sums, True)
 
     entries, flat = list(_entries(layout, sums, curvature, own_units)), ridges(curvature)
     held = np.zeros((0, len(flat)))

@@ -19,9 +19,33 @@ _VALUES = 2**21  # the most scores that are held at once
 _FEWEST_ROWS = 1024
 
 
+class Blocks(dict[tuple[int, int], Floats]):
+    """A symmetric matrix, as the blocks that lie on and above its diagonal and are not zero.
+
+    Many partial sums wait during a pass, and most pairs of components share no rows.
+    """
+
+    def add(self, rows: slice, columns: slice, block: Floats) -> None:
+        corner = rows.start, columns.start
+        if corner in self:
+            self[corner] += block
+        elif block.any():
+            self[corner] = block.copy()
+
+    def __add__(self, other: "Blocks") -> "Blocks":
+        both = {corner: self[corner] + other[corner] for corner in self.keys() & other.keys()}
+        return Blocks(self | other | both)
+
+    def whole(self, side: int) -> Floats:
+        upper = np.zeros((side, side))
+        for (row, column), block in self.items():
+            upper[row : row + len(block), column : column + block.shape[1]] += block
+        return np.triu(upper) + np.triu(upper, 1).T
+
+
 @dataclass
 class Sums:
-    """In local coordinates. Between components, only the upper triangles are filled."""
+    """In local coordinates."""
 
     log_likelihood: float
     counts: Floats
@@ -30,10 +54,13 @@ class Sums:
     """The diagonal of the information, if the rows' components were known."""
     gate: Floats
     """All of that information for the gate."""
-    observed: Floats
-    outer: Floats
-    """The sum of the outer products of the rows' scores, or empty. The gate's coordinates come
-    again, after all the others."""
+    known: Blocks
+    """All of it for the components."""
+    lost: Blocks
+    """The covariance of the scores, which is lost by not knowing them."""
+    outer: Blocks
+    """The sum of the outer products of the rows' scores, if asked for. The gate's coordinates
+    come again, after all the others."""
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(*(mine + vars(other)[name] for name, mine in vars(self).items()))
@@ -73,7 +100,8 @@ class Information:
             0.0,
             np.zeros(len(self.layout.spans)),
             *np.zeros((2, size)),
-            *(np.zeros((side, side)) for side in (gate, size, (size + gate) * self.outer)),
+            np.zeros((gate, gate)),
+            *(Blocks() for _ in range(3)),
         )
         step, to_host = max(_VALUES // size, _FEWEST_ROWS), kernels_for(tile.x).to_host
         for first in range(0, len(tile), step):
@@ -109,9 +137,9 @@ class Information:
         least = math.exp(_CUTOFF)
         for own in found:
             others = own._replace(chances=1 - own.chances)
-            sums.observed[own.span, own.span] -= own.times(others, weights, least)
+            sums.lost.add(own.span, own.span, own.times(others, weights, least))
         for a, b in combinations(found, 2):
-            sums.observed[a.span, b.span] += a.times(b, weights, least)
+            sums.lost.add(a.span, b.span, -a.times(b, weights, least))
         if self.outer:
             surprises = (chances - priors).T[:, :, None] * design.T[:, None, :]
             values, rows = (
@@ -121,7 +149,7 @@ class Information:
             found.append(_Scores(slice(layout.size, None), rows, values, rows, np.ones(len(tile))))
             # Nothing is left out here, so that a direction which no row informs has exactly zero.
             for a, b in combinations_with_replacement(found, 2):
-                sums.outer[a.span, b.span] += a.times(b, weights, 0.0)
+                sums.outer.add(a.span, b.span, a.times(b, weights, 0.0))
 
     def _scores(
         self, sums: Sums, tile: Tile, k: int, rows: Integers, shares: Floats, wanted: int
@@ -135,6 +163,6 @@ class Information:
             found = piece.derivatives(own, gaps, shares, wanted)
             sums.gradient[span] += found.gradient
             sums.sizes[span] += found.information.diagonal()
-            sums.observed[span, span] += found.information
+            sums.known.add(span, span, found.information)
             scores[:, span.start - whole.start : span.stop - whole.start] = found.scores
         return scores

@@ -1,0 +1,1 @@
+"""Every public feature, through every interface, beside its best peer."""

@@ -1,19 +1,17 @@
-"""Reading a cluster's configuration, and refusing a bad one before anything starts."""
+"""Checking a cluster's configuration, and refusing a bad one before anything starts."""
 
-import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import yaml
 from dask.utils import parse_bytes, parse_timedelta
 
 from daskmix.core.options import check_choice, check_number
 from daskmix.data.naming import shown, suggestion
+from daskmix.engine.clusters.parsing import parsed
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 QUEUES = ("slurm", "pbs", "lsf", "sge")
@@ -53,7 +51,9 @@ class Settings:
     tls_key: str | None = None
 
 
-def _whole(key: str, value: Any, least: int = 1, below: float = math.inf) -> int:
+def _whole(key: str, value: Any, least: int = 1, below: int = 10**6) -> int:
+    if isinstance(value, int) and abs(value) >= 2**63:
+        raise ValueError(f"{key} has too many digits")
     check_number(key, value, least=least, below=below, whole=True)
     return value
 
@@ -69,7 +69,7 @@ def _amount(parse: Callable[..., Any], least: float, like: str, key: str, value:
         amount = parse(value) if re.match(r"\d", str(value)) else 0
     except (ValueError, TypeError, KeyError, IndexError, OverflowError):
         amount = 0
-    if not least <= amount < math.inf:
+    if not least <= amount < 2**63:
         raise ValueError(f"{key} must be {like}, not {value!r}")
     return amount
 
@@ -153,23 +153,10 @@ def read(config: Config) -> Settings:
     if not isinstance(config, str | os.PathLike | Mapping):
         raise ValueError(f"a cluster is given by a path or a mapping, not {type(config).__name__}")
     try:
-        return _checked(config if isinstance(config, Mapping) else _parsed(Path(config)))
+        return _checked(config if isinstance(config, Mapping) else parsed(config))
     except ValueError as error:
         where = "" if isinstance(config, Mapping) else f" {os.fspath(config)}"
         raise ValueError(f"cluster configuration{where}: {error}") from None
-
-
-def _parsed(path: Path) -> Mapping[str, Any]:
-    try:
-        values = yaml.safe_load(path.expanduser().read_bytes())
-    except yaml.YAMLError as error:  # its own message quotes the file
-        mark = getattr(error, "problem_mark", None)
-        raise ValueError("not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
-    if not isinstance(values, dict):
-        raise ValueError("it must hold keys and values, such as 'kind: processes'")
-    if "apiVersion" in values:
-        raise ValueError("this is a manifest; apply it with kubectl, then use 'kind: existing'")
-    return values
 
 
 def _checked(values: Mapping[str, Any]) -> Settings:

@@ -16,6 +16,7 @@ from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
 from daskmix.engine.clusters.witness import Witness, witness_for
 from daskmix.engine.devices import Place
+from daskmix.engine.room import require_room
 from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import spans, tile_bytes_for
 from daskmix.kernels import kernels_for
@@ -101,6 +102,9 @@ def map_rows(
         source = replace(source, partitions=[batch([each]) for each in source.partitions])
     if not source.in_memory:
         return _lazy(source, mapper)
+    if place is not Place.RESIDENT:
+        nbytes = source.rows * sum(blank.nbytes for blank in function.blanks)
+        require_room(nbytes, "the result", "give a path or a Dask array, whose results are lazy")
     outputs = mapper.allocate(source.rows)
 
     def fill(partition: Partition) -> None:

@@ -19,6 +19,7 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.census import census
 from daskmix.estimators.fitted import support_of
+from daskmix.estimators.sizes import check_memory
 from daskmix.fitting.opening import sample_size
 
 
@@ -37,12 +38,11 @@ class FirstLook:
     def __call__(
         self, source: Source, engine: SourceEngine, rng: np.random.Generator
     ) -> tuple[Encoding, Profile]:
-        count, preparation = len(source.schema.features), self.preparation
-        if preparation is not None:
-            preparation.check_features(count)
-        if preparation is None or preparation.principal_components is None:
-            self.family.check_features(count)
-        size = sample_size(self.components, count)
+        self.check(source)
+        size, preparation = (
+            sample_size(self.components, len(source.schema.features)),
+            self.preparation,
+        )
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
         survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
         findings = engine.fold(survey)
@@ -61,11 +61,26 @@ class FirstLook:
         if prepared is not None:
             encoding = replace(encoding, prepared=prepared)
             profile = prepared_profile(profile, prepared)
+        levels = {
+            n: len(own) or 1 for n, own in zip(encoding.features, encoding.levels, strict=True)
+        }
+        check_memory(self.family, self.components, levels, source.rows)
         if wants := self.family.wants:
             engine.encode = replace(encoding, labels=None)
             whole = len(profile.sample) == profile.rows
             profile = drive(census(profile, wants), TileEngine(profile.sample) if whole else engine)
         return encoding, profile
+
+    def check(self, source: Source, starts: int = 0) -> None:
+        """Refuse what the numbers of rows and columns rule out, for a fit with so many starts."""
+        features, preparation = source.schema.features, self.preparation
+        if preparation is not None:
+            preparation.check_features(len(features))
+        if preparation is None or preparation.principal_components is None:
+            self.family.check_features(len(features))
+        else:  # a share of the variance keeps one or more
+            features = features[: max(int(preparation.principal_components), 1)]
+        check_memory(self.family, self.components, dict.fromkeys(features, 1), source.rows, starts)
 
     def _known(self, seen: tuple[Any, ...]) -> tuple[Any, ...]:
         """The known label of each component: its number, its name, or text in sorted order."""

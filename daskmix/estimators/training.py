@@ -26,6 +26,7 @@ from daskmix.estimators.checkpoint_files import writable_folder
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.model_file import templates
+from daskmix.estimators.sizes import check_gate
 from daskmix.estimators.starting import Start
 from daskmix.estimators.summary import too_many_parameters
 from daskmix.fitting.plan import fit
@@ -35,6 +36,7 @@ from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
 
 _ROWS_FOR_THREADS = 4096
+_SEARCHED = 8  # the fewest starts of a search
 _INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress", "random_state", "warm_start"}
 
 
@@ -109,6 +111,10 @@ class Training:
     @contextmanager
     def opened(self, source: Source) -> Iterator[Opened]:
         """Take the first look and make any given start. Passes can be made until the block ends."""
+        count = self.settings.n_components + cast(Family, self.parts[1]).background
+        self.first_look.check(source, self._starts())
+        if not self.first_look.terms:
+            check_gate(self.parts[0], count, source.schema)
         rng = np.random.default_rng(self.seed)
         folder = None if self.checkpoint is None else writable_folder(self.checkpoint)
         with (
@@ -120,7 +126,6 @@ class Training:
             if folder:
                 engine.ask_checksum()
             encoding, profile = self.first_look(source, engine, rng)
-            count = self.settings.n_components + cast(Family, self.parts[1]).background
             blank = Model(tuple(templates(self.parts, encoding, count)))
             if excess := too_many_parameters(blank, profile.total_weight):  # before the long wait
                 warnings.warn(excess, UserWarning, stacklevel=5)
@@ -141,6 +146,14 @@ class Training:
             engine.encode = encoding = replace(encoding, labels=None)
             skipped = source.rows - profile.rows
             yield Opened(encoding, sample, start, whole, rng, progress, passes, skipped)
+
+    def _starts(self) -> int:
+        """How many starts the fit holds at once, at the least."""
+        if self.start.previous or self.arguments.get("means_init") is not None:
+            return 0
+        if self.settings.n_init != "auto":
+            return min(int(self.settings.n_init), _SEARCHED)  # starts that coincide are held once
+        return _SEARCHED if self.settings.init_params == "auto" else 1
 
     def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
         """All that decides the result."""

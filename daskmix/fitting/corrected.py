@@ -22,6 +22,8 @@ from daskmix.mixture.model import Model
 
 _LESSONS = 3
 _FLATTEST = 1e-4
+_VENTURE = 0.5  # nats
+_LEAST_DAMPING = 1e-8
 _FAR = 0.02  # nats a row, between the complete data of two models
 
 
@@ -34,7 +36,7 @@ class Corrected(Accelerated):
         self._noise = 1 / math.sqrt(max(len(sample.tile), 4))  # the sample's error in curvature
         self._damping, self._held = self._noise / 32, 0
         self._inner = self.chart, Secants(self.chart.size)
-        self._passes, self._next_draw = 0, 1
+        self._passes, self._next_draw, self._scouted = 0, 1, -math.inf
         self._seen = deque([point], _LESSONS + 1)
         self._expected, self._surprised = 0.0, False
 
@@ -42,11 +44,15 @@ class Corrected(Accelerated):
     def _trusted(self) -> bool:
         return self._damping < self._noise
 
+    @property
+    def _usable(self) -> bool:
+        return self._damping < 8 * self._noise
+
     def _pass(self, model: Model) -> Run[Point]:
         """Evaluate on all rows. If the sample no longer suits the model, draw another meanwhile."""
         self._passes += 1
         far = self._trusted and self._distance(model) > _FAR
-        if not far and (self._damping < 8 * self._noise or self._passes < self._next_draw):
+        if not far and (self._usable or self._passes < self._next_draw):
             point = yield from evaluate(model)
         else:
             point, _, drawn = yield from gather(model, self._sample, self._rng)
@@ -67,8 +73,11 @@ class Corrected(Accelerated):
     def _extrapolate(self) -> Run[Point | None]:
         """A line search would leave a curved ridge, so a trusted sample learns and tries again."""
         point, state = self.point, self.state
+        if state is None:
+            return None
         for _ in range(2):
-            if state is None or (step := self._aim(state)) is None or not self._trusted:
+            step = self._aim(state)
+            if not self._trusted:  # which aiming may have changed
                 break
             model = point.model.update(self.chart.unflatten(state.position + step))
             trial = yield from self._pass(model)
@@ -83,13 +92,28 @@ class Corrected(Accelerated):
             self.secants.clear()
         return super()._aim(state)
 
+    def gap(self, tol: float) -> float:
+        """Damping hides a nearly level ridge, so before the end it is lifted to look along one."""
+        gap, hidden = super().gap(tol), self._flattest < _FLATTEST
+        if not (gap <= tol and hidden and self._usable and self._damping > _LEAST_DAMPING):
+            return gap
+        if self.point.objective < self._scouted + 3 * tol:  # the last look led nowhere
+            return gap
+        kept = self._damping, self._direction, self._expected
+        self._scouted, self._damping, self._direction = self.point.objective, _LEAST_DAMPING, None
+        if (wider := super().gap(tol)) > tol and self._damping == _LEAST_DAMPING:
+            return wider
+        self._damping, self._direction, self._expected = kept
+        return gap
+
+    @property
+    def _flattest(self) -> float:
+        return min(self.secants.flattest, self._inner[1].flattest - self._damping)
+
     def _gap(self, state: State) -> float:
         slope = abs(float(state.gradient @ self._aim(state)))
-        slope = 1.5 * self._expected if self._trusted else slope
-        flattest = min(self.secants.flattest, self._inner[1].flattest - self._damping)
-        gap = slope * (
-            1 + self._damping / max(flattest, _FLATTEST)
-        )  # damping hides flat directions
+        gap = 1.5 * self._expected if self._trusted else slope
+        gap *= 1 + self._damping / max(self._flattest, _FLATTEST)  # damping hides flat directions
         # On the way to a boundary, such as a rate of zero, the slope stays while the gains vanish.
         return min(gap, 20 * abs(sum(self.gains))) if len(self.gains) == self.gains.maxlen else gap
 
@@ -97,7 +121,7 @@ class Corrected(Accelerated):
         self._surprised = not abs(2 * gain - slope) < 0.03 * slope
         if not gain > slope / 16 - self.point.rounding:
             self._damping, self._held = min(max(4 * self._damping, self._noise / 8), 1), 1
-        elif self._held:
+        elif self._held and gain < 0.75 * slope:
             self._held -= 1
         else:
             self._damping /= 8 if self._trusted and gain > slope / 4 else 2
@@ -106,17 +130,14 @@ class Corrected(Accelerated):
         assert self.state is not None
         if self._inner[0] is not self.chart:
             self._inner = self.chart, Secants(self.chart.size)
-        fresh = len(self._seen) == 1
-        if (
-            (fresh or self._surprised)
-            and self._seen[-1] is self.point
-            and self._damping < 8 * self._noise
-        ):
+        stale = self._surprised or len(self._seen) == 1
+        if stale and self._usable and self._seen[-1] is self.point:
             self._sample = calibrated(self._sample, self.point, *self._inner)
         lessons = [each for each in self._seen if each is not self.point and self._trusted]
         surrogate = Surrogate(self.point, self.state, self.chart, self._sample, lessons)
         while self._damping < 1:
-            if proposal := surrogate.maximum(residual, self._damping, self._inner[1]):
+            venture = _VENTURE * self._trusted
+            if proposal := surrogate.maximum(residual, self._damping, self._inner[1], venture):
                 self._expected = proposal.gain
                 return proposal.step
             self._inner[1].clear()

@@ -54,8 +54,13 @@ class Surrogate:
     def _bend(self, turn: Floats) -> Floats:
         return (self._steps @ turn) @ self._errors + (self._errors @ turn) @ self._steps
 
-    def maximum(self, residual: Floats, damping: float, secants: Secants) -> Proposal | None:
-        """The way to the top, were ``residual`` the EM step. None if it leads off this hill."""
+    def maximum(
+        self, residual: Floats, damping: float, secants: Secants, venture: float
+    ) -> Proposal | None:
+        """The way to the top, were ``residual`` the EM step. None if it leads off this hill.
+
+        It may go up a slope that steepens, for about ``venture`` nats.
+        """
         chart, state, base, trust = self._chart, self._state, self._base, 1 - damping
         known, floored = self._point.expectation, self._point.successor.degenerate
         offset = state.position + residual - trust * chart.flatten(base.statistics)
@@ -80,7 +85,11 @@ class Surrogate:
             gain = inner.point.gain_over(start)
             step = chart.flatten(inner.point.expectation.statistics) - state.position
             if steps >= 3 and gain > 8 * float(gradient @ step) + 100 * start.rounding:
-                return None  # on this hill, the gain would be less than the slope promises
+                # More than the slope promises: the way off a plateau, or a hill of the sample's.
+                if gain > 4 * venture:
+                    return None
+                if gain > venture:
+                    break
             if inner.gap(0) <= max(0.03 * gain, start.rounding):
                 break
             if steps >= 15 and sum(inner.gains) <= 0.003 * gain:

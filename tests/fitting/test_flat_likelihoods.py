@@ -57,3 +57,13 @@ def test_four_moments_give_the_shares_of_an_overlapping_pair(small):
     shares, _ = overlapping_pair(values, parts.sum(axis=0))
     errors = np.abs(shares - parts / parts.sum(axis=0)).max(axis=1)
     assert errors[1] < 1e-6 or (small == 0.5 and errors[0] < 1e-6)
+
+
+def test_a_needless_component_converges_only_at_the_end_of_its_ridge(monkeypatch):
+    monkeypatch.setattr(first_look, "sample_size", lambda *_: 10_000)
+    x = np.random.default_rng(3).normal([0, 5], [1.5, 0.4], size=(60_000, 2)).ravel()
+    model = dm.GaussianMixture(3).fit(x)
+    reached = model.log_likelihood_
+    monkeypatch.undo()
+    assert model.converged_
+    assert model.set_params(warm_start=True, tol=1e-6).fit(x).log_likelihood_ - reached < 0.01

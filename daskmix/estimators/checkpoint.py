@@ -5,12 +5,13 @@ checkpoint is a journal of answers, and a fit resumes by running again with the 
 in for the data. No solver or family has any state to save.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from daskmix import __version__
 from daskmix.core.queries import Query
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
@@ -69,10 +70,17 @@ class Journal:
         return None
 
 
+@cache
+def _program(package: Path = Path(__file__).parents[1]) -> list[str]:
+    """Digests of the source. A query's meaning can change while the version number does not."""
+    files = sorted(package.rglob("*.py"))
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+
+
 @contextmanager
 def entry_for(folder: Path, identity: Any) -> Iterator[Entry]:
     """The entry of a fit, which is brought up to date if the block fails, and else removed."""
-    entry = Entry(folder, digest([__version__, identity])[:32])
+    entry = Entry(folder, digest([_program(), identity]))
     if not entry.path.exists() and (others := entry.others()):
         log.warning(
             f"daskmix: {folder} holds {others} checkpoint(s) made with other data, other settings "

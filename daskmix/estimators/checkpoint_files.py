@@ -1,6 +1,6 @@
 """The checkpoint folder: an entry for each fit, whose files each hold a run of its passes."""
 
-import hashlib
+import hmac
 import json
 import logging
 import os
@@ -36,10 +36,14 @@ def writable_folder(path: Any) -> Path:
 
 
 class Entry:
-    """One fit's records. A file is named for the number of its first, and is never changed."""
+    """One fit's records. A file is named for the number of its first, and is never changed.
+
+    Half of the fingerprint names the entry. The other half is stored nowhere and keys the
+    checksums, so that no record is parsed unless this same fit wrote it.
+    """
 
     def __init__(self, folder: Path, fingerprint: str) -> None:
-        self.path = folder / f"fit-{fingerprint}"
+        self.path, self._key = folder / f"fit-{fingerprint[:32]}", fingerprint[32:].encode()
         self._waiting: list[tuple[int, bytes]] = []
         self._written_at, self._failing, self._given_up = time.monotonic(), False, False
 
@@ -49,11 +53,11 @@ class Entry:
     def read(self) -> Iterator[Any]:
         """The records in order. It raises ``ValueError`` on coming to a file that is not sound."""
         count = 0
-        while (file := self._file(count)).exists():
+        while (file := self._file(count)).is_file():
             head, _, body = file.read_bytes().partition(b"\n")
             found = json.loads(head)
             if found["version"] != VERSION:
-                raise ValueError(f"{file.name} has format version {found['version']!r}")
+                raise ValueError(f"{file.name} has format version {found['version']!r:.20}")
             if found != self._head(count, body):
                 raise ValueError(f"the checksum of {file.name} does not match")
             for line in body.split(b"\n"):
@@ -105,5 +109,5 @@ class Entry:
 
     def _head(self, first: int, body: bytes) -> dict[str, Any]:
         place = {"entry": self.path.name, "first": first}
-        checksum = hashlib.sha256(body).hexdigest()
-        return {"format": FORMAT, "version": VERSION, **place, "sha256": checksum}
+        checksum = hmac.new(self._key, json.dumps(place).encode() + body, "sha256").hexdigest()
+        return {"format": FORMAT, "version": VERSION, **place, "hmac": checksum}

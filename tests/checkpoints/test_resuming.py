@@ -188,8 +188,8 @@ def test_a_damaged_file_and_all_after_it_are_not_used(damage, unthrottled, caplo
 def test_answers_to_other_queries_are_not_used(monkeypatch, caplog):
     with cut_after(3):
         textbook().fit(X)
-    digest = checkpoint.digest
-    monkeypatch.setattr(checkpoint, "digest", lambda value: digest(value)[:32])
+    recall = checkpoint.Journal._recall
+    monkeypatch.setattr(checkpoint.Journal, "_recall", lambda self, asked: recall(self, asked[1:]))
     assert textbook().fit(X).fitted_.report.resumed_from_pass == 0
     assert "rounded otherwise" in caplog.text
 

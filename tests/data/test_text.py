@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
+from daskmix.data.formats.text import cells as text_cells
 from tests.data.reading import read
 
 VALUES = [[1.5, 1200.25], [-2.0, np.nan], [3.25, 7.0]]
@@ -172,3 +175,12 @@ def test_categories_follow_the_fit(text):
         assert read(text(content), schema).covariates == [expected]
     found = read(text("x,zone\n1.5,1\n2.5,7\n", categorical=["zone"]), covariates="zone")
     assert found.covariates == [[1, 7]]
+
+
+@given(
+    st.lists(st.text("0123456789.,-e", min_size=1, max_size=6) | st.floats().map(repr), max_size=4)
+)
+def test_the_quick_reading_of_plain_numbers_agrees_with_the_general_one(cells):
+    quick = text_cells.kind_of_cells(cells), text_cells.decimal_marks(cells)
+    with mock.patch.object(text_cells, "_all_plain", lambda _: False):
+        assert quick == (text_cells.kind_of_cells(cells), text_cells.decimal_marks(cells))

@@ -46,11 +46,11 @@ class _Lazy:
 
 def stored(variable: Any, explained: Callable[[str], Any] | None = None) -> Stored:
     """The data of an xarray variable, as they are."""
-    if variable.chunks is not None:
-        return variable.data, variable.chunks, is_long(variable.data)
     if variable._in_memory:
         data = variable.data
         return data if hasattr(data, "__cuda_array_interface__") else variable.values, None, False
+    if variable.chunks is not None:
+        return variable.data, variable.chunks, is_long(variable.data)
     preferred = variable.encoding.get("preferred_chunks")
     chunks = tuple(preferred.get(dim, 1) for dim in variable.dims) if preferred else None
     return _Lazy(variable, explained), chunks, True

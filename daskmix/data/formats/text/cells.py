@@ -52,6 +52,12 @@ _DATE = re.compile(
     r"([T, ].*)?"
 )
 _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN = re.compile(r"(?:-?\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+\x00)*+")
+
+
+def _all_plain(cells: Collection[str]) -> bool:
+    """Whether all are numbers as a program writes them. One match is quicker than one a cell."""
+    return bool(_PLAIN.fullmatch("\0".join([*cells, ""])))
 
 
 def kind_of_cell(cell: str) -> Kind:
@@ -62,6 +68,8 @@ def kind_of_cell(cell: str) -> Kind:
 
 def kind_of_cells(cells: Collection[str]) -> Kind:
     """What most distinct values are. The few others are then reported, not passed over."""
+    if _all_plain(cells):
+        return "numeric"
     kinds = [kind_of_cell(cell) for cell in set(cells)]
     order: tuple[Kind, ...] = ("numeric", "datetime", "categorical")
     return max(order, key=kinds.count)
@@ -74,6 +82,8 @@ def plain_numbers(cells: Sequence[str]) -> list[float]:
 
 def decimal_marks(cells: Collection[str]) -> set[str]:
     """The marks that numbers prove to be decimal. 1,234 and 1.234 prove nothing."""
+    if _all_plain(cells):
+        return {"."} if any("." in c and not _EITHER.fullmatch(c) for c in cells) else set()
     marks = set()
     for cell in cells:
         found = re.findall("[.,]", cell)

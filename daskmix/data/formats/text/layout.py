@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clevercsv import Detector
-
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.frames import column_names
 from daskmix.data.formats.text.cells import (
@@ -25,6 +23,7 @@ SAMPLE_CHARACTERS = 2**20
 EVIDENCE = 2000
 """How many cells of a column decide its kind and its decimal mark."""
 _DIALECT_CHARACTERS = 2**14
+_DELIMITERS = ",;\t|"
 _LEADING_ROWS = 200
 Row = list[str]
 log = logging.getLogger("daskmix")
@@ -61,7 +60,7 @@ def find_layout(file: File) -> Layout:
             whole = not reader.read(1)
         except UnicodeError as error:
             raise wrong_encoding(file) from error
-    if any("\0" in line for line in lines):
+    if "\0" in "".join(lines):
         raise DataError(
             f"{file.shown} holds NUL characters, so it is damaged, binary or UTF-16; for the last, "
             "give dm.open(path, encoding='utf-16-le') or --encoding"
@@ -71,31 +70,30 @@ def find_layout(file: File) -> Layout:
     delimiter = (options.delimiter or _delimiter(lines)).replace(r"\t", "\t")
     with file.explained():
         parser = csv.reader(lines, delimiter=delimiter)
-        found = [([cell.strip() for cell in row], skipped + parser.line_num) for row in parser]
-    found = [
-        (row, end)
-        for row, end in found
-        if len(row) > 1 or any(row) or _quoted(row, lines, end - skipped)
-    ]
-    if not any(any(row) for row, _ in found):
+        rows, ends = [], []
+        for cells in parser:
+            row = tuple(map(str.strip, cells))  # the garbage collector would trace lists
+            if len(row) > 1 or any(row) or _quoted(row, lines, parser.line_num):
+                rows.append(row)
+                ends.append(skipped + parser.line_num)
+    if not any(map(any, rows)):
         raise NoRows(f"{file.shown} has no rows")
-    rows = [row for row, _ in found]
     widths = Counter(len(row) for row in reversed(rows) if any(row))
     width = widths.most_common(1)[0][0]
     gaps = {*GAPS, *FURTHER_GAPS, *options.na_values}
-    header, first = _find_header(rows[:_LEADING_ROWS], width, gaps, file)
+    header, first = _find_header([*map(list, rows[:_LEADING_ROWS])], width, gaps, file)
     if above := [row for row in rows[: first if header is None else header] if any(row)]:
         log.info("%s: %d line(s) above the table are not data", file.shown, len(above))
 
     labels: Sequence[str | int] = range(width)
-    if header is not None and rows[header] != [str(position) for position in range(width)]:
+    if header is not None and rows[header] != tuple(map(str, range(width))):
         titles = [rows[header][0].removeprefix("# "), *rows[header][1:]]
         labels = [title or f"column{at}" for at, title in enumerate(titles)]
     names, named = column_names(labels)
     body = [row for row in rows[first:] if len(row) == width]
     return Layout(
         delimiter,
-        found[first - 1][1] if first else skipped,
+        ends[first - 1] if first else skipped,
         names,
         named,
         frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
@@ -105,7 +103,7 @@ def find_layout(file: File) -> Layout:
     )
 
 
-def _quoted(row: Row, lines: Sequence[str], end: int) -> bool:
+def _quoted(row: Sequence[str], lines: Sequence[str], end: int) -> bool:
     """Whether a row of one empty cell was written as such, and is no blank line."""
     return bool(row and lines[end - 1].strip())
 
@@ -120,7 +118,15 @@ def wrong_encoding(file: File) -> DataError:
 def _delimiter(lines: Sequence[str]) -> str:
     ends = itertools.accumulate(map(len, lines))
     head = lines[: max(10, sum(end < _DIALECT_CHARACTERS for end in ends))]
-    dialect = Detector().detect("".join(head), delimiters=",;\t|")
+    text = "".join(head)
+    marks = [mark for mark in _DELIMITERS if mark in text]
+    bare = len(head) > 1 and '"' not in text[len(head[0]) :]
+    if len(marks) == 1 and bare and len({line.count(*marks) for line in head}) == 1:
+        return marks[0]  # there is nothing to choose between
+
+    from clevercsv import Detector
+
+    dialect = Detector().detect(text, delimiters=_DELIMITERS)
     if dialect is not None and dialect.delimiter:
         return str(dialect.delimiter)
     # The detector gives up on rows of free text, and is not asked about spaces.

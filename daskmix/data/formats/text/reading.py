@@ -1,6 +1,7 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Literal
 
@@ -105,7 +106,7 @@ def _batches(
         if not cells or kind_of_cells(cells[:EVIDENCE]) == "categorical"
     ]
     checked: dict[str, _Read] = dict.fromkeys(texts, "categorical")
-    for batch in _parsed(file, layout, {**checked, **wanted}):
+    for batch in _one_ahead(_parsed(file, layout, {**checked, **wanted})):
         for name in texts:
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
         columns = {name: read(batch[name], start) for name, read in readers.items()}
@@ -113,6 +114,15 @@ def _batches(
             possible[:] = [each for each in possible if _survives(columns[name], each)]
         yield batch.num_rows, list(columns.values())
         start += batch.num_rows
+
+
+def _one_ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """Arrow releases the GIL, so the next block is parsed while this one is converted."""
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = pool.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _refuse_swallowed_rows(

@@ -2,7 +2,8 @@
 
     python -m benchmarks.serving [SECONDS]
 
-It needs wrk. Both servers are one uvicorn process on loopback, with no access log.
+It needs wrk. Both servers are one uvicorn process on loopback, with no access log. They
+take turns of a second, and the medians are shown.
 """
 
 import json
@@ -75,11 +76,11 @@ def cases():
         table = pd.DataFrame(x).add_prefix("x")
         yield f"d = {d}, K = {k}", dm.GaussianMixture(k).fit(table), table
     flights = pd.read_parquet(FLIGHTS).dropna()[::50]
-    gated = dm.GaussianMixture(3).fit(flights, covariates=["hour", "carrier"])
+    gated = dm.GaussianMixture(3, progress=False).fit(flights, covariates=["hour", "carrier"])
     yield "flights, with a gate", gated, flights
 
 
-def main(seconds="4"):
+def main(seconds="5"):
     header(
         "model", "rows", "connections", "requests/s", "empty route", "ratio", "CPU us", "empty, us"
     )
@@ -90,9 +91,11 @@ def main(seconds="4"):
             batch = table[:1000].to_dict("records")
             with server("daskmix", "serve", folder / "model.json", "--port", "0") as real:
                 for body, connections in [*((batch[0], n) for n in CONNECTIONS), (batch, 1)]:
-                    (rate, cpu), (most, least) = (
-                        load(each, body, connections, seconds, folder) for each in (real, empty)
-                    )
+                    turns = [
+                        [load(each, body, connections, 1, folder) for each in (real, empty)]
+                        for _ in range(1 if body is batch else int(seconds))
+                    ]
+                    (rate, cpu), (most, least) = np.median(turns, axis=0).tolist()
                     rows = len(body) if body is batch else 1
                     row(title, rows, connections, rate, most, f"{rate / most:.0%}", cpu, least)
 

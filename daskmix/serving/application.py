@@ -38,6 +38,7 @@ def create_app(
     fitted, scorer = estimator._fitted, Scorer(estimator)
     # Kernels are compiled on first use, which no request should wait for.
     example = example_row(fitted)
+    scorer.at_once(example)
     scorer([example])
     scorer([example, example | {fitted.encoding.schema.features[0]: None}])
 

@@ -30,7 +30,7 @@ class Predict:
             if len(body) > _BYTES_FOR_A_THREAD:
                 content = await run_in_threadpool(self._answer_large, body)
             elif isinstance(given := _parsed(body), dict):
-                content = _json(await self._pool(given))
+                content = _json(self._scorer.at_once(given) or await self._pool(given))
             else:
                 content = self._answer(given)
             status = 200

@@ -65,10 +65,10 @@ def _levels(cells: list[Any]) -> Coded:
 
 
 def _times(cells: list[Any]) -> Any:
-    return np.array([math.nan if cell is None else _seconds(cell) for cell in cells])
+    return np.array([math.nan if cell is None else seconds_of(cell) for cell in cells])
 
 
-def _seconds(text: str) -> float:
+def seconds_of(text: str) -> float:
     time = datetime.fromisoformat(text)
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
 

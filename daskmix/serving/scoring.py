@@ -9,6 +9,7 @@ from daskmix.engine.tiling import spans
 from daskmix.estimators.general import Mixture
 from daskmix.mixture.predictions import Prediction
 from daskmix.serving.rows import block_of
+from daskmix.serving.single import SingleRow, has_short_way
 
 Answer = dict[str, Any]
 _BLANK: Answer = {
@@ -27,9 +28,15 @@ class Scorer:
         self.encoding, self.components = model._fitted.encoding, [*map(str, model._labels)]
         self._predict = Prediction(model._fitted.model, ("probability", "log_density"))
         self._width = self._predict.width + len(self.encoding.features)
+        self._single = SingleRow(model._fitted) if has_short_way(model._fitted) else None
+
+    def at_once(self, row: dict[str, Any]) -> Answer | None:
+        """The answer, if the row can take the short way."""
+        found = self._single(row) if self._single else None
+        return found and self._answer(found[0].index(max(found[0])), *found)
 
     def __call__(self, rows: Sequence[Any]) -> list[Answer]:
-        block, names = block_of(rows, self.encoding.schema), self.components
+        block = block_of(rows, self.encoding.schema)
         answers = [_BLANK] * len(rows)
         for span in spans(len(rows), self._width) if len(rows) > 1024 else [None]:
             first = span.start if span else 0
@@ -40,20 +47,23 @@ class Scorer:
             places = range(len(tile)) if tile.kept is None else tile.kept.tolist()
             found = places, shares.argmax(axis=0).tolist(), shares.T.tolist(), densities.tolist()
             for place, label, own, density in zip(*found, strict=True):
-                answers[first + place] = {
-                    "label": label,
-                    "component": names[label],
-                    "probabilities": dict(zip(names, own, strict=True)),
-                    "log_density": density,
-                    "anomaly_score": -density,
-                }
+                answers[first + place] = self._answer(label, own, density)
         return answers
+
+    def _answer(self, label: int, shares: list[float], density: float) -> Answer:
+        return {
+            "label": label,
+            "component": self.components[label],
+            "probabilities": dict(zip(self.components, shares, strict=True)),
+            "log_density": density,
+            "anomaly_score": -density,
+        }
 
 
 class Pool:
-    """Scores at once the single rows that came in one turn of the event loop. None waits for more.
+    """Scores together the single rows that came in one turn of the event loop. None waits for more.
 
-    The E-step costs about as much for one row as for a hundred.
+    It takes those with no short way. The general one costs as much for one row as for a hundred.
     """
 
     def __init__(self, scorer: Scorer) -> None:

@@ -1,6 +1,7 @@
 """The application, from Python."""
 
 import asyncio
+import json
 
 import httpx
 import numpy as np
@@ -10,6 +11,8 @@ from fastapi import FastAPI
 
 import daskmix as dm
 from daskmix.serving import create_app
+from daskmix.serving.rows import kinds_of
+from daskmix.serving.scoring import Scorer
 from tests.families import zoo
 from tests.test_manual import ROOT, blocks
 
@@ -42,6 +45,30 @@ def test_every_family_is_served_as_it_predicts(name):
     np.testing.assert_allclose(shares, expected, rtol=1e-9)
     densities = np.array([each["log_density"] for each in answers], float)
     np.testing.assert_allclose(densities, model.score_samples(data[:20]), rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["mixed", "gated", "bayesian"])
+def test_the_short_way_agrees_with_predict_and_leaves_odd_rows_alone(kind, model, table):
+    if kind == "gated":
+        steps, terms = dm.Preparation((0.1, 0.9), True), ["plan", dm.Periodic("day", "week"), "age"]
+        model = dm.GaussianMixture(3, noise=True, preparation=steps, max_iter=3, n_init=1)
+        model.fit(table, features=["spend", "visits"], covariates=terms)
+    elif kind == "bayesian":
+        model = dm.BayesianGaussianMixture(3, max_iter=3).fit(table[["spend", "visits"]])
+    scorer, rows = (
+        Scorer(model),
+        json.loads(table[:30].to_json(orient="records", date_format="iso")),
+    )
+    answers = pd.DataFrame(map(scorer.at_once, rows))
+    shares = pd.DataFrame(list(answers.probabilities))
+    np.testing.assert_allclose(shares, model.predict_proba(table[:30]), rtol=1e-7)
+    np.testing.assert_allclose(answers.log_density, model.score_samples(table[:30]), rtol=1e-7)
+    np.testing.assert_array_equal(answers.label, model.predict(table[:30]))
+    for name in kinds_of(model.fitted_.encoding.schema):
+        for odd in (None, "?", [1], {}, 1e200, 10**400):
+            assert scorer.at_once(rows[0] | {name: odd}) is None
+    assert (scorer.at_once(rows[0] | {"visits": 0.5}) is None) == (kind == "mixed")
 
 
 def test_a_bad_row_fails_only_its_own_request():

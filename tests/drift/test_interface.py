@@ -10,7 +10,6 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.inference.drift_checks import matched
 from tests.test_manual import ROOT, blocks
 
 
@@ -78,9 +77,11 @@ def test_one_row_and_one_component_work(model):
     assert dm.drift(single, sales(1, march=0.9))
 
 
-def test_components_are_matched_by_the_rows_that_they_share():
-    old = np.eye(3)[np.arange(30) % 3].T
-    assert list(matched(old, 0.8 * old[[2, 0, 1]] + 0.05)) == [1, 2, 0]
+def test_periods_that_are_shuffled_together_give_what_each_gives_alone(model):
+    new = sales(2, 250_000).assign(label=np.arange(250_000) % 40)
+    found = dm.drift(model, new, by="label", refit="none").fit
+    scores = pd.Series(model.score_samples(new)).groupby(new["label"]).mean()
+    np.testing.assert_allclose(found["new"], scores, rtol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
-"""Comparing new data with a model."""
+"""From one pass over the periods to every comparison with the baseline."""
 
-import math
-import os
-import warnings
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -13,158 +10,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskmix.analysis.drift_leverage import leverage
-from daskmix.analysis.drift_refit import refitted
-from daskmix.analysis.drift_result import Drift
-from daskmix.analysis.periods import Periods, periods_of, stamp
-from daskmix.core.options import check_choice, check_number
+from daskmix.analysis.drift.gathering import Gathering
+from daskmix.analysis.drift.leverage import leverage
+from daskmix.analysis.periods import Periods, stamp
 from daskmix.core.tile import Tile
 from daskmix.data.covariates import Categorical
-from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.loading import load
-from daskmix.estimators.predicting import seed_from
-from daskmix.inference.drift_chance import Variation, resampled, share_amplifier, twin_of
-from daskmix.inference.drift_checks import (
+from daskmix.inference.drift.chance import Variation, resampled, share_amplifier, twin_of
+from daskmix.inference.drift.checks import (
     Baseline,
     Checks,
     Period,
     gate_gradient,
     predicted_shares,
 )
-from daskmix.inference.drift_entries import Entries
-from daskmix.inference.drift_tally import CONFIDENCES, Tally, Tallying
+from daskmix.inference.drift.entries import Entries
+from daskmix.inference.drift.tally import CONFIDENCES, Tally, Tallying
 
-THRESHOLDS = {"shares": 0.01, "gate": 0.02, "parameters": 0.05, "fit": 0.02, "predictions": 0.02}
 MOST_COMPARISONS = 5_000_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2**15, 2**23
-_ROWS_TO_MATCH = 2048
-
-
-def drift(
-    model: Mixture | str | os.PathLike[str],
-    X: Any,
-    *,
-    by: Any = None,
-    freq: str | None = None,
-    reference: Any = None,
-    thresholds: Mapping[str, float] | None = None,
-    alpha: float = 0.02,
-    refit: str = "drifted",
-    covariates: Any = None,
-    sample_weight: Any = None,
-    weighting: str = "auto",
-    random_state: Any = 0,
-) -> Drift:
-    """Compare new rows with a model: shares, parameters, fit and predictions.
-
-    The verdict takes one pass, for any number of periods. A check raises an alarm if a change is
-    both beyond chance and above its threshold.
-
-    Parameters
-    ----------
-    model : fitted estimator, or the path of a model file
-    X : path, URL, array or table
-    by : name in X, or array of shape (rows,), optional
-        Divides the rows into periods: one for each value, or for each ``freq`` of dates.
-    freq : str, optional
-        ``"hour"``, ``"day"``, ``"week"``, ``"month"``, ``"quarter"``, ``"year"``, or a pandas
-        period such as ``"W-MON"``. Periods are in UTC.
-    reference : path, URL, array or table, optional
-        Rows to compare with, in place of what the model remembers of its training rows. It must
-        hold any covariates and weights by name.
-    thresholds : dict, optional
-        The least change that matters, for any of ``"shares"`` (0.01), ``"gate"`` (0.02),
-        ``"parameters"`` (0.05 standard deviations), ``"fit"`` (0.02 nats a row) and
-        ``"predictions"`` (0.02). ``math.inf`` turns a check's alarm off.
-    alpha : float, default=0.02
-        The chance of any alarm on unchanged data, over all checks and periods together.
-    refit : {"drifted", "all", "none"}, default="drifted"
-        The periods to fit again, from the model, in further passes that they share.
-    covariates, sample_weight : optional
-        As for ``score``.
-    weighting : {"auto", "frequency", "sampling"}, default="auto"
-        Whether a weight counts that many independent rows, or is one row's importance.
-        ``"auto"`` takes whole numbers as frequencies.
-    random_state : int, random generator or None, default=0
-
-    Returns
-    -------
-    Drift
-        With ``drifted``, ``table``, ``details``, ``models`` and ``summary()``.
-    """
-    estimator = load(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(estimator, Mixture):
-        raise ValueError(f"model must be a fitted mixture or a model file, not {type(model)}")
-    fitted, seed = estimator._fitted, seed_from(random_state)
-    limits = _thresholds(thresholds, fitted)
-    check_number("alpha", alpha, least=1e-100, below=1)
-    check_choice("refit", refit, ["drifted", "all", "none"])
-    check_choice("weighting", weighting, ["auto", "frequency", "sampling"])
-    if reference is None and not fitted.report.converged:
-        warnings.warn(
-            "the model did not converge, so even its own rows may seem to have drifted; "
-            "fit it further, or give its rows as the reference",
-            UserWarning,
-            stacklevel=2,
-        )
-    comparison = _Comparison.of(fitted, weighting, seed)
-    with (
-        single_threaded_blas(),
-        periods_of(estimator, X, by, freq, covariates, sample_weight) as periods,
-    ):
-        known = None
-        if reference is not None:
-            weights = sample_weight if isinstance(sample_weight, str) else None
-            with periods_of(estimator, reference, sample_weight=weights) as whole:
-                known = comparison.survey(whole)
-        survey = comparison.survey(periods)
-        details = comparison.details(survey, known, estimator._labels, limits)
-        details["drifted"] = (details["p_value"] < alpha) & (
-            details["size"] > details["check"].map(limits)
-        )
-        flags = details.groupby("period")["drifted"].any()
-        starts = {
-            key: tally.expectation
-            for (key, tally), flag in zip(survey.tallies.items(), flags, strict=True)
-            if (refit == "all" or (refit == "drifted" and flag))
-            and tally.rows / comparison.unit(tally) > fitted.model.n_parameters
-        }
-        models = refitted(estimator, periods, starts, survey.rows.take(slice(_ROWS_TO_MATCH)))
-        names = {key: periods.calendar.name(key) for key in survey.tallies}
-    details.insert(6, "refitted", comparison.refitted_values(details, survey, models))
-    table = _by_period(details, limits)
-    table.insert(0, "rows", [tally.rows for tally in survey.tallies.values()])
-    table.index = pd.Index(list(names.values()), name="period")
-    details["period"] = table.index[details["period"]]
-    named = {names[key]: each for key, each in models.items()}
-    return Drift(table, details, named, alpha, limits, periods.engine.passes)
-
-
-def _thresholds(given: Mapping[str, float] | None, fitted: Fitted) -> dict[str, float]:
-    if not isinstance(given, Mapping | None):
-        raise ValueError(f"thresholds must be a dict such as {{'shares': 0.02}}, not {given!r}")
-    for check, limit in (given or {}).items():
-        check_choice("a key of thresholds", check, THRESHOLDS)
-        if limit != math.inf:
-            check_number(f"the threshold for {check}", limit)
-    limits = {check: float(limit) for check, limit in {**THRESHOLDS, **(given or {})}.items()}
-    if not fitted.gated or fitted.model.n_components == 1:
-        del limits["gate"]
-    return limits
-
-
-def _by_period(details: pd.DataFrame, limits: Mapping[str, float]) -> pd.DataFrame:
-    sizes = details["size"].where(details["p_value"].notna())
-    found = details.assign(size=sizes).groupby(["period", "check"])[["size", "drifted"]].max()
-    table, flags = (found[name].unstack()[list(limits)] for name in ("size", "drifted"))
-    alarms = [", ".join(flags.columns[row]) for row in flags.to_numpy(bool)]
-    return table.assign(drifted=flags.any(axis=1), alarms=alarms).rename_axis(columns=None)
 
 
 @dataclass(frozen=True)
-class _Survey:
+class Survey:
     """What one pass found."""
 
     tallies: dict[Hashable, Tally]
@@ -176,7 +45,7 @@ class _Survey:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class Comparison:
     fitted: Fitted
     tallying: Tallying
     entries: Entries
@@ -184,18 +53,19 @@ class _Comparison:
     seed: int
 
     @classmethod
-    def of(cls, fitted: Fitted, weighting: str, seed: int) -> "_Comparison":
+    def of(cls, fitted: Fitted, weighting: str, seed: int) -> "Comparison":
         counts, encoding = np.array(fitted.report.counts), fitted.encoding
         tallying = Tallying(fitted.model, None if fitted.gated else counts / counts.sum())
         entries = Entries(fitted.model.components, encoding.features, encoding.levels, counts.sum())
         return cls(fitted, tallying, entries, weighting, seed)
 
-    def survey(self, periods: Periods) -> _Survey:
+    def survey(self, periods: Periods) -> Survey:
         encoding, rng = self.fitted.encoding, np.random.default_rng(self.seed)
         size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // len(encoding.features), 1024))
-        tallies, drawn = periods.survey(self.tallying, size, self.seed)
+        gathered, drawn = periods.survey(query := Gathering(self.tallying), size, self.seed)
         if not len(drawn.tile):  # nearly all the rows were skipped
-            tallies, drawn = replace(periods, rows=1).survey(self.tallying, size, self.seed)
+            gathered, drawn = replace(periods, rows=1).survey(query, size, self.seed)
+        tallies = {key: each.total() for key, each in gathered.items()}
         if len(tallies) * len(self.entries.labels) > MOST_COMPARISONS:
             raise ValueError(
                 f"{len(tallies):,} periods of {len(self.entries.labels):,} parameters are more "
@@ -204,14 +74,14 @@ class _Comparison:
         rows = resampled(drawn.tile, size, rng)
         given = np.isin(encoding.features, encoding.schema.unmodelled)
         twin = twin_of(rows, self.tallying, given, rng)
-        return _Survey(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin)
+        return Survey(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin)
 
     def unit(self, tally: Tally) -> float:
         """How much weight is worth one independent row."""
         sampling = self.weighting == "sampling" or (self.weighting == "auto" and tally.fractional)
         return tally.squared_weights / tally.rows if sampling else 1.0
 
-    def _training_rows(self, survey: _Survey) -> float:
+    def _training_rows(self, survey: Survey) -> float:
         """How many independent rows the fit had, if they were weighted as the new ones are."""
         total, unit = self.fitted.report.n_samples, self.unit(survey.whole)
         counted = abs(total - round(total)) < 1e-6 and total > self.fitted.model.n_parameters
@@ -219,7 +89,7 @@ class _Comparison:
             unit = max(unit / survey.sample.frequencies.mean(), 1)
         return total / unit
 
-    def _baseline(self, training_rows: float, known: _Survey | None) -> Baseline:
+    def _baseline(self, training_rows: float, known: Survey | None) -> Baseline:
         fitted = self.fitted
         if known is None:
             counts, entries = np.array(fitted.report.counts), self.entries.of(fitted.components)
@@ -236,7 +106,7 @@ class _Comparison:
             predicted_shares(tally) - predicted_shares(self.tallying(known.twin)),
         )
 
-    def _periods(self, survey: _Survey, twin: Tally) -> Iterator[Period]:
+    def _periods(self, survey: Survey, twin: Tally) -> Iterator[Period]:
         overall, alike = survey.whole.design / survey.whole.rows, not self.fitted.gated
         alike &= not survey.twin.gaps
         for key, tally in survey.tallies.items():
@@ -250,7 +120,7 @@ class _Comparison:
             yield Period(tally, tally.rows / self.unit(tally), own, rows, reach)
 
     def details(
-        self, survey: _Survey, known: _Survey | None, labels: list[Any], names: Collection[str]
+        self, survey: Survey, known: Survey | None, labels: list[Any], names: Collection[str]
     ) -> pd.DataFrame:
         """Every comparison of the named checks. Periods are numbered."""
         tallying, entries, unit = self.tallying, self.entries, self.unit(survey.whole)
@@ -305,7 +175,7 @@ class _Comparison:
         }
 
     def refitted_values(
-        self, details: pd.DataFrame, survey: _Survey, models: Mapping[Hashable, Mixture]
+        self, details: pd.DataFrame, survey: Survey, models: Mapping[Hashable, Mixture]
     ) -> Any:
         """For each row of ``details``, its value in the period's own fit, if there is one."""
         values = np.full(len(details), np.nan)

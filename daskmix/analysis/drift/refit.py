@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskmix.analysis.drift.gathering import Gathering
 from daskmix.analysis.periods import Periods
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
@@ -14,7 +15,7 @@ from daskmix.estimators.general import Mixture
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
 from daskmix.fitting.points import Point
-from daskmix.inference.drift_checks import matched
+from daskmix.fitting.subset import matching
 from daskmix.mixture.model import Expectation, Model
 
 _TOLERANCE = 0.05  # nats: a third of a standard error
@@ -35,8 +36,8 @@ def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) 
     def evaluate(model: Model) -> Run[Point]:
         nonlocal passes
         passes += 1
-        (expectation,) = yield [(key, model)]  # type: ignore[list-item]
-        return Point(model, expectation)
+        (gathered,) = yield [(key, Gathering(model))]  # type: ignore[list-item]
+        return Point(model, gathered.total())
 
     solver = Accelerated(Point(Model(fitted.model.terms), start), evaluate)
     converged = yield from converge(
@@ -48,9 +49,8 @@ def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) 
     model, expectation = solver.point.model, solver.point.expectation
     order, own = np.arange(model.n_components), fitted.components.n_components
     if not estimator.fixed:  # a held parameter says which component is which
-        order[:own] = matched(
-            *(each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
-        )
+        old, new = (each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
+        order[:own] = matching(new @ old.T + 1e-9 * np.eye(own))  # a tie keeps the numbers
     if (order != np.arange(len(order))).any():
         model = model.take(order)
     report = Report(

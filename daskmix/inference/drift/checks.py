@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
-from daskmix.inference.drift_chance import Variation, p_values
-from daskmix.inference.drift_entries import Entries
-from daskmix.inference.drift_tally import Tally
+from daskmix.core.arrays import Floats
+from daskmix.inference.drift.chance import Variation, p_values
+from daskmix.inference.drift.entries import Entries
+from daskmix.inference.drift.tally import Tally
 from daskmix.mixture.model import Model
 
 FEWEST_ROWS = 20
@@ -225,14 +225,6 @@ class Checks:
 def predicted_shares(tally: Tally) -> Floats:
     """(K, 1 + bands of confidence) each label's share of the rows: in all, and in each band."""
     return np.column_stack([tally.predictions.sum(axis=1), tally.predictions]) / tally.rows
-
-
-def matched(old: Floats, new: Floats) -> Integers:
-    """(K,) for each old component, the new one that shares most rows, given responsibilities."""
-    from scipy.optimize import linear_sum_assignment
-
-    ties = 1e-9 * np.eye(len(old))
-    return linear_sum_assignment(old @ new.T + ties, maximize=True)[1]
 
 
 def _on_simplex(shares: Floats) -> Floats:

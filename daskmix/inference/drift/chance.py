@@ -9,8 +9,8 @@ from scipy import special
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.tile import Tile
-from daskmix.inference.drift_entries import Entries
-from daskmix.inference.drift_tally import Tallying
+from daskmix.inference.drift.entries import Entries
+from daskmix.inference.drift.tally import Tallying
 from daskmix.mixture.model import Expectation
 
 _BATCHES = 96

@@ -1,0 +1,144 @@
+"""``drift``: from its arguments to its tables."""
+
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from daskmix.analysis.drift.comparison import Comparison
+from daskmix.analysis.drift.refit import refitted
+from daskmix.analysis.drift.result import Drift
+from daskmix.analysis.periods import periods_of
+from daskmix.core.options import check_choice, check_number
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.general import Mixture
+from daskmix.estimators.loading import load
+from daskmix.estimators.predicting import seed_from
+
+THRESHOLDS = {"shares": 0.01, "gate": 0.02, "parameters": 0.05, "fit": 0.02, "predictions": 0.02}
+_ROWS_TO_MATCH = 2048
+
+
+def drift(
+    model: Mixture | str | os.PathLike[str],
+    X: Any,
+    *,
+    by: Any = None,
+    freq: str | None = None,
+    reference: Any = None,
+    thresholds: Mapping[str, float] | None = None,
+    alpha: float = 0.02,
+    refit: str = "drifted",
+    covariates: Any = None,
+    sample_weight: Any = None,
+    weighting: str = "auto",
+    random_state: Any = 0,
+) -> Drift:
+    """Compare new rows with a model: shares, parameters, fit and predictions.
+
+    The verdict takes one pass, for any number of periods. A check raises an alarm if a change is
+    both beyond chance and above its threshold.
+
+    Parameters
+    ----------
+    model : fitted estimator, or the path of a model file
+    X : path, URL, array or table
+    by : name in X, or array of shape (rows,), optional
+        Divides the rows into periods: one for each value, or for each ``freq`` of dates.
+    freq : str, optional
+        ``"hour"``, ``"day"``, ``"week"``, ``"month"``, ``"quarter"``, ``"year"``, or a pandas
+        period such as ``"W-MON"``. Periods are in UTC.
+    reference : path, URL, array or table, optional
+        Rows to compare with, in place of what the model remembers of its training rows. It must
+        hold any covariates and weights by name.
+    thresholds : dict, optional
+        The least change that matters, for any of ``"shares"`` (0.01), ``"gate"`` (0.02),
+        ``"parameters"`` (0.05 standard deviations), ``"fit"`` (0.02 nats a row) and
+        ``"predictions"`` (0.02). ``math.inf`` turns a check's alarm off.
+    alpha : float, default=0.02
+        The chance of any alarm on unchanged data, over all checks and periods together.
+    refit : {"drifted", "all", "none"}, default="drifted"
+        The periods to fit again, from the model, in further passes that they share.
+    covariates, sample_weight : optional
+        As for ``score``.
+    weighting : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts that many independent rows, or is one row's importance.
+        ``"auto"`` takes whole numbers as frequencies.
+    random_state : int, random generator or None, default=0
+
+    Returns
+    -------
+    Drift
+        With ``drifted``, ``table``, ``details``, ``models`` and ``summary()``.
+    """
+    estimator = load(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(estimator, Mixture):
+        raise ValueError(f"model must be a fitted mixture or a model file, not {type(model)}")
+    fitted, seed = estimator._fitted, seed_from(random_state)
+    limits = _thresholds(thresholds, fitted)
+    check_number("alpha", alpha, least=1e-100, below=1)
+    check_choice("refit", refit, ["drifted", "all", "none"])
+    check_choice("weighting", weighting, ["auto", "frequency", "sampling"])
+    if reference is None and not fitted.report.converged:
+        warnings.warn(
+            "the model did not converge, so even its own rows may seem to have drifted; "
+            "fit it further, or give its rows as the reference",
+            UserWarning,
+            stacklevel=2,
+        )
+    comparison = Comparison.of(fitted, weighting, seed)
+    with (
+        single_threaded_blas(),
+        periods_of(estimator, X, by, freq, covariates, sample_weight) as periods,
+    ):
+        known = None
+        if reference is not None:
+            weights = sample_weight if isinstance(sample_weight, str) else None
+            with periods_of(estimator, reference, sample_weight=weights) as whole:
+                known = comparison.survey(whole)
+        survey = comparison.survey(periods)
+        details = comparison.details(survey, known, estimator._labels, limits)
+        details["drifted"] = (details["p_value"] < alpha) & (
+            details["size"] > details["check"].map(limits)
+        )
+        flags = details.groupby("period")["drifted"].any()
+        starts = {
+            key: tally.expectation
+            for (key, tally), flag in zip(survey.tallies.items(), flags, strict=True)
+            if (refit == "all" or (refit == "drifted" and flag))
+            and tally.rows / comparison.unit(tally) > fitted.model.n_parameters
+        }
+        models = refitted(estimator, periods, starts, survey.rows.take(slice(_ROWS_TO_MATCH)))
+        names = {key: periods.calendar.name(key) for key in survey.tallies}
+    details.insert(6, "refitted", comparison.refitted_values(details, survey, models))
+    table = _by_period(details, limits)
+    table.insert(0, "rows", [tally.rows for tally in survey.tallies.values()])
+    table.index = pd.Index(list(names.values()), name="period")
+    details["period"] = table.index[details["period"]]
+    named = {names[key]: each for key, each in models.items()}
+    return Drift(table, details, named, alpha, limits, periods.engine.passes)
+
+
+def _thresholds(given: Mapping[str, float] | None, fitted: Fitted) -> dict[str, float]:
+    if not isinstance(given, Mapping | None):
+        raise ValueError(f"thresholds must be a dict such as {{'shares': 0.02}}, not {given!r}")
+    for check, limit in (given or {}).items():
+        check_choice("a key of thresholds", check, THRESHOLDS)
+        if limit != math.inf:
+            check_number(f"the threshold for {check}", limit)
+    limits = {check: float(limit) for check, limit in {**THRESHOLDS, **(given or {})}.items()}
+    if not fitted.gated or fitted.model.n_components == 1:
+        del limits["gate"]
+    return limits
+
+
+def _by_period(details: pd.DataFrame, limits: Mapping[str, float]) -> pd.DataFrame:
+    sizes = details["size"].where(details["p_value"].notna())
+    found = details.assign(size=sizes).groupby(["period", "check"])[["size", "drifted"]].max()
+    table, flags = (found[name].unstack()[list(limits)] for name in ("size", "drifted"))
+    alarms = [", ".join(flags.columns[row]) for row in flags.to_numpy(bool)]
+    return table.assign(drifted=flags.any(axis=1), alarms=alarms).rename_axis(columns=None)

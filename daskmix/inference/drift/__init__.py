@@ -1,0 +1,1 @@
+"""The tests that tell new rows from those of a fit."""

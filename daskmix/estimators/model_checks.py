@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from daskmix.core.arrays import LARGEST_VALUE
+from daskmix.core.arrays import LARGEST_VALUE, Floats
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.bases import Knots, Spline
@@ -21,11 +21,18 @@ from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.online.reservoir import largest_size
 from daskmix.estimators.online.state import Stream
+from daskmix.families.categorical import CategoricalTerm
+from daskmix.families.covariances import diagonals
+from daskmix.families.mixed import MixedTerm
 from daskmix.families.regression import MOST_COLUMNS
+from daskmix.families.structures import Structure
 
 _LARGEST = 1e300
+_LARGEST_PARAMETER = 1e250
+_ROUNDING = 1e-6
+_POSITIVE = "variances", "noise", "shapes", "df", "dofs", "strengths"
 _MOST_ROWS = 2.0**62
-_LATEST = 2.5e11  # seconds from 1970 to the last year that a date can have
+_LATEST = 1e18  # seconds from 1970 that a date can hold
 
 
 def _require(holds: Any, what: str) -> None:
@@ -95,8 +102,10 @@ def _check_schema(schema: Schema) -> None:
     for name, value in schema.selectors.items():
         if name in ("width", "ndim"):
             check_number(name, value, least=1, below=64 if name == "ndim" else 1e9, whole=True)
+        elif name in ("weights", "known_labels"):
+            _names(name, [value])
         elif name != "anonymous":
-            _names(name, [value] if name in ("weights", "known_labels") else value)
+            _require(type(value) is list and all(isinstance(n, str | int) for n in value), name)
     places = schema.selectors.get("positions", schema.features)
     _require(len(places) == len(schema.features), "positions")
 
@@ -122,7 +131,7 @@ def check_size(parts: tuple[Any, ...], encoding: Encoding, components: int, nbyt
     numbers = len(levels) + sum(levels.values()) * (not family.conditions)
     for names, member in family.members:
         width, structure = len(names or levels), getattr(member, "structure", None)
-        if structure is not None and not structure.diagonal:
+        if isinstance(structure, Structure) and not structure.diagonal:
             numbers = max(numbers, width**2)
         numbers = max(numbers, width * getattr(member, "n_factors", 0))
         if member.conditions:
@@ -135,13 +144,37 @@ def check_size(parts: tuple[Any, ...], encoding: Encoding, components: int, nbyt
 def check_model(fitted: Fitted) -> None:
     """The parameters must be those of a distribution."""
     weights, model = fitted.weights, fitted.model
-    _require(weights.min() >= 0 and abs(weights.sum() - 1) < 1e-6, "a weight")
-    for name, (_, values) in fitted.variables().items():
-        _require(np.isfinite(values).all(), name)
-    means, spreads = fitted.components.marginals()
-    _require(not (np.isnan(means) | (spreads < 0)).any(), "a component's mean or spread")
+    _require(weights.min() >= 0 and abs(weights.sum() - 1) < _ROUNDING, "a weight")
+    for term in model.terms:
+        for name, values in term.state().items():
+            _check_parameter(name, values)
+    with np.errstate(over="raise"):
+        for name, (_, values) in fitted.variables().items():
+            _require(np.isfinite(values).all(), name)
+        _require(np.isfinite(fitted.components.marginals()[0]).all(), "a component's mean")
+    own = fitted.components
+    for term in own.terms if isinstance(own, MixedTerm) else [own]:
+        if isinstance(term, CategoricalTerm):
+            totals = np.add.reduceat(term.probabilities, np.cumsum(term.sizes) - term.sizes, axis=1)
+            _require((abs(totals - 1) < _ROUNDING).all(), "a level's probability")
     heights = model.posterior(fitted.encoding.placeholder(), by_row=True).log_densities
     _require(heights[0] < np.inf, "the density")
+
+
+def _check_parameter(name: str, values: Floats) -> None:
+    _require((abs(values) < _LARGEST_PARAMETER).all(), name)
+    if name.endswith("covariances") and values.ndim == 3:
+        roots = np.sqrt(values.diagonal(0, 1, 2))
+        ratios = values / roots[:, :, None] / roots[:, None, :]
+        _require((abs(ratios - ratios.mT) < _ROUNDING).all(), name)
+        _require(np.linalg.eigvalsh(ratios).min() > -_ROUNDING, name)
+    elif name.endswith("whiteners"):
+        _require((diagonals(values) > 0).all(), name)
+        _require(values.ndim == 2 or not np.triu(values, 1).any(), name)
+    elif name.endswith(_POSITIVE):
+        _require((values > 0).all(), name)
+    elif name.endswith(("probabilities", "rates")):
+        _require((values >= 0).all(), name)
 
 
 def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:

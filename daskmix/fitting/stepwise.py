@@ -27,7 +27,7 @@ from daskmix.mixture.model import Expectation, Model
 _REFRESHING_STEPS = 25
 _CALIBRATION_ROUNDS = 12
 _DAMPING = 0.25  # of the sample's relative error in curvature
-_ENOUGH = 1e-3  # of what the sample's own fit would lack
+_ENOUGH = 1e-4  # nats a row that may be left to gain, were the likelihood as flat as it can be
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _solved(
     first = yield from evaluate(model.update(known.statistics).lifted(known.counts))
     solver, allowance = Accelerated(first, evaluate), (2 * model.n_parameters + 20) * unit
     for _ in range(_REFRESHING_STEPS):
-        if solver.point.promise < (1 - trust) * _ENOUGH * model.n_parameters * unit:
+        if solver.point.promise < (1 - trust) * _ENOUGH * totals.weight:
             break
         yield from solver.step()
         if not on_sample(solver.point) > on_sample(first) - allowance:

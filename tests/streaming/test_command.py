@@ -34,6 +34,13 @@ def test_updates_in_turn_are_one_stream():
     assert dm.load("m.json").params_.identical(dm.load("whole.json").params_)
 
 
+def test_one_file_of_rows_goes_with_the_model_unless_none_is_wanted(tmp_path):
+    for line, files in [("-k 1", 1), ("m.json", 1), ("m.json --no-rows", 0), ("m.json", 1)]:
+        assert run(f"update {line} one.csv -o m.json").exit_code == 0
+        assert len(list(tmp_path.glob("*.private-rows"))) == files
+    assert dm.load("m.json").n_samples_ == pytest.approx(4000)
+
+
 def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
     advanced, calls = Streaming._advanced, []
 
@@ -47,6 +54,8 @@ def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
     monkeypatch.setattr(Streaming, "_advanced", interrupted)
     assert run(f"{BEGIN} m.json --checkpoint saved").exit_code == 130
     assert not (tmp_path / "m.json").exists()
+    (rows,) = (tmp_path / "saved").glob("*.private-rows")
+    assert rows.stat().st_mode & 0o777 == 0o600
     result = run(f"{BEGIN} m.json --checkpoint saved")
     assert "resumed after batch 2 of input 2" in result.stderr and len(calls) == 6
     assert json.loads(result.stdout)["resumed_from_pass"] == 1

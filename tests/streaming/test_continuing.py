@@ -84,6 +84,12 @@ def test_one_component_ends_at_the_moments_of_all_rows(begin):
     assert_allclose(model.covariances_[0], np.cov(x.T, bias=True), rtol=1e-8)
 
 
+def test_counts_with_a_column_of_zeros_go_on_from_a_fit():
+    x = np.column_stack([np.arange(40) % 7, np.zeros(40)])
+    model = dm.Mixture("poisson", 1).fit(x).partial_fit(x + np.array([2, 0]))
+    assert_allclose(model.rates_[0], [x[:, 0].mean() + 1, 0], atol=1e-6)
+
+
 def test_a_gate_is_not_thrown_by_one_row():
     x, labels = three_blobs(3000)
     z = labels + np.random.default_rng(0).normal(size=len(x))

@@ -33,7 +33,9 @@ def shortfall(model, x, labels, **roles):
 def test_one_pass_over_overlapping_clusters_ends_at_the_batch_fit():
     x, labels = groups([100_000, 200_000, 100_000], CENTRES / 3.5)
     order = np.random.default_rng(0).permutation(len(x))
-    assert shortfall(gaussians(3).partial_fit(x[order], batch_rows=4000), x, labels) < 1e-4
+    model = gaussians(3).partial_fit(x[order], batch_rows=4000)
+    assert shortfall(model, x, labels) < 1e-4
+    assert model.log_likelihood_ / len(x) == pytest.approx(model.score(x), abs=3e-4)
 
 
 def test_a_sorted_stream_finds_each_late_group_though_they_overlap():
@@ -41,6 +43,7 @@ def test_a_sorted_stream_finds_each_late_group_though_they_overlap():
     assert shortfall(gaussians(4).partial_fit(x, batch_rows=7000), x, labels) < 1e-3
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_late_group_takes_a_spare_component_of_a_fit_and_the_others_keep_their_numbers():
     x, labels = groups([5000, 5000, 5000, 2000])
     model = gaussians(4).fit(x[labels < 3])

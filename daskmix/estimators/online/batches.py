@@ -17,7 +17,7 @@ from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TILE_BYTES, Job, sweep
 from daskmix.estimators.online.reservoir import Piece, first_of_each_level
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import chosen_rows
+from daskmix.kernels.hashing import row_chances
 from daskmix.mixture.model import Expectation, Model
 
 _SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
@@ -44,9 +44,9 @@ class Taken:
             other.witnesses | self.witnesses,
         )
 
-    def pieces(self, share: float) -> list[Piece]:
+    def pieces(self, stride: int) -> list[Piece]:
         """The rows drawn, and a row for any level that they lack."""
-        pieces = [Piece(block, 1 / share) for block in self.drawn]
+        pieces = [Piece(block, float(stride)) for block in self.drawn]
         if not self.witnesses:
             return pieces
         present = {level for block in self.drawn for level, _ in first_of_each_level(block)}
@@ -61,20 +61,25 @@ def _at_home(block: Block) -> Block:
     return replace(block, features=kernels_for(block.features).to_host(block.features))
 
 
-def _drawn(block: Block, start: int, kept: Any, seed: int, share: float) -> list[Block]:
-    chosen = chosen_rows(start, len(block), seed, share)
-    places = chosen.nonzero()[0] if kept is None else kept[chosen[kept]]
+def _drawn(block: Block, start: int, kept: Any, seed: int, stride: int) -> list[Block]:
+    """One random row of each run of ``stride``, so that the work goes with the rows drawn."""
+    rows, (run, offset) = len(block), divmod(start, stride)
+    runs = np.arange(-offset, rows, stride)
+    places = runs + (row_chances(run, len(runs), seed) * stride).astype(np.int64)
+    places = places[int(places[0] < 0) : len(places) - int(places[-1] >= rows)]
+    if kept is not None:
+        places = np.intersect1d(places, kept, assume_unique=True)
     return [_at_home(block[places])] if len(places) else []
 
 
 @dataclass(frozen=True)
 class Step:
-    """The job that makes the E-step, and draws a ``share`` of the rows."""
+    """The job that makes the E-step, and draws one row in ``stride``."""
 
     encoding: Encoding
     model: Model
     seed: int
-    share: float
+    stride: int
 
     @property
     def width(self) -> int:
@@ -84,17 +89,17 @@ class Step:
         if not len(tile := self.encoding(block, start)):
             return Taken()
         weight = len(tile) if tile.weights is None else float(tile.weights.sum())
-        drawn = _drawn(block, start, tile.kept, self.seed, self.share)
+        drawn = _drawn(block, start, tile.kept, self.seed, self.stride)
         return Taken(len(tile), weight, drawn, self.model(tile))
 
 
 @dataclass(frozen=True)
 class Look:
-    """The job that checks the rows, draws a ``share`` of them, and finds every level."""
+    """The job that checks the rows, draws one in ``stride``, and finds every level."""
 
     validator: Validator
     seed: int
-    share: float
+    stride: int
     width = 1
 
     def __call__(self, block: Block, start: int) -> Taken:
@@ -103,7 +108,7 @@ class Look:
             return Taken()
         weight = rows if counted.weights is None else float(counted.weights.sum(dtype=np.float64))
         found = {key: _at_home(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
-        return Taken(rows, weight, _drawn(block, start, kept, self.seed, self.share), None, found)
+        return Taken(rows, weight, _drawn(block, start, kept, self.seed, self.stride), None, found)
 
 
 @dataclass(frozen=True)
@@ -118,8 +123,8 @@ class Batch:
         return self.source.rows - self.source.partitions[0].start
 
     def fold(self, job: Job) -> Any:
-        source, first = self.source, self.source.partitions[0]
-        if source.in_memory and self.place is Place.HOST and self.rows == first.rows < _SMALL_ROWS:
+        (first, *others), here = self.source.partitions, self.place is Place.HOST
+        if self.source.in_memory and here and not others and first.rows < _SMALL_ROWS:
             return sweep(job, first.load(), first.start, True, TILE_BYTES)
         with (
             Progress(self.progress, self.rows) as shown,

@@ -14,6 +14,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.online.reservoir import Piece, Reservoir, size_for
 from daskmix.estimators.online.state import Marks, Origin, Stream
+from daskmix.families.independent import IndependentTerm
 from daskmix.families.mixed import MixedTerm
 from daskmix.fitting.implied import implied
 from daskmix.fitting.stepwise import Totals
@@ -118,6 +119,8 @@ def _constant(term: Components) -> Flags:
     if isinstance(term, MixedTerm):
         for member, places in zip(term.terms, term.places, strict=True):
             flags[list(places)] |= _constant(member)
+    elif isinstance(term, IndependentTerm) and term.family.discrete:
+        return flags  # no floor widens a count, and its mean need not be one
     elif len(state.get("floor_redundant", ())) == len(flags):
         flags = state["floor_redundant"] & (spreads**2 <= 4 * state["floor_variances"]).all(axis=0)
     return flags

@@ -49,11 +49,13 @@ def merged(pieces: Sequence[Piece]) -> Piece:
         known = block.known_labels
         if known is None and labelled:
             known = Coded(np.full(len(block), -1), ())
-        return replace(
-            block,
-            features=np.asarray(block.features, np.float64),
-            weights=np.ones(len(block)) * (1 if block.weights is None else block.weights),
-            known_labels=None if known is None else coded_labels(known, "known_labels"),
+        return Block(
+            np.asarray(block.features, np.float64),
+            block.covariates,
+            np.ones(len(block)) if block.weights is None else np.asarray(block.weights, np.float64),
+            block.init_labels,
+            None if known is None else coded_labels(known, "known_labels"),
+            block.coded,
         )
 
     stands_for = np.concatenate([np.full(len(block), each) for block, each in pieces])
@@ -88,11 +90,11 @@ class Reservoir:
     def is_full(self) -> bool:
         return self.held > 2 * self.size
 
-    def share_of(self, rows: int) -> float:
-        """The share to draw of a batch with so many rows."""
+    def stride_for(self, rows: int) -> int:
+        """Of a batch with so many rows, one in this many is to be drawn."""
         if self.whole and self.rows + rows <= 2 * self.size:
-            return 1.0
-        return min(self.size / (self.rows + rows), 1.0)
+            return 1
+        return max(round((self.rows + rows) / self.size), 1)
 
     def faded(self, kept: float) -> "Reservoir":
         if kept == 1:
@@ -117,8 +119,9 @@ class Reservoir:
         odds = np.minimum(stands_for * shares[groups], 1)
         chosen = np.random.default_rng(seed).random(len(odds)) < odds
         stands_for = stands_for / np.where(chosen, odds, 1)
-        present = dict(first_of_each_level(block[np.flatnonzero(chosen)]))
-        chosen[[row for level, row in first_of_each_level(block) if level not in present]] = True
+        if levels := dict(first_of_each_level(block)):
+            present = dict(first_of_each_level(block[np.flatnonzero(chosen)]))
+            chosen[[row for level, row in levels.items() if level not in present]] = True
         rows = np.flatnonzero(chosen)
         piece = Piece(block[rows], stands_for[rows])
         return Reservoir(self.size, (piece,), len(rows), self.rows, False)

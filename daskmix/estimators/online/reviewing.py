@@ -160,10 +160,10 @@ class Reviewer:
 
     def _draw(self, batch: Batch, validator: Validator, seed: int) -> _Drawn | None:
         wanted = sample_size(self.look.components, len(validator.schema.features)) // 2
-        taken = batch.fold(Look(validator, seed, share := min(wanted / batch.rows, 1.0)))
+        taken = batch.fold(Look(validator, seed, stride := max(round(batch.rows / wanted), 1)))
         if 8 * sum(map(len, taken.drawn)) < min(wanted, taken.rows):  # most rows were skipped
-            taken = batch.fold(Look(validator, seed, share := min(wanted / taken.rows, 1.0)))
-        return _Drawn(merged(taken.pieces(share)), taken, share == 1) if taken.rows else None
+            taken = batch.fold(Look(validator, seed, stride := max(round(taken.rows / wanted), 1)))
+        return _Drawn(merged(taken.pieces(stride)), taken, stride == 1) if taken.rows else None
 
     def _recoded(
         self, before: Fitted, block: Block, rng: np.random.Generator, stale: bool
@@ -236,7 +236,7 @@ def _with_sample(fitted: Fitted, past: Reservoir, drawn: _Drawn) -> Fitted:
 
 def _watched(encoding: Encoding, model: Model, batch: Batch, block: Block) -> tuple[Watch, Taken]:
     """A new watch, which takes the batch as usual; and the batch's E-step."""
-    taken, tile = batch.fold(Step(encoding, model, 0, 0.0)), encoding(block, 0)
+    taken, tile = batch.fold(Step(encoding, model, 0, batch.rows)), encoding(block, 0)
     densities = model.posterior(tile, by_row=True).log_densities
     return Watch(spread_of(densities, tile.frequencies), window_of(taken)), taken
 

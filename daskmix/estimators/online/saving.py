@@ -68,7 +68,9 @@ def with_stream(fitted: Fitted, state: Mapping[str, Any], rows: bytes | None) ->
     }
     pieces = tuple(Piece(_unpacked(block), _array(n)) for block, n in json.loads(rows or "[]"))
     held = sum(len(block) for block, _ in pieces)
-    if pieces and len(encoding(merged(pieces).weighted(), 0)) != held:
+    # The kernels trust the shapes that they are given.
+    widths = {block.features.shape[1:] for block, _ in pieces} - {(len(encoding.schema.numeric),)}
+    if widths or (pieces and len(encoding(merged(pieces).weighted(), 0)) != held):
         raise ValueError("the stream's rows do not agree with the model")
     check_number("constant_columns", state["constant_columns"], whole=True)
     stream = Stream(

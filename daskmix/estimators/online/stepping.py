@@ -14,7 +14,7 @@ from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.online.batches import Batch, Step, Taken
 from daskmix.estimators.online.inheriting import constant_columns
 from daskmix.estimators.online.reservoir import SMALL_GROUP, merged
-from daskmix.estimators.online.state import Stream
+from daskmix.estimators.online.state import Marks, Stream
 from daskmix.fitting.stepwise import refreshed
 from daskmix.fitting.watching import Window
 from daskmix.mixture.model import Model
@@ -45,16 +45,16 @@ def window_of(taken: Taken) -> Window:
 
 def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
     """After one E-step on the batch and an M-step. None if the encoding refuses the batch."""
-    stream, model = stream_of(fitted), fitted.model
-    marks, share = stream.marks, stream.reservoir.share_of(batch.rows)
+    stream, model, rows = stream_of(fitted), fitted.model, batch.rows
+    marks, stride = stream.marks, stream.reservoir.stride_for(rows)
     # A rate or probability of zero would bar a component from such rows for good.
     lifted = model.lifted(stream.totals.expectation.counts)
     try:
-        taken = batch.fold(Step(fitted.encoding, lifted, stream.origin.seed + marks.now, share))
+        taken = batch.fold(Step(fitted.encoding, lifted, stream.origin.seed + marks.now, stride))
     except DataError:
         return None
     if taken.expectation is None:
-        skipped = fitted.report.n_skipped + batch.rows
+        skipped = fitted.report.n_skipped + rows
         return replace(fitted, report=replace(fitted.report, n_skipped=skipped))
     kept = kept_after(taken.weight, stream.half_life)
     totals = stream.totals.added(taken.expectation, taken.weight, kept)
@@ -62,12 +62,12 @@ def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
         stream.origin,
         stream.half_life,
         totals,
-        stream.reservoir.faded(kept).added(taken.pieces(share), taken.rows, share == 1),
+        stream.reservoir.faded(kept).added(taken.pieces(stride), taken.rows, stride == 1),
         stream.watch.after(window_of(taken)),
-        marks._replace(now=marks.now + taken.rows),
+        Marks(marks.now + taken.rows, *marks[1:]),
         stream.constant_columns,
     )
-    report = reported(stream, fitted.report, batch.rows - taken.rows)
+    report = reported(stream, fitted.report, rows - taken.rows)
     model = Model(model.update(totals.expectation.statistics).terms)
     return Fitted(fitted.parts, model, fitted.encoding, report, stream)
 

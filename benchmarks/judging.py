@@ -20,17 +20,18 @@ from tests.judging.cases import fitted
 
 SIMULATED = ["gaussian", "gaps", "rounded", "gate", "poisson", "categorical", "regression"]
 
-# mclust tests 1 against 2 on its way, so that time is taken off.
+# mclust tests 1 against 2 on its way, so that time is taken off. The rest is scaled to 199.
 MCLUST = """
 suppressMessages(library(mclust)); x <- read.csv(commandArgs(TRUE)[1])
+n <- as.integer(commandArgs(TRUE)[2])
 time <- function(g) system.time(
-  found <<- mclustBootstrapLRT(x, "VVV", nboot = 49, maxG = g, verbose = FALSE))[["elapsed"]]
-first <- time(1); cat(time(2) - first, found$obs[2])
+  found <<- mclustBootstrapLRT(x, "VVV", nboot = n, maxG = g, verbose = FALSE))[["elapsed"]]
+first <- time(1); cat((time(2) - first) * 200 / (n + 1), found$obs[2])
 """
 
 
-def blobs(rows, features, components):
-    rng = np.random.default_rng(0)
+def blobs(rows, features, components, seed=0):
+    rng = np.random.default_rng(seed)
     centres = 3.0 * np.arange(components)[:, None]
     return rng.normal(size=(rows, features)) + centres[rng.integers(components, size=rows)]
 
@@ -59,21 +60,24 @@ def with_scipy(model, table):
 
 
 def against_mclust():
-    header("2 against 3, 49 replicates", "daskmix (s)", "Statistic", "mclust (s)", "Statistic")
-    for rows, features in [(300, 2), (2000, 2), (20_000, 4)]:
-        x = blobs(rows, features, 2)
-        model = dm.GaussianMixture(2, progress=False).fit(x)
-        time, found = seconds(
-            partial(dm.goodness_of_fit, model, x, n_bootstrap=49, sample_size=rows)
-        )
+    """daskmix's time depends on when its test stops, so it is the mean over some data sets."""
+    columns = "daskmix (s)", "Replicates made", "Statistic", "mclust (s)", "Statistic"
+    header("2 against 3, 199 replicates", *columns)
+    for rows, features, sets in [(300, 2, 10), (2000, 2, 10), (20_000, 4, 2)]:
+        times, tests = [], []
+        for seed in reversed(range(sets)):
+            model = dm.GaussianMixture(2, progress=False).fit(x := blobs(rows, features, 2, seed))
+            time, found = seconds(partial(dm.goodness_of_fit, model, x, sample_size=rows))
+            times.append(time)
+            tests.append(found.likelihood_ratio)
         peer = ["not installed", ""]
         if shutil.which("Rscript"):
             with tempfile.NamedTemporaryFile(suffix=".csv") as file:
                 pd.DataFrame(x).to_csv(file.name, index=False)
-                peer = map(
-                    float, subprocess.check_output(["Rscript", "-e", MCLUST, file.name]).split()
-                )
-        row(f"{rows:,} x {features}", time, found.likelihood_ratio.statistic, *peer)
+                command = ["Rscript", "-e", MCLUST, file.name, "19" if rows > 2000 else "199"]
+                peer = map(float, subprocess.check_output(command).split())
+        made = np.mean([len(test.null_statistics) for test in tests])
+        row(f"{rows:,} x {features}", np.mean(times), made, tests[-1].statistic, *peer)
 
 
 def null(name, sets, ratio):

@@ -16,10 +16,10 @@ from daskmix.data.covariates import sorted_levels
 from daskmix.data.naming import find, has, listed, match_features, shown
 from daskmix.data.source import Schema
 from daskmix.data.survey import MOST_LEVELS
+from daskmix.estimators.given import occupied
 from daskmix.estimators.other_columns import OtherColumns, other_columns, outline
 from daskmix.estimators.plain_text import aligned, to_precision
 from daskmix.estimators.reading import passes_over
-from daskmix.estimators.tables import occupied
 from daskmix.inference.association import (
     UNTESTED,
     Association,

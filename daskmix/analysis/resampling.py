@@ -17,8 +17,8 @@ from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.census import census
 from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.given import occupied
 from daskmix.estimators.reading import Drawn, chances_of
-from daskmix.estimators.tables import occupied
 from daskmix.estimators.training import sample_of
 from daskmix.families.gaussian import Gaussian
 from daskmix.families.variational import VariationalTerm

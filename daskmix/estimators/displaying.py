@@ -5,9 +5,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.given import occupied
 from daskmix.estimators.plain_text import printable, to_precision
 from daskmix.estimators.summary import cautions, heading
-from daskmix.estimators.tables import component_table, occupied, pair_table
+from daskmix.estimators.tables import component_table, pair_table
 
 if TYPE_CHECKING:
     import pandas

@@ -5,6 +5,7 @@ Blocks hold them after the model's own covariates.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -48,12 +49,15 @@ class OtherColumns:
     further: list[Any]
     """The names and values that stand for those."""
 
-    def covariates(self, given: Any, own: Schema) -> Any:
+    def covariates(self, X: Any, given: Any, own: Schema) -> Any:
         """What to open in place of the ``given`` covariates of a model with its ``own`` schema."""
         if not self.further:
             return given
         if given is not None and not own.covariates:
             raise DataError("the model was fitted without covariates; leave them out")
+        unnamed = given is None and own.selectors.get("anonymous")
+        if unnamed and not set(own.covariates) <= set(outline(X, own, ()).kinds):
+            raise DataError("the fit had its covariates as arrays; pass them with covariates=")
         if is_a(given, "pandas", "Index") and set(given) == set(own.covariates):
             given = None
         return [*map(_listable, entries(given) or own.covariates), *self.further]
@@ -78,7 +82,7 @@ def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -
                     kinds.append(table.kinds[name])
                 columns.append(Other(name, kinds[keys.index(name)], keys.index(name)))
             continue
-        values, renamed = _as_table(each, unnamed), {}
+        values, renamed = _as_table(each, unnamed, schema), {}
         for name, kind in _kinds(values).items():
             renamed[name] = f"{name} (given)" if name in (*keys, *names, *schema.features) else name
             columns.append(Other(name, kind, len(keys)))
@@ -116,14 +120,16 @@ def _listable(entry: Any) -> Any:
     return entry if isinstance(entry, str) or hasattr(entry, "ndim") else as_array(entry)
 
 
-def _as_table(values: Any, unnamed: str) -> Any:
+def _as_table(values: Any, unnamed: str, schema: Schema) -> Any:
     """A Dask DataFrame, or a dict of single columns."""
     if is_a(values, "dask.dataframe", "DataFrame"):
         return values
     if isinstance(values, Mapping) or is_a(values, "pandas", "DataFrame"):
         return {str(name): values[name] for name in values}
-    values = _listable(values)
-    if values.ndim == 2 and not is_a(values, "xarray", "DataArray"):
+    values, known = _listable(values), schema.selectors
+    # A matrix is one column if the rows lie on a grid. A dataset has no ndim, and may be any grid.
+    on_a_grid = "feature_dims" in known and known.get("ndim", inf) - len(known["feature_dims"]) > 1
+    if values.ndim == 2 and not on_a_grid and not is_a(values, "xarray", "DataArray"):
         return {f"{unnamed}{at}": values[:, at] for at in range(values.shape[1])}
     # A Dask array's name is a key of its graph, and no name for people.
     name = getattr(values, "name", None) if hasattr(values, "rename") else None
@@ -136,5 +142,6 @@ def _kinds(table: Any) -> dict[str, Kind]:
     kinds = {}
     for name, values in table.items():
         values = values.data if is_a(values, "xarray", "DataArray") else _listable(values)
+        values = values.reshape(-1) if values.ndim > 1 and hasattr(values, "reshape") else values
         kinds[name] = next(iter(open_table(values, Hints()).kinds.values()))
     return kinds

@@ -42,7 +42,7 @@ def passes_over(
     """
     schema, covariates = model._fitted.encoding.schema, split_bases(covariates)[0]
     if others is not None:
-        schema, covariates = others.schema, others.covariates(covariates, schema)
+        schema, covariates = others.schema, others.covariates(X, covariates, schema)
     roles = Roles(covariates=covariates, sample_weight=sample_weight, known_labels=known_labels)
     source = open_source(X, roles, schema, want_known=labelled)
     place = place_for(X, device or model.device, in_memory=source.in_memory)

@@ -1,31 +1,16 @@
 """The figures of the summary, as data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from daskmix.data.encoding import Encoding
 from daskmix.estimators.fitted import Fitted
-from daskmix.families.variational import VariationalTerm, in_use
 from daskmix.inference.overlap import overlaps
 
 if TYPE_CHECKING:
     import pandas
-
-    from daskmix.estimators.results import Results
-
-
-def occupied(model: "Results") -> tuple[Fitted, list[Any]]:
-    """A model's fit without any components that Bayes left empty, and what to call the rest."""
-    fitted = model._fitted
-    names = [*model._labels[: model.n_components_], *["noise"] * fitted.noisy]
-    if not isinstance(term := fitted.components, VariationalTerm):
-        return fitted, names
-    used = np.flatnonzero(in_use(term.counts))
-    report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
-    return replace(fitted, model=fitted.model.take(used), report=report), [names[k] for k in used]
 
 
 def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":

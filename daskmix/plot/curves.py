@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.families.variational import VariationalTerm
 from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
 
@@ -70,11 +71,10 @@ def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) 
         Draw the distance to the last value instead, on a logarithmic scale. It shows the rate.
     ax : matplotlib Axes, optional
     """
-    history, ax = model.history_, axes_for(ax)
+    fitted, history, ax = fitted_of(model), model.history_, axes_for(ax)
     from matplotlib import ticker
 
-    fitted, last = model._fitted, max(model.n_iter_, len(history), 1)
-    steps = np.arange(1, len(history) + 1)
+    steps, last = np.arange(1, len(history) + 1), max(model.n_iter_, len(history), 1)
     label = "lower bound" if isinstance(fitted.components, VariationalTerm) else "log-likelihood"
     step, verdict = "iteration", "converged" if model.converged_ else "not converged"
     if fitted.stream is not None:  # a long stream forgets its first batches

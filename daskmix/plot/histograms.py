@@ -9,6 +9,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.plot.canvas import (
     GREY,
     INK,
@@ -72,7 +73,7 @@ def histogram(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    chosen = modelled_feature(model._fitted, feature)
+    chosen = modelled_feature(fitted_of(model), feature)
     check_number("bins", bins, least=1, below=1001, whole=True, or_one_of=[None])
     if range is not None and not (np.shape(range) == (2,) and 0 < range[1] - range[0] < math.inf):
         raise ValueError(f"range must be two finite numbers, the lower first, not {range!r}")

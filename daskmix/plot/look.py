@@ -16,10 +16,10 @@ from daskmix.data.encoding import Encoding
 from daskmix.engine.reduction import Answers
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import occupied
 from daskmix.estimators.other_columns import own_tile
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import UniformSample, passes_over
-from daskmix.estimators.tables import occupied
 from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model

@@ -11,6 +11,7 @@ from daskmix.core.options import check_number
 from daskmix.core.protocols import Components
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.families.factor import FactorTerm
 from daskmix.families.gaussian import GaussianTerm
 from daskmix.families.independent import IndependentTerm
@@ -64,7 +65,7 @@ def contours(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    pair = _chosen_pair(model._fitted, features)
+    pair = _chosen_pair(fitted_of(model), features)
     check_number("n_samples", n_samples, least=2, whole=True)
     check_number("ellipses", ellipses, least=1e-6, below=1, or_one_of=[None])
     for level in np.ravel(levels).tolist():

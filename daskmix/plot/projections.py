@@ -7,6 +7,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.plot.canvas import axes_for, label_axes, legend
 from daskmix.plot.features import features_of
 from daskmix.plot.look import Look, look_at
@@ -86,7 +87,7 @@ def tsne(
 
 
 def _require_a_plane(model: Mixture, name: str) -> None:
-    if len(model._fitted.encoding.features) < 2:
+    if len(fitted_of(model).encoding.features) < 2:
         raise ValueError(
             f"{name} needs two or more features, and the model has 1; use dm.plot.histogram"
         )

@@ -7,6 +7,7 @@ from scipy import special
 
 from daskmix.core.arrays import Floats
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.plot.canvas import (
     GREY,
     INK,
@@ -55,7 +56,7 @@ def qq(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    chosen = modelled_feature(model._fitted, feature)
+    chosen = modelled_feature(fitted_of(model), feature)
     if chosen.levels:
         raise ValueError(
             f"{chosen.name!r} is categorical, so it has no quantiles; use dm.plot.histogram"

@@ -8,6 +8,7 @@ from daskmix.core.arrays import Floats
 from daskmix.data.bases import Periodic
 from daskmix.data.naming import shown
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.plot.canvas import (
     GREY,
     INK,
@@ -59,7 +60,7 @@ def weights(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    schema = model._fitted.encoding.schema
+    schema = fitted_of(model).encoding.schema
     if against is None and not schema.covariates:
         raise ValueError(
             "this model was fitted without covariates, so its weights are constant; to see the "

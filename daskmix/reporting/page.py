@@ -10,6 +10,7 @@ from daskmix.data.naming import listed
 from daskmix.data.outputs.target import checked_target
 from daskmix.estimators.displaying import overview, templates
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import fitted_of
 from daskmix.plot.features import modelled_feature, most_telling
 from daskmix.plot.look import look_at
 from daskmix.reporting import sections
@@ -77,7 +78,7 @@ def report(
     str
         The page.
     """
-    fitted = model._fitted
+    fitted = fitted_of(model)
     target = None if output is None else checked_target(X, output)
     if target is not None and target.is_dir():
         raise IsADirectoryError(f"cannot write the report to {output}: it is a folder")

@@ -125,5 +125,6 @@ def about_convergence(model: Mixture) -> Section:
         convergence(model, ax=ax)
 
     description = "The log-likelihood after each iteration"
-    iterated = len(model.history_) > 1 and model._fitted.stream is None
+    history = model.history_  # a search often leaves the iterations nothing to gain
+    iterated = len(history) > 1 and np.ptp(history) > 0.01 and model._fitted.stream is None
     return Section("Convergence", pictures=[picture(description, draw)] if iterated else [])

@@ -14,7 +14,10 @@ from scipy import special, stats
 
 import daskmix as dm
 from daskmix.cli.main import main
+from daskmix.core.tile import Tile
 from daskmix.engine.passes import SourceEngine
+from daskmix.inference.errors.information import Information
+from daskmix.inference.errors.layout import Layout
 from tests.reference import cases, table
 from tests.samples import blobs, three_blobs
 from tests.test_manual import ROOT, blocks
@@ -216,9 +219,9 @@ def test_the_command_prints_what_python_gives(tmp_path, passes):
     paths = [str(tmp_path / "model.json"), str(tmp_path / "rows.parquet")]
     model.save(paths[0])
     rows.to_parquet(paths[1])
-    command = ["errors", *paths, "--known-labels", "kind", "--kind", "sandwich", "--level", "0.9"]
+    command = ["errors", *paths, "--kind", "sandwich", "--level", "0.9"]
     with pytest.warns(UserWarning, match="on a boundary"):
-        bounds = model.confidence_intervals(rows, 0.9, kind="sandwich", known_labels="kind")
+        bounds = model.confidence_intervals(rows, 0.9, kind="sandwich")
     passes.clear()
     with warnings.catch_warnings(action="always"):
         shown = CliRunner().invoke(main, command)
@@ -229,6 +232,20 @@ def test_the_command_prints_what_python_gives(tmp_path, passes):
     (line,) = (each for each in shown.stdout.splitlines() if each.startswith("means[1, a]"))
     assert_allclose(np.array(line.split()[-2:], float), bounds.means[1, 0], rtol=1e-3)
     assert "on a boundary" in shown.stdout and "\x1b" not in shown.stdout
+
+
+def test_a_stream_has_the_errors_of_a_fit_to_its_rows():
+    x = np.random.default_rng(0).permutation(three_blobs(900, 8.0)[0])
+    stream = dm.GaussianMixture(3).partial_fit(x, batch_rows=300)
+    expected = dm.GaussianMixture(3).fit(x).standard_errors(x).means
+    assert_allclose(np.sort(stream.standard_errors(x).means, 0), np.sort(expected, 0), rtol=0.02)
+
+
+def test_partial_sums_hold_nothing_for_components_that_share_no_rows():
+    model = dm.GaussianMixture(3).fit(x := three_blobs(300, 50.0)[0])
+    layout = Layout(model.fitted_.model, np.array(model.fitted_.report.counts))
+    sums = Information(layout, outer=False)(Tile(np.ascontiguousarray(x.T)))
+    assert len((sums + sums).known) == 3 and not sums.lost and not sums.outer
 
 
 def test_the_manual_runs(tmp_path, monkeypatch):

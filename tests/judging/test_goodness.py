@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -128,6 +129,24 @@ def test_a_wrong_family_and_a_missing_component_are_rejected():
     gain = 2 * (two.log_likelihood_ - one.log_likelihood_)
     assert found.likelihood_ratio.statistic == pytest.approx(gain, abs=0.1)
     assert "uniform sample of 400 rows" in str(found)
+
+
+def test_the_likelihood_ratio_stops_where_the_full_bootstrap_has_reached_it_ten_times(monkeypatch):
+    def ratio(_, rows, rng):
+        return 0.6 if np.isin(rows.tile.x, x).all() else rng.random()
+
+    monkeypatch.setattr("daskmix.analysis.goodness.likelihood_ratio", ratio)
+    monkeypatch.setattr("daskmix.estimators.training._ROWS_FOR_THREADS", 1)
+    model = dm.GaussianMixture().fit(x := rows_of()["a"].to_numpy())
+    with dask.config.set(num_workers=4):
+        early = dm.goodness_of_fit(model, x, n_bootstrap=60)
+    monkeypatch.setattr("daskmix.analysis.goodness._FEWEST_TO_STOP", 61)
+    full = dm.goodness_of_fit(model, x, n_bootstrap=60)
+    every = full.likelihood_ratio.null_statistics
+    made = np.flatnonzero(every >= 0.6)[9] + 1
+    np.testing.assert_array_equal(early.likelihood_ratio.null_statistics, every[:made])
+    assert early.likelihood_ratio.p_value == 10 / made and made < len(every) == 60
+    pd.testing.assert_frame_equal(early.table, full.table)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -98,6 +98,9 @@ def test_columns_may_lie_beside_arrays_and_within_cubes():
         dd.from_pandas(table[["y"]], 2),
     ):
         np.testing.assert_allclose(dm.profile(model, x, columns, covariates=z).numeric, expected)
+    lazy = dd.from_pandas(table[["a"]], 2).to_dask_array(lengths=True)
+    both = dm.profile(dm.GaussianMixture(2).fit(lazy), lazy, np.column_stack([y, z]))
+    assert list(both.tests.index) == ["column0", "column1"]
     matrix = np.column_stack([x, z, y])
     model = dm.GaussianMixture(2).fit(matrix, features=[0], covariates=["x1"])
     np.testing.assert_allclose(dm.profile(model, matrix, "x2").numeric, expected)
@@ -105,8 +108,31 @@ def test_columns_may_lie_beside_arrays_and_within_cubes():
         {name: (("i", "j"), table[name].to_numpy().reshape(20, 20)) for name in "azy"}
     )
     model = dm.GaussianMixture(2).fit(cube, features=["a"], feature_dims=[], covariates=["z"])
-    for columns in ("y", cube["y"].T):
+    for columns in ("y", cube["y"].T, cube["y"].to_numpy()):
         np.testing.assert_allclose(dm.profile(model, cube, columns).numeric, expected)
+
+
+def test_covariates_given_as_values_are_read_beside_other_columns():
+    table = rows_of()
+    x, levels = table["amount"].to_numpy(), list(table["s"])
+    model = dm.GaussianMixture(2).fit(x, covariates=levels)
+    shares, found = (
+        model.predict_proba(x, covariates=levels),
+        dm.profile(model, x, table["y"], covariates=levels),
+    )
+    np.testing.assert_allclose(found.numeric["mean"], table["y"] @ shares / shares.sum(axis=0))
+    with pytest.raises(dm.DataError, match="pass them with covariates="):
+        dm.profile(model, x, table["y"])
+
+
+@pytest.mark.parametrize(
+    "judge", [dm.goodness_of_fit, dm.stability, dm.profile, dm.report, dm.plot.qq, dm.plot.pca]
+)
+def test_what_is_not_a_model_is_refused_with_advice(judge):
+    with pytest.raises(TypeError, match="the model comes first"):
+        judge(rows_of(), dm.GaussianMixture())
+    with pytest.raises(TypeError, match=r"dm\.load"):
+        judge("model.json", "rows.csv")
 
 
 def test_what_cannot_be_profiled_is_named():

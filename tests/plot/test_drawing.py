@@ -118,3 +118,28 @@ def test_the_manual_s_code_runs(tmp_path, monkeypatch):
     exec("\n".join(blocks), {})
     pyplot.close("all")
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG") and Path("report.html").exists()
+
+
+def test_a_bayesian_fit_shows_only_the_components_in_use(ax):
+    model = dm.BayesianGaussianMixture(6).fit(x := three_blobs(300, 8.0)[0])
+    texts = [each.get_text() for each in dm.plot.histogram(model, x, ax=ax).get_legend().texts]
+    used = np.flatnonzero(model.active_).tolist()
+    assert texts[3:] == [f"component {k}" for k in used] and len(used) == 3
+    assert list(model.component_table().index) == used and len(model.pair_table()) == 3
+    assert "Bayesian Gaussian mixture of 3 components" in model._repr_html_()
+
+
+def test_a_stream_is_not_called_unconverged(ax):
+    x = np.random.default_rng(0).permutation(three_blobs(300)[0])
+    model = dm.GaussianMixture(3).partial_fit(x, batch_rows=100)
+    assert dm.plot.convergence(model, ax=ax).get_xlabel() == "batch"
+    for text in (model.summary(), model._repr_html_()):
+        assert "batch by batch" in text and "onverged" not in text
+
+
+def test_given_values_do_not_replace_the_covariate_of_their_name(awkward, ax):
+    model, table = awkward
+    shuffled = table[table.columns[2]].sample(frac=1, random_state=0, ignore_index=True)
+    bars = dm.plot.weights(model, table, shuffled, ax=ax).containers[0]
+    expected = model.predict_proba(table).iloc[:, 0].groupby(shuffled).mean()
+    np.testing.assert_allclose([bar.get_width() for bar in bars], expected)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.inference.errors.information import Sums
 from daskmix.inference.errors.layout import Layout
 
@@ -63,12 +63,13 @@ def _rows(layout: Layout, sums: Sums) -> Floats:
     return sums.counts.repeat([span.stop - span.start for span in layout.spans])
 
 
-def _directions(layout: Layout, sums: Sums) -> tuple[sparse.csr_array, list[Integers], Floats]:
+def _directions(layout: Layout, sums: Sums) -> tuple[sparse.csr_array, list[Integers], Flags]:
     """All directions, the numbers of each piece's among them, and which are free."""
     places, fixed, empty = layout.gate_places, layout.fixed(), empty_components(sums)
     entries = [(np.ones(len(places)), places, np.arange(len(places)))]
     free = [np.flatnonzero(layout.gate.free().repeat(layout.gate.columns))]
-    count, columns = len(places), []
+    count = len(places)
+    columns: list[Integers] = []
     for k, group, (piece, _, span) in layout.placed():
         basis, owners, shared, held = piece.chart()
         at = count + np.arange(len(owners))

@@ -41,7 +41,7 @@ class Ellipsoid:
     """(WA)', if that is not the identity."""
     df: float = math.inf
 
-    def _factors(self, cells: Floats | int, distances: Floats) -> Floats:
+    def _factors(self, cells: Integers | int, distances: Floats) -> Floats:
         return (1 + cells / self.df) / (1 + distances / self.df)
 
     def from_sums(

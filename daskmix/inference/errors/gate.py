@@ -37,7 +37,8 @@ class Softmax:
     def _with_baseline(self) -> Floats:
         """Raising the first component's coefficients is the same as lowering all the others'."""
         others = self._term.n_components - 1
-        return np.kron(np.vstack([-np.ones((1, others)), np.eye(others)]), np.eye(self.columns))
+        contrasts = np.vstack([-np.ones((1, others)), np.eye(others)])
+        return np.asarray(np.kron(contrasts, np.eye(self.columns)), np.float64)
 
     def prior(self) -> tuple[Floats, Floats]:
         term = self._term

@@ -96,12 +96,9 @@ class Information:
 
     def __call__(self, tile: Tile) -> Sums:
         size, gate = self.layout.size, len(self.layout.gate_places)
+        counts, square = np.zeros(len(self.layout.spans)), np.zeros((gate, gate))
         sums = Sums(
-            0.0,
-            np.zeros(len(self.layout.spans)),
-            *np.zeros((2, size)),
-            np.zeros((gate, gate)),
-            *(Blocks() for _ in range(3)),
+            0.0, counts, np.zeros(size), np.zeros(size), square, Blocks(), Blocks(), Blocks()
         )
         step, to_host = max(_VALUES // size, _FEWEST_ROWS), kernels_for(tile.x).to_host
         for first in range(0, len(tile), step):

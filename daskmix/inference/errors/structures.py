@@ -48,7 +48,7 @@ class Moves:
 
     def _stretches(self) -> Floats:
         """(moves, d) diagonals of N."""
-        volume, shape, _ = self.structure.code
+        volume, shape = self.structure.code[0], self.structure.code[1]
         if volume == shape:
             return np.eye(self.d)
         return helmert(self.d, full=True)[: 1 if shape == "I" else None]

@@ -45,8 +45,8 @@ def add_curvature(
         for k in range(d):
             line[k] += pi[k] * uy[j] + pj[k] * uy[i]
         for b in range(a + 1):
-            k, m = np.uint64(pairs[b, 0]), np.uint64(pairs[b, 1])
-            line[d + b] += hi[k] * pj[m] + hi[m] * pj[k] + hj[k] * pi[m] + hj[m] * pi[k]
+            n, m = np.uint64(pairs[b, 0]), np.uint64(pairs[b, 1])
+            line[d + b] += hi[n] * pj[m] + hi[m] * pj[n] + hj[n] * pi[m] + hj[m] * pi[n]
 
 
 @kernel

@@ -98,9 +98,9 @@ def wide():
     times = "daskmix, µs a row", "scikit-learn, µs a row", "times faster", "target"
     header("an iteration", "rows", *times, "daskmix, MB", "scikit-learn, MB")
     for rows, d, k, kind, target in [
-        (60_000, 128, 8, "full", 3),
-        (30_000, 256, 8, "full", 3),
-        (40_000, 60, 2048, "diag", 8),
+        (30_000, 128, 8, "full", 3),
+        (20_000, 256, 8, "full", 3),
+        (30_000, 60, 2048, "diag", 8),
     ]:
         (fast, ours), (slow, theirs) = (fresh(iteration, p, rows, d, k, kind) for p in (0, 1))
         shape = f"d = {d}, K = {k:,}, {kind}"

@@ -121,7 +121,7 @@ def _delimiter(lines: Sequence[str]) -> str:
     text = "".join(head)
     marks = [mark for mark in _DELIMITERS if mark in text]
     bare = len(head) > 1 and '"' not in text[len(head[0]) :]
-    if len(marks) == 1 and bare and len({line.count(*marks) for line in head}) == 1:
+    if len(marks) == 1 and bare and len({line.count(marks[0]) for line in head}) == 1:
         return marks[0]  # there is nothing to choose between
 
     from clevercsv import Detector

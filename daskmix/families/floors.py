@@ -1,6 +1,5 @@
 """Keeping variances above zero without depending on the columns' units."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.profile import Profile
 from daskmix.families.structures import Structure
+from daskmix.kernels.spikes import discount
 
 _SMALLEST = 1e-200
-_SPIKE_MARGIN = 0.5  # nats a row
 
 
 class Floors(NamedTuple):
@@ -60,28 +59,10 @@ def unearned(
     - A component on a floor or finer than the grid must gain clearly more than it costs by BIC.
     - An empty component is worse than almost any use of it.
     """
-    own = ~floors.redundant
-    ratio = variances[:, own] / floors.resolution[own] ** 2
-    few = counts < handful * unit
+    few, own = counts < handful * unit, ~floors.redundant
+    ratios = variances / floors.resolution**2
     # Given the other features, many rows of a continuous one may truly lie closer than its gaps.
-    earned = (variances > 4 * floors.variances) & ~floors.discrete & ~few[:, None]
-    ratio = np.where(earned[:, own], np.maximum(ratio, 4), ratio)
-    with np.errstate(under="ignore"):
-        surplus = np.where(
-            ratio < 1 / (2 * math.pi),  # the two quickly converging forms of a theta function
-            np.log1p(2 * np.exp(-0.5 / ratio)) - 0.5 * np.log(2 * math.pi * ratio),
-            np.log1p(2 * np.exp(-2 * math.pi**2 * ratio)),
-        )
-    finest = ratio.min(axis=1, initial=np.inf)
-    spike = (finest < 1 / 16) | floored & ((finest < 1 / 5) | (counts < handful * unit))
-    # On one point that no rounding explains, the rows are a true point mass.
-    point = ((ratio < 1e-3) & ~floors.gridded[own]).all(axis=1)
-    slab = ((ratio < 1e-3) | (ratio < 1 / 16) & floors.gridded[own]).any(axis=1)
-    surplus = surplus.sum(axis=1) + _SPIKE_MARGIN * np.where(point, -2, slab)
-    price = unit * (own.sum() + 1) * math.log(max(counts.sum() / unit, 1)) * spike
-    if few.any() and not few.all():
-        logs = np.log(np.maximum(ratio, 1 / (2 * math.pi)))
-        typical = np.average(logs[~few], axis=0, weights=counts[~few])
-        narrowness = 0.5 * (np.maximum(typical, logs) - np.log(ratio)).sum(axis=1)
-        surplus, price = np.where(few, narrowness, surplus), np.where(few, price / 4, price)
-    return float(counts @ surplus + price.sum() + counts.sum() * (counts < 1e-3 * unit).sum())
+    earned = (variances > 4 * floors.variances) > (floors.discrete | few[:, None])
+    ratios = np.maximum(ratios, 4 * earned).compress(own, axis=1)
+    # Fresh arrays all have one layout, so the kernel is compiled once.
+    return discount(ratios, floors.gridded[own], counts + 0.0, few, floored.copy(), float(unit))

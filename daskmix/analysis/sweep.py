@@ -71,7 +71,8 @@ class Sweep:
     def _on(self, data: Opened, training: Training, source: Source) -> Swept:
         grid, settings = list(product(self.sizes, self.types)), training.settings
         families = [family_of(self.estimator, name) for name in self.types]
-        criterion = Criterion(self.criterion, data.sample.profile.total_weight)
+        features = len(data.sample.tile.x)
+        criterion = Criterion(self.criterion, data.sample.profile.total_weight, features)
         splits: Sequence[Split] = [AllRows(data.sample)]
         if criterion.held_out:
             splits = self._folds(data, training, source)

@@ -21,7 +21,7 @@ from daskmix.fitting.moves import Moves
 from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.plan import Outcome, fit
 from daskmix.fitting.points import Point, evaluate
-from daskmix.fitting.screening import FAILURES, Candidate, flattery, grown
+from daskmix.fitting.screening import FAILURES, Candidate, flattery
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
@@ -215,7 +215,7 @@ class Contest:
                 if below and below.n_components + 1 == model.n_components:
                     moves = Moves(rows, below, self.rng)  # rare clusters may share a component
                     cuts = [cut for cut in moves.growths() if cut.clear and cut.parent >= 0]
-                    found += [grown(rows, moves, cut) for cut in cuts[:2]]
+                    found += [moves.grown(cut) for cut in cuts[:2]]
             if not found and each is not leader:
                 return
             yield from ((each, rival) for rival in found)
@@ -312,7 +312,7 @@ def _contestant(legs: Sequence[Leg | None], candidates: Sequence[Candidate]) -> 
         if leg is None or candidate.best is None:
             return each.fail(candidate.error or ValueError("no start has a finite likelihood"))
         if candidate.subset.is_all:
-            change += min(candidate.best.pace, abs(leg.point.objective))
+            change += min(candidate.best.pace, candidate.headroom / _HOPE)
         else:
             try:
                 change += abs(leg.point.promise)

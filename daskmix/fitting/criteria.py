@@ -10,6 +10,7 @@ from daskmix.mixture.predictions import Score
 
 HELD_OUT = ("cv", "holdout")
 CRITERIA = ("bic", "aic", "icl", *HELD_OUT)
+_BARRED = 50.0  # nats for each row and feature: more than any floor gains
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Criterion:
     name: str
     rows: float
     """The total weight of the rows."""
+    features: int
 
     @property
     def held_out(self) -> bool:
@@ -44,4 +46,13 @@ class Criterion:
         if self.held_out and score is not None:
             # New rows are on the same grid, but do not repeat a chance handful.
             return point.model.unearned(counts, 1e-9 * unit) * float(score[1] / counts.sum())
-        return point.model.unearned(counts, unit)
+        return point.model.unearned(counts, unit) + self.bar(point, unit)
+
+    def bar(self, point: Point, unit: float) -> float:
+        """Puts a fit behind all sound ones, if much of it is singular for want of rows."""
+        model, counts = point.model, point.expectation.counts
+        singular = model.degenerate & (counts < (self.features + 0.5) * unit)
+        # Where nothing is unearned, as among categories, a floor does not raise the likelihood.
+        if counts @ singular > counts.sum() / 4 and model.unearned(counts, unit) > unit:
+            return _BARRED * self.features * self.rows
+        return 0.0

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskmix.families.variational import in_use
-from daskmix.fitting.growths import Growth
-from daskmix.fitting.moves import Moves, Removal
+from daskmix.fitting.moves import Moves
 from daskmix.fitting.search import improve
 from daskmix.fitting.subset import Subset
 from daskmix.fitting.tournament import Entrant, tournament
@@ -33,10 +32,9 @@ def thinned(holder: Entrant, subset: Subset, rng: np.random.Generator) -> Entran
             continue
         moves = Moves(subset, holder.point.model, rng)
         first, *others = moves.removals[:_CANDIDATES]
-        rival = best_of([_without(first, moves, subset)], subset, _GLANCE)
+        rival = best_of([moves.shrunk(first)], subset, _GLANCE)
         if rival.merit <= holder.merit:
-            models = [_without(removal, moves, subset) for removal in others]
-            rival = best_of([rival.point.model, *models], subset)
+            rival = best_of([rival.point.model, *map(moves.shrunk, others)], subset)
             holder = best_of([holder.point.model], subset)  # both have then had their steps
         if rival.merit <= holder.merit:
             break
@@ -48,7 +46,7 @@ def enlarged(model: Model, subset: Subset, rng: np.random.Generator) -> Entrant:
     """The best of the likely ways to add one component, which comes last."""
     moves = Moves(subset, model, rng)
     growths = moves.growths()[:_CANDIDATES]
-    return best_of(subset.map(lambda growth: _with(growth, moves, subset), growths), subset)
+    return best_of(subset.map(moves.grown, growths), subset)
 
 
 def resized(
@@ -68,15 +66,3 @@ def resized(
             break
         holder = thinned(rival, subset, rng)
     return holder
-
-
-def _without(removal: Removal, moves: Moves, subset: Subset) -> Model:
-    return subset.model_from(np.delete(moves.without(removal), removal[0], axis=0))
-
-
-def _with(growth: Growth, moves: Moves, subset: Subset) -> Model:
-    shares = np.vstack([moves.responsibilities, np.zeros(len(subset.tile))])
-    donors = slice(-1) if growth.parent < 0 else slice(growth.parent, growth.parent + 1)
-    shares[-1, growth.rows] = shares[donors, growth.rows].sum(axis=0)
-    shares[donors, growth.rows] = 0
-    return subset.model_from(shares)

@@ -7,7 +7,7 @@ as they are if it has the same size, and otherwise with a component added or rem
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,12 +21,12 @@ from daskmix.fitting.criteria import Criterion
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.opening import opening, search_subset
-from daskmix.fitting.points import Point, evaluate
+from daskmix.fitting.points import Point
 from daskmix.fitting.search import improve
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.starts import varied_starts
 from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
-from daskmix.fitting.tournament import Entrant, tournament
+from daskmix.fitting.tournament import Entrant, entrants, tournament
 from daskmix.mixture.model import Model
 
 FAILURES = (ValueError, ArithmeticError)
@@ -35,6 +35,7 @@ _MANY_ROWS, _MOST_ROWS = 4096, 16_384  # the leaders go on to the whole sample
 _GLANCE, _SHORT_RUN = 4, 10  # steps
 _HOPE = 5  # how many times its present pace a short run is expected to gain
 _WORTHWHILE, _REACH = 1.0, 6.0  # nats of the sample's own likelihood
+_HEADROOM = 0.05  # nats for each row and feature
 _KINDRED = 6  # families in a row that pass on their fits, before one makes starts of its own
 
 Starts = Callable[[Subset], list[Model]]
@@ -65,6 +66,11 @@ class Candidate:
         """The loss that more steps may lead to."""
         pace = self.best.pace if self.best else 0.0
         return self.loss - min(_HOPE * pace, 4 * _REACH * self.subset.unit)
+
+    @property
+    def headroom(self) -> float:
+        """Generously, the most that its short runs have left to gain."""
+        return self.subset.unit * max(4 * _REACH, _HEADROOM * self.subset.tile.x.size)
 
     def responsibilities(self) -> Floats:
         return self.point.model.posterior(self.subset.tile).assignment.responsibilities
@@ -118,7 +124,7 @@ def _best(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
 
 def _halving(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
     """Much the same in a few plain steps, which on few rows cost half as much as others."""
-    running = _entrants(models, subset)
+    running = subset.drive(entrants(models))
     for stage in (steps // 3, steps // 3, steps - steps // 3 * 2):
         subset.drive(together([each.advance(stage, subset, False) for each in running]))
         running = sorted(running, key=lambda each: -each.merit)[: (len(running) + 2) // 3]
@@ -127,15 +133,11 @@ def _halving(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
 
 def _likeliest(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
     """Where the model that is best at the start leads."""
-    entrant = max(_entrants(models, subset), key=lambda each: each.point.objective, default=None)
+    entered = subset.drive(entrants(models))
+    entrant = max(entered, key=lambda each: each.point.objective, default=None)
     if entrant is not None:
         subset.drive(entrant.advance(steps, subset, False))
     return entrant
-
-
-def _entrants(models: list[Model], subset: Subset) -> list[Entrant]:
-    points = subset.drive(together([evaluate(model) for model in models]))
-    return [Entrant(point) for point in points if math.isfinite(point.objective)]
 
 
 @dataclass
@@ -145,6 +147,7 @@ class _Screen:
     criterion: Criterion
     settings: Settings
     rng: np.random.Generator
+    _growths: dict[tuple[bytes, bool], list[Growth]] = field(default_factory=dict)
 
     def run(self) -> None:
         if self.settings.init_params != "auto":
@@ -187,8 +190,12 @@ class _Screen:
         behind = below and below.loss > min(map(_loss, self._all)) + 2 * _REACH * self.small.unit
         sparing = bool(behind and not self._effort)
         number = 2 if sparing else 3 + self._effort
-        varied = self._varied(size, number if below and below.best else 8)
-        self._offer(guide, _joined(self._grown(below, number), varied), _SHORT_RUN, _halving)
+        starts = self._grown(below, number)
+        if below is None or below.best is None:
+            starts = self._varied(size, 8)
+        elif not sparing:
+            starts = _joined(starts, self._varied(size, number))
+        self._offer(guide, starts, _SHORT_RUN, _halving)
         previous = None
         for place, each in enumerate(rung):
             if each is not guide:
@@ -328,7 +335,8 @@ class _Screen:
         query = None if criterion.held_out else criterion.query(point.model)
         score = None if query is None else subset.engine.answer([query])[0]
         loss = criterion.loss(point, score) + point.objective - found.merit
-        candidate.best, candidate.loss = found, loss + flattery(subset, point.model)
+        loss += flattery(subset, point.model) + criterion.bar(point, subset.unit)
+        candidate.best, candidate.loss = found, loss
 
     def _named(self, candidate: Candidate) -> Starts:
         settings = replace(self.settings, n_components=candidate.components)
@@ -344,7 +352,12 @@ class _Screen:
             if source is None or source.best is None:
                 return []
             moves = Moves(subset, source.point.model, self.rng)
-            return [grown(subset, moves, growth) for growth in moves.growths()[:number]]
+            # On few rows, structures often agree on the groups, and so on where one is missing.
+            known = {} if self._effort else self._growths
+            groups = _partition(moves.responsibilities), subset.family.shares_units
+            if groups not in known:
+                known[groups] = moves.growths()
+            return [moves.grown(growth) for growth in known[groups][:number]]
 
         return starts
 
@@ -355,20 +368,9 @@ class _Screen:
             if source is None or source.best is None:
                 return []
             moves = Moves(subset, source.point.model, self.rng)
-            return [
-                subset.model_from(np.delete(moves.without(removal), removal[0], axis=0))
-                for removal in moves.removals[:number]
-            ]
+            return [moves.shrunk(removal) for removal in moves.removals[:number]]
 
         return starts
-
-
-def grown(subset: Subset, moves: Moves, growth: Growth) -> Model:
-    """The model of the moves, with one more component, which comes before any background."""
-    shares, taken = moves.responsibilities.copy(), np.zeros(len(subset.tile))
-    donors = slice(None) if growth.parent < 0 else slice(growth.parent, growth.parent + 1)
-    taken[growth.rows], shares[donors, growth.rows] = shares[donors, growth.rows].sum(axis=0), 0
-    return subset.model_from(np.insert(shares, len(shares) - subset.family.background, taken, 0))
 
 
 def flattery(subset: Subset, model: Model) -> float:
@@ -398,6 +400,16 @@ def _own(candidate: Candidate) -> Starts:
 
 
 def _taken_from(sources: Sequence[Candidate | None]) -> Starts:
-    """Starts from the responsibilities of other candidates of the same size."""
+    """Distinct starts from the responsibilities of other candidates of the same size."""
     fitted = [each for each in dict.fromkeys(sources) if each and each.best]
-    return lambda subset: [subset.model_from(each.responsibilities()) for each in fitted]
+
+    def starts(subset: Subset) -> list[Model]:
+        shares = [each.responsibilities() for each in reversed(fitted)]
+        return list(map(subset.model_from, {_partition(each): each for each in shares}.values()))
+
+    return starts
+
+
+def _partition(responsibilities: Floats) -> bytes:
+    """Equal for fits of one size that give every row the same label."""
+    return np.append(responsibilities.argmax(axis=0), len(responsibilities)).tobytes()

@@ -58,13 +58,17 @@ class Entrant:
         return bool((np.abs(mine - theirs) <= 0.03 * mine).all())
 
 
+def entrants(models: Sequence[Model]) -> Run[list[Entrant]]:
+    """One for each model whose likelihood is finite."""
+    points = yield from together([evaluate(model) for model in models])
+    return [Entrant(point) for point in points if math.isfinite(point.objective)]
+
+
 def tournament(
     models: Sequence[Model], subset: Subset, max_iter: int, holders: Sequence[Entrant] = ()
 ) -> Run[list[Entrant]]:
     """The distinct maxima that the models lead to and those already held, the best first."""
-    points = yield from together([evaluate(model) for model in models])
-    running = [Entrant(point) for point in points if math.isfinite(point.objective)]
-    finished = list(holders)
+    running, finished = (yield from entrants(models)), list(holders)
     for stage, steps in enumerate(_STAGES):
         steps, max_iter = min(steps, max_iter), max(max_iter - steps, 0)
         yield from together([each.advance(steps, subset, stage > 0) for each in running])

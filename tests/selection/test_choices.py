@@ -68,6 +68,15 @@ def test_spikes_on_whole_numbers_do_not_win(criterion):
     assert found.table[criterion][found.table.status == EXPLOIT].isna().all()
 
 
+@pytest.mark.filterwarnings("ignore:the model has too many")
+@pytest.mark.parametrize("rows", [16, 30])
+def test_covariances_that_are_singular_for_want_of_rows_do_not_win(rows):
+    x = np.random.default_rng(0).normal(size=(rows, 20)) + 5 * (np.arange(rows) % 2)[:, None]
+    found = select(x, [1, 2, 3], covariance_type=["full", "spherical"])
+    assert (found.best.n_components, found.best.covariance_type) == (2, "spherical")
+    assert found.table.status[2] == EXPLOIT
+
+
 def test_a_true_point_mass_is_no_exploit():
     x = np.r_[np.zeros(300), blobs([700], [5])[0].ravel()]
     best = select(x, range(1, 4)).best

@@ -20,6 +20,7 @@ from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.checkpoint import Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
+from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.predicting import seed_from
 from daskmix.families.conjugate import conjugate_structure
@@ -168,12 +169,18 @@ def _check_model(model: Any) -> None:
         "a gate with covariates": fitted.gated if fitted else isinstance(model.gate, Logistic),
         "noise": model.noise,
         "fixed parameters": len(model.fixed or ()),
-        "known_labels": fitted and fitted.encoding.known,
+        "known_labels": fitted and _had_labels(fitted),
         "min_eigenvalue": getattr(family, "min_eigenvalue", None),
         "min_separation": getattr(family, "min_separation", None),
     }
     for name in filter(options.get, options):
         raise ValueError(f"sample_posterior cannot sample a model with {name}; fit one without")
+
+
+def _had_labels(fitted: Fitted) -> bool:
+    """A stream is ready for labels whether or not it had any. A file keeps only their column."""
+    in_memory = fitted.encoding.known is not None and fitted.stream is None
+    return in_memory or "known_labels" in fitted.encoding.schema.selectors
 
 
 def _checked_prior(model: Mixture, prior: Any) -> Any:

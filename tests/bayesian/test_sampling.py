@@ -197,6 +197,18 @@ def test_other_models_are_refused_before_reading(model, named):
         dm.sample_posterior(model, "no such file.zarr")
 
 
+def test_a_column_of_known_labels_is_refused_after_loading(tmp_path):
+    table = pd.DataFrame({"x": X[:, 0], "tier": np.where(X[:, 0] > 4, 1, -1)})
+    dm.GaussianMixture(2).fit(table, known_labels="tier").save(tmp_path / "model.json")
+    with pytest.raises(ValueError, match="known_labels"):
+        dm.sample_posterior(dm.load(tmp_path / "model.json"), table)
+
+
+def test_a_streamed_model_without_labels_is_sampled():
+    result = dm.sample_posterior(dm.GaussianMixture(2).partial_fit(X), X, **SHORT)
+    assert_allclose(result.posterior.means.mean(["chain", "draw"]), [[0, 0], [2.5, 1]], atol=0.4)
+
+
 def test_weights_that_are_not_whole_rows_are_refused():
     model = dm.GaussianMixture().fit(X)
     with pytest.raises(dm.DataError, match="whole numbers"):

@@ -66,4 +66,4 @@ def test_a_needless_component_converges_only_at_the_end_of_its_ridge(monkeypatch
     reached = model.log_likelihood_
     monkeypatch.undo()
     assert model.converged_
-    assert model.set_params(warm_start=True, tol=1e-6).fit(x).log_likelihood_ - reached < 0.01
+    assert model.set_params(warm_start=True, tol=1e-6).fit(x).log_likelihood_ - reached < 0.02

@@ -19,7 +19,7 @@ def check_number(
     if isinstance(value, str | None) and value in or_one_of:
         return
     kind = Integral if whole else Real
-    if isinstance(value, kind) and not isinstance(value, bool) and least <= float(value) < below:
+    if isinstance(value, kind) and not isinstance(value, bool) and least <= value < below:  # type: ignore[operator]
         return
     wanted = f"a {'whole ' * whole}number of at least {least:g}"
     if below < math.inf:

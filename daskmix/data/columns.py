@@ -138,7 +138,14 @@ def as_coded(values: Any) -> Coded:
         return values
     import pandas as pd
 
-    codes, levels = pd.factorize(_unmasked(values) if isinstance(values, np.ndarray) else values)
+    try:
+        codes, levels = pd.factorize(
+            _unmasked(values) if isinstance(values, np.ndarray) else values
+        )
+    except TypeError as error:
+        raise DataError(
+            f"a column's cells must be single values ({error}); leave it out"
+        ) from error
     return coded(codes.astype(np.min_scalar_type(-len(levels) - 1)), levels)
 
 

@@ -70,15 +70,26 @@ def parallel_sum(
     if len(items) == 1:
         return function(items[0])
     runs = subtrees(len(items), min(len(items) / (8 * thread_count()), 256))
-    total = []
-    for wave in subtrees(len(runs), 32 * thread_count()):  # bounds the answers that wait
-        sums = parallel_map(
-            lambda run: tree_sum(function(items[i]) for i in run),
-            runs[wave.start : wave.stop],
-            most_threads,
-        )
-        total.append(tree_sum(sums))
-    return tree_sum(total)
+    waiting: dict[tuple[int, int], Any] = {}  # by their first run, and how many runs they cover
+    lock = threading.Lock()
+
+    def add(first: int) -> None:
+        """A sum joins its sibling in the tree as soon as both are ready, so few of them wait."""
+        total, size = tree_sum(function(items[i]) for i in runs[first]), 1
+        while True:
+            with lock:
+                if (first ^ size, size) not in waiting:
+                    waiting[first, size] = total
+                    return
+                other = waiting.pop((first ^ size, size))
+            total = tree_sum([other, total] if first & size else [total, other])
+            first, size = first & ~size, 2 * size
+
+    parallel_map(add, range(len(runs)), most_threads)
+    total = None
+    for key in sorted(waiting, reverse=True):
+        total = tree_sum([waiting[key], total])
+    return total
 
 
 class _BlasLimit:

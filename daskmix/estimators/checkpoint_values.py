@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.core.protocols import Term
 from daskmix.core.statistics import Statistics
 
-_ANSWERING = ("daskmix.core.", "daskmix.fitting.", "daskmix.mixture.")
+_ANSWERING = ("daskmix.core.", "daskmix.fitting.", "daskmix.mixture.", "daskmix.estimators.reading")
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import TileEngine
-from daskmix.estimators.checkpoint import Journal, entry_for
+from daskmix.estimators.checkpoint import Diverged, Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, Report
@@ -29,7 +29,7 @@ from daskmix.estimators.model_file import templates
 from daskmix.estimators.sizes import check_gate
 from daskmix.estimators.starting import Start
 from daskmix.estimators.summary import too_many_parameters
-from daskmix.fitting.plan import fit
+from daskmix.fitting.plan import fit, numbered
 from daskmix.fitting.points import Point
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
@@ -102,11 +102,32 @@ class Training:
     def run(self, source: Source) -> Fitted:
         with self.opened(source) as data:
             history = History(self.settings, data.progress)
-            run = fit(data.sample, self.settings, data.start, data.rng, history)
-            point, converged = drive(run, data.engine)
+            point, converged = self._outcome(data, history)
         if not history.values and self.settings.max_iter:  # the start needed no improving
             history.values.append(point.expectation.log_likelihood)
         return data.fitted(self.parts, point, converged, history.values)
+
+    def _outcome(self, data: Opened, history: "History") -> tuple[Point, bool]:
+        journal = data.engine if isinstance(data.engine, Journal) else None
+
+        def observe(point: Point, gap: float) -> None:
+            history(point, gap)
+            if journal:
+                journal.best = point.model.terms
+
+        def climb(start: Model | None) -> tuple[Point, bool]:
+            return drive(fit(data.sample, self.settings, start, data.rng, observe), data.engine)
+
+        if journal is None or not self.settings.tol:  # a set number of steps is counted anew
+            return climb(data.start)
+        journal.best = ()
+        try:
+            return climb(data.start)
+        except Diverged as saved:
+            pairs = zip(self.parts, *saved.args, strict=True)
+            journal.best = tuple(part.restore(state) for part, state in pairs)
+        point, converged = climb(Model(journal.best))
+        return point if data.start else numbered(point), converged
 
     @contextmanager
     def opened(self, source: Source) -> Iterator[Opened]:
@@ -177,11 +198,12 @@ class History:
     progress: Progress
     values: list[float] = field(default_factory=list)
     gap: float = math.inf
+    measure: ClassVar[str] = "log-likelihood"
 
     def __call__(self, point: Point, gap: float) -> None:
         self.values.append(point.expectation.log_likelihood)
         tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
-        status = f"log-likelihood {self.values[-1]:,.3f}"
+        status = f"{self.measure} {self.values[-1]:,.3f}"
         if gap < math.inf:
             rate = gap / self.gap if 0 < gap < self.gap < math.inf else 0.1
             left = min(left, math.ceil(math.log(tol / gap) / math.log(rate)) if gap > tol else 0)

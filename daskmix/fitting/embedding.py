@@ -23,7 +23,10 @@ def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
     )
     z /= _nonzero(z.std() if own_units else z.std(axis=1, keepdims=True))
     if len(z) > _MOST_DIMENSIONS:
-        z = np.linalg.eigh(np.cov(z[:, :_ROWS_FOR_AXES]))[1][:, -_MOST_DIMENSIONS:].T @ z
+        from sklearn.utils.extmath import randomized_svd
+
+        few = z[:, :_ROWS_FOR_AXES] - z[:, :_ROWS_FOR_AXES].mean(axis=1, keepdims=True)
+        z = randomized_svd(few, _MOST_DIMENSIONS, n_iter=3, random_state=0)[0].T[::-1] @ z
     return np.ascontiguousarray(z)
 
 

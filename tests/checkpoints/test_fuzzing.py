@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -100,6 +99,8 @@ def test_answers_of_other_code_with_the_same_version_are_not_replayed(tmp_path, 
     assert "another version" in caplog.text
 
 
-def test_the_source_of_the_fit_is_in_the_fingerprint():
-    source = Path(checkpoint.__file__).parents[1] / "fitting" / "plan.py"
-    assert hashlib.sha256(source.read_bytes()).hexdigest() in checkpoint._program()
+def test_any_change_to_the_source_makes_another_program(tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name / "fitting").mkdir(parents=True)
+        (tmp_path / name / "fitting" / "plan.py").write_text(name)
+    assert checkpoint._program(tmp_path / "old") != checkpoint._program(tmp_path / "new")

@@ -153,7 +153,7 @@ def test_other_data_or_settings_leave_the_entry_alone(caplog):
     ]:
         caplog.clear()
         assert model.fit(data, **roles).fitted_.report.resumed_from_pass == 0
-        assert "other data, other settings" in caplog.text and files() == kept
+        assert "other data or other settings" in caplog.text and files() == kept
     assert textbook(cache_bytes=0, progress=False).fit(X).fitted_.report.resumed_from_pass == 4
 
 
@@ -191,7 +191,7 @@ def test_answers_to_other_queries_are_not_used(monkeypatch, caplog):
     recall = checkpoint.Journal._recall
     monkeypatch.setattr(checkpoint.Journal, "_recall", lambda self, asked: recall(self, asked[1:]))
     assert textbook().fit(X).fitted_.report.resumed_from_pass == 0
-    assert "rounded otherwise" in caplog.text
+    assert "another type of CPU" in caplog.text
 
 
 def test_a_full_disk_spoils_neither_the_checkpoint_nor_the_fit(unthrottled, monkeypatch, caplog):
@@ -234,3 +234,17 @@ def test_an_unusable_path_fails_before_the_first_pass(path):
     with pytest.raises((OSError, ValueError), match="checkpoint") as caught:
         textbook(checkpoint=path).fit(np.full_like(X, np.inf))
     assert "secret" not in str(caught.value)
+
+
+def test_another_version_goes_on_from_the_saved_parameters(monkeypatch, caplog):
+    model = dm.GaussianMixture(
+        3, algorithm="em", init_params="random_from_data", checkpoint="saved"
+    )
+    whole = clone(model).fit(X)
+    with cut_after(whole.n_iter_ - 5):
+        clone(model).fit(X)
+    monkeypatch.setattr(checkpoint, "_program", lambda: "a later release")
+    resumed = model.fit(X)
+    assert "from its last parameters" in caplog.text
+    assert resumed.converged_ and resumed.n_iter_ < 12 < resumed.resumed_from_pass
+    np.testing.assert_allclose(resumed.means_, whole.means_, atol=1e-3)

@@ -217,7 +217,7 @@ def _labels(dataset: Any, name: str, dims: Sequence[Hashable]) -> list[str]:
 
 
 def _kind(variable: Any) -> Kind:
-    if "calendar" in variable.encoding:
+    if "calendar" in variable.encoding and variable.dtype.kind not in "iuf":  # as a month inherits
         return "datetime"
     return kind_of(variable.values if variable.dtype == "O" and variable._in_memory else variable)
 

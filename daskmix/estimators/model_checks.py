@@ -23,9 +23,10 @@ from daskmix.estimators.online.reservoir import largest_size
 from daskmix.estimators.online.state import Stream
 from daskmix.families.categorical import CategoricalTerm
 from daskmix.families.covariances import diagonals
-from daskmix.families.mixed import MixedTerm
+from daskmix.families.mixed import MixedTerm, place_of
 from daskmix.families.regression import MOST_COLUMNS
 from daskmix.families.structures import Structure
+from daskmix.gates.variational import VariationalWeights
 
 _LARGEST = 1e300
 _LARGEST_PARAMETER = 1e250
@@ -40,9 +41,11 @@ def _require(holds: Any, what: str) -> None:
         raise ValueError(f"{what} is not as a fit leaves it")
 
 
-def _numbers(name: str, values: Iterable[Any], least: float = -_LARGEST, **limits: Any) -> None:
+def _numbers(
+    name: str, values: Any, least: float = -_LARGEST, below: float = _LARGEST, whole: bool = False
+) -> None:
     for value in values:
-        check_number(name, value, least=least, **{"below": _LARGEST} | limits)
+        check_number(name, value, least=least, below=below, whole=whole)
 
 
 def _names(what: str, names: Any, among: Iterable[str] | None = None) -> None:
@@ -81,6 +84,7 @@ def check_encoding(encoding: Encoding) -> None:
         if isinstance(each, Categorical):
             check_levels(each)
     if encoding.prepared is not None:
+        _require(not schema.coded, "the preparation")  # it would move the levels' positions
         _check_prepared(encoding.prepared, len(schema.features))
 
 
@@ -97,6 +101,7 @@ def _check_schema(schema: Schema) -> None:
     for names in (schema.coded, schema.predictors, schema.unmodelled):
         _names("a column's role", names, schema.features)
     _names("a covariate's kind", schema.kinds, get_args(Kind))
+    _require(not {*schema.unmodelled} - {*schema.predictors}, "a column's role")
     _require(len(schema.features) > len(schema.unmodelled), "the list of features")
     _require(isinstance(schema.named, bool), "named")
     for name, value in schema.selectors.items():
@@ -123,20 +128,27 @@ def _check_prepared(prepared: Prepared, features: int) -> None:
     _require(prepared.scale is None or prepared.centre is not None, "the preparation")
 
 
-def check_size(parts: tuple[Any, ...], encoding: Encoding, components: int, nbytes: int) -> None:
-    """Refuse a model that a file of so many bytes cannot hold, before any room is made for it."""
+def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nbytes: int) -> None:
+    """They must suit the columns and fit in the file's bytes, before any kernel is let at them."""
     gate, family = parts
     _require(isinstance(gate, Gate) and isinstance(family, Family), "the gate or the family")
-    levels = dict(zip(encoding.features, map(len, encoding.levels), strict=True))
-    numbers = len(levels) + sum(levels.values()) * (not family.conditions)
+    if isinstance(gate, VariationalWeights):
+        check_number("the concentration", gate.concentration)
+        _require(np.asarray(gate.concentration).dtype.kind in "if", "the concentration")
+    features, levels = encoding.features, [len(each) for each in encoding.levels]
+    numbers = len(levels) + sum(levels) * (not family.conditions)
+    # The kernels look levels up unchecked, so no row may lack a predictor's.
+    wanted = {features[place_of(name, features)] for name in family.conditions}
+    _require(wanted <= {*encoding.schema.predictors}, "the list of predictors")
     for names, member in family.members:
-        width, structure = len(names or levels), getattr(member, "structure", None)
+        given = [levels[place_of(name, features)] for name in member.conditions]
+        own = [levels[place_of(name, features)] for name in names] or levels[: 1 if given else None]
+        _require(all(bool(count) == member.categorical for count in own), "a column's family")
+        structure = getattr(member, "structure", None)
         if isinstance(structure, Structure) and not structure.diagonal:
-            numbers = max(numbers, width**2)
-        numbers = max(numbers, width * getattr(member, "n_factors", 0))
-        if member.conditions:
-            columns = sum(max(levels.get(name, 0) - 1, 1) for name in member.conditions)
-            numbers = max(numbers, min(columns, MOST_COLUMNS))
+            numbers = max(numbers, len(own) ** 2)
+        columns = min(sum(max(count - 1, 1) for count in given), MOST_COLUMNS)
+        numbers = max(numbers, columns, len(own) * getattr(member, "n_factors", 0))
     if components * numbers > nbytes:
         raise ValueError(f"it is too short for {components:,} components of its columns")
 
@@ -193,7 +205,7 @@ def check_stream(stream: Stream, fitted: Fitted) -> None:
     origin, reservoir, watch = stream.origin, stream.reservoir, stream.watch
     components, covariates = fitted.model.n_components, fitted.encoding.covariates
     _numbers("a mark", stream.marks, 0, below=_MOST_ROWS, whole=True)
-    check_number("the seed", origin.seed, whole=True)
+    check_number("the seed", origin.seed, below=2.0**63, whole=True)
     splines = [each for each in covariates if isinstance(each, Knots)]
     for each, df in zip(splines, origin.spline_dfs, strict=True):
         Spline(each.name, df)

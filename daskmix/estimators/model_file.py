@@ -145,7 +145,7 @@ def _rebuilt(
     encoding = Encoding.restore(content["encoding"], supports)
     model_checks.check_report(report)
     model_checks.check_encoding(encoding)
-    model_checks.check_size(parts, encoding, len(report.counts), nbytes)
+    model_checks.check_parts(parts, encoding, len(report.counts), nbytes)
     likes = templates(parts, encoding, len(report.counts))
     terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
     fitted = Fitted(parts, Model(tuple(terms)), encoding, report)

@@ -12,9 +12,10 @@ from daskmix.core.errors import NoRows
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
 from daskmix.data.bases import split_bases
+from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
-from daskmix.data.source import Roles, Source
+from daskmix.data.source import Roles, Schema, Source
 from daskmix.engine.devices import place_for
 from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.first_look import FirstLook
@@ -44,6 +45,16 @@ _FEWEST_ROWS_A_CUT = 1024
 def check_forgetting(forgetting: Any) -> None:
     if forgetting is not None and forgetting != math.inf:
         check_number("forgetting, a half-life in rows,", forgetting, least=_SHORTEST_HALF_LIFE)
+
+
+def _later(roles: Roles, schema: Schema) -> Roles:
+    """The arguments that began a stream may be given again with every batch."""
+    if roles.covariates is not None or roles.init_labels is not None:
+        roles = replace(roles, covariates=split_bases(roles.covariates)[0], init_labels=None)
+    if schema.unmodelled and (names := listed(roles.features)):
+        predictors = (name for name in schema.unmodelled if name not in names)
+        return replace(roles, features=[*names, *predictors])
+    return roles
 
 
 class Streaming:
@@ -149,10 +160,8 @@ class Streaming:
         with ExitStack() as exits:
             with suppress(NoRows):
                 if fitted := vars(self).get("fitted_"):
-                    if roles.covariates is not None or roles.init_labels is not None:
-                        columns = split_bases(roles.covariates)[0]
-                        roles = replace(roles, covariates=columns, init_labels=None)
-                    source = open_source(X, roles, fitted.encoding.schema)
+                    schema = fitted.encoding.schema
+                    source = open_source(X, _later(roles, schema), schema)
                     found = None, exits.enter_context(closing(source))
                 else:
                     self._check_beginning()

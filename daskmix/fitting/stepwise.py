@@ -87,7 +87,7 @@ def _solved(
         return Point(trial, Expectation(height, counts, statistics))
 
     def on_sample(point: Point) -> float:
-        return (point.expectation.log_likelihood - chart.natural(point.model) @ offset) / trust
+        return float(point.expectation.log_likelihood - chart.natural(point.model) @ offset) / trust
 
     first = yield from evaluate(model.update(known.statistics).lifted(known.counts))
     solver, allowance = Accelerated(first, evaluate), (2 * model.n_parameters + 20) * unit

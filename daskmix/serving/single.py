@@ -43,7 +43,8 @@ class SingleRow:
         self._prepared, self._components = encoding.prepared, fitted.model.components
         self._effects: list[tuple[str, Callable[[Any], list[float]]]] = []
         if not fitted.gated:
-            self._intercepts = Model((gate,)).log_joint(encoding.placeholder())[1].tolist()
+            logs: Any = Model((gate,)).log_joint(encoding.placeholder()).by_component
+            self._intercepts = logs.tolist()
             return
         kinds = dict(zip(encoding.schema.covariates, encoding.schema.kinds, strict=True))
         coefficients, first = gate.state()["coefficients"], 1

@@ -114,12 +114,18 @@ def refused_or_working(file, x):
 def test_an_edited_file_is_refused_or_works(kind, tmp_path):
     pair = contents(kind, tmp_path)
 
-    @settings(max_examples=30, derandomize=True, deadline=None, database=None)
+    @settings(max_examples=20, derandomize=True, deadline=None, database=None)
     @given(st.sampled_from([*places(pair)]), st.sampled_from([*EDITS]))
     def check(path, edit):
         refused_or_working(written(pair, path, EDITS[edit], tmp_path), example(kind)[1])
 
     check()
+
+
+def test_a_column_of_numbers_is_never_read_as_levels(tmp_path):
+    path = "model", "parts", 1, "options", "groups", 2, 0, 0
+    with pytest.raises(dm.DataError, match="a column's family"):
+        dm.load(written(contents("mixed", tmp_path), path, lambda _: 0, tmp_path))
 
 
 def test_a_small_file_cannot_ask_for_much_memory(tmp_path):

@@ -90,6 +90,15 @@ def test_counts_with_a_column_of_zeros_go_on_from_a_fit():
     assert_allclose(model.rates_[0], [x[:, 0].mean() + 1, 0], atol=1e-6)
 
 
+def test_a_regression_may_name_its_response_with_every_batch():
+    table = pd.DataFrame(three_blobs()[0], columns=["u", "y", "v"])
+    model = dm.Mixture(dm.Regression(["u", "v"]), 1)
+    for batch in (table[:300], table[300:]):
+        model.partial_fit(batch, features=["y"])
+    whole = dm.Mixture(dm.Regression(["u", "v"]), 1).fit(table, features=["y"])
+    assert model.score(table) == pytest.approx(whole.score(table))
+
+
 def test_a_gate_is_not_thrown_by_one_row():
     x, labels = three_blobs(3000)
     z = labels + np.random.default_rng(0).normal(size=len(x))

@@ -1,7 +1,6 @@
 """A stream's model file holds no rows. They lie beside it, and the pair survives any failure."""
 
 import base64
-import os
 import re
 import shutil
 from pathlib import Path
@@ -60,11 +59,11 @@ def test_no_stale_rows_are_left_and_those_of_other_models_stay(model, tmp_path):
 def test_a_save_that_dies_leaves_a_whole_pair(model, renames, tmp_path, monkeypatch):
     (folder := tmp_path / "models").mkdir()
     model.save(path := folder / "m.json")
-    done = []
+    done, rename = [], Path.replace
 
     def dying(draft, target):
         if len(done) < renames:
-            done.append(os.replace(draft, target))
+            done.append(rename(draft, target))
         if len(done) == renames:
             shutil.copytree(folder, tmp_path / "killed")  # as it is if nothing tidies up
             raise KeyboardInterrupt

@@ -41,10 +41,11 @@ def accompanied(path: str | os.PathLike[str], rows: bytes | None) -> Iterator[No
 def _remove_stale(model: Path) -> None:
     """Drafts count too, as a process that was killed leaves them."""
     own = rf"(\.\w{{8}}\.)?{re.escape(model.name)}\.(\w{{{_TAG}}}){re.escape(_SUFFIX)}"
-    for found in filter(None, (re.fullmatch(own, name) for name in os.listdir(model.parent))):
-        name, (draft, tag) = found[0], found.groups()
-        if draft or not model.is_file() or tag.encode() not in model.read_bytes():
-            model.with_name(name).unlink(missing_ok=True)
+    for file in list(model.parent.glob(f"*{_SUFFIX}")):
+        if found := re.fullmatch(own, file.name):
+            draft, tag = found.groups()
+            if draft or not model.is_file() or tag.encode() not in model.read_bytes():
+                file.unlink(missing_ok=True)
 
 
 def rows_beside(path: str | os.PathLike[str], digest: str) -> bytes | None:

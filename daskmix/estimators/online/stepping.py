@@ -123,7 +123,8 @@ def with_refresh(fitted: Fitted, shifting: bool = False) -> Fitted:
         total = engine.answer([model.lifted(totals.expectation.counts)])[0].log_likelihood
         totals = replace(totals, expectation=replace(totals.expectation, log_likelihood=total))
     # A column that has begun to vary needs other floors, which only a search sets.
-    alarmed = constant_columns(piece.block) < stream.constant_columns
+    constant = stream.constant_columns
+    alarmed = constant > 0 and constant_columns(piece.block) < constant
     stream = replace(
         stream,
         totals=totals,

@@ -128,6 +128,13 @@ def _check_prepared(prepared: Prepared, features: int) -> None:
     _require(prepared.scale is None or prepared.centre is not None, "the preparation")
 
 
+def check_options(options: Mapping[str, Any], features: int) -> None:
+    """A part makes a matrix of its prior's scale, before it knows how many features there are."""
+    for prior in (options.get("prior"), options.get("belief")):
+        if isinstance(prior, list):
+            _require(np.size(prior[-1]) <= features ** max(np.ndim(prior[-1]), 1), "the prior")
+
+
 def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nbytes: int) -> None:
     """They must suit the columns and fit in the file's bytes, before any kernel is let at them."""
     gate, family = parts
@@ -197,6 +204,7 @@ def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:
     check_number("cache_bytes", arguments.get("cache_bytes", 0))
     check_number("random_state", arguments.get("random_state"), whole=True, or_one_of=[None])
     checked_names(arguments.get("component_names"), fitted.components.n_components)
+    _require(isinstance(arguments.get("family", ""), Family | str), "family")
     _names("fixed", listed(arguments.get("fixed")) or ())
     _require(isinstance(arguments.get("preparation"), Preparation | None), "preparation")
 

@@ -125,6 +125,7 @@ def _rebuilt(
     content: Any, kinds: list[Any], path: str | os.PathLike[str], nbytes: int
 ) -> tuple[str, dict[str, Any], Fitted]:
     known = {kind.__name__: kind for kind in kinds}
+    features = content["encoding"]["schema"]["features"]
 
     def revive(value: Any) -> Any:
         if isinstance(value, list):
@@ -138,10 +139,11 @@ def _rebuilt(
                 f"the model uses {value['part']!r}, which is not built in; "
                 "pass its class as dm.load(path, families=[...])"
             )
+        model_checks.check_options(value["options"], len(features))
         return known[value["part"]](**revive(value["options"]))
 
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
-    supports = support_of(parts[1], content["encoding"]["schema"]["features"])
+    supports = support_of(parts[1], features)
     encoding = Encoding.restore(content["encoding"], supports)
     model_checks.check_report(report)
     model_checks.check_encoding(encoding)

@@ -128,12 +128,18 @@ def test_a_column_of_numbers_is_never_read_as_levels(tmp_path):
         dm.load(written(contents("mixed", tmp_path), path, lambda _: 0, tmp_path))
 
 
-def test_a_small_file_cannot_ask_for_much_memory(tmp_path):
-    path = "model", "encoding", "schema", "features"
-    file = written(contents("VVV", tmp_path), path, EDITS["wide"], tmp_path)
+@pytest.mark.parametrize(
+    ("kind", "path", "cause"),
+    [
+        ("VVV", ("encoding", "schema", "features"), "too short"),
+        ("own prior", ("parts", 1, "options", "prior", 3), "the prior"),
+    ],
+)
+def test_a_small_file_cannot_ask_for_much_memory(kind, path, cause, tmp_path):
+    file = written(contents(kind, tmp_path), ("model", *path), EDITS["wide"], tmp_path)
     tracemalloc.start()
     try:
-        with pytest.raises(dm.DataError, match="too short"):
+        with pytest.raises(dm.DataError, match=cause):
             dm.load(file)
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:

@@ -1,6 +1,6 @@
 """The time of ``dm.drift`` beside one pass; and how often it alarms, with and without a change.
 
-    python -m benchmarks.drift [time | alarms] [REPEATS]
+    python -m benchmarks.drift [both | time | alarms] [REPEATS]
 
 Every repeat draws new training rows and fits a new model.
 """
@@ -122,7 +122,7 @@ def one_pass(model, x):
         return engine.answer([model.fitted_.model])
 
 
-def main(part="both", repeats="40"):
+def main(part="both", repeats="10"):
     warnings.simplefilter("ignore")
     if part != "alarms":
         times()

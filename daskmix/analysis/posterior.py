@@ -22,6 +22,7 @@ from daskmix.estimators.checkpoint import Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.given import occupied
 from daskmix.estimators.predicting import seed_from
 from daskmix.families.conjugate import conjugate_structure
 from daskmix.families.exponential import Exponential
@@ -208,7 +209,7 @@ def _start(model: Mixture) -> tuple[Model, xr.Dataset]:
     """The components to sample, and their parameters."""
     fitted, params = model._fitted, model.params_
     if isinstance(model, BayesianGaussianMixture):
-        fitted, params = model._in_use(), params.isel(component=model.active_)
+        fitted, params = occupied(model)[0], params.isel(component=model.active_)
     term: Any = fitted.components
     if "means" in params and term.floors.redundant.any():
         name = fitted.encoding.features[term.floors.redundant.argmax()]

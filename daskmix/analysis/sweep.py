@@ -12,7 +12,6 @@ from daskmix.analysis.folds import Fold, make_folds
 from daskmix.core.queries import drive
 from daskmix.data.source import Roles, Source
 from daskmix.engine.passes import SourceEngine
-from daskmix.estimators.checkpoint import Journal
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.training import History, Opened, Training
@@ -101,9 +100,7 @@ class Sweep:
             int(data.rng.integers(2**62)),
         )
         if not data.sample.is_all:
-            # A journal cannot hold drawn rows, so a resumed sweep makes this pass again.
-            direct = data.engine._engine if isinstance(data.engine, Journal) else data.engine
-            return make_folds(data.sample, direct, *plan)
+            return make_folds(data.sample, data.engine, *plan)
         with SourceEngine(source, 0, data.progress, training.place) as engine:
             engine.encode = data.encoding
             return make_folds(data.sample, engine, *plan)

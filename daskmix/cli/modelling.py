@@ -15,6 +15,7 @@ _FAMILY_FLAGS = {
     "min_eigenvalue": "--min-eigenvalue",
     "prior": "--prior",
     "min_separation": "--min-separation",
+    "dtype": "--dtype",
     "df": "--df",
     "n_factors": "--n-factors",
     "predictors": "--predictors",

@@ -36,6 +36,19 @@ class Profile:
     log_volume: float | None = None
     """Of the box around all rows on their principal axes, if the family asked."""
 
+    @property
+    def unit(self) -> float:
+        """The weight of the average row."""
+        return self.total_weight / self.rows
+
+    @property
+    def even(self) -> bool:
+        """Whether the weights, if any, seem too much alike for a few rows to count for much."""
+        weights = self.sample.weights
+        if weights is None:
+            return True
+        return bool(weights.max() < 10 * self.unit and self.unit < 1.01 * weights.mean())
+
     @cached_property
     def _selections(self) -> dict[tuple[int, ...], "Profile"]:
         return {}

@@ -93,6 +93,11 @@ class Term(ABC):
         """(K,) whether each component rests on a floor."""
         return np.zeros(self.n_components, bool)
 
+    @property
+    def error(self) -> float:
+        """The typical error of a row's log density, if it is not made in float64."""
+        return 0.0
+
     @abstractmethod
     def log_density(self, tile: Tile) -> LogDensity: ...
 

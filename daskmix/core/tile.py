@@ -47,7 +47,7 @@ class Tile:
     def take(self, rows: Any, move: Callable[[Array], Array] = lambda array: array) -> "Tile":
         """A copy of the rows chosen by a slice, a mask or positions. ``move`` can bring it home."""
         arrays = {name: array for name in _BY_ROW if (array := getattr(self, name)) is not None}
-        taken = {name: move(array[..., rows].copy(order="C")) for name, array in arrays.items()}
+        taken = {name: move(_taken(array, rows)) for name, array in arrays.items()}
         return replace(self, kept=None, **taken)
 
     def columns(self, features: Sequence[int]) -> "Tile":
@@ -59,6 +59,12 @@ class Tile:
         """The same rows, standing for ``total`` rows."""
         weights = self.frequencies
         return replace(self, weights=weights * (total / weights.sum()))
+
+
+def _taken(array: Array, rows: Any) -> Array:
+    if isinstance(array, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return array.take(rows, axis=-1)  # indexing would give the other order, and need a copy
+    return array[..., rows].copy(order="C")
 
 
 def join(tiles: Sequence[Tile]) -> Tile:

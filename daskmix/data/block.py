@@ -25,6 +25,13 @@ class Coded:
         return self.codes.nbytes + 64 * len(self.levels)
 
 
+def _taken(features: Array, rows: Any) -> Array:
+    by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    if by_position and isinstance(features, np.ndarray) and features.flags.c_contiguous:
+        return features.take(rows, axis=0)  # several times as fast as indexing, on short rows
+    return features[rows]
+
+
 @dataclass(frozen=True)
 class Block:
     """Consecutive rows. NaN marks a missing number in every array."""
@@ -45,7 +52,7 @@ class Block:
     def __getitem__(self, rows: Any) -> "Block":
         """The rows chosen by a slice or an array of positions."""
         return Block(
-            self.features[rows],
+            _taken(self.features, rows),
             tuple(column[rows] for column in self.covariates),
             None if self.weights is None else self.weights[rows],
             None if self.init_labels is None else self.init_labels[rows],

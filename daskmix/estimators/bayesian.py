@@ -17,6 +17,7 @@ from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import CACHE_BYTES, Mixture
+from daskmix.estimators.given import occupied
 from daskmix.estimators.plain_text import printable
 from daskmix.estimators.summary import describe
 from daskmix.estimators.training import History, Training
@@ -184,15 +185,16 @@ class BayesianGaussianMixture(Mixture):
         check_number("level", level, least=1e-9, below=1)
         used = np.flatnonzero(self.active_)
         with single_threaded_blas():
-            found = credible_intervals(self._in_use().model, level, TileEngine if widen else None)
+            found = credible_intervals(
+                occupied(self)[0].model, level, TileEngine if widen else None
+            )
         params = self.params_.isel(component=used).expand_dims(bound=["lower", "upper"], axis=-1)
         return params.copy(data=found).assign_attrs(level=level)
 
     def summary(self) -> str:
         """The fit and the components in use, as text to print."""
-        labels = [self._labels[k] for k in np.flatnonzero(self.active_)]
         kind = "process" if self._weights.prior.process else "distribution"
-        _, body = describe(self._in_use(), labels).split("\n", 1)
+        _, body = describe(*occupied(self)).split("\n", 1)
         lines = [
             f"Bayesian Gaussian mixture with {self.n_active_:,} of {self.n_components_:,} "
             f"components in use, {self._gaussians.family.covariance_type} covariances",
@@ -213,12 +215,6 @@ class BayesianGaussianMixture(Mixture):
     @property
     def _gaussians(self) -> VariationalTerm:
         return cast(VariationalTerm, self._fitted.components)
-
-    def _in_use(self) -> Fitted:
-        """The fit, without its empty components."""
-        fitted, used = self._fitted, np.flatnonzero(self.active_)
-        report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
-        return replace(fitted, model=fitted.model.take(used), report=report)
 
     def _uncertainty(self, *_: Any, **__: Any) -> NoReturn:
         raise ValueError(
@@ -289,6 +285,8 @@ class _VariationalTraining(Training):
 
 class _Bounds(History):
     """Keeps and shows the bound, in place of the log-likelihood."""
+
+    measure = "lower bound"
 
     def __call__(self, point: Point, gap: float) -> None:
         bound = replace(point.expectation, log_likelihood=point.objective)

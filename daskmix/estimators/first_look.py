@@ -39,10 +39,10 @@ class FirstLook:
         self, source: Source, engine: SourceEngine, rng: np.random.Generator
     ) -> tuple[Encoding, Profile]:
         self.check(source)
-        size, preparation = (
-            sample_size(self.components, len(source.schema.features)),
-            self.preparation,
-        )
+        size = sample_size(self.components, len(source.schema.features))
+        if source.rows <= 2 * size:  # correcting so large a share costs more than it saves
+            size = source.rows
+        preparation = self.preparation
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
         survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
         findings = engine.fold(survey)

@@ -36,6 +36,8 @@ class GaussianMixture(Mixture):
         Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
     min_separation : float, optional
         For one feature: holds neighbouring means this many pooled standard deviations apart.
+    dtype : {"float64", "float32"}, default="float64"
+        The arithmetic on rows. ``"float32"`` is quicker on wide data, and gives about six digits.
     weights_init : array of shape (K,), optional
     means_init : array of shape (K, d), optional
     precisions_init : array shaped like ``precisions_``, optional
@@ -64,6 +66,7 @@ class GaussianMixture(Mixture):
         min_eigenvalue: float | None = None,
         prior: ConjugatePrior | str | None = None,
         min_separation: float | None = None,
+        dtype: str = "float64",
         weights_init: Any = None,
         means_init: Any = None,
         precisions_init: Any = None,

@@ -77,7 +77,7 @@ def sample_of(
 ) -> Subset:
     """The profile's whole sample, standing for all the rows."""
     spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
-    unit = profile.total_weight / profile.rows
+    unit = profile.unit
     return Subset(parts, profile, profile.sample, engine_for, spread, unit).first(
         len(profile.sample)
     )

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.options import check_number
+from daskmix.core.options import check_choice, check_number
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity
 from daskmix.core.statistics import Moments
@@ -29,6 +29,7 @@ from daskmix.families.separation import separated
 from daskmix.families.structures import ONE_DIMENSIONAL, Structure, structure_named
 from daskmix.kernels import kernels_for
 from daskmix.kernels.gaps import Conditionals, condition
+from daskmix.kernels.single import Single
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Gaussian(Family):
         Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
     min_separation : float, optional
         For one feature: holds neighbouring means this many pooled standard deviations apart.
+    dtype : {"float64", "float32"}, default="float64"
+        The arithmetic on complete rows on the CPU. ``"float32"`` is quicker on wide data, and gives
+        about six digits.
     """
 
     covariance_type: str = "full"
@@ -56,6 +60,7 @@ class Gaussian(Family):
     min_eigenvalue: float | None = None
     prior: ConjugatePrior | str | None = None
     min_separation: float | None = None
+    dtype: str = field(default="float64", kw_only=True)
 
     names = ("means", "covariances")
 
@@ -64,6 +69,7 @@ class Gaussian(Family):
         check_number("reg_covar", self.reg_covar, or_one_of=["auto"])
         check_number("min_eigenvalue", self.min_eigenvalue, or_one_of=[None])
         check_number("min_separation", self.min_separation, or_one_of=[None])
+        check_choice("dtype", self.dtype, ["float64", "float32"])
         if self.prior is not None:
             object.__setattr__(self, "prior", checked_prior(self.prior))
             if self.min_separation:
@@ -219,17 +225,31 @@ class GaussianTerm(Components):
         """(K,) the log density of each component at its mean."""
         return np.log(diagonals(self.whiteners) / math.sqrt(2 * math.pi)).sum(axis=1)
 
+    @cached_property
+    def _single(self) -> Single | None:
+        return Single.of(self.means, self.whiteners) if self.family.dtype == "float32" else None
+
+    @property
+    def error(self) -> float:
+        return self._single.error if self._single else 0.0
+
     def log_density(self, tile: Tile) -> LogDensity:
         if tile.gaps:
             given = condition(tile.x, self.means, self.whiteners, -0.5)
             return LogDensity(given.distances + given.log_volumes, self.log_heights, memo=given)
+        single = self._single
+        if single and isinstance(tile.x, np.ndarray) and (rows := single.rows(tile.x)) is not None:
+            heights = self.log_heights + single.corrections
+            return LogDensity(single.distances(rows), heights, memo=rows)
         distances = kernels_for(tile.x).squared_distances(tile.x, self.means, self.whiteners, -0.5)
         return LogDensity(distances, self.log_heights)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Conditionals | None) -> Moments:
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Moments:
         shares = assignment.responsibilities
         if memo is None:
             return self.family.moments(tile.x, shares, self.means)
+        if self._single and not tile.gaps:
+            return self._single.moments(memo, *assignment)
         return completed_moments(tile.x, shares, shares, self.means, memo)
 
     def fills(self, tile: Tile, responsibilities: Array, memo: Conditionals) -> Array:

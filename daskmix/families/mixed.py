@@ -123,6 +123,10 @@ class MixedTerm(Components):
         return np.any([term.degenerate for term in self.terms], axis=0)
 
     @property
+    def error(self) -> float:
+        return sum(term.error for term in self.terms)
+
+    @property
     def tallies(self) -> tuple[int, ...]:
         shapes = [term.tallies for term in self.terms]
         return sum(shapes, ()) if all(shapes) else ()

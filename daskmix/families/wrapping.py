@@ -63,6 +63,10 @@ class Wrapped(Components):
     def degenerate(self) -> Flags:
         return self.inner.degenerate
 
+    @property
+    def error(self) -> float:
+        return self.inner.error
+
     def log_density(self, tile: Tile) -> LogDensity:
         return self.inner.log_density(tile)
 

@@ -37,6 +37,7 @@ def calibrated(sample: Subset, point: Point, chart: Chart, secants: Secants) -> 
     target = chart.flatten(point.expectation.statistics)
     residual = offset = target - base
     turns, tilts, effects, shares, first = [], [], [], np.zeros(0), 0.0
+    nudge = max(_NUDGE, 1000 * model.error)
     affordable = 2 * sample.profile.rows // len(tile)  # for the price of about three passes
 
     def moved(step: Floats) -> Model:
@@ -48,10 +49,10 @@ def calibrated(sample: Subset, point: Point, chart: Chart, secants: Secants) -> 
         error = float(gradient @ direction)
         if not error > max(_ENOUGH * (first := first or error), 1e-20 * total):
             break
-        direction = direction * (1e-2 * _NUDGE * math.sqrt(total / error))
+        direction = direction * (1e-2 * nudge * math.sqrt(total / error))
         if not (length := float((chart.natural(moved(direction)) - natural) @ direction)) > 0:
             break
-        other = moved(direction * (_NUDGE * math.sqrt(total / length)))
+        other = moved(direction * (nudge * math.sqrt(total / length)))
         found = sample.map(partial(_tilted, model, other), list(zip(pieces, levels, strict=True)))
         turns.append(chart.natural(other) - natural)
         tilts.append(np.concatenate([tilt for tilt, _ in found], dtype=np.float32))

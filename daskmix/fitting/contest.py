@@ -194,7 +194,9 @@ class Contest:
         found = yield from together([evaluate(rival) for _, rival in rivals])
         for (candidate, _), point in zip(rivals, found, strict=True):
             place = candidates.index(candidate)
-            points[place] = max(points[place], point, key=lambda each: each.merit(_unit(rows)))
+            points[place] = max(
+                points[place], point, key=lambda each: each.merit(rows.profile.unit)
+            )
         return points
 
     def _rivals(
@@ -255,7 +257,7 @@ class Contest:
         for leg in each.legs:
             assert leg.scored is not None
             each.loss += self.criterion.loss(leg.scored, leg.score)
-            each.unearned += self.criterion.unearned(leg.scored, leg.score, _unit(leg.sample))
+            each.unearned += self.criterion.unearned(leg.scored, leg.score, leg.sample.profile.unit)
         if not math.isfinite(each.sound_loss):
             each.fail(ValueError("the likelihood is not finite"))
         elif math.isfinite(before):
@@ -323,8 +325,3 @@ def _contestant(legs: Sequence[Leg | None], candidates: Sequence[Candidate]) -> 
             change += 0.1 * abs(leg.score[2]) / _HOPE
     each.changes.append(change)
     return each
-
-
-def _unit(sample: Subset) -> float:
-    """The weight of one typical row among all."""
-    return sample.profile.total_weight / sample.profile.rows

@@ -20,7 +20,7 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.surrogate import Surrogate
 from daskmix.mixture.model import Model
 
-_LESSONS = 3
+_LESSONS, _FEW_STEPS = 3, 5
 _FLATTEST = 1e-4
 _VENTURE = 0.5  # nats
 _LEAST_DAMPING = 1e-8
@@ -38,7 +38,7 @@ class Corrected(Accelerated):
         self._inner = self.chart, Secants(self.chart.size)
         self._passes, self._next_draw, self._scouted = 0, 1, -math.inf
         self._seen = deque([point], _LESSONS + 1)
-        self._expected, self._surprised = 0.0, False
+        self._expected, self._surprised, self._flat = 0.0, False, False
 
     @property
     def _trusted(self) -> bool:
@@ -130,6 +130,14 @@ class Corrected(Accelerated):
         assert self.state is not None
         if self._inner[0] is not self.chart:
             self._inner = self.chart, Secants(self.chart.size)
+        if not self._passes and not self._flat:
+            # Where EM is quick, a few steps reach the top, and the sample needs no calibration.
+            plain = Surrogate(self.point, self.state, self.chart, self._sample, [])
+            proposal = plain.maximum(residual, self._damping, self._inner[1], 0.0, _FEW_STEPS)
+            if proposal and proposal.reached:
+                self._expected = proposal.gain
+                return proposal.step
+            self._flat = True
         stale = self._surprised or len(self._seen) == 1
         if stale and self._usable and self._seen[-1] is self.point:
             self._sample = calibrated(self._sample, self.point, *self._inner)

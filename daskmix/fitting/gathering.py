@@ -38,6 +38,11 @@ class Worst:
         both = Worst(self.tiles + other.tiles, densities)
         return both.trimmed() if len(densities) > 2 * WORST_ROWS else both
 
+    @property
+    def surprise(self) -> float:
+        """By how much, in all, the rows are explained worse than the best of them."""
+        return float(np.sum(self.log_densities.max(initial=-np.inf) - self.log_densities))
+
     def trimmed(self) -> "Worst":
         order = self.log_densities.argsort(kind="stable")[:WORST_ROWS]
         return (

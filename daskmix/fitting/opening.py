@@ -34,18 +34,26 @@ def search_subset(sample: Subset, components: int) -> Subset:
 
 def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
     """The model to take to all the rows, when the user gives none."""
+    return assured_opening(sample, settings, rng)[0]
+
+
+def assured_opening(
+    sample: Subset, settings: Settings, rng: np.random.Generator
+) -> tuple[Model, float]:
+    """The same, with the search's ``Entrant.margin``."""
     components, max_iter, name = settings.n_components, settings.max_iter, settings.init_params
     starts = None if settings.n_init == "auto" else int(settings.n_init)
-    small = search_subset(sample, components)
+    small, margin = search_subset(sample, components), 0.0
     if name != "auto":
         models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
     else:
         best, *others = search(small, components, starts, max_iter, rng)[:_FINALISTS]
         # Closer than this, the small sample cannot tell which is better, so the large one does.
-        doubt = (10 + best.point.model.n_parameters / components) * small.unit
+        margin, doubt = best.margin, small.doubt(best.point.model)
         close = [each.point.model for each in others if each.merit + doubt >= best.merit]
         models = [best.point.model, *(close if len(small.tile) < len(sample.tile) else [])]
     closer = name == "auto" and components > 1 and len(small.tile) < len(sample.tile)
+    closer &= not margin and (len(models) > 1 or not sample.is_all)  # or the first pass looks
     closer &= components * len(sample.tile) <= MOST_RESPONSIBILITIES
     if len(models) > 1 or closer:
         found = sample.drive(tournament(models, sample, max_iter))
@@ -53,11 +61,10 @@ def opening(sample: Subset, settings: Settings, rng: np.random.Generator) -> Mod
             found = improve(sample, found, max_iter, rng, False, _clear_splits)
         models = [found[0].point.model]
     if settings.algorithm == "em" or sample.is_all:
-        return models[0]
+        return models[0], margin
     # A small component may only be rare in the sample, so close calls are left to all the rows.
-    return settled(
-        models[0], sample, max_iter, (settings.min_weight or 0) / 2, settings.merge_within
-    )
+    limits = (settings.min_weight or 0) / 2, settings.merge_within
+    return settled(models[0], sample, max_iter, *limits), margin
 
 
 def _clear_splits(moves: Moves) -> list[Growth]:

@@ -60,7 +60,7 @@ def _unit_of_smallest(point: Point, subset: Subset, least: float) -> float:
         point.model.posterior(replace(each, weights=None)).assignment.counts
         for each in pieces_of(subset.tile)
     )
-    return max(least, counts.min() / max(rows[counts.argmin()], 1))
+    return max(least, counts.min() / max(np.asarray(rows)[counts.argmin()], 1))
 
 
 def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | None:
@@ -70,9 +70,8 @@ def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | No
         return None
     models = [model, *subset.map(lambda make: make(), makers)]
     holder, *rivals = map(Entrant, subset.drive(together([evaluate(each) for each in models])))
-    size, unit = model.n_parameters / model.n_components, profile.total_weight / profile.rows
-    # A sample flatters a component that fits its noise by about this much.
-    doubt = 0 if subset.is_all else (size + 10) * subset.unit
+    size, unit = model.n_parameters / model.n_components, profile.unit
+    doubt = subset.doubt(model)
 
     def lead(entrant: Entrant) -> float:
         return entrant.merit - holder.merit

@@ -10,7 +10,7 @@ from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
 from daskmix.fitting.gathering import gather
 from daskmix.fitting.loop import Observer, Race, Solver, converge
-from daskmix.fitting.opening import opening, search_subset
+from daskmix.fitting.opening import assured_opening, opening, search_subset
 from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.pruning import pruned
@@ -37,7 +37,8 @@ def fit(
     climb = _Climb(sample, settings, rng, observe, searched)
     if start is not None:
         return (yield from climb.run(start))
-    point, converged = yield from climb.run(opening(sample, settings, rng))
+    model, margin = assured_opening(sample, settings, rng)
+    point, converged = yield from replace(climb, margin=margin).run(model)
     if searched and converged and _exploits_ties(point, sample):
         # On rounded data every start may end on a spike. A true point mass survives this rematch.
         coarse = replace(sample, profile=replace(sample.profile, coarse=True))
@@ -64,6 +65,7 @@ class _Climb:
     rng: np.random.Generator
     observe: Observer
     searched: bool
+    margin: float = 0.0
 
     def run(self, model: Model) -> Run[Outcome]:
         """Converge, and again after each pruning."""
@@ -95,10 +97,12 @@ class _Climb:
             solvers.append(Accelerated(point) if sample.is_all else Corrected(point, drawn, rng))
             if not (self.searched and max_iter) or point.objective < solvers[0].point.objective:
                 break
+            if worst.surprise < self.margin / 4 and sample.profile.even:
+                break  # only rows far from every component could repay giving one up
             if (rival := challenger(model, stratified(drawn, model, worst), rng)) is None:
                 break
             model = rival
-        unit = sample.profile.total_weight / sample.profile.rows
+        unit = sample.profile.unit
         return solvers[0] if len(solvers) == 1 else Race(solvers, unit)
 
 

@@ -30,8 +30,10 @@ class Point:
     @cached_property
     def rounding(self) -> float:
         """How far the objective can be off for rounding alone."""
-        size = abs(self.expectation.log_likelihood) + 4 * float(self.expectation.counts.sum())
-        return 8 * sys.float_info.epsilon * size
+        rows = float(self.expectation.counts.sum())
+        size = abs(self.expectation.log_likelihood) + 4 * rows
+        # The rows' errors mostly cancel, but not where rows repeat.
+        return 8 * sys.float_info.epsilon * size + self.model.error * (4 * rows**0.5 + rows / 300)
 
     @cached_property
     def promise(self) -> float:

@@ -375,7 +375,7 @@ class _Screen:
 
 def flattery(subset: Subset, model: Model) -> float:
     """Roughly how much better a model fitted to a subset looks there than it is on all the rows."""
-    return (subset.unit - subset.profile.total_weight / subset.profile.rows) * model.n_parameters
+    return (subset.unit - subset.profile.unit) * model.n_parameters
 
 
 def _loss(candidate: Candidate) -> float:

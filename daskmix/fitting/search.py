@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from daskmix.fitting.assurance import margin
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.starts import varied_starts
@@ -11,12 +12,21 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.tournament import Entrant, tournament
 
 _WORTHWHILE = 0.3  # nats of the sample's own likelihood
+_FIRST_STARTS = 4
+_PASSES, _OPERATIONS = 100, 1e12  # the search may cost either
+_STEPS_EACH = 60
 
 
 def _effort(subset: Subset, components: int) -> int:
     """From 0 to 3. More components have more maxima, and tiny fits should stay instant."""
     cheap = subset.profile.rows >= 100 * len(subset.tile)  # beside one pass over all the rows
     return min(components // 3 + cheap, int(len(subset.tile) * components / 2000), 3)
+
+
+def _affordable(subset: Subset, entrant: Entrant) -> int:
+    """How many starts, or rounds of moves, to pay for. This binds only on very large models."""
+    passes = max(_PASSES * subset.profile.rows, _OPERATIONS / entrant.point.model.n_parameters)
+    return max(int(passes / len(subset.tile) / _STEPS_EACH), 1)
 
 
 def search(
@@ -27,8 +37,17 @@ def search(
         return subset.drive(
             tournament([subset.model_from_shares(np.ones((1, len(subset.tile))))], subset, 0)
         )
-    models = varied_starts(subset, components, starts or 8 + 4 * _effort(subset, components), rng)
-    return improve(subset, subset.drive(tournament(models, subset, max_iter)), max_iter, rng)
+    models = varied_starts(subset, components, starts or _FIRST_STARTS, rng)
+    found = subset.drive(tournament(models, subset, max_iter))
+    if not starts:
+        best = found[0]
+        best.margin = margin(subset, best.point, rng) if best.votes > 1 or len(models) == 1 else 0
+        if best.margin:
+            return [best]
+        more = min(4 + 4 * _effort(subset, components), _affordable(subset, best) - _FIRST_STARTS)
+        models = varied_starts(subset, components, max(more, 0), rng, _FIRST_STARTS)
+        found = subset.drive(tournament(models, subset, max_iter, found))
+    return improve(subset, found, max_iter, rng)
 
 
 def improve(
@@ -43,7 +62,7 @@ def improve(
     components = found[0].point.model.n_components
     effort, untried, failures = _effort(subset, components) * persevere, None, 0
     patience = 1 if found[0].votes >= 3 + effort else 1 + effort
-    for _ in range(10 + components):
+    for _ in range(min(10 + components, _affordable(subset, found[0]))):
         if untried is None:
             moves = Moves(subset, found[0].point.model, rng)
             untried = moves.pairings(growths(moves))

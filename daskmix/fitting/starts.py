@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -137,11 +137,13 @@ def _recipes(z: Floats) -> Iterator[tuple[Floats, Partitioner]]:
 
 
 def varied_starts(
-    subset: Subset, components: int, number: int, rng: np.random.Generator
+    subset: Subset, components: int, number: int, rng: np.random.Generator, skip: int = 0
 ) -> list[Model]:
     """Different starts from ``number`` recipes, none of which depends on the columns' units."""
     weights = subset.clustered
-    recipes = list(zip(_recipes(subset.embedding), rng.spawn(number), strict=False))
+    recipes = list(
+        zip(islice(_recipes(subset.embedding), skip, None), rng.spawn(number), strict=False)
+    )
 
     def partition(item: tuple[tuple[Floats, Partitioner], np.random.Generator]) -> Integers:
         (space, partitioner), own = item

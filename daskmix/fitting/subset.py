@@ -65,6 +65,10 @@ class Subset:
         few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
         return merit - few * (dimensions + 1) * math.log(len(self.tile)) * self.unit
 
+    def doubt(self, model: Model) -> float:
+        """By about how much these rows flatter a component that fits their noise."""
+        return 0.0 if self.is_all else (10 + model.n_parameters / model.n_components) * self.unit
+
     def _piled(self, point: Point) -> Flags:
         """(K,) whether clipped values may make up half of a component.
 

@@ -30,6 +30,8 @@ _MOST_STEPS = 60
 class Proposal(NamedTuple):
     step: Floats
     gain: float
+    reached: bool
+    """Whether the steps sufficed."""
 
 
 class Surrogate:
@@ -55,7 +57,12 @@ class Surrogate:
         return (self._steps @ turn) @ self._errors + (self._errors @ turn) @ self._steps
 
     def maximum(
-        self, residual: Floats, damping: float, secants: Secants, venture: float
+        self,
+        residual: Floats,
+        damping: float,
+        secants: Secants,
+        venture: float,
+        most: int = _MOST_STEPS,
     ) -> Proposal | None:
         """The way to the top, were ``residual`` the EM step. None if it leads off this hill.
 
@@ -78,7 +85,7 @@ class Surrogate:
         start = corrected(self._point.model, base)
         inner = Accelerated(start, evaluate, (chart, secants))
         gradient = (inner.state or state).gradient
-        for steps in range(_MOST_STEPS):
+        for steps in range(most):
             self._sample.drive(inner.step())
             if (inner.point.successor.degenerate > floored).any():
                 return None
@@ -89,9 +96,8 @@ class Surrogate:
                 if gain > 4 * venture:
                     return None
                 if gain > venture:
-                    break
-            if inner.gap(0) <= max(0.03 * gain, start.rounding):
-                break
-            if steps >= 15 and sum(inner.gains) <= 0.003 * gain:
-                break
-        return Proposal(step, gain)
+                    return Proposal(step, gain, False)
+            stalled = steps >= 15 and sum(inner.gains) <= 0.003 * gain
+            if stalled or inner.gap(0) <= max(0.03 * gain, start.rounding):
+                return Proposal(step, gain, True)
+        return Proposal(step, gain, False)

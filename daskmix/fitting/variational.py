@@ -125,7 +125,7 @@ class VariationalFit:
         """A model that the sample prefers by more than its own noise would explain."""
         if model.n_components == self.settings.n_components:
             return challenger(model, subset, self.rng)
-        unit = subset.profile.total_weight / subset.profile.rows
+        unit = subset.profile.unit
         # The worst rows stand for themselves, so a component of a few rows is no longer suspect.
         subset = replace(subset, unit=unit)
         holder, rival = best_of([model], subset).point, enlarged(model, subset, self.rng).point
@@ -139,7 +139,7 @@ class VariationalFit:
         return rival.model if rival.merit(unit) > holder.merit(unit) + noise else None
 
     def _overtakes(self, rival: Accelerated, holder: Point) -> Run[bool]:
-        unit = self.sample.profile.total_weight / self.sample.profile.rows
+        unit = self.sample.profile.unit
         for step in range(_TRIAL_STEPS + 1):
             point = rival.point
             lead = min(point.objective - holder.objective, point.merit(unit) - holder.merit(unit))
@@ -194,7 +194,7 @@ def _for_itself(sample: Subset, rows: int) -> Subset:
     subset = sample.first(rows)
     if subset.is_all:
         return subset
-    unit = min(sample.profile.total_weight / sample.profile.rows, 1)
+    unit = min(sample.profile.unit, 1)
     tile = subset.tile.weighing(unit * len(subset.tile))
     if sample.profile.sample.weights is None:
         tile = replace(tile, weights=None)

@@ -39,7 +39,7 @@ class ConstantTerm(Term):
     @classmethod
     def proportional_to(cls, counts: Floats) -> "ConstantTerm":
         counts = np.maximum(counts, 0)
-        return cls(np.maximum(counts / counts.sum(), _LEAST_WEIGHT))
+        return cls(np.maximum(counts / (counts.sum() or 1), _LEAST_WEIGHT))
 
     @property
     def n_components(self) -> int:

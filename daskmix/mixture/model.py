@@ -84,6 +84,10 @@ class Model:
     def degenerate(self) -> Flags:
         return reduce(or_, [term.degenerate for term in self.terms])
 
+    @property
+    def error(self) -> float:
+        return sum(term.error for term in self.terms)
+
     def log_joint(self, tile: Tile) -> LogDensity:
         """The sum of the terms' log densities. ``by_both`` and ``by_component`` are always set."""
         pieces = [term.log_density(tile) for term in self.terms]

@@ -77,7 +77,9 @@ def _loader(lanes: int) -> Any:
         vector = Vector(lanes, array.dtype)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_address(context, builder, array, *args, vector.lanes), align=4)
+            return builder.load(
+                _address(context, builder, array, args[0], args[1], vector.lanes), align=4
+            )
 
         return vector(array, types.int64), emit
 

@@ -99,6 +99,11 @@ _OPTIONS = [
         help="Hold means this many standard deviations apart.",
     ),
     click.option(
+        "--dtype",
+        type=click.Choice(["float64", "float32"]),
+        help="Of a Gaussian's arithmetic. [default: float64]",
+    ),
+    click.option(
         "--noise", is_flag=True, default=None, help="Add a uniform component for outliers."
     ),
     click.option(

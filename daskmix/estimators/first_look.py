@@ -40,8 +40,6 @@ class FirstLook:
     ) -> tuple[Encoding, Profile]:
         self.check(source)
         size = sample_size(self.components, len(source.schema.features))
-        if source.rows <= 2 * size:  # correcting so large a share costs more than it saves
-            size = source.rows
         preparation = self.preparation
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
         survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)

@@ -17,7 +17,7 @@ from daskmix.fitting.gathering import gather
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.secants import Secants
 from daskmix.fitting.subset import Subset
-from daskmix.fitting.surrogate import Surrogate
+from daskmix.fitting.surrogate import Proposal, Surrogate
 from daskmix.mixture.model import Model
 
 _LESSONS, _FEW_STEPS = 3, 5
@@ -38,7 +38,7 @@ class Corrected(Accelerated):
         self._inner = self.chart, Secants(self.chart.size)
         self._passes, self._next_draw, self._scouted = 0, 1, -math.inf
         self._seen = deque([point], _LESSONS + 1)
-        self._expected, self._surprised, self._flat = 0.0, False, False
+        self._expected, self._surprised = 0.0, False
 
     @property
     def _trusted(self) -> bool:
@@ -127,29 +127,37 @@ class Corrected(Accelerated):
             self._damping /= 8 if self._trusted and gain > slope / 4 else 2
 
     def _amplify(self, residual: Floats) -> Floats:
-        assert self.state is not None
         if self._inner[0] is not self.chart:
             self._inner = self.chart, Secants(self.chart.size)
-        if not self._passes and not self._flat:
+        proposal = self._propose(residual)
+        self._expected = proposal.gain if proposal else 0.0
+        return proposal.step if proposal else super()._amplify(residual)
+
+    def _propose(self, residual: Floats) -> Proposal | None:
+        assert self.state is not None
+        here, secants, brief = (self.point, self.state, self.chart), self._inner[1], None
+        if not self._passes and self._scouted == -math.inf:
             # Where EM is quick, a few steps reach the top, and the sample needs no calibration.
-            plain = Surrogate(self.point, self.state, self.chart, self._sample, [])
-            proposal = plain.maximum(residual, self._damping, self._inner[1], 0.0, _FEW_STEPS)
-            if proposal and proposal.reached:
-                self._expected = proposal.gain
-                return proposal.step
-            self._flat = True
+            plain = Surrogate(*here, self._sample, [])
+            brief = plain.maximum(residual, self._damping, secants, 0.0, _FEW_STEPS)
+            if brief and brief.reached:
+                return brief
+            secants.clear()
         stale = self._surprised or len(self._seen) == 1
         if stale and self._usable and self._seen[-1] is self.point:
             self._sample = calibrated(self._sample, self.point, *self._inner)
         lessons = [each for each in self._seen if each is not self.point and self._trusted]
-        surrogate = Surrogate(self.point, self.state, self.chart, self._sample, lessons)
+        surrogate = Surrogate(*here, self._sample, lessons)
         while self._damping < 1:
             venture = _VENTURE * self._trusted
-            if proposal := surrogate.maximum(residual, self._damping, self._inner[1], venture):
-                self._expected = proposal.gain
-                return proposal.step
-            self._inner[1].clear()
+            if proposal := surrogate.maximum(residual, self._damping, secants, venture):
+                return proposal
+            secants.clear()
+            if lessons:  # they may be what bent the ridge upwards
+                surrogate = Surrogate(*here, self._sample, lessons := [])
+                continue
             self._damping = min(max(3 * self._damping, self._noise / 8), 1)
             self._held = min(self._passes, 3)
-        self._expected = 0.0
-        return super()._amplify(residual)
+            if brief:
+                return brief
+        return None

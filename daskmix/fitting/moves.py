@@ -80,6 +80,10 @@ class Moves:
                 cuts += splits(k, z[:, rows], rows, own[rows], weights[rows], *shape)
         return sorted(cuts, key=lambda growth: (not growth.clear, -growth.promise))[:16]
 
+    def outlying(self) -> list[Growth]:
+        """The birth among the rows that are explained worst."""
+        return [outlying_birth(whitener(self._typical) @ self._z, self.log_densities)]
+
     def growths(self) -> list[Growth]:
         """Splits and births in turn, but any for which there is clear cause come first."""
         y = whitener(self._typical) @ unrounded(self._z, self._rng)

@@ -1,6 +1,7 @@
 """A second opinion on a searched model, from the rows that a full pass gathered."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.queries import together
 from daskmix.core.tile import Tile, join
 from daskmix.fitting.gathering import WORST_ROWS, Worst
+from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset, pieces_of
@@ -41,11 +43,16 @@ def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
     return replace(sample, tile=join([others.weighing(rest), extremes])) if len(others) else sample
 
 
-def challenger(model: Model, subset: Subset, rng: np.random.Generator) -> Model | None:
+def challenger(
+    model: Model,
+    subset: Subset,
+    rng: np.random.Generator,
+    growths: Callable[[Moves], list[Growth]] = Moves.growths,
+) -> Model | None:
     """A model that might beat this one on all rows, by moves for which there is clear cause."""
     rival = None
     for _ in range(2 * (model.n_components - 1)):
-        if (better := _moved(rival or model, subset, rng)) is None:
+        if (better := _moved(rival or model, subset, rng, growths)) is None:
             break
         rival = better
     return rival
@@ -63,9 +70,11 @@ def _unit_of_smallest(point: Point, subset: Subset, least: float) -> float:
     return max(least, counts.min() / max(np.asarray(rows)[counts.argmin()], 1))
 
 
-def _moved(model: Model, subset: Subset, rng: np.random.Generator) -> Model | None:
+def _moved(
+    model: Model, subset: Subset, rng: np.random.Generator, growths: Callable[[Moves], list[Growth]]
+) -> Model | None:
     moves, profile = Moves(subset, model, rng), subset.profile
-    makers = moves.pairings([growth for growth in moves.growths() if growth.clear])[:_MOVES]
+    makers = moves.pairings([growth for growth in growths(moves) if growth.clear])[:_MOVES]
     if not makers:
         return None
     models = [model, *subset.map(lambda make: make(), makers)]

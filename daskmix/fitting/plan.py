@@ -10,6 +10,7 @@ from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
 from daskmix.fitting.gathering import gather
 from daskmix.fitting.loop import Observer, Race, Solver, converge
+from daskmix.fitting.moves import Moves
 from daskmix.fitting.opening import assured_opening, opening, search_subset
 from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.points import Point, evaluate
@@ -97,9 +98,12 @@ class _Climb:
             solvers.append(Accelerated(point) if sample.is_all else Corrected(point, drawn, rng))
             if not (self.searched and max_iter) or point.objective < solvers[0].point.objective:
                 break
-            if worst.surprise < self.margin / 4 and sample.profile.even:
-                break  # only rows far from every component could repay giving one up
-            if (rival := challenger(model, stratified(drawn, model, worst), rng)) is None:
+            # With a margin, only rows far from every component could repay giving one up.
+            margin = self.margin * sample.profile.even
+            if worst.surprise < margin / 4:
+                break
+            growths = Moves.outlying if margin else Moves.growths
+            if (rival := challenger(model, stratified(drawn, model, worst), rng, growths)) is None:
                 break
             model = rival
         unit = sample.profile.unit

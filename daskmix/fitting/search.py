@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from daskmix.fitting.assurance import margin
+from daskmix.fitting.assurance import Assurance
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.starts import varied_starts
@@ -41,13 +41,17 @@ def search(
     found = subset.drive(tournament(models, subset, max_iter))
     if not starts:
         best = found[0]
-        best.margin = margin(subset, best.point, rng) if best.votes > 1 or len(models) == 1 else 0
-        if best.margin:
+        agreed = best.votes > 1 or len(models) == 1
+        if agreed and (assurance := Assurance(subset, best.point, rng)).is_final():
+            best.margin = assurance.margin
             return [best]
         more = min(4 + 4 * _effort(subset, components), _affordable(subset, best) - _FIRST_STARTS)
         models = varied_starts(subset, components, max(more, 0), rng, _FIRST_STARTS)
         found = subset.drive(tournament(models, subset, max_iter, found))
-    return improve(subset, found, max_iter, rng)
+    found = improve(subset, found, max_iter, rng)
+    if not subset.is_all:
+        found[0].margin = Assurance(subset, found[0].point, rng).margin
+    return found
 
 
 def improve(

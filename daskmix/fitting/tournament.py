@@ -29,7 +29,7 @@ class Entrant:
     """How many of the models have led here."""
     solver: Accelerated | None = None
     margin: float = 0.0
-    """If the search is sure of this maximum, what its least needed component is worth."""
+    """For a search's winner, its ``Assurance.margin``."""
 
     def advance(self, steps: int, subset: Subset, accelerate: bool) -> Run[None]:
         """Far from a maximum there is nothing to extrapolate, and plain steps are cheaper."""

@@ -246,5 +246,5 @@ def test_another_version_goes_on_from_the_saved_parameters(monkeypatch, caplog):
     monkeypatch.setattr(checkpoint, "_program", lambda: "a later release")
     resumed = model.fit(X)
     assert "from its last parameters" in caplog.text
-    assert resumed.converged_ and resumed.n_iter_ < 12 < resumed.resumed_from_pass
+    assert resumed.converged_ and resumed.n_iter_ < 12 < resumed.resumed_from_pass_
     np.testing.assert_allclose(resumed.means_, whole.means_, atol=1e-3)

@@ -9,11 +9,11 @@ from benchmarks.timing import header, per_iteration, row, seconds
 ROWS, BATCHES = 2_000_000, 100
 
 
-def streamed(x, z, components):
+def streamed(x, z, components, batches=BATCHES):
     """The model, and the seconds that each batch took."""
     model = dm.GaussianMixture(components, progress=False)
     pairs = zip(
-        np.split(x, BATCHES), [None] * BATCHES if z is None else np.split(z, BATCHES), strict=True
+        np.split(x, batches), [None] * batches if z is None else np.split(z, batches), strict=True
     )
     times = [seconds(lambda x=x, z=z: model.partial_fit(x, covariates=z))[0] for x, z in pairs]
     return model, np.array(times)
@@ -40,7 +40,12 @@ def problems():
 
 def main():
     dm.GaussianMixture(2, progress=False).partial_fit(clusters(50_000, 2, 2, 3)[0])  # compiles
-    names = "pass, ns a row", "median batch, in passes", "all later batches, in passes"
+    names = (
+        "pass, ns a row",
+        "median batch, in passes",
+        "all later batches, in passes",
+        "in batches ten times as large",
+    )
     header("shuffled", "nats a row below fit", "first batch, s", *names)
     for name, x, z, k in problems():
         best = dm.GaussianMixture(k, tol=1, progress=False).fit(x, covariates=z)
@@ -50,7 +55,8 @@ def main():
             one_pass(best, x, z),
         )
         costs = (float(each(times[1:]) * BATCHES / whole) for each in (np.median, np.mean))
-        row(name, gap, float(times[0]), whole / ROWS * 1e9, *costs)
+        larger = float(streamed(x, z, k, BATCHES // 10)[1][1:].mean() * BATCHES / 10 / whole)
+        row(name, gap, float(times[0]), whole / ROWS * 1e9, *costs, larger)
     header("sorted by group", "nats a row below fit", "seconds")
     for d, k, separation in [(2, 4, 3), (8, 5, 6)]:
         best = dm.GaussianMixture(k, tol=1, progress=False).fit(clusters(ROWS, d, k, separation)[0])

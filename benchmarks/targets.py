@@ -1,6 +1,6 @@
 """Prediction, wide and many components, starting up, and growth with the rows, against targets.
 
-    python -m benchmarks.targets [--only predicting,wide,starting,growing]
+    python -m benchmarks.targets [--only predicting,wide,single,starting,growing]
 
 Memory is the peak of a fresh process, less what it held before the fit.
 """
@@ -73,7 +73,7 @@ def fresh(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def iteration(peer, rows, d, k, kind):
+def iteration(peer, rows, d, k, kind, dtype="float64"):
     """Microseconds for a row and iteration, and megabytes, from the true parameters."""
     rng = np.random.default_rng(0)
     means = 4 / d**0.5 * rng.normal(size=(k, d)) * (1 if kind == "full" else 2)
@@ -87,7 +87,8 @@ def iteration(peer, rows, d, k, kind):
         return 1e6 * float(np.diff(model.ends_).min()) / rows, peak
 
     def fit(steps, x=x):
-        dm.GaussianMixture(k, algorithm="em", max_iter=steps, progress=False, **options).fit(x)
+        own = {"algorithm": "em", "max_iter": steps, "progress": False, "dtype": dtype}
+        dm.GaussianMixture(k, **own, **options).fit(x)
 
     seconds(partial(fit, 1, x[: 2 * k]))  # loads the kernels
     _, peak, took = with_peak(partial(per_iteration, fit, 4, 1))
@@ -105,6 +106,18 @@ def wide():
         (fast, ours), (slow, theirs) = (fresh(iteration, p, rows, d, k, kind) for p in (0, 1))
         shape = f"d = {d}, K = {k:,}, {kind}"
         row(shape, f"{rows:,}", fast, slow, *verdict(slow / fast, target), ours, theirs)
+
+
+def single():
+    """The best of three, taken in turns."""
+    header("an iteration", "float64, µs a row", "float32, µs a row", "times faster", "target")
+    for rows, d, k in [(200_000, 32, 16), (60_000, 64, 16), (40_000, 128, 8)]:
+        times = [
+            [iteration(False, rows, d, k, "full", dtype)[0] for dtype in ("float64", "float32")]
+            for _ in range(3)
+        ]
+        slow, fast = map(float, np.min(times, axis=0))
+        row(f"d = {d}, K = {k}, full", slow, fast, *verdict(slow / fast, 1.6))
 
 
 def starting():
@@ -156,7 +169,7 @@ def growing():
 
 
 def main():
-    parts = {part.__name__: part for part in (predicting, wide, starting, growing)}
+    parts = {part.__name__: part for part in (predicting, wide, single, starting, growing)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", default=",".join(parts))
     for name in parser.parse_args().only.split(","):

@@ -12,7 +12,7 @@ from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.threads import parallel_map, parallel_sum
 
 TILE_BYTES = 2**20
-LARGEST_TILE_BYTES = TILE_BYTES * min(max((os.cpu_count() or 1) // 2, 1), 8)
+LARGEST_TILE_BYTES = TILE_BYTES * min(max((os.cpu_count() or 1) // 2, 2), 8)
 """Small tiles suit the cache. Large ones let more cores work, as Python holds the GIL between
 kernels. This follows the machine and not the threads in use, which must not change a result."""
 _TILES_A_PASS = 32

@@ -13,6 +13,7 @@ import tempfile
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -22,9 +23,11 @@ import zarr
 from sklearn.mixture import GaussianMixture
 
 import daskmix as dm
+from benchmarks.iteration import problem, textbook
 from benchmarks.problems import clusters
 from benchmarks.scikit import Timed
 from benchmarks.timing import header, per_iteration, row, seconds
+from daskmix.estimators.reading import passes_over
 
 SMALL_FIT = """
 import pandas as pd
@@ -73,7 +76,7 @@ def fresh(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def iteration(peer, rows, d, k, kind, dtype="float64"):
+def iteration(peer, rows, d, k, kind):
     """Microseconds for a row and iteration, and megabytes, from the true parameters."""
     rng = np.random.default_rng(0)
     means = 4 / d**0.5 * rng.normal(size=(k, d)) * (1 if kind == "full" else 2)
@@ -87,8 +90,7 @@ def iteration(peer, rows, d, k, kind, dtype="float64"):
         return 1e6 * float(np.diff(model.ends_).min()) / rows, peak
 
     def fit(steps, x=x):
-        own = {"algorithm": "em", "max_iter": steps, "progress": False, "dtype": dtype}
-        dm.GaussianMixture(k, **own, **options).fit(x)
+        textbook(k, max_iter=steps, **options).fit(x)
 
     seconds(partial(fit, 1, x[: 2 * k]))  # loads the kernels
     _, peak, took = with_peak(partial(per_iteration, fit, 4, 1))
@@ -109,15 +111,19 @@ def wide():
 
 
 def single():
-    """The best of three, taken in turns."""
-    header("an iteration", "float64, µs a row", "float32, µs a row", "times faster", "target")
-    for rows, d, k in [(200_000, 32, 16), (60_000, 64, 16), (40_000, 128, 8)]:
-        times = [
-            [iteration(False, rows, d, k, "full", dtype)[0] for dtype in ("float64", "float32")]
-            for _ in range(3)
-        ]
-        slow, fast = map(float, np.min(times, axis=0))
-        row(f"d = {d}, K = {k}, full", slow, fast, *verdict(slow / fast, 1.6))
+    """The best of seven passes, taken in turns."""
+    header("d", "K", "clusters", "float64, µs a row", "float32, µs a row", "times faster", "target")
+    for (rows, d, k), apart in product(
+        [(200_000, 32, 16), (60_000, 64, 16), (40_000, 128, 8)], (False, True)
+    ):
+        x, start = problem(rows, d, k, "full", apart)
+        models = [textbook(k, dtype=each, max_iter=0, **start) for each in ("float64", "float32")]
+        seconds(lambda: [each.fit(x) for each in models])  # noqa: B023
+        with passes_over(models[0], x) as (engine, _):
+            passes = [partial(engine.answer, [each.fitted_.model]) for each in models]
+            times = [[seconds(each)[0] for each in passes] for _ in range(7)]
+        slow, fast = (1e6 * np.min(times, axis=0) / rows).tolist()
+        row(d, k, "apart" if apart else "overlapping", slow, fast, *verdict(slow / fast, 1.6))
 
 
 def starting():

@@ -4,6 +4,7 @@ Rows are centred and scaled in float64 first, so their units and offsets cost no
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -57,16 +58,21 @@ class Single:
         """(K, rows) float64 values of minus half the squared distances."""
         return kernels_for(rows).squared_distances(rows, self.centres, self.whiteners, -0.5)
 
-    def moments(self, rows: Array, weights: Floats, counts: Floats) -> Moments:
+    @cached_property
+    def _frame(self) -> tuple[Array, Floats, Floats]:
+        """The centres as anchors, here and in the rows' own units, and what restores the units."""
         place = np.s_[..., None] if self.whiteners.ndim == 2 else np.s_[..., None, :]
+        lengths = np.insert(1 / self.scales[place], 0, 1, axis=-1)
+        anchor = (self.origin + self.centres / self.scales)[place]
+        return self.centres[place], anchor, lengths[..., None] * lengths[..., None, :]
+
+    def moments(self, rows: Array, weights: Floats, counts: Floats) -> Moments:
+        (centres, anchor, units), shares = self._frame, _empty_like(weights)
         unit = max(float(counts.max()), 1e-300) / rows.shape[1]
-        shares = _empty_like(weights)
         _narrow(weights, np.zeros(len(weights)), np.full(len(weights), 1 / unit), shares)
-        values = kernels_for(rows).moments(rows, shares, self.centres[place])
-        lengths = 1 / self.scales[place]
-        values[..., 1:, :] *= lengths[..., None]
-        values[..., :, 1:] *= lengths[..., None, :]
-        return Moments(values * unit, (self.origin + self.centres / self.scales)[place])
+        values = kernels_for(rows).moments(rows, shares, centres)
+        values *= units * unit
+        return Moments(values, anchor)
 
 
 def _empty_like(x: Floats) -> Array:

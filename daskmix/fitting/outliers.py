@@ -18,7 +18,7 @@ from daskmix.fitting.tournament import Entrant
 from daskmix.mixture.model import Model
 
 _MOVES = 4
-_HANDFUL = 50  # rows for each feature, generously
+_HANDFUL = 200  # rows for each feature, generously
 
 
 def _log_densities(model: Model, tile: Tile) -> Floats:
@@ -58,16 +58,15 @@ def challenger(
     return rival
 
 
-def _unit_of_smallest(point: Point, subset: Subset, least: float) -> float:
-    """What a row of the smallest component weighs. A spike on a few heavy rows is still chance."""
-    counts = point.expectation.counts
+def _merit(point: Point, subset: Subset) -> float:
+    """A small component may rest on the worst rows, which are all here, or on a few heavy ones."""
+    counts, unit = point.expectation.counts, subset.profile.unit
     if subset.is_all or counts.min() > _HANDFUL * len(subset.tile.x) * subset.unit:
-        return least
-    rows = sum(
-        point.model.posterior(replace(each, weights=None)).assignment.counts
-        for each in pieces_of(subset.tile)
-    )
-    return max(least, counts.min() / max(np.asarray(rows)[counts.argmin()], 1))
+        return point.merit(unit)
+    bare = (replace(each, weights=None) for each in pieces_of(subset.tile))
+    rows = np.sum([point.model.posterior(each).assignment.counts for each in bare], axis=0)
+    own = max(unit, counts.min() / max(rows[counts.argmin()], 1))
+    return point.merit(own) - subset.price(rows[counts.argmin(), None]) * (own - unit)
 
 
 def _moved(
@@ -95,7 +94,7 @@ def _moved(
             together([each.advance(steps, subset, stage > 0) for each in (holder, *rivals)])
         )
         for each in (holder, *rivals):
-            each.merit = each.point.merit(_unit_of_smallest(each.point, subset, unit))
+            each.merit = _merit(each.point, subset)
         hopeful = [each for each in rivals if lead(each) + doubt + 10 * each.pace > 0]
         if not (rivals := sorted(hopeful, key=lead, reverse=True)[: 2 - (stage > 0)]):
             return None

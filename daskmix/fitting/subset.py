@@ -61,9 +61,13 @@ class Subset:
             merit -= _BARRED * float(point.expectation.counts @ self._piled(point))
         if self.is_all:
             return merit
-        rows, dimensions = point.expectation.counts / self.unit, len(self.tile.x)
+        return merit - self.price(point.expectation.counts / self.unit) * self.unit
+
+    def price(self, rows: Floats) -> float:
+        """What chance could give components that have so many rows each, in nats of those rows."""
+        dimensions = len(self.tile.x)
         few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
-        return merit - few * (dimensions + 1) * math.log(len(self.tile)) * self.unit
+        return float(few * (dimensions + 1) * math.log(len(self.tile)))
 
     def doubt(self, model: Model) -> float:
         """By about how much these rows flatter a component that fits their noise."""

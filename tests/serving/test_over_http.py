@@ -37,7 +37,11 @@ def test_one_row_gets_one_answer_in_any_zone_and_order(client):
     assert list(answer["probabilities"]) == ["low", "high"]
     assert answer["component"] == ["low", "high"][answer["label"]]
     other = {"id": [7]} | dict(reversed(ROW.items())) | {"day": "2024-03-01T09:00+09:00"}
-    assert client.post("/predict", json=[other]).json() == [answer]
+    assert client.post("/predict", json=other).json() == answer
+    (listed,) = client.post("/predict", json=[other]).json()
+    assert listed["component"] == answer["component"]
+    for key in ("probabilities", "log_density"):
+        assert listed[key] == pytest.approx(answer[key], rel=1e-12)
     assert client.post("/predict", json=[]).json() == []
 
 

@@ -19,7 +19,8 @@ class Statistics:
         """The values that these rows would have given about the anchor of ``other``."""
         if self.anchor is other.anchor or self.anchor is None or other.anchor is None:
             return self.values
-        return self._shifted(self.anchor - other.anchor)
+        offset = self.anchor - other.anchor
+        return self._shifted(offset) if np.count_nonzero(offset) else self.values
 
     def _shifted(self, offset: Floats) -> Floats:
         """The values about a point that lies ``offset`` below the anchor."""

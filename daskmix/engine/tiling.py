@@ -12,10 +12,11 @@ from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.threads import parallel_map, parallel_sum
 
 TILE_BYTES = 2**20
-LARGEST_TILE_BYTES = TILE_BYTES * min(max((os.cpu_count() or 1) // 2, 2), 8)
+_CORES = os.cpu_count() or 1
+LARGEST_TILE_BYTES = TILE_BYTES * min(max(_CORES // 2, 3), 8)
 """Small tiles suit the cache. Large ones let more cores work, as Python holds the GIL between
 kernels. This follows the machine and not the threads in use, which must not change a result."""
-_TILES_A_PASS = 32
+_TILES_A_PASS = min(max(2 * _CORES, 8), 32)
 _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
 _WORTH_A_THREAD = 2**16  # numbers
 
@@ -85,7 +86,8 @@ class TileEngine:
         if rows * width < _WORTH_A_THREAD:
             return [query(self._whole) for query in queries]
         if not self._tiles:
-            self._tiles = [self._whole.take(span) for span in spans(rows, width)]
+            pieces = spans(rows, width, tile_bytes_for(rows, width))
+            self._tiles = [self._whole.take(span) for span in pieces]
         if len(queries) >= len(self._tiles):
             return parallel_map(lambda query: tree_sum(map(query, self._tiles)), queries)
         return parallel_sum(lambda tile: Answers(query(tile) for query in queries), self._tiles)

@@ -11,13 +11,17 @@ from daskmix.kernels.cpu.simd import (
     NARROW,
     WIDE,
     fill,
+    fill_narrow,
     first_aligned,
     fma,
     load_first,
     load_transposed,
+    prefetch,
     store,
     total,
 )
+
+_AHEAD = 1024  # values; the processor's own prefetching reaches only half the memory's rate
 
 
 def namespace(array: NDArray[Any]) -> Any:
@@ -59,22 +63,28 @@ def _transpose(flat: NDArray[Any], x: Floats) -> float:
     if d == 1:
         for row in range(n):
             x[0, row] = flat[row]
-    elif d == 2:  # a known stride lets LLVM shuffle whole vectors
+        return _sum_of_squares(x)
+    if d == 2:  # a known stride lets LLVM shuffle whole vectors
         for row in range(n):
             x[0, row], x[1, row] = flat[2 * row], flat[2 * row + 1]
-    else:
-        # A square may read past the end of its rows, so the last rows are copied one by one.
-        whole = max(n - NARROW, 0) // NARROW * NARROW
-        for row in range(0, whole, NARROW):
-            for j in range(0, d, NARROW):
-                columns = load_transposed(flat, row * d + j, d)
-                for i in range(NARROW):
-                    if j + i < d:
-                        store(x, (j + i) * n + row, columns[i])
-        for row in range(whole, n):
-            for j in range(d):
-                x[j, row] = flat[row * d + j]
-    return _sum_of_squares(x)
+        return _sum_of_squares(x)
+    # A square may read past the end of its rows, so the last rows are copied one by one.
+    whole, squares, rest = max(n - NARROW, 0) // NARROW * NARROW, fill_narrow(0.0), 0.0
+    for row in range(0, whole, NARROW):
+        for j in range(0, d, NARROW):
+            for i in range(0, NARROW * min(d - j, NARROW), 8):
+                prefetch(flat, row * d + NARROW * j + i + _AHEAD)
+            columns, own = load_transposed(flat, row * d + j, d), fill_narrow(0.0)
+            for i in range(NARROW):
+                if j + i < d:
+                    store(x, (j + i) * n + row, columns[i])
+                    own = fma(columns[i], columns[i], own)
+            squares = squares + own
+    for row in range(whole, n):
+        for j in range(d):
+            x[j, row] = flat[row * d + j]
+            rest += x[j, row] * x[j, row]
+    return total(squares) + rest
 
 
 @kernel

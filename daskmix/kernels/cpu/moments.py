@@ -28,7 +28,7 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
     (components, groups, size), (d, n) = anchors.shape, x.shape
     out, narrow = np.empty((components, groups, size + 1, size + 1)), NARROW * 8 // x.itemsize
     done = 0
-    if size == 1 and n >= 512 and d >= 6 and components >= 12:
+    if size == 1 and n >= 512 and components >= 3:
         done = expanded_moments(x, weights, anchors, out)
     if done == components:
         return out

@@ -8,95 +8,104 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.simd import NARROW, fill_narrow, first_aligned, load_narrow, store, total
-from daskmix.kernels.cpu.squares import add_square, sizes
+from daskmix.kernels.cpu.simd import first_aligned, load_narrow, total
+from daskmix.kernels.cpu.squares import HEIGHT, fma_four, load_four, sizes, store_four
 
 _MOST_CANCELLED = 200.0  # the raw second moment over the anchored one
 _LEAST_DENSITY = 0.04  # below this share of nonzero weights, it is quicker to skip the others
-_GROUP = 8  # quads of components whose sums stay in cache together
-
-
-def expanded_moments(x: Floats, weights: Floats, anchors: Floats, out: Floats) -> int:
-    """Fill ``out``, and say for how many components. If for any, the others' counts are NaN."""
-    if np.count_nonzero(weights[:, :: weights.shape[1] // 16]) < _LEAST_DENSITY * 16 * len(weights):
-        return 0
-    pairs, narrow = (len(x) + 1) >> 1, NARROW * 8 // x.itemsize
-    block = narrow * (16 if pairs <= 4 else 32)
-    work = np.empty(4 * (pairs + 1) * block + (_GROUP * (pairs + 1) + 1) * 16 * narrow, x.dtype)
-    return _expanded(x, weights, anchors.reshape(len(weights), -1), block, work, out)
+_LEAST_SHARERS = 1.5  # components for each row; with fewer they are far apart, and would cancel
+_PROBES = 16
+_BLOCK = 64  # registers' worth of rows, which stay in cache for every component
 
 
 @subroutine
-def _padded(values: Floats, first: int, count: int, work: Floats, place: int) -> None:
-    """Copy the last ``count`` values of a run to one register's room, with zeros after them."""
-    for lane in range(sizes(work)[0]):
-        work[place + lane] = values[first + lane] if lane < count else 0
+def _overlap(weights: Floats) -> bool:
+    (components, n), nonzero = weights.shape, 0
+    for k in range(components):
+        for probe in range(_PROBES):
+            nonzero += weights[k, probe * (n // _PROBES)] != 0
+    return nonzero >= _PROBES * max(_LEAST_DENSITY * components, _LEAST_SHARERS)
+
+
+@subroutine
+def _add_powers(
+    x: Floats, weights: Floats, centre: Floats, start: int, stop: int, work: Floats, sums: int
+) -> None:
+    """For four components, add their weights, and then a square of sums for each two features.
+
+    The last component and the last feature are repeated to fill the squares.
+    """
+    (d, n), last, (narrow, quad, span) = x.shape, len(weights) - 1, sizes(work)
+    k1, k2, k3 = min(1, last) * n, min(2, last) * n, min(3, last) * n
+    c0, c1, c2, c3 = load_four(work, sums)
+    for row in range(start, stop, narrow):
+        c0, c1 = c0 + load_narrow(weights, row), c1 + load_narrow(weights, k1 + row)
+        c2, c3 = c2 + load_narrow(weights, k2 + row), c3 + load_narrow(weights, k3 + row)
+    store_four(work, sums, (c0, c1, c2, c3))
+    for i in range(0, d, 2):
+        j, square = min(i + 1, d - 1), sums + quad + (i >> 1) * span
+        own, other = centre[i], centre[j]
+        for top in range(0, 4, HEIGHT):
+            at, upper, lower = square + top * quad, k2 if top else 0, k3 if top else k1
+            s0, s1 = load_four(work, at), load_four(work, at + quad)
+            s2, s3 = load_four(work, square + 2 * quad), load_four(work, square + 3 * quad)
+            for row in range(start, stop, narrow):
+                a, b = load_narrow(x, i * n + row) - own, load_narrow(x, j * n + row) - other
+                powers = a, a * a, b, b * b
+                s0 = fma_four(load_narrow(weights, upper + row), powers, s0)
+                s1 = fma_four(load_narrow(weights, lower + row), powers, s1)
+                if HEIGHT == 4:
+                    s2 = fma_four(load_narrow(weights, k2 + row), powers, s2)
+                    s3 = fma_four(load_narrow(weights, k3 + row), powers, s3)
+            store_four(work, at, s0)
+            store_four(work, at + quad, s1)
+            if HEIGHT == 4:
+                store_four(work, at + 2 * quad, s2)
+                store_four(work, at + 3 * quad, s3)
+
+
+@subroutine
+def _copy_last(values: Floats, first: int, padded: Floats) -> None:
+    for line in range(len(values)):
+        for row in range(first, values.shape[1]):
+            padded[line, row - first] = values[line, row]
 
 
 @kernel
-def _expanded(
-    x: Floats, weights: Floats, anchors: Floats, block: int, work: Floats, out: Floats
-) -> int:
-    (d, n), components, (narrow, quad, span) = x.shape, len(weights), sizes(work)
-    pairs, flat_x, flat_weights = (d + 1) >> 1, x.ravel(), weights.ravel()
+def expanded_moments(x: Floats, weights: Floats, anchors: Floats, out: Floats) -> int:
+    """Fill ``out``, and say for how many components. If for any, the others' counts are NaN."""
+    if not _overlap(weights):
+        return 0
+    (d, n), components, (narrow, quad, span) = x.shape, len(weights), sizes(x)
     centre = np.zeros(d, x.dtype)
     for j in range(d):
         for row in range(64):
             centre[j] += x[j, row * (n >> 6)] / 64
-    # Regions of ``work``: a quad of powers for each pair of features, one of weights, the sums.
-    powers = first_aligned(work)
-    shares = powers + 4 * pairs * block
-    squares, done = shares + 4 * block, 0
-    for group in range(0, components, 4 * _GROUP):
-        members = min(4 * _GROUP, components - group)
-        for i in range(squares, squares + ((members + 3) >> 2) * (pairs + 1) * span):
-            work[np.uint64(i)] = 0
-        for start in range(0, n, block):
-            rows = min(block, n - start)
-            whole = rows - rows % narrow
-            for j in range(2 * pairs):
-                feature = min(j, d - 1)
-                first, at = (
-                    feature * n + start,
-                    powers + (j >> 1) * 4 * block + (j & 1) * 2 * narrow,
-                )
-                origin = centre[feature]
-                for row in range(0, whole, narrow):
-                    c = load_narrow(flat_x, first + row) - origin
-                    store(work, at + 4 * row, c)
-                    store(work, at + 4 * row + narrow, c * c)
-                if whole < rows:
-                    at += 4 * whole
-                    _padded(flat_x, first + whole, rows - whole, work, at)
-                    c = load_narrow(work, at) - origin
-                    store(work, at, c)
-                    store(work, at + narrow, c * c)
+    whole, block, room = n - n % narrow, _BLOCK * narrow, quad + ((d + 1) >> 1) * span
+    last_x, last_weights = np.zeros((d, narrow), x.dtype), np.zeros((components, narrow), x.dtype)
+    _copy_last(x, whole, last_x)
+    _copy_last(weights, whole, last_weights)
+    group = min(32, components)  # components whose sums stay in cache together
+    work, done = np.empty(((group + 3) >> 2) * room + quad, x.dtype), 0
+    origin = first_aligned(work)
+    for first in range(0, components, group):
+        members = min(group, components - first)
+        for i in range(len(work)):
+            work[i] = 0
+        for start in range(0, whole + block * (whole < n), block):
+            values, shares, stop = x, weights, min(start + block, whole)
+            if start >= whole:
+                values, shares, start, stop = last_x, last_weights, 0, narrow
             for top in range(0, members, 4):
-                sums = squares + (top >> 2) * (pairs + 1) * span
-                for i in range(4):
-                    first, at = (group + min(top + i, members - 1)) * n + start, shares + i * narrow
-                    count = fill_narrow(work.dtype.type(0))
-                    for row in range(0, whole, narrow):
-                        share = load_narrow(flat_weights, first + row)
-                        store(work, at + 4 * row, share)
-                        count = count + share
-                    if whole < rows:
-                        _padded(flat_weights, first + whole, rows - whole, work, at + 4 * whole)
-                        count = count + load_narrow(work, at + 4 * whole)
-                    at = sums + pairs * span + i * narrow
-                    store(work, at, load_narrow(work, at) + count)
-                for pair in range(pairs):
-                    add_square(work, shares, powers + pair * 4 * block, rows, sums + pair * span)
+                sums = origin + (top >> 2) * room
+                _add_powers(values, shares[first + top :], centre, start, stop, work, sums)
         for member in range(members):
-            k, sums = group + member, squares + (member >> 2) * (pairs + 1) * span
-            weight, sound = (
-                total(load_narrow(work, sums + pairs * span + (member & 3) * narrow)),
-                True,
-            )
+            k, sums = first + member, origin + (member >> 2) * room
+            weight, sound = total(load_narrow(work, sums + (member & 3) * narrow)), True
             for j in range(d):
-                at = sums + (j >> 1) * span + (member & 3) * quad + (j & 1) * 2 * narrow
+                at = sums + (j >> 1) * span + (1 + (member & 3)) * quad + (j & 1) * 2 * narrow
                 linear, raw = total(load_narrow(work, at)), total(load_narrow(work, at + narrow))
-                offset = np.float64(anchors[k, j]) - centre[j]
+                offset = np.float64(anchors[k, j, 0]) - centre[j]
                 shifted = linear - offset * weight
                 second = raw - offset * (linear + shifted)
                 sound &= abs(raw) <= _MOST_CANCELLED * abs(second)

@@ -121,6 +121,18 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line at a flat index, which may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], 1)
+        line = builder.bitcast(address, cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT32(0), _INT32(3), _INT32(1))
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
 def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Read a wide vector, but no more than ``count`` lanes of it; the others are zero."""
     vector = Vector(WIDE, array.dtype)

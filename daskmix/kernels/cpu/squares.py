@@ -10,7 +10,7 @@ from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.jit import subroutine
 from daskmix.kernels.cpu.simd import NARROW, fma, load_narrow, packing, store
 
-_HEIGHT = 4 if NARROW == 8 else 2  # rows of a square whose sums fit in the registers at once
+HEIGHT = 4 if NARROW == 8 else 2  # rows of a square whose sums fit in the registers at once
 
 
 @subroutine
@@ -21,7 +21,7 @@ def sizes(work: Floats) -> tuple[int, int, int]:
 
 
 @subroutine
-def _four(work: Floats, index: int) -> Any:
+def load_four(work: Floats, index: int) -> Any:
     narrow = sizes(work)[0]
     return (
         load_narrow(work, index),
@@ -32,7 +32,7 @@ def _four(work: Floats, index: int) -> Any:
 
 
 @subroutine
-def _fma_four(a: Any, b: Any, sums: Any) -> Any:
+def fma_four(a: Any, b: Any, sums: Any) -> Any:
     return (
         fma(a, b[0], sums[0]),
         fma(a, b[1], sums[1]),
@@ -42,7 +42,7 @@ def _fma_four(a: Any, b: Any, sums: Any) -> Any:
 
 
 @subroutine
-def _store_four(work: Floats, index: int, vectors: Any) -> None:
+def store_four(work: Floats, index: int, vectors: Any) -> None:
     for i in range(4):
         store(work, index + i * sizes(work)[0], vectors[i])
 
@@ -51,19 +51,19 @@ def _store_four(work: Floats, index: int, vectors: Any) -> None:
 def add_square(work: Floats, weighted: int, centred: int, rows: int, square: int) -> None:
     """Add the sixteen products of one quad with another."""
     narrow, quad, _ = sizes(work)
-    for top in range(0, 4, _HEIGHT):
+    for top in range(0, 4, HEIGHT):
         at = square + top * quad
-        s0, s1 = _four(work, at), _four(work, at + quad)
-        s2, s3 = _four(work, square + 2 * quad), _four(work, square + 3 * quad)
+        s0, s1 = load_four(work, at), load_four(work, at + quad)
+        s2, s3 = load_four(work, square + 2 * quad), load_four(work, square + 3 * quad)
         for row in range(0, 4 * rows, quad):
-            a, b = weighted + row + top * narrow, _four(work, centred + row)
-            s0 = _fma_four(load_narrow(work, a), b, s0)
-            s1 = _fma_four(load_narrow(work, a + narrow), b, s1)
-            if _HEIGHT == 4:
-                s2 = _fma_four(load_narrow(work, a + 2 * narrow), b, s2)
-                s3 = _fma_four(load_narrow(work, a + 3 * narrow), b, s3)
-        _store_four(work, at, s0)
-        _store_four(work, at + quad, s1)
-        if _HEIGHT == 4:
-            _store_four(work, at + 2 * quad, s2)
-            _store_four(work, at + 3 * quad, s3)
+            a, b = weighted + row + top * narrow, load_four(work, centred + row)
+            s0 = fma_four(load_narrow(work, a), b, s0)
+            s1 = fma_four(load_narrow(work, a + narrow), b, s1)
+            if HEIGHT == 4:
+                s2 = fma_four(load_narrow(work, a + 2 * narrow), b, s2)
+                s3 = fma_four(load_narrow(work, a + 3 * narrow), b, s3)
+        store_four(work, at, s0)
+        store_four(work, at + quad, s1)
+        if HEIGHT == 4:
+            store_four(work, at + 2 * quad, s2)
+            store_four(work, at + 3 * quad, s3)

@@ -130,7 +130,7 @@ class Corrected(Accelerated):
         if self._inner[0] is not self.chart:
             self._inner = self.chart, Secants(self.chart.size)
         proposal = self._propose(residual)
-        self._expected = proposal.gain if proposal else 0.0
+        self._expected = max(proposal.gain, 0.0) if proposal else 0.0
         return proposal.step if proposal else super()._amplify(residual)
 
     def _propose(self, residual: Floats) -> Proposal | None:

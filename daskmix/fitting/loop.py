@@ -39,11 +39,15 @@ def converge(
 
 
 class Race:
-    """Solvers that share their passes. One that can no longer catch the leader is dropped."""
+    """Solvers that share their passes. One that can no longer catch the leader is dropped.
+
+    On a flat likelihood a solver's gap is far too hopeful. So once the leader has converged, the
+    others have only as many steps again as it took, and one more.
+    """
 
     def __init__(self, solvers: Sequence[Solver], unit: float) -> None:
         self._solvers, self._unit = list(solvers), unit
-        self._unfinished = self._solvers
+        self._unfinished, self._spare_steps = self._solvers, 2
 
     @property
     def point(self) -> Point:
@@ -53,9 +57,15 @@ class Race:
         yield from together([solver.step() for solver in self._unfinished or self._solvers])
 
     def gap(self, tol: float) -> float:
-        best = self.point.merit(self._unit)
-        gaps = [(solver, solver.gap(tol)) for solver in self._solvers]
-        gaps = [(s, gap) for s, gap in gaps if s.point.merit(self._unit) + 2 * gap >= best]
-        self._solvers = [solver for solver, _ in gaps]
-        self._unfinished = [solver for solver, gap in gaps if gap > max(tol, solver.point.rounding)]
-        return max(gap for _, gap in gaps)
+        best, gaps = self.point, {solver: solver.gap(tol) for solver in self._solvers}
+        leader = next(solver for solver in gaps if solver.point is best)
+        unfinished = [solver for solver in gaps if gaps[solver] > max(tol, solver.point.rounding)]
+        self._spare_steps += 1 if leader in unfinished else -1
+        bar = best.merit(self._unit) if self._spare_steps > 0 else math.inf
+        self._solvers = [
+            solver
+            for solver in gaps
+            if solver is leader or solver.point.merit(self._unit) + 2 * gaps[solver] >= bar
+        ]
+        self._unfinished = [solver for solver in unfinished if solver in self._solvers]
+        return max(gaps[solver] for solver in self._solvers)

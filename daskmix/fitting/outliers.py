@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -78,16 +79,19 @@ def _moved(
         return None
     models = [model, *subset.map(lambda make: make(), makers)]
     holder, *rivals = map(Entrant, subset.drive(together([evaluate(each) for each in models])))
-    size, unit = model.n_parameters / model.n_components, profile.unit
     doubt = subset.doubt(model)
+    cost = model.n_parameters / model.n_components * math.log(profile.rows) / 2  # of a component
 
-    def lead(entrant: Entrant) -> float:
-        return entrant.merit - holder.merit
+    def lead(rival: Entrant) -> float:
+        """Beyond what the sample's noise could give it.
 
-    def relieves(point: Point) -> bool:
-        """Whether it explains some rows far better, by more than a component costs."""
-        gains = _log_densities(point.model, subset.tile) - moves.log_densities
-        return bool(np.maximum(gains - 1.5, 0).sum() > size * math.log(profile.rows) / 2)
+        A change to some rows that is worth more than a component is no noise. So the doubt counts
+        for a rival that explains rows far better, and against one that explains rows far worse.
+        """
+        gains = _log_densities(rival.point.model, subset.tile) - moves.log_densities
+        relieves, burdens = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
+        bar = profile.unit - 3 * doubt if relieves else subset.unit + doubt
+        return rival.merit - holder.merit - bar - 2 * doubt * burdens
 
     for stage, steps in enumerate((3, 6, 12)):
         subset.drive(
@@ -95,9 +99,8 @@ def _moved(
         )
         for each in (holder, *rivals):
             each.merit = _merit(each.point, subset)
-        hopeful = [each for each in rivals if lead(each) + doubt + 10 * each.pace > 0]
-        if not (rivals := sorted(hopeful, key=lead, reverse=True)[: 2 - (stage > 0)]):
+        near = [each for each in rivals if each.merit + 3 * doubt + 10 * each.pace > holder.merit]
+        ranked = sorted(zip(map(lead, near), near, strict=True), key=itemgetter(0), reverse=True)
+        if not (rivals := [each for _, each in ranked[: 2 - (stage > 0)]]):
             return None
-    best = rivals[0]
-    wins = lead(best) > doubt + subset.unit or (lead(best) > unit - doubt and relieves(best.point))
-    return best.point.model if wins else None
+    return rivals[0].point.model if ranked[0][0] > 0 else None

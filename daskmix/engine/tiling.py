@@ -11,9 +11,10 @@ from daskmix.data.block import Block
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.threads import parallel_map, parallel_sum
 
-TILE_BYTES = 2**20
+TILE_BYTES = 2**21
+"""Less work than this does not repay waking a thread."""
 _CORES = os.cpu_count() or 1
-LARGEST_TILE_BYTES = TILE_BYTES * min(max(_CORES // 2, 3), 8)
+LARGEST_TILE_BYTES = 2**20 * min(max(_CORES // 2, 3), 8)
 """Small tiles suit the cache. Large ones let more cores work, as Python holds the GIL between
 kernels. This follows the machine and not the threads in use, which must not change a result."""
 _TILES_A_PASS = min(max(2 * _CORES, 8), 32)

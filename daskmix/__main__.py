@@ -1,6 +1,18 @@
-"""``python -m daskmix``"""
+"""The ``daskmix`` program, and ``python -m daskmix``."""
+
+import gc
 
 from daskmix.cli.main import main
 
+
+def run() -> None:
+    """Collecting garbage among the libraries' own objects would take a third of a short command."""
+    gc.set_threshold(20_000, 20, 100)
+    try:
+        main(prog_name="daskmix")
+    finally:
+        gc.freeze()
+
+
 if __name__ == "__main__":
-    main(prog_name="daskmix")
+    run()

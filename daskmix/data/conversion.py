@@ -31,7 +31,7 @@ from daskmix.data.outputs.grids import (
 )
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
-from daskmix.data.scratch import current_client
+from daskmix.data.scheduler import current_client
 from daskmix.data.table import Chunks, Column, Cube, Hints, Table, Variable
 
 _PURPOSE = "converted data"

@@ -10,7 +10,8 @@ import numpy as np
 from daskmix.data.columns import is_a, on_device
 from daskmix.data.formats.npy import NpyReader
 from daskmix.data.lazy import as_dask
-from daskmix.data.scratch import current_client, require_scratch
+from daskmix.data.scheduler import current_client
+from daskmix.data.scratch import require_scratch
 from daskmix.data.table import Variable
 
 LARGEST_BOX = 64 * 2**20

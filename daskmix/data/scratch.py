@@ -3,13 +3,13 @@
 import os
 import shutil
 import socket
-import sys
 import tempfile
 import weakref
 from pathlib import Path
 from typing import Any
 
 from daskmix.core.errors import DataError
+from daskmix.data.scheduler import current_client
 
 
 class Scratch:
@@ -47,15 +47,6 @@ def _sweep(parent: Path, prefix: str) -> None:
         owner = folder.name.removeprefix(prefix).partition("-")[0]
         if owner.isdigit() and not psutil.pid_exists(int(owner)):
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def current_client() -> Any:
-    """The ``distributed.Client`` that computations go to, if any."""
-    if "distributed" not in sys.modules:
-        return None
-    from dask.base import get_scheduler
-
-    return getattr(get_scheduler(), "__self__", None)
 
 
 def find_scratch(size: int = 0) -> Scratch | None:

@@ -2,7 +2,7 @@
 
 import pickle
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block
+from daskmix.data.scheduler import compute
 from daskmix.data.scratch import find_scratch
 from daskmix.data.source import Partition, Source
 
@@ -88,11 +89,3 @@ def staged(source: Source, size: int) -> Source:
         close()
         raise
     return replace(source, partitions=copies, graph={}, close=close)
-
-
-def compute(graph: Mapping[Any, Any], keys: list[Any]) -> Any:
-    """Run a graph on Dask's current scheduler."""
-    import dask.threaded
-    from dask.base import get_scheduler
-
-    return (get_scheduler() or dask.threaded.get)(graph, keys)

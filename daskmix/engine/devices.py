@@ -7,7 +7,7 @@ from typing import Any
 
 from daskmix.core.options import check_choice
 from daskmix.data.columns import is_a
-from daskmix.data.scratch import current_client
+from daskmix.data.scheduler import current_client
 
 
 class Place(Enum):

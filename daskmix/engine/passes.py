@@ -12,6 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
+from daskmix.data.scheduler import current_scheduler
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
 from daskmix.engine.cache import Cache
@@ -176,11 +177,11 @@ class SourceEngine:
         return _Work(_Reported(job, cache.token), cache, nbytes, spread)
 
     def _compute(self, job: Job) -> Any:
-        from dask import base, threaded
+        from dask import threaded
         from dask.task_spec import DataNode, Task, TaskRef
 
         source, cache = self._source, self._cache
-        get: Any = base.get_scheduler() or threaded.get
+        get = current_scheduler()
         partitions, tell = source.partitions, None
         if self._client is not None:
             from daskmix.engine.clusters.dispatch import announce, task_count

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.data.bases import split_bases
 from daskmix.data.columns import on_device
@@ -15,15 +15,13 @@ from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.room import require_room
 from daskmix.engine.rowwise import map_rows
-from daskmix.estimators.drawing import decoded, given_predictors
+from daskmix.estimators.drawing import decoded, given_predictors, random_rows
 from daskmix.estimators.imputing import Filling, shaped_like
 from daskmix.estimators.reading import passes_over
 from daskmix.estimators.results import Results
 from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction, Score
-
-_FEW_COMPONENTS = 32  # for which comparing with each bound is quicker than a binary search
 
 
 class Predicting(Results):
@@ -150,17 +148,8 @@ class Predicting(Results):
         require_room(
             nbytes, f"drawing {rows:,} rows", "draw them in batches, each with its own seed"
         )
-        labels = _drawn_labels(weights, rng.random(rows))
-        sizes, components = np.bincount(labels, minlength=weights.shape[1]), fitted.model.components
-        order = labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
-        draws = np.empty((rows, len(fitted.encoding.features)))
-        if given is not None:
-            given = np.broadcast_to(given, draws.shape)
-        for k, own in enumerate(np.split(order, sizes.cumsum()[:-1])):
-            if given is None:
-                draws[own] = components.draw(k, len(own), rng)
-            else:
-                draws[own] = components.draw_given(k, given[own], rng)
+        shape = rows, len(fitted.encoding.features)
+        draws, labels = random_rows(fitted.model.components, weights, given, shape, rng)
         if (prepared := fitted.encoding.prepared) is not None:
             return prepared.restore(draws), labels
         return decoded(draws, fitted.encoding), labels
@@ -188,17 +177,6 @@ class Predicting(Results):
     ) -> Floats:
         with passes_over(self, X, covariates, sample_weight) as (engine, _):
             return engine.answer([Score(self._fitted.model, classify)])[0]
-
-
-def _drawn_labels(weights: Floats, chances: Floats) -> Integers:
-    """A component for each of the uniform chances, under (1, K) or (rows, K) weights."""
-    bounds = np.cumsum(weights, axis=1)[:, :-1]
-    if len(bounds) == 1 and bounds.size > _FEW_COMPONENTS:
-        return bounds[0].searchsorted(chances, "right")
-    labels = np.zeros(len(chances), np.int64)
-    for bound in bounds.T:
-        labels += chances >= bound
-    return labels
 
 
 def seed_from(random_state: Any) -> int:

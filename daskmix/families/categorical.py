@@ -13,6 +13,7 @@ from daskmix.core.protocols import Assignment, Components, Family, Levels, Line,
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
+from daskmix.kernels.bundles import bundles_of
 
 _ZERO = 1e-100  # but with a finite logarithm
 _SMOOTHING = 1e-3  # EM never leaves a probability of zero, so no start has one
@@ -66,7 +67,7 @@ class CategoricalTerm(Components):
 
     @property
     def tallies(self) -> tuple[int, ...]:
-        return tuple(map(int, self.sizes))
+        return tuple(self.sizes.tolist())
 
     @cached_property
     def _firsts(self) -> Integers:
@@ -82,8 +83,7 @@ class CategoricalTerm(Components):
 
     @cached_property
     def _tables(self) -> list[Floats]:
-        """Log probabilities, and then a zero for gaps."""
-        return [np.hstack([np.log(own), np.zeros((len(own), 1))]) for own in self._by_column]
+        return bundles_of(self.tallies).tables(np.log(self.probabilities))
 
     def lifted(self, counts: Floats) -> "CategoricalTerm":
         least = 0.1 / np.maximum(counts, 1)[:, None]
@@ -91,28 +91,18 @@ class CategoricalTerm(Components):
             return self
         return self.update(Statistics(np.maximum(self.probabilities, least)))
 
-    def codes(self, tile: Tile) -> Array:
-        """(d, rows) positions among the levels, with a gap as one level more."""
-        x, xp = tile.x, kernels_for(tile.x).namespace(tile.x)
-        if tile.gaps:
-            x = xp.where(x == x, x, xp.asarray(self.sizes[:, None] * 1.0))
-        return xp.astype(x, xp.int64)
+    def codes(self, tile: Tile) -> list[Array]:
+        return bundles_of(self.tallies).codes(tile.x, tile.gaps)
 
     def log_density(self, tile: Tile) -> LogDensity:
         kernels, codes = kernels_for(tile.x), self.codes(tile)
-        values = kernels.namespace(codes).zeros((self.n_components, len(tile)))
-        for table, column in zip(self._tables, codes, strict=True):
-            kernels.add_lookup(values, table, column)
+        values = kernels.namespace(tile.x).zeros((self.n_components, len(tile)))
+        for table, cells in zip(self._tables, codes, strict=True):
+            kernels.add_lookup(values, table, cells)
         return LogDensity(values, memo=codes)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Array) -> Statistics:
-        kernels, shares = kernels_for(tile.x), assignment.responsibilities
-        ones = kernels.namespace(memo).ones((1, len(tile)))
-        counts = [
-            kernels.group_sums(shares, ones, column, size + 1)[:, 0, :-1]
-            for column, size in zip(memo, self.tallies, strict=True)
-        ]
-        return Statistics(np.hstack(counts))
+    def collect(self, tile: Tile, assignment: Assignment, memo: list[Array]) -> Statistics:
+        return Statistics(bundles_of(self.tallies).counts(assignment.responsibilities, memo))
 
     def update(self, statistics: Statistics) -> Self:
         """A count that extrapolation takes below zero is reflected, so that it can recover."""

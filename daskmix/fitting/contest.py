@@ -216,7 +216,7 @@ class Contest:
                     found.append(rival)
                 if below and below.n_components + 1 == model.n_components:
                     moves = Moves(rows, below, self.rng)  # rare clusters may share a component
-                    cuts = [cut for cut in moves.growths() if cut.clear and cut.parent >= 0]
+                    cuts = [cut for cut in moves.splits() if cut.clear]
                     found += [moves.grown(cut) for cut in cuts[:2]]
             if not found and each is not leader:
                 return

@@ -14,6 +14,8 @@ from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cpu import factors as compiled
 
+_FEW = 64  # features and factors
+
 
 class Factors(NamedTuple):
     """The standard normal factors, given each row."""
@@ -81,17 +83,12 @@ def factor_sums(
     sums, rows = np.zeros((components, d + q + 1, q + 2)), factors.rows
     absent = None if rows is None else xp.isnan(xp.take(x, rows, axis=1)) * 1.0
     for k, out in enumerate(sums):
-        (kept,) = xp.nonzero(weights[k])
-        shares, z = xp.take(weights[k], kept), xp.take(factors.scores[k], kept, axis=1)
-        centred = xp.take(x, kept, axis=1)
-        centred -= xp.asarray(means[k, :, None])
+        z, filled = factors.scores[k], x
         if rows is not None:
-            centred = xp.where(xp.isnan(centred), xp.asarray(loadings[k]) @ z, centred)
-        u = xp.concatenate([xp.ones((1, len(kept))), z])
-        weighted = (u * shares).T
-        out[:d, :-1], out[d:, :-1] = to_host(centred @ weighted), to_host(u @ weighted)
-        centred *= centred
-        out[:d, -1], complete = to_host(centred @ shares), out[d, 0]
+            expected = xp.asarray(means[k, :, None]) + xp.asarray(loadings[k]) @ z
+            filled = xp.where(xp.isnan(x), expected, x)
+        (_by_moments if d + q <= _FEW else _by_products)(filled, z, weights[k], means[k], out)
+        complete = out[d, 0]
         if rows is not None:  # add what is uncertain in the gaps and in their rows' factors
             shares = xp.take(weights[k], rows)
             spreads = xp.reshape(factors.own_covariances[k], (-1, q * q)) * shares[:, None]
@@ -102,3 +99,26 @@ def factor_sums(
             complete -= float(xp.sum(shares))
         out[d + 1 :, 1:-1] += complete * factors.covariances[k]
     return sums
+
+
+def _by_moments(x: Array, z: Array, weights: Array, mean: Floats, out: Floats) -> None:
+    """With few features, it is quickest to take every product and keep those needed."""
+    kernels, d, anchor = kernels_for(x), len(x), np.append(mean, np.zeros(len(z)))
+    both = kernels.namespace(x).concatenate([x, z])
+    moments = kernels.moments(both, weights[None], anchor[None, None])[0, 0]
+    c, u = np.arange(1, d + 1), np.array([0, *range(d + 1, len(moments))])
+    out[:, :-1], out[:d, -1] = moments[np.append(c, u)[:, None], u], moments[c, c]
+
+
+def _by_products(x: Array, z: Array, weights: Array, mean: Floats, out: Floats) -> None:
+    kernels, d = kernels_for(x), len(x)
+    xp, to_host = kernels.namespace(x), kernels.to_host
+    (kept,) = xp.nonzero(weights)
+    if 2 * len(kept) < len(weights):
+        x, z, weights = (xp.take(each, kept, axis=-1) for each in (x, z, weights))
+    centred = x - xp.asarray(mean[:, None])
+    u = xp.concatenate([xp.ones((1, len(weights))), z])
+    weighted = (u * weights).T
+    out[:d, :-1], out[d:, :-1] = to_host(centred @ weighted), to_host(u @ weighted)
+    centred *= centred
+    out[:d, -1] = to_host(centred @ weights)

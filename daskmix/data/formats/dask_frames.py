@@ -12,7 +12,6 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from daskmix.data import staging
 from daskmix.data.columns import as_numbers
 from daskmix.data.formats.frames import (
     column_names,
@@ -22,6 +21,7 @@ from daskmix.data.formats.frames import (
     plain_values,
     refuse_stray_text,
 )
+from daskmix.data.scheduler import compute
 from daskmix.data.source import Kind
 from daskmix.data.table import Chunks, Column, Grid, Table, Variable, Wanted
 
@@ -46,7 +46,7 @@ def open_dask_frame(frame: Any) -> Table:
         counts = [
             Task((f"count-{token}", n), _count, TaskRef(k), vetted) for n, k in enumerate(keys)
         ]
-        lengths = staging.compute(graph | {t.key: t for t in counts}, [t.key for t in counts])
+        lengths = compute(graph | {t.key: t for t in counts}, [t.key for t in counts])
         starts = itertools.accumulate(lengths, initial=0)
         filled = [(k, start) for k, start, rows in zip(keys, starts, lengths, strict=False) if rows]
         chunks = (tuple(filter(None, lengths)) or (0,),)

@@ -14,8 +14,7 @@ from dask.task_spec import Task, TaskRef
 from daskmix.data.block import Coded
 from daskmix.data.boxes import boxes, extent
 from daskmix.data.loading import column_at, dask_needs, piece_of, read_pieces
-from daskmix.data.scratch import current_client
-from daskmix.data.staging import compute
+from daskmix.data.scheduler import compute, current_client
 from daskmix.data.table import Box, Chunks, Column
 
 WAVE_BYTES = 32 * 2**20

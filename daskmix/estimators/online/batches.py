@@ -9,6 +9,7 @@ import numpy as np
 
 from daskmix.data.block import Block
 from daskmix.data.encoding import Encoding
+from daskmix.data.scheduler import compute
 from daskmix.data.source import Partition, Source
 from daskmix.data.validation import Validator
 from daskmix.engine.devices import Place
@@ -157,8 +158,6 @@ def cut(source: Source, rows: int) -> Iterator[Source]:
 
 
 def _loaded(source: Source, partition: Partition) -> Block:
-    from daskmix.data.staging import compute
-
     return partition.load(*compute(source.graph, list(partition.needs)) if partition.needs else ())
 
 

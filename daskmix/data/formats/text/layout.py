@@ -2,11 +2,12 @@
 
 import csv
 import io
-import itertools
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, filterfalse
+from operator import itemgetter
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.frames import column_names
@@ -78,7 +79,7 @@ def find_layout(file: File) -> Layout:
                 ends.append(skipped + parser.line_num)
     if not any(map(any, rows)):
         raise NoRows(f"{file.shown} has no rows")
-    widths = Counter(len(row) for row in reversed(rows) if any(row))
+    widths = Counter(map(len, filter(any, reversed(rows))))
     width = widths.most_common(1)[0][0]
     gaps = {*GAPS, *FURTHER_GAPS, *options.na_values}
     header, first = _find_header([*map(list, rows[:_LEADING_ROWS])], width, gaps, file)
@@ -91,13 +92,15 @@ def find_layout(file: File) -> Layout:
         labels = [title or f"column{at}" for at, title in enumerate(titles)]
     names, named = column_names(labels)
     body = [row for row in rows[first:] if len(row) == width]
+    columns = (map(itemgetter(at), body) for at in range(width))
+    sample = [list(filterfalse(gaps.__contains__, column)) for column in columns]
     return Layout(
         delimiter,
         ends[first - 1] if first else skipped,
         names,
         named,
         frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
-        {name: [r[at] for r in body if r[at] not in gaps] for at, name in enumerate(names)},
+        dict(zip(names, sample, strict=True)),
         len(rows) - first,
         whole,
     )
@@ -116,7 +119,7 @@ def wrong_encoding(file: File) -> DataError:
 
 
 def _delimiter(lines: Sequence[str]) -> str:
-    ends = itertools.accumulate(map(len, lines))
+    ends = accumulate(map(len, lines))
     head = lines[: max(10, sum(end < _DIALECT_CHARACTERS for end in ends))]
     text = "".join(head)
     marks = [mark for mark in _DELIMITERS if mark in text]

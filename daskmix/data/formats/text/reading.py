@@ -1,7 +1,8 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Literal
 
@@ -28,6 +29,7 @@ from daskmix.data.table import Grid, Hints, Table, Wanted
 
 BLOCK_BYTES = 2**20
 """Text is parsed in blocks of this size, which also limits the length of a row."""
+_CONVERTERS = 3  # threads, which keep up with the one that parses
 _Read = Wanted | Literal["exact"]
 """Exact numbers stay integers if all of them are."""
 
@@ -99,30 +101,35 @@ def _batches(
         return
     marks = set().union(*(decimal_marks(cells) for cells in layout.numbers()))
     readers = {name: _reader(file, layout, name, kind, marks) for name, kind in wanted.items()}
-    start = 0
     texts = [
         name
         for name, cells in layout.sample.items()
         if not cells or kind_of_cells(cells[:EVIDENCE]) == "categorical"
     ]
     checked: dict[str, _Read] = dict.fromkeys(texts, "categorical")
-    for batch in _one_ahead(_parsed(file, layout, {**checked, **wanted})):
+
+    def convert(batch: Any, start: int) -> tuple[int, dict[str, Any]]:
         for name in texts:
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
-        columns = {name: read(batch[name], start) for name, read in readers.items()}
+        return batch.num_rows, {name: read(batch[name], start) for name, read in readers.items()}
+
+    for rows, columns in _converted(convert, _parsed(file, layout, {**checked, **wanted})):
         for name, possible in types.items():
             possible[:] = [each for each in possible if _survives(columns[name], each)]
-        yield batch.num_rows, list(columns.values())
-        start += batch.num_rows
+        yield rows, list(columns.values())
 
 
-def _one_ahead(batches: Iterator[Any]) -> Iterator[Any]:
-    """Arrow releases the GIL, so the next block is parsed while this one is converted."""
-    with ThreadPoolExecutor(1) as pool:
-        upcoming = pool.submit(next, batches, None)
-        while (batch := upcoming.result()) is not None:
-            upcoming = pool.submit(next, batches, None)
-            yield batch
+def _converted(convert: Callable[[Any, int], Any], batches: Iterator[Any]) -> Iterator[Any]:
+    """Arrow releases the GIL, so blocks are converted on threads while the next are parsed."""
+    waiting: deque[Future[Any]] = deque()
+    start = 0
+    with ThreadPoolExecutor(_CONVERTERS) as pool:
+        for batch in batches:
+            waiting.append(pool.submit(convert, batch, start))
+            start += batch.num_rows
+            if len(waiting) > _CONVERTERS:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
 
 
 def _refuse_swallowed_rows(

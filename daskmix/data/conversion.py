@@ -31,6 +31,7 @@ from daskmix.data.outputs.grids import (
 )
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
+from daskmix.data.outputs.whole_chunks import WholeChunks
 from daskmix.data.scheduler import current_client
 from daskmix.data.table import Chunks, Column, Cube, Hints, Table, Variable
 
@@ -101,10 +102,10 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
         dtype=data.dtype.newbyteorder("=") if exact else np.float64,
         **checked_layout(),
     )
-    start = 0
+    start, writer = 0, WholeChunks(array)
     for box, values in pieces(chunks, columns, {}):
         rows: Any = np.stack([as_features(values[name], name, start) for name in names], axis=1)
-        array[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
+        writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
         start += len(rows)
     mark(array, _PURPOSE)
 

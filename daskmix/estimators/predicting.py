@@ -141,9 +141,8 @@ class Predicting(Results):
             raise ValueError(
                 f"give one complete row of covariates, or one for each of {rows:,} draws"
             )
-        rng = np.random.default_rng(
-            seed_from(self.random_state if random_state is None else random_state)
-        )
+        seed = seed_from(self.random_state if random_state is None else random_state)
+        rng = np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's generators
         nbytes = 8 * int(rows) * (len(fitted.encoding.schema.features) + 2)
         require_room(
             nbytes, f"drawing {rows:,} rows", "draw them in batches, each with its own seed"

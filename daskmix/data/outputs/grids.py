@@ -17,6 +17,7 @@ from daskmix.core.errors import DataError
 from daskmix.data.boxes import extent
 from daskmix.data.location import require
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
+from daskmix.data.outputs.whole_chunks import WholeChunks
 
 _NO_INTEGER = np.iinfo(np.int64).min
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
@@ -57,7 +58,7 @@ def write_zarr(purpose: str, path: Path, frame: Frame, pieces: Iterable[Piece]) 
             dimension_names=dims,
             **checked_layout(),
         )
-        return array, array.update_attributes
+        return WholeChunks(array), array.update_attributes
 
     with quiet_zarr():
         coordinates = _coordinates(frame).to_zarr(

@@ -111,13 +111,13 @@ def wide():
 
 
 def single():
-    """The best of seven passes, taken in turns."""
+    """The best of seven passes, taken in turns, once a step has made the covariances differ."""
     header("d", "K", "clusters", "float64, µs a row", "float32, µs a row", "times faster", "target")
     for (rows, d, k), apart in product(
         [(200_000, 32, 16), (60_000, 64, 16), (40_000, 128, 8)], (False, True)
     ):
         x, start = problem(rows, d, k, "full", apart)
-        models = [textbook(k, dtype=each, max_iter=0, **start) for each in ("float64", "float32")]
+        models = [textbook(k, dtype=each, max_iter=1, **start) for each in ("float64", "float32")]
         seconds(lambda: [each.fit(x) for each in models])  # noqa: B023
         with passes_over(models[0], x) as (engine, _):
             passes = [partial(engine.answer, [each.fitted_.model]) for each in models]

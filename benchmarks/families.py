@@ -54,17 +54,17 @@ for (code in given[-(1:3)]) {
     control <- emControl(itmax = c(steps, .Machine$integer.max), tol = c(0, 1.5e-8))
     system.time(me(data = x, modelName = code, z = z, control = control, warn = FALSE))[[3]]
   }
-  cat(code, seconds(2) - seconds(1), "\\n")
+  cat(code, (seconds(3) - seconds(1)) / 2, "\\n")
 }
 """
 
 
-def ours(family, x, labels, steps=12, **roles):
+def ours(family, x, labels, steps=20, **roles):
     def fit(iterations):
         options = {"algorithm": "em", "tol": 0, "max_iter": iterations, "progress": False}
         dm.Mixture(family, labels.max() + 1, **options).fit(x, init_labels=labels, **roles)
 
-    return per_iteration(fit, steps) / len(x) * 1e9
+    return per_iteration(fit, steps, 3) / len(x) * 1e9
 
 
 def in_r(package, timing, codes, x, labels):

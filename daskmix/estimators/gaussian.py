@@ -95,9 +95,10 @@ class GaussianMixture(Mixture):
         return Gaussian(**{field.name: getattr(self, field.name) for field in fields(Gaussian)})
 
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
-        if not self._spelled_parameters():
+        if not (spelled := self._spelled_parameters()):
             return None
-        few = sample.first(max(4096, 50 * self.n_components))
+        # The rows supply only what is not given.
+        few = sample.first(256 if len(spelled) == 3 else max(4096, 50 * self.n_components))
         if isinstance(family := sample.family, Noisy):
             dense = replace(few.tile, weights=few.clustered)
             model = self._spelled_out(

@@ -5,7 +5,10 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from click.testing import CliRunner
 
 import daskmix as dm
@@ -41,10 +44,40 @@ def test_python_in_the_manual_runs(page):
     assert names["model"].converged_ or not names["model"].tol
 
 
-def test_commands_in_the_manual_run():
-    for line in blocks("docs/command-line.md", "sh")[0].splitlines():
+def test_the_page_on_data_reads_the_files_that_it_names():
+    rng = np.random.default_rng(0)
+    values = rng.normal([280, 300], size=(3, 8, 10, 2)).reshape(3, 8, 20)
+    sst = xr.DataArray(values, dims=["time", "latitude", "longitude"], name="sst")
+    sst.assign_coords(latitude=np.linspace(-70, 70, 8)).to_netcdf("sst.nc")
+    table = pd.DataFrame({"income": values.ravel(), "region": rng.integers(1, 4, values.size)})
+    table.to_csv("cells.csv.gz", index=False)
+    table.loc[0, "income"] = -999
+    table.to_csv("survey.csv", sep=";", decimal=",", float_format="%.5g", index=False)
+
+    names = {}
+    exec("\n".join(blocks("docs/data.md", "python")), names)
+    np.testing.assert_allclose(names["model"].means_.ravel(), [280, 300], atol=0.3)
+    assert names["model"].n_skipped_ == 1
+    assert names["model"].fit("sst.zarr").means_.shape == (2, 3)
+
+
+def run_commands(page):
+    for line in blocks(f"docs/{page}.md", "sh")[0].splitlines():
         result = CliRunner().invoke(main, shlex.split(line)[1:])
         assert result.exit_code == 0, result.output
+
+
+def test_commands_in_the_manual_run():
+    run_commands("command-line")
+
+
+def test_the_commands_for_a_stream_add_three_months():
+    flights = pd.read_parquet("examples/data/flights.parquet").dropna()
+    flights[:1000].to_parquet("january.parquet")
+    flights[1000:2000].to_parquet("february.parquet")
+    flights[2000:3000].to_csv("march.csv", index=False)
+    run_commands("streaming")
+    assert 2900 < dm.load("model.json").n_samples_ < 3000  # a little is forgotten
 
 
 def test_links_in_the_manual_lead_somewhere():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Floats, Integers
 from daskmix.data.location import require
 
 if TYPE_CHECKING:
@@ -78,6 +78,11 @@ def beyond(share: float) -> str:
     return f"{percent(share)} beyond the axes" if share > 1e-12 else ""
 
 
+def largest(sizes: Floats, count: int) -> Integers:
+    """The places of the ``count`` largest sizes, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
 def component_keys(
     handles: Sequence[Any], names: Sequence[Any], sizes: Floats
 ) -> list[tuple[Any, str]]:
@@ -85,8 +90,7 @@ def component_keys(
     from matplotlib.patches import Patch
 
     count = len(names) if len(names) <= _MOST_KEYS else _MOST_KEYS - 4
-    largest = np.sort(np.argsort(-sizes, kind="stable")[:count])
-    keys = [(handles[k], component_name(names[k])) for k in largest]
+    keys = [(handles[k], component_name(names[k])) for k in largest(sizes, count)]
     return keys + [(Patch(alpha=0), f"and {len(names) - count:,} smaller")] * (count < len(names))
 
 

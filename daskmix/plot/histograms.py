@@ -21,6 +21,7 @@ from daskmix.plot.canvas import (
     colours_for,
     component_keys,
     label_axes,
+    largest,
     legend,
     percent,
     short,
@@ -191,21 +192,15 @@ def _levels(
     """Bars for the commonest levels. Gives them, their heights and places, and the model's."""
     count = len(feature.levels)
     shares = np.bincount(points.places.round().astype(int), points.weights, count) / total
-    shown = np.sort(np.argsort(-shares, kind="stable")[:_MOST_LEVELS])
-    places, names = (
-        np.arange(len(shown), dtype=float),
-        [short(feature.levels[i], 20) for i in shown],
-    )
+    shown = largest(shares, _MOST_LEVELS)
+    places = np.arange(len(shown), dtype=float)
+    names = [short(feature.levels[i], 20) for i in shown]
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     crowded = len(names) * max(map(len, names)) > 40
     ax.set_xticks(places, names, **PLAIN, **(slant if crowded else {}))
     bars = ax.bar(places, shares[shown], color=PALE, label="data")
-    return (
-        bars,
-        shares[shown],
-        places,
-        law.masses(np.linspace(-0.5, count - 0.5, count + 1))[:, shown],
-    )
+    masses = law.masses(np.linspace(-0.5, count - 0.5, count + 1))
+    return bars, shares[shown], places, masses[:, shown]
 
 
 def _stacked(ax: "Axes", places: Floats, masses: Floats, colours: list[Any]) -> list[Any]:

@@ -168,10 +168,8 @@ def look_at(
     columns, others = columns_for(fitted, X, against, period)
     axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]
     with passes_over(model, X, covariates, sample_weight, others=others) as (engine, source):
-        sampler, everywhere = (
-            UniformSample(size, source.rows, seed),
-            dict.fromkeys(axes, EVERYWHERE),
-        )
+        sampler = UniformSample(size, source.rows, seed)
+        everywhere = dict.fromkeys(axes, EVERYWHERE)
         job = _Gathering(fitted.encoding, fitted.model, sampler, everywhere, score)
         (rows, weight), drawn, scores, *found = engine.fold(job)
         if len(drawn.tile) < min(size // 2, rows):

@@ -19,6 +19,7 @@ from daskmix.plot.canvas import (
     colours_for,
     component_keys,
     label_axes,
+    largest,
     legend,
     short,
 )
@@ -141,7 +142,7 @@ def _draw_bars(ax: "Axes", look: Look, column: Column, colours: list[Any]) -> No
 
     tally = look.binned[column].tally
     points, levels = tally.points(), tally.levels
-    common = np.sort(np.argsort(-points.weights, kind="stable")[:_MOST_LEVELS])
+    common = largest(points.weights, _MOST_LEVELS)
     observed, fitted = (each[:, common] for each in _shares(look, points))
     places, lefts = np.arange(len(common)), np.cumsum(observed, axis=0) - observed
     handles = [

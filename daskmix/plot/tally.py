@@ -125,7 +125,9 @@ class LevelTally:
     def of(cls, name: str, column: Coded, weights: Floats, extras: Floats) -> "LevelTally | None":
         codes = column.codes.astype(np.int64) + 1
         sums = np.array([np.bincount(codes, each)[1:] for each in (weights, *extras)]).T
-        found = {column.levels[at]: sums[at] for at in np.flatnonzero(sums[:, 0])}
+        found: dict[Any, Floats] = {}
+        for at in np.flatnonzero(sums[:, 0]):  # a level may stand twice, as b"a" and "a" do
+            found[column.levels[at]] = found.get(column.levels[at], 0) + sums[at]
         return cls(name, found) if found else None
 
     def __post_init__(self) -> None:

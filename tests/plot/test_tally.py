@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from daskmix.data.columns import as_coded
 from daskmix.engine.reduction import tree_sum
-from daskmix.plot.tally import EVERYWHERE, Tally
+from daskmix.plot.tally import EVERYWHERE, LevelTally, Tally
 
 
 def tally_of(values, window=EVERYWHERE):
@@ -27,3 +28,9 @@ def test_gaps_and_values_beyond_the_window_are_passed_over():
     points = tally_of([np.nan, -np.inf, 1.0, 1.0, 3.0, 50.0], (0.0, 10.0)).points()
     assert (points.places.tolist(), points.weights.tolist()) == ([1, 3], [2, 1])
     assert tally_of([np.nan]) is None
+
+
+def test_a_level_that_stands_twice_keeps_all_its_rows():
+    column = as_coded(np.array(["a", b"a", "b", "a"], object))
+    tally = LevelTally.of("site", column, np.ones(4), np.empty((0, 4)))
+    assert tally.levels == ("a", "b") and tally.points().weights.tolist() == [3, 1]

@@ -19,20 +19,21 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         """The same as JSON values. A table is a list of rows, and a gap is None."""
-        return _plain(self)
+        return json_values(self)
 
 
-def _plain(value: Any) -> Any:
+def json_values(value: Any) -> Any:
+    """pandas' own JSON would round small p-values and variances to zero."""
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {field.name: json_values(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, pd.DataFrame):
-        return _plain(value.reset_index().to_dict("records"))
+        return json_values(value.reset_index().to_dict("records"))
     if isinstance(value, dict):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): json_values(each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return json_values(value.tolist())
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [json_values(each) for each in value]
     if value is pd.NaT or (isinstance(value, float) and not math.isfinite(value)):
         return None
     return value.isoformat() if isinstance(value, pd.Timestamp | pd.Timedelta) else value
@@ -47,7 +48,3 @@ def table_lines(table: pd.DataFrame, layouts: Mapping[str, str], rest: str) -> l
             [str(label), *("" if pd.isna(value) else format(value, how) for value, how in pairs)]
         )
     return aligned(rows, rest)
-
-
-def with_notes(lines: list[str], notes: list[str]) -> str:
-    return "\n".join(lines + [f"\nNote: {note}" for note in notes])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from daskmix.analysis.findings import Findings, table_lines, with_notes
+from daskmix.analysis.findings import Findings, table_lines
 from daskmix.analysis.resampling import (
     Resampler,
     holds_parameters,
@@ -20,7 +20,7 @@ from daskmix.core.queries import Engine, drive, together
 from daskmix.data.naming import shown
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.plain_text import counted
+from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import passes_over
 from daskmix.families.wrapping import unwrapped
@@ -174,10 +174,8 @@ def goodness_of_fit(
             scores = (distances - distances.mean(axis=0)) / (distances.std(axis=0) + _TIE)
             overall = float(_p_values(scores.max(axis=1)))
         if grow:
-            p_value, count = (
-                _sequential_p_value(ratios, n_bootstrap),
-                fitted.components.n_components,
-            )
+            count = fitted.components.n_components
+            p_value = _sequential_p_value(ratios, n_bootstrap)
             test = LikelihoodRatio(count, float(ratios[0]), p_value, ratios[1:])
     table = pd.DataFrame(found, columns.judged).reindex(modelled)
     table.index = pd.Index([names[j] for j in modelled], name="feature")
@@ -220,11 +218,8 @@ def _bootstrap(
     with single_threaded_blas():
         truth, observed = measured(resampler.fitted.model, sample)
         gain = likelihood_ratio(truth, sample, rng) if grow else np.nan
-    simulate, ratios, enough = (
-        replace(simulator, model=truth),
-        np.full(times, np.nan),
-        _enough(times),
-    )
+    simulate = replace(simulator, model=truth)
+    ratios, enough = np.full(times, np.nan), _enough(times)
     reached: list[int] = []
 
     def replicate(number: int, rng: np.random.Generator) -> Floats:

@@ -46,7 +46,9 @@ class Calendar:
             column = self._ordinals(seconds)
         if not isinstance(column, Coded):
             column = coded(*pd.factorize(column))
-        return column.codes.astype(np.int64) % (len(column.levels) + 1), [*column.levels, None]
+        keys: dict[Hashable, int] = {}  # a level may stand twice, as b"a" and "a" do
+        places = [keys.setdefault(level, len(keys)) for level in (*column.levels, None)]
+        return np.array(places)[column.codes], list(keys)
 
     def _ordinals(self, seconds: Any) -> Any:
         times = pd.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))

@@ -11,12 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskmix import __version__
 from daskmix.analysis.draws import Posterior
-from daskmix.core.options import check_choice, check_number
+from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive
 from daskmix.engine.devices import place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.assembly import check_progress
 from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.checkpoint import Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
@@ -92,16 +93,13 @@ def sample_posterior(
         With ``posterior``, ``summary()``, ``to_arviz()`` and ``save(path)``.
     """
     _check_model(model)
-    prior, concentration = (
-        _checked_prior(model, prior),
-        _checked_concentration(model, concentration),
-    )
+    prior = _checked_prior(model, prior)
+    concentration = _checked_concentration(model, concentration)
     check_number("draws", draws, least=4, whole=True)
     check_number("chains", chains, least=1, whole=True)
     check_number("warmup", warmup, whole=True)
     progress = model.progress if progress is None else progress
-    if not isinstance(progress, bool):
-        check_choice("progress", progress, ["auto", "bar", "log"])
+    check_progress(progress)
     seed = seed_from(random_state)
     folder = None if checkpoint is None else writable_folder(checkpoint)
     if not model.__sklearn_is_fitted__():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from daskmix.analysis.column_sums import LevelSums, NumberSums, Summing
-from daskmix.analysis.findings import Findings, table_lines, with_notes
+from daskmix.analysis.findings import Findings, table_lines
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.data.columns import is_a
@@ -18,7 +18,7 @@ from daskmix.data.source import Schema
 from daskmix.data.survey import MOST_LEVELS
 from daskmix.estimators.given import occupied
 from daskmix.estimators.other_columns import OtherColumns, other_columns, outline
-from daskmix.estimators.plain_text import aligned, to_precision
+from daskmix.estimators.plain_text import aligned, to_precision, with_notes
 from daskmix.estimators.reading import passes_over
 from daskmix.inference.association import (
     UNTESTED,

@@ -18,13 +18,14 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.census import census
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.given import occupied
-from daskmix.estimators.reading import Drawn, chances_of
+from daskmix.estimators.reading import Drawn
 from daskmix.estimators.training import sample_of
 from daskmix.families.gaussian import Gaussian
 from daskmix.families.variational import VariationalTerm
 from daskmix.families.wrapping import unwrapped
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
+from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 

@@ -5,24 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.cluster import DBSCAN, KMeans
+from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
+from daskmix.analysis.agreement import crossed, labels_of
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Levels
 from daskmix.core.queries import Engine
 from daskmix.core.tile import Tile
 from daskmix.engine.reduction import Answers
 from daskmix.fitting.starts import nearest
-from daskmix.inference.distances import on_host
+from daskmix.inference.rows import on_host
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
-from daskmix.mixture.predictions import Prediction
 
 _MOST_INDICATORS = 16
 _MOST_PASSES = 5
 _SETTLED = 0.02  # standard deviations
 _CORE_SHARE = 0.9
+_ROWS_FOR_SILHOUETTE = 2000
 
 
 @dataclass(frozen=True)
@@ -68,42 +70,14 @@ class Space:
         return np.nan_to_num(z, copy=False) if tile.gaps else z
 
 
-def labels_of(model: Model, tile: Tile) -> Integers:
-    return Prediction(model, ("label",))(tile)[0]
-
-
-def crossed(
-    first: Integers, second: Integers, shape: tuple[int, int], weights: Floats | None = None
-) -> Floats:
-    """How many rows have each pair of labels."""
-    return (
-        np.bincount(first * shape[1] + second, weights, math.prod(shape))
-        .reshape(shape)
-        .astype(float)
-    )
-
-
-def adjusted_rand(table: Floats) -> float:
-    """Hubert and Arabie's index, from a table of counts: 1 for the same partition, 0 by chance."""
-    both, first, second, pairs = (
-        float((each * (each - 1)).sum())
-        for each in (table, table.sum(axis=1), table.sum(axis=0), table.sum())
-    )
-    chance, most = first * second / pairs, (first + second) / 2
-    return 1.0 if math.isclose(most, chance, rel_tol=1e-12) else (both - chance) / (most - chance)
-
-
 def k_means(z: Floats, groups: int, starts: int, rng: np.random.Generator) -> Floats:
     """(groups, axes) centres of (axes, rows) points."""
     _, firsts = np.unique(rng.random(len(z)) @ z, return_index=True)
     if len(firsts) < groups:
         return np.resize(z.T[firsts], (groups, len(z)))  # the repeated centres stay empty
     with threadpool_limits(1, "openmp"):  # the resamples have the cores
-        return (
-            KMeans(groups, n_init=starts, random_state=rng.integers(2**31))
-            .fit(z.T)
-            .cluster_centers_
-        )
+        found = KMeans(groups, n_init=starts, random_state=rng.integers(2**31)).fit(z.T)
+    return found.cluster_centers_
 
 
 @dataclass(frozen=True)
@@ -149,8 +123,13 @@ def dbscan(z: Floats, eps: float | None, min_samples: int | None) -> tuple[Integ
         eps = max(float(np.quantile(reaches, _CORE_SHARE)), 1e-6) * (1 + 1e-9)
     # Repeated points would each list all the others as neighbours.
     points, places, copies = np.unique(z.T, axis=0, return_inverse=True, return_counts=True)
-    return (
-        DBSCAN(eps, min_samples=least).fit_predict(points, sample_weight=copies)[places],
-        eps,
-        least,
-    )
+    labels = DBSCAN(eps, min_samples=least).fit_predict(points, sample_weight=copies)
+    return labels[places], eps, least
+
+
+def silhouette(z: Floats, labels: Integers) -> float:
+    """Of the first rows that are not noise."""
+    rows = np.flatnonzero(labels >= 0)[:_ROWS_FOR_SILHOUETTE]
+    if not 1 < len(np.unique(labels[rows])) < len(rows):
+        return np.nan
+    return float(silhouette_score(z.T[rows], labels[rows]))

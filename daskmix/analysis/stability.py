@@ -1,14 +1,13 @@
 """How far a model's components and labels move when its rows are resampled."""
 
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import silhouette_score
 
-from daskmix.analysis.findings import Findings, table_lines, with_notes
+from daskmix.analysis.agreement import Movement, adjusted_rand, crossed, labels_of, movement
+from daskmix.analysis.findings import Findings, table_lines
 from daskmix.analysis.resampling import (
     Resampler,
     holds_parameters,
@@ -16,38 +15,28 @@ from daskmix.analysis.resampling import (
     sample_size_for,
     uniform_sample,
 )
-from daskmix.analysis.rivals import (
-    Space,
-    adjusted_rand,
-    against_k_means,
-    crossed,
-    dbscan,
-    k_means,
-    labels_of,
-)
-from daskmix.core.arrays import Floats, Integers
+from daskmix.analysis.rivals import Space, against_k_means, dbscan, k_means, silhouette
+from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
-from daskmix.core.tile import Tile
 from daskmix.data.naming import shown
 from daskmix.engine.threads import single_threaded_blas
+from daskmix.estimators.assembly import settings_of
 from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.plain_text import counted
+from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import passes_over
-from daskmix.estimators.tables import numeric_features
+from daskmix.estimators.tables import family_figures
 from daskmix.families.noise import Noisy
 from daskmix.fitting.plan import fit
-from daskmix.fitting.settings import Settings
 from daskmix.fitting.starts import nearest
 from daskmix.inference.refitting import refitted
-from daskmix.mixture.model import Model
 
 if TYPE_CHECKING:
     from daskmix.estimators.general import Mixture
 
 _USUAL_SAMPLE = 5000
 _POOL, _MOST_VALUES = 8, 2**23
-_ROWS_FOR_DBSCAN, _ROWS_FOR_SILHOUETTE = 5000, 2000
+_ROWS_FOR_DBSCAN = 5000
 _STABLE, _DISSOLVED = 0.75, 0.5  # the customary limits on the Jaccard index
 _COMPONENTS = {
     "share": ".4g",
@@ -123,18 +112,6 @@ class Stability(Findings):
         return with_notes(lines, self.notes)
 
 
-class _Trial(NamedTuple):
-    """One resample's fit, with its components in the model's order. One with no match is NaN."""
-
-    figures: Floats
-    """(K, figures)"""
-    shifts: Floats
-    jaccard: Floats
-    adjusted_rand: float
-    changed: float
-    k_means_rand: float
-
-
 def stability(
     model: "Mixture",
     X: Any,
@@ -176,8 +153,9 @@ def stability(
     check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
     size, own = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.components.n_components
     resampler, rng = Resampler(_with_its_noise(fitted), model.progress), np.random.default_rng(seed)
-    settings = Settings(**{field.name: getattr(model, field.name) for field in fields(Settings)})
-    settings = replace(settings, n_components=own, algorithm="auto", tol=0.01, max_iter=200)
+    settings = replace(
+        settings_of(model), n_components=own, algorithm="auto", tol=0.01, max_iter=200
+    )
     # Resamples come from a larger pool, so that they vary about the model and not about a sample.
     most = max(size, min(_POOL * size, _MOST_VALUES // len(fitted.encoding.features)))
     with (
@@ -193,23 +171,25 @@ def stability(
     z, assigned = space(tile), labels_of(fitted.model, tile)
     groups = nearest(z, centres)
 
-    def trial(_: int, rng: np.random.Generator) -> _Trial:
+    def trial(_: int, rng: np.random.Generator) -> tuple[Movement, float]:
         rows = resampler.subset(pool.take(rng.integers(len(pool), size=len(tile))))
         if search and not holds_parameters(fitted):
             point = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).point
         else:
             point = refitted(fitted.model, rows)
         again = nearest(z, k_means(space(rows.tile), own, 3, rng))
-        moved = _compared(fitted, tile, assigned, point.model, point.expectation.counts)
-        return _Trial(*moved, adjusted_rand(crossed(groups, again, (own, own))))
+        moved = movement(fitted, tile, assigned, point.model, point.expectation.counts)
+        return moved, adjusted_rand(crossed(groups, again, (own, own)))
 
     found = resampler.repeat(resampler.subset(tile), trial, n_resamples, rng)
-    trials = _Trial._make(map(np.array, zip(*found, strict=True)))
+    movements, k_means_rands = zip(*found, strict=True)
+    trials = Movement._make(map(np.array, zip(*movements, strict=True)))
     dense, eps, min_samples = dbscan(z[:, :_ROWS_FOR_DBSCAN], eps, min_samples)
     by_density = crossed(assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2))
     partitions = np.where(assigned < own, assigned, -1), groups, dense
-    methods = _methods(own, versus, by_density, trials).assign(
-        silhouette=[_silhouette(z, each) for each in partitions]
+    methods = _methods(own, versus, by_density).assign(
+        stability=[np.mean(trials.adjusted_rand), np.mean(k_means_rands), np.nan],
+        silhouette=[silhouette(z, each) for each in partitions],
     )
     index = pd.Index(labels, name="component")
     components, parameters = _movements(fitted, index, trials)
@@ -241,65 +221,15 @@ def _with_its_noise(fitted: Fitted) -> Fitted:
     if not isinstance(family, Noisy):
         return fitted
     volume = float(fitted.noise_variables()["hypervolume"][1])
-    return (
-        replace(fitted, parts=(gate, replace(family, hypervolume=volume)))
-        if 0 < volume < np.inf
-        else fitted
-    )
-
-
-def _figures(fitted: Fitted, model: Model, shares: Floats) -> dict[str, Floats]:
-    """The lines of the summary, which are NaN for any noise."""
-    lines = replace(fitted, model=model).components.table(
-        fitted.encoding.features, fitted.encoding.levels
-    )
-    return {"share": shares} | {
-        label: np.append(values, [np.nan] * fitted.noisy) for label, values, _ in lines
-    }
-
-
-def _compared(
-    fitted: Fitted, tile: Tile, assigned: Integers, other: Model, counts: Floats
-) -> tuple[Floats, Floats, Floats, float, float]:
-    """Match the components by the rows that they share, and noise with noise."""
-    model, own, noise = fitted.model, fitted.components.n_components, int(fitted.noisy)
-    mine, theirs = (
-        each.posterior(tile).assignment[0][: each.n_components - noise] for each in (model, other)
-    )
-    overlap = mine @ theirs.T
-    # As a cosine, so that a small component is not drawn to a large one that covers it.
-    overlap /= np.sqrt(np.outer((mine**2).sum(axis=1), (theirs**2).sum(axis=1))) + 1e-300
-    old, new = linear_sum_assignment(overlap, maximize=True)
-    old, new = (
-        np.append(old, [own] * noise).astype(int),
-        np.append(new, [len(theirs)] * noise).astype(int),
-    )
-    table = crossed(assigned, labels_of(other, tile), (model.n_components, other.n_components))
-    both, jaccard = table[old, new], np.zeros(model.n_components)
-    either = table.sum(axis=1)[old] + table.sum(axis=0)[new] - both
-    jaccard[old] = both / np.where(either > 0, either, np.nan)
-    found = np.column_stack([*_figures(fitted, other, counts / counts.sum()).values()])
-    figures = np.full((model.n_components, found.shape[1]), np.nan)
-    figures[:, 0] = 0
-    figures[old] = found[new]
-    shifts, pairs = np.full(model.n_components, np.nan), slice(len(old) - noise)
-    shifts[old[pairs]] = _shifts(fitted, other, old[pairs], new[pairs])
-    return figures, shifts, jaccard, adjusted_rand(table), 1 - both.sum() / len(tile)
-
-
-def _shifts(fitted: Fitted, other: Model, old: Integers, new: Integers) -> Floats:
-    """The mean square change in the means of numeric features, in standard deviations."""
-    if not (numeric := numeric_features(fitted.encoding)):
-        return np.full(len(old), np.nan)
-    means, spreads = (each[old][:, numeric] for each in fitted.components.marginals())
-    moved = other.components.marginals()[0][new][:, numeric]
-    return (((moved - means) / np.maximum(spreads, 1e-100)) ** 2).mean(axis=1)
+    if not 0 < volume < np.inf:
+        return fitted
+    return replace(fitted, parts=(gate, replace(family, hypervolume=volume)))
 
 
 def _movements(
-    fitted: Fitted, index: pd.Index, trials: _Trial
+    fitted: Fitted, index: pd.Index, trials: Movement
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    values = _figures(fitted, fitted.model, fitted.weights)
+    values = {"share": fitted.weights} | family_figures(fitted)
     figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))
     low, high = figures.quantile([0.025, 0.975]).to_numpy()
     parameters = pd.DataFrame(
@@ -321,7 +251,7 @@ def _movements(
     return pd.DataFrame(components, index), parameters.dropna(subset="value")
 
 
-def _methods(own: int, versus: Floats, by_density: Floats, trials: _Trial) -> pd.DataFrame:
+def _methods(own: int, versus: Floats, by_density: Floats) -> pd.DataFrame:
     """From the rows of each component in k-means's clusters, and in DBSCAN's noise and clusters."""
     sizes, total, few = versus.sum(axis=1), versus.sum(), by_density.sum()
     groups = np.count_nonzero(versus.sum(axis=0))
@@ -330,14 +260,5 @@ def _methods(own: int, versus: Floats, by_density: Floats, trials: _Trial) -> pd
         "clusters": [np.count_nonzero(sizes[:own]), groups, by_density.shape[1] - 1],
         "noise": [sizes[own:].sum() / total, 0, by_density[:, 0].sum() / few],
         "agreement": [1, adjusted_rand(versus), adjusted_rand(by_density)],
-        "stability": [np.mean(trials.adjusted_rand), np.mean(trials.k_means_rand), np.nan],
     }
     return pd.DataFrame(columns, pd.Index(["mixture", "k-means", "DBSCAN"], name="method"))
-
-
-def _silhouette(z: Floats, labels: Integers) -> float:
-    """Of the first rows that are not noise."""
-    rows = np.flatnonzero(labels >= 0)[:_ROWS_FOR_SILHOUETTE]
-    if not 1 < len(np.unique(labels[rows])) < len(rows):
-        return np.nan
-    return float(silhouette_score(z.T[rows], labels[rows]))

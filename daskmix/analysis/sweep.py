@@ -1,8 +1,6 @@
 """Joining the data, the screening and the contest of ``select``."""
 
-import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -45,7 +43,7 @@ class Sweep:
         # One first look serves all, and whole covariances ask the most of it.
         probe = max(families, key=lambda name: "covariance" in families[name].wants)
         first = configured(self.estimator, self.sizes[0], probe)
-        with first._training(X, roles) as (training, source), ExitStack() as exits:
+        with first._training(X, roles) as (training, source):
             if not getattr(first.preparation, "principal_components", None):
                 for family in families.values():
                     family.check_features(len(source.schema.features))
@@ -61,11 +59,10 @@ class Sweep:
                     "select": [self.sizes, self.types, self.criterion, self.folds],
                 },
             )
-            with warnings.catch_warnings():  # only the winner's parameters matter
-                warnings.filterwarnings("ignore", "the model has too many parameters")
-                data = exits.enter_context(shared.opened(source))
-            types = distinct_for(len(data.sample.tile.x), self.types)
-            return replace(self, types=types)._on(data, training, source)
+            # Only the winner's parameters matter.
+            with shared.opened(source, warn_of_size=False) as data:
+                types = distinct_for(len(data.sample.tile.x), self.types)
+                return replace(self, types=types)._on(data, training, source)
 
     def _on(self, data: Opened, training: Training, source: Source) -> Swept:
         grid, settings = list(product(self.sizes, self.types)), training.settings
@@ -111,13 +108,12 @@ def _fitted(best: Contestant, data: Opened, training: Training) -> Fitted:
     leg, settings = best.legs[0], replace(training.settings, n_components=best.components)
     if isinstance(leg.split, AllRows):
         point = leg.point if data.encoding.known else numbered(leg.point)
-        converged, values = bool(leg.converged), leg.history
+        converged, history = bool(leg.converged), History(settings, data.progress, leg.history)
     else:
         sample = replace(data.sample, parts=leg.sample.parts)
         starting = replace(training.start, components=best.components, settings=settings)
         start = drive(starting(sample, data.encoding, data.rng), data.engine)
         history = History(settings, data.progress)
         point, converged = drive(fit(sample, settings, start, data.rng, history), data.engine)
-        values = history.values
-    values = values or [point.expectation.log_likelihood] * bool(settings.max_iter)
-    return data.fitted(leg.sample.parts, point, converged, values)
+
+    return data.fitted(leg.sample.parts, point, converged, history.ending_at(point))

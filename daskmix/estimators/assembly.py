@@ -1,7 +1,7 @@
 """From an estimator's arguments to its parts. What does not combine is refused here, unread."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,19 @@ from daskmix.estimators.catalogue import FAMILIES
 from daskmix.families.held import Held
 from daskmix.families.mixed import Mixed
 from daskmix.families.noise import Noisy
+from daskmix.fitting.settings import Settings
 from daskmix.gates.constant import Constant
 from daskmix.gates.dirichlet import Dirichlet
 from daskmix.gates.logistic import Logistic
+
+
+def settings_of(estimator: Any) -> Settings:
+    return Settings(**{field.name: getattr(estimator, field.name) for field in fields(Settings)})
+
+
+def check_progress(progress: Any) -> None:
+    if not isinstance(progress, bool):
+        check_choice("progress", progress, ["auto", "bar", "log"])
 
 
 def family_from(given: Any) -> Family:

@@ -1,37 +1,32 @@
 """The variational Gaussian estimator, with scikit-learn's arguments."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import fields, replace
+from contextlib import contextmanager
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.options import check_choice, check_number
-from daskmix.core.queries import drive
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Source
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
-from daskmix.estimators.fitted import Fitted
+from daskmix.estimators.bayesian_training import VariationalTraining, prior_caution
 from daskmix.estimators.general import CACHE_BYTES, Mixture
 from daskmix.estimators.given import occupied
-from daskmix.estimators.plain_text import printable
 from daskmix.estimators.summary import describe
-from daskmix.estimators.training import History, Training
+from daskmix.estimators.training import Training
 from daskmix.families.prior import ConjugatePrior
 from daskmix.families.variational import VariationalGaussian, VariationalTerm, in_use
-from daskmix.fitting.points import Point
-from daskmix.fitting.variational import VariationalFit
 from daskmix.gates.variational import VariationalWeights, WeightsTerm
 
 if TYPE_CHECKING:
     import xarray
 
 _WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
-_NOTED_INFLATION, _WARNED_INFLATION = 2, 10
+_NOTED_INFLATION = 2
 
 
 class BayesianGaussianMixture(Mixture):
@@ -202,7 +197,7 @@ class BayesianGaussianMixture(Mixture):
             f"Lower bound: {self.lower_bound_:,.3f}",
             body,
         ]
-        if note := _prior_caution(self._fitted, _NOTED_INFLATION):
+        if note := prior_caution(self._fitted, _NOTED_INFLATION):
             lines.append(f"\nNote: {note}")
         if self.n_active_ == self.n_components_ > 1:
             lines.append("\nNote: every component is in use, so the data may support more.")
@@ -243,7 +238,7 @@ class BayesianGaussianMixture(Mixture):
             given["parts"] = gate, usual.parts[1]
             if self.verbose and self.progress == "auto":
                 given["progress"] = "log"
-            yield _VariationalTraining(**given), source
+            yield VariationalTraining(**given), source
 
     def _family(self) -> VariationalGaussian:
         strength, dof = self.mean_precision_prior, self.degrees_of_freedom_prior
@@ -264,47 +259,3 @@ class BayesianGaussianMixture(Mixture):
 
 def _check_positive(name: str, value: Any) -> None:
     check_number(name, value, least=1e-100, or_one_of=[None])
-
-
-class _VariationalTraining(Training):
-    def run(self, source: Source) -> Fitted:
-        with ExitStack() as exits:
-            with warnings.catch_warnings():  # components that the rows cannot support stay empty
-                warnings.filterwarnings("ignore", "the model has too many parameters")
-                data = exits.enter_context(self.opened(source))
-            history = _Bounds(self.settings, data.progress)
-            run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
-            point, converged = drive(run, data.engine)
-        if not history.values and self.settings.max_iter:  # the start needed no improving
-            history.values.append(point.objective)
-        fitted = data.fitted(self.parts, point, converged, history.values)
-        if doubt := _prior_caution(fitted, _WARNED_INFLATION):
-            warnings.warn(doubt, UserWarning, stacklevel=3)
-        return fitted
-
-
-class _Bounds(History):
-    """Keeps and shows the bound, in place of the log-likelihood."""
-
-    measure = "lower bound"
-
-    def __call__(self, point: Point, gap: float) -> None:
-        bound = replace(point.expectation, log_likelihood=point.objective)
-        super().__call__(replace(point, expectation=bound), gap)
-
-
-def _prior_caution(fitted: Fitted, limit: float) -> str | None:
-    """The default prior is as wide as all the data, which swamps narrow clusters far apart."""
-    term = cast(VariationalTerm, fitted.components)
-    if term.family.belief.scale is not None:
-        return None
-    ample = term.counts > 10 * (term.means.shape[1] + 1)
-    factors = (term.inflation() * ample[:, None] * ~term.floors.redundant).max(axis=0)
-    if factors.max() < limit:
-        return None
-    name = printable(fitted.encoding.features[int(factors.argmax())])
-    return (
-        f"the default priors, which follow the spread of all the data, make a component's variance "
-        f"in {name} at least {min(factors.max(), 1e6):,.0f} times that of its rows; give a "
-        "smaller covariance_prior and mean_precision_prior."
-    )

@@ -56,11 +56,8 @@ def revived(value: Any) -> Any:
     if "mapping" in value:
         return dict(revived(value["mapping"]))
     if "array" in value:
-        flat, order = (
-            np.frombuffer(base64.b64decode(value["array"]), value["dtype"]),
-            value["order"],
-        )
-        shape = value["shape"]
+        flat = np.frombuffer(base64.b64decode(value["array"]), value["dtype"])
+        shape, order = value["shape"], value["order"]
         return flat[0] if shape is None else flat.reshape(shape, order=order).copy(order)
     record = object.__new__(_record(value["class"]))
     for name, item in value["fields"].items():

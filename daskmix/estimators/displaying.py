@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.given import occupied
 from daskmix.estimators.plain_text import printable, to_precision
-from daskmix.estimators.summary import cautions, heading
+from daskmix.estimators.summary import cautions, gate_lines, heading
 from daskmix.estimators.tables import component_table, pair_table
 
 if TYPE_CHECKING:
@@ -58,8 +58,7 @@ def overview(fitted: Fitted, names: Sequence[Any]) -> dict[str, Any]:
         lines.append([label, *(to_precision(v, spread) if v == v else "" for v, spread in pairs)])
     tables = [by_component("Components", names, lines, "")]
     if fitted.gated:
-        columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
-        lines = [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
+        lines = gate_lines(fitted)
         remark = f"Log odds against component {printable(str(names[0]))}."
         tables.append(by_component("Coefficients of the weights", names, lines, remark))
     notes = cautions(fitted, names)

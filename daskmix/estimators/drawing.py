@@ -10,10 +10,11 @@ from daskmix.data.columns import as_coded, as_numbers
 from daskmix.data.encoding import Encoding
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
+from daskmix.inference.simulation import drawn_labels
 
-_FEW_COMPONENTS = 32  # for which comparing with each bound is quicker than a binary search
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call
+_BYTES_A_PARAMETER = 128  # enough to repay inverting a wide covariance, which every call does
 
 
 def random_rows(
@@ -26,12 +27,14 @@ def random_rows(
     """Draws and their labels. The (K,) weights and (d,) predictors come in one row or in each."""
     draws, labels = np.empty(shape), np.empty(shape[0], np.int64)
     count = weights.shape[1]
-    pieces = spans(*shape, max(_PIECE_BYTES, _BYTES_A_COMPONENT * count))
+    nbytes = _BYTES_A_COMPONENT * count, _BYTES_A_PARAMETER * components.n_parameters
+    pieces = spans(*shape, max(_PIECE_BYTES, *nbytes))
 
     def fill(piece: tuple[slice, np.random.Generator]) -> None:
-        (rows, own), out = piece, draws[piece[0]]
+        rows, own = piece
+        out = draws[rows]
         shares = weights if len(weights) == 1 else weights[rows]
-        labels[rows] = drawn = _drawn_labels(shares, own.random(len(out)))
+        labels[rows] = drawn = drawn_labels(shares, own.random(len(out)))
         order = drawn.astype(np.min_scalar_type(count)).argsort(kind="stable")
         groups = np.split(order, np.bincount(drawn, minlength=count).cumsum()[:-1])
         for k, members in enumerate(groups):
@@ -43,17 +46,6 @@ def random_rows(
 
     parallel_map(fill, list(zip(pieces, [rng, *rng.spawn(len(pieces) - 1)], strict=True)))
     return draws, labels
-
-
-def _drawn_labels(weights: Floats, chances: Floats) -> Integers:
-    """A component for each of the uniform chances, under (1, K) or (rows, K) weights."""
-    bounds = np.cumsum(weights, axis=1)[:, :-1]
-    if len(bounds) == 1 and bounds.size > _FEW_COMPONENTS:
-        return bounds[0].searchsorted(chances, "right")
-    labels = np.zeros(len(chances), np.int64)
-    for bound in bounds.T:
-        labels += chances >= bound
-    return labels
 
 
 def given_predictors(table: Any, encoding: Encoding) -> Floats | None:

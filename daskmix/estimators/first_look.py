@@ -1,6 +1,7 @@
 """Learning what a fit needs to know of its data: the encoding, and a profile with a sample."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,9 @@ class FirstLook:
                 f"n_components={self.components} is more than the rows that can be used "
                 f"(n_samples = {findings.rows}); fit fewer components, or give more rows"
             )
-        encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, self._known)
+        noisy = bool(self.family.background)
+        known = partial(label_numbering, components=self.components, noisy=noisy, names=self.names)
+        encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, known)
         prepared = self.previous.prepared if self.previous else None
         if self.previous is None and preparation is not None:
             engine.encode = encoding
@@ -80,20 +83,18 @@ class FirstLook:
             features = features[: max(int(preparation.principal_components), 1)]
         check_memory(self.family, self.components, dict.fromkeys(features, 1), source.rows, starts)
 
-    def _known(self, seen: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The known label of each component: its number, its name, or text in sorted order."""
-        labels: tuple[Any, ...] = tuple(range(self.components + self.family.background))
-        if any(isinstance(label, str) for label in seen):
-            own = self.names or [
-                each for each in seen if each != "noise" or not self.family.background
-            ]
-            labels = (
-                *(*own, *[None] * self.components)[: self.components],
-                *["noise"] * self.family.background,
-            )
-        if stray := [label for label in seen if label not in labels]:
-            raise DataError(
-                f"known_labels holds {stray[0]!r}, but the components are {list(labels)}; "
-                "use those, with -1 or a missing value for unknown, or fit more components"
-            )
-        return labels
+
+def label_numbering(
+    seen: tuple[Any, ...], components: int, noisy: bool, names: tuple[str, ...]
+) -> tuple[Any, ...]:
+    """The known label of each component: its number, its name, or text in sorted order."""
+    labels: tuple[Any, ...] = tuple(range(components + noisy))
+    if any(isinstance(label, str) for label in seen):
+        own = names or [each for each in seen if not (noisy and each == "noise")]
+        labels = (*own, *[None] * components)[:components] + ("noise",) * noisy
+    if stray := [label for label in seen if label not in labels]:
+        raise DataError(
+            f"known_labels holds {stray[0]!r}, but the components are {list(labels)}; "
+            "use those, with -1 or a missing value for unknown, or fit more components"
+        )
+    return labels

@@ -18,6 +18,7 @@ from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 
 _FIRST_NOISE = 0.1
+_ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the terms
 
 
 class GaussianMixture(Mixture):
@@ -97,8 +98,8 @@ class GaussianMixture(Mixture):
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
         if not (spelled := self._spelled_parameters()):
             return None
-        # The rows supply only what is not given.
-        few = sample.first(256 if len(spelled) == 3 else max(4096, 50 * self.n_components))
+        rows = _ROWS_FOR_SHAPES if len(spelled) == 3 else max(4096, 50 * self.n_components)
+        few = sample.first(rows)
         if isinstance(family := sample.family, Noisy):
             dense = replace(few.tile, weights=few.clustered)
             model = self._spelled_out(

@@ -4,41 +4,40 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from daskmix.core.errors import DataError
-from daskmix.core.options import check_choice, check_number
+from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.bases import split_bases
 from daskmix.data.companions import entries
 from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
-from daskmix.data.source import Roles, Schema, Source
+from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
 from daskmix.estimators.assembly import (
+    check_progress,
     checked_names,
     family_from,
     gate_from,
+    settings_of,
     with_columns,
     with_options,
 )
 from daskmix.estimators.displaying import Displaying
 from daskmix.estimators.first_look import FirstLook
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.inferring import Inferring
 from daskmix.estimators.model_file import write_model
 from daskmix.estimators.predicting import Predicting, seed_from
-from daskmix.estimators.starting import Start
+from daskmix.estimators.starting import Start, check_start, check_warm_start
 from daskmix.estimators.streaming import Streaming
 from daskmix.estimators.summary import unidentified
 from daskmix.estimators.training import Training
-from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
 
@@ -226,11 +225,10 @@ class Mixture(
     @contextmanager
     def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:
         """Check the arguments, before any data is read, and then open the input."""
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        settings = settings_of(self)
         family, seed = self._family(), seed_from(self.random_state)
         check_number("cache_bytes", self.cache_bytes)
-        if not isinstance(self.progress, bool):
-            check_choice("progress", self.progress, ["auto", "bar", "log"])
+        check_progress(self.progress)
         if not isinstance(self.gate, Gate | None):
             raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
         if not isinstance(self.preparation, Preparation | None):
@@ -242,11 +240,11 @@ class Mixture(
         remembered = previous.encoding.schema if previous and roles.features is None else None
         covariates, terms = split_bases(roles.covariates)
         roles = with_columns(replace(roles, covariates=covariates), family)
-        self._check_start(roles, previous)
+        check_start(self, roles, previous)
         gate_from(self.gate, self.fixed, covariates is not None and len(entries(covariates)) > 0)
         with closing(open_source(X, roles, remembered)) as source:
             if previous is not None:
-                self._check_warm_start(previous, source.schema)
+                check_warm_start(self, previous, source.schema)
             gate = gate_from(self.gate, self.fixed, bool(source.schema.covariates))
             components, old = settings.n_components, previous.encoding if previous else None
             training = Training(
@@ -277,48 +275,9 @@ class Mixture(
         """Those whose starting values the constructor was given."""
         return set()
 
-    def _check_start(self, roles: Roles, previous: Fitted | None) -> None:
-        """Refuse options that need a start or a numbering which the others do not give."""
-        fixed = listed(self.fixed)
-        unset = set(fixed or ()) - self._spelled_parameters()
-        if unset and not previous and roles.init_labels is None:
-            raise ValueError(
-                "fixed holds parameters at their starting values, so it needs a start for "
-                f"{', '.join(sorted(map(str, unset)))}: give "
-                "init_labels, warm_start, or a GaussianMixture's means_init and the like"
-            )
-        numbered = fixed or roles.known_labels is not None or self.component_names is not None
-        if numbered and (
-            self.min_weight or self.merge_within or getattr(self.gate, "empties", False)
-        ):
-            raise ValueError(
-                "fixed, known_labels and component_names need every component to stay; leave out "
-                "min_weight, merge_within and any Dirichlet concentration below 1"
-            )
-        if previous and previous.noisy != bool(self.noise):
-            raise ValueError(f"warm_start needs noise={previous.noisy}, as in the earlier fit")
-
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
         """The model that the constructor's arguments spell out, if they do."""
         return None
-
-    def _check_warm_start(self, previous: Fitted, schema: Schema) -> None:
-        old, count = previous.encoding.schema, previous.components.n_components
-        pruning = self.min_weight or self.merge_within or getattr(self.gate, "empties", False)
-        if count > self.n_components or (count < self.n_components and not pruning):
-            raise ValueError(
-                f"warm_start has {count} components, but n_components is {self.n_components}"
-            )
-        if (old.features, old.covariates, old.kinds) != (
-            schema.features,
-            schema.covariates,
-            schema.kinds,
-        ):
-            raise DataError(
-                f"warm_start needs the features {list(old.features)} and covariates "
-                f"{list(old.covariates)}, but got {list(schema.features)} "
-                f"and {list(schema.covariates)}"
-            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from daskmix.core.options import check_choice
-from daskmix.core.protocols import Family
+from daskmix.core.options import check_choice, check_number
 from daskmix.core.queries import drive
 from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical, sorted_levels
 from daskmix.data.encoding import coded_labels
-from daskmix.estimators.first_look import FirstLook
+from daskmix.estimators.first_look import label_numbering
 from daskmix.estimators.fitted import Report
+from daskmix.estimators.plain_text import printable
 from daskmix.estimators.reading import passes_over
 from daskmix.estimators.results import Results
 
@@ -55,8 +55,7 @@ class Uncertainty:
             str(values[dim].values[i]) if dim in values.coords else str(i)
             for dim, i in zip(values.dims, place, strict=True)
         ]
-        label = f"{name}[{', '.join(at)}]" if at else name
-        return label if label.isprintable() else repr(label)
+        return printable(f"{name}[{', '.join(at)}]" if at else name)
 
     def reasons(self) -> str:
         """One line for each parameter and each reason for a NaN in it."""
@@ -124,8 +123,7 @@ class Inferring(Results):
         xarray.Dataset
             Shaped like ``params_``, with a last dimension ``bound`` of "lower" and "upper".
         """
-        if not (isinstance(level, float | np.floating) and 0 < level < 1):
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        check_number("level", level, least=1e-9, below=1)
         return self._uncertainty(X, kind, covariates, sample_weight, known_labels).intervals(level)
 
     def _uncertainty(
@@ -172,10 +170,8 @@ class Inferring(Results):
     def _numbering(self, seen: Counter[Any]) -> Categorical:
         """The components that known labels stand for, by the rule of the fit."""
         names = () if self.component_names is None else tuple(self._labels[: self.n_components_])
-        look = FirstLook(
-            cast(Family, self._fitted.parts[1]), self.n_components_, (), None, None, names
-        )
-        return Categorical("known_labels", look._known(sorted_levels(seen)))
+        levels = label_numbering(sorted_levels(seen), self.n_components_, self._fitted.noisy, names)
+        return Categorical("known_labels", levels)
 
     def _doubt(self, findings: "Findings") -> str | None:
         report, found = self._fitted.report, findings.log_likelihood

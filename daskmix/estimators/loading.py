@@ -33,3 +33,11 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type[Family]] = ())
         ) from error
     estimator.fitted_ = fitted
     return estimator
+
+
+def estimator_from(model: Mixture | str | os.PathLike[str]) -> Mixture:
+    """The estimator itself, or the one in a model file."""
+    estimator = load(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(estimator, Mixture):
+        raise ValueError(f"model must be a fitted mixture or a model file, not {type(model)}")
+    return estimator

@@ -17,7 +17,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.data.naming import listed
 from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.source import Kind, Schema
-from daskmix.estimators.assembly import checked_names
+from daskmix.estimators.assembly import check_progress, checked_names
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.online.reservoir import largest_size
 from daskmix.estimators.online.state import Stream
@@ -199,8 +199,7 @@ def _check_parameter(name: str, values: Floats) -> None:
 def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:
     """Those that a fitted model reads. ``fit`` checks the others."""
     check_choice("device", arguments.get("device", "cpu"), ["cpu", "cuda"])
-    if not isinstance(progress := arguments.get("progress", True), bool):
-        check_choice("progress", progress, ["auto", "bar", "log"])
+    check_progress(arguments.get("progress", True))
     check_number("cache_bytes", arguments.get("cache_bytes", 0))
     check_number("random_state", arguments.get("random_state"), whole=True, or_one_of=[None])
     checked_names(arguments.get("component_names"), fitted.components.n_components)

@@ -41,3 +41,7 @@ def aligned(table: Sequence[Sequence[str]], rest: str) -> list[str]:
             line = "  ".join([label.ljust(first), *(cells[j].rjust(widths[j]) for j in block)])
             lines.append(line.rstrip())
     return lines[1:] + [f"... ({rest} holds the rest)"] * (len(table) > len(shown))
+
+
+def with_notes(lines: list[str], notes: list[str]) -> str:
+    return "\n".join(lines + [f"\nNote: {note}" for note in notes])

@@ -15,8 +15,8 @@ from daskmix.engine.devices import place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.estimators.other_columns import OtherColumns
+from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import row_chances
 
 if TYPE_CHECKING:
     from daskmix.estimators.predicting import Predicting
@@ -53,14 +53,6 @@ def passes_over(
     ):
         engine.encode = model._fitted.encoding
         yield engine, source
-
-
-def chances_of(tile: Tile, seed: int) -> Any:
-    """(rows,) on the host: a uniform number for each row, from the seed and the row's number."""
-    if tile.kept is None:
-        return row_chances(tile.start, len(tile), seed)
-    kept = np.asarray(tile.kept)
-    return row_chances(tile.start, int(kept[-1]) + 1, seed)[kept]
 
 
 @dataclass

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Self, cast
 
@@ -17,7 +17,7 @@ from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.engine.devices import place_for
-from daskmix.estimators.assembly import checked_names
+from daskmix.estimators.assembly import checked_names, settings_of
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.online.batches import Batch, cut
@@ -36,7 +36,6 @@ from daskmix.estimators.online.ticking import Ticker
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.starting import Start
 from daskmix.estimators.training import Training
-from daskmix.fitting.settings import Settings
 
 _SHORTEST_HALF_LIFE = 10
 _FEWEST_ROWS_A_CUT = 1024
@@ -201,8 +200,7 @@ class Streaming:
     def _reviewer(self, fitted: Fitted) -> Reviewer:
         """The model, and not the arguments, says which family and how many components there are."""
         count, family = fitted.components.n_components, cast(Family, fitted.parts[1])
-        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        settings = replace(Settings(**given), n_components=count)
+        settings = replace(settings_of(self), n_components=count)
         names = checked_names(self.component_names, count)
         look = FirstLook(family, count, (), self.preparation, None, names)
         return Reviewer(fitted.parts, settings, look, Start(count, self._given_start, None))

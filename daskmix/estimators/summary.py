@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.plain_text import aligned, counted, printable, to_precision
+from daskmix.estimators.plain_text import aligned, counted, printable, to_precision, with_notes
 from daskmix.estimators.tables import pair_columns
 from daskmix.families.variational import VariationalGaussian
 from daskmix.families.wrapping import unwrapped
@@ -72,18 +72,18 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
     if count > 1:
         lines += _pairs(fitted, labels)
     if fitted.gated:
-        columns = zip(
-            fitted.encoding.design_columns,
-            fitted.gate_coefficients.T,
-            strict=True,
-        )
-        rows = [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
         lines += [
             "",
             f"Weights: log odds against component {printable(header[1])}",
-            *aligned([header, *rows], "params_"),
+            *aligned([header, *gate_lines(fitted)], "params_"),
         ]
-    return "\n".join(lines + [f"\nNote: {note}" for note in cautions(fitted, labels)])
+    return with_notes(lines, cautions(fitted, labels))
+
+
+def gate_lines(fitted: Fitted) -> list[list[str]]:
+    """The name of each column of the gate, and then its coefficient in each component."""
+    columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
+    return [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
 
 
 def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:

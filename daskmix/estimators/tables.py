@@ -17,11 +17,15 @@ def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame"
     """See the estimator's method of this name."""
     import pandas as pd
 
-    columns: dict[str, Any] = {"share": fitted.weights, "rows": fitted.report.counts}
-    for line in fitted.components.table(fitted.encoding.features, fitted.encoding.levels):
-        columns[line.label] = np.append(line.values, [np.nan] * fitted.noisy)
-    columns["degenerate"] = fitted.model.degenerate
+    sizes = {"share": fitted.weights, "rows": fitted.report.counts}
+    columns = sizes | family_figures(fitted) | {"degenerate": fitted.model.degenerate}
     return pd.DataFrame(columns, pd.Index(labels, name="component"))
+
+
+def family_figures(fitted: Fitted) -> dict[str, Any]:
+    """The family's own lines of the summary, which are NaN for any noise."""
+    lines = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
+    return {line.label: np.append(line.values, [np.nan] * fitted.noisy) for line in lines}
 
 
 def pair_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":

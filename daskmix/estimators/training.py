@@ -77,10 +77,8 @@ def sample_of(
 ) -> Subset:
     """The profile's whole sample, standing for all the rows."""
     spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
-    unit = profile.unit
-    return Subset(parts, profile, profile.sample, engine_for, spread, unit).first(
-        len(profile.sample)
-    )
+    whole = Subset(parts, profile, profile.sample, engine_for, spread, profile.unit)
+    return whole.first(len(profile.sample))
 
 
 @dataclass(frozen=True)
@@ -103,9 +101,7 @@ class Training:
         with self.opened(source) as data:
             history = History(self.settings, data.progress)
             point, converged = self._outcome(data, history)
-        if not history.values and self.settings.max_iter:  # the start needed no improving
-            history.values.append(point.expectation.log_likelihood)
-        return data.fitted(self.parts, point, converged, history.values)
+        return data.fitted(self.parts, point, converged, history.ending_at(point))
 
     def _outcome(self, data: Opened, history: "History") -> tuple[Point, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None
@@ -130,7 +126,7 @@ class Training:
         return point if data.start else numbered(point), converged
 
     @contextmanager
-    def opened(self, source: Source) -> Iterator[Opened]:
+    def opened(self, source: Source, *, warn_of_size: bool = True) -> Iterator[Opened]:
         """Take the first look and make any given start. Passes can be made until the block ends."""
         count = self.settings.n_components + cast(Family, self.parts[1]).background
         self.first_look.check(source, self._starts())
@@ -148,7 +144,8 @@ class Training:
                 engine.ask_checksum()
             encoding, profile = self.first_look(source, engine, rng)
             blank = Model(tuple(templates(self.parts, encoding, count)))
-            if excess := too_many_parameters(blank, profile.total_weight):  # before the long wait
+            excess = too_many_parameters(blank, profile.total_weight)
+            if excess and warn_of_size:  # before the long wait
                 warnings.warn(excess, UserWarning, stacklevel=5)
             sample = sample_of(
                 self.parts, profile, partial(TileEngine, on_pass=progress.keep_alive)
@@ -200,8 +197,15 @@ class History:
     gap: float = math.inf
     measure: ClassVar[str] = "log-likelihood"
 
+    def value_at(self, point: Point) -> float:
+        return point.expectation.log_likelihood
+
+    def ending_at(self, point: Point) -> list[float]:
+        """The values. A start that needed no improving counts as one iteration."""
+        return self.values or [self.value_at(point)] * bool(self.settings.max_iter)
+
     def __call__(self, point: Point, gap: float) -> None:
-        self.values.append(point.expectation.log_likelihood)
+        self.values.append(self.value_at(point))
         tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
         status = f"{self.measure} {self.values[-1]:,.3f}"
         if gap < math.inf:

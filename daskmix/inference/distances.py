@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
@@ -21,20 +21,15 @@ from daskmix.families.mixed import MixedTerm
 from daskmix.families.regression import RegressionTerm
 from daskmix.families.wrapping import unwrapped
 from daskmix.inference.marginals import marginal
+from daskmix.inference.rows import on_host
 from daskmix.inference.simulation import gate_weights
-from daskmix.kernels import kernels_for
+from daskmix.inference.two_way import Tables, Tabulating
 from daskmix.mixture.model import Model
 
 MOST_LEVELS = 512
 """Of all the categorical features whose tables are compared."""
 _FEWEST_TO_SORT = 2**14
 _DRAWS_A_VALUE = 16  # for a distribution with no closed form
-
-
-def on_host(tile: Tile) -> Tile:
-    if isinstance(tile.x, np.ndarray):
-        return tile
-    return tile.take(slice(None), kernels_for(tile.x).to_host)
 
 
 @dataclass(frozen=True)
@@ -168,38 +163,6 @@ class _Exposure:
         return shares.sum(axis=1, keepdims=True).repeat(len(tile.x), axis=1)
 
 
-@dataclass
-class _Tables:
-    cells: Floats
-    """(levels, levels) the rows with both."""
-    exposure: Floats
-    """(K, c, c) as above, for the rows that have two categorical features."""
-
-    def __add__(self, other: "_Tables") -> "_Tables":
-        return _Tables(self.cells + other.cells, self.exposure + other.exposure)
-
-
-@dataclass(frozen=True)
-class _Tabulating:
-    """A query for all the two-way tables of the categorical features."""
-
-    model: Model
-    coded: dict[int, int]
-
-    @property
-    def width(self) -> int:
-        return self.model.width + sum(self.coded.values())
-
-    def __call__(self, tile: Tile) -> _Tables | None:
-        if not self.coded:
-            return None
-        shares = gate_weights(self.model, tile := on_host(tile))
-        marks = [tile.x[j] == np.arange(size)[:, None] for j, size in self.coded.items()]
-        indicators, seen = np.vstack(marks) * 1.0, 1.0 - np.isnan(tile.x[list(self.coded)])
-        exposure = np.array([(seen * own) @ seen.T for own in shares])
-        return _Tables((indicators * tile.frequencies) @ indicators.T, exposure)
-
-
 @dataclass(frozen=True)
 class Tally:
     """What one pass found, for a model whose components may yet change."""
@@ -209,7 +172,7 @@ class Tally:
     responses: _Ranks | None
     exposure: Floats
     """(K, d)"""
-    tables: _Tables | None
+    tables: Tables | None
 
     @property
     def rows(self) -> Floats:
@@ -222,7 +185,9 @@ class Tally:
         if self.responses:
             pairs = zip(self.responses.settled(), self.responses.edges, strict=True)
             found += [_largest(counts, edges) for counts, edges in pairs]
-        return np.array(found + (self._coded(components, self.tables) if self.tables else []))
+        if self.tables:
+            found += self.tables.distances(components, self.columns.coded)
+        return np.array(found)
 
     def _numeric(
         self, components: Components, ranks: _Ranks, steps: Mapping[int, float]
@@ -242,30 +207,12 @@ class Tally:
                 points = edges + np.array([[-0.5], [0.5]]) * steps[j]
             if law is None:
                 own = draws()[:, j]
-                cdf = (
-                    np.array([each.searchsorted(points.ravel(), "right") for each in own])
-                    / own.shape[1]
-                )
+                ranked = [each.searchsorted(points.ravel(), "right") for each in own]
+                cdf = np.array(ranked) / own.shape[1]
             else:
                 cdf = law.cdf(points if law.discrete or j in steps else edges)
             shares = self.exposure[:, j] / self.exposure[:, j].sum()
             yield _largest(counts, (shares @ cdf).reshape(-1, len(edges)))
-
-    def _coded(self, components: Components, tables: _Tables) -> list[float]:
-        coded = self.columns.coded
-        laws = ((marginal(components, j), size) for j, size in coded.items())
-        chances = np.hstack([law.pdf(np.arange(size)) for law, size in laws if law])
-        owner: Integers = np.repeat(np.arange(len(coded)), list(coded.values()))
-        spread, expected = np.ix_(owner, owner), np.zeros_like(tables.cells)
-        for own, rows in zip(chances, tables.exposure, strict=True):
-            expected += rows[spread] * np.where(
-                owner == owner[:, None], np.diag(own), np.outer(own, own)
-            )
-        errors = (
-            np.abs(tables.cells - expected)
-            / np.maximum(tables.exposure.sum(axis=0), 1e-300)[spread]
-        )
-        return [float(errors[owner == at].max()) for at in range(len(coded))]
 
 
 def _largest(counts: Floats, cdf: Floats) -> float:
@@ -279,7 +226,7 @@ def tally(
     numeric, exposure, tables, own, *other = yield [
         _Ranking(columns.numeric).at(sample),
         _Exposure(model),
-        _Tabulating(model, columns.coded),
+        Tabulating(model, columns.coded),
         *(_Ranking(each).at(sample) for each in (model, single) if each),
     ]
     pooled = tables and replace(tables, exposure=tables.exposure.sum(axis=0, keepdims=True))

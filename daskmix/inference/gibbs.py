@@ -7,7 +7,7 @@ along those, which Metropolis and Hastings's rule judges by the likelihood witho
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +26,8 @@ from daskmix.fitting.loop import converge
 from daskmix.fitting.points import Point
 from daskmix.inference.conjugacy import ConjugateMixture
 from daskmix.inference.response import Response, response
-from daskmix.kernels import kernels_for
+from daskmix.inference.rows import chances_of, on_host
 from daskmix.kernels.dealing import deal
-from daskmix.kernels.hashing import row_chances
 from daskmix.mixture.model import Expectation, Model
 
 MOST_JUMPING_PARAMETERS = 400
@@ -38,12 +37,6 @@ _TAIL_DOF = 10
 _LEAST_ACCEPTANCE = 0.03
 _STREAM = 2**48  # more than any row's number
 _MARKS = 64
-
-
-def _on_host(tile: Tile) -> Tile:
-    if type(tile.x) is np.ndarray:
-        return tile
-    return replace(tile.take(slice(None), kernels_for(tile.x).to_host), kept=tile.kept)
 
 
 @dataclass(frozen=True)
@@ -57,7 +50,7 @@ class CheckedStep:
         return self.model.width
 
     def __call__(self, tile: Tile) -> Expectation:
-        tile = _on_host(tile)
+        tile = on_host(tile)
         if (weights := tile.weights) is not None:
             if (broken := weights != np.floor(weights)).any():
                 raise DataError(
@@ -89,12 +82,10 @@ class _Deal:
         return self.model.width
 
     def __call__(self, tile: Tile) -> Expectation:
-        model, tile = self.model, _on_host(tile)
+        model, tile = self.model, on_host(tile)
 
         def chances(stream: int) -> Floats:
-            kept = slice(None) if tile.kept is None else tile.kept
-            rows = len(tile) if tile.kept is None else int(tile.kept[-1]) + 1
-            return row_chances(tile.start, rows, self.seed + stream * _STREAM)[kept]
+            return chances_of(tile, self.seed + stream * _STREAM)
 
         posterior = model.posterior(tile)
         shares = posterior.assignment.responsibilities

@@ -6,18 +6,45 @@ from functools import cached_property
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
 from daskmix.inference.marginals import marginal
 from daskmix.mixture.model import Model
 
+_FEW_COMPONENTS = 32  # for which comparing with each bound is quicker than a binary search
 _OFF_GRID = 0.05  # steps
 
 
 def gate_weights(model: Model, tile: Tile) -> Floats:
     """(K, rows) the components' weights at each row, times the row's own weight."""
     return Model((model.gate,)).posterior(tile).assignment.responsibilities
+
+
+def drawn_labels(weights: Floats, chances: Floats) -> Integers:
+    """A component for each of the uniform chances, under (1, K) or (rows, K) weights."""
+    bounds = np.cumsum(weights, axis=1)[:, :-1]
+    if len(bounds) == 1 and bounds.size > _FEW_COMPONENTS:
+        return bounds[0].searchsorted(chances, "right")
+    labels = np.zeros(len(chances), np.int64)
+    for bound in bounds.T:
+        labels += chances >= bound
+    return labels
+
+
+def drawn_like(
+    model: Model, weights: Floats, x: Floats, given: Flags, rng: np.random.Generator
+) -> Floats:
+    """(d, rows) new values under (K, rows) or (K, 1) weights, with the gaps of ``x``.
+
+    The (d,) ``given`` features keep their values.
+    """
+    labels = drawn_labels(weights.T, rng.random(len(x.T)))
+    drawn = np.where(given, x.T, np.nan)
+    for k in np.unique(labels).tolist():
+        rows = labels == k
+        drawn[rows] = model.components.draw_given(k, drawn[rows], rng)
+    return np.where(given[:, None] | np.isnan(x), x, drawn.T).copy("C")
 
 
 @dataclass(frozen=True)
@@ -52,17 +79,10 @@ class Simulator:
         )
 
     def __call__(self, rng: np.random.Generator) -> Tile:
-        like, given = self.like.sample, list(self.given)
-        labels = (rng.random(len(like)) >= gate_weights(self.model, like).cumsum(axis=0)[:-1]).sum(
-            axis=0
-        )
-        x = np.full(like.x.shape, np.nan)
-        x[given] = like.x[given]
-        for k in np.unique(labels):
-            rows = np.flatnonzero(labels == k)
-            x[:, rows] = self.model.components.draw_given(int(k), x[:, rows].T, rng).T
+        like = self.like.sample
+        given = np.isin(np.arange(len(like.x)), self.given)
+        x = drawn_like(self.model, gate_weights(self.model, like), like.x, given, rng)
         for j in self.rounded:
             x[j] = self._snapped(x[j], j)
         x[self.like.constant] = like.x[self.like.constant]
-        x[np.isnan(like.x)] = np.nan
         return replace(like, x=x)

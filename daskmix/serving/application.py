@@ -1,7 +1,6 @@
 """The web application around a model."""
 
 import os
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
@@ -9,9 +8,10 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.routing import Route
 
+from daskmix import __version__
 from daskmix.core.options import check_number
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.loading import load
+from daskmix.estimators.loading import estimator_from
 from daskmix.serving.description import example_row, levels_of, predict_operation
 from daskmix.serving.endpoint import Predict
 from daskmix.serving.rows import kinds_of
@@ -32,9 +32,7 @@ def create_app(
     """
     check_number("max_bytes", max_bytes, least=1, whole=True)
     check_number("max_rows", max_rows, least=1, whole=True)
-    estimator = load(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(estimator, Mixture):
-        raise ValueError(f"model must be a fitted mixture or a model file, not {type(model)}")
+    estimator = estimator_from(model)
     fitted, scorer = estimator._fitted, Scorer(estimator)
     # Kernels are compiled on first use, which no request should wait for.
     example = example_row(fitted)
@@ -43,7 +41,7 @@ def create_app(
     scorer([example, example | {fitted.encoding.schema.features[0]: None}])
 
     # The page's scripts are served from here too, so that it works without the internet.
-    app: FastAPI = FastAPIOffline(title="daskmix", version=version("daskmix"), redoc_url=None)
+    app: FastAPI = FastAPIOffline(title="daskmix", version=__version__, redoc_url=None)
     endpoint = Predict(scorer, max_bytes, max_rows)
     app.router.routes.insert(0, Route("/predict", endpoint, methods=["POST"]))
 

@@ -132,3 +132,15 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     assert not names["same"] and names["found"]
     for line in blocks("docs/drift.md", "sh")[0].splitlines():
         assert CliRunner().invoke(main, shlex.split(line)[1:]).exit_code in (0, 4)
+
+
+def test_values_that_read_the_same_are_one_period(model):
+    sites = np.array(["a", b"a", "b", None] * 1000, object)
+    found = dm.drift(model, sales(1, rows=4000), by=sites)
+    assert found.table["rows"].to_dict() == pytest.approx({"a": 2000, "b": 1000, "(none)": 1000})
+
+
+def test_the_summary_quotes_what_a_terminal_would_obey(model):
+    new = sales(1, rows=4000).assign(spend=lambda rows: rows.spend + 2, site="\x1b[2J")
+    found = dm.drift(model, new, by="site", refit="none")
+    assert found.drifted and "\x1b" not in found.summary()

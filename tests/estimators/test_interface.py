@@ -160,3 +160,19 @@ def test_other_features_at_prediction_are_refused():
         model.predict(FRAME.rename(columns={"b": "other"}))
     with pytest.raises(dm.DataError, match="2 features"):
         model.predict(X[:, :2])
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "VEV", "EVE"])
+@pytest.mark.parametrize("noise", [False, True])
+def test_a_whole_start_owes_nothing_to_a_column_that_few_rows_have(covariance_type, noise):
+    own = dm.GaussianMixture(3, covariance_type=covariance_type).fit(X)
+    start = {
+        f"{name}_init": getattr(own, f"{name}_") for name in ("weights", "means", "precisions")
+    }
+    x = np.tile(X, (20_000 // len(X), 1))
+    x[8:, 2] = np.nan
+    model = dm.GaussianMixture(3, covariance_type=covariance_type, noise=noise, max_iter=0, **start)
+    model.fit(x)
+    assert_allclose(model.weights_ / model.weights_.sum(), own.weights_)
+    assert_allclose(model.means_, own.means_)
+    assert_allclose(model.covariances_, own.covariances_, atol=1e-9)

@@ -17,7 +17,7 @@ from daskmix.core.tile import Tile
 from daskmix.data.covariates import Categorical
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
-from daskmix.inference.drift.chance import Variation, resampled, share_amplifier, twin_of
+from daskmix.inference.drift.chance import Variation, resampled, share_amplifier
 from daskmix.inference.drift.checks import (
     Baseline,
     Checks,
@@ -27,6 +27,7 @@ from daskmix.inference.drift.checks import (
 )
 from daskmix.inference.drift.entries import Entries
 from daskmix.inference.drift.tally import CONFIDENCES, Tally, Tallying
+from daskmix.inference.simulation import drawn_like
 
 MOST_COMPARISONS = 5_000_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2**15, 2**23
@@ -42,6 +43,7 @@ class Survey:
     rows: Tile
     """The sample without weights, at a fixed length."""
     twin: Tile
+    """Those rows, with features drawn from the model."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Comparison:
             )
         rows = resampled(drawn.tile, size, rng)
         given = np.isin(encoding.features, encoding.schema.unmodelled)
-        twin = twin_of(rows, self.tallying, given, rng)
+        x = drawn_like(self.fitted.model, self.tallying.priors(rows), rows.x, given, rng)
+        twin = replace(rows, x=x)
         return Survey(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin)
 
     def unit(self, tally: Tally) -> float:

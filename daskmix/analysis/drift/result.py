@@ -1,13 +1,14 @@
 """What ``drift`` found, as tables, text and JSON."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from daskmix.analysis.findings import json_values
 from daskmix.estimators.general import Mixture
+from daskmix.estimators.plain_text import printable
 
 _MOST_LINES = 20
 
@@ -89,7 +90,7 @@ class Drift:
         lines = [
             f"{verdict}.",
             "",
-            table.to_string(index=False, float_format="{:.4f}".format, na_rep="-"),
+            _as_text(table, "{:.4f}", {}),
             "",
             f"An alarm needs a p-value below {self.alpha:g} and a change above: {limits}.",
         ]
@@ -97,10 +98,7 @@ class Drift:
             alarms = self.alarms.drop(columns="drifted").dropna(axis="columns", how="all")
             shown = alarms.nsmallest(_MOST_LINES, "p_value").sort_index().fillna({"component": ""})
             formats = {"size": "{:.3g}".format, "p_value": "{:.1g}".format}
-            text = shown.to_string(
-                index=False, formatters=formats, float_format="{:.6g}".format, na_rep="-"
-            )
-            lines += ["", text]
+            lines += ["", _as_text(shown, "{:.6g}", formats)]
             if len(alarms) > len(shown):
                 lines.append(f"and {len(alarms) - len(shown):,} more alarms")
         return "\n".join(lines)
@@ -109,17 +107,21 @@ class Drift:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the models, as JSON values."""
+        return json_values(
+            {
+                "drifted": self.drifted,
+                "alpha": self.alpha,
+                "thresholds": dict(self.thresholds),
+                "n_passes": self.n_passes,
+                "periods": self.table,
+                "details": self.details.to_dict("records"),
+            }
+        )
 
-        def records(frame: pd.DataFrame) -> Any:
-            # pandas' own JSON would round small p-values and variances to zero
-            text = json.dumps(frame.to_dict("records"))
-            return json.loads(text, parse_constant=lambda _: None)
 
-        return {
-            "drifted": self.drifted,
-            "alpha": self.alpha,
-            "thresholds": records(pd.DataFrame([self.thresholds]))[0],
-            "n_passes": self.n_passes,
-            "periods": records(self.table.reset_index()),
-            "details": records(self.details),
-        }
+def _as_text(table: pd.DataFrame, floats: str, formats: dict[str, Any]) -> str:
+    """The names of periods, components and columns may hold what a terminal would obey."""
+    names = dict.fromkeys(["period", "component", "measure"], lambda name: printable(str(name)))
+    return table.to_string(
+        index=False, formatters=names | formats, float_format=floats.format, na_rep="-"
+    )

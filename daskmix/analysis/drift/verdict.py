@@ -16,7 +16,7 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.loading import load
+from daskmix.estimators.loading import estimator_from
 from daskmix.estimators.predicting import seed_from
 
 THRESHOLDS = {"shares": 0.01, "gate": 0.02, "parameters": 0.05, "fit": 0.02, "predictions": 0.02}
@@ -75,9 +75,7 @@ def drift(
     Drift
         With ``drifted``, ``table``, ``details``, ``models`` and ``summary()``.
     """
-    estimator = load(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(estimator, Mixture):
-        raise ValueError(f"model must be a fitted mixture or a model file, not {type(model)}")
+    estimator = estimator_from(model)
     fitted, seed = estimator._fitted, seed_from(random_state)
     limits = _thresholds(thresholds, fitted)
     check_number("alpha", alpha, least=1e-100, below=1)

@@ -12,7 +12,7 @@ from daskmix.core.tile import Tile
 from daskmix.data.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, sorted_levels
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding import Covariate, Encoding
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
@@ -59,14 +59,13 @@ def _padded(block: Block, schema: Schema, look: FirstLook) -> Block:
 def terms_of(encoding: Encoding, spline_dfs: Sequence[int]) -> tuple[Basis | str, ...]:
     """The covariates as the user listed them."""
     dfs = iter(spline_dfs)
-    return tuple(
-        Spline(each.name, next(dfs))
-        if isinstance(each, Knots)
-        else each
-        if isinstance(each, Periodic)
-        else each.name
-        for each in encoding.covariates
-    )
+
+    def term(covariate: Covariate) -> Basis | str:
+        if isinstance(covariate, Knots):
+            return Spline(covariate.name, next(dfs))
+        return covariate if isinstance(covariate, Periodic) else covariate.name
+
+    return tuple(map(term, encoding.covariates))
 
 
 def label_names(

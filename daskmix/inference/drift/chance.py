@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 from scipy import special
 
-from daskmix.core.arrays import Flags, Floats
+from daskmix.core.arrays import Floats
 from daskmix.core.tile import Tile
 from daskmix.inference.drift.entries import Entries
 from daskmix.inference.drift.tally import Tallying
@@ -23,16 +23,6 @@ def resampled(sample: Tile, rows: int, rng: np.random.Generator) -> Tile:
     ends = np.cumsum(sample.frequencies)
     chosen = np.searchsorted(ends, (np.arange(rows) + 0.5) * (ends[-1] / rows))
     return replace(sample.take(rng.permutation(chosen)), weights=None)
-
-
-def twin_of(tile: Tile, tallying: Tallying, given: Flags, rng: np.random.Generator) -> Tile:
-    """Rows from the model, with the tile's covariates, its gaps and its (d,) ``given`` features."""
-    labels = (rng.random(len(tile)) >= np.cumsum(tallying.priors(tile), axis=0)[:-1]).sum(axis=0)
-    x = np.where(given, tile.x.T, np.nan)
-    for component in np.unique(labels):
-        rows = labels == component
-        x[rows] = tallying.model.components.draw_given(component, x[rows], rng)
-    return replace(tile, x=np.where(given[:, None] | np.isnan(tile.x), tile.x, x.T).copy("C"))
 
 
 def share_amplifier(twin: Tile, tallying: Tallying) -> Floats:

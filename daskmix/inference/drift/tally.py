@@ -6,6 +6,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.tile import Tile
+from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 from daskmix.mixture.model import Expectation, Model
@@ -68,8 +69,7 @@ class Tallying:
         """(K, rows) the weights before the features are seen, or (K, 1) if all rows share them."""
         if self.shares is not None:
             return self.shares[:, None]
-        gate = Model((self.model.gate,))
-        return gate.posterior(replace(tile, weights=None)).assignment.responsibilities
+        return gate_weights(self.model, replace(tile, weights=None))
 
     def __call__(self, tile: Tile) -> Tally:
         posterior, weights = self.model.posterior(tile), tile.weights

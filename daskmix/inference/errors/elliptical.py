@@ -90,10 +90,8 @@ class Ellipsoid:
         frame = np.eye(len(centred)) if self.frame is None else self.frame
         lower = np.zeros((len(centred) + len(self.pairs),) * 2)
         excess, starts = np.zeros((len(frame),) * 2), np.flatnonzero(np.append(begins, True))
-        shape, rows = (
-            (self.pairs, self.whitener, frame),
-            (centred.take(order, axis=1).T.copy(), shares[order], starts),
-        )
+        shape = self.pairs, self.whitener, frame
+        rows = centred.take(order, axis=1).T.copy(), shares[order], starts
         y, distances, traces = add_gapped(lower, excess, *shape, *rows, self.df)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))

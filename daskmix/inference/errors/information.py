@@ -125,10 +125,8 @@ class Information:
             if len(rows := np.append(unsure, sure)):
                 wanted, places = rows if self.outer else unsure, np.full(len(tile), -1)
                 scores = self._scores(sums, tile, k, rows, shares[k].take(rows), len(wanted))
-                scores[:, :q], places[wanted] = (
-                    design.take(wanted, axis=1).T,
-                    np.arange(len(wanted)),
-                )
+                scores[:, :q] = design.take(wanted, axis=1).T
+                places[wanted] = np.arange(len(wanted))
                 found.append(_Scores(span, wanted, scores, places, chances[k]))
 
         least = math.exp(_CUTOFF)
@@ -139,10 +137,8 @@ class Information:
             sums.lost.add(a.span, b.span, -a.times(b, weights, least))
         if self.outer:
             surprises = (chances - priors).T[:, :, None] * design.T[:, None, :]
-            values, rows = (
-                np.ascontiguousarray(surprises.reshape(len(tile), -1)),
-                np.arange(len(tile)),
-            )
+            values = np.ascontiguousarray(surprises.reshape(len(tile), -1))
+            rows = np.arange(len(tile))
             found.append(_Scores(slice(layout.size, None), rows, values, rows, np.ones(len(tile))))
             # Nothing is left out here, so that a direction which no row informs has exactly zero.
             for a, b in combinations_with_replacement(found, 2):

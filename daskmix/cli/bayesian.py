@@ -10,8 +10,6 @@ import daskmix as dm
 from daskmix.cli import options
 from daskmix.cli.modelling import described
 
-POSITIVE = click.FloatRange(0, min_open=True)
-
 
 def _numbers(_context: Any, _parameter: Any, value: str | None) -> Any:
     """One number, or a list of them from a,b."""
@@ -38,7 +36,7 @@ _PRIORS: dict[str, tuple[str, dict[str, Any]]] = {
     "mean_precision_prior": (
         "--mean-precision-prior",
         {
-            "type": POSITIVE,
+            "type": options.POSITIVE,
             "help": "With --bayesian: what that mean is worth, in rows. [default: 1]",
         },
     ),
@@ -52,7 +50,7 @@ _PRIORS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "degrees_of_freedom_prior": (
         "--degrees-of-freedom-prior",
-        {"type": POSITIVE, "help": "With --bayesian. [default: the number of features]"},
+        {"type": options.POSITIVE, "help": "With --bayesian. [default: the number of features]"},
     ),
 }
 
@@ -83,8 +81,8 @@ def _estimator(given: dict[str, Any]) -> Any:
     if "concentration" in given:
         given["weight_concentration_prior"] = given.pop("concentration")
     flags = {each.name: each.opts[-1] for each in click.get_current_context().command.params}
-    for name in sorted(given.keys() - signature(dm.BayesianGaussianMixture).parameters.keys()):
-        raise click.UsageError(f"{flags[name]} does not apply to --bayesian")
+    if stray := given.keys() - signature(dm.BayesianGaussianMixture).parameters.keys():
+        raise click.UsageError(f"{flags[min(stray)]} does not apply to --bayesian")
     model = dm.BayesianGaussianMixture(**given)
     model._family()  # a wrong option is an error of usage
     return model

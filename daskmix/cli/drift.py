@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.convert import reading_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 
 _DRIFT_FOUND = 4
@@ -38,7 +39,7 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
 )
 @click.option(
     "--alpha",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    callback=options.chance,
     default=0.02,
     show_default=True,
     help="The chance of any alarm on unchanged data.",
@@ -72,10 +73,8 @@ def drift(
     **settings: Any,
 ) -> None:
     """Compare DATA with a saved MODEL. The exit status is 4 if it has drifted."""
-    from daskmix.analysis.drift import drift as compare
-
     known = reference and replace(data, path=reference)
-    found = compare(
+    found = dm.drift(
         model, data, reference=known, sample_weight=weights, random_state=seed, **settings
     )
     click.echo(json.dumps(found.to_dict()) if as_json else found.summary())

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.convert import reading_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    callback=options.chance,
     default=0.95,
     show_default=True,
     help="The chance that each interval holds its parameter.",
@@ -46,12 +47,8 @@ def errors(
     as_json: bool,
 ) -> None:
     """Print standard errors and intervals for a MODEL that was fitted to DATA."""
-    if math.isnan(level):
-        raise click.BadParameter("give a number between 0 and 1", param_hint="--level")
 
-    from daskmix.estimators.loading import load
-
-    uncertainty = load(model)._uncertainty(data, kind, None, weights, known_labels)
+    uncertainty = dm.load(model)._uncertainty(data, kind, None, weights, known_labels)
     click.echo(_as_json(uncertainty, level) if as_json else _as_table(uncertainty, level))
 
 

@@ -6,8 +6,8 @@ import click
 
 from daskmix.cli import options
 from daskmix.cli.bayesian import bayesian_options, described_either_way
-from daskmix.cli.convert import reading_options
 from daskmix.cli.modelling import model_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 from daskmix.cli.show import print_model
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.convert import reading_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 
 _sample_size = click.option(
@@ -42,9 +43,7 @@ def _judging(judge: Callable[..., Any]) -> Callable[..., Any]:
     @reading_options
     @functools.wraps(judge)
     def command(model: str, as_json: bool, **arguments: Any) -> None:
-        from daskmix.estimators.loading import load
-
-        findings = judge(load(model), **arguments)
+        findings = judge(dm.load(model), **arguments)
         click.echo(json.dumps(findings.to_dict()) if as_json else str(findings))
 
     return command
@@ -70,8 +69,6 @@ def _judging(judge: Callable[..., Any]) -> Callable[..., Any]:
 @_judging
 def goodness_of_fit(model: Any, data: Any, **arguments: Any) -> Any:
     """Test whether a saved MODEL describes DATA, and has enough components."""
-    import daskmix as dm
-
     return dm.goodness_of_fit(model, data, **arguments)
 
 
@@ -97,8 +94,6 @@ def goodness_of_fit(model: Any, data: Any, **arguments: Any) -> Any:
 @_judging
 def stability(model: Any, data: Any, **arguments: Any) -> Any:
     """Show how far a saved MODEL moves across resamples of DATA."""
-    import daskmix as dm
-
     return dm.stability(model, data, **arguments)
 
 
@@ -109,6 +104,4 @@ def stability(model: Any, data: Any, **arguments: Any) -> Any:
 @_judging
 def profile(model: Any, data: Any, **arguments: Any) -> Any:
     """Describe a saved MODEL's components by other columns of DATA."""
-    import daskmix as dm
-
     return dm.profile(model, data, **arguments)

@@ -108,7 +108,7 @@ _OPTIONS = [
     ),
     click.option(
         "--hypervolume",
-        type=click.FloatRange(0, min_open=True),
+        type=options.POSITIVE,
         help="Of the noise. Implies --noise.",
     ),
     click.option("--concentration", type=float, help="Of a Dirichlet prior on the weights."),
@@ -233,9 +233,9 @@ def _estimator(given: dict[str, Any]) -> Any:
     own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
     texts = given.pop("family")
     groups = [_group(text, own) for text in texts]
-    for option in own.keys() - {field.name for _, family in groups for field in fields(family)}:
+    if stray := own.keys() - {field.name for _, family in groups for field in fields(family)}:
         raise click.UsageError(
-            f"{_FAMILY_FLAGS[option]} does not apply to --family {', '.join(texts)}"
+            f"{_FAMILY_FLAGS[min(stray)]} does not apply to --family {', '.join(texts)}"
         )
     if all(columns for columns, _ in groups) and len(dict(groups)) == len(groups):
         return dm.Mixture(dict(groups), **given)

@@ -5,6 +5,15 @@ from typing import Any
 
 import click
 
+POSITIVE = click.FloatRange(0, min_open=True)
+
+
+def chance(_context: Any, _parameter: Any, value: float) -> float:
+    """``click.FloatRange`` would let nan through."""
+    if not 0 < value < 1:
+        raise click.BadParameter("give a number between 0 and 1")
+    return value
+
 
 def names(_context: Any, _parameter: Any, value: str | None) -> list[str] | None:
     """Split a,b into its names."""

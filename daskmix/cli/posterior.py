@@ -7,9 +7,8 @@ import click
 
 import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.bayesian import POSITIVE
-from daskmix.cli.convert import reading_options
 from daskmix.cli.fit import NOT_CONVERGED
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 
 
@@ -22,7 +21,7 @@ from daskmix.cli.running import on_cluster
 @click.option("--warmup", type=click.IntRange(0), help="Draws to discard first. [default: 200]")
 @click.option(
     "--concentration",
-    type=POSITIVE,
+    type=options.POSITIVE,
     help="Of the prior on the weights. [default: the model's, or 1]",
 )
 @click.option(
@@ -33,7 +32,7 @@ from daskmix.cli.running import on_cluster
 )
 @click.option(
     "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    callback=options.chance,
     default=0.95,
     show_default=True,
     help="Of the intervals shown.",

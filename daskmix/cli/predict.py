@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.convert import reading_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 
 _RESULTS = ("label", "probability", "log_density", "uncertainty")
@@ -55,10 +56,9 @@ def predict(
     from daskmix.data.writing import write_results
     from daskmix.engine.devices import place_for
     from daskmix.engine.rowwise import map_rows
-    from daskmix.estimators.loading import load
     from daskmix.mixture.predictions import Prediction
 
-    estimator = load(model)
+    estimator = dm.load(model)
     fitted, place = estimator.fitted_, place_for(data, device, in_memory=False, required=True)
     with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
         prediction = Prediction(fitted.model, tuple(results))

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.convert import reading_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
 
 
@@ -40,8 +41,5 @@ def report(model: str, data: Any, output: str, **choices: Any) -> None:
     if Path(output).expanduser().resolve() == Path(model).expanduser().resolve():
         raise click.ClickException(f"the report would overwrite {model}; choose another -o")
 
-    from daskmix.estimators.loading import load
-    from daskmix.reporting import page
-
-    page.report(load(model), data, output, **choices)
+    dm.report(dm.load(model), data, output, **choices)
     click.echo(output)

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+import daskmix as dm
+
 
 def on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add ``--cluster`` to a command."""
@@ -15,8 +17,6 @@ def on_cluster(command: Callable[..., Any]) -> Callable[..., Any]:
     def running(*arguments: Any, cluster: str | None, **options: Any) -> Any:
         if cluster is None:
             return command(*arguments, **options)
-        import daskmix as dm
-
         with dm.cluster(cluster):
             return command(*arguments, **options)
 

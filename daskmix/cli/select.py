@@ -8,19 +8,17 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.convert import reading_options
 from daskmix.cli.fit import NOT_CONVERGED
 from daskmix.cli.modelling import described, model_options
+from daskmix.cli.reading import reading_options
 from daskmix.cli.running import on_cluster
+from daskmix.cli.show import fit_facts
 from daskmix.core.atomic import replacing
 
 _PICTURES = (".png", ".svg", ".pdf")
 _SHOWN = 15
-_REPORTED = (
-    *("n_components", "n_parameters", "log_likelihood", "n_samples", "n_skipped"),
-    *("n_iter", "n_passes", "resumed_from_pass", "converged"),
-)
 
 
 def _sizes(_context: Any, _parameter: Any, text: str) -> list[int]:
@@ -80,8 +78,6 @@ def select(
 
     Here --covariance takes a list, such as full,diag,VEV, or all for mclust's 14 structures.
     """
-    import daskmix as dm
-
     targets = [each for each in (output, table, plot) if each is not None]
     for target in targets:
         options.check_model_target(target, str(data.path))
@@ -135,7 +131,7 @@ def _facts(found: Any) -> dict[str, Any]:
     return (
         {"criterion": found.criterion}
         | {name: chosen[name] for name in (found.criterion, "covariance_type")}
-        | {name: getattr(found.best, f"{name}_") for name in _REPORTED}
+        | fit_facts(found.best)
         | {"table": rows}
     )
 

@@ -5,18 +5,27 @@ from typing import Any
 
 import click
 
+import daskmix as dm
 from daskmix.cli import options
+
+_REPORTED = (
+    *("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged"),
+    *("n_components", "n_parameters", "resumed_from_pass"),
+)
+
+
+def fit_facts(model: Any) -> dict[str, Any]:
+    """What ``--json`` tells of any fit."""
+    return {name: getattr(model, f"{name}_") for name in _REPORTED}
 
 
 def print_model(model: Any, as_json: bool) -> None:
     if not as_json:
         click.echo(model.summary())
         return
-    names = "log_likelihood n_samples n_skipped n_iter n_passes converged n_components n_parameters"
     fitted = model.fitted_
     variables = fitted.variables() | fitted.noise_variables()
-    facts: dict[str, Any] = {name: getattr(model, f"{name}_") for name in names.split()} | {
-        "resumed_from_pass": model.resumed_from_pass_,
+    facts: dict[str, Any] = fit_facts(model) | {
         "features": fitted.encoding.features,
         "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
         "degenerate": model.degenerate_.tolist(),
@@ -34,6 +43,5 @@ def print_model(model: Any, as_json: bool) -> None:
 @options.as_json
 def show(model: str, as_json: bool) -> None:
     """Print the summary of a saved MODEL."""
-    from daskmix.estimators.loading import load
 
-    print_model(load(model), as_json)
+    print_model(dm.load(model), as_json)

@@ -51,6 +51,7 @@ def test_fit_show_and_predict_agree_with_python(run):
         ("fit data.zarr -k 3 -o no/m.json", 1, "folder"),
         ("fit data.parquet -k 3 -o data.parquet", 1, "overwrite the data"),
         ("show data.parquet", 1, "not a daskmix model"),
+        ("posterior m.json data.zarr -o p.nc --level nan", 2, "between 0 and 1"),
         ("fit data.zarr -o m.json", 2, "-k"),
         ("fit data.zarr -k 3 -o m.json --covariance round", 2, "round"),
         ("fit data.zarr -k 3 -o m.json --family poisson --covariance diag", 2, "does not apply"),

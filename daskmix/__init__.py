@@ -79,8 +79,8 @@ def __getattr__(name: str) -> Any:
         return import_module("daskmix.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskmix' has no attribute {name!r}")
-    collecting = gc.isenabled()
-    gc.disable()  # the first import makes a million objects, and none of them is garbage
+    if collecting := gc.isenabled():  # only the thread that turns it off may turn it on again
+        gc.disable()  # the first import makes a million objects, and none of them is garbage
     try:
         return getattr(import_module(f"daskmix.{_HOMES[name]}"), name)
     finally:

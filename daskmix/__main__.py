@@ -6,12 +6,12 @@ from daskmix.cli.main import main
 
 
 def run() -> None:
-    """Collecting garbage among the libraries' own objects would take a third of a short command."""
+    # Collecting garbage among the libraries' own objects would take a third of a short command.
     gc.set_threshold(20_000, 20, 100)
     try:
         main(prog_name="daskmix")
     finally:
-        gc.freeze()
+        gc.freeze()  # spares the last collection, at exit
 
 
 if __name__ == "__main__":

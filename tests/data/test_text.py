@@ -1,3 +1,4 @@
+import threading
 from unittest import mock
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import daskmix as dm
 from daskmix.data.formats.text import cells as text_cells
+from daskmix.data.location import File
 from tests.data.reading import read
 
 VALUES = [[1.5, 1200.25], [-2.0, np.nan], [3.25, 7.0]]
@@ -166,6 +168,25 @@ def test_text_beyond_the_sample_is_still_checked(text, monkeypatch):
     assert read(text(head + "1,5;2\n")).x[-1, 0] == 1.5
     with pytest.raises(dm.DataError, match=r"'1\.234' at row 500"):
         read(text(head + "1.234;2\n"))
+
+
+@pytest.mark.parametrize("later", ["worse,2", "1,2,3"])
+def test_the_first_fault_is_named_and_nothing_is_left_running(later, text, monkeypatch):
+    monkeypatch.setattr("daskmix.data.formats.text.layout.SAMPLE_CHARACTERS", 64)
+    monkeypatch.setattr("daskmix.data.formats.text.reading.BLOCK_BYTES", 256)
+    lines = ["a,b", *["1,2"] * 500, "bad,2", *["1,2"] * 100, later, *["1,2"] * 2000]
+    streams, threads, open_unpacked = [], set(threading.enumerate()), File.open_unpacked
+
+    def recorded(file):
+        streams.append(open_unpacked(file))
+        return streams[-1]
+
+    monkeypatch.setattr(File, "open_unpacked", recorded)
+    with pytest.raises(dm.DataError) as held:  # its traceback keeps the reader's frames alive
+        read(text("\n".join(lines)))
+    assert "'bad' at row 500" in str(held.value)
+    assert streams and all(stream.closed for stream in streams)
+    assert set(threading.enumerate()) <= threads
 
 
 def test_categories_follow_the_fit(text):

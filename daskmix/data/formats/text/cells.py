@@ -14,24 +14,14 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from daskmix.core.errors import DataError
+from daskmix.data.location import Location
 from daskmix.data.source import Kind
 
 GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N")
 """Spellings of a missing value in any column."""
-FURTHER_GAPS = (
-    "na",
-    "n.a.",
-    "NAN",
-    "#NA",
-    "None",
-    "none",
-    "Null",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-    "?",
+_FURTHER_GAPS = (
+    *("na", "n.a.", "NAN", "#NA", "None", "none", "Null"),
+    *("-", "--", "\u2013", "\u2014", ".", "?"),
 )
 """Spellings that are missing among numbers and dates, but may be a category."""
 
@@ -53,6 +43,11 @@ _DATE = re.compile(
 )
 _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"(?:-?\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+\x00)*+")
+
+
+def every_gap(options: Location) -> tuple[str, ...]:
+    """The spellings of a missing number or date."""
+    return (*GAPS, *_FURTHER_GAPS, *options.na_values)
 
 
 def _all_plain(cells: Collection[str]) -> bool:
@@ -120,10 +115,10 @@ class Numbers(Cells):
 
     @classmethod
     def learn(
-        cls, plain: Cells, sample: Sequence[str], marks: set[str], delimiter: str, options: Any
+        cls, plain: Cells, sample: Sequence[str], marks: set[str], delimiter: str, options: Location
     ) -> "Numbers":
         """Settle the decimal mark from the options, this column, or the file's other ``marks``."""
-        gaps = (*GAPS, *FURTHER_GAPS, *options.na_values)
+        gaps = every_gap(options)
         decimal = options.decimal or (_other(options.thousands) if options.thousands else None)
         proven = decimal_marks(sample) or marks
         if decimal is None and len(proven) == 1:
@@ -182,9 +177,9 @@ class Dates(Cells):
     gaps: Sequence[str]
 
     @classmethod
-    def learn(cls, plain: Cells, sample: Sequence[str], options: Any) -> "Dates":
+    def learn(cls, plain: Cells, sample: Sequence[str], options: Location) -> "Dates":
         """Find the one format that reads the sample. Day and month are never guessed."""
-        gaps = (*GAPS, *FURTHER_GAPS, *options.na_values)
+        gaps = every_gap(options)
         dated = [cell for cell in sample if kind_of_cell(cell) == "datetime"]
         formats = [options.date_format] if options.date_format else ["ISO8601"]
         if not options.date_format and dated and not re.match(r"\d{4}-", dated[0]):

@@ -12,8 +12,8 @@ from operator import itemgetter
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.frames import column_names
 from daskmix.data.formats.text.cells import (
-    FURTHER_GAPS,
     GAPS,
+    every_gap,
     kind_of_cell,
     kind_of_cells,
     plain_numbers,
@@ -81,7 +81,7 @@ def find_layout(file: File) -> Layout:
         raise NoRows(f"{file.shown} has no rows")
     widths = Counter(map(len, filter(any, reversed(rows))))
     width = widths.most_common(1)[0][0]
-    gaps = {*GAPS, *FURTHER_GAPS, *options.na_values}
+    gaps = set(every_gap(options))
     header, first = _find_header([*map(list, rows[:_LEADING_ROWS])], width, gaps, file)
     if above := [row for row in rows[: first if header is None else header] if any(row)]:
         log.info("%s: %d line(s) above the table are not data", file.shown, len(above))

@@ -1,8 +1,9 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import Any, Literal
 
@@ -46,7 +47,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     defaults = [n for n, kind in kinds.items() if kind == "numeric" and n not in passed_over]
 
     for name in location.categorical:
-        if name in kinds and not _plain_numbers(first, name):
+        if name in kinds and not _whole_numbers(first, name):
             kinds[name] = "categorical"
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
@@ -75,7 +76,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     return Table(kinds, bind, first.named, defaults)
 
 
-def _plain_numbers(layout: Layout, name: str) -> bool:
+def _whole_numbers(layout: Layout, name: str) -> bool:
     return _survives(pa.array(layout.sample[name], pa.string()), pa.int64())
 
 
@@ -113,23 +114,36 @@ def _batches(
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
         return batch.num_rows, {name: read(batch[name], start) for name, read in readers.items()}
 
-    for rows, columns in _converted(convert, _parsed(file, layout, {**checked, **wanted})):
-        for name, possible in types.items():
-            possible[:] = [each for each in possible if _survives(columns[name], each)]
-        yield rows, list(columns.values())
+    with (
+        closing(_parsed(file, layout, {**checked, **wanted})) as batches,
+        ThreadPoolExecutor(_CONVERTERS) as pool,
+    ):
+        for rows, columns in _converted(convert, batches, pool):
+            for name, possible in types.items():
+                possible[:] = [each for each in possible if _survives(columns[name], each)]
+            yield rows, list(columns.values())
 
 
-def _converted(convert: Callable[[Any, int], Any], batches: Iterator[Any]) -> Iterator[Any]:
+def _converted(
+    convert: Callable[[Any, int], Any], batches: Iterator[Any], pool: ThreadPoolExecutor
+) -> Iterator[Any]:
     """Arrow releases the GIL, so blocks are converted on threads while the next are parsed."""
     waiting: deque[Future[Any]] = deque()
     start = 0
-    with ThreadPoolExecutor(_CONVERTERS) as pool:
-        for batch in batches:
-            waiting.append(pool.submit(convert, batch, start))
-            start += batch.num_rows
-            if len(waiting) > _CONVERTERS:
-                yield waiting.popleft().result()
-        yield from (each.result() for each in waiting)
+    while True:
+        try:
+            batch = next(batches)
+        except StopIteration:
+            break
+        except DataError:
+            for each in waiting:  # a fault in an earlier block is the one to name
+                each.result()
+            raise
+        waiting.append(pool.submit(convert, batch, start))
+        start += batch.num_rows
+        if len(waiting) > _CONVERTERS:
+            yield waiting.popleft().result()
+    yield from (each.result() for each in waiting)
 
 
 def _refuse_swallowed_rows(
@@ -174,7 +188,7 @@ def _exact(numbers: Numbers, column: Any, start: int) -> Any:
     )
 
 
-def _parsed(file: File, layout: Layout, wanted: Mapping[str, _Read]) -> Iterator[Any]:
+def _parsed(file: File, layout: Layout, wanted: Mapping[str, _Read]) -> Generator[Any, None, None]:
     ragged = []
 
     def on_ragged(row: Any) -> str:

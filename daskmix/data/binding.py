@@ -11,7 +11,7 @@ from daskmix.core.errors import NoRows
 from daskmix.data.companions import settled
 from daskmix.data.formats import located
 from daskmix.data.grain import along_the_grain
-from daskmix.data.loading import partition
+from daskmix.data.loading import Companions, partition
 from daskmix.data.source import Schema, Source
 from daskmix.data.staging import staged
 from daskmix.data.table import Column, Grid, Table, Variable, Wanted
@@ -39,38 +39,21 @@ def source_of(
     table: Table,
     grid: Grid,
     features: Sequence[Column],
-    covariates: Sequence[Column],
-    weights: Column | None = None,
-    init_labels: Column | None = None,
-    known_labels: Column | None = None,
-    coded: Sequence[Column] = (),
+    companions: Companions[Column],
     *,
     repeated: bool = False,
 ) -> Source:
-    given = [*coded, *covariates, weights, init_labels, known_labels]
-    columns = [*features, *(column and settled(column, grid) for column in given)]
-    copies = prepared(X, [column.variable for column in columns if column])
-    *found, weights, init_labels, known_labels = (
-        column and replace(column, variable=copies[column.variable]) for column in columns
-    )
-    variables, count = set(copies.values()), len(features)
+    companions = companions.map(partial(settled, grid=grid))
+    columns = [*features, *companions.columns]
+    copies = prepared(X, [column.variable for column in columns])
+    variables = set(copies.values())
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
-    chosen = list(filter(None, found))
-    features, coded, covariates = (
-        chosen[:count],
-        chosen[count : count + len(coded)],
-        chosen[count + len(coded) :],
-    )
+
+    def copied(column: Column) -> Column:
+        return replace(column, variable=copies[column.variable])
+
     partitions, graph, chunks = partition(
-        grid.shape,
-        grid.in_memory,
-        features,
-        covariates,
-        weights,
-        init_labels,
-        holds,
-        known_labels,
-        coded,
+        grid, [*map(copied, features)], companions.map(copied), holds
     )
 
     def close() -> None:
@@ -81,7 +64,7 @@ def source_of(
     if grid.dress is not None:
         source = replace(source, dress=partial(grid.dress, chunks))
     if repeated and not grid.in_memory and any(each.slow for each in variables):
-        return staged(source, 8 * source.rows * sum(column is not None for column in columns))
+        return staged(source, 8 * source.rows * len(columns))
     return source
 
 

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,35 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.boxes import PARTITION_BYTES, boxes, choose_chunks, extent
 from daskmix.data.columns import as_features, as_kind, is_a, on_device
 from daskmix.data.source import Kind, Partition
-from daskmix.data.table import Box, Chunks, Column, Variable
+from daskmix.data.table import Box, Chunks, Column, Grid, Variable
 
 Axes = tuple[int | None, ...]
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Companions(NamedTuple, Generic[T]):
+    """The columns that go with the numeric features, in the order of a block's fields."""
+
+    covariates: tuple[T, ...] = ()
+    weights: T | None = None
+    init_labels: T | None = None
+    known_labels: T | None = None
+    coded: tuple[T, ...] = ()
+
+    @property
+    def columns(self) -> list[T]:
+        single = self.weights, self.init_labels, self.known_labels
+        return [*self.covariates, *(each for each in single if each is not None), *self.coded]
+
+    def map(self, change: Callable[[T], U]) -> "Companions[U]":
+        return Companions(
+            tuple(map(change, self.covariates)),
+            None if self.weights is None else change(self.weights),
+            None if self.init_labels is None else change(self.init_labels),
+            None if self.known_labels is None else change(self.known_labels),
+            tuple(map(change, self.coded)),
+        )
 
 
 class _Pick(NamedTuple):
@@ -40,11 +66,7 @@ class _Plan:
 
     axes: tuple[Axes, ...]
     features: tuple[_Run, ...]
-    covariates: tuple[_Pick, ...]
-    weights: _Pick | None
-    init_labels: _Pick | None
-    known_labels: _Pick | None
-    coded: tuple[_Pick, ...]
+    companions: Companions[_Pick]
     holds: tuple[Any, ...]
     """What must live as long as any partition does."""
 
@@ -65,14 +87,7 @@ class _Load:
             cells = column_at(values[pick.variable], pick.position)
             return as_kind(cells, pick.kind, pick.name, self.start)
 
-        return Block(
-            self._features(values),
-            tuple(map(column, plan.covariates)),
-            plan.weights and column(plan.weights),
-            plan.init_labels and column(plan.init_labels),
-            plan.known_labels and column(plan.known_labels),
-            tuple(map(column, plan.coded)),
-        )
+        return Block(self._features(values), *plan.companions.map(column))
 
     def _features(self, values: Sequence[Any]) -> Array:
         parts = []
@@ -134,7 +149,7 @@ def read_piece(piece: Any, axes: Axes, box: Box) -> Any:
         return piece
     if isinstance(piece, Coded):
         return [Coded(_flattened(piece.codes, axes, box)[:, 0], piece.levels)]
-    if np.ma.is_masked(piece):
+    if np.ma.isMaskedArray(piece):  # with gaps or not, since the first box settles a stored type
         mask = _flattened(np.ma.getmaskarray(piece), axes, box)
         return np.ma.MaskedArray(_flattened(piece.data, axes, box), mask)
     return _flattened(piece if on_device(piece) else np.asarray(piece), axes, box)
@@ -193,19 +208,10 @@ def dask_needs(
 
 
 def partition(
-    shape: Sequence[int],
-    in_memory: bool,
-    features: Sequence[Column],
-    covariates: Sequence[Column],
-    weights: Column | None = None,
-    init_labels: Column | None = None,
-    holds: tuple[Any, ...] = (),
-    known_labels: Column | None = None,
-    coded: Sequence[Column] = (),
+    grid: Grid, features: Sequence[Column], companions: Companions[Column], holds: tuple[Any, ...]
 ) -> tuple[list[Partition], Mapping[Hashable, Any], Chunks]:
     """Partitions that deliver the columns, the graph that they need, and their boxes."""
-    columns = [*features, *covariates, *filter(None, (weights, init_labels, known_labels)), *coded]
-    variables = list(dict.fromkeys(column.variable for column in columns))
+    variables = list(dict.fromkeys(each.variable for each in (*features, *companions.columns)))
     number = {variable: at for at, variable in enumerate(variables)}
 
     def pick(column: Column) -> _Pick:
@@ -218,17 +224,9 @@ def partition(
         runs.append(
             _Run(number[variable], leading if positions == tuple(leading) else positions, names)
         )
-    plan = _Plan(
-        tuple(variable.axes for variable in variables),
-        tuple(runs),
-        tuple(map(pick, covariates)),
-        None if weights is None else pick(weights),
-        None if init_labels is None else pick(init_labels),
-        None if known_labels is None else pick(known_labels),
-        tuple(map(pick, coded)),
-        holds,
-    )
-    chunks = cut(shape, variables, in_memory) if variables else tuple((n,) for n in shape)
+    plan = _Plan(tuple(each.axes for each in variables), tuple(runs), companions.map(pick), holds)
+    shape = grid.shape
+    chunks = cut(shape, variables, grid.in_memory) if variables else tuple((n,) for n in shape)
     needs, graph = dask_needs(variables, chunks)
     partitions, start = [], 0
     for box, keys in zip(boxes(chunks), needs, strict=True):

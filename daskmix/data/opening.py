@@ -12,6 +12,7 @@ from daskmix.data.columns import is_a
 from daskmix.data.companions import ANONYMOUS, beside, entries, every_column
 from daskmix.data.formats import open_table
 from daskmix.data.formats.arrays import as_array
+from daskmix.data.loading import Companions
 from daskmix.data.naming import choose_features, find, has, listed, match_features
 from daskmix.data.plain import open_plain
 from daskmix.data.selectors import (
@@ -103,19 +104,15 @@ def open_source(
         tuple(predictors),
         tuple(unmodelled),
     )
-    return source_of(
-        schema,
-        X,
-        table,
-        grid,
-        [grid.columns[name] for name in names if name not in coded],
-        columns,
+    companions = Companions(
+        tuple(columns),
         weight and replace(weight, kind="numeric"),
         _single(roles.init_labels, "init_labels", table, grid),
         _single(known, "known_labels", table, grid),
-        [replace(grid.columns[name], kind="categorical") for name in names if name in coded],
-        repeated=fitted is None,
+        tuple(replace(grid.columns[name], kind="categorical") for name in names if name in coded),
     )
+    numeric = [grid.columns[name] for name in names if name not in coded]
+    return source_of(schema, X, table, grid, numeric, companions, repeated=fitted is None)
 
 
 def _coded(
@@ -156,7 +153,7 @@ def open_covariates(covariates: Any, fitted: Schema) -> Source:
     columns = (
         matched_covariates([grid.columns[name] for name in names], names, fitted) if names else []
     )
-    return source_of(fitted, covariates, table, grid, [], columns)
+    return source_of(fitted, covariates, table, grid, [], Companions(tuple(columns)))
 
 
 def _gather(

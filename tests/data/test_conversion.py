@@ -69,3 +69,12 @@ def test_only_an_earlier_conversion_is_replaced(tmp_path):
     for source, target in [(X, "other.zarr"), (X, ""), (tmp_path / "x.zarr", "x.zarr")]:
         with pytest.raises(dm.DataError, match="another path"):
             dm.convert(source, tmp_path / target)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_gaps_that_begin_late_among_whole_numbers_stay_gaps(as_table, tmp_path, monkeypatch):
+    shrink_partitions(monkeypatch)
+    values = np.ma.masked_greater(np.arange(1, 301, dtype="i2"), 150)
+    given = {"n": values} if as_table else da.from_array(values, chunks=25)
+    found = read(dm.convert(given, tmp_path / "x.zarr"))
+    assert_array_equal(found.x[:, 0], values.astype(float).filled(np.nan))

@@ -12,6 +12,7 @@ from daskmix.data.outputs.whole_chunks import WholeChunks
 class Recorder:
     def __init__(self, rows, chunk):
         self.shape, self.chunks, self.writes = (rows, 2), (chunk, 2), []
+        self.dtype = np.dtype(int)
 
     def __setitem__(self, rows, values):
         assert rows.stop - rows.start == len(values)

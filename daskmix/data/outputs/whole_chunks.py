@@ -20,7 +20,7 @@ class WholeChunks:
             array[box] = values
             return
         if len(self._held):
-            values = np.concatenate([self._held, values], dtype=self._held.dtype, casting="unsafe")
+            values = np.concatenate([self._held, values], dtype=array.dtype, casting="unsafe")
         start, stop = box[0].stop - len(values), box[0].stop
         if stop < array.shape[0]:
             stop -= stop % array.chunks[0]

@@ -1,12 +1,13 @@
 """Rows as a source delivers them: read and typed, but not yet checked or encoded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from daskmix.core.arrays import Array, Floats
+from daskmix.core.arrays import Array, Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,23 @@ class Coded:
     @property
     def nbytes(self) -> int:
         return self.codes.nbytes + 64 * len(self.levels)
+
+    def used(self) -> Integers:
+        """The positions of the levels that occur."""
+        used = np.zeros(len(self.levels) + 1, bool)
+        used[self.codes] = True
+        return np.flatnonzero(used[:-1])
+
+
+def joined_codes(parts: Iterable[Coded]) -> Coded:
+    """The rows of several columns in one, with the levels that occur."""
+    places: dict[Any, int] = {}
+    codes = []
+    for part in parts:
+        used, table = part.used(), np.full(len(part.levels) + 1, -1, np.int32)
+        table[used] = [places.setdefault(part.levels[i], len(places)) for i in used.tolist()]
+        codes.append(table[part.codes])
+    return Coded(np.concatenate(codes), tuple(places))
 
 
 def _taken(features: Array, rows: Any) -> Array:

@@ -1,6 +1,7 @@
 """Giving the values of a column the form that a block holds: numbers, or codes and levels."""
 
 import sys
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,7 @@ def kind_of(values: Any) -> Kind:
 
 def as_features(values: Any, name: str, start: int) -> Array:
     """Real numbers, with NaN for gaps. What is so already is not copied."""
-    if isinstance(values, Coded):
-        return as_numbers(values, name, start)
-    if values.dtype.kind not in "biuf" or np.ma.is_masked(values):
+    if isinstance(values, Coded) or values.dtype.kind not in "biuf" or np.ma.is_masked(values):
         return as_numbers(values, name, start)
     if isinstance(values, np.ndarray):
         return np.asarray(values, dtype=values.dtype.newbyteorder("="))
@@ -74,9 +73,7 @@ def as_kind(values: Any, kind: Kind, name: str, start: int) -> Floats | Coded:
 
 
 def as_numbers(values: Any, name: str, start: int) -> Floats:
-    if isinstance(values, Coded):
-        values = np.array([*values.levels, None], dtype=object)[values.codes]
-    values = _unmasked(values)
+    values = _plain(values)
     if values.dtype.kind in "biuf":
         return np.asarray(values, dtype=np.float64)
     if values.dtype.kind == "m":
@@ -111,9 +108,7 @@ def _require_number(cell: Any, name: str, row: int) -> None:
 
 def as_times(values: Any, name: str, start: int) -> Floats:
     """Seconds since 1970. Times without a zone are taken as UTC, and text must be ISO 8601."""
-    if isinstance(values, Coded):
-        values = np.array([*values.levels, None], dtype=object)[values.codes]
-    values = _unmasked(values)
+    values = _plain(values)
     if values.dtype.kind != "M":
         import pandas as pd
 
@@ -139,9 +134,7 @@ def as_coded(values: Any) -> Coded:
     import pandas as pd
 
     try:
-        codes, levels = pd.factorize(
-            _unmasked(values) if isinstance(values, np.ndarray) else values
-        )
+        codes, levels = pd.factorize(_plain(values) if isinstance(values, np.ndarray) else values)
     except TypeError as error:
         raise DataError(
             f"a column's cells must be single values ({error}); leave it out"
@@ -150,21 +143,30 @@ def as_coded(values: Any) -> Coded:
 
 
 def coded(codes: Any, levels: Any) -> Coded:
-    """Codes with levels of any type, which become JSON values."""
-    return Coded(codes, tuple(map(_level, levels)))
+    """Codes with levels of any type, which become JSON values. Those that then agree are merged."""
+    places: dict[Any, int] = {}
+    merged = [places.setdefault(_level(level), len(places)) for level in levels]
+    if len(places) < len(merged):
+        codes = np.array([*merged, -1], codes.dtype)[codes]
+    return Coded(codes, tuple(places))
 
 
 def _level(value: Any) -> str | int | float | bool:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):  # some systems store an accent apart from its letter
+        return unicodedata.normalize("NFC", value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return value if isinstance(value, str | int | float) else str(value)
+    return value if isinstance(value, int | float) else str(value)
 
 
-def _unmasked(values: Any) -> Any:
+def _plain(values: Any) -> Any:
+    """A plain array, with NaN, NaT or None for gaps."""
+    if isinstance(values, Coded):
+        return np.array([*values.levels, None], dtype=object)[values.codes]
     if not np.ma.is_masked(values):
         return np.asarray(values)
     if values.dtype.kind in "biuf":

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Floats, Integers
+from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
 from daskmix.data.bases import Basis
-from daskmix.data.block import Block, Coded
+from daskmix.data.block import Block, Coded, joined_codes
 from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, sorted_levels
 from daskmix.data.encoding import Covariate, Encoding, coded_labels
 from daskmix.data.source import Schema
@@ -21,13 +21,6 @@ from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import chosen_rows
 
 MOST_LEVELS = 2000
-
-
-def _used(column: Coded) -> Integers:
-    """The positions of the levels that occur."""
-    used = np.zeros(len(column.levels) + 1, bool)
-    used[column.codes] = True
-    return np.flatnonzero(used[:-1])
 
 
 @dataclass
@@ -39,7 +32,7 @@ class _Levels:
 
     @classmethod
     def of(cls, name: str, column: Coded) -> "_Levels":
-        return cls(name, frozenset(column.levels[i] for i in _used(column)))
+        return cls(name, frozenset(column.levels[i] for i in column.used()))
 
     def __post_init__(self) -> None:
         if len(self.seen) > MOST_LEVELS:
@@ -240,15 +233,9 @@ def joined(blocks: Sequence[Block]) -> Block:
     """The rows of several blocks on the host, in one."""
 
     def column(parts: Sequence[Any]) -> Any:
-        if not isinstance(parts[0], Coded):
-            return None if parts[0] is None else np.concatenate(parts)
-        places: dict[Any, int] = {}
-        codes = []
-        for part in parts:
-            used, table = _used(part), np.full(len(part.levels) + 1, -1)
-            table[used] = [places.setdefault(part.levels[i], len(places)) for i in used]
-            codes.append(table[part.codes])
-        return Coded(np.concatenate(codes), tuple(places))
+        if isinstance(parts[0], Coded):
+            return joined_codes(parts)
+        return None if parts[0] is None else np.concatenate(parts)
 
     return Block(
         column([block.features for block in blocks]),

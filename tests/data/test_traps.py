@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
+from tests.data.reading import read
 
 X = np.random.default_rng(0).normal(size=(200, 2)).round(3)
 
@@ -36,6 +37,20 @@ def test_na_can_be_a_level(tmp_path):
     data = dm.open(written(tmp_path, "a,b,region", ["NA", "EU"] * 100), categorical=["region"])
     model = dm.GaussianMixture(2).fit(data, covariates="region")
     assert model.n_samples_ == 200 and "region=NA" in model.summary()
+
+
+@pytest.mark.parametrize("form", ["frame", "category", "csv", "parquet", "zarr"])
+def test_an_accent_is_one_level_however_it_is_composed(tmp_path, form):
+    data = pd.DataFrame({"x": X[:4, 0], "city": ["Z\u00fcrich", None, "Zu\u0308rich", "Bern"]})
+    if form == "category":
+        data = data.astype({"city": "category"})
+    elif form == "zarr":
+        data = dm.convert(data, tmp_path / "t.zarr")
+    elif form != "frame":
+        getattr(data, f"to_{form}")(data := tmp_path / f"t.{form}", index=False)
+    found = read(data, covariates="city")
+    assert found.covariates == [["Z\u00fcrich", None, "Z\u00fcrich", "Bern"]]
+    assert len(found.source.partitions[0].load().covariates[0].levels) == 2
 
 
 def test_wavelengths_above_the_values_are_not_taken_for_a_row(tmp_path):

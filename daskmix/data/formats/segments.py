@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskmix.data import staging
-from daskmix.data.block import Coded
+from daskmix.data.block import Coded, joined_codes
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.columns import as_coded, coded
 from daskmix.data.scratch import Scratch, no_room, require_scratch
@@ -48,14 +48,9 @@ def _one_column(parts: Sequence[Any]) -> Any:
         if len({part.type for part in parts}) > 1:
             parts = [part.cast(pa.float64(), safe=False) for part in parts]
         return pa.concat_arrays(parts)
-    if not any(isinstance(part, Coded) for part in parts):
-        return np.concatenate(parts)
-    levels: dict[Any, int] = {}
-    codes = []
-    for part in map(as_coded, parts):
-        renumbered = [levels.setdefault(level, len(levels)) for level in part.levels]
-        codes.append(np.array([*renumbered, -1], np.int32)[part.codes])
-    return Coded(np.concatenate(codes), tuple(levels))
+    if any(isinstance(part, Coded) for part in parts):
+        return joined_codes(map(as_coded, parts))
+    return np.concatenate(parts)
 
 
 def from_arrow(column: Any) -> Any:

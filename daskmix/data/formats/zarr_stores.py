@@ -70,10 +70,13 @@ class _Categories:
 
     def __init__(self, reader: ChunkReader, levels: list[Any]) -> None:
         self.reader, self.shape, self.dtype = reader, reader.shape, reader.dtype
-        self.levels = coded(None, levels).levels
+        merged = coded(np.arange(len(levels), dtype=reader.dtype), levels)
+        self.levels = merged.levels
+        self._places = np.append(merged.codes, -1) if len(self.levels) < len(levels) else None
 
     def __getitem__(self, index: Box) -> Coded:
-        return Coded(self.reader[index], self.levels)
+        codes = self.reader[index]
+        return Coded(codes if self._places is None else self._places[codes], self.levels)
 
 
 def open_node(location: Location) -> Any:

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from daskmix.data.columns import is_a
+
 
 def current_scheduler() -> Any:
     """The function that runs graphs."""
@@ -15,7 +17,10 @@ def current_scheduler() -> Any:
 
 def current_client() -> Any:
     """The ``distributed.Client`` that computations go to, if any."""
-    return getattr(current_scheduler(), "__self__", None) if "distributed" in sys.modules else None
+    if "distributed" not in sys.modules:
+        return None
+    owner = getattr(current_scheduler(), "__self__", None)
+    return owner if is_a(owner, "distributed", "Client") else None
 
 
 def compute(graph: Mapping[Any, Any], keys: list[Any]) -> Any:

@@ -28,17 +28,12 @@ def place_for(X: Any, device: str, *, in_memory: bool, required: bool = False) -
     if device == "cpu":
         return Place.HOST
     check_choice("device", device, ["cpu", "cuda"])
-    client = None if in_memory else cluster_client()
+    client = None if in_memory else current_client()
     reasons = [why_no_gpu()] if client is None else client.run(_ask_worker).values()
     if (reason := next(filter(None, reasons), None)) and required:
         where = "" if client is None else " on every worker"
         raise ValueError(f"device 'cuda' needs an NVIDIA GPU{where}, but {reason}, or use 'cpu'")
     return Place.HOST if reason else Place.COPIED
-
-
-def cluster_client() -> Any:
-    """The ``distributed.Client`` that Dask would compute on, and not some other scheduler."""
-    return client if is_a(client := current_client(), "distributed", "Client") else None
 
 
 @cache

@@ -12,13 +12,13 @@ from daskmix.core.errors import DataError
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.scheduler import current_scheduler
+from daskmix.data.scheduler import current_client, current_scheduler
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
 from daskmix.engine.cache import Cache
 from daskmix.engine.clusters.witness import Witness, witness_for
 from daskmix.engine.device_work import DeviceWork
-from daskmix.engine.devices import Place, cluster_client
+from daskmix.engine.devices import Place
 from daskmix.engine.digest import Digesting
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
@@ -98,7 +98,7 @@ class SourceEngine:
         """Of all the values in the source, once a pass has been made after ``ask_checksum``."""
         self._source, self._progress, self._digesting = source, progress, False
         self._witness, self._exits = witness_for(source), ExitStack()
-        self._client = None if source.in_memory else cluster_client()
+        self._client = None if source.in_memory else current_client()
         self._on_gpu, self._local = place is not Place.HOST, source.in_memory
         self._encoded_by: Any = None
         self._locks: Any = None

@@ -74,8 +74,8 @@ class Watch:
         self.check_launch()
 
     def _refuse_strangers(self) -> None:
-        for message in list(self.strangers.values()):
-            raise ClusterError(message)
+        if messages := list(self.strangers.values()):
+            raise ClusterError(messages[0])
 
 
 @contextmanager

@@ -14,6 +14,8 @@ from daskmix.data.source import Kind
 from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
 
 _VETTED_ROWS = 1000
+_PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
+"""A NumPy type for each kind of pandas type that is no real number."""
 
 
 def open_frame(frame: Any) -> Table:
@@ -87,7 +89,8 @@ def column_names(labels: Any) -> tuple[tuple[str, ...], bool]:
     if labels == list(range(len(labels))):
         return unnamed(len(labels)), False
     if set(labels) == set(range(len(labels))):  # positions, in another order
-        return tuple(unnamed(len(labels))[int(label)] for label in labels), True
+        in_order = unnamed(len(labels))
+        return tuple(in_order[int(label)] for label in labels), True
     names = tuple(map(str, labels))
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -101,9 +104,6 @@ def dtype_kind(dtype: Any) -> Kind:
     return (
         "categorical" if dtype.kind == "O" else kind_of(np.empty(0, _PLAIN.get(dtype.kind, "f8")))
     )
-
-
-_PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
 
 
 def numeric_names(dtypes: Mapping[str, Any], kinds: Mapping[str, Kind]) -> list[str]:

@@ -100,8 +100,9 @@ def open_parquet(files: Sequence[File]) -> Table:
             for name, kind in wanted.items()
         ]
         for reader, schema in zip(readers, schemas, strict=True):
+            present = {*schema.names, *reader.constants}
             for name, _ in fields:
-                if name not in schema.names and name not in reader.constants:
+                if name not in present:
                     raise DataError(f"{reader.file.shown} lacks the column {name!r} of other files")
                 if pa.types.is_nested(types[name]):
                     raise DataError(
@@ -127,11 +128,12 @@ def open_parquet(files: Sequence[File]) -> Table:
             if stored[name] in schemas[0].names and (first := next(reader.batches(), None)):
                 refuse_stray_text(first[1][0].to_pandas(), name)
 
+    index = (schemas[0].pandas_metadata or {}).get("index_columns", [])
     defaults = [
         name
         for name, kind in kinds.items()
         if kind == "numeric"
-        and stored[name] not in _index_columns(schemas[0])
+        and stored[name] not in index
         and not pa.types.is_duration(types[stored[name]])
     ]
     numbered = frozenset(
@@ -140,10 +142,6 @@ def open_parquet(files: Sequence[File]) -> Table:
         if kind == "categorical" and _kind(_plain(types[stored[name]])) == "numeric"
     )
     return Table(kinds, bind, named, defaults, numbered=numbered, vet=vet)
-
-
-def _index_columns(schema: Any) -> list[Any]:
-    return (schema.pandas_metadata or {}).get("index_columns", [])
 
 
 def _types(schemas: Sequence[Any], readers: Sequence[_Reader]) -> dict[str, Any]:

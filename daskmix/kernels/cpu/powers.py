@@ -4,11 +4,13 @@ This takes half the operations of centring the rows on each component. It cancel
 that is narrow and far from the common centre, so such a component is left to the centred kernel.
 """
 
+from typing import Any
+
 import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.simd import first_aligned, load_narrow, total
+from daskmix.kernels.cpu.simd import fill_narrow, first_aligned, load_narrow, total
 from daskmix.kernels.cpu.squares import HEIGHT, fma_four, load_four, sizes, store_four
 
 _MOST_CANCELLED = 200.0  # the raw second moment over the anchored one
@@ -28,6 +30,12 @@ def _overlap(weights: Floats) -> bool:
 
 
 @subroutine
+def _add_four(work: Floats, index: int, vectors: Any) -> None:
+    a, b, c, d = load_four(work, index)
+    store_four(work, index, (a + vectors[0], b + vectors[1], c + vectors[2], d + vectors[3]))
+
+
+@subroutine
 def _add_powers(
     x: Floats, weights: Floats, centre: Floats, start: int, stop: int, work: Floats, sums: int
 ) -> None:
@@ -37,18 +45,18 @@ def _add_powers(
     """
     (d, n), last, (narrow, quad, span) = x.shape, len(weights) - 1, sizes(work)
     k1, k2, k3 = min(1, last) * n, min(2, last) * n, min(3, last) * n
-    c0, c1, c2, c3 = load_four(work, sums)
+    # Each block's sums start from zero: in float32, a long running sum drifts.
+    c0 = c1 = c2 = c3 = zero = fill_narrow(work.dtype.type(0))
     for row in range(start, stop, narrow):
         c0, c1 = c0 + load_narrow(weights, row), c1 + load_narrow(weights, k1 + row)
         c2, c3 = c2 + load_narrow(weights, k2 + row), c3 + load_narrow(weights, k3 + row)
-    store_four(work, sums, (c0, c1, c2, c3))
+    _add_four(work, sums, (c0, c1, c2, c3))
     for i in range(0, d, 2):
         j, square = min(i + 1, d - 1), sums + quad + (i >> 1) * span
         own, other = centre[i], centre[j]
         for top in range(0, 4, HEIGHT):
             at, upper, lower = square + top * quad, k2 if top else 0, k3 if top else k1
-            s0, s1 = load_four(work, at), load_four(work, at + quad)
-            s2, s3 = load_four(work, square + 2 * quad), load_four(work, square + 3 * quad)
+            s0 = s1 = s2 = s3 = zero, zero, zero, zero
             for row in range(start, stop, narrow):
                 a, b = load_narrow(x, i * n + row) - own, load_narrow(x, j * n + row) - other
                 powers = a, a * a, b, b * b
@@ -57,11 +65,11 @@ def _add_powers(
                 if HEIGHT == 4:
                     s2 = fma_four(load_narrow(weights, k2 + row), powers, s2)
                     s3 = fma_four(load_narrow(weights, k3 + row), powers, s3)
-            store_four(work, at, s0)
-            store_four(work, at + quad, s1)
+            _add_four(work, at, s0)
+            _add_four(work, at + quad, s1)
             if HEIGHT == 4:
-                store_four(work, at + 2 * quad, s2)
-                store_four(work, at + 3 * quad, s3)
+                _add_four(work, at + 2 * quad, s2)
+                _add_four(work, at + 3 * quad, s3)
 
 
 @subroutine

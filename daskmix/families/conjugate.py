@@ -7,7 +7,7 @@ import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.statistics import Moments
-from daskmix.families.covariances import diagonals, factored, with_ridge
+from daskmix.families.covariances import diagonals, factored, laid_out, with_ridge
 from daskmix.families.structures import Structure, structure_named
 
 _CODES = ("VVV", "EEE", "VVI", "VII")
@@ -50,9 +50,7 @@ class NormalWishart:
     ) -> "NormalWishart":
         """``scale`` is a number, a diagonal or a matrix, and is put in the structure's layout."""
         d = len(mean)
-        scatter = np.array(scale, np.float64) if np.ndim(scale) == 2 else scale * np.eye(d)
-        if structure.diagonal:
-            scatter = scatter.diagonal().copy()
+        scatter = laid_out(scale, d, structure.diagonal)
         if structure.spherical:
             scatter = np.full(d, scatter.mean())
         numbers = np.array([strength], np.float64), np.array([dof], np.float64)

@@ -1,5 +1,7 @@
 """Covariances in their two layouts: (K, d) variances if they are diagonal, and else (K, d, d)."""
 
+from typing import Any
+
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
@@ -17,6 +19,14 @@ def with_ridge(covariances: Floats, ridges: Floats) -> Floats:
 
 def matrices(arrays: Floats) -> Floats:
     return arrays if arrays.ndim == 3 else arrays[:, :, None] * np.eye(arrays.shape[1])
+
+
+def laid_out(scale: Any, d: int, diagonal: bool) -> Floats:
+    """One covariance, (d,) or (d, d), from a number, a diagonal or a matrix."""
+    if np.ndim(scale) == 2:
+        return np.array(np.diagonal(scale) if diagonal else scale, np.float64)
+    variances = np.zeros(d) + scale
+    return variances if diagonal else np.diag(variances)
 
 
 def least_eigenvalues(covariances: Floats) -> Floats:

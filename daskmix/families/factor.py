@@ -20,7 +20,6 @@ from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
 from daskmix.families.gaps import filled_with_means
-from daskmix.families.structures import structure_named
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cholesky import floored_whiteners
 from daskmix.kernels.factors import factor_posterior, factor_sums
@@ -59,7 +58,7 @@ class FactorAnalyzer(Family):
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "FactorTerm":
         self.check_features(len(tile.x))
         x, (shares, counts) = filled_with_means(tile, profile), assignment
-        floors, q = floors_for(profile, structure_named("diag")), self.n_factors
+        floors, q = floors_for(profile), self.n_factors
         found = [_principal(x, weights, q, floors.variances) for weights in shares]
         coefficients, noise = map(np.array, zip(*found, strict=True))
         standard = np.zeros((len(counts), q)), np.eye(q)[None].repeat(len(counts), 0)
@@ -67,7 +66,7 @@ class FactorAnalyzer(Family):
         return FactorTerm(floors, coefficients, noise, *standard, floored | (counts <= 0))
 
     def restore(self, state: Mapping[str, Any]) -> "FactorTerm":
-        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        floors = Floors.restore(state)
         return FactorTerm(floors, *(state[name] for name in _ARRAYS))
 
 
@@ -217,8 +216,7 @@ class FactorTerm(Components):
         return replace(self, **{name: getattr(self, name)[components] for name in _ARRAYS})
 
     def state(self) -> dict[str, Any]:
-        floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
-        return {name: getattr(self, name) for name in _ARRAYS} | floors
+        return {name: getattr(self, name) for name in _ARRAYS} | self.floors.state()
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
         """Factors are turned to be independent given x, strongest first, and mostly positive."""

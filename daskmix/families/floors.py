@@ -1,6 +1,7 @@
 """Keeping variances above zero without depending on the columns' units."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from daskmix.families.structures import Structure
 from daskmix.kernels.spikes import discount
 
 _SMALLEST = 1e-200
+_DIAGONAL = Structure("VVI")
 
 
 class Floors(NamedTuple):
@@ -26,8 +28,16 @@ class Floors(NamedTuple):
     discrete: Flags
     """Those, and the features with only two or three values."""
 
+    def state(self) -> dict[str, Any]:
+        """Their entries in a term's state."""
+        return {f"floor_{name}": array for name, array in self._asdict().items()}
 
-def floors_for(profile: Profile, structure: Structure) -> Floors:
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Floors":
+        return cls(*(state[f"floor_{name}"] for name in cls._fields))
+
+
+def floors_for(profile: Profile, structure: Structure = _DIAGONAL) -> Floors:
     redundant = profile.constant if structure.diagonal else profile.redundant
     # A redundant feature's floor stands well clear of rounding, and is the same in every
     # component, so that it favours none of them.

@@ -124,7 +124,7 @@ class Gaussian(Family):
         return self.maximize(*moments.central(), moments.counts, floors, prior, None)
 
     def restore(self, state: Mapping[str, Any]) -> "GaussianTerm":
-        floors, prior = Floors(*(state[f"floor_{name}"] for name in Floors._fields)), None
+        floors, prior = Floors.restore(state), None
         if isinstance(self.prior, ConjugatePrior):
             prior = Prior(self.prior, self.structure, state["prior_mean"], state["prior_scale"])
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
@@ -302,11 +302,10 @@ class GaussianTerm(Components):
         return replace(self, **{name: getattr(self, name)[components] for name in names})
 
     def state(self) -> dict[str, Any]:
-        floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
         arrays = {"means": self.means, "covariances": self.covariances, "whiteners": self.whiteners}
         if self.prior is not None:
             arrays |= {"prior_mean": self.prior.mean, "prior_scale": self.prior.scale}
-        return {**arrays, "degenerate": self.floored, **floors}
+        return {**arrays, "degenerate": self.floored, **self.floors.state()}
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
         return {

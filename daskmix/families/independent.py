@@ -19,7 +19,6 @@ from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
 from daskmix.families.gaps import filled_with_means
-from daskmix.families.structures import structure_named
 from daskmix.kernels import kernels_for
 
 NARROWEST = 1e-10
@@ -66,7 +65,7 @@ class Independent(Family):
         """Random values for one component's (d,) parameters, by keywords ``rng`` and ``size``."""
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "IndependentTerm":
-        floors = floors_for(profile, structure_named("diag"))
+        floors = floors_for(profile)
         if self.discrete:
             floors = floors._replace(variances=np.full(len(tile.x), _ZERO))
         blank = IndependentTerm(self, floors, np.empty(0))
@@ -74,7 +73,7 @@ class Independent(Family):
         return blank.update(blank.collect(tile, assignment, (None, self.sufficient(x, np))))
 
     def restore(self, state: Mapping[str, Any]) -> "IndependentTerm":
-        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        floors = Floors.restore(state)
         return IndependentTerm(self, floors, np.array([state[name] for name in self.names]))
 
 
@@ -167,8 +166,7 @@ class IndependentTerm(Components):
         return replace(self, values=self.values[:, components])
 
     def state(self) -> dict[str, Any]:
-        floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
-        return dict(zip(self.family.names, self.values, strict=True)) | floors
+        return dict(zip(self.family.names, self.values, strict=True)) | self.floors.state()
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
         pairs = zip(self.family.names, self.values, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
-from daskmix.families.covariances import diagonals, whitened_squares
+from daskmix.families.covariances import diagonals, laid_out, whitened_squares
 from daskmix.families.structures import Structure
 
 
@@ -47,12 +47,16 @@ def checked_prior(prior: Any) -> ConjugatePrior:
     check_number("the prior's shrinkage", shrinkage)
     check_number("the prior's dof", dof, or_one_of=[None])
     mean, scale = _frozen("mean", mean, 1), _frozen("scale", scale, 2)
-    if scale is not None:
-        matrix = np.array(scale) if np.ndim(scale) == 2 else np.diag(np.ravel(scale))
-        square = matrix.shape == matrix.T.shape and np.allclose(matrix, matrix.T, atol=0)
-        if not square or np.linalg.eigvalsh(matrix)[0] <= 0:
-            raise ValueError("the prior's scale must be positive, or symmetric positive definite")
+    if scale is not None and not _positive(np.array(scale)):
+        raise ValueError("the prior's scale must be positive, or symmetric positive definite")
     return ConjugatePrior(shrinkage, mean, dof, scale)
+
+
+def _positive(scale: Floats) -> bool:
+    if scale.ndim < 2:
+        return bool(scale.min() > 0)
+    symmetric = scale.shape == scale.T.shape and np.allclose(scale, scale.T, atol=0)
+    return bool(symmetric and np.linalg.eigvalsh(scale)[0] > 0)
 
 
 def _frozen(name: str, values: Any, most_axes: int) -> Any:
@@ -84,14 +88,11 @@ class Prior:
     def of(cls, options: ConjugatePrior, structure: Structure, profile: Profile) -> "Prior":
         mean, scale, d = options.mean, options.scale, len(profile.low)
         if mean is None or scale is None:
-            centre, covariance = profile.moments or (profile.low, np.eye(d))
+            centre, covariance = profile.moments or (profile.low, np.ones(d))
             mean = centre if mean is None else mean
             if scale is None:
                 scale = diagonals(covariance[None]).mean() if structure.diagonal else covariance
-        scale = np.array(scale) * (np.ones((d, d)) if np.ndim(scale) == 2 else np.eye(d))
-        if structure.diagonal:
-            scale = scale.diagonal().copy()
-        return cls(options, structure, np.zeros(d) + mean, scale)
+        return cls(options, structure, np.zeros(d) + mean, laid_out(scale, d, structure.diagonal))
 
     def _share(self, components: int) -> tuple[float, Floats]:
         """What the prior on the covariance adds to each component's count and scatter."""

@@ -12,10 +12,10 @@ from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity
-from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
-from daskmix.families.structures import structure_named
+from daskmix.families.predictors import Predictors
+from daskmix.families.residuals import Residuals
 from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 
@@ -45,9 +45,8 @@ class Regression(Family):
     def __post_init__(self) -> None:
         given = [self.predictors] if isinstance(self.predictors, str | int) else self.predictors
         object.__setattr__(self, "predictors", tuple(given))
-        if not all(isinstance(name, str | int) for name in given) or not 0 < len(set(given)) == len(
-            given
-        ):
+        named = all(isinstance(name, str | int) for name in given)
+        if not (named and 0 < len(set(given)) == len(given)):
             raise ValueError(f"predictors must name one or more different columns, not {given!r}")
 
     @property
@@ -66,13 +65,13 @@ class Regression(Family):
             )
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "RegressionTerm":
-        layout, count = _Layout.of(profile), len(assignment.counts)
+        layout, count = Predictors.of(profile), len(assignment.counts)
         if len(layout.order) > MOST_COLUMNS:
             raise DataError(
                 f"the predictors make {len(layout.order):,} columns, and the limit is "
                 f"{MOST_COLUMNS:,}; group rare levels, or use fewer predictors"
             )
-        floors = floors_for(profile.columns((0,)), structure_named("diag"))
+        floors = floors_for(profile.columns((0,)))
         zeros, ones = np.zeros((count, len(layout.order))), np.ones(count)
         term = RegressionTerm(self, layout, floors, zeros, zeros, ones, ones > 0)
         for _ in range(2):  # the second fit is about the first, and loses no digits
@@ -80,68 +79,9 @@ class Regression(Family):
         return term
 
     def restore(self, state: Mapping[str, Any]) -> "RegressionTerm":
-        layout = _Layout(*(state[name] for name in _Layout._fields))
-        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        layout = Predictors(*(state[name] for name in Predictors._fields))
+        floors = Floors.restore(state)
         return RegressionTerm(self, layout, floors, *(state[name] for name in _BY_COMPONENT))
-
-
-class _Layout(NamedTuple):
-    """How the d features, the response first, make a standardised design of q columns."""
-
-    sizes: Integers
-    """(d,) how many levels each has, or 0 if it is numeric."""
-    centres: Floats
-    scales: Floats
-    order: Integers
-    """(q,) the design's columns in the order of the predictors."""
-
-    @classmethod
-    def of(cls, profile: Profile) -> "_Layout":
-        sizes, x = np.array([len(own) for own in profile.levels]), profile.sample.x[:, :4096]
-        seen = np.maximum((x == x).sum(axis=1), 1)
-        centres = profile.low + np.nansum(x - profile.low[:, None], axis=1) / seen
-        scales = np.sqrt(np.nansum((x - centres[:, None]) ** 2, axis=1) / seen)
-        scales = np.where(
-            profile.constant, 1.0, np.where(scales > 0, scales, profile.high - profile.low)
-        )
-        coded = np.repeat(sizes > 0, np.where(sizes > 0, sizes - 1, 1))
-        return cls(sizes, centres, scales, coded.argsort(kind="stable").argsort())
-
-    @property
-    def numeric(self) -> list[int]:
-        return np.flatnonzero(self.sizes == 0)[1:].tolist()
-
-    def design(self, tile: Tile) -> Design:
-        x, xp, at = tile.x, kernels_for(tile.x).namespace(tile.x), self.numeric
-        coded, own = np.flatnonzero(self.sizes).tolist(), Tile(tile.x)
-        if at:
-            own.covariates = x[at] - xp.asarray(self.centres[at, None])
-            own.covariates *= xp.asarray(1 / self.scales[at, None])
-        if coded:
-            own.codes, own.levels = xp.astype(x[coded], xp.int64), tuple(self.sizes[coded].tolist())
-        return Design(own)
-
-
-class Residuals(Statistics):
-    """(K, q + 1, q + 1) sums of u u', with u = [z - c, y - b z].
-
-    The anchor is (2, K, q): each component's coefficients b and centre c.
-    """
-
-    __slots__ = ()
-    anchor: Floats
-
-    def lift(self, change: Floats) -> Floats:
-        """(K, q + 1) the weights on u that give the residual of the coefficients b - change."""
-        weights = np.column_stack([change, np.ones(len(change))])
-        weights[:, 0] += (change * self.anchor[1]).sum(axis=1)
-        return weights
-
-    def _shifted(self, offset: Floats) -> Floats:
-        maps = np.tile(np.eye(self.values.shape[1]), (len(self.values), 1, 1))
-        maps[:, -1] = self.lift(offset[0])
-        maps[:, :-1, 0] += offset[1]
-        return maps @ self.values @ maps.mT
 
 
 class _Joint(NamedTuple):
@@ -157,7 +97,7 @@ class _Joint(NamedTuple):
 @dataclass(frozen=True)
 class RegressionTerm(Components):
     family: Regression
-    layout: _Layout
+    layout: Predictors
     floors: Floors
     slopes: Floats
     """(K, q) coefficients of the centred response on the standardised design."""
@@ -259,9 +199,7 @@ class RegressionTerm(Components):
         middles = anchors.copy()
         middles[:, numeric] += sums[:, 0, numeric] / np.where(counts > 0, counts, np.inf)[:, None]
         if name != "coefficients":
-            steps = _least_squares(sums)
-            steps[:, 0] -= (steps * anchors).sum(axis=1)
-            slopes = anchored + steps
+            slopes = anchored + statistics.steps()
         if name == "variances":
             return replace(self, slopes=slopes, middles=middles)
         lift = statistics.lift(anchored - slopes)
@@ -290,9 +228,10 @@ class RegressionTerm(Components):
         return replace(self, **{name: getattr(self, name)[components] for name in _BY_COMPONENT})
 
     def state(self) -> dict[str, Any]:
-        floors = {f"floor_{name}": array for name, array in self.floors._asdict().items()}
         return (
-            {name: getattr(self, name) for name in _BY_COMPONENT} | self.layout._asdict() | floors
+            {name: getattr(self, name) for name in _BY_COMPONENT}
+            | self.layout._asdict()
+            | self.floors.state()
         )
 
     def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
@@ -324,10 +263,8 @@ class RegressionTerm(Components):
         return means, spreads
 
     def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
-        fills = tile.x.copy()
-        fills[0] = self.layout.centres[0] + (memo[0].apply(self.slopes) * responsibilities).sum(
-            axis=0
-        )
+        fills, fitted = tile.x.copy(), memo[0].apply(self.slopes)
+        fills[0] = self.layout.centres[0] + (fitted * responsibilities).sum(axis=0)
         return fills
 
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
@@ -342,14 +279,3 @@ class RegressionTerm(Components):
         (fitted,) = self.layout.design(Tile(x.T.copy())).apply(self.slopes[[component]])
         x[:, 0] = rng.normal(centres[0] + fitted, math.sqrt(self.variances[component]))
         return x
-
-
-def _least_squares(sums: Floats) -> Floats:
-    """(K, q) steps to the best coefficients. A direction that no row informs stays as it is."""
-    sizes = np.abs(sums[:, :-1, :-1].diagonal(0, 1, 2))
-    scales = np.where(sizes > 1e-200, 1 / np.sqrt(np.maximum(sizes, 1e-200)), 0)
-    values, vectors = np.linalg.eigh(sums[:, :-1, :-1] * scales[:, :, None] * scales[:, None, :])
-    along = np.einsum("kq,kqj->kj", sums[:, -1, :-1] * scales, vectors)
-    return scales * np.einsum(
-        "kqj,kj->kq", vectors, along / np.where(values > 1e-13, values, np.inf)
-    )

@@ -93,7 +93,7 @@ class VariationalGaussian(Gaussian):
         return self.posterior(prior, floors, self.moments(x, shares, anchor))
 
     def restore(self, state: Mapping[str, Any]) -> "VariationalTerm":
-        floors = Floors(*(state[f"floor_{name}"] for name in Floors._fields))
+        floors = Floors.restore(state)
         prior = self._prior(state["prior_mean"], state["prior_scale"])
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
         sizes = {name: state[name] for name in ("strengths", "dofs")}

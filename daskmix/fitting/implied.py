@@ -18,7 +18,8 @@ from daskmix.families.gaussian import GaussianTerm
 from daskmix.families.independent import IndependentTerm
 from daskmix.families.mixed import Joint, MixedTerm
 from daskmix.families.poisson import Poisson
-from daskmix.families.regression import RegressionTerm, Residuals
+from daskmix.families.regression import RegressionTerm
+from daskmix.families.residuals import Residuals
 from daskmix.families.student import StudentStatistics, StudentTerm
 from daskmix.families.wrapping import Wrapped
 from daskmix.gates.constant import ConstantTerm

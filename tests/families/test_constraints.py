@@ -1,5 +1,7 @@
 """Covariance structures, floors, priors and separation hold exactly, and are the best that do."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,8 +9,11 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import daskmix as dm
+from daskmix.core.profile import Profile
+from daskmix.core.tile import Tile
 from daskmix.families.factor import FactorAnalyzer
-from daskmix.families.prior import ConjugatePrior
+from daskmix.families.gaussian import Gaussian
+from daskmix.families.prior import ConjugatePrior, Prior
 from daskmix.families.spectra import SPECTRA
 from daskmix.families.structures import CODES
 from daskmix.families.student import StudentT
@@ -161,3 +166,14 @@ def test_a_separation_that_is_already_met_changes_nothing():
 def test_options_that_cannot_work_are_refused_without_data(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+def test_a_diagonal_prior_on_wide_data_forms_no_matrix():
+    d = 3000
+    profile = Profile(Tile(np.zeros((d, 1))), 1, 1.0, np.zeros(d), np.ones(d))
+    tracemalloc.start()
+    family = Gaussian("diag", prior=ConjugatePrior(scale=np.arange(d) + 1))
+    prior = Prior.of(family.prior, family.structure, profile)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < d * d and prior.scale.tolist() == list(range(1, d + 1))

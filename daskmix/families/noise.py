@@ -9,13 +9,16 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Term
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
+from daskmix.families.covariances import diagonals
 from daskmix.families.floors import floors_for
-from daskmix.families.structures import structure_named
+from daskmix.families.gaussian import GaussianTerm
 from daskmix.families.wrapping import Wrapped, Wrapper, unwrapped
 from daskmix.kernels import kernels_for
+
+_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,13 @@ class Noisy(Wrapper):
         return self.around(cast(Components, inner), profile)
 
     def around(self, inner: Components, profile: Profile) -> "NoisyTerm":
-        # Along a column with no variance of its own, the noise is as dense as the components.
-        term = unwrapped(inner)
-        floors = floors_for(profile, structure_named("diag"))
-        own = getattr(getattr(term, "core", term), "floors", floors)
+        sides, floors = profile.high - profile.low, floors_for(profile)
+        own = getattr(_core(inner), "floors", floors)
         floors = own if (own.redundant > floors.redundant).any() else floors
-        sides = np.where(
-            floors.redundant, np.sqrt(2 * math.pi * floors.variances), profile.high - profile.low
-        )
+        if floors.redundant.any():
+            # Along a column with no variance of its own, the noise is as dense as the components.
+            variances = np.maximum(floors.variances, self._variances_of_one(profile))
+            sides = np.where(floors.redundant, np.sqrt(2 * math.pi * variances), sides)
         logs = np.log(sides)
         if self.hypervolume is not None:
             logs += (math.log(self.hypervolume) - logs.sum()) / len(logs)
@@ -52,9 +54,31 @@ class Noisy(Wrapper):
             logs += min(profile.log_volume - logs.sum(), 0) / len(logs)
         return NoisyTerm(inner, (profile.low + profile.high) / 2, logs)
 
+    def _variances_of_one(self, profile: Profile) -> Floats:
+        """(d,) each feature's, given those before it, in one component for all the rows.
+
+        A constraint or a prior may hold them far above the floors. Every start gets the same ones,
+        so that the starts' likelihoods compare.
+        """
+        tile = profile.sample.take(slice(_ROWS))
+        if (complete := ~np.isnan(tile.x).any(axis=0)).sum() > 2 * len(tile.x):
+            tile = tile.take(complete)  # filled gaps would break a linear relation
+        tile = tile.weighing(profile.total_weight)
+        whole = Assignment(tile.frequencies[None], np.array([profile.total_weight]))
+        one = _core(self.inner.start(tile, whole, profile))
+        if isinstance(one, GaussianTerm):
+            return diagonals(one.whiteners)[0] ** -2
+        return one.marginals()[1][0] ** 2
+
     def restore(self, state: Mapping[str, Any]) -> "NoisyTerm":
         inner = cast(Components, self.inner.restore(state))
         return NoisyTerm(inner, state["noise_centre"], state["noise_log_sides"])
+
+
+def _core(term: Term) -> Any:
+    """The term without its wrappers, or the Gaussian within a Student's t."""
+    term = unwrapped(term)
+    return getattr(term, "core", term)
 
 
 def _own(assignment: Assignment) -> Assignment:

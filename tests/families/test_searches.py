@@ -50,3 +50,25 @@ def test_noise_is_caught_beside_a_total_column():
 def test_a_fixed_parameter_needs_its_own_start():
     with pytest.raises(ValueError, match="needs a start for means"):
         dm.GaussianMixture(2, fixed=["means"], weights_init=[0.5, 0.5]).fit("nowhere.zarr")
+
+
+@pytest.mark.parametrize("total", [False, True])
+@pytest.mark.parametrize(
+    "family",
+    [
+        dm.Gaussian("spherical"),
+        dm.Gaussian(reg_covar=1e-6),
+        dm.Gaussian(min_eigenvalue=0.01),
+        dm.Gaussian("diag", prior="default"),
+        dm.StudentT(30, "spherical"),
+    ],
+)
+def test_a_redundant_column_does_not_hand_the_rows_to_the_noise(family, total):
+    """These families cannot be as narrow along it as the floor is."""
+    rng = np.random.default_rng(0)
+    x = np.vstack(
+        [rng.normal([[[0]], [[6]]], 1, (2, 150, 2)).reshape(-1, 2), rng.uniform(-20, 20, (15, 2))]
+    )
+    x = np.column_stack([x, x.sum(axis=1) if total else np.full(len(x), 7)])
+    x[::10, -1] = np.nan
+    assert dm.Mixture(family, 2, noise=True).fit(x).noise_weight_ == pytest.approx(0.05, abs=0.02)

@@ -6,7 +6,7 @@ it, a candidate goes on for as long as it leads, or might yet gain enough to.
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -14,17 +14,13 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import Query, Run, T, together
+from daskmix.fitting.candidates import FAILURES, Candidate, flattery
 from daskmix.fitting.criteria import Criterion
-from daskmix.fitting.gathering import gather
-from daskmix.fitting.labels import numbered_by_known
-from daskmix.fitting.moves import Moves
-from daskmix.fitting.outliers import challenger, stratified
+from daskmix.fitting.entering import first_points
 from daskmix.fitting.plan import Outcome, fit
-from daskmix.fitting.points import Point, evaluate
-from daskmix.fitting.screening import FAILURES, Candidate, flattery
+from daskmix.fitting.points import Point
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.subset import Subset
-from daskmix.mixture.model import Model
 
 TIE = 0.01
 """Losses this close, in nats, are equal, and the earlier candidate is preferred."""
@@ -168,65 +164,13 @@ class Contest:
         if all(each.subset.is_all for each in fitted):
             points = [each.point for each in fitted]
         else:
-            points = yield from _within(split, self._first_points(fitted))
+            points = yield from _within(split, first_points(fitted, self.settings, self.rng))
         legs = {
             each: Leg(split, each.sample, point, each.subset.is_all)
             for each, point in zip(fitted, points, strict=True)
         }
         yield from together([self._score(leg) for leg in legs.values()])
         return [legs.get(each) for each in candidates]
-
-    def _first_points(self, candidates: list[Candidate]) -> Run[list[Point]]:
-        """The rows that the leader explains worst may show clusters that the sample lacks."""
-        models = [each.point.model for each in candidates]
-        if candidates[0].sample.tile.known_labels is not None:
-            samples = [each.sample for each in candidates]
-            models = yield from together(list(map(numbered_by_known, models, samples)))
-        # A loss on the whole sample shows that the candidate led on the rows that were searched.
-        leader = min(candidates, key=lambda each: (-len(each.subset.tile), each.loss))
-        model = models[candidates.index(leader)]
-        runs: list[Run[Any]] = [gather(model, leader.sample, self.rng), *map(evaluate, models)]
-        (_, worst, drawn), *points = yield from together(runs)
-        if self.settings.init_params != "auto" or not self.settings.max_iter:
-            return points
-        rows = stratified(drawn, model, worst)
-        rivals = list(self._rivals(dict(zip(candidates, models, strict=True)), leader, rows))
-        found = yield from together([evaluate(rival) for _, rival in rivals])
-        for (candidate, _), point in zip(rivals, found, strict=True):
-            place = candidates.index(candidate)
-            points[place] = max(
-                points[place], point, key=lambda each: each.merit(rows.profile.unit)
-            )
-        return points
-
-    def _rivals(
-        self, models: dict[Candidate, Model], leader: Candidate, rows: Subset
-    ) -> Iterator[tuple[Candidate, Model]]:
-        """New starts for the leader, and for its larger sizes for as long as those find any.
-
-        The other families of each size are given the same responsibilities.
-        """
-        below = None
-        for each, model in models.items():
-            if each.sample is not leader.sample or each.components < leader.components:
-                continue
-            found = []
-            with each.guarded():
-                if rival := challenger(model, rows, self.rng):
-                    found.append(rival)
-                if below and below.n_components + 1 == model.n_components:
-                    moves = Moves(rows, below, self.rng)  # rare clusters may share a component
-                    cuts = [cut for cut in moves.splits() if cut.clear]
-                    found += [moves.grown(cut) for cut in cuts[:2]]
-            if not found and each is not leader:
-                return
-            yield from ((each, rival) for rival in found)
-            below = found[0] if found else model
-            others = [c for c in models if c.components == each.components and c is not each]
-            for other in others if found else ():
-                with other.guarded():
-                    shares = found[0].posterior(rows.tile).assignment.responsibilities
-                    yield other, replace(rows, parts=other.sample.parts).model_from(shares)
 
     def _running(self, contestants: list[Contestant]) -> list[Contestant]:
         """Those that lead or might. The others let go of their memory, and may resume later."""

@@ -8,7 +8,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
-from daskmix.fitting.subset import Subset, held, matching
+from daskmix.fitting.subset import Subset, indicators, matching
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Expectation, Model, Posterior
 
@@ -29,7 +29,8 @@ class _Agreement(_ModelQuery):
 
     def __call__(self, tile: Tile) -> Floats:
         shares = self.model.posterior(replace(tile, known_labels=None)).assignment[0]
-        return kernels_for(shares).to_host(shares @ held(tile, self.model.n_components).T)
+        known = indicators(tile.known_labels, self.model.n_components)
+        return kernels_for(shares).to_host(shares @ known.T)
 
 
 class _Labelled(_ModelQuery):
@@ -40,9 +41,7 @@ class _Labelled(_ModelQuery):
         if not len(tile):
             return None
         xp = kernels.namespace(tile.x)
-        shares = xp.astype(
-            xp.arange(self.model.n_components)[:, None] == tile.init_labels, xp.float64
-        )
+        shares = indicators(tile.init_labels, self.model.n_components)
         shares = shares if tile.weights is None else shares * tile.weights
         assignment = Assignment(shares, kernels.to_host(xp.sum(shares, axis=1)))
         return self.model.collect(
@@ -60,8 +59,7 @@ def from_labels(sample: Subset, components: int) -> Run[Model]:
     tile = _labelled_rows(sample.tile)
     if not len(tile):  # any model will do to take moments about
         tile = replace(sample.tile, init_labels=np.arange(len(sample.tile)) % components)
-    assert tile.init_labels is not None
-    shares = (np.arange(components)[:, None] == tile.init_labels) * tile.frequencies
+    shares = indicators(tile.init_labels, components) * tile.frequencies
     model = replace(sample, tile=tile).model_from(shares, _NEWTON_STEPS)
     if len(sample.tile) < sample.profile.rows:
         (expectation,) = yield [_Labelled(model)]

@@ -91,7 +91,7 @@ class Moves:
         births.insert(1, outlying_birth(y, self.log_densities))
         return sorted(_alternate(self.splits(), births), key=lambda growth: not growth.clear)
 
-    def without(self, removal: Removal) -> Floats:
+    def _without(self, removal: Removal) -> Floats:
         """The responsibilities, with those of one component given away and its own left at zero."""
         (gone, heir), shares = removal, self.responsibilities.copy()
         if heir >= 0:
@@ -111,13 +111,13 @@ class Moves:
 
     def shrunk(self, removal: Removal) -> Model:
         """The model with one component fewer."""
-        return self._subset.model_from(np.delete(self.without(removal), removal[0], axis=0))
+        return self._subset.model_from(np.delete(self._without(removal), removal[0], axis=0))
 
     def pairings(self, growths: list[Growth]) -> list[Callable[[], Model]]:
         """Each move as a function that makes its model, the most promising first."""
 
         def moved(growth: Growth, removal: Removal) -> Model:
-            shares = self.without(removal)
+            shares = self._without(removal)
             shares[removal[0]] = _taken(shares, growth)
             return self._subset.model_from(shares)
 

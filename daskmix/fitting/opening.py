@@ -42,8 +42,7 @@ def assured_opening(
 ) -> tuple[Model, float]:
     """The same, with the search's ``Entrant.margin``."""
     components, max_iter, name = settings.n_components, settings.max_iter, settings.init_params
-    starts = None if settings.n_init == "auto" else int(settings.n_init)
-    small, margin = search_subset(sample, components), 0.0
+    small, starts, margin = search_subset(sample, components), settings.starts, 0.0
     if name != "auto":
         models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
     else:

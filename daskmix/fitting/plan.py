@@ -106,12 +106,8 @@ class _Climb:
             if (rival := challenger(model, stratified(drawn, model, worst), rng, growths)) is None:
                 break
             model = rival
-        unit = sample.profile.unit
-        return solvers[0] if len(solvers) == 1 else Race(solvers, unit)
+        return solvers[0] if len(solvers) == 1 else Race(solvers, sample.profile.unit)
 
 
 def numbered(point: Point) -> Point:
-    """Order the components by the mean of the first feature, then of the next, and so on."""
-    order = np.lexsort(point.model.components.marginals()[0].T[::-1])
-    expectation = replace(point.expectation, counts=point.expectation.counts[order], statistics=())
-    return Point(point.model.take(order), expectation)
+    return point.renumbered(point.model.order_by_means())

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from daskmix.core.arrays import Integers
 from daskmix.core.queries import Run
 from daskmix.mixture.model import Expectation, Model
 
@@ -49,6 +50,13 @@ class Point:
         """The rise in the objective. A ridge's penalty depends on the counts, so those are held."""
         penalty = self.model.penalty(earlier.expectation.counts)
         return self.expectation.log_likelihood - penalty - earlier.objective
+
+    def renumbered(self, order: Integers) -> "Point":
+        """With the components in another order, and without statistics: it is a fit's last."""
+        counts = self.expectation.counts[order]
+        return Point(
+            self.model.take(order), replace(self.expectation, counts=counts, statistics=())
+        )
 
     def merit(self, unit: float) -> float:
         """The objective by which different maxima are ranked. One row weighs ``unit``."""

@@ -45,7 +45,7 @@ def pruned(
 
         heir, gone = closest = min(combinations(range(own), 2), key=distance)
         if distance(closest) < merge_within:
-            return sample.model_from(np.delete(moves.without((gone, heir)), gone, axis=0))
+            return moves.shrunk((gone, heir))
     return None
 
 
@@ -60,10 +60,7 @@ def _piled(model: Model, profile: Profile) -> Flags:
 def _without_needless(model: Model, sample: Subset) -> Model | None:
     """The model less a component, if the prior on the weights then makes the objective no lower."""
     moves = Moves(sample, model, np.random.default_rng(0))
-    rivals = [
-        sample.model_from(np.delete(moves.without(removal), removal[0], axis=0))
-        for removal in moves.removals[:4]
-    ]
+    rivals = [moves.shrunk(removal) for removal in moves.removals[:4]]
     points = sample.drive(together([evaluate(each) for each in (model, *rivals)]))
     solvers = [Accelerated(point) for point in points[1:]]
     sample.drive(together([converge(each, 0.1 * sample.unit, 30) for each in solvers]))

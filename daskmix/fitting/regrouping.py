@@ -37,9 +37,8 @@ def climbed(model: Model, sample: Subset, settings: Settings) -> Point:
 
 def found_afresh(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
     """A start as a fit finds one, but with no component dropped."""
-    components, name = settings.n_components, settings.init_params
+    components, name, starts = settings.n_components, settings.init_params, settings.starts
     small = search_subset(sample, components)
-    starts = None if settings.n_init == "auto" else int(settings.n_init)
     if name == "auto":
         return search(small, components, starts, settings.max_iter, rng)[0].point.model
     models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
@@ -77,4 +76,4 @@ def numbered_like(model: Model, tile: Tile, earlier: Floats, own: int) -> Model:
 
 
 def numbered_by_means(model: Model) -> Model:
-    return model.take(np.lexsort(model.components.marginals()[0].T[::-1]))
+    return model.take(model.order_by_means())

@@ -28,3 +28,8 @@ class Settings:
         check_number("max_iter", self.max_iter, whole=True)
         check_number("min_weight", self.min_weight, below=1, or_one_of=[None])
         check_number("merge_within", self.merge_within, or_one_of=[None])
+
+    @property
+    def starts(self) -> int | None:
+        """How many starts the user asked for, if the search may not choose."""
+        return None if self.n_init == "auto" else int(self.n_init)

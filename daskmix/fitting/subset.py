@@ -88,6 +88,14 @@ class Subset:
     def drive(self, run: Run[T]) -> T:
         return drive(run, self.engine)
 
+    def under(self, parts: tuple[Part, ...]) -> "Subset":
+        """The same rows for other parts. They keep their engine, which counts its passes."""
+
+        def engine_for(tile: Tile) -> Engine:
+            return self.engine if tile is self.tile else self.engine_for(tile)
+
+        return replace(self, parts=parts, engine_for=engine_for)
+
     def first(self, rows: int) -> "Subset":
         """The first rows of the uniform sample, weighted to stand for all the data."""
         sample, total = self.profile.sample, self.profile.total_weight
@@ -118,33 +126,26 @@ class Subset:
             return weights
         marks = np.ascontiguousarray(z.T[:_LANDMARKS])
         rank, measure = min(3, len(marks) - 1), kernels_for(z).squared_distances
-        pieces = np.array_split(z, len(weights) // 8192 + 1, axis=1)
-        radii = np.concatenate(
-            [
-                np.partition(measure(each.copy(), marks, np.ones(marks.shape), 1.0), rank, axis=0)[
-                    rank
-                ]
-                for each in pieces
-            ]
-        )
+        pieces, ones = np.array_split(z, len(weights) // 8192 + 1, axis=1), np.ones(marks.shape)
+        distances = (measure(each.copy(), marks, ones, 1.0) for each in pieces)
+        radii = np.concatenate([np.partition(each, rank, axis=0)[rank] for each in distances])
         return weights * np.where(radii > np.quantile(radii, 0.8), 1e-6, 0.99)
 
     def model_from_shares(self, shares: Floats) -> Model:
         """A start from each row's (K, rows) shares among the family's own components."""
         responsibilities = shares * self.clustered
         if (known := self.tile.known_labels) is not None:
-            responsibilities = responsibilities[
-                matching(responsibilities @ held(self.tile, len(shares)).T)
-            ]
+            agreement = responsibilities @ indicators(known, len(shares)).T
+            responsibilities = responsibilities[matching(agreement)]
         if self.family.background:
             responsibilities = np.vstack([responsibilities, self.tile.frequencies - self.clustered])
         if known is not None:
-            labelled = held(self.tile, len(responsibilities)) * self.tile.frequencies
+            labelled = indicators(known, len(responsibilities)) * self.tile.frequencies
             responsibilities = np.where(known >= 0, labelled, responsibilities)
         return self.model_from(responsibilities)
 
     def model_from_labels(self, labels: Integers, components: int) -> Model:
-        return self.model_from_shares(np.arange(components)[:, None] == labels)
+        return self.model_from_shares(indicators(labels, components))
 
 
 def pieces_of(tile: Tile) -> Iterator[Tile]:
@@ -152,10 +153,10 @@ def pieces_of(tile: Tile) -> Iterator[Tile]:
     return (tile.take(slice(first, first + _PIECE)) for first in range(0, len(tile), _PIECE))
 
 
-def held(tile: Tile, components: int) -> Array:
-    """(K, rows) indicators of the known labels."""
-    xp = kernels_for(tile.x).namespace(tile.x)
-    return xp.astype(xp.arange(components)[:, None] == tile.known_labels, xp.float64)
+def indicators(labels: Array, components: int) -> Array:
+    """(K, rows) ones where a row has the component's label."""
+    xp = kernels_for(labels).namespace(labels)
+    return xp.astype(xp.arange(components)[:, None] == labels, xp.float64)
 
 
 def matching(agreement: Floats) -> Integers:

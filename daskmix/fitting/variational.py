@@ -10,9 +10,8 @@ from typing import cast
 
 import numpy as np
 
-from daskmix.core.queries import Engine, Run
+from daskmix.core.queries import Run
 from daskmix.core.statistics import Moments, Statistics
-from daskmix.core.tile import Tile
 from daskmix.families.variational import in_use
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import Corrected
@@ -67,7 +66,7 @@ class VariationalFit:
 
     def _starts(self, subset: Subset) -> list[Model]:
         name, count = self.settings.init_params, self.settings.n_components
-        number = None if self.settings.n_init == "auto" else int(self.settings.n_init)
+        number = self.settings.starts
         if name == "auto":
             return varied_starts(subset, count, number or _STARTS, self.rng)
         return [named_start(name, subset, count, self.rng) for _ in range(number or 1)]
@@ -180,13 +179,7 @@ class VariationalFit:
 def _by_size(sample: Subset) -> Subset:
     """The same rows, whose starts put the largest component first on the stick."""
     gate, family = sample.parts
-
-    def engine_for(tile: Tile) -> Engine:
-        """The sample keeps its engine, which counts its passes."""
-        return sample.engine if tile is sample.tile else sample.engine_for(tile)
-
-    parts = replace(cast(VariationalWeights, gate), by_size=True), family
-    return replace(sample, parts=parts, engine_for=engine_for)
+    return sample.under((replace(cast(VariationalWeights, gate), by_size=True), family))
 
 
 def _for_itself(sample: Subset, rows: int) -> Subset:
@@ -206,6 +199,4 @@ def _numbered(point: Point) -> Point:
     counts = point.expectation.counts
     used = in_use(counts)
     means = point.model.components.marginals()[0] * used[:, None]
-    order = np.lexsort([-counts, *means.T[::-1], ~used])
-    expectation = replace(point.expectation, counts=counts[order], statistics=())
-    return Point(point.model.take(order), expectation)
+    return point.renumbered(np.lexsort([-counts, *means.T[::-1], ~used]))

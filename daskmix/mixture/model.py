@@ -6,6 +6,8 @@ from functools import reduce
 from operator import add, is_, or_
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, LogDensity, Term, summed
 from daskmix.core.statistics import Statistics
@@ -87,6 +89,10 @@ class Model:
     @property
     def error(self) -> float:
         return sum(term.error for term in self.terms)
+
+    def order_by_means(self) -> Integers:
+        """The components by the mean of the first feature, then of the next, and so on."""
+        return np.lexsort(self.components.marginals()[0].T[::-1])
 
     def log_joint(self, tile: Tile) -> LogDensity:
         """The sum of the terms' log densities. ``by_both`` and ``by_component`` are always set."""

@@ -44,3 +44,16 @@ def test_a_hopeful_straggler_does_not_hold_up_the_end():
 
 def test_the_leader_stays_when_rounding_makes_its_gap_negative():
     assert raced(Scripted((0, 9), (5, -1e-8)), Scripted((-50, 1))) == 5
+
+
+def test_a_solver_that_has_converged_or_cannot_catch_up_takes_no_more_steps():
+    done, hopeless = Scripted((3, 0)), Scripted((-50, 1))
+    assert raced(done, hopeless, Scripted((0, 9), (4, 1), (5, 0))) == 5
+    assert done.steps == hopeless.steps == 0
+
+
+def test_without_a_tolerance_every_solver_takes_every_step():
+    solvers = Scripted((0, 0)), Scripted((-9, 0), (-9, 0), (1, 0))
+    race = Race(solvers, 1.0)
+    assert not drive(converge(race, 0, 4), SimpleNamespace(answer=list))
+    assert [each.steps for each in solvers] == [4, 4] and race.point.merit(1.0) == 1

@@ -25,8 +25,8 @@ class Bundles:
             if not bundles or (size + 1) * _cells(sizes, bundles[-1]) > _MOST_CELLS:
                 bundles.append([])
             bundles[-1].append(column)
-        self._gaps, self._columns = np.array(sizes, np.float64)[:, None], bundles
-        self._sizes = sizes
+        self._sizes, self._columns = sizes, bundles
+        self._gap_levels = np.array(sizes, np.float64)[:, None]
         edges = list(accumulate((_cells(sizes, each) for each in bundles), initial=0))
         self._places = [slice(*pair) for pair in pairwise(edges)]
         firsts, cells, levels = list(accumulate(sizes, initial=0)), [], []
@@ -37,13 +37,14 @@ class Bundles:
                 cells.append(first + present)
                 levels.append(firsts[j] + own[present])
         pairs = np.concatenate(cells), np.concatenate(levels)
+        # (cells, levels) ones where the cell has the level.
         self._members = sparse.csr_array((np.ones(len(pairs[0])), pairs), (edges[-1], firsts[-1]))
         self._holders = self._members.T
 
     def codes(self, x: Array, gaps: bool) -> list[Array]:
         """Each row's cell in each bundle, from (d, rows) positions among the levels."""
         xp, codes = kernels_for(x).namespace(x), []
-        x = xp.where(x == x, x, xp.asarray(self._gaps)) if gaps else x
+        x = xp.where(x == x, x, xp.asarray(self._gap_levels)) if gaps else x
         for first, *others in self._columns:
             cell = x[first, :]
             for j in others:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,6 +36,17 @@ def test_feature_major_notices_one_bad_value(n, d, bad, rng):
     values = rng.normal(size=(n, d))
     values[rng.integers(n), rng.integers(d)] = bad
     assert not cpu.feature_major(values)[1]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("d", [1, 2, 3, 8, 9])
+def test_feature_major_notices_a_gap_in_any_cell_of_the_last_rows(d, dtype):
+    values = np.ones((533, d), dtype)
+    for place in range(500 * d, values.size):
+        values.flat[place] = np.nan
+        assert not cpu.feature_major(values)[1]
+        assert cpu.feature_major(values[: place // d])[1]  # what lies beyond the rows is not read
+        values.flat[place] = 1
 
 
 @given(rows, features, components, st.booleans(), generators)
@@ -124,7 +136,9 @@ def test_kernels_are_right_without_wide_vectors(tmp_path):
         "NUMBA_CPU_FEATURES": "",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "reference or transposes"]
+    files = __file__, Path(__file__).with_name("test_powers.py")
+    chosen = "reference or feature_major or test_powers"
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", chosen]
     result = subprocess.run(command, env=plain, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -106,11 +107,18 @@ class Encoding:
         """The names of the gate's columns, as users see them."""
         return ["intercept", *(name for covariate in self.covariates for name in covariate.columns)]
 
+    @property
+    def design(self) -> list[tuple[Covariate, slice]]:
+        """The covariates in the order of a tile's design, each with its columns there."""
+        ordered = sorted(self.covariates, key=lambda each: isinstance(each, Categorical))
+        edges = accumulate((len(each.columns) for each in ordered), initial=1)
+        return [(each, slice(*ends)) for each, ends in zip(ordered, pairwise(edges), strict=True)]
+
     def in_own_units(self, coefficients: Floats) -> Floats:
         """Reorder and rescale (K, q) coefficients of a tile's design to ``design_columns``."""
-        intercepts, found, first = coefficients[:, 0].copy(), {}, 1
-        for covariate in sorted(self.covariates, key=lambda each: isinstance(each, Categorical)):
-            slopes = coefficients[:, first : (first := first + len(covariate.columns))]
+        intercepts, found = coefficients[:, 0].copy(), {}
+        for covariate, place in self.design:
+            slopes = coefficients[:, place]
             if not isinstance(covariate, Categorical):
                 slopes, change = covariate.in_own_units(slopes)
                 intercepts += change

@@ -119,6 +119,6 @@ def require_width(width: int, fitted: Schema) -> None:
     if width != len(fitted.features):
         advice = " Reshape your data with X.reshape(1, -1) if it is one row." if width == 1 else ""
         raise DataError(
-            f"X has {width} features, but Mixture is expecting {len(fitted.features)} features "
+            f"X has {width} features, but daskmix is expecting {len(fitted.features)} features "
             f"as input: {shown(fitted.features)}.{advice}"
         )

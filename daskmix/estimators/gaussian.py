@@ -38,7 +38,7 @@ class GaussianMixture(Mixture):
     min_separation : float, optional
         For one feature: holds neighbouring means this many pooled standard deviations apart.
     dtype : {"float64", "float32"}, default="float64"
-        The arithmetic on rows. ``"float32"`` is quicker on wide data, and gives about six digits.
+        The arithmetic on rows. ``"float32"`` is quicker on wide data, with five or six digits.
     weights_init : array of shape (K,), optional
     means_init : array of shape (K, d), optional
     precisions_init : array shaped like ``precisions_``, optional

@@ -128,13 +128,6 @@ def _check_prepared(prepared: Prepared, features: int) -> None:
     _require(prepared.scale is None or prepared.centre is not None, "the preparation")
 
 
-def check_options(options: Mapping[str, Any], features: int) -> None:
-    """A part makes a matrix of its prior's scale, before it knows how many features there are."""
-    for prior in (options.get("prior"), options.get("belief")):
-        if isinstance(prior, list):
-            _require(np.size(prior[-1]) <= features ** max(np.ndim(prior[-1]), 1), "the prior")
-
-
 def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nbytes: int) -> None:
     """They must suit the columns and fit in the file's bytes, before any kernel is let at them."""
     gate, family = parts

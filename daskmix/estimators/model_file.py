@@ -139,7 +139,6 @@ def _rebuilt(
                 f"the model uses {value['part']!r}, which is not built in; "
                 "pass its class as dm.load(path, families=[...])"
             )
-        model_checks.check_options(value["options"], len(features))
         return known[value["part"]](**revive(value["options"]))
 
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])

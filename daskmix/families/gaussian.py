@@ -52,7 +52,7 @@ class Gaussian(Family):
         For one feature: holds neighbouring means this many pooled standard deviations apart.
     dtype : {"float64", "float32"}, default="float64"
         The arithmetic on complete rows on the CPU. ``"float32"`` is quicker on wide data, and gives
-        about six digits.
+        five or six digits.
     """
 
     covariance_type: str = "full"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -105,11 +106,33 @@ class NoisyTerm(Wrapped):
     def degenerate(self) -> Flags:
         return np.append(self.inner.degenerate, False)
 
+    @cached_property
+    def _relations(self) -> list[tuple[int, Floats, float]]:
+        """Each column that is a linear function of others, (d,) indicators of those, and by how
+        much the logarithm of its range exceeds that of its side."""
+        core, found = _core(self.inner), []
+        if isinstance(core, GaussianTerm) and core.whiteners.ndim == 3:
+            whitener, sides = core.whiteners[core.floored.argmin()], np.exp(self.log_sides)
+            for j in np.flatnonzero(core.floors.redundant).tolist():
+                reach = np.abs(whitener[j] / whitener[j, j]) * sides * ~core.floors.redundant
+                if reach.sum() > sides[j]:
+                    parts = 1.0 * (reach > max(sides[j], 1e-3 * reach.max()))
+                    found.append((j, parts, math.log(reach.sum() / sides[j])))
+        return found
+
+    def _gained_by_gaps(self, missing: Array) -> Array:
+        """(rows,) a gap takes a side from the box, but a total without all its parts gets one."""
+        xp = kernels_for(missing).namespace(missing)
+        gains = xp.asarray(self.log_sides) @ missing
+        for j, parts, excess in self._relations:
+            gains -= excess * (1 - missing[j]) * (xp.asarray(parts) @ missing > 0)
+        return gains
+
     def log_density(self, tile: Tile) -> LogDensity:
         xp, own = kernels_for(tile.x).namespace(tile.x), self.inner.log_density(tile)
         values, offsets = xp.empty((self.n_components, len(tile))), np.zeros(self.n_components)
         values[:-1] = own.by_both
-        values[-1] = xp.asarray(self.log_sides) @ (1.0 * xp.isnan(tile.x)) if tile.gaps else 0
+        values[-1] = self._gained_by_gaps(1.0 * xp.isnan(tile.x)) if tile.gaps else 0
         if own.by_row is not None:
             values[-1] -= own.by_row
         offsets[:-1] = 0 if own.by_component is None else own.by_component

@@ -9,6 +9,7 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block, Coded
+from daskmix.data.columns import coded
 from daskmix.data.naming import shown
 from daskmix.data.source import Kind, Schema
 
@@ -61,7 +62,7 @@ def _levels(cells: list[Any]) -> Coded:
         raise TypeError
     places: dict[Any, int] = {}
     codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
-    return Coded(np.array(codes), tuple(places))
+    return coded(np.array(codes), places)
 
 
 def _times(cells: list[Any]) -> Any:

@@ -47,12 +47,11 @@ class SingleRow:
             self._intercepts = logs.tolist()
             return
         kinds = dict(zip(encoding.schema.covariates, encoding.schema.kinds, strict=True))
-        coefficients, first = gate.state()["coefficients"], 1
+        coefficients = gate.state()["coefficients"]
         self._intercepts = coefficients[:, 0].tolist()
-        for each in sorted(encoding.covariates, key=lambda each: isinstance(each, Categorical)):
-            slopes = coefficients[:, first : (first := first + len(each.columns))]
+        for each, place in encoding.design:
             read = seconds_of if kinds[each.name] == "datetime" else _number
-            self._effects.append((each.name, _effect(each, slopes, read)))
+            self._effects.append((each.name, _effect(each, coefficients[:, place], read)))
 
     def __call__(self, row: Mapping[str, Any]) -> tuple[list[float], float] | None:
         try:

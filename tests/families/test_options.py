@@ -151,3 +151,14 @@ def test_a_factor_analyser_may_have_more_parameters_than_rows():
 def test_what_does_not_combine_is_refused_unread(family, options, message):
     with pytest.raises(ValueError, match=message):
         dm.Mixture(family, 2, **options).fit("no such file.zarr")
+
+
+@pytest.mark.parametrize("family", [dm.Gaussian(), dm.StudentT(30)])
+def test_a_gap_in_part_of_a_total_does_not_make_a_row_noise(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 3)) + 8 * rng.integers(2, size=(3000, 1))
+    x[:150] = rng.uniform(-20, 30, (150, 3))
+    x = np.column_stack([x, x[:, 0] + 2 * x[:, 1]])
+    x[rng.random(x.shape) < 0.05] = np.nan
+    noisy = dm.Mixture(family, 2, noise=True).fit(x).predict(x) == 2
+    assert noisy[:150].mean() > 0.9 and noisy[150:].mean() < 0.005

@@ -14,7 +14,6 @@ from daskmix.analysis.drift.gathering import Gathering
 from daskmix.analysis.drift.leverage import leverage
 from daskmix.analysis.periods import Periods, stamp
 from daskmix.core.tile import Tile
-from daskmix.data.covariates import Categorical
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.inference.drift.chance import Variation, resampled, share_amplifier
@@ -163,10 +162,7 @@ class Comparison:
 
     def _subjects(self, labels: list[Any]) -> dict[str, list[tuple[Any, str]]]:
         """For each check, the component and the measure of each of its comparisons."""
-        covariates = sorted(
-            self.fitted.encoding.covariates, key=lambda each: isinstance(each, Categorical)
-        )
-        columns = [column for each in covariates for column in each.columns]
+        columns = [column for each, _ in self.fitted.encoding.design for column in each.columns]
         bands = [f"label, at {low:g} to {high:g}" for low, high in pairwise([0, *CONFIDENCES, 1])]
         owners = (labels[k] for k in self.entries.owners)
         return {

@@ -14,9 +14,8 @@ def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
     A model file holds only each covariate's centre and scale, or its quantiles. Cycles are taken
     as evenly covered, and a level as no more common than evenly or than ``overall`` in new data.
     """
-    total, first = 1.0, 1
-    for covariate in sorted(encoding.covariates, key=lambda each: isinstance(each, Categorical)):
-        place = slice(first, first := first + len(covariate.columns))
+    total = 1.0
+    for covariate, place in encoding.design:
         own = means[place]
         if isinstance(covariate, Categorical):
             own, usual = (np.append(each, 1 - each.sum()) for each in (own, overall[place]))

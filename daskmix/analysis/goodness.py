@@ -18,7 +18,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
 from daskmix.data.naming import shown
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from

@@ -13,10 +13,10 @@ from daskmix import __version__
 from daskmix.analysis.draws import Posterior
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.devices import place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
-from daskmix.engine.threads import single_threaded_blas
 from daskmix.estimators.assembly import check_progress
 from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.checkpoint import Journal, entry_for

@@ -12,8 +12,8 @@ from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
 from daskmix.core.tile import Tile
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.progress import Progress
-from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.census import census
 from daskmix.estimators.fitted import Fitted

@@ -19,7 +19,7 @@ from daskmix.analysis.rivals import Space, against_k_means, dbscan, k_means, sil
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.data.naming import shown
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.estimators.assembly import settings_of
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import counted, with_notes

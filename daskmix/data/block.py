@@ -1,6 +1,6 @@
 """Rows as a source delivers them: read and typed, but not yet checked or encoded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,3 +83,21 @@ class Block:
         labels = self.init_labels, self.known_labels
         parts = (self.features, *self.covariates, self.weights, *labels, *self.coded)
         return sum(part.nbytes for part in parts if part is not None)
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks on the host, in one."""
+
+    def column(parts: Sequence[Any]) -> Any:
+        if isinstance(parts[0], Coded):
+            return joined_codes(parts)
+        return None if parts[0] is None else np.concatenate(parts)
+
+    return Block(
+        column([block.features for block in blocks]),
+        tuple(map(column, zip(*(block.covariates for block in blocks), strict=True))),
+        column([block.weights for block in blocks]),
+        column([block.init_labels for block in blocks]),
+        column([block.known_labels for block in blocks]),
+        tuple(map(column, zip(*(block.coded for block in blocks), strict=True))),
+    )

@@ -12,7 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
 from daskmix.data.bases import Basis
-from daskmix.data.block import Block, Coded, joined_codes
+from daskmix.data.block import Block, Coded, joined
 from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, sorted_levels
 from daskmix.data.encoding import Covariate, Encoding, coded_labels
 from daskmix.data.source import Schema
@@ -227,21 +227,3 @@ def _with_bases(
             term = replace(term, name=schema.covariates[at])
             found.append(term.settle(schema.kinds[at], values, sample.weights))
     return (*found, *plain[len(names) :])
-
-
-def joined(blocks: Sequence[Block]) -> Block:
-    """The rows of several blocks on the host, in one."""
-
-    def column(parts: Sequence[Any]) -> Any:
-        if isinstance(parts[0], Coded):
-            return joined_codes(parts)
-        return None if parts[0] is None else np.concatenate(parts)
-
-    return Block(
-        column([block.features for block in blocks]),
-        tuple(map(column, zip(*(block.covariates for block in blocks), strict=True))),
-        column([block.weights for block in blocks]),
-        column([block.init_labels for block in blocks]),
-        column([block.known_labels for block in blocks]),
-        tuple(map(column, zip(*(block.coded for block in blocks), strict=True))),
-    )

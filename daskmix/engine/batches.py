@@ -7,10 +7,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from daskmix.data.block import Block
+from daskmix.data.block import Block, joined
 from daskmix.data.columns import on_device
 from daskmix.data.source import Partition, Source
-from daskmix.data.survey import joined
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
 

@@ -15,6 +15,7 @@ from daskmix.data.block import Block
 from daskmix.data.scheduler import current_client, current_scheduler
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.cache import Cache
 from daskmix.engine.clusters.witness import Witness, witness_for
 from daskmix.engine.device_work import DeviceWork
@@ -22,7 +23,7 @@ from daskmix.engine.devices import Place
 from daskmix.engine.digest import Digesting
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
-from daskmix.engine.threads import parallel_sum, single_threaded_blas, thread_count
+from daskmix.engine.threads import parallel_sum, thread_count
 from daskmix.engine.tiling import Job, Queries, sweep, tile_bytes_for
 
 _FAN_IN = 8

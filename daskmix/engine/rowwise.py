@@ -14,10 +14,11 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.clusters.witness import Witness, witness_for
 from daskmix.engine.devices import Place
 from daskmix.engine.room import require_room
-from daskmix.engine.threads import parallel_map, single_threaded_blas
+from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans, tile_bytes_for
 from daskmix.kernels import kernels_for
 

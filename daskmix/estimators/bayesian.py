@@ -11,7 +11,7 @@ from daskmix.core.arrays import Flags, Floats
 from daskmix.core.options import check_choice, check_number
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Source
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.bayesian_training import VariationalTraining, prior_caution
 from daskmix.estimators.general import CACHE_BYTES, Mixture

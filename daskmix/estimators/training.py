@@ -16,10 +16,11 @@ from daskmix.core.queries import Engine, drive
 from daskmix.core.tile import Tile
 from daskmix.data.encoding import Encoding
 from daskmix.data.source import Source
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
-from daskmix.engine.threads import parallel_map, single_threaded_blas
+from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.checkpoint import Diverged, Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder

@@ -13,7 +13,7 @@ from daskmix.analysis.drift.refit import refitted
 from daskmix.analysis.drift.result import Drift
 from daskmix.analysis.periods import periods_of
 from daskmix.core.options import check_choice, check_number
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.loading import estimator_from

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 
 _INSTALL = Path(__file__).parents[2]
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the numbers of mallopt's options

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.data.block import Block, Coded
+from daskmix.data.block import Block, Coded, joined
 from daskmix.data.encoding import coded_labels
-from daskmix.data.survey import joined
 
 SMALL_GROUP = 0.25
 """Thinning leaves each group at least this much of an equal share of the rows."""

@@ -13,7 +13,7 @@ from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Validator
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, support_of
 from daskmix.estimators.online.batches import Batch, Look, Step, Taken

@@ -8,7 +8,7 @@ import numpy as np
 from daskmix.core.arrays import Integers
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block
-from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.online.batches import Batch, Step, Taken

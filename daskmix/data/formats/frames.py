@@ -163,7 +163,8 @@ def _exact(series: Any) -> Any:
 
     if series.dtype == "O":
         try:
-            series = series.astype(pd.ArrowDtype(pa.infer_type(series, from_pandas=True)))
+            inferred = pa.infer_type(series.to_numpy(), from_pandas=True)
+            series = series.astype(pd.ArrowDtype(inferred))
         except (ValueError, TypeError):
             series = series.astype("string")
     return _Converted(series, lambda part: [pa.array(part)])
@@ -173,7 +174,7 @@ def _resident(series: Any, kind: Kind) -> Any:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return coded(series.array.codes, series.dtype.categories.tolist())
     if kind == "categorical":
-        return as_coded(series.array)
+        return as_coded(series)
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else _Converted(series)
 
 

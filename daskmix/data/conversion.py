@@ -203,4 +203,6 @@ def _store(dataset: Any, path: Path, client: Any) -> None:
 
 
 def _text(values: Any) -> Any:
-    return np.where(pd.isna(values), "", values).astype(np.dtypes.StringDType())
+    # NumPy before 2.3 would write bytes as their repr.
+    decoded = np.frompyfunc(lambda cell: cell.decode() if isinstance(cell, bytes) else cell, 1, 1)
+    return np.where(pd.isna(values), "", decoded(values)).astype(np.dtypes.StringDType())

@@ -97,7 +97,9 @@ def test_a_chunk_absent_from_its_shard_or_removed_later_is_named(tmp_path):
 @pytest.mark.parametrize("wrap", [str, xr.open_zarr, lambda path: xr.open_zarr(path, chunks=None)])
 @pytest.mark.parametrize("dtype", [int, float])
 def test_absent_chunks_that_mean_missing_are_gaps(dtype, wrap, tmp_path):
-    xr.Dataset({"v": ("row", np.arange(1, 7, dtype=dtype))}).chunk(2).to_zarr(tmp_path / "s")
+    fill = {"fill_value": np.nan if dtype is float else 0}
+    dataset = xr.Dataset({"v": ("row", np.arange(1, 7, dtype=dtype))})
+    dataset.chunk(2).to_zarr(tmp_path / "s", encoding={"v": fill})
     (tmp_path / "s/v/c/1").unlink()
     if dtype is int:
         with pytest.raises(dm.DataError, match="c/1"):

@@ -52,7 +52,7 @@ def test_k_means_covers_all_the_rows_for_any_chunking():
         for each in (x, da.from_array(x, (3000, 2)))
     )
     np.testing.assert_array_equal(eager.k_means.sum(axis=1), np.bincount(model.predict(x)))
-    assert eager.dbscan.sum(axis=None) == eager.sample_size == 200
+    assert eager.dbscan.to_numpy().sum() == eager.sample_size == 200
     pd.testing.assert_frame_equal(eager.parameters, lazy.parameters)
 
 

@@ -21,10 +21,17 @@ from daskmix.fitting.surrogate import Proposal, Surrogate
 from daskmix.mixture.model import Model
 
 _LESSONS, _FEW_STEPS = 3, 5
+_MANY = 16
 _FLATTEST = 1e-4
 _VENTURE = 0.5  # nats
 _LEAST_DAMPING = 1e-8
 _FAR = 0.02  # nats a row, between the complete data of two models
+
+
+def pays(sample: Subset, model: Model) -> bool:
+    """Whether steps on the sample save time. With few rows for each parameter, it needs many."""
+    rows = len(sample.tile)
+    return sample.profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1)
 
 
 class Corrected(Accelerated):

@@ -5,14 +5,16 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
+from daskmix.fitting.shapes import abnormality
 
 _MOST_DIMENSIONS = 64
 _MOST_INDICATORS = 8
 _ROWS_FOR_AXES = 4096
+_CLEARLY_ODD = 20.0  # nats
 
 
 def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
-    """(r, rows) standardised features, or their first principal components if they are many."""
+    """(r, rows) standardised features, or their leading axes if they are many."""
     x = tile.x if profile.constant.all() else tile.x[~profile.constant]
     if any(profile.levels) and not profile.constant.all():
         x = _with_indicators(tile, profile)
@@ -22,12 +24,26 @@ def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
         x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None], copy=False
     )
     z /= _nonzero(z.std() if own_units else z.std(axis=1, keepdims=True))
-    if len(z) > _MOST_DIMENSIONS:
-        from sklearn.utils.extmath import randomized_svd
+    return np.ascontiguousarray(leading(z, _MOST_DIMENSIONS))
 
-        few = z[:, :_ROWS_FOR_AXES] - z[:, :_ROWS_FOR_AXES].mean(axis=1, keepdims=True)
-        z = randomized_svd(few, _MOST_DIMENSIONS, n_iter=3, random_state=0)[0].T[::-1] @ z
-    return np.ascontiguousarray(z)
+
+def leading(z: Floats, count: int) -> Floats:
+    """At most ``count`` axes: the least Gaussian of z's own, and principal axes of the others.
+
+    Principal axes alone would miss groups that differ in only one standardised column.
+    """
+    if len(z) <= count:
+        return z
+    from sklearn.utils.extmath import randomized_svd
+
+    few = z[:, :_ROWS_FOR_AXES] - z[:, :_ROWS_FOR_AXES].mean(axis=1, keepdims=True)
+    rows = few.shape[1]
+    scores, _ = abnormality(few / _nonzero(few.std(axis=1, keepdims=True)), np.full(rows, 1 / rows))
+    odd = np.argsort(-scores, kind="stable")[: count // 4]
+    odd = odd[scores[odd] * rows > _CLEARLY_ODD]
+    few[odd] = 0
+    axes, lengths, _ = randomized_svd(few, count - len(odd), n_iter=3, random_state=0)
+    return np.vstack([z[odd], axes.T[lengths >= 1e-7 * lengths[0]][::-1] @ z])
 
 
 def _with_indicators(tile: Tile, profile: Profile) -> Floats:

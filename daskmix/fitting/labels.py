@@ -61,10 +61,13 @@ def from_labels(sample: Subset, components: int) -> Run[Model]:
         tile = replace(sample.tile, init_labels=np.arange(len(sample.tile)) % components)
     shares = indicators(tile.init_labels, components) * tile.frequencies
     model = replace(sample, tile=tile).model_from(shares, _NEWTON_STEPS)
-    if len(sample.tile) < sample.profile.rows:
-        (expectation,) = yield [_Labelled(model)]
-        model = model.update(expectation.statistics)
-    return model
+    return model if sample.is_all else (yield from relabelled(model))
+
+
+def relabelled(model: Model) -> Run[Model]:
+    """An M-step from the rows' ``init_labels``."""
+    (expectation,) = yield [_Labelled(model)]
+    return model.update(expectation.statistics)
 
 
 def numbered_by_known(model: Model, sample: Subset) -> Run[Model]:

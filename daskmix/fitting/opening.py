@@ -1,12 +1,17 @@
 """The work on the sample that comes before any full pass."""
 
+import math
+
 import numpy as np
 
 from daskmix.fitting.accelerated import Accelerated
+from daskmix.fitting.corrected import pays
+from daskmix.fitting.crowds import MOST_SEARCHED, crowded_start
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.loop import converge
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import evaluate
+from daskmix.fitting.projection import projected
 from daskmix.fitting.pruning import pruned
 from daskmix.fitting.search import improve, search
 from daskmix.fitting.settings import Settings
@@ -41,6 +46,33 @@ def assured_opening(
     sample: Subset, settings: Settings, rng: np.random.Generator
 ) -> tuple[Model, float]:
     """The same, with the search's ``Entrant.margin``."""
+    model, margin = _by_shortcut(sample, settings, rng) or _chosen(sample, settings, rng)
+    prunes = settings.min_weight or settings.merge_within
+    if settings.algorithm == "em" or sample.is_all or not (prunes or pays(sample, model)):
+        return model, margin
+    # A small component may only be rare in the sample, so close calls are left to all the rows.
+    limits = (settings.min_weight or 0) / 2, settings.merge_within
+    return settled(model, sample, settings.max_iter, *limits), margin
+
+
+def _by_shortcut(
+    sample: Subset, settings: Settings, rng: np.random.Generator
+) -> tuple[Model, float] | None:
+    """The same for a model that would be very dear to search."""
+    components = settings.n_components
+    if settings.init_params != "auto" or components == 1:
+        return None
+    if components > MOST_SEARCHED and settings.starts is None:
+        return crowded_start(sample, search_subset(sample, components), components, rng), math.inf
+    if (narrow := projected(sample, components)) is None:
+        return None
+    found, margin = _chosen(narrow, settings, rng)
+    if not margin:  # a component is hardly needed on these axes, so it may belong on others
+        return None
+    return sample.model_from(found.posterior(narrow.tile).assignment.responsibilities), margin
+
+
+def _chosen(sample: Subset, settings: Settings, rng: np.random.Generator) -> tuple[Model, float]:
     components, max_iter, name = settings.n_components, settings.max_iter, settings.init_params
     small, starts, margin = search_subset(sample, components), settings.starts, 0.0
     if name != "auto":
@@ -59,11 +91,7 @@ def assured_opening(
         if closer:
             found = improve(sample, found, max_iter, rng, False, _clear_splits)
         models = [found[0].point.model]
-    if settings.algorithm == "em" or sample.is_all:
-        return models[0], margin
-    # A small component may only be rare in the sample, so close calls are left to all the rows.
-    limits = (settings.min_weight or 0) / 2, settings.merge_within
-    return settled(models[0], sample, max_iter, *limits), margin
+    return models[0], margin
 
 
 def _clear_splits(moves: Moves) -> list[Growth]:

@@ -23,7 +23,11 @@ def departures(y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         flattest = y @ (shares * (flattest @ y) ** 2 * (flattest @ y)) - 3 * flattest
         flattest /= max(np.linalg.norm(flattest), 1e-300)
     stacked = np.vstack([*directions, flattest, np.eye(len(y))[-1]])
-    projections = stacked @ y
+    return stacked, *abnormality(stacked @ y, shares)
+
+
+def abnormality(projections: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """The scores and excess kurtoses of ``departures``, for (m, rows) standardised values."""
     squares = projections * projections
     skewness, kurtosis = (squares * projections) @ shares, (squares * squares) @ shares - 3
     # Two groups side by side flatten the top, and can gain far more than the statistic says.
@@ -31,7 +35,7 @@ def departures(y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     scores = np.log1p(skewness**2 / 12 + kurtosis**2 / 48) - np.log1p(
         -0.999 * np.minimum(flatness, 1) ** 4
     )
-    return stacked, scores, kurtosis
+    return scores, kurtosis
 
 
 def overlapping_pair(values: Floats, weights: Floats) -> tuple[Floats, float]:

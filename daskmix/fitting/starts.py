@@ -1,5 +1,6 @@
 """First partitions of a sample."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count, islice
@@ -9,7 +10,7 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.fitting.embedding import by_quartiles, by_range, whitened
 from daskmix.fitting.shapes import departures
-from daskmix.fitting.subset import Subset
+from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 
@@ -24,6 +25,9 @@ Partitioner = Callable[[Floats, Floats, int, np.random.Generator], Integers]
 def nearest(z: Floats, centres: Floats) -> Integers:
     """The closest of (K, r) centres to each of (r, rows) points."""
     kernels, centres = kernels_for(z), np.ascontiguousarray(centres)
+    if (count := math.ceil(z.shape[1] * len(centres) / MOST_RESPONSIBILITIES)) > 1:
+        pieces = np.array_split(z, count + 1, axis=1)
+        return np.concatenate([nearest(np.ascontiguousarray(each), centres) for each in pieces])
     closeness = kernels.squared_distances(z, centres, np.ones(centres.shape), -1.0)
     return kernels.most_likely(closeness, np.zeros(len(centres)))
 
@@ -48,12 +52,17 @@ def _spread_out(z: Floats, weights: Floats, groups: int, rng: np.random.Generato
     return nearest(z, few.T[chosen])
 
 
-def _k_means(steps: int) -> Partitioner:
+def centres_of(z: Floats, weights: Floats, labels: Integers, groups: int) -> Floats:
+    """(groups, r) weighted means of (r, rows) points."""
+    sums = kernels_for(z).group_sums(z, weights[None], labels, groups)[:, 0]
+    return (sums / np.maximum(np.bincount(labels, weights, groups), 1e-300)).T
+
+
+def k_means_of(steps: int) -> Partitioner:
     def partition(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
-        labels, basis = _spread_out(z, weights, groups, rng), np.vstack([weights, z * weights])
+        labels = _spread_out(z, weights, groups, rng)
         for _ in range(steps):
-            sums = kernels_for(z).group_sums(basis, np.ones((1, len(labels))), labels, groups)[:, 0]
-            previous, labels = labels, nearest(z, (sums[1:] / np.maximum(sums[0], 1e-300)).T)
+            previous, labels = labels, nearest(z, centres_of(z, weights, labels, groups))
             if (previous == labels).all():
                 break
         return labels
@@ -89,7 +98,7 @@ def _least_normal(z: Floats, weights: Floats, groups: int, rng: np.random.Genera
     """k-means along the two directions in which the rows look least like one Gaussian."""
     directions, scores, _ = departures(y := whitened(z), weights)
     projections = directions @ y
-    return _k_means(10)(
+    return k_means_of(10)(
         projections[np.argsort(-scores)[: min(2, groups - 1)]], weights, groups, rng
     )
 
@@ -118,7 +127,7 @@ def named_start(name: str, subset: Subset, components: int, rng: np.random.Gener
     if name not in ("quantile", "spectral"):
         z = np.nan_to_num(subset.tile.x - (subset.profile.low + subset.profile.high)[:, None] / 2)
     partitioners = {
-        "kmeans": _k_means(100),
+        "kmeans": k_means_of(100),
         "k-means++": _spread_out,
         "random_from_data": _around_rows,
         "quantile": _quantiles,
@@ -128,7 +137,7 @@ def named_start(name: str, subset: Subset, components: int, rng: np.random.Gener
 
 
 def _recipes(z: Floats) -> Iterator[tuple[Floats, Partitioner]]:
-    k_means = _k_means(10)
+    k_means = k_means_of(10)
     spaces = [z, by_range(z), whitened(z), by_quartiles(z)] if len(z) > 1 else [z]
     yield from ((space, k_means) for space in spaces)
     yield from ((z, each) for each in (_quantiles, _least_normal, _shells))

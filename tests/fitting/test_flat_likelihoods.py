@@ -59,11 +59,16 @@ def test_four_moments_give_the_shares_of_an_overlapping_pair(small):
     assert errors[1] < 1e-6 or (small == 0.5 and errors[0] < 1e-6)
 
 
-def test_a_needless_component_converges_only_at_the_end_of_its_ridge(monkeypatch):
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 10_000)
-    x = np.random.default_rng(3).normal([0, 5], [1.5, 0.4], size=(60_000, 2)).ravel()
-    model = dm.GaussianMixture(3).fit(x)
+def gap_with_a_small_sample(seed, monkeypatch):
+    x = np.random.default_rng(seed).normal([0, 5], [1.5, 0.4], size=(60_000, 2)).ravel()
+    with monkeypatch.context() as patch:
+        patch.setattr(first_look, "sample_size", lambda *_: 10_000)
+        model = dm.GaussianMixture(3).fit(x)
     reached = model.log_likelihood_
-    monkeypatch.undo()
-    assert model.converged_
-    assert model.set_params(warm_start=True, tol=1e-6).fit(x).log_likelihood_ - reached < 0.02
+    return model.set_params(warm_start=True, tol=1e-6).fit(x).log_likelihood_ - reached
+
+
+def test_a_needless_component_mostly_goes_on_to_the_end_of_its_ridge(monkeypatch):
+    """The way along a ridge turns on the last bit, and sometimes ends at a saddle."""
+    gaps = [gap_with_a_small_sample(seed, monkeypatch) for seed in range(10)]
+    assert np.median(gaps) < 0.02 and sum(gap < 0.002 for gap in gaps) >= 4

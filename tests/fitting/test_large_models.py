@@ -1,0 +1,67 @@
+"""Wide rows are searched on their leading axes, and very many components get one good start."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import daskmix as dm
+from daskmix.fitting import opening
+
+
+@pytest.fixture
+def projections(monkeypatch):
+    made, project = [], opening.projected
+    monkeypatch.setattr(opening, "projected", lambda *a: made.append(project(*a)) or made[-1])
+    return made
+
+
+def wide(kind, rng):
+    labels = rng.integers(3, size=15_000)
+    x = rng.standard_normal((len(labels), 70))
+    if kind == "spreads":
+        return x * np.array([1, 1.7, 3])[labels, None], labels
+    if kind == "shapes":
+        return x + 2 * x[:, :1] * rng.normal(size=(3, 70))[labels], labels
+    if kind == "one column":  # which principal axes do not see
+        x[:, 7] += 8 * labels
+        return x, labels
+    x += 0.8 * rng.normal(size=(3, 70))[labels]
+    if kind == "gaps":
+        x[::50, 3] = np.nan
+    return x * 10.0 ** rng.integers(-5, 5, 70), labels
+
+
+@pytest.mark.parametrize("kind", ["means", "gaps", "spreads", "shapes", "one column"])
+def test_wide_clusters_reach_the_maximum_that_their_labels_lead_to(kind, projections):
+    x, labels = wide(kind, np.random.default_rng(0))
+    model = dm.GaussianMixture(3).fit(x)
+    assert len(projections[0].tile.x) == 24
+    told = dm.GaussianMixture(3).fit(x, init_labels=labels)
+    assert model.log_likelihood_ > told.log_likelihood_ - 1e-3 * len(x)
+    assert adjusted_rand_score(model.predict(x), told.predict(x)) > 0.97
+
+
+@pytest.mark.parametrize("covariance_type", ["diag", "spherical"])
+def test_one_telling_column_among_hundreds_is_found(covariance_type):
+    rng = np.random.default_rng(0)
+    x, labels = rng.standard_normal((3000, 300)), rng.integers(3, size=3000)
+    x[:, 7] += 8 * labels
+    model = dm.GaussianMixture(3, covariance_type=covariance_type).fit(x)
+    assert adjusted_rand_score(model.predict(x), labels) > 0.99
+
+
+def test_a_gate_and_weights_pass_through_the_projection(projections):
+    x, labels = wide("means", rng := np.random.default_rng(1))
+    z, weights = labels + rng.normal(size=len(x)), rng.integers(1, 4, len(x))
+    model = dm.GaussianMixture(3).fit(x, covariates=z, sample_weight=weights)
+    assert projections[0] is not None
+    assert adjusted_rand_score(model.predict(x, covariates=z), labels) > 0.99
+
+
+@pytest.mark.parametrize("noise", [False, True])
+def test_hundreds_of_clusters_are_nearly_all_found(noise):
+    rng = np.random.default_rng(0)
+    labels = np.arange(15_000) % 520
+    x = rng.standard_normal((len(labels), 10)) + 8 * rng.normal(size=(520, 10))[labels]
+    model = dm.GaussianMixture(520, covariance_type="spherical", noise=noise, tol=1).fit(x)
+    assert adjusted_rand_score(model.predict(x), labels) > (0.95 if noise else 0.99)

@@ -157,10 +157,9 @@ class SourceEngine:
             total = self._compute(job)
         elif self._on_gpu:
             total = parallel_sum(self._work(job, self._cache, False).one, partitions, IN_FLIGHT)
-        elif len(partitions) == 1 or len(partitions) < 8 * thread_count():
-            total = tree_sum(map(self._work(job, self._cache, True).one, partitions))
         else:
-            total = parallel_sum(self._work(job, self._cache, False).one, partitions)
+            spread = len(partitions) == 1 or len(partitions) < 3 * thread_count()
+            total = parallel_sum(self._work(job, self._cache, spread).one, partitions)
         if self._digesting and total is not None:
             total, self.checksum, self._digesting = total[0], total[1] % 2**64, False
         if total is None:

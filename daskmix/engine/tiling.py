@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
@@ -20,6 +22,10 @@ kernels. This follows the machine and not the threads in use, which must not cha
 _TILES_A_PASS = min(max(2 * _CORES, 8), 32)
 _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
 _WORTH_A_THREAD = 2**16  # numbers
+
+# glibc keeps twice as much freed memory as the largest block so far. With less than a tile's
+# arrays, every tile would fault its pages in again, which takes longer than its work.
+np.empty(3 * 2**23, np.uint8)
 
 
 class Job(Protocol):

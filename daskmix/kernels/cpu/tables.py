@@ -7,7 +7,8 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel
 
-_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
+_LISTED = 1024
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_LISTED)])
 
 
 @kernel
@@ -44,4 +45,5 @@ def _log_factorials(x: Floats, table: Floats, out: Floats) -> None:
     for j in range(len(x)):
         for row in range(len(out)):
             count = x[j, row]
-            out[row] += table[int(count)] if 0 <= count < len(table) else math.lgamma(count + 1)
+            listed = 0 <= count < _LISTED
+            out[row] += table[np.uint64(int(count))] if listed else math.lgamma(count + 1)

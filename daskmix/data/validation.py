@@ -54,7 +54,7 @@ class Validator:
         elif not clean:
             missing = x != x
             empty = kernels.to_host(missing.all(axis=0))
-            gaps = int(missing.sum()) > len(x) * empty.sum()
+            gaps = int(kernels.namespace(x).count_nonzero(missing)) > len(x) * empty.sum()
             skips.append(empty)
         for allows, description, names in self.supports if len(features) == x.shape[0] else ():
             own = x[[features.index(name) for name in names]] if names else x

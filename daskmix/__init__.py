@@ -16,9 +16,9 @@ _HOMES = {
     "FactorAnalyzer": "families.factor",
     "Gamma": "families.gamma",
     "Gaussian": "families.gaussian",
-    "GaussianMixture": "estimators.gaussian",
+    "GaussianMixture": "estimators.public",
     "Logistic": "gates.logistic",
-    "Mixture": "estimators.general",
+    "Mixture": "estimators.public",
     "Periodic": "data.bases",
     "Preparation": "data.preparation",
     "Spline": "data.bases",
@@ -27,9 +27,9 @@ _HOMES = {
     "StudentT": "families.student",
     "cluster": "engine.clusters.session",
     "convert": "data.conversion",
-    "load": "estimators.loading",
+    "load": "estimators.public",
     "open": "data.location",
-    "BayesianGaussianMixture": "estimators.bayesian",
+    "BayesianGaussianMixture": "estimators.public",
     "drift": "analysis.drift",
     "goodness_of_fit": "analysis.goodness",
     "profile": "analysis.profiling",
@@ -54,10 +54,10 @@ if TYPE_CHECKING:
     from daskmix.data.location import open as open
     from daskmix.data.preparation import Preparation as Preparation
     from daskmix.engine.clusters.session import cluster as cluster
-    from daskmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
-    from daskmix.estimators.gaussian import GaussianMixture as GaussianMixture
-    from daskmix.estimators.general import Mixture as Mixture
-    from daskmix.estimators.loading import load as load
+    from daskmix.estimators.public import BayesianGaussianMixture as BayesianGaussianMixture
+    from daskmix.estimators.public import GaussianMixture as GaussianMixture
+    from daskmix.estimators.public import Mixture as Mixture
+    from daskmix.estimators.public import load as load
     from daskmix.families.categorical import Categorical as Categorical
     from daskmix.families.exponential import Exponential as Exponential
     from daskmix.families.factor import FactorAnalyzer as FactorAnalyzer

@@ -5,8 +5,6 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from sklearn.base import clone
-
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family
 from daskmix.data.naming import listed
@@ -96,7 +94,7 @@ def distinct_for(features: int, types: list[str | None]) -> list[str | None]:
 
 def configured(estimator: Mixture, size: int, covariance_type: str | None) -> Mixture:
     """An unfitted copy of the estimator, as one candidate."""
-    return clone(_typed(estimator, covariance_type)).set_params(n_components=size)
+    return _typed(estimator, covariance_type)._unfitted(n_components=size)
 
 
 def family_of(estimator: Mixture, covariance_type: str | None) -> Family:

@@ -1,13 +1,10 @@
 """Sampling the posterior of a mixture."""
 
-import warnings
 from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from daskmix import __version__
 from daskmix.analysis.draws import Posterior
@@ -22,7 +19,7 @@ from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.checkpoint import Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
 from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.general import Mixture
+from daskmix.estimators.general import Mixture, warn_unconverged
 from daskmix.estimators.given import occupied
 from daskmix.estimators.predicting import seed_from
 from daskmix.families.conjugate import conjugate_structure
@@ -103,7 +100,7 @@ def sample_posterior(
     seed = seed_from(random_state)
     folder = None if checkpoint is None else writable_folder(checkpoint)
     if not model.__sklearn_is_fitted__():
-        model = clone(model).fit(X, sample_weight=sample_weight)
+        model = model._unfitted().fit(X, sample_weight=sample_weight)
 
     fit, params = _start(model)
     if (values := chains * draws * sum(each.size for each in params.values())) > MOST_VALUES:
@@ -146,9 +143,7 @@ def sample_posterior(
     )
     if not result.converged:
         advice = "ask for more draws, or fit fewer components"
-        warnings.warn(
-            f"the chains have not mixed ({result}); {advice}", ConvergenceWarning, stacklevel=2
-        )
+        warn_unconverged(f"the chains have not mixed ({result}); {advice}", 2)
     return result
 
 

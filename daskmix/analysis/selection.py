@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from daskmix.analysis.candidates import check_sweep, configured, roles_from, sizes_from, types_from
 from daskmix.analysis.sweep import Sweep, Swept
 from daskmix.core.options import check_choice, check_number
-from daskmix.estimators.general import Mixture
+from daskmix.estimators.general import Mixture, warn_unconverged
 from daskmix.estimators.summary import too_many_parameters, unidentified
 from daskmix.fitting.contest import TIE, Contestant
 from daskmix.fitting.criteria import CRITERIA, HELD_OUT
@@ -122,7 +121,7 @@ def _warn(best: Mixture, known: bool) -> None:
         warnings.warn(doubt, UserWarning, stacklevel=3)
     if best.tol and best.max_iter and not best.converged_:
         message = f"the chosen fit did not converge in {best.n_iter_} iterations"
-        warnings.warn(f"{message}; raise max_iter or tol", ConvergenceWarning, stacklevel=3)
+        warn_unconverged(f"{message}; raise max_iter or tol", 3)
 
 
 def _table(swept: Swept, criterion: str) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-import daskmix as dm
 from daskmix.cli import options
 from daskmix.cli.modelling import described
 
@@ -76,13 +75,15 @@ def described_either_way(arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]
 
 
 def _estimator(given: dict[str, Any]) -> Any:
+    from daskmix.estimators.bayesian import BayesianGaussianMixture
+
     if [each.lower() for each in given.pop("family")] != ["gaussian"]:
         raise click.UsageError("--bayesian fits only --family gaussian")
     if "concentration" in given:
         given["weight_concentration_prior"] = given.pop("concentration")
     flags = {each.name: each.opts[-1] for each in click.get_current_context().command.params}
-    if stray := given.keys() - signature(dm.BayesianGaussianMixture).parameters.keys():
+    if stray := given.keys() - signature(BayesianGaussianMixture).parameters.keys():
         raise click.UsageError(f"{flags[min(stray)]} does not apply to --bayesian")
-    model = dm.BayesianGaussianMixture(**given)
+    model = BayesianGaussianMixture(**given)
     model._family()  # a wrong option is an error of usage
     return model

@@ -8,7 +8,7 @@ import click
 
 import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 _DRIFT_FOUND = 4
@@ -74,9 +74,8 @@ def drift(
 ) -> None:
     """Compare DATA with a saved MODEL. The exit status is 4 if it has drifted."""
     known = reference and replace(data, path=reference)
-    found = dm.drift(
-        model, data, reference=known, sample_weight=weights, random_state=seed, **settings
-    )
+    settings |= {"reference": known, "sample_weight": weights, "random_state": seed}
+    found = dm.drift(saved_model(model), data, **settings)
     click.echo(json.dumps(found.to_dict()) if as_json else found.summary())
     if found.drifted:
         click.get_current_context().exit(_DRIFT_FOUND)

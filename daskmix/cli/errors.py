@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def errors(
 ) -> None:
     """Print standard errors and intervals for a MODEL that was fitted to DATA."""
 
-    uncertainty = dm.load(model)._uncertainty(data, kind, None, weights, known_labels)
+    uncertainty = saved_model(model)._uncertainty(data, kind, None, weights, known_labels)
     click.echo(_as_json(uncertainty, level) if as_json else _as_table(uncertainty, level))
 
 

@@ -9,7 +9,7 @@ import click
 
 import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 _sample_size = click.option(
@@ -43,7 +43,7 @@ def _judging(judge: Callable[..., Any]) -> Callable[..., Any]:
     @reading_options
     @functools.wraps(judge)
     def command(model: str, as_json: bool, **arguments: Any) -> None:
-        findings = judge(dm.load(model), **arguments)
+        findings = judge(saved_model(model), **arguments)
         click.echo(json.dumps(findings.to_dict()) if as_json else str(findings))
 
     return command

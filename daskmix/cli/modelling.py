@@ -222,6 +222,9 @@ def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
 
 
 def _estimator(given: dict[str, Any]) -> Any:
+    from daskmix.estimators.gaussian import GaussianMixture
+    from daskmix.estimators.general import Mixture
+
     if "l2" in given and "concentration" in given:
         raise click.UsageError("--l2 is for covariates and --concentration is not; give one")
     if "l2" in given:
@@ -238,15 +241,13 @@ def _estimator(given: dict[str, Any]) -> Any:
             f"{_FAMILY_FLAGS[min(stray)]} does not apply to --family {', '.join(texts)}"
         )
     if all(columns for columns, _ in groups) and len(dict(groups)) == len(groups):
-        return dm.Mixture(dict(groups), **given)
+        return Mixture(dict(groups), **given)
     if len(groups) > 1:
         raise click.UsageError("give each of several --family its own columns, as in poisson:a,b")
     family = groups[0][1]
-    return (
-        dm.GaussianMixture(**own, **given)
-        if type(family) is dm.Gaussian
-        else dm.Mixture(family, **given)
-    )
+    if type(family) is dm.Gaussian:
+        return GaussianMixture(**own, **given)
+    return Mixture(family, **given)
 
 
 def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:

@@ -8,7 +8,7 @@ import click
 import daskmix as dm
 from daskmix.cli import options
 from daskmix.cli.fit import NOT_CONVERGED
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 
@@ -68,9 +68,9 @@ def posterior(
     check_writable(output)
     for source in (data, model):
         checked_target(source, output)
-    estimator = dm.load(model)
+    estimator = saved_model(model)
     if cache_bytes is not None:
-        estimator.set_params(cache_bytes=cache_bytes)
+        estimator.cache_bytes = cache_bytes
     given = {name: value for name, value in arguments.items() if value is not None}
     result = dm.sample_posterior(estimator, data, progress=False if quiet else "auto", **given)
     result.save(output)

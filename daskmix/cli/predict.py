@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
-import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 _RESULTS = ("label", "probability", "log_density", "uncertainty")
@@ -58,7 +57,7 @@ def predict(
     from daskmix.engine.rowwise import map_rows
     from daskmix.mixture.predictions import Prediction
 
-    estimator = dm.load(model)
+    estimator = saved_model(model)
     fitted, place = estimator.fitted_, place_for(data, device, in_memory=False, required=True)
     with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
         prediction = Prediction(fitted.model, tuple(results))

@@ -1,4 +1,4 @@
-"""The options that say how any command reads its data."""
+"""How any command reads its model and its data."""
 
 import functools
 from collections.abc import Callable
@@ -28,6 +28,12 @@ _READING: dict[str, dict[str, Any]] = {
     "--na-values": {"callback": names, "help": "Text: further spellings of a gap: -999,n.d."},
     "--date-format": {"help": "Text: how dates are written, such as %d/%m/%Y."},
 }
+
+
+def saved_model(path: str) -> Any:
+    from daskmix.estimators.loading import restored
+
+    return restored(path)
 
 
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:

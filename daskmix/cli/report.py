@@ -7,7 +7,7 @@ import click
 
 import daskmix as dm
 from daskmix.cli import options
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 
@@ -41,5 +41,5 @@ def report(model: str, data: Any, output: str, **choices: Any) -> None:
     if Path(output).expanduser().resolve() == Path(model).expanduser().resolve():
         raise click.ClickException(f"the report would overwrite {model}; choose another -o")
 
-    dm.report(dm.load(model), data, output, **choices)
+    dm.report(saved_model(model), data, output, **choices)
     click.echo(output)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-import daskmix as dm
 from daskmix.cli import options
+from daskmix.cli.reading import saved_model
 
 _REPORTED = (
     *("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged"),
@@ -44,4 +44,4 @@ def print_model(model: Any, as_json: bool) -> None:
 def show(model: str, as_json: bool) -> None:
     """Print the summary of a saved MODEL."""
 
-    print_model(dm.load(model), as_json)
+    print_model(saved_model(model), as_json)

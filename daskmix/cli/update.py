@@ -6,10 +6,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-import daskmix as dm
 from daskmix.cli import options
 from daskmix.cli.modelling import described, model_options
-from daskmix.cli.reading import reading_options
+from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 from daskmix.cli.show import print_model
 
@@ -100,7 +99,8 @@ def _loaded(path: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
                 f"{option.opts[-1]} describes a new model; leave it out, or give -k and no MODEL"
             )
 
-    model, (asked, columns) = dm.load(path), described(arguments)
+    model, (asked, columns) = saved_model(path), described(arguments)
     if not hasattr(model, "partial_fit"):
         raise click.ClickException(f"a {type(model).__name__} cannot be updated; fit it again")
-    return model.set_params(progress=asked.progress, device=asked.device), columns
+    model.progress, model.device = asked.progress, asked.device
+    return model, columns

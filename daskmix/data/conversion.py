@@ -4,15 +4,19 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+import xarray as xr
 import zarr
 
 from daskmix.core.errors import DataError, NoRows
+from daskmix.data.ahead import behind
 from daskmix.data.binding import bind_rows, prepared
 from daskmix.data.boxes import PARTITION_BYTES, choose_chunks, extent
 from daskmix.data.columns import as_features, on_device
@@ -22,16 +26,16 @@ from daskmix.data.lazy import as_dask
 from daskmix.data.loading import cut
 from daskmix.data.naming import find, listed
 from daskmix.data.outputs.grids import (
-    checked_layout,
+    finish,
     mark,
     quiet_zarr,
     storable,
     unstacked,
-    write_zarr,
+    write_variables,
 )
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
-from daskmix.data.outputs.whole_chunks import WholeChunks
+from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 from daskmix.data.scheduler import current_client
 from daskmix.data.table import Chunks, Column, Cube, Hints, Table, Variable
 
@@ -100,14 +104,18 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
         shape=(*shape, len(names)),
         chunks=(*_chunk_shape(shape, len(names)), len(names)),
         dtype=data.dtype.newbyteorder("=") if exact else np.float64,
+        attributes=mark(_PURPOSE),
         **checked_layout(),
     )
-    start, writer = 0, WholeChunks(array)
-    for box, values in pieces(chunks, columns, {}):
-        rows: Any = np.stack([as_features(values[name], name, start) for name in names], axis=1)
-        writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
-        start += len(rows)
-    mark(array, _PURPOSE)
+    if exact and list(names) == list(table.kinds):  # all the columns, as they lie
+        columns = {"": replace(columns[names[0]], position=cast(int, slice(None)))}
+    with behind() as later:
+        start, writer = 0, WholeChunks(ChunkWriter(array, later))
+        for box, values in pieces(chunks, columns, {}):
+            parts = [as_features(cells, name, start) for name, cells in values.items()]
+            rows: Any = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
+            writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
+            start += len(rows)
 
 
 def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
@@ -121,12 +129,12 @@ def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None
         name: {} for name in names if table.kinds[name] == "categorical"
     }
     coded = _with_codes(pieces(chunks, columns, {}), levels, table.numbered)
-    stored = write_zarr(_PURPOSE, path, frame, coded)
-    group = zarr.open_group(path, use_consolidated=False)
+    group = zarr.create_group(path)
+    stored = write_variables(group, frame, coded)
     for name, found in levels.items():
         group[stored[name]].attrs[LEVELS] = list(found)
     defaults = table.defaults or [name for name in names if table.kinds[name] == "numeric"]
-    mark(group, _PURPOSE, variables=stored, features=[name for name in defaults if name in stored])
+    finish(group, _PURPOSE, variables=stored, features=[n for n in defaults if n in stored])
 
 
 def _with_codes(
@@ -183,23 +191,25 @@ def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> 
     from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
     _store(dataset.rename_vars(stored), path, current_client() if from_dask else None)
     dims = [str(dim) for dim in cube.across if dim in dataset.dims]
-    mark(zarr.open_group(path), _PURPOSE, variables=stored, feature_dims=dims)
+    finish(zarr.open_group(path), _PURPOSE, variables=stored, feature_dims=dims)
 
 
 def _store(dataset: Any, path: Path, client: Any) -> None:
     """Write from this process, unless the data lie with a client's workers."""
     codecs = {"compressors": checked_layout()["compressors"]}
-    write = dataset.to_zarr(
-        path,
-        zarr_format=3,
-        consolidated=False,
-        write_empty_chunks=True,
-        encoding={name: dict(codecs) for name in dataset.variables},
-        compute=False,
+    to_zarr = partial(
+        xr.Dataset.to_zarr, consolidated=False, write_empty_chunks=True, compute=False
     )
+    to_zarr(dataset, path, zarr_format=3, encoding={n: dict(codecs) for n in dataset.variables})
     if client is not None and not all(client.run(os.path.isdir, str(path)).values()):
         raise DataError(f"the workers cannot see {path.parent}; choose a shared folder")
-    write.compute(scheduler=client or "threads")
+    lazy = {name: each for name, each in dataset.variables.items() if each.chunks}
+    plain = [name for name, each in lazy.items() if each.dtype.kind in "iuf"]
+    writers: Any = [ChunkWriter(zarr.open_array(path, path=str(name))) for name in plain]
+    writes = [da.store([lazy.pop(n).data for n in plain], writers, lock=False, compute=False)]
+    if lazy:  # xarray encodes these
+        writes.append(to_zarr(xr.Dataset(lazy), path, mode="r+"))
+    dask.compute(writes, scheduler=client or "threads")
 
 
 def _text(values: Any) -> Any:

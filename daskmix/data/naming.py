@@ -7,7 +7,7 @@ from typing import Any
 
 from daskmix.core.errors import DataError
 from daskmix.data.source import Schema
-from daskmix.data.table import Table
+from daskmix.data.table import Table, unnamed
 
 
 def listed(names: Any) -> list[Any] | None:
@@ -122,3 +122,20 @@ def require_width(width: int, fitted: Schema) -> None:
             f"X has {width} features, but daskmix is expecting {len(fitted.features)} features "
             f"as input: {shown(fitted.features)}.{advice}"
         )
+
+
+def column_names(labels: Any) -> tuple[tuple[str, ...], bool]:
+    """A name for each column, and whether they are the table's own."""
+    labels = list(labels)
+    if not labels:
+        raise DataError("the input has 0 feature(s): it has no columns")
+    if labels == list(range(len(labels))):
+        return unnamed(len(labels)), False
+    if set(labels) == set(range(len(labels))):  # positions, in another order
+        in_order = unnamed(len(labels))
+        return tuple(in_order[int(label)] for label in labels), True
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"two columns are named {twice!r}; rename or drop one")
+    return names, True

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from daskmix.data.columns import is_a
@@ -15,12 +16,26 @@ def current_scheduler() -> Any:
     return (chosen and base.get_scheduler()) or threaded.get
 
 
+def is_default() -> bool:
+    """Whether graphs would run on this process's threads."""
+    return "dask" not in sys.modules or current_scheduler() is import_module("dask.threaded").get
+
+
 def current_client() -> Any:
     """The ``distributed.Client`` that computations go to, if any."""
     if "distributed" not in sys.modules:
         return None
     owner = getattr(current_scheduler(), "__self__", None)
     return owner if is_a(owner, "distributed", "Client") else None
+
+
+def thread_count() -> int:
+    """As many threads as Dask's threaded scheduler would use."""
+    import dask.system
+
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
 
 def compute(graph: Mapping[Any, Any], keys: list[Any]) -> Any:

@@ -14,7 +14,7 @@ from daskmix.data.formats import open_table
 from daskmix.data.formats.paths import format_of
 from daskmix.data.naming import find
 from daskmix.data.opening import hints_from
-from daskmix.data.outputs import grids, tables
+from daskmix.data.outputs import tables
 from daskmix.data.outputs.pieces import Frame, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
 from daskmix.data.source import Source
@@ -66,8 +66,10 @@ def write_results(
 
 def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
     name, plain = format_of(path.name), path.name.lower().removesuffix(".gz")
+    if name in ("zarr", "netcdf"):
+        from daskmix.data.outputs import grids  # Zarr and xarray are slow to import
     if name == "zarr" and path.suffix.lower() == ".zarr":
-        return partial(grids.write_zarr, "results"), replacing_store(path, "results")
+        return grids.write_zarr, replacing_store(path, "results")
     if path.is_dir():
         raise DataError(f"{path} is a folder; choose another path")
     if plain.endswith((".csv", ".tsv")):

@@ -12,7 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.scheduler import current_client, current_scheduler
+from daskmix.data.scheduler import current_client, current_scheduler, is_default, thread_count
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
 from daskmix.engine.blas import single_threaded_blas
@@ -23,7 +23,7 @@ from daskmix.engine.devices import Place
 from daskmix.engine.digest import Digesting
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
-from daskmix.engine.threads import parallel_sum, thread_count
+from daskmix.engine.threads import parallel_sum
 from daskmix.engine.tiling import Job, Queries, sweep, tile_bytes_for
 
 _FAN_IN = 8
@@ -100,7 +100,9 @@ class SourceEngine:
         self._source, self._progress, self._digesting = source, progress, False
         self._witness, self._exits = witness_for(source), ExitStack()
         self._client = None if source.in_memory else current_client()
-        self._on_gpu, self._local = place is not Place.HOST, source.in_memory
+        alone = len(source.partitions) == 1 and not source.graph  # a graph would have one task
+        self._on_gpu = place is not Place.HOST
+        self._local = source.in_memory or (alone and is_default())
         self._encoded_by: Any = None
         self._locks: Any = None
         budget = cache_bytes if self._on_gpu or not source.in_memory else 0

@@ -8,17 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
+from daskmix.data.scheduler import thread_count
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.reduction import subtrees, tree_sum
-
-
-def thread_count() -> int:
-    """As many threads as Dask's threaded scheduler would use."""
-    import dask.system
-
-    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
-        return 1
-    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
 
 @cache

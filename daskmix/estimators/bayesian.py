@@ -30,61 +30,7 @@ _NOTED_INFLATION = 2
 
 
 class BayesianGaussianMixture(Mixture):
-    """A Gaussian mixture fitted by variational Bayes, which leaves needless components empty.
-
-    The priors, and their defaults, are scikit-learn's. The arguments not listed here are described
-    in ``Mixture``. Covariates, noise, held parameters and ``partial_fit`` are not supported.
-
-    Parameters
-    ----------
-    n_components : int, default=1
-        The most that may be used.
-    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
-    weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
-    weight_concentration_prior : float, default=1 / n_components
-        Smaller values favour fewer components.
-    mean_precision_prior : float, default=1
-        How many rows the prior on each mean is worth.
-    mean_prior : array of shape (d,), optional
-        By default, the mean of the data.
-    degrees_of_freedom_prior : float, default=d
-    covariance_prior : float, or array of shape (d,) or (d, d), optional
-        The scatter that the prior adds. By default, the covariance of the data.
-    reg_covar : "auto" or float, default="auto"
-        ``"auto"`` adds nothing, except to a constant or redundant column. A number is added to
-        the diagonal as in scikit-learn, and the bound may then fall slightly.
-    algorithm : {"auto", "em"}, default="auto"
-        ``"em"`` is plain coordinate ascent on all the rows. With a named ``init_params``, it also
-        makes no merge or delete moves.
-    tol : float, default=1e-3
-        Stop when the total bound is estimated to be within this many nats of its limit.
-    verbose : int, default=0
-        Above 0, the same as ``progress="log"``.
-    verbose_interval : int, default=10
-        Accepted for scikit-learn's sake. Every pass is reported.
-
-    Attributes
-    ----------
-    active_ : ndarray of shape (K,)
-        Whether each component is in use: it holds at least half a row.
-    n_active_ : int
-    weights_, means_, covariances_, precisions_, precisions_cholesky_ : ndarray
-    weight_concentration_, mean_precision_, degrees_of_freedom_ : ndarray
-        The posterior, as in scikit-learn. Each prior is an attribute too, such as ``mean_prior_``.
-    lower_bound_ : float
-        The evidence lower bound of all the rows, with the constants that scikit-learn leaves out.
-    lower_bounds_, history_ : ndarray of shape (n_iter_,)
-        The bound after each iteration.
-    log_likelihood_ : float
-        The sum of ``score_samples``, which as in scikit-learn uses expected log densities.
-
-    Examples
-    --------
-    >>> import numpy as np, daskmix as dm
-    >>> x = np.random.default_rng(0).normal([[0.0], [8.0]], size=(2, 500)).ravel()
-    >>> dm.BayesianGaussianMixture(6).fit(x).n_active_
-    2
-    """
+    """``dm.BayesianGaussianMixture`` without scikit-learn's base classes."""
 
     gate = min_weight = merge_within = None
     noise, fixed = False, ()
@@ -252,9 +198,6 @@ class BayesianGaussianMixture(Mixture):
         except ValueError as error:
             message = str(error).replace("the prior's scale", "covariance_prior")
             raise ValueError(message.replace("the prior's mean", "mean_prior")) from None
-
-    def _arguments(self) -> dict[str, Any]:
-        return self.get_params(deep=False)
 
 
 def _check_positive(name: str, value: Any) -> None:

@@ -22,41 +22,7 @@ _ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the 
 
 
 class GaussianMixture(Mixture):
-    """``Mixture`` with Gaussian components. The arguments not listed here are described there.
-
-    Parameters
-    ----------
-    covariance_type : str, default="full"
-        ``"full"``, ``"diag"``, ``"spherical"``, ``"tied"``, or an mclust code such as ``"VEV"``.
-    reg_covar : "auto" or float, default="auto"
-        ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
-        A number is added to the diagonal, as in scikit-learn.
-    min_eigenvalue : float, optional
-        A floor under every eigenvalue of every covariance.
-    prior : "default" or ConjugatePrior, optional
-        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
-    min_separation : float, optional
-        For one feature: holds neighbouring means this many pooled standard deviations apart.
-    dtype : {"float64", "float32"}, default="float64"
-        The arithmetic on rows. ``"float32"`` is quicker on wide data, with five or six digits.
-    weights_init : array of shape (K,), optional
-    means_init : array of shape (K, d), optional
-    precisions_init : array shaped like ``precisions_``, optional
-        A start, whose numbering is kept. What is not given comes from the rows nearest each mean.
-
-    Attributes
-    ----------
-    means_ : ndarray of shape (K, d)
-    covariances_, precisions_, precisions_cholesky_ : ndarray
-        (K, d) if diag, (K,) if spherical, (d, d) if tied, and otherwise (K, d, d).
-
-    Examples
-    --------
-    >>> import numpy as np, daskmix as dm
-    >>> x = np.random.default_rng(0).normal([[0.0], [8.0]], size=(2, 500)).ravel()
-    >>> dm.GaussianMixture(2).fit(x).means_.round().ravel() + 0
-    array([0., 8.])
-    """
+    """``dm.GaussianMixture`` without scikit-learn's base classes."""
 
     def __init__(
         self,

@@ -2,14 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from copy import copy, deepcopy
 from dataclasses import replace
+from functools import cache
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
@@ -44,72 +45,19 @@ from daskmix.mixture.model import Model
 CACHE_BYTES = 256_000_000
 
 
-class Mixture(
-    Streaming, Inferring, Displaying, Predicting, TransformerMixin, DensityMixin, BaseEstimator
-):
-    """A finite mixture, fitted to all the rows by maximum likelihood.
+def warn_unconverged(message: str, stacklevel: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning
 
-    Parameters
-    ----------
-    family : family, str or dict
-        The kind of component, such as ``dm.Poisson()`` or ``"poisson"``. A dict from a column's
-        name, or a tuple of names, to a family models mixed columns.
-    n_components : int, default=1
-    gate : gate, optional
-        How the weights depend on covariates. With covariates, the default is ``dm.Logistic()``.
-        Without them, ``dm.Dirichlet(...)`` puts a prior on the weights.
-    noise : bool or float, default=False
-        Adds a uniform component for outliers, with label K. A number is its hypervolume.
-    fixed : list of str, default=()
-        The parameters to hold at their starting values, such as ``["weights", "means"]``.
-    component_names : list of str, optional
-        What all output calls the components, in the order of their numbers.
-    preparation : Preparation, optional
-        Winsorising, standardising or reduction to principal components, saved with the model.
-    min_weight : float, optional
-        Components with a smaller share of the rows are dropped.
-    merge_within : float, optional
-        Components whose means are closer than this many pooled standard deviations are merged.
-    init_params : str, default="auto"
-        ``"auto"`` searches. The single starts are ``"kmeans"``, ``"k-means++"``, ``"random"``,
-        ``"random_from_data"``, ``"quantile"`` and ``"spectral"``.
-    n_init : "auto" or int, default="auto"
-        How many starts to try on the sample.
-    warm_start : bool, default=False
-        Whether ``fit`` goes on from the present parameters.
-    algorithm : {"auto", "em"}, default="auto"
-        ``"auto"`` reaches a fixed point of EM on all the rows in the fewest passes. ``"em"`` is
-        textbook EM, one pass an iteration.
-    tol : float, default=1e-3
-        Stop when the total log-likelihood is estimated to be within this many nats of its limit.
-        ``0`` runs ``max_iter`` iterations.
-    max_iter : int, default=1000
-    random_state : int, random generator or None, default=0
-    checkpoint : path, optional
-        A folder in which the fit saves its state, and from which the same fit resumes.
-    cache_bytes : int, default=256_000_000
-        How much decoded data each process may keep between passes. A GPU keeps as much as it has
-        room for, unless this is 0.
-    progress : "auto", "bar", "log" or bool, default="auto"
-        ``"auto"`` shows long work as a bar in a terminal or notebook, and as lines elsewhere.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to work on rows that are on the host or stored. CuPy input always uses its GPU.
-        Without a GPU, ``fit`` refuses ``"cuda"``, whereas prediction and scoring use the CPU.
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
-    Attributes
-    ----------
-    params_ : xarray.Dataset
-        Every parameter, with a leading ``component`` dimension. Each is an attribute too, such as
-        ``weights_``, ``means_``, ``rates_`` or ``gate_coefficients_``.
-    log_likelihood_ : float
-        The total over all rows at these parameters, without any penalty.
-    n_samples_, n_skipped_ : float, int
-        The sum of the weights of the rows used, and the number of other rows.
-    n_components_, n_parameters_, n_iter_, n_passes_ : int
-    converged_ : bool
-    history_ : ndarray of shape (n_iter_,)
-    degenerate_ : ndarray of shape (K,)
-    """
+
+@cache
+def _argument_names(constructor: Callable[..., None]) -> list[str]:
+    return sorted(signature(constructor).parameters.keys() - {"self"})
+
+
+class Mixture(Streaming, Inferring, Displaying, Predicting):
+    """``dm.Mixture`` without scikit-learn's base classes. That describes the arguments."""
 
     def __init__(
         self,
@@ -183,30 +131,12 @@ class Mixture(
             warnings.warn(doubt, UserWarning, stacklevel=2)
         if self.tol and self.max_iter and not self.converged_:
             advice = "raise max_iter or tol, or fit fewer components"
-            warnings.warn(
-                f"the fit did not converge in {self.n_iter_} iterations; {advice}",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            warn_unconverged(f"the fit did not converge in {self.n_iter_} iterations; {advice}", 2)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, **fit_args: Any) -> Any:
         """Fit the model, and label the same rows."""
         return self.fit(X, **fit_args).predict(X, covariates=fit_args.get("covariates"))
-
-    def transform(self, X: Any, *, covariates: Any = None) -> Any:
-        """The same as ``predict_proba``, for use in a ``Pipeline``."""
-        return self.predict_proba(X, covariates=covariates)
-
-    def fit_transform(self, X: Any, y: Any = None, **fit_args: Any) -> Any:
-        """Fit the model, and give the same rows' probabilities."""
-        return self.fit(X, **fit_args).transform(X, covariates=fit_args.get("covariates"))
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The names of the columns of ``transform``."""
-        return np.array(
-            [k if isinstance(k, str) else f"component{k}" for k in self._labels], object
-        )
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole.
@@ -266,10 +196,19 @@ class Mixture(
 
     def _arguments(self) -> dict[str, Any]:
         """The constructor's arguments, in a form that can be saved."""
-        arguments = self.get_params(deep=False)
+        arguments = {name: getattr(self, name) for name in _argument_names(type(self).__init__)}
         if isinstance(arguments.get("family"), Mapping):
             arguments["family"] = self._family()
-        return arguments | {"fixed": tuple(listed(self.fixed) or ())}
+        if "fixed" in arguments:
+            arguments["fixed"] = tuple(listed(self.fixed) or ())
+        return arguments
+
+    def _unfitted(self, **changes: Any) -> Self:
+        """A copy with no fit, and with some arguments changed."""
+        blank = copy(self)
+        vars(blank).pop("fitted_", None)
+        vars(blank).update(changes)
+        return deepcopy(blank)
 
     def _spelled_parameters(self) -> set[str]:
         """Those whose starting values the constructor was given."""
@@ -278,8 +217,3 @@ class Mixture(
     def _given_start(self, sample: Subset, rng: np.random.Generator) -> Model | None:
         """The model that the constructor's arguments spell out, if they do."""
         return None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

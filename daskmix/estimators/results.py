@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.estimators.assembly import checked_names
@@ -36,6 +35,8 @@ class Results:
     @property
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self.fitted_
 

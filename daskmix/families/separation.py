@@ -1,7 +1,6 @@
 """Holding the means of one feature apart."""
 
 import numpy as np
-from scipy import optimize
 
 from daskmix.core.arrays import Floats
 
@@ -25,6 +24,9 @@ def separated(
     shares, ranks = (counts + 1e-100) / (counts + 1e-100).sum(), order.argsort()
     if (np.diff(means[order]) >= gap * np.sqrt(shares @ allowed)).all():
         return means, allowed
+
+    from scipy import optimize
+
     centred = means - shares @ means
 
     def shifts(variances: Floats) -> Floats:

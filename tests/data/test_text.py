@@ -163,7 +163,7 @@ def test_another_encoding_must_be_named(text):
 
 def test_text_beyond_the_sample_is_still_checked(text, monkeypatch):
     monkeypatch.setattr("daskmix.data.formats.text.layout.SAMPLE_CHARACTERS", 64)
-    monkeypatch.setattr("daskmix.data.formats.text.reading.BLOCK_BYTES", 256)
+    monkeypatch.setattr("daskmix.data.formats.text.blocks.BLOCK_CHARACTERS", 256)
     head = "a;b\n" + "1;2\n" * 500
     assert read(text(head + "1,5;2\n")).x[-1, 0] == 1.5
     with pytest.raises(dm.DataError, match=r"'1\.234' at row 500"):
@@ -173,7 +173,7 @@ def test_text_beyond_the_sample_is_still_checked(text, monkeypatch):
 @pytest.mark.parametrize("later", ["worse,2", "1,2,3"])
 def test_the_first_fault_is_named_and_nothing_is_left_running(later, text, monkeypatch):
     monkeypatch.setattr("daskmix.data.formats.text.layout.SAMPLE_CHARACTERS", 64)
-    monkeypatch.setattr("daskmix.data.formats.text.reading.BLOCK_BYTES", 256)
+    monkeypatch.setattr("daskmix.data.formats.text.blocks.BLOCK_CHARACTERS", 256)
     lines = ["a,b", *["1,2"] * 500, "bad,2", *["1,2"] * 100, later, *["1,2"] * 2000]
     streams, threads, open_unpacked = [], set(threading.enumerate()), File.open_unpacked
 

@@ -3,10 +3,14 @@
 from itertools import accumulate, pairwise
 
 import numpy as np
+import pytest
+import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskmix.data.outputs.whole_chunks import WholeChunks
+from daskmix.data.ahead import behind
+from daskmix.data.boxes import boxes
+from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
 
 class Recorder:
@@ -14,7 +18,8 @@ class Recorder:
         self.shape, self.chunks, self.writes = (rows, 2), (chunk, 2), []
         self.dtype = np.dtype(int)
 
-    def __setitem__(self, rows, values):
+    def __setitem__(self, box, values):
+        (rows,) = box
         assert rows.stop - rows.start == len(values)
         self.writes.append((rows.start, values))
 
@@ -27,3 +32,28 @@ def test_each_chunk_is_written_once_with_its_rows(lengths, chunk):
         writer[(slice(start, stop),)] = values[start:stop]
     assert all(start % chunk == 0 and own[0, 0] == 2 * start for start, own in store.writes)
     assert np.array_equal(np.concatenate([own for _, own in store.writes]), values)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "u8", "bool"])
+@pytest.mark.parametrize("cuts", [((7,), (5,)), ((3, 3, 1), (4, 1)), ((2, 5), (3, 2))])
+def test_the_files_are_those_that_zarr_writes(dtype, cuts, tmp_path):
+    values = np.random.default_rng(0).integers(0, 3, (7, 5, 2)).astype(dtype)
+    layout = {"shape": values.shape, "chunks": (3, 2, 2), "dtype": dtype, **checked_layout()}
+    zarr.create_array(tmp_path / "theirs", **layout)[:] = values
+    with behind() as later:
+        writer = ChunkWriter(zarr.create_array(tmp_path / "ours", **layout), later)
+        for box in boxes(cuts):
+            writer[box] = np.asfortranarray(values[box].astype(values.dtype.newbyteorder(">")))
+    ours, theirs = (
+        {each.relative_to(folder): each.read_bytes() for each in folder.glob("c/*/*/*")}
+        for folder in (tmp_path / "ours", tmp_path / "theirs")
+    )
+    assert len(ours) == 9
+    assert ours == theirs
+
+
+def test_a_write_that_fails_on_a_thread_is_raised(tmp_path):
+    array = zarr.create_array(tmp_path, shape=(4,), chunks=(4,), dtype="f8", **checked_layout())
+    (tmp_path / "c").touch()
+    with pytest.raises(FileExistsError), behind() as later:
+        ChunkWriter(array, later)[(slice(0, 4),)] = np.ones(4)

@@ -10,8 +10,9 @@ import pandas as pd
 
 from daskmix.core.errors import DataError
 from daskmix.data.columns import as_coded, coded, kind_of
+from daskmix.data.naming import column_names
 from daskmix.data.source import Kind
-from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
+from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted
 
 _VETTED_ROWS = 1000
 _PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
@@ -79,23 +80,6 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
 
     kinds = {name: kind for name, table in tables.items() for kind in table.kinds.values()}
     return Table(kinds, bind, numbered=frozenset(n for n, t in tables.items() if t.numbered))
-
-
-def column_names(labels: Any) -> tuple[tuple[str, ...], bool]:
-    """A name for each column, and whether they are the table's own."""
-    labels = list(labels)
-    if not labels:
-        raise DataError("the input has 0 feature(s): it has no columns")
-    if labels == list(range(len(labels))):
-        return unnamed(len(labels)), False
-    if set(labels) == set(range(len(labels))):  # positions, in another order
-        in_order = unnamed(len(labels))
-        return tuple(in_order[int(label)] for label in labels), True
-    names = tuple(map(str, labels))
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise DataError(f"two columns are named {twice!r}; rename or drop one")
-    return names, True
 
 
 def dtype_kind(dtype: Any) -> Kind:

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import PARTITION_BYTES
-from daskmix.data.formats.frames import column_names, refuse_stray_text
 from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
 from daskmix.data.location import File
+from daskmix.data.naming import column_names
 from daskmix.data.scratch import find_scratch
 from daskmix.data.source import Kind
 from daskmix.data.table import Grid, Table, Wanted
@@ -123,6 +123,8 @@ def open_parquet(files: Sequence[File]) -> Table:
         return grid_of(segments, delivered, slow=True)
 
     def vet(name: str) -> None:
+        from daskmix.data.formats.frames import refuse_stray_text
+
         if types[stored[name]] in (pa.string(), pa.large_string()):
             reader = replace(readers[0], fields=[(stored[name], pa.string())])
             if stored[name] in schemas[0].names and (first := next(reader.batches(), None)):

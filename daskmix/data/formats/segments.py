@@ -64,6 +64,8 @@ def from_arrow(column: Any) -> Any:
     inexact = types.is_decimal(column.type) or types.is_null(column.type)
     if inexact or (types.is_boolean(column.type) and column.null_count):
         column = column.cast(pa.float64())
+    if not column.null_count and (types.is_floating(column.type) or types.is_integer(column.type)):
+        return np.from_dlpack(column)  # to_numpy would import pandas
     return column.to_numpy(zero_copy_only=False)
 
 

@@ -87,7 +87,7 @@ class ChunkReader:
         shape = tuple(map(len, box))
         tables: dict[str, Any] = {}
         whole = None
-        for place, inside, outside in _overlaps(box, self.chunks):
+        for place, inside, outside in overlaps(box, self.chunks):
             values = self._chunk(place, inside, tables)
             if values.shape == shape:
                 return values
@@ -169,7 +169,7 @@ class ChunkReader:
         )
 
 
-def _overlaps(box: Sequence[range], chunks: Sequence[int]) -> Iterator[tuple[Any, Box, Box]]:
+def overlaps(box: Sequence[range], chunks: Sequence[int]) -> Iterator[tuple[Any, Box, Box]]:
     """Each chunk that meets the box: its place, and the overlap within the chunk and the box."""
     axes = []
     for side, step in zip(box, chunks, strict=True):

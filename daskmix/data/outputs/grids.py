@@ -11,23 +11,18 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 import zarr
-from zarr.codecs import Crc32cCodec
 
 from daskmix.core.errors import DataError
+from daskmix.data.ahead import behind
 from daskmix.data.boxes import extent
 from daskmix.data.location import require
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
-from daskmix.data.outputs.whole_chunks import WholeChunks
+from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
 _NO_INTEGER = np.iinfo(np.int64).min
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
 """What a folder's or a NetCDF variable's name cannot hold."""
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
-
-
-def checked_layout() -> dict[str, Any]:
-    """Zarr options for data that are quick to read, and whose damage shows."""
-    return {"compressors": [Crc32cCodec()], "config": {"write_empty_chunks": True}}
 
 
 @contextmanager
@@ -38,16 +33,29 @@ def quiet_zarr() -> Iterator[None]:
         yield
 
 
-def mark(node: Any, purpose: str, **facts: Any) -> None:
-    """Record that a store is daskmix's own, and what is in it. This finishes the store."""
-    entries = sorted(node.keys()) if isinstance(node, zarr.Group) else []
-    node.attrs["daskmix"] = {"purpose": purpose, "entries": entries, **facts}
-    if entries:
-        zarr.consolidate_metadata(node.store)
+def mark(purpose: str, entries: Iterable[str] = (), **facts: Any) -> dict[str, Any]:
+    """The attribute which says that a store is daskmix's own, and what is in it."""
+    return {"daskmix": {"purpose": purpose, "entries": sorted(entries), **facts}}
 
 
-def write_zarr(purpose: str, path: Path, frame: Frame, pieces: Iterable[Piece]) -> dict[str, str]:
-    """Returns the name under which each variable is stored."""
+def finish(group: Any, purpose: str, **facts: Any) -> None:
+    entries = [each.name for each in Path(group.store.root).iterdir() if each.is_dir()]
+    group.update_attributes(mark(purpose, entries, **facts))
+    zarr.consolidate_metadata(group.store)
+
+
+def write_zarr(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+    with quiet_zarr():
+        coordinates = _coordinates(frame).to_zarr(
+            path, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
+        )
+        coordinates.compute(scheduler="sync")
+        group = zarr.open_group(path)
+        finish(group, "results", variables=write_variables(group, frame, pieces))
+
+
+def write_variables(group: Any, frame: Frame, pieces: Iterable[Piece]) -> dict[str, str]:
+    """Returns the name under which each is stored."""
 
     def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
         array = group.create_array(
@@ -58,17 +66,10 @@ def write_zarr(purpose: str, path: Path, frame: Frame, pieces: Iterable[Piece]) 
             dimension_names=dims,
             **checked_layout(),
         )
-        return WholeChunks(array), array.update_attributes
+        return WholeChunks(ChunkWriter(array, later)), array.update_attributes
 
-    with quiet_zarr():
-        coordinates = _coordinates(frame).to_zarr(
-            path, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
-        )
-        coordinates.compute(scheduler="sync")
-        group = zarr.open_group(path)
-        stored = _fill(frame, pieces, create)
-        mark(group, purpose, variables=stored)
-    return stored
+    with behind() as later:
+        return _fill(frame, pieces, create)
 
 
 def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
@@ -145,7 +146,8 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
             variables[name][0][box] = array.reshape(extent(box) + tail)
             described[name] |= attributes
     for name, (_, describe) in variables.items():
-        describe(described[name])
+        if described[name]:
+            describe(described[name])
     return stored
 
 

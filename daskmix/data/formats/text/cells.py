@@ -50,6 +50,13 @@ def every_gap(options: Location) -> tuple[str, ...]:
     return (*GAPS, *_FURTHER_GAPS, *options.na_values)
 
 
+def trimmed(column: Any, gaps: Sequence[str]) -> Any:
+    """An Arrow array of text without spaces at the ends, and with nulls for its gaps."""
+    column = pc.utf8_trim_whitespace(column)
+    absent = pc.is_in(column, pa.array(gaps, pa.string()))
+    return pc.if_else(absent, None, column) if absent.true_count else column
+
+
 def _all_plain(cells: Collection[str]) -> bool:
     """Whether all are numbers as a program writes them. One match is quicker than one a cell."""
     return bool(_PLAIN.fullmatch("\0".join([*cells, ""])))
@@ -102,10 +109,6 @@ class Cells:
         where = "" if row is None else f" at row {row:,}"
         return DataError(f"column {self.name!r} of {self.file} holds {cell!r}{where}, {problem}")
 
-    def trimmed(self, column: Any, gaps: Sequence[str]) -> Any:
-        column = pc.utf8_trim_whitespace(column)
-        return pc.if_else(pc.is_in(column, pa.array(gaps, pa.string())), None, column)
-
 
 @dataclass(frozen=True)
 class Numbers(Cells):
@@ -115,12 +118,16 @@ class Numbers(Cells):
 
     @classmethod
     def learn(
-        cls, plain: Cells, sample: Sequence[str], marks: set[str], delimiter: str, options: Location
+        cls,
+        plain: Cells,
+        sample: Sequence[str],
+        proven: set[str],
+        delimiter: str,
+        options: Location,
     ) -> "Numbers":
-        """Settle the decimal mark from the options, this column, or the file's other ``marks``."""
+        """Settle the decimal mark from the options, or from those that numbers have ``proven``."""
         gaps = every_gap(options)
         decimal = options.decimal or (_other(options.thousands) if options.thousands else None)
-        proven = decimal_marks(sample) or marks
         if decimal is None and len(proven) == 1:
             (decimal,) = proven
         if decimal is not None:
@@ -147,7 +154,7 @@ class Numbers(Cells):
             with suppress(pa.ArrowInvalid):
                 self._cast(column[:PROBE])
                 return self._cast(column)
-        column = self.trimmed(column, self.gaps)
+        column = trimmed(column, self.gaps)
         text = pc.replace_substring(pc.utf8_lower(column), "\u2212", "-")
         text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         marks, decimal = f"[{_SPACING}{self.thousands}]", f"[{self.decimal}]"
@@ -197,7 +204,7 @@ class Dates(Cells):
 
     def __call__(self, column: Any, start: int) -> Any:
         """Times in UTC from an Arrow array of text that begins at row ``start``."""
-        cells = self.trimmed(column, self.gaps).to_pandas()
+        cells = trimmed(column, self.gaps).to_pandas()
         times = _parsed(cells, self.format)
         if (wrong := np.flatnonzero(times.isna() & cells.notna().to_numpy())).size:
             raise self.refuse(

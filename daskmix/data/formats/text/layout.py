@@ -4,28 +4,33 @@ import csv
 import io
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, filterfalse
-from operator import itemgetter
+from functools import cached_property
+from itertools import accumulate, chain, islice
+from typing import Any
 
 from daskmix.core.errors import DataError, NoRows
-from daskmix.data.formats.frames import column_names
+from daskmix.data.formats.text.blocks import LONGEST_ROW, parsed, text_of
 from daskmix.data.formats.text.cells import (
     GAPS,
+    decimal_marks,
     every_gap,
     kind_of_cell,
     kind_of_cells,
     plain_numbers,
+    trimmed,
 )
 from daskmix.data.location import File
+from daskmix.data.naming import column_names
+from daskmix.data.source import Kind
 
 SAMPLE_CHARACTERS = 2**20
 EVIDENCE = 2000
 """How many cells of a column decide its kind and its decimal mark."""
 _DIALECT_CHARACTERS = 2**14
 _DELIMITERS = ",;\t|"
-_LEADING_ROWS = 200
+_LEADING_ROWS, _LEADING_LINES = 200, 500
 Row = list[str]
 log = logging.getLogger("daskmix")
 
@@ -39,83 +44,81 @@ class Layout:
     named: bool
     nameless: frozenset[str]
     """Columns whose header cell is empty, such as a saved index."""
-    sample: dict[str, list[str]]
-    """The first cells of each column that are not gaps."""
-    rows: int
-    """How many rows the sample has."""
+    sample: dict[str, Any]
+    """An Arrow array of the first cells of each column that are not gaps."""
     whole: bool
     """Whether the sample is the whole file."""
 
-    def numbers(self) -> list[list[str]]:
-        """The sample of each numeric column."""
-        heads = (cells[:EVIDENCE] for cells in self.sample.values())
-        return [cells for cells in heads if kind_of_cells(cells) == "numeric"]
+    @cached_property
+    def evidence(self) -> dict[str, list[str]]:
+        """The cells that decide each column's kind and decimal mark."""
+        heads = {name: cells[:EVIDENCE] for name, cells in self.sample.items()}
+        return {name: head.to_numpy(zero_copy_only=False).tolist() for name, head in heads.items()}
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: kind_of_cells(cells) for name, cells in self.evidence.items()}
+
+    @cached_property
+    def marks(self) -> dict[str, set[str]]:
+        """The decimal marks that each numeric column proves."""
+        numeric = [name for name, kind in self.kinds.items() if kind == "numeric"]
+        return {name: decimal_marks(self.evidence[name]) for name in numeric}
 
 
 def find_layout(file: File) -> Layout:
     options = file.location
-    with file.explained(), file.open_unpacked() as stream:
-        try:
-            reader = io.TextIOWrapper(stream, options.encoding)
-            lines = reader.readlines(SAMPLE_CHARACTERS)
-            whole = not reader.read(1)
-        except UnicodeError as error:
-            raise wrong_encoding(file) from error
-    if "\0" in "".join(lines):
+    with text_of(file) as reader:
+        text = reader.read(SAMPLE_CHARACTERS) + reader.readline(LONGEST_ROW)
+        whole = not reader.read(1)
+    if "\0" in text:
         raise DataError(
             f"{file.shown} holds NUL characters, so it is damaged, binary or UTF-16; for the last, "
             "give dm.open(path, encoding='utf-16-le') or --encoding"
         )
-    skipped = options.skip_rows or 0
-    lines = lines[skipped:]
+    skipped, unread = options.skip_rows or 0, io.StringIO(text, newline="")
+    lines = list(islice(unread, skipped, skipped + _LEADING_LINES))
     delimiter = (options.delimiter or _delimiter(lines)).replace(r"\t", "\t")
     with file.explained():
-        parser = csv.reader(lines, delimiter=delimiter)
-        rows, ends = [], []
-        for cells in parser:
-            row = tuple(map(str.strip, cells))  # the garbage collector would trace lists
-            if len(row) > 1 or any(row) or _quoted(row, lines, parser.line_num):
-                rows.append(row)
-                ends.append(skipped + parser.line_num)
+        rows, ends = _leading_rows(chain(lines, unread), delimiter)
     if not any(map(any, rows)):
         raise NoRows(f"{file.shown} has no rows")
     widths = Counter(map(len, filter(any, reversed(rows))))
     width = widths.most_common(1)[0][0]
-    gaps = set(every_gap(options))
-    header, first = _find_header([*map(list, rows[:_LEADING_ROWS])], width, gaps, file)
+    gaps = every_gap(options)
+    header, first = _find_header(rows[:_LEADING_ROWS], width, set(gaps), file)
     if above := [row for row in rows[: first if header is None else header] if any(row)]:
         log.info("%s: %d line(s) above the table are not data", file.shown, len(above))
-
     labels: Sequence[str | int] = range(width)
-    if header is not None and rows[header] != tuple(map(str, range(width))):
+    if header is not None and rows[header] != [*map(str, range(width))]:
         titles = [rows[header][0].removeprefix("# "), *rows[header][1:]]
         labels = [title or f"column{at}" for at, title in enumerate(titles)]
     names, named = column_names(labels)
-    body = [row for row in rows[first:] if len(row) == width]
-    columns = (map(itemgetter(at), body) for at in range(width))
-    sample = [list(filterfalse(gaps.__contains__, column)) for column in columns]
+    skip = skipped + (ends[first - 1] if first else 0)
+    unread.seek(0)
+    with file.explained():
+        body, _ = parsed(text[sum(map(len, islice(unread, skip))) :], delimiter, names, names, [])
     return Layout(
         delimiter,
-        ends[first - 1] if first else skipped,
+        skip,
         names,
         named,
         frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
-        dict(zip(names, sample, strict=True)),
-        len(rows) - first,
+        {name: trimmed(body[name], gaps).drop_null() for name in names},
         whole,
     )
 
 
-def _quoted(row: Sequence[str], lines: Sequence[str], end: int) -> bool:
-    """Whether a row of one empty cell was written as such, and is no blank line."""
-    return bool(row and lines[end - 1].strip())
-
-
-def wrong_encoding(file: File) -> DataError:
-    return DataError(
-        f"{file.shown} is not text in the encoding {file.location.encoding}; save it as UTF-8, or "
-        "name its encoding, as in dm.open(path, encoding='cp1252') or --encoding utf-16"
-    )
+def _leading_rows(lines: Iterable[str], delimiter: str) -> tuple[list[Row], list[int]]:
+    """Rows enough to outnumber any title, and the line that each ends on. Blank lines are none."""
+    parser, rows, ends, filled = csv.reader(lines, delimiter=delimiter), [], [], 0
+    for cells in parser:
+        if len(row := [*map(str.strip, cells)]) > 1 or any(row) or cells == [""]:
+            rows.append(row)
+            ends.append(parser.line_num)
+        if (filled := filled + any(row)) == _LEADING_LINES:
+            break
+    return rows, ends
 
 
 def _delimiter(lines: Sequence[str]) -> str:

@@ -1,43 +1,38 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from daskmix.core.errors import DataError, NoRows
+from daskmix.data.ahead import ahead
 from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
+from daskmix.data.formats.text.blocks import blocks, parsed
 from daskmix.data.formats.text.cells import (
     GAPS,
     PROBE,
     Cells,
     Dates,
     Numbers,
-    decimal_marks,
-    kind_of_cells,
+    trimmed,
 )
-from daskmix.data.formats.text.layout import EVIDENCE, Layout, find_layout, wrong_encoding
+from daskmix.data.formats.text.layout import Layout, find_layout
 from daskmix.data.location import File, Location
 from daskmix.data.naming import shown
 from daskmix.data.source import Kind
 from daskmix.data.table import Grid, Hints, Table, Wanted
 
-BLOCK_BYTES = 2**20
-"""Text is parsed in blocks of this size, which also limits the length of a row."""
-_CONVERTERS = 3  # threads, which keep up with the one that parses
 _Read = Wanted | Literal["exact"]
 """Exact numbers stay integers if all of them are."""
 
 
 def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     first = find_layout(files[0])
-    kinds = {name: kind_of_cells(cells[:EVIDENCE]) for name, cells in first.sample.items()}
+    kinds = dict(first.kinds)
     if location.date_format:
         kinds |= _dated(first, location.date_format)
     empty = {name for name, cells in first.sample.items() if not cells}
@@ -47,7 +42,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     defaults = [n for n, kind in kinds.items() if kind == "numeric" and n not in passed_over]
 
     for name in location.categorical:
-        if name in kinds and not _whole_numbers(first, name):
+        if name in kinds and not _survives(first.sample[name], pa.int64()):
             kinds[name] = "categorical"
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
@@ -76,19 +71,14 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     return Table(kinds, bind, first.named, defaults)
 
 
-def _whole_numbers(layout: Layout, name: str) -> bool:
-    return _survives(pa.array(layout.sample[name], pa.string()), pa.int64())
-
-
 def _dated(layout: Layout, form: str) -> dict[str, Kind]:
     """The columns that are written in the given form, however odd."""
     import pandas as pd
 
     return {
         name: "datetime"
-        for name, cells in layout.sample.items()
-        if cells
-        and pd.to_datetime(cells[:EVIDENCE], format=form, errors="coerce", utc=True).notna().all()
+        for name, cells in layout.evidence.items()
+        if cells and pd.to_datetime(cells, format=form, errors="coerce", utc=True).notna().all()
     }
 
 
@@ -98,52 +88,37 @@ def _batches(
     """Typed columns, block by block. Drops from ``types`` what would alter a raw column."""
     if missing := [name for name in wanted if name not in layout.names]:
         raise DataError(f"{file.shown} lacks {shown(missing)}, which the first file has")
-    if layout.whole and not layout.rows:
-        return
-    marks = set().union(*(decimal_marks(cells) for cells in layout.numbers()))
-    readers = {name: _reader(file, layout, name, kind, marks) for name, kind in wanted.items()}
-    texts = [
-        name
-        for name, cells in layout.sample.items()
-        if not cells or kind_of_cells(cells[:EVIDENCE]) == "categorical"
-    ]
-    checked: dict[str, _Read] = dict.fromkeys(texts, "categorical")
+    readers = {name: _reader(file, layout, name, kind) for name, kind in wanted.items()}
+    texts = [n for n, kind in layout.kinds.items() if kind == "categorical" or not layout.sample[n]]
+    chosen, options = [*dict.fromkeys([*texts, *wanted])] or layout.names[:1], file.location
+    gaps = [""] if "raw" in wanted.values() or options.categorical else [*GAPS, *options.na_values]
 
-    def convert(batch: Any, start: int) -> tuple[int, dict[str, Any]]:
+    def convert(text: str, start: int = 0, line: int = 0) -> tuple[int, dict[str, Any]]:
+        with file.explained():
+            batch, ragged = parsed(text, layout.delimiter, layout.names, chosen, gaps)
+        if ragged:
+            row = ragged[0]
+            raise DataError(
+                f"{file.shown} has {row.actual_columns} cell(s) where {row.expected_columns} are "
+                f"expected, near line {line + row.number:,}: {row.text[:80]!r}; mend or remove "
+                "that line"
+            )
         for name in texts:
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
         return batch.num_rows, {name: read(batch[name], start) for name, read in readers.items()}
 
-    with (
-        closing(_parsed(file, layout, {**checked, **wanted})) as batches,
-        ThreadPoolExecutor(_CONVERTERS) as pool,
-    ):
-        for rows, columns in _converted(convert, batches, pool):
+    start = 0
+    with closing(blocks(file, layout.skip, layout.delimiter)) as every:
+        for text, converted in ahead(convert, every):
+            try:
+                rows, columns = converted()
+            except DataError:  # only now is it known where the block lies, which the message says
+                rows, columns = convert(text, start, layout.skip + start)
             for name, possible in types.items():
                 possible[:] = [each for each in possible if _survives(columns[name], each)]
-            yield rows, list(columns.values())
-
-
-def _converted(
-    convert: Callable[[Any, int], Any], batches: Iterator[Any], pool: ThreadPoolExecutor
-) -> Iterator[Any]:
-    """Arrow releases the GIL, so blocks are converted on threads while the next are parsed."""
-    waiting: deque[Future[Any]] = deque()
-    start = 0
-    while True:
-        try:
-            batch = next(batches)
-        except StopIteration:
-            break
-        except DataError:
-            for each in waiting:  # a fault in an earlier block is the one to name
-                each.result()
-            raise
-        waiting.append(pool.submit(convert, batch, start))
-        start += batch.num_rows
-        if len(waiting) > _CONVERTERS:
-            yield waiting.popleft().result()
-    yield from (each.result() for each in waiting)
+            if rows:
+                yield rows, list(columns.values())
+            start += rows
 
 
 def _refuse_swallowed_rows(
@@ -163,21 +138,18 @@ def _refuse_swallowed_rows(
         raise cells.refuse(column[row].as_py()[:40], start + row, advice)
 
 
-def _reader(
-    file: File, layout: Layout, name: str, kind: _Read, marks: set[str]
-) -> Callable[[Any, int], Any]:
-    cells, sample, options = Cells(name, file.shown), layout.sample[name], file.location
+def _reader(file: File, layout: Layout, name: str, kind: _Read) -> Callable[[Any, int], Any]:
+    cells, options = Cells(name, file.shown), file.location
     if kind in ("numeric", "exact"):
-        numbers = Numbers.learn(cells, sample[:EVIDENCE], marks, layout.delimiter, options)
+        marks = layout.marks.get(name) or set().union(*layout.marks.values())
+        numbers = Numbers.learn(cells, layout.evidence[name], marks, layout.delimiter, options)
         return numbers if kind == "numeric" or options.na_values else partial(_exact, numbers)
     if kind == "datetime":
-        return Dates.learn(cells, sample, options)
+        return Dates.learn(cells, layout.sample[name].unique().to_pylist(), options)
     if kind == "raw":
         return lambda column, start: column
     gaps = [*([""] if name in options.categorical else GAPS), *options.na_values]
-    return lambda text, start: from_arrow(
-        cells.trimmed(pc.replace_substring(text, "\xa0", " "), gaps)
-    )
+    return lambda text, start: from_arrow(trimmed(pc.replace_substring(text, "\xa0", " "), gaps))
 
 
 def _exact(numbers: Numbers, column: Any, start: int) -> Any:
@@ -186,52 +158,6 @@ def _exact(numbers: Numbers, column: Any, start: int) -> Any:
         if _survives(column, pa.int64())
         else pa.array(numbers(column, start))
     )
-
-
-def _parsed(file: File, layout: Layout, wanted: Mapping[str, _Read]) -> Generator[Any, None, None]:
-    ragged = []
-
-    def on_ragged(row: Any) -> str:
-        if not row.text.replace(layout.delimiter, "").strip():
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    options = file.location
-    gaps = [""] if "raw" in wanted.values() or options.categorical else [*GAPS, *options.na_values]
-    with file.explained(), file.open_unpacked() as stream:
-        try:
-            yield from pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=BLOCK_BYTES,
-                    skip_rows=layout.skip,
-                    column_names=layout.names,
-                    encoding=options.encoding,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=on_ragged,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(wanted) or layout.names[:1],
-                    column_types=dict.fromkeys(layout.names, pa.string()),
-                    null_values=gaps,
-                    strings_can_be_null=True,
-                ),
-            )
-        except UnicodeError as error:
-            raise wrong_encoding(file) from error
-        except pa.ArrowInvalid as error:
-            if not ragged:
-                raise
-            row = ragged[0]
-            raise DataError(
-                f"{file.shown} has {row.actual_columns} cell(s) where {row.expected_columns} are "
-                f"expected, near line {row.number:,}: {row.text[:80]!r}; mend or remove that line"
-            ) from error
 
 
 def _survives(text: Any, number: Any) -> bool:

@@ -1,0 +1,88 @@
+"""Cutting text into blocks of whole rows, which Arrow can then parse side by side."""
+
+import io
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from daskmix.core.errors import DataError
+from daskmix.data.location import File
+
+BLOCK_CHARACTERS = 2**20
+LONGEST_ROW = 2**22
+
+
+@contextmanager
+def text_of(file: File) -> Iterator[TextIO]:
+    encoding = file.location.encoding
+    with file.explained(), file.open_unpacked() as stream:
+        try:
+            yield io.TextIOWrapper(stream, encoding, newline="")
+        except UnicodeError as error:
+            raise DataError(
+                f"{file.shown} is not text in the encoding {encoding}; save it as UTF-8, or "
+                "name its encoding, as in dm.open(path, encoding='cp1252') or --encoding utf-16"
+            ) from error
+
+
+def blocks(file: File, skip: int, delimiter: str) -> Generator[str, None, None]:
+    """The text below the first ``skip`` lines. No block ends within a quoted cell."""
+    with text_of(file) as reader:
+        for _ in range(skip):
+            reader.readline()
+        while text := reader.read(BLOCK_CHARACTERS):
+            rest, room = [reader.readline(LONGEST_ROW)], LONGEST_ROW
+            quoted = _ends_quoted(text + rest[0], delimiter)
+            while (room := room - len(rest[-1])) > 0 and quoted and (line := reader.readline(room)):
+                rest.append(line)
+                quoted = _ends_quoted(f'"{line}', delimiter)
+            if room <= 0:
+                raise DataError(
+                    f"{file.shown} has a row of over {LONGEST_ROW:,} characters, which is the "
+                    f"limit, near {text[-40:]!r}; is a quotation mark before that never closed?"
+                )
+            yield "".join([text, *rest])
+
+
+def _ends_quoted(text: str, delimiter: str) -> bool:
+    """A quotation mark opens a cell only at its start. Elsewhere, as in 5" nails, it is text."""
+    last = text.rfind('"')
+    if last < 0 or text[last - 1 : last] not in f'"\r\n{delimiter}':
+        return False
+    within = rf"[^\r\n{re.escape(delimiter)}]"
+    closed = rf'(?:[^"]++|(?<={within})"|"(?:[^"]++|"")*+")*+'
+    return not re.fullmatch(closed, text)
+
+
+def parsed(
+    text: str, delimiter: str, names: Sequence[str], chosen: Sequence[str], gaps: Sequence[str]
+) -> tuple[Any, list[Any]]:
+    """A batch of the chosen columns as text, and the rows of another width, which it lacks."""
+    ragged = []
+
+    def on_ragged(row: Any) -> str:
+        if row.text.replace(delimiter, "").strip():
+            ragged.append(row)
+        return "skip"
+
+    data = text.encode() or b"\n"
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            include_columns=chosen,
+            column_types=dict.fromkeys(chosen, pa.string()),
+            null_values=gaps,
+            strings_can_be_null=True,
+        ),
+    )
+    columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
+    return pa.RecordBatch.from_arrays(columns, chosen), ragged

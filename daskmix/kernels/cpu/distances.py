@@ -18,6 +18,7 @@ from daskmix.kernels.cpu.simd import (
 )
 
 _ALIKE = 1e-14
+_GROUP = 64  # components whose parameters and results stay in cache together
 _FARTHEST = 100.0  # standard deviations along one axis
 
 
@@ -98,15 +99,16 @@ def _diagonal(
 ) -> None:
     d, n = x.shape
     block, wide, zero = first_aligned(work), WIDE * packing(work), fill(work.dtype.type(0))
-    for row in range(0, n, wide):
-        for j in range(d):
-            store(work, block + j * wide, load_first(x, j * n + row, n - row))
-        for k in range(len(centres)):
-            squares = zero
+    for first in range(0, len(centres), _GROUP):
+        for row in range(0, n, wide):
             for j in range(d):
-                y = (load(work, block + j * wide) - centres[k, j]) * whiteners[k, j]
-                squares = fma(y, y, squares)
-            store_first(out, k * n + row, n - row, squares * scale)
+                store(work, block + j * wide, load_first(x, j * n + row, n - row))
+            for k in range(first, min(first + _GROUP, len(centres))):
+                squares = zero
+                for j in range(d):
+                    y = (load(work, block + j * wide) - centres[k, j]) * whiteners[k, j]
+                    squares = fma(y, y, squares)
+                store_first(out, k * n + row, n - row, squares * scale)
 
 
 @kernel

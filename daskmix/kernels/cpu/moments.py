@@ -13,14 +13,11 @@ from daskmix.kernels.cpu.simd import (
     fill_narrow,
     first_aligned,
     fma,
-    load_first,
     load_narrow,
-    lowest_bit,
-    nonzero_bits,
-    packing,
     store,
     total,
 )
+from daskmix.kernels.cpu.sparse import choose_rows, sparse_moments
 from daskmix.kernels.cpu.squares import add_square, sizes
 
 
@@ -30,6 +27,8 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
     done = 0
     if size == 1 and n >= 512 and components >= 3:
         done = expanded_moments(x, weights, anchors, out)
+        if not done and min(d, components) >= 16:
+            done = sparse_moments(x, weights, anchors, out)
     if done == components:
         return out
     quads = (d + 3) >> 2
@@ -45,21 +44,6 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
     chosen = np.empty(sparse + 2 * WIDE, np.int64)
     _moments(x, weights, anchors, block, sparse, chosen, work, out, done > 0)
     return out
-
-
-@subroutine
-def _choose_rows(weights: Floats, k: int, limit: int, chosen: Integers) -> int:
-    """List the rows of nonzero weight. Return their number, or -1 if they are too many."""
-    n, count = weights.shape[1], 0
-    for row in range(0, n, WIDE * packing(weights)):
-        if count >= limit or (row >= 512 and count * n > 2 * limit * row):
-            return -1
-        bits = nonzero_bits(load_first(weights, k * n + row, n - row))
-        while bits:
-            chosen[count] = row + lowest_bit(bits)
-            count += 1
-            bits &= bits - 1
-    return count
 
 
 @subroutine
@@ -144,7 +128,7 @@ def _moments(
             continue
         for i in range(linear, len(work)):
             work[np.uint64(i)] = 0.0
-        kept = _choose_rows(weights, k, sparse, chosen)
+        kept = choose_rows(weights, k, sparse, chosen)
         dense = 0
         if kept < 0:  # whole vectors are read where they lie, and the last few rows are gathered
             dense, kept = n - n % narrow, n % narrow

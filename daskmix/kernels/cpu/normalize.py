@@ -20,6 +20,7 @@ from daskmix.kernels.cpu.simd import (
     load_first,
     low_bits_to_exponent,
     nonzero_bits,
+    prefetch,
     store,
     store_first,
     total,
@@ -30,6 +31,7 @@ _TAYLOR = Polynomial([1 / math.factorial(power) for power in range(2, 20)])
 _TAIL = _TAYLOR.convert(kind=Chebyshev, domain=[-0.3466, 0.3466]).truncate(9)  # economised
 _EXP_SERIES = (*_TAIL.convert(kind=Polynomial).coef[::-1].tolist(), 1.0, 1.0)
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+_FOLLOWED = 32  # runs of memory that the processor fetches ahead by itself
 _LOWEST = -np.finfo(np.float64).max
 _NONE = np.empty(0)
 
@@ -63,12 +65,12 @@ def _exp(x: Any) -> Any:
 
 @subroutine
 def logarithm_of(x: Any) -> Any:
-    """log(x) = m log(2) + 2 atanh(s), with s = (x - 2^m) / (x + 2^m), for x >= 1."""
+    """log(x) = m log(2) + 2 atanh(s), with s = (x - 2^m) / (x + 2^m), for x > 0."""
     m = biased_exponent(x * math.sqrt(2)) - 1023.0
     power = low_bits_to_exponent(m + _TO_INTEGER)
     s = (x - power) / (x + power)
-    series = fill(_ATANH_SERIES[0])
-    for i in range(1, len(_ATANH_SERIES)):
+    series = fma(s * s, _ATANH_SERIES[0], _ATANH_SERIES[1])
+    for i in range(2, len(_ATANH_SERIES)):
         series = fma(series, s * s, _ATANH_SERIES[i])
     return fma(m, math.log(2), series * s)
 
@@ -85,29 +87,32 @@ def _normalize(
 ) -> float:
     components, n = values.shape
     block = first_aligned(work)
-    sums = block + components * WIDE
+    sums, near = block + components * WIDE, np.empty(components, np.int64)
     log_likelihood, product = fill(0.0), fill(1.0)
     plain = not len(weights) and not len(log_norm)
     for row in range(0, n, WIDE):
         left = n - row
         peak = fill(_LOWEST)
         for k in range(components):
+            for line in range(0, WIDE if components > _FOLLOWED else 0, 8):
+                prefetch(values, (k + 12) * n + row + line)
             value = load_first(values, k * n + row, left) + offsets[k]
             store(work, block + k * WIDE, value)
             peak = if_greater(value, peak, value, peak)
-        norm = fill(0.0)
+        norm, count = fill(0.0), 0
         for k in range(components):
             gap = load(work, block + k * WIDE) - peak
-            share = fill(0.0)
             # Among many components, most are far from every row.
             if components < 16 or nonzero_bits(if_greater(gap, cutoff, 1.0, 0.0)):
                 share = if_greater(gap, cutoff, _exp(if_greater(gap, cutoff, gap, cutoff)), 0.0)
-            store(work, block + k * WIDE, share)
-            norm = norm + share
+                store(work, block + count * WIDE, share)
+                near[np.uint64(count)], norm, count = k, norm + share, count + 1
+            else:
+                store_first(values, k * n + row, left, fill(0.0))
         weight = load_first(weights, row, left) if len(weights) else keep_first(fill(1.0), left)
         factor = if_greater(norm, 0.0, weight / norm, 0.0)
-        for k in range(components):
-            share = load(work, block + k * WIDE) * factor
+        for i in range(count):
+            k, share = near[i], load(work, block + i * WIDE) * factor
             store_first(values, k * n + row, left, share)
             store(work, sums + k * WIDE, load(work, sums + k * WIDE) + share)
         density = if_greater(norm, 0.0, peak, -np.inf)

@@ -17,6 +17,7 @@ from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.layout import aligned_empty
+from daskmix.kernels.cpu.normalize import logarithm_of
 from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, if_greater, load_narrow, store
 
 # From the end of a record: 1 / |q|^2, the log volume so far, and the weight of the rows below.
@@ -44,9 +45,10 @@ def condition_by_pattern(
     )
 
     distances = squared_distances(x, centres, whiteners, scale)
-    log_volumes, fills = np.zeros(distances.shape), np.empty((components, len(cells)))
+    log_volumes, fills = np.zeros(distances.shape), np.empty((len(cells), len(groups) * NARROW))
     for group, parameters in zip(groups, lanes, strict=True):
-        _condition(x, *parameters, *walk, scale, distances[group], log_volumes[group], fills[group])
+        results = distances[group], log_volumes[group], fills, group.start
+        _condition(x, *parameters, *walk, scale, *results)
 
     def scatter(weights: Floats) -> Floats:
         sums = np.zeros((len(groups), d, d, NARROW))
@@ -55,7 +57,7 @@ def condition_by_pattern(
         halves = sums.transpose(0, 3, 1, 2).reshape(-1, d, d)[:components]
         return halves + halves.mT
 
-    return distances, log_volumes, cells, fills, scatter
+    return distances, log_volumes, cells, fills.T[:components], scatter
 
 
 def _aligned(size: int) -> Floats:
@@ -90,7 +92,10 @@ def _sorted_keys(missing: Flags, order: Integers) -> tuple[Any, Integers]:
     d, n = missing.shape
     keys = np.zeros(((d + 7) // 8, n), np.uint8)
     _pack(missing, order, keys)
-    return keys, np.lexsort(keys[::-1])[n - np.count_nonzero(keys.any(axis=0)) :]
+    rows = np.flatnonzero(keys.any(axis=0))
+    # With few patterns, it is better to repeat them for each run of rows that stays in cache.
+    runs = (rows >> min(max(d + 2, 11), 62)).astype(np.min_scalar_type(n >> 11))
+    return keys, rows[np.lexsort([*keys[::-1].take(rows, axis=1), runs])]
 
 
 @kernel
@@ -172,9 +177,8 @@ def _push(
     lows[depth] = min(feature, lows[depth - 1]) if depth else feature
     length = _orthogonalize(stack, size, lows, d, depth) + 1e-300
     store(stack, end + _INVERSE, fill_narrow(1.0) / length)
-    for k in range(NARROW):
-        before = stack[at + _VOLUME + k] if depth else 0.0
-        stack[end + _VOLUME + k] = before + 0.5 * math.log(2 * math.pi * stack[end + _INVERSE + k])
+    before = load_narrow(stack, at + _VOLUME) if depth else fill_narrow(0.0)
+    store(stack, end + _VOLUME, fma(logarithm_of(length * (0.5 / math.pi)), -0.5, before))
     store(stack, end + _WEIGHT, fill_narrow(0.0))
 
 
@@ -228,7 +232,9 @@ def _condition(
     distances: Floats,
     log_volumes: Floats,
     fills: Floats,
+    lane: int,
 ) -> None:
+    """``fills`` has a line for each gap, in which these components begin at ``lane``."""
     d, lanes, whitened = len(x), len(distances), len(stack) - 4 * len(x) * NARROW
     for i in range(len(rows)):
         row, first, gaps = np.uint64(rows[i]), starts[i], starts[i + 1] - starts[i]
@@ -241,14 +247,14 @@ def _condition(
             store(stack, at + j * NARROW, load_narrow(stack, whitened + (4 * j + (i & 3)) * NARROW))
         _clear(stack, at + d * NARROW, gaps)
         store(stack, at, _orthogonalize(stack, size, lows, d, gaps) * scale)
-        for k in range(lanes):
-            distances[k, row] = stack[np.uint64(at + k)]
-            log_volumes[k, row] = stack[np.uint64(at + _VOLUME + k)]
+        for k in range(NARROW):  # with a count that it does not know, LLVM makes slow scatters
+            if k < lanes:
+                distances[k, row] = stack[np.uint64(at + k)]
+                log_volumes[k, row] = stack[np.uint64(at + _VOLUME + k)]
         for gap in range(gaps):
-            shift, centre = at + (d + gap) * NARROW, features[first + gap] * NARROW
-            for k in range(lanes):
-                fill = centres[np.uint64(centre + k)] + stack[np.uint64(shift + k)]
-                fills[k, np.uint64(first + gap)] = fill
+            centre = load_narrow(centres, features[first + gap] * NARROW)
+            shift = load_narrow(stack, at + (d + gap) * NARROW)
+            store(fills, (first + gap) * fills.shape[1] + lane, centre + shift)
 
 
 @kernel
@@ -269,8 +275,9 @@ def _scatter(
         first, gaps = starts[i], starts[i + 1] - starts[i]
         for depth in range(kept, gaps):
             _push(whiteners, features[first + depth], stack, size, lows, d, depth)
-        for k in range(len(weights)):
-            stack[np.uint64(gaps * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]
+        for k in range(NARROW):
+            if k < len(weights):
+                stack[np.uint64(gaps * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]
         kept = _shared(starts, features, i + 1)
         for depth in range(gaps - 1, kept - 1, -1):
             at, t = depth * size, depth * size + d * NARROW

@@ -1,6 +1,8 @@
 """The other libraries. Each function takes a table, and gives the call to time."""
 
+import asyncio
 import importlib.util
+import json
 import shutil
 import subprocess
 import tempfile
@@ -56,12 +58,21 @@ def _sweep(table):
 
 
 def posting(app, table):
-    """A call that posts the table's rows to an application, a thousand at a time."""
-    from fastapi.testclient import TestClient
+    """A call that posts the table's rows, as JSON made beforehand, a thousand at a time."""
+    import httpx
 
-    client, rows = TestClient(app), table.frame.to_dict("records")
-    batches = [rows[first : first + 1000] for first in range(0, len(rows), 1000)]
-    return lambda: [client.post("/predict", json=each).raise_for_status() for each in batches]
+    rows, headers = table.frame.to_dict("records"), {"content-type": "application/json"}
+    bodies = [json.dumps(rows[first : first + 1000]) for first in range(0, len(rows), 1000)]
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+
+    async def post():
+        for body in bodies:
+            (await client.post("/predict", content=body, headers=headers)).raise_for_status()
+
+    return lambda: _loop().run_until_complete(post())
+
+
+_loop = cache(asyncio.new_event_loop)
 
 
 def _served(table):

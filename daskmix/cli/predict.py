@@ -46,6 +46,7 @@ def predict(
     """Apply a saved MODEL to every row of DATA, in one pass."""
     if not results or set(results) - set(_RESULTS):
         raise click.BadParameter(f"choose among {', '.join(_RESULTS)}", param_hint="--results")
+    results = list(dict.fromkeys(results))
 
     from contextlib import closing
     from dataclasses import replace
@@ -54,17 +55,14 @@ def predict(
     from daskmix.data.source import Roles
     from daskmix.data.writing import write_results
     from daskmix.engine.devices import place_for
-    from daskmix.engine.rowwise import map_rows
+    from daskmix.engine.rowwise import defer_rows
     from daskmix.mixture.predictions import Prediction
 
     estimator = saved_model(model)
     fitted, place = estimator.fitted_, place_for(data, device, in_memory=False, required=True)
     with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
         prediction = Prediction(fitted.model, tuple(results))
-        arrays = map_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
+        found = defer_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
         components = fitted.labels(estimator.component_names or ())
-        named = {
-            name: (array, components if array.ndim > 1 else None)
-            for name, array in zip(results, arrays, strict=True)
-        }
-        write_results(data, source, named, output, keep=keep or ())
+        names = {name: components if name == "probability" else None for name in results}
+        write_results(data, source, found, names, output, keep=keep or ())

@@ -111,7 +111,7 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
         columns = {"": replace(columns[names[0]], position=cast(int, slice(None)))}
     with behind() as later:
         start, writer = 0, WholeChunks(ChunkWriter(array, later))
-        for box, values in pieces(chunks, columns, {}):
+        for box, values in pieces(chunks, columns):
             parts = [as_features(cells, name, start) for name, cells in values.items()]
             rows: Any = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
             writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
@@ -128,7 +128,7 @@ def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     levels: dict[str, dict[Any, int]] = {
         name: {} for name in names if table.kinds[name] == "categorical"
     }
-    coded = _with_codes(pieces(chunks, columns, {}), levels, table.numbered)
+    coded = _with_codes(pieces(chunks, columns), levels, table.numbered)
     group = zarr.create_group(path)
     stored = write_variables(group, frame, coded)
     for name, found in levels.items():

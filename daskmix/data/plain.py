@@ -24,7 +24,7 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     if fitted and (fitted.covariates or "ndim" in fitted.selectors or "width" in fitted.selectors):
         return None
     index = names = None
-    if is_a(X, "pandas", "DataFrame") and 0 < X.size * 8 <= PARTITION_BYTES:
+    if is_a(X, "pandas", "DataFrame") and X.size and _converts_freely(X):
         index, names = X.index, tuple(X.columns.tolist())
         if not all(type(name) is str for name in names) or len(set(names)) < len(names):
             return None
@@ -49,6 +49,14 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     from daskmix.data.formats.frames import on_index
 
     return Source(fitted, partitions, True, dress=partial(on_index, index, ()))
+
+
+def _converts_freely(frame: Any) -> bool:
+    """Whether its matrix is small, or is a view of the frame's own memory."""
+    if frame.size * 8 <= PARTITION_BYTES:
+        return True
+    top = frame.iloc[:2]
+    return np.may_share_memory(top.to_numpy(), top.iloc[:, 0].to_numpy())
 
 
 @lru_cache(maxsize=16)

@@ -1,11 +1,19 @@
 """Where Dask computes at present, without the slow import of ``distributed`` that Dask makes."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from daskmix.data.columns import is_a
+
+
+class Deferred(NamedTuple):
+    """Results for each row that are yet to be computed."""
+
+    graph: Mapping[Hashable, Any]
+    keys: Sequence[Hashable]
+    """One for each partition. It gives a list of (rows, ...) arrays."""
 
 
 def current_scheduler() -> Any:

@@ -1,6 +1,7 @@
 """Writing results beside chosen columns of the input, in one pass and in bounded memory."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -17,13 +18,15 @@ from daskmix.data.opening import hints_from
 from daskmix.data.outputs import tables
 from daskmix.data.outputs.pieces import Frame, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
+from daskmix.data.scheduler import Deferred
 from daskmix.data.source import Source
 
 
 def write_results(
     X: Any,
     source: Source,
-    results: Mapping[str, tuple[Any, Sequence[Any] | None]],
+    results: Deferred,
+    names: Mapping[str, Sequence[Any] | None],
     target: str | os.PathLike[str],
     *,
     keep: Sequence[str] = (),
@@ -35,8 +38,9 @@ def write_results(
     X : input
         What ``source`` was opened from.
     source : Source
-    results : dict
-        For each name, a (rows,) or (rows, len(columns)) array and its ``columns`` or None.
+    results : Deferred
+    names : dict
+        Each result's name, with the labels of its columns, or None if it is (rows,).
     target : path
         It appears only once it is whole, and may replace a file or an earlier output.
     keep : list of str
@@ -44,24 +48,23 @@ def write_results(
     """
     path = checked_target(X, target)
     write, drafting = _writer(path)
-    columns = {name: labels for name, (_, labels) in results.items() if labels is not None}
+    columns = {name: labels for name, labels in names.items() if labels is not None}
     frame = _frame(source, columns)
     with drafting as draft:
         carried = {}
         if keep:
             table = open_table(X, hints_from(source.schema))
-            names = find(table, keep)
+            kept = find(table, keep)
             spread = {f"{name}_{label}" for name, labels in columns.items() for label in labels}
-            if clash := [name for name in names if name in {*results, *spread, "component"}]:
+            if clash := [name for name in kept if name in {*names, *spread, "component"}]:
                 raise DataError(
                     f"cannot keep {clash[0]!r}, since a result has that name; rename it"
                 )
-            grid = table.bind(dict.fromkeys(names, "raw"))
+            grid = table.bind(dict.fromkeys(kept, "raw"))
             if grid.shape != frame.shape:
                 raise DataError("the input changed while it was read; run the prediction again")
             carried = dict(grid.columns)
-        arrays = {name: values for name, (values, _) in results.items()}
-        write(draft, frame, pieces(frame.chunks, carried, arrays))
+        write(draft, frame, pieces(frame.chunks, carried, results, names))
 
 
 def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
@@ -81,13 +84,14 @@ def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path
 
 def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> Frame:
     """The input's grid, with the names and coordinates that it gives to results."""
-    import dask.array as da
-
     sizes = tuple(partition.rows for partition in source.partitions)
     chunks = source.chunks or (sizes,)
     dims = {1: ["row"], 2: ["y", "x"]}.get(len(chunks), [f"axis{n}" for n in range(len(chunks))])
     frame = Frame(chunks, dims, columns=columns)
-    if len(chunks) > 1 or source.schema.selectors.get("variables") or not source.in_memory:
+    maybe_cube = len(chunks) > 1 or source.schema.selectors.get("variables") or not source.in_memory
+    if maybe_cube and "xarray" in sys.modules:
+        import dask.array as da
+
         dressed = source.dress(da.empty(source.rows, chunks=(sizes,)), "template", None)
         if hasattr(dressed, "coords"):
             return replace(frame, dims=[str(dim) for dim in dressed.dims], coords=dressed.coords)

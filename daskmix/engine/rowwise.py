@@ -5,13 +5,14 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from operator import getitem
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Array
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
+from daskmix.data.scheduler import Deferred
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
 from daskmix.engine.blas import single_threaded_blas
@@ -41,6 +42,11 @@ class RowFunction(Protocol):
     def __call__(self, tile: Tile) -> list[Array]: ...
 
 
+def _namespace(place: Place) -> Any:
+    """Of the results."""
+    return import_module("cupy") if place is Place.RESIDENT else np
+
+
 @dataclass(frozen=True)
 class _Mapper:
     encode: Callable[[Block, int], Tile]
@@ -52,8 +58,7 @@ class _Mapper:
 
     @property
     def xp(self) -> Any:
-        """The namespace of the results."""
-        return import_module("cupy") if self.place is Place.RESIDENT else np
+        return _namespace(self.place)
 
     def allocate(self, rows: int) -> list[Any]:
         return [self.xp.empty((rows, *blank.shape), blank.dtype) for blank in self.function.blanks]
@@ -93,16 +98,13 @@ def map_rows(
     place: Place = Place.HOST,
 ) -> list[Any]:
     """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy."""
-    if place is Place.COPIED and source.in_memory and source.rows * function.width < _WORTH_A_GPU:
-        place = Place.HOST
-    mapper = _Mapper(encode, function, place, source.rows, witness_for(source))
-    on_host = place is Place.HOST
-    if not on_host and source.in_memory:
-        source = replace(source, partitions=batched(source, tile_bytes() // 2))
-    elif not on_host:  # lazy results keep the input's chunks
-        source = replace(source, partitions=[batch([each]) for each in source.partitions])
     if not source.in_memory:
-        return _lazy(source, mapper)
+        return _as_arrays(defer_rows(source, encode, function, place), source, function, place)
+    if place is Place.COPIED and source.rows * function.width < _WORTH_A_GPU:
+        place = Place.HOST
+    mapper, on_host = _Mapper(encode, function, place, source.rows, None), place is Place.HOST
+    if not on_host:
+        source = replace(source, partitions=batched(source, tile_bytes() // 2))
     if place is not Place.RESIDENT:
         nbytes = source.rows * sum(blank.nbytes for blank in function.blanks)
         require_room(nbytes, "the result", "give a path or a Dask array, whose results are lazy")
@@ -126,22 +128,33 @@ def _map_partition(mapper: _Mapper, partition: Partition, *needs: Any) -> list[A
     return outputs
 
 
-def _lazy(source: Source, mapper: _Mapper) -> list[Any]:
-    import dask.array as da
+def defer_rows(
+    source: Source, encode: Callable[[Block, int], Tile], function: RowFunction, place: Place
+) -> Deferred:
+    """The function's results, as a task for each of the source's partitions."""
     from dask.task_spec import DataNode, Task, TaskRef
 
+    mapper = _Mapper(encode, function, place, source.rows, witness_for(source))
     token = uuid.uuid4().hex  # a store's contents can change, so no key is ever used twice
     shared = f"model-{token}"
+    keys = [(f"predict-{token}", i) for i in range(len(source.partitions))]
     graph: dict[Hashable, Any] = {**source.graph, shared: DataNode(shared, mapper)}
-    for i, partition in enumerate(source.partitions):
-        key, needs = (f"predict-{token}", i), map(TaskRef, partition.needs)
-        graph[key] = Task(key, _map_partition, TaskRef(shared), DataNode(None, partition), *needs)
+    for key, partition in zip(keys, source.partitions, strict=True):
+        own = DataNode(None, partition if place is Place.HOST else batch([partition]))
+        graph[key] = Task(key, _map_partition, TaskRef(shared), own, *map(TaskRef, partition.needs))
+    return Deferred(graph, keys)
+
+
+def _as_arrays(results: Deferred, source: Source, function: RowFunction, place: Place) -> list[Any]:
+    import dask.array as da
+    from dask.task_spec import Task, TaskRef
+
     rows, arrays = tuple(partition.rows for partition in source.partitions), []
-    for place, blank in enumerate(mapper.function.blanks):
-        name, own = f"result{place}-{token}", dict(graph)
-        for i in range(len(rows)):
+    for position, blank in enumerate(function.blanks):
+        name, own = f"result{position}-{uuid.uuid4().hex}", dict(results.graph)
+        for i, key in enumerate(results.keys):
             chunk = (name, i, *[0] * blank.ndim)
-            own[chunk] = Task(chunk, getitem, TaskRef((f"predict-{token}", i)), place)
-        meta = mapper.xp.empty((0,) * (1 + blank.ndim), blank.dtype)
+            own[chunk] = Task(chunk, getitem, TaskRef(cast(Any, key)), position)
+        meta = _namespace(place).empty((0,) * (1 + blank.ndim), blank.dtype)
         arrays.append(da.Array(own, name, (rows, *[(size,) for size in blank.shape]), meta=meta))
     return arrays

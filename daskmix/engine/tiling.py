@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
+from daskmix.engine.allocator import keep_freed_memory
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.threads import parallel_map, parallel_sum
 
@@ -23,9 +22,7 @@ _TILES_A_PASS = min(max(2 * _CORES, 8), 32)
 _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
 _WORTH_A_THREAD = 2**16  # numbers
 
-# glibc keeps twice as much freed memory as the largest block so far. With less than a tile's
-# arrays, every tile would fault its pages in again, which takes longer than its work.
-np.empty(3 * 2**23, np.uint8)
+keep_freed_memory()  # in every process that works on tiles
 
 
 class Job(Protocol):

@@ -11,6 +11,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
 from daskmix.inference.simulation import drawn_labels
+from daskmix.kernels.cpu.drawing import members_of, put_rows
 
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call
@@ -35,14 +36,13 @@ def random_rows(
         out = draws[rows]
         shares = weights if len(weights) == 1 else weights[rows]
         labels[rows] = drawn = drawn_labels(shares, own.random(len(out)))
-        order = drawn.astype(np.min_scalar_type(count)).argsort(kind="stable")
-        groups = np.split(order, np.bincount(drawn, minlength=count).cumsum()[:-1])
-        for k, members in enumerate(groups):
+        for k, members in enumerate(members_of(drawn, count)):
             if given is None:
-                out[members] = components.draw(k, len(members), own)
+                found = components.draw(k, len(members), own)
             else:
                 predictors = np.broadcast_to(given, shape)[rows][members]
-                out[members] = components.draw_given(k, predictors, own)
+                found = components.draw_given(k, predictors, own)
+            put_rows(out, members, np.ascontiguousarray(found.T, np.float64))
 
     parallel_map(fill, list(zip(pieces, [rng, *rng.spawn(len(pieces) - 1)], strict=True)))
     return draws, labels

@@ -28,6 +28,7 @@ from daskmix.families.prior import ConjugatePrior, Prior, check_size, checked_pr
 from daskmix.families.separation import separated
 from daskmix.families.structures import ONE_DIMENSIONAL, Structure, structure_named
 from daskmix.kernels import kernels_for
+from daskmix.kernels.cpu.drawing import normals
 from daskmix.kernels.gaps import Conditionals, condition
 from daskmix.kernels.single import Single
 
@@ -331,10 +332,14 @@ class GaussianTerm(Components):
         return self.means, np.sqrt(diagonals(self.covariances))
 
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
-        return self.means[component] + self.deviations(component, rows, rng)
+        draws = self.deviations(component, rows, rng)
+        draws += self.means[component]
+        return draws
 
     def deviations(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
         """(rows, d) random offsets from a component's mean."""
         whitener = self.whiteners[component]
-        noise = rng.standard_normal((rows, len(whitener)))
-        return noise / whitener if whitener.ndim == 1 else noise @ np.linalg.inv(whitener).T
+        noise = normals(rng, len(whitener), rows)  # NumPy is slow along short rows
+        if whitener.size == len(whitener):
+            return np.divide(noise, whitener.reshape(-1, 1), out=noise).T
+        return (np.linalg.inv(whitener) @ noise).T

@@ -30,13 +30,13 @@ class Predict:
             if len(body) > _BYTES_FOR_A_THREAD:
                 content = await run_in_threadpool(self._answer_large, body)
             elif isinstance(given := _parsed(body), dict):
-                content = _json(self._scorer.at_once(given) or await self._pool(given))
+                content = self._scorer.at_once(given) or await self._pool(given)
             else:
                 content = self._answer(given)
             status = 200
         except DataError as error:
             status = 413 if isinstance(error, _TooLarge) else 422
-            content = _json({"detail": str(error)[:_LONGEST_CAUSE]})
+            content = to_json({"detail": str(error)[:_LONGEST_CAUSE]})
         headers = [
             (b"content-type", b"application/json"),
             (b"content-length", b"%d" % len(content)),
@@ -67,13 +67,13 @@ class Predict:
 
     def _answer(self, given: Any) -> bytes:
         if not isinstance(given, list):
-            return _json(self._scorer([given])[0])
+            return self._scorer([given])
         if len(given) > self._max_rows:
             raise _TooLarge(
                 f"the batch has {len(given):,} rows, and the limit is {self._max_rows:,}; "
                 "send smaller batches"
             )
-        return _json(self._scorer(given) if given else [])
+        return b"[%s]" % (self._scorer(given) if given else b"")
 
 
 def _parsed(body: bytearray) -> Any:
@@ -83,7 +83,3 @@ def _parsed(body: bytearray) -> Any:
         unspellable = b"NaN" in body or b"Infinity" in body
         advice = "; JSON has no NaN or Infinity, so write a gap as null" * unspellable
         raise DataError(f"the body is not valid JSON ({error}){advice}") from None
-
-
-def _json(value: Any) -> bytes:
-    return to_json(value, inf_nan_mode="null")

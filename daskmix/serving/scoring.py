@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from pydantic_core import to_json
+
 from daskmix.core.errors import DataError
 from daskmix.engine.tiling import spans
 from daskmix.estimators.general import Mixture
@@ -11,53 +14,56 @@ from daskmix.mixture.predictions import Prediction
 from daskmix.serving.rows import block_of
 from daskmix.serving.single import SingleRow, has_short_way
 
-Answer = dict[str, Any]
-_BLANK: Answer = {
-    "label": -1,
-    "component": None,
-    "probabilities": None,
-    "log_density": None,
-    "anomaly_score": None,
-}
+_BLANK = (
+    b'{"label":-1,"component":null,"probabilities":null,"log_density":null,"anomaly_score":null}'
+)
 
 
 class Scorer:
-    """Gives what ``predict``, ``predict_proba`` and ``score_samples`` give, as JSON values."""
+    """Gives what ``predict``, ``predict_proba`` and ``score_samples`` give, as JSON.
+
+    Numbers are put in a form, as a dict for each row would take longer than all else.
+    """
 
     def __init__(self, model: Mixture) -> None:
         self.encoding, self.components = model._fitted.encoding, [*map(str, model._labels)]
         self._predict = Prediction(model._fitted.model, ("probability", "log_density"))
         self._width = self._predict.width + len(self.encoding.features)
         self._single = SingleRow(model._fitted) if has_short_way(model._fitted) else None
+        names = [*map(to_json, self.components)]
+        self._heads = [b'"label":%d,"component":%s' % pair for pair in enumerate(names)]
+        shares = b",".join(name.replace(b"%", b"%%") + b":%s" for name in names)
+        self._form = b'{%s,"probabilities":{' + shares + b'},"log_density":%s,"anomaly_score":%s}'
 
-    def at_once(self, row: dict[str, Any]) -> Answer | None:
+    def at_once(self, row: dict[str, Any]) -> bytes | None:
         """The answer, if the row can take the short way."""
-        found = self._single(row) if self._single else None
-        return found and self._answer(found[0].index(max(found[0])), *found)
+        if not (found := self._single and self._single(row)):
+            return None
+        shares, density = found
+        head = self._heads[shares.index(max(shares))]
+        return self._form % (head, *_spelled([*shares, density, -density]))
 
-    def __call__(self, rows: Sequence[Any]) -> list[Answer]:
+    def __call__(self, rows: Sequence[Any], separator: bytes = b",") -> bytes:
+        """An object for each row. None holds a line break."""
         block = block_of(rows, self.encoding.schema)
-        answers = [_BLANK] * len(rows)
+        forms, cells = [_BLANK] * len(rows), []
         for span in spans(len(rows), self._width) if len(rows) > 1024 else [None]:
             first = span.start if span else 0
             tile = self.encoding(block[span] if span else block, first)
             if not len(tile):
                 continue
             shares, densities = self._predict(tile)
-            places = range(len(tile)) if tile.kept is None else tile.kept.tolist()
-            found = places, shares.argmax(axis=0).tolist(), shares.T.tolist(), densities.tolist()
-            for place, label, own, density in zip(*found, strict=True):
-                answers[first + place] = self._answer(label, own, density)
-        return answers
+            labels = shares.argmax(axis=0)
+            own = _spelled(np.vstack([labels, shares, densities, -densities]).T.ravel().tolist())
+            own[:: len(shares) + 3] = map(self._heads.__getitem__, labels.tolist())
+            cells += own
+            for place in range(len(tile)) if tile.kept is None else tile.kept.tolist():
+                forms[first + place] = self._form
+        return separator.join(forms) % tuple(cells)
 
-    def _answer(self, label: int, shares: list[float], density: float) -> Answer:
-        return {
-            "label": label,
-            "component": self.components[label],
-            "probabilities": dict(zip(self.components, shares, strict=True)),
-            "log_density": density,
-            "anomaly_score": -density,
-        }
+
+def _spelled(numbers: list[float]) -> list[bytes]:
+    return to_json(numbers, inf_nan_mode="null")[1:-1].split(b",")
 
 
 class Pool:
@@ -68,9 +74,9 @@ class Pool:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self._waiting: dict[Any, list[tuple[Any, asyncio.Future[Answer]]]] = {}
+        self._waiting: dict[Any, list[tuple[Any, asyncio.Future[bytes]]]] = {}
 
-    def __call__(self, row: Any) -> "asyncio.Future[Answer]":
+    def __call__(self, row: Any) -> "asyncio.Future[bytes]":
         loop = asyncio.get_running_loop()
         if loop not in self._waiting:
             self._waiting[loop] = []
@@ -78,11 +84,11 @@ class Pool:
         self._waiting[loop].append((row, future := loop.create_future()))
         return future
 
-    def _answer(self, waiting: list[tuple[Any, "asyncio.Future[Answer]"]]) -> None:
+    def _answer(self, waiting: list[tuple[Any, "asyncio.Future[bytes]"]]) -> None:
         if not (waiting := [each for each in waiting if not each[1].cancelled()]):
             return
         try:
-            answers = self._scorer([row for row, _ in waiting])
+            answers = self._scorer([row for row, _ in waiting], b"\n").split(b"\n")
         except Exception as error:
             if len(waiting) > 1 and isinstance(error, DataError):  # a bad row fails only itself
                 self._answer(waiting[: len(waiting) // 2])

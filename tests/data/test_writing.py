@@ -1,4 +1,5 @@
-import dask.array as da
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +7,9 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
+from daskmix.data.scheduler import Deferred
 from daskmix.data.writing import write_results
-from tests.data.reading import lazily, read, shrink_partitions
+from tests.data.reading import read, shrink_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Zarr (V3|format 3) specification")
 
@@ -25,11 +27,14 @@ FORMATS = ["zarr", "nc", "parquet", "csv", "tsv.gz"]
 def write(X, target, keep=(), wrap=lambda values: values, **roles):
     """Write the first feature as a label, and its sign as a probability."""
     found = read(X, **roles)
-    first = wrap(lazily(found.source, found.x[:, :1]))
-    both = da.concatenate([first, -first], axis=1)
-    write_results(
-        X, found.source, {"label": (first[:, 0], None), "p": (both, [0, 1])}, target, keep=keep
-    )
+
+    def results(partition):
+        first = wrap(found.x[partition.start : partition.start + partition.rows, :1])
+        return [first[:, 0], np.hstack([first, -first])]
+
+    graph = {("results", each.start): (partial(results, each),) for each in found.source.partitions}
+    names = {"label": None, "p": [0, 1]}
+    write_results(X, found.source, Deferred(graph, list(graph)), names, target, keep=keep)
 
 
 def load(path):
@@ -82,7 +87,8 @@ def test_each_partition_is_computed_once(tmp_path, monkeypatch):
     seen = []
 
     def counted(values):
-        return values.map_blocks(lambda block: seen.append(len(block)) or block, meta=values)
+        seen.append(len(values))
+        return values
 
     write(FRAME, tmp_path / "out.csv", wrap=counted, features="x")
     assert len(seen) > 2
@@ -110,7 +116,7 @@ def test_a_failure_leaves_the_earlier_output_and_nothing_else(suffix, tmp_path, 
         return block * 0
 
     with pytest.raises(KeyboardInterrupt):
-        write(FRAME, target, wrap=lambda values: values.map_blocks(fail, meta=values), features="x")
+        write(FRAME, target, wrap=fail, features="x")
     assert list(tmp_path.iterdir()) == [target]
     assert_array_equal(load(target)["label"], FRAME.x)
 

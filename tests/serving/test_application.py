@@ -60,7 +60,7 @@ def test_the_short_way_agrees_with_predict_and_leaves_odd_rows_alone(kind, model
         Scorer(model),
         json.loads(table[:30].to_json(orient="records", date_format="iso")),
     )
-    answers = pd.DataFrame(map(scorer.at_once, rows))
+    answers = pd.DataFrame(json.loads(scorer.at_once(row)) for row in rows)
     shares = pd.DataFrame(list(answers.probabilities))
     np.testing.assert_allclose(shares, model.predict_proba(table[:30]), rtol=1e-7)
     np.testing.assert_allclose(answers.log_density, model.score_samples(table[:30]), rtol=1e-7)
@@ -92,3 +92,12 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     exec("\n".join(blocks("docs/serving.md", "python")), names)
     (reply,) = ask(names["app"], [{"dep_delay": 25, "arr_delay": None, "hour": 18}])
     assert sum(reply.json()["probabilities"].values()) == pytest.approx(1)
+
+
+def test_any_name_of_a_component_comes_back_as_it_is():
+    names = ['100% "sure",\n%s', "%(x)d é\\"]
+    x = pd.DataFrame({"x": np.random.default_rng(0).normal([0, 9], size=(50, 2)).ravel()})
+    app = create_app(dm.GaussianMixture(2, component_names=names).fit(x))
+    one, many = (each.json() for each in ask(app, [{"x": 0}, [{"x": 9}, {"x": None}, {"x": 0}]]))
+    assert [each["component"] for each in (one, *many)] == [names[0], names[1], None, names[0]]
+    assert list(one["probabilities"]) == list(many[0]["probabilities"]) == names

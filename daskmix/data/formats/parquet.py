@@ -20,7 +20,7 @@ from daskmix.data.scratch import find_scratch
 from daskmix.data.source import Kind
 from daskmix.data.table import Grid, Table, Wanted
 
-LARGEST_GROUP = 32 * 2**20
+LARGEST_GROUP = 96 * 2**20
 """Row groups that decode to more bytes are streamed into a staged copy, to bound memory."""
 
 
@@ -45,11 +45,11 @@ class _Reader:
 
     def group(self, number: int) -> Columns:
         footer = _footer(replace(self, fields=()))
-        with self.opened(metadata=footer) as parquet:
+        with self.opened(metadata=footer, pre_buffer=not self.file.location.is_local) as parquet:
             return self._columns(parquet.read_row_group(number, self._stored, use_threads=False))
 
     def batches(self) -> Iterator[tuple[int, Columns]]:
-        size = max(256, PARTITION_BYTES // (8 * max(1, len(self.fields))))
+        size = max(256, PARTITION_BYTES // (8 * max(1, len(self.fields))) + 1)
         with self.opened(buffer_size=2**16, pre_buffer=False) as parquet:
             for number in range(parquet.num_row_groups):
                 for batch in parquet.iter_batches(size, [number], self._stored):

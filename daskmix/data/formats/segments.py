@@ -4,12 +4,14 @@ import bisect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from daskmix.data import staging
+from daskmix.data.ahead import behind
 from daskmix.data.block import Coded, joined_codes
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.columns import as_coded, coded
@@ -93,19 +95,27 @@ def spool(
     """Read a stream of (rows, columns) once. What memory should not hold goes to files."""
     segments: list[Segment] = []
     size = 0
-    for rows, columns in _regrouped(batches):
-        size += sum(column.nbytes for column in columns)
-        if size <= SPOOL_IN_MEMORY:
-            segments.append((rows, partial(list, columns)))
-            continue
-        scratch = scratch or require_scratch(what)
-        path = scratch.path / str(len(segments))
+
+    def save(columns: Columns, path: Path) -> None:
         try:
             staging.save(columns, path)
         except OSError as error:
-            scratch.close()
             raise no_room(what) from error
-        segments.append((rows, partial(staging.restore, path)))
+
+    try:
+        with behind() as later:
+            for rows, columns in _regrouped(batches):
+                size += sum(column.nbytes for column in columns)
+                if size <= SPOOL_IN_MEMORY:
+                    segments.append((rows, partial(list, columns)))
+                    continue
+                scratch = scratch or require_scratch(what)
+                later(partial(save, columns, path := scratch.path / str(len(segments))))
+                segments.append((rows, partial(staging.restore, path)))
+    except BaseException:
+        if scratch:
+            scratch.close()
+        raise
     pa.default_memory_pool().release_unused()
     return segments, scratch
 

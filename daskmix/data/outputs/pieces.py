@@ -4,17 +4,19 @@ import math
 import secrets
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from dask._task_spec import convert_legacy_graph, cull
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
 from daskmix.data.block import Coded
-from daskmix.data.boxes import boxes, extent
+from daskmix.data.boxes import boxes
 from daskmix.data.loading import column_at, dask_needs, piece_of, read_pieces
-from daskmix.data.scheduler import compute, current_client
+from daskmix.data.scheduler import Deferred, compute, current_client
 from daskmix.data.table import Box, Chunks, Column
 
 WAVE_BYTES = 32 * 2**20
@@ -40,38 +42,33 @@ class Frame:
 
 
 def pieces(
-    chunks: Chunks, carried: Mapping[str, Column], results: Mapping[str, Any]
+    chunks: Chunks,
+    carried: Mapping[str, Column],
+    results: Deferred | None = None,
+    names: Mapping[str, Sequence[Any] | None] = MappingProxyType({}),
 ) -> Iterator[Piece]:
-    """Columns of the input, and (rows, ...) results in the order of the boxes, for each box."""
-    import dask.array as da
-    from dask.highlevelgraph import HighLevelGraph
-
+    """Columns of the input, and any results with their names and columns, for each box."""
     every = list(boxes(chunks))
-    sizes = tuple(math.prod(extent(box)) for box in every)
-    arrays = [da.asarray(each).rechunk((sizes, *each.shape[1:])) for each in results.values()]
-    keys = [[(a.name, at, *(0,) * (a.ndim - 1)) for a in arrays] for at in range(len(every))]
     variables = list(dict.fromkeys(column.variable for column in carried.values()))
     needs, inputs = dask_needs(variables, chunks)
-    graph: Any = dict(inputs)
-    if arrays:
-        graph |= dict(HighLevelGraph.merge(*(array.dask for array in arrays)))
-    graph = convert_legacy_graph(graph)
+    graph: Any = convert_legacy_graph({**inputs, **(results.graph if results else {})})
     picks = [(variables.index(column.variable), column.position) for column in carried.values()]
     axes = [variable.axes for variable in variables]
     name = f"piece-{secrets.token_hex(8)}"
     for at, box in enumerate(every):
         read = _Read(box, [piece_of(variable, box) for variable in variables], axes, picks)
-        wanted: list[Any] = [*needs[at], *keys[at]]
+        wanted: list[Any] = [*needs[at], *(results.keys[at : at + 1] if results else ())]
         graph[name, at] = Task((name, at), read, *map(TaskRef, wanted))
 
     client = current_client()
     threads = sum(client.nthreads().values()) if client else CPU_COUNT
-    width = len(carried) + sum(math.prod(array.shape[1:]) for array in arrays)
-    count = max(1, min(threads, 16), WAVE_BYTES // (8 * max(sizes) * max(width, 1)))
+    width = len(carried) + sum(len(labels or "1") for labels in names.values())
+    largest = 8 * max(width, 1) * math.prod(map(max, chunks))
+    count = max(1, min(threads, 16), WAVE_BYTES // largest)
     for first in range(0, len(every), count):
         wave = [(name, at) for at in range(first, min(first + count, len(every)))]
         for box, values in zip(every[first:], compute(cull(graph, wave), wave), strict=False):
-            yield box, dict(zip([*carried, *results], values, strict=True))
+            yield box, dict(zip([*carried, *names], values, strict=True))
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,8 @@ class _Read:
     def __call__(self, *needed: Any) -> list[Any]:
         supplied = iter(needed)
         values = read_pieces(self.parts, self.axes, self.box, supplied)
-        return [*(column_at(values[at], position) for at, position in self.picks), *supplied]
+        carried = [column_at(values[at], position) for at, position in self.picks]
+        return carried + next(supplied, [])
 
 
 def as_arrow(cells: Any) -> Any:
@@ -93,6 +91,9 @@ def as_arrow(cells: Any) -> Any:
         cells = cells.combine_chunks()
     if isinstance(cells, Coded):
         cells = pa.array(cells.levels).take(pa.array(cells.codes, mask=cells.codes < 0))
+    elif type(cells) is np.ndarray and cells.dtype in ("=f8", "=i8") and (cells == cells).all():
+        kind, data = pa.from_numpy_dtype(cells.dtype), pa.py_buffer(np.ascontiguousarray(cells))
+        return pa.Array.from_buffers(kind, len(cells), [None, data])  # pa.array imports pandas
     elif not isinstance(cells, pa.Array):
         if cells.dtype.kind in "OT" and len(cells) and hasattr(cells[0], "calendar"):
             cells = cells.astype(str)

@@ -1,8 +1,6 @@
 """Making a worker's process fit for daskmix's kernels."""
 
-import ctypes
 import os
-import platform
 import socket
 import stat
 import tempfile
@@ -13,7 +11,6 @@ from pathlib import Path
 from daskmix.engine.blas import single_threaded_blas
 
 _INSTALL = Path(__file__).parents[2]
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the numbers of mallopt's options
 
 
 @contextmanager
@@ -28,25 +25,8 @@ def prepared(driver_host: str, worker_directory: str) -> Iterator[None]:
 
         os.environ["NUMBA_CACHE_DIR"] = str(_node_cache() or Path(worker_directory, "numba"))
         reload_config()
-    with single_threaded_blas(), _reusing_freed_memory():
+    with single_threaded_blas():
         yield
-
-
-@contextmanager
-def _reusing_freed_memory() -> Iterator[None]:
-    """Dask's nannies tell glibc to give freed memory back at once, so every tile faults anew."""
-    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if not trim.isdigit() or int(trim) >= 2**26 or platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_TRIM_THRESHOLD, 2**26)  # the limits that glibc reaches when left alone
-    mallopt(_MMAP_THRESHOLD, 2**25)
-    try:
-        yield
-    finally:
-        mallopt(_TRIM_THRESHOLD, int(trim))
-        mallopt(_MMAP_THRESHOLD, 2**17)
 
 
 def _node_cache() -> Path | None:

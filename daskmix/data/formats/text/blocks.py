@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
@@ -35,17 +35,17 @@ def blocks(file: File, skip: int, delimiter: str) -> Generator[str, None, None]:
         for _ in range(skip):
             reader.readline()
         while text := reader.read(BLOCK_CHARACTERS):
-            rest, room = [reader.readline(LONGEST_ROW)], LONGEST_ROW
-            quoted = _ends_quoted(text + rest[0], delimiter)
-            while (room := room - len(rest[-1])) > 0 and quoted and (line := reader.readline(room)):
-                rest.append(line)
-                quoted = _ends_quoted(f'"{line}', delimiter)
-            if room <= 0:
+            text += (line := reader.readline(LONGEST_ROW))
+            parts, quoted, room = [text], _ends_quoted(text, delimiter), LONGEST_ROW - len(line)
+            while quoted and (line := reader.readline(room)):
+                parts.append(line)
+                quoted, room = _ends_quoted(f'"{line}', delimiter), room - len(line)
+            if not room:
                 raise DataError(
                     f"{file.shown} has a row of over {LONGEST_ROW:,} characters, which is the "
                     f"limit, near {text[-40:]!r}; is a quotation mark before that never closed?"
                 )
-            yield "".join([text, *rest])
+            yield "".join(parts)
 
 
 def _ends_quoted(text: str, delimiter: str) -> bool:
@@ -59,9 +59,9 @@ def _ends_quoted(text: str, delimiter: str) -> bool:
 
 
 def parsed(
-    text: str, delimiter: str, names: Sequence[str], chosen: Sequence[str], gaps: Sequence[str]
+    text: str, delimiter: str, names: Sequence[str], types: Mapping[str, Any], gaps: Sequence[str]
 ) -> tuple[Any, list[Any]]:
-    """A batch of the chosen columns as text, and the rows of another width, which it lacks."""
+    """A batch of the columns in ``types``, and the rows of another width, which it lacks."""
     ragged = []
 
     def on_ragged(row: Any) -> str:
@@ -78,11 +78,11 @@ def parsed(
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            include_columns=chosen,
-            column_types=dict.fromkeys(chosen, pa.string()),
+            include_columns=list(types),
+            column_types=types,
             null_values=gaps,
             strings_can_be_null=True,
         ),
     )
     columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
-    return pa.RecordBatch.from_arrays(columns, chosen), ragged
+    return pa.RecordBatch.from_arrays(columns, list(types)), ragged

@@ -144,7 +144,7 @@ class Numbers(Cells):
         return cls(plain.name, plain.file, "," if delimiter == ";" else ".", "", gaps)
 
     def __call__(self, column: Any, start: int) -> Any:
-        """Numbers from an Arrow array of text that begins at row ``start``."""
+        """Numbers from an Arrow array, of text or floats, that begins at row ``start``."""
         values = self._read(column, start)
         codes = plain_numbers(self.gaps)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values

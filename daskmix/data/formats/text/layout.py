@@ -10,6 +10,8 @@ from functools import cached_property
 from itertools import accumulate, chain, islice
 from typing import Any
 
+import pyarrow as pa
+
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.text.blocks import LONGEST_ROW, parsed, text_of
 from daskmix.data.formats.text.cells import (
@@ -97,7 +99,8 @@ def find_layout(file: File) -> Layout:
     skip = skipped + (ends[first - 1] if first else 0)
     unread.seek(0)
     with file.explained():
-        body, _ = parsed(text[sum(map(len, islice(unread, skip))) :], delimiter, names, names, [])
+        below = text[sum(map(len, islice(unread, skip))) :]
+        body, _ = parsed(below, delimiter, names, dict.fromkeys(names, pa.string()), [])
     return Layout(
         delimiter,
         skip,

@@ -1,7 +1,7 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -93,9 +93,23 @@ def _batches(
     chosen, options = [*dict.fromkeys([*texts, *wanted])] or layout.names[:1], file.location
     gaps = [""] if "raw" in wanted.values() or options.categorical else [*GAPS, *options.na_values]
 
-    def convert(text: str, start: int = 0, line: int = 0) -> tuple[int, dict[str, Any]]:
+    as_text = dict.fromkeys(chosen, pa.string())
+    floats = {
+        name: pa.float64()
+        for name, read in readers.items()
+        if isinstance(read, Numbers) and read.decimal == "." and name not in texts
+    }
+
+    def parse(text: str) -> tuple[Any, list[Any]]:
+        """Arrow converts numbers as it parses, until it meets one in another spelling."""
+        with suppress(pa.ArrowInvalid):
+            return parsed(text, layout.delimiter, layout.names, as_text | floats, gaps)
+        floats.clear()
         with file.explained():
-            batch, ragged = parsed(text, layout.delimiter, layout.names, chosen, gaps)
+            return parsed(text, layout.delimiter, layout.names, as_text, gaps)
+
+    def convert(text: str, start: int = 0, line: int = 0) -> tuple[int, dict[str, Any]]:
+        batch, ragged = parse(text)
         if ragged:
             row = ragged[0]
             raise DataError(

@@ -130,7 +130,9 @@ class Profile:
         x = x[:, ~np.isnan(x).any(axis=0)]
         if x.shape[1] <= 2 * len(x) or len(x) == 1:
             return self.constant
-        scaled = (x - np.median(x, axis=1, keepdims=True)) / self.spread[:, None]
+        scaled = (
+            x - np.sort(x[:, :255], axis=1)[:, min(x.shape[1], 255) // 2, None]
+        ) / self.spread[:, None]
         # A far outlier would drown the other rows in its rounding error.
         rows = np.vstack([np.ones(x.shape[1]), scaled]) / np.maximum(1, np.abs(scaled).max(0) / 1e6)
         residuals = np.abs(np.diag(np.linalg.qr(rows.T, mode="r"))[1:]) / np.sqrt(x.shape[1])

@@ -54,7 +54,8 @@ class Validator:
         elif not clean:
             missing = x != x
             empty = kernels.to_host(missing.all(axis=0))
-            gaps = int(kernels.namespace(x).count_nonzero(missing)) > len(x) * empty.sum()
+            in_empty_rows = len(x) * np.count_nonzero(empty)
+            gaps = bool(int(kernels.namespace(x).count_nonzero(missing)) > in_empty_rows)
             skips.append(empty)
         for allows, description, names in self.supports if len(features) == x.shape[0] else ():
             own = x[[features.index(name) for name in names]] if names else x
@@ -95,7 +96,8 @@ class Validator:
 
 def _refuse_huge(values: Array, role: str, names: Any, start: int) -> None:
     advice = "replace it with NaN to treat it as missing"
-    _refuse(abs(values) >= LARGEST_VALUE, values, role, names, start, advice)
+    huge = (values >= LARGEST_VALUE) | (values <= -LARGEST_VALUE)
+    _refuse(huge, values, role, names, start, advice)
 
 
 def _refuse(bad: Array, values: Array, role: str, names: Any, start: int, advice: str) -> None:

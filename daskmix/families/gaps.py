@@ -7,7 +7,7 @@ from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
-from daskmix.kernels.gaps import Conditionals, completed, independent_moments
+from daskmix.kernels.gaps import Conditionals, completed
 
 
 def filled_with_means(tile: Tile, profile: Profile) -> Floats:
@@ -21,24 +21,16 @@ def filled_with_means(tile: Tile, profile: Profile) -> Floats:
 
 
 def completed_moments(
-    x: Array, weights: Array, responsibilities: Array, means: Floats, given: Conditionals
+    weights: Array, responsibilities: Array, means: Floats, given: Conditionals
 ) -> Moments:
-    """Expected moments about the means. The gaps' own covariance counts by ``responsibilities``."""
-    scatter, moments = given.scatter(responsibilities), kernels_for(x).moments
-    anchor = means[:, :, None] if scatter.ndim == 2 else means[:, None, :]
-    if given.cells is None:
-        values = independent_moments(x, weights, means)
-    else:
-        versions = completed(x, given.cells, given.fills)
-        values = np.concatenate([moments(filled, weights[k], anchor[k]) for k, filled in versions])
-    values[..., 1:, 1:] += scatter.reshape(*anchor.shape, -1)
-    return Moments(values, anchor)
+    anchor = means[:, :, None] if given.cells is None else means[:, None, :]
+    return Moments(given.moments(weights, responsibilities), anchor)
 
 
 def weighted_fills(x: Array, responsibilities: Array, given: Conditionals) -> Array:
     """(d, rows) with the components' conditional means, averaged, in the gaps."""
-    xp = kernels_for(x).namespace(x)
+    xp, fills = kernels_for(x).namespace(x), given.fills()
     if given.cells is None:
-        return xp.where(xp.isnan(x), xp.asarray(given.fills.T) @ responsibilities, x)
+        return xp.where(xp.isnan(x), xp.asarray(fills.T) @ responsibilities, x)
     shares = xp.take(responsibilities, given.cells % x.shape[1], axis=1)
-    return next(completed(x, given.cells, xp.sum(shares * given.fills, axis=0, keepdims=True)))[1]
+    return next(completed(x, given.cells, xp.sum(shares * fills, axis=0, keepdims=True)))[1]

@@ -236,8 +236,8 @@ class GaussianTerm(Components):
 
     def log_density(self, tile: Tile) -> LogDensity:
         if tile.gaps:
-            given = condition(tile.x, self.means, self.whiteners, -0.5)
-            return LogDensity(given.distances + given.log_volumes, self.log_heights, memo=given)
+            given = condition(tile.x, self.means, self.whiteners, -0.5, summed=True)
+            return LogDensity(given.distances, self.log_heights, memo=given)
         single = self._single
         if single and isinstance(tile.x, np.ndarray) and (rows := single.rows(tile.x)) is not None:
             heights = self.log_heights + single.corrections
@@ -251,7 +251,7 @@ class GaussianTerm(Components):
             return self.family.moments(tile.x, shares, self.means)
         if self._single and not tile.gaps:
             return self._single.moments(memo, *assignment)
-        return completed_moments(tile.x, shares, shares, self.means, memo)
+        return completed_moments(shares, shares, self.means, memo)
 
     def fills(self, tile: Tile, responsibilities: Array, memo: Conditionals) -> Array:
         return weighted_fills(tile.x, responsibilities, memo)

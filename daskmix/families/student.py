@@ -156,7 +156,7 @@ class StudentTerm(Components):
             tables = xp.asarray(np.array([boosts, expected_logs]))
             boosts, expected_logs = xp.take(tables, _observed(tile), axis=2)
             weights, excess = damp(shares, stretches / boosts, logs - expected_logs)
-            moments = completed_moments(tile.x, weights, shares, core.means, given)
+            moments = completed_moments(weights, shares, core.means, given)
         excess += moments.counts - counts
         return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)
 

@@ -34,6 +34,13 @@ def pays(sample: Subset, model: Model) -> bool:
     return sample.profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1)
 
 
+def solver_for(
+    point: Point, sample: Subset, drawn: Subset, rng: np.random.Generator
+) -> Accelerated:
+    """``drawn`` is the sample that the point's pass gathered in place of the first ``sample``."""
+    return Corrected(point, drawn, rng) if pays(sample, point.model) else Accelerated(point)
+
+
 class Corrected(Accelerated):
     """``sample`` is weighted to stand for all rows."""
 

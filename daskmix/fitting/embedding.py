@@ -15,15 +15,20 @@ _CLEARLY_ODD = 20.0  # nats
 
 def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
     """(r, rows) standardised features, or their leading axes if they are many."""
-    x = tile.x if profile.constant.all() else tile.x[~profile.constant]
-    if any(profile.levels) and not profile.constant.all():
+    x, varying = tile.x, ~profile.constant
+    if any(profile.levels) and varying.any():
         x = _with_indicators(tile, profile)
+    elif varying.any() and not varying.all():
+        x = x[varying]
     middle = np.sort(x[:, :_ROWS_FOR_AXES], axis=1)
     present = (middle == middle).sum(axis=1)
-    z = np.nan_to_num(
-        x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None], copy=False
-    )
-    z /= _nonzero(z.std() if own_units else z.std(axis=1, keepdims=True))
+    z = x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None]
+    if tile.gaps:
+        z[z != z] = 0
+    # About the median, which is within a standard deviation of the mean, little cancels.
+    means, squares = z.mean(axis=1), np.vecdot(z, z) / z.shape[1]
+    variances = squares.mean() - means.mean() ** 2 if own_units else (squares - means**2)[:, None]
+    z /= _nonzero(np.sqrt(np.maximum(variances, 0)))
     return np.ascontiguousarray(leading(z, _MOST_DIMENSIONS))
 
 

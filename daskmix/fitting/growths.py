@@ -1,6 +1,7 @@
 """Where one more component would help: a cut across a component, or a birth among the rows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -113,19 +114,12 @@ def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int)
     from scipy.spatial import KDTree
 
     order = KDTree(y.T, leafsize=_SMALLEST_CELL, compact_nodes=False).indices
-    y, weights, weighted = y[:, order], weights[order], (weights * log_densities)[order]
-    edges, levels, found = np.array([0, len(order)]), [], []
-    while len(order) >= 2 * _SMALLEST_CELL * (len(edges) - 1):
-        edges = np.insert(edges, np.arange(1, len(edges)), edges[:-1] + np.diff(edges) // 2)
-        levels.append(edges)
-    for edges in levels[:1:-2]:  # every other size, from the smallest up to an eighth of the rows
+    y, weights, weighted = y.take(order, axis=1), weights[order], (weights * log_densities)[order]
+    found = []
+    for edges, variances in _cells(y):
         starts, sizes = edges[:-1], np.diff(edges)
-        offsets = y - np.repeat(y[:, starts], sizes, axis=1)
-        means, squares = (
-            np.add.reduceat(each, starts, axis=1) / sizes for each in (offsets, offsets**2)
-        )
         mass = np.add.reduceat(weights, starts)
-        excess = np.log(mass) - 0.5 * np.log(np.maximum(squares - means**2, 1e-300)).sum(axis=0)
+        excess = np.log(mass) - 0.5 * np.log(np.maximum(variances, 1e-300)).sum(axis=0)
         excess -= np.add.reduceat(weighted, starts) / mass
         excess -= np.median(excess)
         scores = excess / max(1.48 * np.median(np.abs(excess)), 0.7 / np.sqrt(sizes[0]))
@@ -140,6 +134,26 @@ def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int)
             births.append(Growth(-1, order[first:last], score, score > _CLEAR_EXCESS))
             taken.append((centre, reach))
     return births
+
+
+def _cells(y: Floats) -> Iterator[tuple[Integers, Floats]]:
+    """The edges and (r, cells) variances of every other level of a balanced tree's cells.
+
+    They run from the smallest up to an eighth of the rows.
+    """
+    edges = np.array([0, y.shape[1]])
+    while y.shape[1] >= 2 * _SMALLEST_CELL * (len(edges) - 1):
+        halves = np.empty(2 * len(edges) - 1, np.int64)
+        halves[::2], halves[1::2] = edges, (edges[:-1] + edges[1:]) // 2
+        edges = halves
+    means, variances, counts, firsts = y, None, np.ones(1, np.int64), edges[:-1]
+    while len(edges) > 8:
+        sizes, add = np.diff(edges), partial(np.add.reduceat, indices=firsts, axis=1)
+        centres = add(means if variances is None else means * counts) / sizes
+        squares = (means - centres.repeat(sizes if variances is None else 4, axis=1)) ** 2
+        variances = add(squares if variances is None else (squares + variances) * counts) / sizes
+        yield edges, variances
+        means, counts, firsts, edges = centres, sizes, np.arange(0, len(sizes), 4), edges[::4]
 
 
 def unrounded(z: Floats, rng: np.random.Generator) -> Floats:

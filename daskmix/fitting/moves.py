@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
+from operator import call
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class Moves:
             if (own > OWN * weights).sum() > 1 and covariances[k].trace() > 1e-250:
                 rows = np.flatnonzero(own > 1e-4 * weights)  # without its tails, it would look flat
                 shape = means[k], covariances[k], self._typical
-                cuts += splits(k, z[:, rows], rows, own[rows], weights[rows], *shape)
+                cuts += splits(k, z.take(rows, axis=1), rows, own[rows], weights[rows], *shape)
         return sorted(cuts, key=lambda growth: (not growth.clear, -growth.promise))[:16]
 
     def outlying(self) -> list[Growth]:
@@ -87,9 +88,10 @@ class Moves:
     def growths(self) -> list[Growth]:
         """Splits and births in turn, but any for which there is clear cause come first."""
         y = whitener(self._typical) @ unrounded(self._z, self._rng)
-        births = dense_births(y, self._weights, self.log_densities, 3)
+        jobs = [partial(dense_births, y, self._weights, self.log_densities, 3), self.splits]
+        births, cuts = self._subset.map(call, jobs)
         births.insert(1, outlying_birth(y, self.log_densities))
-        return sorted(_alternate(self.splits(), births), key=lambda growth: not growth.clear)
+        return sorted(_alternate(cuts, births), key=lambda growth: not growth.clear)
 
     def _without(self, removal: Removal) -> Floats:
         """The responsibilities, with those of one component given away and its own left at zero."""
@@ -128,6 +130,25 @@ class Moves:
             for (_, growth), (_, removal) in ordered
             if growth.parent not in removal or growth.parent < 0
         ]
+
+    def combinations(self, growths: list[Growth]) -> list[Callable[[], Model]]:
+        """The same for 2, 4, 8, ... moves at once: splits and merges of different components."""
+
+        def moved(pairs: list[tuple[Growth, Removal]]) -> Model:
+            shares = self.responsibilities.copy()
+            for growth, (gone, heir) in pairs:
+                shares[heir] += shares[gone]
+                shares[gone] = _taken(shares, growth)
+            return self._subset.model_from(shares)
+
+        pairs, busy = [], {-1}
+        for growth in growths:
+            free = (each for each in self.removals if not {*each} & {*busy, growth.parent})
+            if growth.parent not in busy and (merge := next(free, None)):
+                pairs.append((growth, merge))
+                busy |= {growth.parent, *merge}
+        sizes = (2**power for power in range(1, len(pairs).bit_length()))
+        return [partial(moved, pairs[:size]) for size in sizes]
 
 
 def _taken(shares: Floats, growth: Growth) -> Floats:

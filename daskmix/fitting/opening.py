@@ -1,12 +1,10 @@
 """The work on the sample that comes before any full pass."""
 
-import math
-
 import numpy as np
 
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import pays
-from daskmix.fitting.crowds import MOST_SEARCHED, crowded_start
+from daskmix.fitting.crowds import crowded_start, is_crowded
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.loop import converge
 from daskmix.fitting.moves import Moves
@@ -20,6 +18,8 @@ from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
 from daskmix.fitting.tournament import tournament
 from daskmix.mixture.model import Model
 
+_FEWEST_ROWS, _FEW_FEATURES = 8192, 10
+_ROWS_A_FEATURE = 4
 _FINALISTS = 3
 _SETTLING_STEPS = 100
 
@@ -33,7 +33,10 @@ def sample_size(components: int, features: int) -> int:
 def search_subset(sample: Subset, components: int) -> Subset:
     """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
     features, rows = len(sample.tile.x), sample.profile.rows
-    wanted = max(8192, 20 * components * features, rows // 200)
+    if features > _FEW_FEATURES and 20 * components * features > _FEWEST_ROWS:
+        # Only covariances need more rows with every feature.
+        features = min(features, max(2 * sample.component_size // features, _FEW_FEATURES))
+    wanted = max(_FEWEST_ROWS, 20 * components * features, rows // 200)
     return sample.first(max(min(wanted, MOST_RESPONSIBILITIES // components), 8 * components))
 
 
@@ -62,14 +65,20 @@ def _by_shortcut(
     components = settings.n_components
     if settings.init_params != "auto" or components == 1:
         return None
-    if components > MOST_SEARCHED and settings.starts is None:
-        return crowded_start(sample, search_subset(sample, components), components, rng), math.inf
+    if is_crowded(settings):
+        return crowded_start(sample, search_subset(sample, components), components, rng), 0.0
     if (narrow := projected(sample, components)) is None:
         return None
     found, margin = _chosen(narrow, settings, rng)
+    shares, counts = found.posterior(narrow.tile).assignment
+    if not margin and counts.min() < _ROWS_A_FEATURE * len(sample.tile.x) * sample.unit:
+        return None  # with all the features, that component would collapse
+    model = sample.model_from(shares)
     if not margin:  # a component is hardly needed on these axes, so it may belong on others
-        return None
-    return sample.model_from(found.posterior(narrow.tile).assignment.responsibilities), margin
+        small, max_iter = search_subset(sample, components), settings.max_iter
+        held = small.drive(tournament([model], small, max_iter))
+        model = improve(small, held, max_iter, rng, persevere=False)[0].point.model
+    return model, margin
 
 
 def _chosen(sample: Subset, settings: Settings, rng: np.random.Generator) -> tuple[Model, float]:

@@ -1,6 +1,5 @@
 """A whole fit: from a start or a search, through the sample, to all the rows."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from daskmix.core.queries import Run, together
 from daskmix.fitting.accelerated import Accelerated
-from daskmix.fitting.corrected import Corrected, pays
+from daskmix.fitting.corrected import solver_for
+from daskmix.fitting.crowds import is_crowded
 from daskmix.fitting.gathering import gather
 from daskmix.fitting.loop import Observer, Race, Solver, converge
 from daskmix.fitting.moves import Moves
@@ -94,15 +94,14 @@ class _Climb:
         if small.is_all:
             return Accelerated((yield from evaluate(self._lifted(model))))
         solvers: list[Accelerated] = []
-        corrects = pays(sample, model)
         for _ in range(model.n_components):
             point, worst, drawn = yield from gather(model := self._lifted(model), sample, rng)
-            solvers.append(Corrected(point, drawn, rng) if corrects else Accelerated(point))
+            solvers.append(solver_for(point, sample, drawn, rng))
             if not (self.searched and max_iter) or point.objective < solvers[0].point.objective:
                 break
             # With a margin, only rows far from every component could repay giving one up.
-            margin = self.margin if sample.profile.even or self.margin == math.inf else 0
-            if worst.surprise < margin / 4:
+            margin = self.margin if sample.profile.even else 0
+            if is_crowded(self.settings) or worst.surprise < margin / 4:
                 break
             growths = Moves.outlying if margin else Moves.growths
             if (rival := challenger(model, stratified(drawn, model, worst), rng, growths)) is None:

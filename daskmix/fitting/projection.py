@@ -32,8 +32,7 @@ def projected(sample: Subset, components: int) -> Subset | None:
     profile, family, features = sample.profile, sample.family, len(sample.tile.x)
     if features < _LEAST_FEATURES or family.conditions or family.background:
         return None
-    few = sample.first(256)
-    size = few.model_from(few.tile.frequencies[None], 0).components.n_parameters
+    size = sample.component_size
     if size < _QUADRATIC * features or size * components * len(sample.tile) < _CHEAP_STEP:
         return None
     x = np.ascontiguousarray(leading(sample.embedding, min(max(components + 16, 24), 32)))

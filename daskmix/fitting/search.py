@@ -7,12 +7,13 @@ import numpy as np
 from daskmix.fitting.assurance import Assurance
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
-from daskmix.fitting.starts import varied_starts
+from daskmix.fitting.starts import k_means_of, varied_starts, with_spares
 from daskmix.fitting.subset import Subset
 from daskmix.fitting.tournament import Entrant, tournament
 
 _WORTHWHILE = 0.3  # nats of the sample's own likelihood
 _FIRST_STARTS = 4
+_MANY = 12  # components
 _PASSES, _OPERATIONS = 100, 1e12  # the search may cost either
 _STEPS_EACH = 60
 
@@ -38,20 +39,47 @@ def search(
             tournament([subset.model_from_shares(np.ones((1, len(subset.tile))))], subset, 0)
         )
     models = varied_starts(subset, components, starts or _FIRST_STARTS, rng)
-    found = subset.drive(tournament(models, subset, max_iter))
+    if components >= _MANY and not starts:
+        partition = with_spares(k_means_of(10), 0.5)
+        labels = partition(subset.embedding, subset.clustered, components, rng)
+        models.append(subset.model_from_labels(labels, components))
+    found, persevere = subset.drive(tournament(models, subset, max_iter)), True
     if not starts:
-        best = found[0]
-        agreed = best.votes > 1 or len(models) == 1
-        if agreed and (assurance := Assurance(subset, best.point, rng)).is_final():
+        found, assurance = _mended(subset, found, max_iter, rng)
+        if assurance.is_final((best := found[0]).votes > 1 or len(models) == 1):
             best.margin = assurance.margin
             return [best]
-        more = min(4 + 4 * _effort(subset, components), _affordable(subset, best) - _FIRST_STARTS)
+        persevere = not assurance.is_likely_final()
+        more = 4 + 4 * _effort(subset, components) * persevere
+        more = min(more, _affordable(subset, best) - _FIRST_STARTS)
         models = varied_starts(subset, components, max(more, 0), rng, _FIRST_STARTS)
         found = subset.drive(tournament(models, subset, max_iter, found))
-    found = improve(subset, found, max_iter, rng)
+    found = improve(subset, found, max_iter, rng, persevere)
     if not subset.is_all:
         found[0].margin = Assurance(subset, found[0].point, rng).margin
     return found
+
+
+def _mended(
+    subset: Subset, found: list[Entrant], max_iter: int, rng: np.random.Generator
+) -> tuple[list[Entrant], Assurance]:
+    """Make the moves for which there is clear cause. They are surer than further starts."""
+    assurance, components = (
+        Assurance(subset, found[0].point, rng),
+        found[0].point.model.n_components,
+    )
+    for _ in range(min(components, _affordable(subset, found[0])) if components >= _MANY else 0):
+        if not assurance.is_mendable():
+            break
+        best, moves, growths = found[0], assurance.moves, assurance.growths
+        makers = [*moves.pairings(growths)[:2], *moves.combinations(growths)]
+        models = subset.map(lambda make: make(), makers)
+        found = subset.drive(tournament(models, subset, max_iter, found[:8]))
+        if found[0] is not best:
+            assurance = Assurance(subset, found[0].point, rng)
+        if found[0].merit < best.merit + _WORTHWHILE * subset.unit:
+            break
+    return found, assurance
 
 
 def improve(

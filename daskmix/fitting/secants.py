@@ -23,17 +23,21 @@ class Secants:
 
     def __init__(self, size: int) -> None:
         self._capacity = min(max(_MOST_VALUES // (3 * max(size, 1)), 2), _MOST_PAIRS)
-        self._pairs = np.empty((0, 3, size))
+        self._pairs = np.empty((3, 0, size))
+        """Steps, gradients and residuals. Once there is no room, the newest replaces the oldest."""
+        self._order: list[int] = []
+        """Their places, from the oldest."""
+        self._products = np.zeros((self._capacity, self._capacity))
         self.scale = 1.0
         """By how much EM steps have lately fallen short."""
         self.flattest = 1.0
         """The least curvature met: the share of the way that one EM step goes in that direction."""
 
     def __len__(self) -> int:
-        return len(self._pairs)
+        return len(self._order)
 
     def clear(self) -> None:
-        self._pairs, self.scale = self._pairs[:0], 1.0
+        self._order, self.scale = [], 1.0
 
     def add(self, step: Floats, turn: Floats, gradient: Floats, residual: Floats) -> None:
         """Learn from the changes in position, natural parameters, gradient and EM step."""
@@ -49,8 +53,15 @@ class Secants:
             gradient, residual = gradient - lift * turn, residual - lift * step
             curvature += lift
         self.flattest = min(self.flattest, curvature)
-        pair = np.array([[step, -gradient, -residual]])
-        self._pairs = np.concatenate([self._pairs[1 - self._capacity :], pair])
+        place = self._order.pop(0) if len(self) == self._capacity else len(self)
+        if place == self._pairs.shape[1]:
+            held, room = self._pairs, min(max(3 * place, 5), self._capacity)
+            self._pairs = np.empty((3, room, len(step)))
+            self._pairs[:, :place] = held
+        self._order.append(place)
+        steps, gradients, residuals = self._pairs[:, : len(self)]
+        steps[place], gradients[place], residuals[place] = step, -gradient, -residual
+        self._products[: len(self), place] = steps @ gradients[place]
 
     def direction(
         self, gradient: Floats, residual: Floats, amplify: Callable[[Floats], Floats]
@@ -61,9 +72,9 @@ class Secants:
         """
         if not len(self):
             return amplify(residual)
-        steps, gradients, residuals = self._pairs.transpose(1, 0, 2)
-        products = steps @ gradients.T
-        first = lapack.dtrtrs(products, steps @ gradient)[0]
-        rest = amplify(residual - first @ residuals)
-        second = lapack.dtrtrs(products, products.diagonal() * first - gradients @ rest, trans=1)[0]
-        return rest + second @ steps
+        (steps, gradients, residuals), order = self._pairs[:, : len(self)], np.array(self._order)
+        products, back = self._products[order[:, None], order], order.argsort()
+        first = lapack.dtrtrs(products, (steps @ gradient)[order])[0]
+        rest = amplify(residual - first[back] @ residuals)
+        left = products.diagonal() * first - (gradients @ rest)[order]
+        return rest + lapack.dtrtrs(products, left, trans=1)[0][back] @ steps

@@ -15,7 +15,7 @@ from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 
 NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data", "quantile", "spectral")
-_ROWS_FOR_SEEDS = 4096
+_ROWS_FOR_SEEDS, _ROWS_A_CENTRE = 4096, 100
 _ROWS_FOR_SPECTRUM = 2000
 
 Partitioner = Callable[[Floats, Floats, int, np.random.Generator], Integers]
@@ -60,12 +60,34 @@ def centres_of(z: Floats, weights: Floats, labels: Integers, groups: int) -> Flo
 
 def k_means_of(steps: int) -> Partitioner:
     def partition(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
-        labels = _spread_out(z, weights, groups, rng)
+        rows = max(2 * _ROWS_FOR_SEEDS, _ROWS_A_CENTRE * groups)
+        few, mass = np.ascontiguousarray(z[:, :rows]), weights[:rows]
+        labels = _spread_out(few, mass, groups, rng)
         for _ in range(steps):
-            previous, labels = labels, nearest(z, centres_of(z, weights, labels, groups))
+            previous, labels = (
+                labels,
+                nearest(few, centres := centres_of(few, mass, labels, groups)),
+            )
             if (previous == labels).all():
                 break
-        return labels
+        return labels if rows >= len(weights) else nearest(z, centres)
+
+    return partition
+
+
+def with_spares(partitioner: Partitioner, share: float) -> Partitioner:
+    """Spare centres leave few clusters without one. The closest are then joined."""
+
+    def partition(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+        from scipy.cluster.hierarchy import fcluster, ward
+
+        found = partitioner(z, weights, groups + int(share * groups), rng)
+        used = np.bincount(found) > 0
+        labels, count = (used.cumsum() - 1)[found], int(used.sum())
+        if count <= groups:
+            return labels
+        tree = ward(centres_of(z, weights, labels, count))
+        return (fcluster(tree, groups, "maxclust") - 1).astype(np.int64)[labels]
 
     return partition
 

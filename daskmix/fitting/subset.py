@@ -47,6 +47,13 @@ class Subset:
     def embedding(self) -> Floats:
         return embed(self.tile, self.profile, self.family.shares_units)
 
+    @cached_property
+    def component_size(self) -> int:
+        """How many parameters one component has."""
+        few = self.first(256)
+        shares = np.tile(few.tile.frequencies, (1 + self.family.background, 1))
+        return few.model_from(shares, 0).components.n_parameters
+
     @property
     def is_all(self) -> bool:
         return len(self.tile) == self.profile.rows

@@ -19,7 +19,7 @@ _HOPE = 20  # how many times its present pace a run might yet gain
 _SETTLED = 0.003  # nats of the sample's own likelihood, gained in two steps
 
 
-@dataclass
+@dataclass(eq=False)
 class Entrant:
     point: Point
     merit: float = -math.inf
@@ -82,7 +82,9 @@ def tournament(
             if twin := next((other for other in twins if other.merit >= each.merit), None):
                 twin.votes += each.votes
             elif each.pace < _SETTLED * subset.unit:
-                finished.append(each)
+                alike = [other for other in finished if each.resembles(other, subset.unit)]
+                each.votes += sum(other.votes for other in alike)
+                finished = [*(other for other in finished if other not in alike), each]
             elif len(running) < places and each.merit + _HOPE * each.pace >= best:
                 running.append(each)
     for each in running + finished:

@@ -3,7 +3,8 @@
 Let W be a whitener, c a centred row with zeros in its gaps, and A the columns of W at those gaps.
 The z that minimises |W c + A z|^2 is the gaps' conditional mean, the minimum is the distance of
 the observed cells, and (A'A)^-1 is the conditional covariance. A is orthogonalised, never squared,
-which would double the digits lost to nearly redundant columns.
+which would double the digits lost to nearly redundant columns. ``cpu.few_gaps`` does square it,
+where it can tell that few are lost.
 """
 
 import math
@@ -25,21 +26,53 @@ class Conditionals(NamedTuple):
     """(K, rows) how much leaving out the gaps adds to the log density at the mean."""
     cells: Array
     """(gaps,) flat positions of the gaps in x. None if the features are independent."""
-    fills: Array
-    """(K, gaps) conditional means; or, without ``cells``, the (K, d) centres."""
-    scatter: Callable[[Array], Floats]
-    """From (K, rows) weights to the sum of the conditional covariances, shaped like whiteners."""
+    fills: Callable[[], Array]
+    """Gives the (K, gaps) conditional means; or, without ``cells``, the (K, d) centres."""
+    moments: Callable[[Array, Array], Floats]
+    """Gives the expected moments about the centres, from (K, rows) weights and responsibilities.
+
+    The gaps' own covariance counts by the latter."""
 
 
-def condition(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Conditionals:
-    """The counterpart of ``squared_distances`` for (d, rows) values that hold NaN."""
+def condition(
+    x: Array, centres: Floats, whiteners: Floats, scale: float, summed: bool = False
+) -> Conditionals:
+    """The counterpart of ``squared_distances`` for (d, rows) values that hold NaN.
+
+    If ``summed``, the distances have the log volumes added to them, and those are not to be read.
+    """
     if whiteners.ndim == 2:
-        return _independent(x, centres, whiteners, scale)
-    if type(x) is not np.ndarray:
-        return condition_in_batches(x, centres, whiteners, scale)
-    from daskmix.kernels.cpu.patterns import condition_by_pattern
+        found = _independent(x, centres, whiteners, scale)
+    elif type(x) is not np.ndarray:
+        found = condition_in_batches(x, centres, whiteners, scale)
+    else:
+        from daskmix.kernels.cpu.few_gaps import condition_on_few
+        from daskmix.kernels.cpu.patterns import condition_by_pattern
 
-    return Conditionals(*condition_by_pattern(x, centres, whiteners, scale))
+        if fields := condition_on_few(x, centres, whiteners, scale, summed):
+            return Conditionals(*fields)
+        found = _by_filling(x, centres, *condition_by_pattern(x, centres, whiteners, scale))
+    return found._replace(distances=found.distances + found.log_volumes) if summed else found
+
+
+def _by_filling(
+    x: Array,
+    centres: Floats,
+    distances: Array,
+    log_volumes: Array,
+    cells: Array,
+    fills: Array,
+    scatter: Callable[[Array], Floats],
+) -> Conditionals:
+    """``scatter`` maps (K, rows) weights to the (K, d, d) sums of the conditional covariances."""
+
+    def moments(weights: Array, responsibilities: Array) -> Floats:
+        of, versions = kernels_for(x).moments, completed(x, cells, fills)
+        values = np.concatenate([of(each, weights[k], centres[k, None]) for k, each in versions])
+        values[:, 0, 1:, 1:] += scatter(responsibilities)
+        return values
+
+    return Conditionals(distances, log_volumes, cells, lambda: fills, moments)
 
 
 def completed(x: Array, cells: Array, fills: Array) -> Iterator[tuple[slice, Array]]:
@@ -69,16 +102,17 @@ def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> 
                 for c, w in pairs
             ]
         )
-    return Conditionals(
-        distances,
-        xp.asarray(np.log(math.sqrt(2 * math.pi) / whiteners)) @ marks,
-        None,
-        centres,
-        lambda weights: kernels.to_host(weights @ marks.T) / whiteners**2,
-    )
+
+    def moments(weights: Array, responsibilities: Array) -> Floats:
+        values = _independent_moments(x, weights, centres)
+        values[:, :, 1, 1] += kernels.to_host(responsibilities @ marks.T) / whiteners**2
+        return values
+
+    log_volumes = xp.asarray(np.log(math.sqrt(2 * math.pi) / whiteners)) @ marks
+    return Conditionals(distances, log_volumes, None, lambda: centres, moments)
 
 
-def independent_moments(x: Array, weights: Array, centres: Floats) -> Floats:
+def _independent_moments(x: Array, weights: Array, centres: Floats) -> Floats:
     """Diagonal ``moments`` about (K, d) centres, each of which also fills the gaps."""
     if type(x) is np.ndarray:
         from daskmix.kernels.cpu.holes import observed_moments
@@ -137,9 +171,8 @@ def condition_in_batches(
                     sums[k] += roots @ roots.T
         return kernels.to_host(sums)
 
-    return Conditionals(
-        distances, log_volumes, xp.concatenate(cells), xp.concatenate(fills, axis=1), scatter
-    )
+    found = xp.concatenate(cells), xp.concatenate(fills, axis=1)
+    return _by_filling(x, centres, distances, log_volumes, *found, scatter)
 
 
 def _orthonormal(whitener: Array, features: Array) -> tuple[Array, Array, Array]:

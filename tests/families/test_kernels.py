@@ -1,5 +1,7 @@
 """The compiled kernels of the families agree with their plain versions, and keep their digits."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from daskmix.kernels import factors, gaps, tails
 from daskmix.kernels.cpu import factors as compiled_factors
+from daskmix.kernels.cpu.few_gaps import condition_on_few
 
 SEEDS, ROWS = st.integers(0, 2**32), st.integers(1, 70)
 
@@ -19,6 +22,11 @@ def whiteners(rng, components, d):
     return np.tril(rng.normal(size=(components, d, d))) / d + np.eye(d)
 
 
+def outcomes(found, weights):
+    order = found.cells.argsort()
+    return [*found[:2], found.cells[order], found.fills()[:, order], found.moments(*weights)]
+
+
 @given(SEEDS, ROWS, st.integers(1, 30), st.integers(1, 10), st.floats(0, 0.9))
 def test_conditioning_matches_the_plain_version(seed, rows, d, components, share):
     rng = np.random.default_rng(seed)
@@ -26,14 +34,29 @@ def test_conditioning_matches_the_plain_version(seed, rows, d, components, share
     missing[rng.integers(d, size=rows), np.arange(rows)] = False
     x = np.where(missing, np.nan, rng.normal(size=missing.shape))
     arguments = x, rng.normal(size=(components, d)), whiteners(rng, components, d), -0.5
-    weights, results = rng.random((components, rows)), []
-    for found in gaps.condition(*arguments), gaps.condition_in_batches(*arguments):
-        order = found.cells.argsort()
-        results.append(
-            [*found[:2], found.cells[order], found.fills[:, order], found.scatter(weights)]
-        )
-    for fast, plain in zip(*results, strict=True):
-        np.testing.assert_allclose(fast, plain, atol=1e-10)
+    weights = rng.random((2, components, rows))
+    plain = outcomes(gaps.condition_in_batches(*arguments), weights)
+    with patch("daskmix.kernels.cpu.few_gaps.condition_on_few", return_value=None):
+        by_pattern = gaps.condition(*arguments)
+    for found in gaps.condition(*arguments), by_pattern:
+        for fast, expected in zip(outcomes(found, weights), plain, strict=True):
+            np.testing.assert_allclose(fast, expected, atol=1e-9)
+    summed = gaps.condition(*arguments, summed=True).distances
+    np.testing.assert_allclose(summed, plain[0] + plain[1], atol=1e-10)
+
+
+@pytest.mark.parametrize(("d", "apart", "taken"), [(5, 3, True), (40, 3, True), (5, 1e4, False)])
+def test_few_gaps_in_any_units_keep_their_digits_or_are_declined(d, apart, taken):
+    rng, rows = np.random.default_rng(d), 5000
+    units, centres = 10.0 ** rng.integers(-40, 40, d), 1e5 + apart * rng.normal(size=(11, d))
+    x = (centres[rng.integers(11, size=rows)] + rng.normal(size=(rows, d))).T * units[:, None]
+    x[1:][rng.random((d - 1, rows)) < 0.1] = np.nan
+    arguments = np.ascontiguousarray(x), centres * units, whiteners(rng, 11, d) / units, 1.0
+    assert bool(condition_on_few(*arguments, False)) == taken
+    weights = rng.random((2, 11, rows))
+    found, plain = (f(*arguments) for f in (gaps.condition, gaps.condition_in_batches))
+    for fast, expected in zip(outcomes(found, weights), outcomes(plain, weights), strict=True):
+        np.testing.assert_allclose(fast, expected, rtol=1e-6 if fast.ndim == 4 else 1e-9)
 
 
 @pytest.mark.parametrize("condition", [gaps.condition, gaps.condition_in_batches])
@@ -47,7 +70,7 @@ def test_a_nearly_redundant_column_is_not_squared(condition):
     found, offset = condition(x, means, factor, 1.0), x[0, 0] - 1e9
     assert found.distances.item() == pytest.approx(offset**2, rel=1e-9)
     assert found.log_volumes.item() == pytest.approx(np.log(2 * np.pi / 1e6), rel=1e-9)
-    np.testing.assert_allclose(found.fills[0, found.cells.argsort()], [0, offset], atol=1e-9)
+    np.testing.assert_allclose(found.fills()[0, found.cells.argsort()], [0, offset], atol=1e-9)
 
 
 @given(SEEDS, ROWS)
@@ -81,7 +104,7 @@ def test_independent_gaps_match_the_plain_version(seed, rows, d, components, sha
     fast, plain = (
         [
             *gaps.condition(each, centres, scales, -0.5)[:2],
-            gaps.independent_moments(each, weights, centres),
+            gaps.condition(each, centres, scales, -0.5).moments(weights, weights / 2),
         ]
         for each in (x, x.view(Foreign))
     )

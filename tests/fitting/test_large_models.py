@@ -5,7 +5,12 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import daskmix as dm
+from daskmix.core.profile import Profile
+from daskmix.core.tile import Tile
+from daskmix.estimators.training import sample_of
 from daskmix.fitting import opening
+from daskmix.fitting.moves import Moves
+from daskmix.gates.constant import Constant
 
 
 @pytest.fixture
@@ -65,3 +70,26 @@ def test_hundreds_of_clusters_are_nearly_all_found(noise):
     x = rng.standard_normal((len(labels), 10)) + 8 * rng.normal(size=(520, 10))[labels]
     model = dm.GaussianMixture(520, covariance_type="spherical", noise=noise, tol=1).fit(x)
     assert adjusted_rand_score(model.predict(x), labels) > (0.95 if noise else 0.99)
+
+
+def test_a_needless_component_of_wide_rows_does_not_collapse():
+    x, _ = wide("means", np.random.default_rng(0))
+    model = dm.GaussianMixture(4, tol=50).fit(x)
+    assert not model.degenerate_.any()
+    assert model.weights_.min() * len(x) > x.shape[1]
+
+
+def test_several_misplaced_components_are_mended_at_once():
+    rng = np.random.default_rng(0)
+    centres, labels = 9.0 * np.indices((4, 4)).reshape(2, -1).T, np.arange(4000) % 16
+    x = rng.standard_normal((len(labels), 2)) + centres[labels]
+    # Two pairs of clusters share a component, and two clusters have two each.
+    wrong = np.where(np.isin(labels, [1, 5]), labels - 1, labels)
+    for cluster, spare in (10, 1), (15, 5):
+        wrong[(labels == cluster) & (x[:, 0] > centres[cluster, 0])] = spare
+    profile = Profile(Tile(x.T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
+    sample = sample_of((Constant(), dm.Gaussian()), profile)
+    moves = Moves(sample, sample.model_from_labels(wrong, 16), rng)
+    mended = moves.combinations(moves.growths())[0]()
+    found = mended.posterior(sample.tile).assignment.responsibilities.argmax(axis=0)
+    assert adjusted_rand_score(found, labels) > 0.99

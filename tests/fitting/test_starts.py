@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
+from daskmix.fitting.growths import _cells
 from daskmix.fitting.starts import NAMED_STARTS
 from tests.samples import accuracy, blobs, three_blobs
 
@@ -64,3 +65,13 @@ def test_merge_within_merges_close_components_in_any_units():
     assert dm.GaussianMixture(3, merge_within=2).fit(x).n_components_ == 3
     merged = dm.GaussianMixture(3, merge_within=3).fit(x)
     assert_allclose(sorted(merged.weights_), [1 / 3, 2 / 3], atol=0.01)
+
+
+@pytest.mark.parametrize("rows", [64, 100, 777])
+def test_the_cells_of_a_tree_have_the_variances_of_their_rows(rows):
+    y = 1e6 + np.random.default_rng(rows).normal(size=(2, rows))
+    levels = list(_cells(y))
+    assert levels
+    for edges, variances in levels:
+        expected = [part.var(axis=1) for part in np.split(y, edges[1:-1], axis=1)]
+        np.testing.assert_allclose(variances.T, expected, rtol=1e-8)

@@ -16,7 +16,7 @@ import numpy as np
 from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.layout import aligned_empty
+from daskmix.kernels.cpu.lanes import aligned, by_lane, lane_groups
 from daskmix.kernels.cpu.normalize import logarithm_of
 from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, if_greater, load_narrow, store
 
@@ -28,19 +28,19 @@ _FEW_FEATURES = 24
 def condition_by_pattern(
     x: Floats, centres: Floats, whiteners: Floats, scale: float
 ) -> tuple[Any, ...]:
-    """The fields of ``Conditionals``."""
+    """The distances, log volumes, cells, fills and scatter of ``kernels.gaps``."""
     components, d = centres.shape
     rows, starts, features, cells = _sorted_gaps(np.isnan(x))
     most = int(np.diff(starts).max(initial=0))
     size = (d + most + 3) * NARROW
-    groups = [slice(first, first + NARROW) for first in range(0, components, NARROW)]
-    lanes = [(_by_lane(centres[group]), _by_lane(whiteners[group])) for group in groups]
+    groups = lane_groups(components)
+    lanes = [(by_lane(centres[group]), by_lane(whiteners[group])) for group in groups]
     walk = (
         rows,
         starts,
         features,
         size,
-        _aligned((most + 1) * size + 4 * d * NARROW),
+        aligned((most + 1) * size + 4 * d * NARROW),
         np.empty(most, np.int64),
     )
 
@@ -58,17 +58,6 @@ def condition_by_pattern(
         return halves + halves.mT
 
     return distances, log_volumes, cells, fills.T[:components], scatter
-
-
-def _aligned(size: int) -> Floats:
-    return aligned_empty(1, max(size, 512))[0, :size]
-
-
-def _by_lane(parameters: Floats) -> Floats:
-    """Flat, with the components last. Spare lanes repeat the last component."""
-    lanes = _aligned(parameters[0].size * NARROW).reshape(-1, NARROW)
-    lanes.T[:] = parameters.reshape(len(parameters), -1).take(range(NARROW), axis=0, mode="clip")
-    return lanes.ravel()
 
 
 def _sorted_gaps(missing: Flags) -> tuple[Integers, Integers, Integers, Integers]:

@@ -93,7 +93,7 @@ def iteration(peer, rows, d, k, kind):
         textbook(k, max_iter=steps, **options).fit(x)
 
     seconds(partial(fit, 1, x[: 2 * k]))  # loads the kernels
-    _, peak, took = with_peak(partial(per_iteration, fit, 4, 1))
+    _, peak, took = with_peak(partial(per_iteration, fit, 4, 3))
     return 1e6 * took / rows, peak
 
 
@@ -111,7 +111,7 @@ def wide():
 
 
 def single():
-    """The best of seven passes, taken in turns, once a step has made the covariances differ."""
+    """The best of 25 passes, taken in turns, once a step has made the covariances differ."""
     header("d", "K", "clusters", "float64, µs a row", "float32, µs a row", "times faster", "target")
     for (rows, d, k), apart in product(
         [(200_000, 32, 16), (60_000, 64, 16), (40_000, 128, 8)], (False, True)
@@ -121,7 +121,7 @@ def single():
         seconds(lambda: [each.fit(x) for each in models])  # noqa: B023
         with passes_over(models[0], x) as (engine, _):
             passes = [partial(engine.answer, [each.fitted_.model]) for each in models]
-            times = [[seconds(each)[0] for each in passes] for _ in range(7)]
+            times = [[seconds(each)[0] for each in passes] for _ in range(25)]
         slow, fast = (1e6 * np.min(times, axis=0) / rows).tolist()
         row(d, k, "apart" if apart else "overlapping", slow, fast, *verdict(slow / fast, 1.6))
 

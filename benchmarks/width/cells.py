@@ -16,7 +16,7 @@ from benchmarks.width.interfaces import FORMS, INTERFACES
 READ_ROWS = 1_000_000
 READING = "reading"
 _WARMING_ROWS = 300
-_ENOUGH = 0.3  # seconds of repeats
+_ENOUGH, _SLOW = 0.3, 4  # seconds
 
 
 class Result(NamedTuple):
@@ -52,9 +52,9 @@ class Bench:
         self.cpu, self.exits, self.warm = cpu, exits, set()
 
     def best(self, call):
-        """The least time of up to five calls. A slow call is made once."""
+        """The least time of up to five calls. Only a slow one is made once, as one may compile."""
         times = []
-        while len(times) < 5 and sum(times) < _ENOUGH:
+        while len(times) < 5 and sum(times) < (_ENOUGH if len(times) > 1 else _SLOW):
             began, took = _cpu(), seconds(call)[0]
             times.append(_cpu() - began if self.cpu else took)
         return min(times)

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Query(Protocol):
+    """One that has ``only_weighs`` may be given repeated rows as one, with their total weight."""
+
     @property
     def width(self) -> int:
         """How many numbers for each row the query holds at once."""

@@ -67,6 +67,14 @@ def _taken(array: Array, rows: Any) -> Array:
     return array[..., rows].copy(order="C")
 
 
+def shuffled(tiles: Sequence[Tile], order: Array) -> Tile:
+    """``join(tiles).take(order)``, a feature at a time, which spares a copy and the cache."""
+    x = np.empty((len(tiles[0].x), len(order)))
+    for j, line in enumerate(x):
+        np.concatenate([tile.x[j] for tile in tiles]).take(order, out=line, mode="clip")
+    return replace(join([replace(tile, x=tile.x[:0]) for tile in tiles]).take(order), x=x)
+
+
 def join(tiles: Sequence[Tile]) -> Tile:
     """The rows of several tiles on the host, in one."""
     if any(tile.weights is not None for tile in tiles):

@@ -11,6 +11,7 @@ from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
+from daskmix.core.tile import shuffled
 from daskmix.data.bases import Basis
 from daskmix.data.block import Block, Coded, joined
 from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, sorted_levels
@@ -157,8 +158,8 @@ class Survey:
             each.name: Categorical(each.name, known(own) if each.name == "known_labels" else own)
             for each, own in zip(rest, levels, strict=True)
         }
-        sample = joined(findings.sample)
-        findings.sample.clear()
+        blocks = findings.sample
+        sample = joined([replace(each, features=each.features[:, :0], coded=()) for each in blocks])
         found = schema.covariates, schema.kinds, findings.columns, sample.covariates
         covariates = tuple(map(_covariate, *found))
         settled = (
@@ -172,7 +173,11 @@ class Survey:
             coded,
             labels.get("known_labels"),
         )
-        tile = encoding(sample[rng.permutation(len(sample))], 0)
+        tiles, step = [], len(blocks) // 32 + 1
+        while blocks:  # each group's memory serves the next
+            tiles.append(encoding(joined(blocks[:step]), 0))
+            del blocks[:step]
+        tile = shuffled(tiles, rng.permutation(len(sample)))
         return encoding, Profile(
             tile,
             findings.rows,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from daskmix.core.queries import Query
@@ -10,6 +11,7 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.engine.allocator import keep_freed_memory
 from daskmix.engine.reduction import Answers, tree_sum
+from daskmix.engine.repeats import without_repeats
 from daskmix.engine.threads import parallel_map, parallel_sum
 
 TILE_BYTES = 2**21
@@ -20,6 +22,7 @@ LARGEST_TILE_BYTES = 2**20 * min(max(_CORES // 2, 3), 8)
 kernels. This follows the machine and not the threads in use, which must not change a result."""
 _TILES_A_PASS = min(max(2 * _CORES, 8), 32)
 _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding the statistics
+_PASSES_FOR_REPEATS = 4  # fewer would not repay looking for them
 _WORTH_A_THREAD = 2**16  # numbers
 
 keep_freed_memory()  # in every process that works on tiles
@@ -86,6 +89,16 @@ class TileEngine:
     def answer(self, queries: Sequence[Query]) -> list[Any]:
         self.passes += 1
         self._on_pass()
+        if self.passes >= _PASSES_FOR_REPEATS and all(hasattr(q, "only_weighs") for q in queries):
+            return (self._distinct or self)._answer(queries)
+        return self._answer(queries)
+
+    @cached_property
+    def _distinct(self) -> "TileEngine | None":
+        tile = without_repeats(self._whole) if len(self._whole) > 1024 else None
+        return tile and TileEngine(tile)
+
+    def _answer(self, queries: Sequence[Query]) -> list[Any]:
         rows, width = len(self._whole), len(self._whole.x) + max(query.width for query in queries)
         if rows * width < _WORTH_A_THREAD:
             return [query(self._whole) for query in queries]

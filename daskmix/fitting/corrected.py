@@ -6,6 +6,7 @@ damping rises, and that maximum only takes the place of the EM step in the extra
 
 import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,23 +23,28 @@ from daskmix.mixture.model import Model
 
 _LESSONS, _FEW_STEPS = 3, 5
 _MANY = 16
+_FEWER, _ENOUGH = 8, 2**15  # times fewer rows than all, and the rows that are never too many
 _FLATTEST = 1e-4
 _VENTURE = 0.5  # nats
 _LEAST_DAMPING = 1e-8
 _FAR = 0.02  # nats a row, between the complete data of two models
 
 
-def pays(sample: Subset, model: Model) -> bool:
-    """Whether steps on the sample save time. With few rows for each parameter, it needs many."""
-    rows = len(sample.tile)
-    return sample.profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1)
+def stand_in(sample: Subset, model: Model) -> Subset | None:
+    """As much of the sample as it pays to step on in place of all the rows, if any does."""
+    profile, rows = sample.profile, len(sample.tile)
+    wanted = max(profile.rows // _FEWER, _ENOUGH, 8 * model.n_parameters)
+    if (step := rows // wanted) > 1:
+        tile = sample.tile.take(slice(None, None, step)).weighing(profile.total_weight)
+        fewer = replace(profile, sample=profile.sample.take(slice(len(tile))))
+        return replace(sample, profile=fewer, tile=tile, unit=profile.total_weight / len(tile))
+    # With few rows for each parameter, it takes many steps.
+    return sample if profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1) else None
 
 
-def solver_for(
-    point: Point, sample: Subset, drawn: Subset, rng: np.random.Generator
-) -> Accelerated:
-    """``drawn`` is the sample that the point's pass gathered in place of the first ``sample``."""
-    return Corrected(point, drawn, rng) if pays(sample, point.model) else Accelerated(point)
+def solver_for(point: Point, sample: Subset, rng: np.random.Generator) -> Accelerated:
+    few = stand_in(sample, point.model)
+    return Accelerated(point) if few is None else Corrected(point, few, rng)
 
 
 class Corrected(Accelerated):

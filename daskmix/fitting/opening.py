@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskmix.fitting.accelerated import Accelerated
-from daskmix.fitting.corrected import pays
+from daskmix.fitting.corrected import stand_in
 from daskmix.fitting.crowds import crowded_start, is_crowded
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.loop import converge
@@ -51,11 +51,12 @@ def assured_opening(
     """The same, with the search's ``Entrant.margin``."""
     model, margin = _by_shortcut(sample, settings, rng) or _chosen(sample, settings, rng)
     prunes = settings.min_weight or settings.merge_within
-    if settings.algorithm == "em" or sample.is_all or not (prunes or pays(sample, model)):
+    few = sample if prunes and not sample.is_all else stand_in(sample, model)
+    if settings.algorithm == "em" or few is None:
         return model, margin
     # A small component may only be rare in the sample, so close calls are left to all the rows.
     limits = (settings.min_weight or 0) / 2, settings.merge_within
-    return settled(model, sample, settings.max_iter, *limits), margin
+    return settled(model, few, settings.max_iter, *limits), margin
 
 
 def _by_shortcut(

@@ -96,7 +96,7 @@ class _Climb:
         solvers: list[Accelerated] = []
         for _ in range(model.n_components):
             point, worst, drawn = yield from gather(model := self._lifted(model), sample, rng)
-            solvers.append(solver_for(point, sample, drawn, rng))
+            solvers.append(solver_for(point, drawn, rng))
             if not (self.searched and max_iter) or point.objective < solvers[0].point.objective:
                 break
             # With a margin, only rows far from every component could repay giving one up.

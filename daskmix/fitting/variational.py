@@ -109,7 +109,7 @@ class VariationalFit:
             self._count(holder.point, math.inf)
         point = yield from evaluate(self._padded(holder.point))
         self._count(point, math.inf)
-        final = solver_for(point, self.sample, subset, self.rng)
+        final = solver_for(point, subset, self.rng)
         converged = yield from self._converge(final, self.settings.tol)
         return final.point, converged
 
@@ -118,7 +118,7 @@ class VariationalFit:
         if self.sample.is_all:
             return Accelerated((yield from evaluate(model))), self.sample
         point, worst, drawn = yield from gather(model, self.sample, self.rng)
-        return solver_for(point, self.sample, drawn, self.rng), stratified(drawn, model, worst)
+        return solver_for(point, drawn, self.rng), stratified(drawn, model, worst)
 
     def _rival(self, model: Model, subset: Subset) -> Model | None:
         """A model that the sample prefers by more than its own noise would explain."""

@@ -25,7 +25,8 @@ class Bundles:
             if not bundles or (size + 1) * _cells(sizes, bundles[-1]) > _MOST_CELLS:
                 bundles.append([])
             bundles[-1].append(column)
-        self._sizes, self._columns = sizes, bundles
+        self._steps = [(slice(own[0], own[-1] + 1), _strides(sizes, own)) for own in bundles]
+        """Each bundle's columns, and how many cells apart the levels of each lie."""
         self._gap_levels = np.array(sizes, np.float64)[:, None]
         edges = list(accumulate((_cells(sizes, each) for each in bundles), initial=0))
         self._places = [slice(*pair) for pair in pairwise(edges)]
@@ -43,15 +44,11 @@ class Bundles:
 
     def codes(self, x: Array, gaps: bool) -> list[Array]:
         """Each row's cell in each bundle, from (d, rows) positions among the levels."""
-        xp, codes = kernels_for(x).namespace(x), []
+        xp = kernels_for(x).namespace(x)
         x = xp.where(x == x, x, xp.asarray(self._gap_levels)) if gaps else x
-        for first, *others in self._columns:
-            cell = x[first, :]
-            for j in others:
-                cell = cell * (self._sizes[j] + 1.0)
-                cell += x[j, :]
-            codes.append(xp.astype(cell, xp.int64))
-        return codes
+        return [
+            xp.astype(xp.asarray(steps) @ x[lines, :], xp.int64) for lines, steps in self._steps
+        ]
 
     def tables(self, values: Floats) -> list[Floats]:
         """For each bundle, the (K, cells) sums of (K, levels) values. A gap adds nothing."""
@@ -71,6 +68,10 @@ class Bundles:
 
 def _cells(sizes: tuple[int, ...], columns: list[int]) -> int:
     return math.prod(sizes[j] + 1 for j in columns)
+
+
+def _strides(sizes: tuple[int, ...], columns: list[int]) -> Floats:
+    return np.array([_cells(sizes, columns[at + 1 :]) for at in range(len(columns))], np.float64)
 
 
 bundles_of = lru_cache(16)(Bundles)

@@ -82,12 +82,20 @@ def factor_sums(
     xp, to_host = kernels.namespace(x), kernels.to_host
     sums, rows = np.zeros((components, d + q + 1, q + 2)), factors.rows
     absent = None if rows is None else xp.isnan(xp.take(x, rows, axis=1)) * 1.0
+    # With few features, it is quickest to take every product and keep those needed.
+    both = xp.concatenate([x, factors.scores[0]]) if d + q <= _FEW else None
     for k, out in enumerate(sums):
         z, filled = factors.scores[k], x
         if rows is not None:
             expected = xp.asarray(means[k, :, None]) + xp.asarray(loadings[k]) @ z
             filled = xp.where(xp.isnan(x), expected, x)
-        (_by_moments if d + q <= _FEW else _by_products)(filled, z, weights[k], means[k], out)
+        if both is None:
+            _by_products(filled, z, weights[k], means[k], out)
+        else:
+            both[d:] = z
+            if rows is not None:
+                both[:d] = filled
+            _by_moments(both, weights[k], means[k], out)
         complete = out[d, 0]
         if rows is not None:  # add what is uncertain in the gaps and in their rows' factors
             shares = xp.take(weights[k], rows)
@@ -101,13 +109,14 @@ def factor_sums(
     return sums
 
 
-def _by_moments(x: Array, z: Array, weights: Array, mean: Floats, out: Floats) -> None:
-    """With few features, it is quickest to take every product and keep those needed."""
-    kernels, d, anchor = kernels_for(x), len(x), np.append(mean, np.zeros(len(z)))
-    both = kernels.namespace(x).concatenate([x, z])
-    moments = kernels.moments(both, weights[None], anchor[None, None])[0, 0]
-    c, u = np.arange(1, d + 1), np.array([0, *range(d + 1, len(moments))])
-    out[:, :-1], out[:d, -1] = moments[np.append(c, u)[:, None], u], moments[c, c]
+def _by_moments(both: Array, weights: Array, mean: Floats, out: Floats) -> None:
+    """``both`` holds the features, and then the factors."""
+    d, anchor = len(mean), np.zeros((1, 1, len(both)))
+    anchor[0, 0, :d] = mean
+    moments = kernels_for(both).moments(both, weights[None], anchor)[0, 0]
+    by_u = np.concatenate([moments[:, :1], moments[:, d + 1 :]], axis=1)
+    out[:d, :-1], out[d, :-1], out[d + 1 :, :-1] = by_u[1 : d + 1], by_u[0], by_u[d + 1 :]
+    out[:d, -1] = moments.diagonal()[1 : d + 1]
 
 
 def _by_products(x: Array, z: Array, weights: Array, mean: Floats, out: Floats) -> None:

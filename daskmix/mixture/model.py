@@ -55,6 +55,8 @@ class Model:
     origin: Sequence[Statistics] | None = None
     """The statistics whose M-step gave this model, if any did."""
 
+    only_weighs = True
+
     def __reduce__(self) -> Any:
         return Model, (self.terms,)  # workers have no use for the origin
 

@@ -14,6 +14,7 @@ from scipy import special, stats
 
 from daskmix.kernels import cpu, reference
 from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.cpu import drawing
 from daskmix.kernels.hashing import row_chances
 from daskmix.kernels.single import Single
 
@@ -47,6 +48,35 @@ def test_feature_major_notices_a_gap_in_any_cell_of_the_last_rows(d, dtype):
         assert not cpu.feature_major(values)[1]
         assert cpu.feature_major(values[: place // d])[1]  # what lies beyond the rows is not read
         values.flat[place] = 1
+
+
+@pytest.mark.parametrize(("d", "k", "dtype"), [(16, 16, "f8"), (70, 150, "f8"), (70, 40, "f4")])
+def test_many_far_components_match_the_reference(d, k, dtype):
+    """One has every row, and is left to the dense kernel."""
+    rng = np.random.default_rng(d)
+    centres, labels = 50 * rng.normal(size=(k, d)), rng.integers(k, size=1100)
+    x = np.array((centres[labels] + rng.normal(size=(len(labels), d))).T, dtype, order="C")
+    arguments = x, centres.astype(dtype), rng.uniform(0.5, 2, (k, d)).astype(dtype), -0.5
+    values, rtol = cpu.squared_distances(*arguments), 1e-11 if dtype == "f8" else 1e-3
+    assert_allclose(values, reference.squared_distances(*arguments), rtol=rtol)
+    expected = special.softmax(values, axis=0)
+    cpu.normalize(values, np.zeros(k), None, -40.0, False)
+    assert_allclose(values, expected, atol=1e-15)
+    values[3] = 0.5
+    arguments = x, values.astype(dtype), centres[:, :, None].astype(dtype)
+    assert_allclose(
+        cpu.moments(*arguments), reference.moments(*arguments), rtol=rtol, atol=100 * rtol
+    )
+
+
+@given(st.sampled_from([1, 100, 20_000]), st.integers(1, 300), st.integers(0, 99))
+def test_drawing_gives_what_numpy_does(n, k, seed):
+    one, other = (np.random.Generator(np.random.SFC64(seed)) for _ in range(2))
+    assert_array_equal(drawing.normals(one, 2, n), other.standard_normal((2, n)))
+    labels = one.integers(k, size=n)
+    found = drawing.members_of(labels, k)
+    assert [*map(len, found)] == np.bincount(labels, minlength=k).tolist()
+    assert_array_equal(np.concatenate(found), labels.argsort(kind="stable"))
 
 
 @given(rows, features, components, st.booleans(), generators)

@@ -1,0 +1,29 @@
+"""Commands do without the libraries that are slow to import, and make the same models."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+import daskmix as dm
+
+SCRIPT = """
+import sys
+from daskmix.cli.main import main
+main("fit rows.parquet -k 2 -o model.json".split(), standalone_mode=False)
+main("predict model.json rows.parquet -o out.parquet".split(), standalone_mode=False)
+assert not (found := {"sklearn", "scipy.stats", "xarray", "zarr"} & set(sys.modules)), found
+"""
+
+
+def test_a_fit_and_a_prediction_need_no_scikit_learn(tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal([[0], [7]] * 50, size=(100, 2)))
+    rows.add_prefix("x").to_parquet(path := tmp_path / "rows.parquet")
+    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, check=True)
+    loaded, fitted = dm.load(tmp_path / "model.json"), dm.GaussianMixture(2).fit(path)
+    assert type(loaded) is dm.GaussianMixture
+    assert isinstance(loaded, BaseEstimator)
+    assert loaded.get_params() == fitted.get_params()
+    np.testing.assert_array_equal(loaded.means_, fitted.means_)

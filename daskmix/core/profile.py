@@ -49,6 +49,11 @@ class Profile:
             return True
         return bool(weights.max() < 10 * self.unit and self.unit < 1.01 * weights.mean())
 
+    def sampling(self, rows: int) -> "Profile":
+        """The same, with only the first rows of the sample."""
+        clipped = None if self.clipped is None else self.clipped[:, :rows]
+        return replace(self, sample=self.sample.take(slice(rows)), clipped=clipped)
+
     @cached_property
     def _selections(self) -> dict[tuple[int, ...], "Profile"]:
         return {}

@@ -98,7 +98,8 @@ def _chunk_shape(shape: Sequence[int], width: int) -> tuple[int, ...]:
 def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
     chunks, columns = _opened(X, table, names)
     shape, data = tuple(map(sum, chunks)), columns[names[0]].variable.data
-    exact = data.dtype.kind in "biuf" and not np.ma.isMaskedArray(getattr(data, "_meta", data))
+    exact = data.dtype.kind in "biuf" and data.dtype.itemsize <= 8
+    exact &= not np.ma.isMaskedArray(getattr(data, "_meta", data))
     array = zarr.create_array(
         path,
         shape=(*shape, len(names)),
@@ -203,8 +204,8 @@ def _store(dataset: Any, path: Path, client: Any) -> None:
     to_zarr(dataset, path, zarr_format=3, encoding={n: dict(codecs) for n in dataset.variables})
     if client is not None and not all(client.run(os.path.isdir, str(path)).values()):
         raise DataError(f"the workers cannot see {path.parent}; choose a shared folder")
-    lazy = {name: each for name, each in dataset.variables.items() if each.chunks}
-    plain = [name for name, each in lazy.items() if each.dtype.kind in "iuf"]
+    lazy = {name: each for name, each in dataset.variables.items() if each.chunks is not None}
+    plain = [name for name, each in lazy.items() if each.ndim and each.dtype.kind in "iuf"]
     writers: Any = [ChunkWriter(zarr.open_array(path, path=str(name))) for name in plain]
     writes = [da.store([lazy.pop(n).data for n in plain], writers, lock=False, compute=False)]
     if lazy:  # xarray encodes these

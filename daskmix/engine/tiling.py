@@ -96,7 +96,7 @@ class TileEngine:
     @cached_property
     def _distinct(self) -> "TileEngine | None":
         tile = without_repeats(self._whole) if len(self._whole) > 1024 else None
-        return tile and TileEngine(tile)
+        return None if tile is None else TileEngine(tile)
 
     def _answer(self, queries: Sequence[Query]) -> list[Any]:
         rows, width = len(self._whole), len(self._whole.x) + max(query.width for query in queries)

@@ -150,7 +150,7 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
             ``<path>.<digest>.private-rows``, which only its owner can read. With that file a
             stream goes on to the bit. Without it, random rows of the model stand in.
         """
-        write_model(path, type(self).__name__, self._arguments(), self._fitted, rows)
+        write_model(path, self._kind.__name__, self._arguments(), self._fitted, rows)
 
     @contextmanager
     def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:
@@ -194,9 +194,14 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
     def _family(self) -> Family:
         return family_from(self.family)
 
+    @property
+    def _kind(self) -> type["Mixture"]:
+        """The built-in estimator that this is, or that a user's subclass is saved as."""
+        return next(each for each in type(self).__mro__ if each.__module__.startswith("daskmix."))
+
     def _arguments(self) -> dict[str, Any]:
         """The constructor's arguments, in a form that can be saved."""
-        arguments = {name: getattr(self, name) for name in _argument_names(type(self).__init__)}
+        arguments = {name: getattr(self, name) for name in _argument_names(self._kind.__init__)}
         if isinstance(arguments.get("family"), Mapping):
             arguments["family"] = self._family()
         if "fixed" in arguments:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from daskmix.core.errors import DataError
 from daskmix.core.queries import together
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
@@ -55,7 +56,11 @@ class Assurance:
     @cached_property
     def _gain(self) -> float:
         """From one more component."""
-        return self._change(self._subset.map(self.moves.grown, self.growths[:_TRIED]), 3)
+        try:
+            models = self._subset.map(self.moves.grown, self.growths[:_TRIED])
+        except DataError:  # the gate is at its limit of size
+            return np.inf
+        return self._change(models, 3)
 
     @property
     def _misfits(self) -> bool:
@@ -78,13 +83,14 @@ class Assurance:
             spare = agreed * self.margin / subset.unit
             return spare > 0 and spare > (16 if self._misfits else 4) * self._gain
         least = _NOISE + 1.5 * self._size if agreed else _UNSEEN + 4 * self._size
-        return (
-            self._worth > least and self._worth > _NOISE + (6 if self._misfits else 3) * self._gain
-        )
+        if self._worth <= least:
+            return False
+        return self._worth > _NOISE + (6 if self._misfits else 3) * self._gain
 
     def is_likely_final(self) -> bool:
         """Whether a shorter search will do, where a long one would be dear."""
-        if self._subset.tile.x.size * (count := self._point.model.n_components) < _DEAR:
+        count = self._point.model.n_components
+        if count * self._subset.tile.x.size < _DEAR:
             return False
         if count >= _VERY_MANY and not self._misfits:  # a start would be lucky to place them all
             return True

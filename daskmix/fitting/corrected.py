@@ -36,8 +36,8 @@ def stand_in(sample: Subset, model: Model) -> Subset | None:
     wanted = max(profile.rows // _FEWER, _ENOUGH, 8 * model.n_parameters)
     if (step := rows // wanted) > 1:
         tile = sample.tile.take(slice(None, None, step)).weighing(profile.total_weight)
-        fewer = replace(profile, sample=profile.sample.take(slice(len(tile))))
-        return replace(sample, profile=fewer, tile=tile, unit=profile.total_weight / len(tile))
+        unit = profile.total_weight / len(tile)
+        return replace(sample, profile=profile.sampling(len(tile)), tile=tile, unit=unit)
     # With few rows for each parameter, it takes many steps.
     return sample if profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1) else None
 

@@ -57,7 +57,8 @@ def splits(
         cuts.append((directions[-1], scores[best] / 4))
     for direction, score in cuts:
         values, axis = direction @ y, direction @ factor
-        gain, cut = _best_cut(values[some], weights[some], min(axis @ typical @ axis, 1))
+        usual = min(max(axis @ typical @ axis, 0), 1)
+        gain, cut = _best_cut(values[some], weights[some], usual)
         side = values > (cut if gain > 0 else 0)
         side = own & (side if 2 * weights[side].sum() <= total else ~side)
         if not side.any():

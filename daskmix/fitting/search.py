@@ -46,7 +46,8 @@ def search(
     found, persevere = subset.drive(tournament(models, subset, max_iter)), True
     if not starts:
         found, assurance = _mended(subset, found, max_iter, rng)
-        if assurance.is_final((best := found[0]).votes > 1 or len(models) == 1):
+        best = found[0]
+        if assurance.is_final(agreed=best.votes > 1 or len(models) == 1):
             best.margin = assurance.margin
             return [best]
         persevere = not assurance.is_likely_final()
@@ -64,10 +65,8 @@ def _mended(
     subset: Subset, found: list[Entrant], max_iter: int, rng: np.random.Generator
 ) -> tuple[list[Entrant], Assurance]:
     """Make the moves for which there is clear cause. They are surer than further starts."""
-    assurance, components = (
-        Assurance(subset, found[0].point, rng),
-        found[0].point.model.n_components,
-    )
+    assurance = Assurance(subset, found[0].point, rng)
+    components = found[0].point.model.n_components
     for _ in range(min(components, _affordable(subset, found[0])) if components >= _MANY else 0):
         if not assurance.is_mendable():
             break

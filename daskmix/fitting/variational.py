@@ -45,8 +45,7 @@ class VariationalFit:
         # Moves take hundreds of sweeps. Even rows that fit in memory are mostly spared those.
         profile, small = self.sample.profile, search_subset(self.sample, self.settings.n_components)
         if (rows := max(profile.rows // 3, len(small.tile))) < len(profile.sample):
-            fewer = replace(profile, sample=profile.sample.take(slice(rows)))
-            self.sample = replace(self.sample, profile=fewer).first(rows)
+            self.sample = replace(self.sample, profile=profile.sampling(rows)).first(rows)
 
     def run(self, start: Model | None) -> Run[tuple[Point, bool]]:
         """Climb from the user's start, which keeps its numbering, or else search first."""

@@ -78,3 +78,12 @@ def test_gaps_that_begin_late_among_whole_numbers_stay_gaps(as_table, tmp_path, 
     given = {"n": values} if as_table else da.from_array(values, chunks=25)
     found = read(dm.convert(given, tmp_path / "x.zarr"))
     assert_array_equal(found.x[:, 0], values.astype(float).filled(np.nan))
+
+
+def test_lazy_scalars_keep_their_values(tmp_path):
+    times = np.array(["2020-01-01", "2021-02-03"], "M8[ns]")
+    coords = {"depth": ("z", [5.0, 10.0]), "level": ("z", [7, 8]), "day": ("z", times)}
+    cube = xr.Dataset({"v": (("z", "y", "x"), X[:2])}, coords).chunk().isel(z=1)
+    cube = cube.assign(mean=cube.v.mean())
+    found = xr.load_dataset(dm.convert(cube, tmp_path / "out.zarr"), engine="zarr")
+    xr.testing.assert_equal(found, cube.compute())

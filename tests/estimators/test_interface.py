@@ -176,3 +176,15 @@ def test_a_whole_start_owes_nothing_to_a_column_that_few_rows_have(covariance_ty
     assert_allclose(model.weights_ / model.weights_.sum(), own.weights_)
     assert_allclose(model.means_, own.means_)
     assert_allclose(model.covariances_, own.covariances_, atol=1e-9)
+
+
+def test_a_subclass_fits_and_is_saved_as_its_base(tmp_path):
+    class Tight(dm.GaussianMixture):
+        def __init__(self, size=3, **options):
+            super().__init__(size, tol=1e-6, **options)
+
+    model = Tight(covariance_type="diag").fit(X)
+    model.save(tmp_path / "model.json")
+    loaded = dm.load(tmp_path / "model.json")
+    assert (type(loaded), loaded.tol, loaded.n_components) == (dm.GaussianMixture, 1e-6, 3)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 
 import daskmix as dm
 from tests.samples import accuracy, blobs, three_blobs
@@ -192,3 +193,28 @@ def test_no_iterations_give_the_start():
     x = np.random.default_rng(0).standard_t(3, 20_000)
     model = dm.GaussianMixture(2, max_iter=0).fit(x)
     assert model.n_iter_ == 0 and model.log_likelihood_ == pytest.approx(model.score(x) * len(x))
+
+
+@pytest.mark.parametrize("far", [1e3, 1e9, 1e20])
+def test_a_gap_costs_no_digits_beside_a_far_component(far):
+    x = np.random.default_rng(0).normal(size=(2000, 3))
+    x[:20, 0] = far
+    model = dm.GaussianMixture(2).fit(x)
+    holed = x[20:30].copy()
+    holed[-1, 1] = np.nan
+    mean, covariance = model.means_[0, ::2], model.covariances_[0, ::2, ::2]
+    marginal = multivariate_normal(mean, covariance).logpdf(holed[-1, ::2])
+    expected = [*model.score_samples(x[20:29]), marginal + np.log(model.weights_[0])]
+    np.testing.assert_allclose(model.score_samples(holed), expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("seed", [2, 5])
+def test_min_weight_keeps_a_rare_cluster_above_it(seed):
+    rng, rows = np.random.default_rng(0), 200_000
+    x = (
+        2 * rng.normal(size=(rows, 2))
+        + np.array([[0, 0], [6, 0], [0, 9]])[rng.integers(3, size=rows)]
+    )
+    x[:12] = 60 + rng.normal(size=(12, 2))
+    model = dm.GaussianMixture(4, min_weight=2e-5, random_state=seed).fit(x)
+    assert model.weights_[-1] * rows == pytest.approx(12)

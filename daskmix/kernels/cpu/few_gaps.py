@@ -31,6 +31,7 @@ from daskmix.kernels.cpu.simd import (
 
 _MOST_FEATURES = 63  # a row's gaps are the bits of one integer
 _MOST_CANCELLED = 1e4
+_FARTHEST = 500.0  # standard deviations from the common value, along any whitened axis
 _RUN, _KEYS = 2048, 256  # rows that stay in cache, and the kinds of row among them
 
 
@@ -40,6 +41,8 @@ def condition_on_few(
     """The fields of ``Conditionals``, or None."""
     (components, d), n, origin = centres.shape, x.shape[1], centres.mean(axis=0)
     if d > _MOST_FEATURES:
+        return None
+    if not (np.abs(whiteners) @ np.abs(centres - origin)[..., None]).max() < _FARTHEST:
         return None
     # Units in which the precisions are near 1 keep their products in range.
     units = np.exp2(-np.round(np.log2(np.abs(whiteners.diagonal(0, 1, 2)).max(axis=0))))

@@ -2,8 +2,10 @@
 
 import io
 import re
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -17,11 +19,14 @@ LONGEST_ROW = 2**22
 
 
 @contextmanager
-def text_of(file: File) -> Iterator[TextIO]:
+def text_of(file: File, skip: int) -> Iterator[TextIO]:
+    """The text below the first ``skip`` lines."""
     encoding = file.location.encoding
     with file.explained(), file.open_unpacked() as stream:
         try:
-            yield io.TextIOWrapper(stream, encoding, newline="")
+            reader = io.TextIOWrapper(stream, encoding, newline="")
+            deque(islice(reader, skip), maxlen=0)
+            yield reader
         except UnicodeError as error:
             raise DataError(
                 f"{file.shown} is not text in the encoding {encoding}; save it as UTF-8, or "
@@ -30,10 +35,8 @@ def text_of(file: File) -> Iterator[TextIO]:
 
 
 def blocks(file: File, skip: int, delimiter: str) -> Generator[str, None, None]:
-    """The text below the first ``skip`` lines. No block ends within a quoted cell."""
-    with text_of(file) as reader:
-        for _ in range(skip):
-            reader.readline()
+    """No block ends within a quoted cell."""
+    with text_of(file, skip) as reader:
         while text := reader.read(BLOCK_CHARACTERS):
             text += (line := reader.readline(LONGEST_ROW))
             parts, quoted, room = [text], _ends_quoted(text, delimiter), LONGEST_ROW - len(line)

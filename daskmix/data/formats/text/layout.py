@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain, islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -69,8 +69,8 @@ class Layout:
 
 
 def find_layout(file: File) -> Layout:
-    options = file.location
-    with text_of(file) as reader:
+    options, skipped = file.location, file.location.skip_rows or 0
+    with text_of(file, skipped) as reader:
         text = reader.read(SAMPLE_CHARACTERS) + reader.readline(LONGEST_ROW)
         whole = not reader.read(1)
     if "\0" in text:
@@ -78,8 +78,9 @@ def find_layout(file: File) -> Layout:
             f"{file.shown} holds NUL characters, so it is damaged, binary or UTF-16; for the last, "
             "give dm.open(path, encoding='utf-16-le') or --encoding"
         )
-    skipped, unread = options.skip_rows or 0, io.StringIO(text, newline="")
-    lines = list(islice(unread, skipped, skipped + _LEADING_LINES))
+    unread = io.StringIO(text, newline="")
+    lines = unread.readlines(_DIALECT_CHARACTERS)
+    lines += islice(unread, max(10 - len(lines), 0))
     delimiter = (options.delimiter or _delimiter(lines)).replace(r"\t", "\t")
     with file.explained():
         rows, ends = _leading_rows(chain(lines, unread), delimiter)
@@ -96,14 +97,16 @@ def find_layout(file: File) -> Layout:
         titles = [rows[header][0].removeprefix("# "), *rows[header][1:]]
         labels = [title or f"column{at}" for at, title in enumerate(titles)]
     names, named = column_names(labels)
-    skip = skipped + (ends[first - 1] if first else 0)
+    skip = ends[first - 1] if first else 0
     unread.seek(0)
     with file.explained():
         below = text[sum(map(len, islice(unread, skip))) :]
-        body, _ = parsed(below, delimiter, names, dict.fromkeys(names, pa.string()), [])
+        body, ragged = parsed(below, delimiter, names, dict.fromkeys(names, pa.string()), [])
+    if len(ragged) > max(len(body), _LEADING_ROWS):
+        raise _no_table(file)
     return Layout(
         delimiter,
-        skip,
+        skipped + skip,
         names,
         named,
         frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
@@ -115,6 +118,7 @@ def find_layout(file: File) -> Layout:
 def _leading_rows(lines: Iterable[str], delimiter: str) -> tuple[list[Row], list[int]]:
     """Rows enough to outnumber any title, and the line that each ends on. Blank lines are none."""
     parser, rows, ends, filled = csv.reader(lines, delimiter=delimiter), [], [], 0
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
     for cells in parser:
         if len(row := [*map(str.strip, cells)]) > 1 or any(row) or cells == [""]:
             rows.append(row)
@@ -124,9 +128,11 @@ def _leading_rows(lines: Iterable[str], delimiter: str) -> tuple[list[Row], list
     return rows, ends
 
 
-def _delimiter(lines: Sequence[str]) -> str:
-    ends = accumulate(map(len, lines))
-    head = lines[: max(10, sum(end < _DIALECT_CHARACTERS for end in ends))]
+def _no_table(file: File) -> DataError:
+    return DataError(f"no table was found at the top of {file.shown}; give skip_rows=")
+
+
+def _delimiter(head: Sequence[str]) -> str:
     text = "".join(head)
     marks = [mark for mark in _DELIMITERS if mark in text]
     bare = len(head) > 1 and '"' not in text[len(head[0]) :]
@@ -143,7 +149,9 @@ def _delimiter(lines: Sequence[str]) -> str:
         if 2 * sum(len(row) > 1 for row in csv.reader(head, delimiter=mark)) > len(head):
             return mark
     last = "".join(head[-1:]).split()
-    spaced = len(last) > 1 and all(kind_of_cell(cell) == "numeric" for cell in last)
+    numeric = [kind_of_cell(cell) == "numeric" for cell in last]
+    even = {len(line.split()) for line in head} <= {0, len(last)}
+    spaced = len(last) > 1 and (all(numeric) or (even and any(numeric)))
     return " " if spaced else ","
 
 
@@ -152,7 +160,7 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
     options = file.location
     full = [at for at, row in enumerate(rows) if len(row) == width and any(row)]
     if not full:
-        raise DataError(f"no table was found at the top of {file.shown}; give skip_rows=")
+        raise _no_table(file)
     if options.header is not None and options.skip_rows is not None:
         return (full[0], full[0] + 1) if options.header else (None, 0)
     later = [rows[at] for at in full[len(full) // 2 :]]

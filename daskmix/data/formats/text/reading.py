@@ -1,8 +1,10 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -18,6 +20,7 @@ from daskmix.data.formats.text.cells import (
     Cells,
     Dates,
     Numbers,
+    plain_numbers,
     trimmed,
 )
 from daskmix.data.formats.text.layout import Layout, find_layout
@@ -112,22 +115,25 @@ def _batches(
         batch, ragged = parse(text)
         if ragged:
             row = ragged[0]
+            found = re.search(rf"(?m)^{re.escape(row.text)}\r?$", text)
+            line += 1 + text.count("\n", 0, found.start()) if found else row.number
             raise DataError(
                 f"{file.shown} has {row.actual_columns} cell(s) where {row.expected_columns} are "
-                f"expected, near line {line + row.number:,}: {row.text[:80]!r}; mend or remove "
+                f"expected, near line {line:,}: {row.text[:80]!r}; mend or remove "
                 "that line"
             )
         for name in texts:
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
         return batch.num_rows, {name: read(batch[name], start) for name, read in readers.items()}
 
-    start = 0
-    with closing(blocks(file, layout.skip, layout.delimiter)) as every:
-        for text, converted in ahead(convert, every):
+    start, cut = 0, partial(blocks, file, layout.skip, layout.delimiter)
+    with closing(cut()) as every:
+        for number, (text, converted) in enumerate(ahead(convert, every)):
             try:
                 rows, columns = converted()
             except DataError:  # only now is it known where the block lies, which the message says
-                rows, columns = convert(text, start, layout.skip + start)
+                lines = sum(each.count("\n") for each in islice(cut(), number))
+                rows, columns = convert(text, start, layout.skip + lines)
             for name, possible in types.items():
                 possible[:] = [each for each in possible if _survives(columns[name], each)]
             if rows:
@@ -157,7 +163,7 @@ def _reader(file: File, layout: Layout, name: str, kind: _Read) -> Callable[[Any
     if kind in ("numeric", "exact"):
         marks = layout.marks.get(name) or set().union(*layout.marks.values())
         numbers = Numbers.learn(cells, layout.evidence[name], marks, layout.delimiter, options)
-        return numbers if kind == "numeric" or options.na_values else partial(_exact, numbers)
+        return numbers if kind == "numeric" else partial(_exact, numbers)
     if kind == "datetime":
         return Dates.learn(cells, layout.sample[name].unique().to_pylist(), options)
     if kind == "raw":
@@ -167,11 +173,9 @@ def _reader(file: File, layout: Layout, name: str, kind: _Read) -> Callable[[Any
 
 
 def _exact(numbers: Numbers, column: Any, start: int) -> Any:
-    return (
-        column.cast(pa.int64())
-        if _survives(column, pa.int64())
-        else pa.array(numbers(column, start))
-    )
+    if _survives(column, pa.int64()) and not plain_numbers(numbers.gaps):
+        return column.cast(pa.int64())
+    return pa.array(numbers(column, start))
 
 
 def _survives(text: Any, number: Any) -> bool:

@@ -33,6 +33,8 @@ class Assurance:
         self._subset, self._point, self.moves = subset, point, Moves(subset, point.model, rng)
         fewer = point.model.take(np.arange(1, point.model.n_components))
         self._size = point.model.n_parameters - fewer.n_parameters
+        rows = np.median(point.expectation.counts) / subset.unit
+        self._ample = rows >= _AMPLE * (len(subset.tile.x) + 4)
 
     def _change(self, models: list[Model], steps: int) -> float:
         subset = self._subset
@@ -70,7 +72,7 @@ class Assurance:
     @property
     def margin(self) -> float:
         """What the least needed component is worth on all rows, beyond what the subset may miss."""
-        unseen = 2 * self._size + _UNSEEN * (not self._subset.is_all)
+        unseen = (1 if self._ample else 2) * self._size + _UNSEEN * (not self._subset.is_all)
         return max(self._worth - unseen, 0.0) * self._subset.unit
 
     def is_final(self, agreed: bool) -> bool:
@@ -78,9 +80,8 @@ class Assurance:
 
         Other maxima may be close if the model misfits, or if few rows let it fit their noise.
         """
-        subset, counts = self._subset, self._point.expectation.counts
-        if np.median(counts) < _AMPLE * (len(subset.tile.x) + 4) * subset.unit:
-            spare = agreed * self.margin / subset.unit
+        if not self._ample:
+            spare = agreed * self.margin / self._subset.unit
             return spare > 0 and spare > (16 if self._misfits else 4) * self._gain
         least = _NOISE + 1.5 * self._size if agreed else _UNSEEN + 4 * self._size
         if self._worth <= least:

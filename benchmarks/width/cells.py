@@ -52,9 +52,9 @@ class Bench:
         self.cpu, self.exits, self.warm = cpu, exits, set()
 
     def best(self, call):
-        """The least time of up to five calls. Only a slow one is made once, as one may compile."""
+        """The least time of up to 100 calls. Only a slow one is made once, as one may compile."""
         times = []
-        while len(times) < 5 and sum(times) < (_ENOUGH if len(times) > 1 else _SLOW):
+        while len(times) < 100 and sum(times) < (_ENOUGH if len(times) > 1 else _SLOW):
             began, took = _cpu(), seconds(call)[0]
             times.append(_cpu() - began if self.cpu else took)
         return min(times)

@@ -139,11 +139,12 @@ def _delimiter(head: Sequence[str]) -> str:
     if len(marks) == 1 and bare and len({line.count(marks[0]) for line in head}) == 1:
         return marks[0]  # there is nothing to choose between
 
-    from clevercsv import Detector
+    if marks:
+        from clevercsv import Detector
 
-    dialect = Detector().detect(text, delimiters=_DELIMITERS)
-    if dialect is not None and dialect.delimiter:
-        return str(dialect.delimiter)
+        dialect = Detector().detect(text, delimiters=_DELIMITERS)
+        if dialect is not None and dialect.delimiter:
+            return str(dialect.delimiter)
     # The detector gives up on rows of free text, and is not asked about spaces.
     for mark in "\t;,":
         if 2 * sum(len(row) > 1 for row in csv.reader(head, delimiter=mark)) > len(head):

@@ -97,11 +97,12 @@ def _batches(
     gaps = [""] if "raw" in wanted.values() or options.categorical else [*GAPS, *options.na_values]
 
     as_text = dict.fromkeys(chosen, pa.string())
-    floats = {
-        name: pa.float64()
-        for name, read in readers.items()
-        if isinstance(read, Numbers) and read.decimal == "." and name not in texts
-    }
+    plain = [name for name, read in readers.items() if getattr(read, "decimal", None) == "."]
+    if options.decimal is options.thousands is None:  # a column with fractions holds no integers
+        plain += [
+            n for n, kind in wanted.items() if kind == "exact" and layout.marks.get(n) == {"."}
+        ]
+    floats = {name: pa.float64() for name in plain if name not in texts}
 
     def parse(text: str) -> tuple[Any, list[Any]]:
         """Arrow converts numbers as it parses, until it meets one in another spelling."""

@@ -142,7 +142,9 @@ def starting():
         row("`daskmix --help`", took, *verdict(took, at_most=0.5))
         took = python("-c", SMALL_FIT.format("daskmix"), repeats=1)
         row("the first fit, which compiles", took, *verdict(took, at_most=15))
-        ours, theirs = (python("-c", SMALL_FIT.format(n)) for n in ("daskmix", "sklearn.mixture"))
+        scripts = [SMALL_FIT.format(name) for name in ("daskmix", "sklearn.mixture")]
+        turns = [[python("-c", script, repeats=1) for script in scripts] for _ in range(5)]
+        ours, theirs = np.min(turns, axis=0).tolist()
         row("a later fit, over scikit-learn's", ours, *verdict(ours / theirs, at_most=1.5))
 
 

@@ -27,3 +27,22 @@ def test_a_fit_and_a_prediction_need_no_scikit_learn(tmp_path):
     assert isinstance(loaded, BaseEstimator)
     assert loaded.get_params() == fitted.get_params()
     np.testing.assert_array_equal(loaded.means_, fitted.means_)
+
+
+KERNELS = """
+import sys
+import numpy as np
+import daskmix as dm
+x = np.random.default_rng(0).poisson([[2, 3], [20, 9]] * 50) + 0.0
+x[3, 0] = np.nan
+for family in "gaussian", "student_t", "poisson", "factor_analyzer":
+    model = dm.Mixture(family, 2).fit(x)
+    print(model.log_likelihood_, model.sample(20_000)[0].sum())
+print("numba.np.arraymath" in sys.modules)
+"""
+
+
+def test_kernels_from_the_cache_need_no_compiler():
+    command = [sys.executable, "-c", KERNELS]
+    first, second = (subprocess.check_output(command, text=True).split() for _ in range(2))
+    assert second == [*first[:-1], "False"]

@@ -1,21 +1,34 @@
 """numba's options, set once."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Dask owns the threads, so kernels are serial. No fastmath: NaN and -inf carry meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
 
 
+class _Cache(FunctionCache):
+    """numba's own first imports all that it could compile, which takes a third of a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+        return None
+
+
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS | options)(function)
-    except RuntimeError:  # nowhere to write the cache
-        return numba.njit(**_OPTIONS | options)(function)
+    compiled = numba.njit(**_OPTIONS | options)(function)
+    with suppress(RuntimeError):  # nowhere to write the cache
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def brief_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,7 +11,6 @@ import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
-import xarray as xr
 import zarr
 
 from daskmix.core.errors import DataError, NoRows
@@ -198,19 +196,22 @@ def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> 
 def _store(dataset: Any, path: Path, client: Any) -> None:
     """Write from this process, unless the data lie with a client's workers."""
     codecs = {"compressors": checked_layout()["compressors"]}
-    to_zarr = partial(
-        xr.Dataset.to_zarr, consolidated=False, write_empty_chunks=True, compute=False
+    write = dataset.to_zarr(
+        path,
+        zarr_format=3,
+        consolidated=False,
+        write_empty_chunks=True,
+        encoding={name: dict(codecs) for name in dataset.variables},
+        compute=False,
     )
-    to_zarr(dataset, path, zarr_format=3, encoding={n: dict(codecs) for n in dataset.variables})
     if client is not None and not all(client.run(os.path.isdir, str(path)).values()):
         raise DataError(f"the workers cannot see {path.parent}; choose a shared folder")
     lazy = {name: each for name, each in dataset.variables.items() if each.chunks is not None}
-    plain = [name for name, each in lazy.items() if each.ndim and each.dtype.kind in "iuf"]
-    writers: Any = [ChunkWriter(zarr.open_array(path, path=str(name))) for name in plain]
-    writes = [da.store([lazy.pop(n).data for n in plain], writers, lock=False, compute=False)]
-    if lazy:  # xarray encodes these
-        writes.append(to_zarr(xr.Dataset(lazy), path, mode="r+"))
-    dask.compute(writes, scheduler=client or "threads")
+    if lazy and all(each.ndim and each.dtype.kind in "iuf" for each in lazy.values()):
+        # xarray has nothing to encode, so the chunks can go straight to their files.
+        writers: Any = [ChunkWriter(zarr.open_array(path, path=str(name))) for name in lazy]
+        write = da.store([each.data for each in lazy.values()], writers, lock=False, compute=False)
+    dask.compute(write, scheduler=client or "threads")
 
 
 def _text(values: Any) -> Any:

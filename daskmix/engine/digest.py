@@ -9,10 +9,9 @@ import numpy as np
 
 from daskmix.data.block import Block, Coded
 from daskmix.engine.reduction import Answers
+from daskmix.engine.scrambling import scramble
 from daskmix.engine.tiling import Job
 from daskmix.kernels import kernels_for
-
-_ODD = np.uint64(0xD6E8FEB86659FD93)
 
 
 @dataclass(frozen=True)
@@ -31,14 +30,14 @@ class Digesting:
 
 def checksum(block: Block, start: int) -> int:
     """The checksums of the parts of a source add up to that of the whole, modulo 2 ** 64."""
-    rows = _mixed(np.arange(start, start + len(block), dtype=np.uint64))
+    rows = scramble(np.arange(start, start + len(block), dtype=np.uint64))
     held = (getattr(block, each.name) for each in fields(block))
     for column in chain.from_iterable(each if type(each) is tuple else [each] for each in held):
         if column is not None:
             bits = _numbers(column).reshape(len(block), -1).view(np.uint64)
-            bits += _mixed(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))
-            rows += np.einsum("ij->i", _mixed(bits))
-        _mixed(rows)
+            bits += scramble(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))
+            rows += np.einsum("ij->i", scramble(bits))
+        scramble(rows)
     return int(rows.sum())
 
 
@@ -48,12 +47,3 @@ def _numbers(column: Any) -> Any:
         names = [zlib.crc32(str(level).encode(errors="replace")) for level in column.levels]
         return np.array([*names, -1], np.float64)[column.codes]
     return np.array(kernels_for(column).to_host(column), np.float64, order="C")
-
-
-def _mixed(bits: Any) -> Any:
-    """Scramble in place, one to one."""
-    for _ in range(2):
-        bits ^= bits >> np.uint64(32)
-        bits *= _ODD
-    bits ^= bits >> np.uint64(32)
-    return bits

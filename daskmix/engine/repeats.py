@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from daskmix.core.tile import Tile
+from daskmix.engine.scrambling import scramble
 
 _GLANCE = 1024  # rows
 
@@ -17,8 +18,7 @@ def without_repeats(tile: Tile) -> Tile | None:
     bits = np.vstack([tile.x, *(each for each in others if each is not None)]).view(np.uint64)
     keys = np.zeros(len(tile), np.uint64)
     for line in bits:
-        keys = (keys ^ line ^ (keys >> np.uint64(29))) * np.uint64(0xD6E8FEB86659FD93)
-        keys ^= keys >> np.uint64(32)
+        keys = scramble(keys ^ line)
     if 2 * np.count_nonzero(np.diff(np.sort(keys))) > len(tile):
         return None
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)

@@ -33,6 +33,7 @@ class Assurance:
         self._subset, self._point, self.moves = subset, point, Moves(subset, point.model, rng)
         fewer = point.model.take(np.arange(1, point.model.n_components))
         self._size = point.model.n_parameters - fewer.n_parameters
+        self._beyond_doubt = _UNSEEN + 4 * self._size
         rows = np.median(point.expectation.counts) / subset.unit
         self._ample = rows >= _AMPLE * (len(subset.tile.x) + 4)
 
@@ -83,7 +84,7 @@ class Assurance:
         if not self._ample:
             spare = agreed * self.margin / self._subset.unit
             return spare > 0 and spare > (16 if self._misfits else 4) * self._gain
-        least = _NOISE + 1.5 * self._size if agreed else _UNSEEN + 4 * self._size
+        least = _NOISE + 1.5 * self._size if agreed else self._beyond_doubt
         if self._worth <= least:
             return False
         return self._worth > _NOISE + (6 if self._misfits else 3) * self._gain
@@ -95,7 +96,7 @@ class Assurance:
             return False
         if count >= _VERY_MANY and not self._misfits:  # a start would be lucky to place them all
             return True
-        return self._worth > _UNSEEN + 4 * self._size and self._worth > 4 * self._gain
+        return self._worth > self._beyond_doubt and self._worth > 4 * self._gain
 
     def is_mendable(self) -> bool:
         """Whether one component is clearly lacking, and another could make way for it."""

@@ -50,11 +50,12 @@ def assured_opening(
 ) -> tuple[Model, float]:
     """The same, with the search's ``Entrant.margin``."""
     model, margin = _by_shortcut(sample, settings, rng) or _chosen(sample, settings, rng)
-    prunes = settings.min_weight or settings.merge_within
-    few = stand_in(sample, model)
-    if prunes or (few and not margin):  # a spare component may yet go to rows that few would lack
+    if settings.algorithm == "em":
+        return model, margin
+    few = sample if settings.min_weight or settings.merge_within else stand_in(sample, model)
+    if few and not margin:  # a spare component may yet go to rows that few would lack
         few = sample
-    if settings.algorithm == "em" or few is None or few.is_all:
+    if few is None or few.is_all:
         return model, margin
     # A small component may only be rare in the sample, so close calls are left to all the rows.
     limits = (settings.min_weight or 0) / 2, settings.merge_within

@@ -40,7 +40,7 @@ def test_conditioning_matches_the_plain_version(seed, rows, d, components, share
         by_pattern = gaps.condition(*arguments)
     for found in gaps.condition(*arguments), by_pattern:
         for fast, expected in zip(outcomes(found, weights), plain, strict=True):
-            np.testing.assert_allclose(fast, expected, atol=1e-9)
+            np.testing.assert_allclose(fast, expected, atol=1e-10)
     summed = gaps.condition(*arguments, summed=True).distances
     np.testing.assert_allclose(summed, plain[0] + plain[1], atol=1e-10)
 

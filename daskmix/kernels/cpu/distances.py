@@ -1,9 +1,11 @@
 """Squared Mahalanobis distances. Rows are centred on each component first, so nothing cancels."""
 
+from typing import Any
+
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.kernels.cpu.jit import kernel
+from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.layout import aligned_empty
 from daskmix.kernels.cpu.simd import (
     WIDE,
@@ -93,22 +95,42 @@ def _proportional(
     return True
 
 
+@subroutine
+def _plus_square(
+    squares: Any, values: Any, centres: Floats, whiteners: Floats, k: int, j: int
+) -> Any:
+    y = (values - centres[np.uint64(k), j]) * whiteners[np.uint64(k), j]
+    return fma(y, y, squares)
+
+
 @kernel
 def _diagonal(
     x: Floats, centres: Floats, whiteners: Floats, scale: float, work: Floats, out: Floats
 ) -> None:
+    """Four components at a time, since one sum would wait for its own last addition."""
     d, n = x.shape
     block, wide, zero = first_aligned(work), WIDE * packing(work), fill(work.dtype.type(0))
     for first in range(0, len(centres), _GROUP):
+        last = min(first + _GROUP, len(centres))
+        fours = last - ((last - first) & 3)
         for row in range(0, n, wide):
             for j in range(d):
                 store(work, block + j * wide, load_first(x, j * n + row, n - row))
-            for k in range(first, min(first + _GROUP, len(centres))):
-                squares = zero
+            for k in range(first, fours, 4):
+                s0 = s1 = s2 = s3 = zero
                 for j in range(d):
-                    y = (load(work, block + j * wide) - centres[k, j]) * whiteners[k, j]
-                    squares = fma(y, y, squares)
-                store_first(out, k * n + row, n - row, squares * scale)
+                    values = load(work, block + j * wide)
+                    s0 = _plus_square(s0, values, centres, whiteners, k, j)
+                    s1 = _plus_square(s1, values, centres, whiteners, k + 1, j)
+                    s2 = _plus_square(s2, values, centres, whiteners, k + 2, j)
+                    s3 = _plus_square(s3, values, centres, whiteners, k + 3, j)
+                for i in range(4):
+                    store_first(out, (k + i) * n + row, n - row, (s0, s1, s2, s3)[i] * scale)
+            for k in range(fours, last):
+                s0 = zero
+                for j in range(d):
+                    s0 = _plus_square(s0, load(work, block + j * wide), centres, whiteners, k, j)
+                store_first(out, k * n + row, n - row, s0 * scale)
 
 
 @kernel

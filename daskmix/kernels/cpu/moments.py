@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.powers import expanded_moments
 from daskmix.kernels.cpu.simd import (
     NARROW,
-    WIDE,
     fill_narrow,
     first_aligned,
     fma,
@@ -17,7 +16,7 @@ from daskmix.kernels.cpu.simd import (
     store,
     total,
 )
-from daskmix.kernels.cpu.sparse import choose_rows, sparse_moments
+from daskmix.kernels.cpu.sparse import gather_rows, room_to_gather, sparse_moments
 from daskmix.kernels.cpu.squares import add_square, sizes
 
 
@@ -36,13 +35,12 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
     block = min(block * narrow // NARROW, n + narrow) // narrow * narrow
     squares = quads * (quads + 1) // 2 if size > 1 else quads
     work = np.empty(
-        (8 * quads + 5) * (block + narrow) + (squares + quads + 1) * 16 * narrow, x.dtype
+        (4 * quads + 4) * (block + narrow) + (squares + quads + 1) * 16 * narrow, x.dtype
     )
     # Cycles a row, taken where it lies. Gathering rows pays when fewer than ``sparse`` count.
     in_place = (16 * squares if size > 1 else 8 * quads) / narrow
     sparse = max(int(n * (in_place - 1) / (in_place + 3 * d + 3)), 0)
-    chosen = np.empty(sparse + 2 * WIDE, np.int64)
-    _moments(x, weights, anchors, block, sparse, chosen, work, out, done > 0)
+    _moments(x, weights, anchors, block, sparse, work, out, done > 0)
     return out
 
 
@@ -106,7 +104,6 @@ def _moments(
     anchors: Floats,
     block: int,
     sparse: int,
-    chosen: Integers,
     work: Floats,
     out: Floats,
     begun: bool,
@@ -116,25 +113,25 @@ def _moments(
     (d, n), (narrow, quad, span) = x.shape, sizes(work)
     quads, cross = (d + 3) >> 2, size > 1
     pitch = block + narrow  # not a power of two, which would crowd one set of the cache
-    # Regions of ``work``: gathered rows with their weights, two centred copies, and the sums.
-    gathered = first_aligned(work)
-    centred = gathered + (4 * quads + 1) * pitch
+    # Regions of ``work``: two centred copies, and the sums.
+    centred = first_aligned(work)
     weighted = centred + 4 * quads * pitch
     linear = weighted + 4 * pitch
     squares = linear + quads * span
     flat_x, flat_weights, origin = x.ravel(), weights.ravel(), anchors.ravel()
+    wanted, runs = np.ones(components, np.bool_), np.empty((components, 3), np.int64)
+    for k in range(components if begun else 0):
+        wanted[k] = np.isnan(out[k, 0, 0, 0])
+    room, ready = room_to_gather(n, sparse, narrow), 0
+    chosen, gathered = np.empty(room, np.int64), np.empty((d + 1) * room + 16, x.dtype)
     for k in range(components):
-        if begun and not np.isnan(out[k, 0, 0, 0]):
+        if not wanted[k]:
             continue
+        if k >= ready:
+            ready = gather_rows(x, weights, wanted, k, sparse, chosen, gathered, runs)
         for i in range(linear, len(work)):
             work[np.uint64(i)] = 0.0
-        kept = choose_rows(weights, k, sparse, chosen)
-        dense = 0
-        if kept < 0:  # whole vectors are read where they lie, and the last few rows are gathered
-            dense, kept = n - n % narrow, n % narrow
-            for row in range(kept):
-                chosen[row] = dense + row
-        start = 0
+        start, dense, begin, kept = 0, runs[k, 0], runs[k, 1], runs[k, 2]
         while start < dense + kept:
             if start < dense:
                 rows = min(block, dense - start)
@@ -142,17 +139,8 @@ def _moments(
                 shares, first_share = flat_weights, k * n + start
             else:
                 rows = min(block, dense + kept - start)
-                for j in range(d + 1):
-                    source, offset = (flat_x, j * n) if j < d else (flat_weights, k * n)
-                    here = gathered + j * pitch
-                    store(
-                        work, here + (rows - 1) // narrow * narrow, fill_narrow(work.dtype.type(0))
-                    )
-                    for row in range(rows):
-                        index = offset + chosen[np.uint64(start - dense + row)]
-                        work[np.uint64(here + row)] = source[np.uint64(index)]
-                values, first, stride = work, gathered, pitch
-                shares, first_share = work, gathered + d * pitch
+                values, first, stride = gathered, begin + start - dense, room
+                shares, first_share = gathered, first + d * room
             square = squares
             for i in range(quads):
                 # The last quad repeats the last feature; those sums are never read.

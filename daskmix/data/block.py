@@ -67,6 +67,10 @@ class Block:
     def __len__(self) -> int:
         return int(self.features.shape[0])
 
+    @property
+    def n_features(self) -> int:
+        return int(self.features.shape[1]) + len(self.coded)
+
     def __getitem__(self, rows: Any) -> "Block":
         """The rows chosen by a slice or an array of positions."""
         return Block(

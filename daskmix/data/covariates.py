@@ -59,17 +59,21 @@ class Categorical:
         self, column: Coded, start: int, kept: Array | None, role: str = "covariate"
     ) -> Integers:
         """(rows,) positions in ``levels``, with -1 where the value is missing."""
-        places = np.array([*(self._places.get(level, -2) for level in column.levels), -1], np.int64)
-        codes = places.take(column.codes)
-        if codes.min(initial=0) == -2:
-            row = int(codes.argmin())
+        return self.places(column, start, kept, role).take(column.codes)
+
+    def places(self, column: Coded, start: int, kept: Array | None, role: str) -> Integers:
+        """The position of each of the column's own levels, and last -1 for its gaps."""
+        found = [*(self._places.get(level, -2) for level in column.levels), -1]
+        places = np.array(found, np.int64)
+        if -2 in found and (unseen := places[column.codes] == -2).any():
+            row = int(unseen.argmax())
             known = ", ".join(map(repr, self.levels[:20])) + ", ..." * (len(self.levels) > 20)
             raise DataError(
                 f"{role} {self.name!r} is {column.levels[column.codes[row]]!r} at row "
                 f"{start + (row if kept is None else kept[row]):,}, a level that the fit did not "
                 f"see (it saw {known}); map it to one of those, or fit again with it"
             )
-        return codes
+        return places
 
 
 def sorted_levels(levels: Any) -> tuple[Any, ...]:

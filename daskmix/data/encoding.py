@@ -80,15 +80,19 @@ class Encoding:
         return tile if self.prepared is None else self.prepared(tile)
 
     def _with_codes(self, numeric: Array, block: Block, start: int, kept: Array | None) -> Array:
-        xp, names = kernels_for(numeric).namespace(numeric), self.schema.features
-        x = xp.empty((len(names), len(block)))
-        for name, values in zip(self.schema.numeric, numeric, strict=True):
-            x[names.index(name)] = values
-        for feature, column in zip(self.coded, block.coded, strict=True):
-            codes: Any = feature.encode(column, start, kept, "column")
-            codes = np.where(codes < 0, np.nan, codes) if codes.min(initial=0) < 0 else codes
-            x[names.index(feature.name)] = xp.asarray(codes)
-        return x
+        """All the columns are looked up at once: threads wait for the GIL after every call."""
+        xp, schema = kernels_for(numeric).namespace(numeric), self.schema
+        pairs = zip(self.coded, block.coded, strict=True)
+        tables = [feature.places(column, start, kept, "column") for feature, column in pairs]
+        table = np.concatenate([[-1], *tables])  # so a gap's place precedes each column's levels
+        firsts = np.cumsum([1, *map(len, tables[:-1])])[:, None]
+        cells = np.stack([column.codes for column in block.coded]) + firsts
+        x = xp.asarray(np.where(table < 0, np.nan, table).take(cells))
+        if schema.coded == schema.features:
+            return x
+        names = (*schema.numeric, *schema.coded)
+        order = xp.asarray([names.index(name) for name in schema.features])
+        return xp.take(xp.concat([numeric, x]), order, axis=0)
 
     def placeholder(self) -> Tile:
         """One made-up row, with the shapes that real rows are given."""

@@ -48,7 +48,8 @@ class Validator:
         features, skips, gaps = self.schema.numeric, [], False
         if not clean:
             _refuse_huge(x, "column", features, start)
-        if block.coded or (self.schema.predictors and not clean):
+        lacks_levels = bool(block.coded) and np.min([c.codes for c in block.coded], initial=0) < 0
+        if lacks_levels or (not clean and (block.coded or self.schema.predictors)):
             skip, gaps = self._incomplete(x, block)
             skips.append(skip)
         elif not clean:

@@ -81,7 +81,7 @@ class _Mapper:
                 copied = self.place is Place.COPIED
                 output[rows][places] = kernels_for(values).to_host(values.T) if copied else values.T
 
-        width = block.features.shape[1] + self.function.width + 1
+        width = block.n_features + self.function.width + 1
         nbytes = tile_bytes_for(self.rows, width) if self.place is Place.HOST else tile_bytes()
         pieces = spans(len(block), width, nbytes)
         if spread:

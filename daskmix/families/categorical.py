@@ -82,8 +82,8 @@ class CategoricalTerm(Components):
         return np.split(self.probabilities, self._firsts[1:], axis=1)
 
     @cached_property
-    def _tables(self) -> list[Floats]:
-        return bundles_of(self.tallies).tables(np.log(self.probabilities))
+    def _table(self) -> Floats:
+        return bundles_of(self.tallies).table(np.log(self.probabilities))
 
     def lifted(self, counts: Floats) -> "CategoricalTerm":
         least = 0.1 / np.maximum(counts, 1)[:, None]
@@ -91,17 +91,16 @@ class CategoricalTerm(Components):
             return self
         return self.update(Statistics(np.maximum(self.probabilities, least)))
 
-    def codes(self, tile: Tile) -> list[Array]:
+    def codes(self, tile: Tile) -> Array:
         return bundles_of(self.tallies).codes(tile.x, tile.gaps)
 
     def log_density(self, tile: Tile) -> LogDensity:
         kernels, codes = kernels_for(tile.x), self.codes(tile)
         values = kernels.namespace(tile.x).zeros((self.n_components, len(tile)))
-        for table, cells in zip(self._tables, codes, strict=True):
-            kernels.add_lookup(values, table, cells)
+        kernels.add_lookup(values, self._table, codes)
         return LogDensity(values, memo=codes)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: list[Array]) -> Statistics:
+    def collect(self, tile: Tile, assignment: Assignment, memo: Array) -> Statistics:
         return Statistics(bundles_of(self.tallies).counts(assignment.responsibilities, memo))
 
     def update(self, statistics: Statistics) -> Self:

@@ -87,15 +87,21 @@ def moments(x: Array, weights: Array, anchors: Floats) -> Floats:
 
 
 def add_lookup(values: Array, table: Floats, codes: Array) -> None:
-    """Add to (K, rows) values the column of a (K, levels) table that each row's code names."""
+    """Add to (K, rows) values the column of a (K, levels) table that each row's code names.
+
+    Here and in ``group_sums``, ``codes`` is (rows,), or (c, rows) if each row has several.
+    """
     xp = namespace(values)
-    values += xp.take(xp.asarray(table), codes, axis=1)
+    lines, table = xp.reshape(codes, (-1, values.shape[1])), xp.asarray(table)
+    for line in range(lines.shape[0]):
+        values += xp.take(table, lines[line, :], axis=1)
 
 
 def group_sums(weights: Array, basis: Array, codes: Array, levels: int) -> Floats:
     """(m, p, levels) sums of (m, rows) weights times a (p, rows) basis, over each code's rows."""
     xp = namespace(weights)
-    indicators = xp.astype(codes[:, None] == xp.arange(levels), xp.float64)
+    matches = xp.reshape(codes, (-1, weights.shape[1], 1)) == xp.arange(levels)
+    indicators = xp.sum(xp.astype(matches, xp.float64), axis=0)
     return to_host((weights[:, None, :] * basis) @ indicators)
 
 

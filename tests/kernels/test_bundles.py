@@ -9,6 +9,7 @@ from daskmix.kernels import kernels_for
 from daskmix.kernels.bundles import Bundles
 
 SIZES = [(1,), (1,) * 11, (2000,), (3, 2000, 1, 2), (15, 15, 15), (255, 1, 256), (2, 5, 3, 7, 4, 2)]
+SIZES.append((9, 20, 3) * 9)  # more bundles than one product takes
 
 
 @pytest.mark.parametrize("xp", [np, array_api_strict])
@@ -24,8 +25,7 @@ def test_lookups_and_counts_match_products_with_indicators(sizes, missing, xp):
     values, weights = rng.normal(size=(3, sum(sizes))), rng.random((3, rows))
     bundles, given, found = Bundles(sizes), xp.asarray(x.copy()), xp.zeros((3, rows))
     codes = bundles.codes(given, missing > 0)
-    for table, cells in zip(bundles.tables(values), codes, strict=True):
-        kernels_for(found).add_lookup(found, table, cells)
+    kernels_for(found).add_lookup(found, bundles.table(values), codes)
     assert_allclose(np.from_dlpack(found), values @ indicators, atol=1e-13)
     assert_allclose(bundles.counts(xp.asarray(weights), codes), weights @ indicators.T, rtol=1e-12)
     assert np.array_equal(np.from_dlpack(given), x, equal_nan=True)

@@ -7,20 +7,18 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel
 
+_BLOCK = 512  # rows
 _LISTED = 1024
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(_LISTED)])
 
 
-@kernel
 def add_lookup(values: Floats, table: Floats, codes: Integers) -> None:
-    for k in range(len(values)):
-        for row in range(len(codes)):
-            values[k, row] += table[k, np.uint64(codes[row])]
+    _add_lookup(values, table, np.atleast_2d(codes))
 
 
 def group_sums(weights: Floats, basis: Floats, codes: Integers, levels: int) -> Floats:
     out = np.zeros((len(weights), len(basis), levels))
-    _group_sums(weights, basis, codes, out)
+    _group_sums(weights, basis, np.atleast_2d(codes), out)
     return out
 
 
@@ -31,13 +29,24 @@ def log_factorials(x: Floats) -> Floats:
 
 
 @kernel
-def _group_sums(weights: Floats, basis: Floats, codes: Integers, out: Floats) -> None:
-    for start in range(0, len(codes), 512):
-        for k in range(len(weights)):
-            for j in range(len(basis)):
-                for signed in range(start, min(start + 512, len(codes))):
+def _add_lookup(values: Floats, table: Floats, codes: Integers) -> None:
+    for start in range(0, values.shape[1], _BLOCK):
+        for line in range(len(codes)):
+            for k in range(len(values)):
+                for signed in range(start, min(start + _BLOCK, values.shape[1])):
                     row = np.uint64(signed)
-                    out[k, j, np.uint64(codes[row])] += weights[k, row] * basis[j, row]
+                    values[k, row] += table[k, np.uint64(codes[line, row])]
+
+
+@kernel
+def _group_sums(weights: Floats, basis: Floats, codes: Integers, out: Floats) -> None:
+    for start in range(0, weights.shape[1], _BLOCK):
+        for line in range(len(codes)):
+            for k in range(len(weights)):
+                for j in range(len(basis)):
+                    for signed in range(start, min(start + _BLOCK, weights.shape[1])):
+                        row = np.uint64(signed)
+                        out[k, j, np.uint64(codes[line, row])] += weights[k, row] * basis[j, row]
 
 
 @kernel

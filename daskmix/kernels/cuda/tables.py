@@ -11,8 +11,9 @@ from daskmix.kernels.cuda.warps import warp_sum
 
 def group_sums(weights: Array, basis: Array, codes: Array, levels: int) -> Floats:
     """Sorting the rows by code lets each sum be taken in a fixed order."""
-    order = cupy.argsort(codes)
+    order = cupy.argsort(codes := codes.ravel())
     edges = cupy.searchsorted(codes[order], cupy.arange(levels + 1))
+    order %= weights.shape[1]
     slices = min(len(codes) // (1024 * levels) + 1, 1024)
     parts = cupy.empty((len(weights), len(basis), levels, slices))
     launch(_group_sums, pieces(parts.size, WARPS), weights, basis, order, edges, parts)

@@ -1,41 +1,33 @@
 """Writing any input as a Zarr store that is laid out for fitting."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-import dask
-import dask.array as da
 import numpy as np
-import pandas as pd
 import zarr
 
-from daskmix.core.errors import DataError, NoRows
+from daskmix.core.errors import DataError
 from daskmix.data.ahead import behind
 from daskmix.data.binding import bind_rows, prepared
-from daskmix.data.boxes import PARTITION_BYTES, choose_chunks, extent
+from daskmix.data.boxes import extent
 from daskmix.data.columns import as_features, on_device
 from daskmix.data.formats import open_table
 from daskmix.data.formats.zarr_stores import LEVELS
-from daskmix.data.lazy import as_dask
 from daskmix.data.loading import cut
 from daskmix.data.naming import find, listed
 from daskmix.data.outputs.grids import (
     finish,
     mark,
     quiet_zarr,
-    storable,
-    unstacked,
     write_variables,
 )
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
-from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
-from daskmix.data.scheduler import current_client
-from daskmix.data.table import Chunks, Column, Cube, Hints, Table, Variable
+from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout, chunk_shape
+from daskmix.data.table import Chunks, Column, Hints, Table
 
 _PURPOSE = "converted data"
 _MOST_LEVELS = 1_000_000
@@ -69,7 +61,9 @@ def convert(
         table = open_table(source, Hints(names, listed(feature_dims), typed=True))
         chosen = list(table.kinds) if names is None else find(table, names)
         if table.cube is not None:
-            _write_cube(source, table.cube, names, draft)
+            from daskmix.data.cube_conversion import write_cube  # its libraries are slow to import
+
+            write_cube(source, table.cube, names, draft, _PURPOSE)
         elif table.ndim is not None:
             _write_array(source, table, chosen, draft)
         else:
@@ -87,12 +81,6 @@ def _opened(X: Any, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[st
     return cut(grid.shape, list(copies.values()), grid.in_memory), columns
 
 
-def _chunk_shape(shape: Sequence[int], width: int) -> tuple[int, ...]:
-    """Stored chunks of whole rows, such that one of each column makes a partition."""
-    chunks = choose_chunks(shape, [Variable(None, (), width=width)], PARTITION_BYTES)
-    return tuple(map(max, chunks))
-
-
 def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
     chunks, columns = _opened(X, table, names)
     shape, data = tuple(map(sum, chunks)), columns[names[0]].variable.data
@@ -101,7 +89,7 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     array = zarr.create_array(
         path,
         shape=(*shape, len(names)),
-        chunks=(*_chunk_shape(shape, len(names)), len(names)),
+        chunks=(*chunk_shape(shape, len(names)), len(names)),
         dtype=data.dtype.newbyteorder("=") if exact else np.float64,
         attributes=mark(_PURPOSE),
         **checked_layout(),
@@ -123,7 +111,7 @@ def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     while dim in names:
         dim += "_"
     shape = tuple(map(sum, chunks))
-    frame = Frame(chunks, [dim], stored=_chunk_shape(shape, min(len(names), 64)))
+    frame = Frame(chunks, [dim], stored=chunk_shape(shape, min(len(names), 64)))
     levels: dict[str, dict[Any, int]] = {
         name: {} for name in names if table.kinds[name] == "categorical"
     }
@@ -158,63 +146,3 @@ def _with_codes(
                 )
             values[name] = codes[column.indices.fill_null(-1).to_numpy()]
         yield box, values
-
-
-def _write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path) -> None:
-    dataset = unstacked(cube.dataset if names is None else cube.dataset[list(names)])
-    along = [dim for dim in cube.along if dim in dataset.dims]
-    variables = {}
-    for name, old in dataset.variables.items():
-        if old.ndim and name not in cube.dataset.xindexes:
-            data, chunks, _ = cube.read(name)
-            axes = tuple(along.index(dim) if dim in along else None for dim in old.dims)
-            width = math.prod(size for dim, size in old.sizes.items() if dim not in along)
-            variables[name] = Variable(data, axes, chunks, width)
-    shape = [dataset.sizes[dim] for dim in along]
-    if not all(shape):
-        raise NoRows("the input has no rows; check the path or the filter that produced it")
-    width = sum(each.size for each in dataset.data_vars.values()) // math.prod(shape)
-    steps = dict(zip(along, _chunk_shape(shape, max(1, width)), strict=True))
-
-    copies, dataset = prepared(X, list(variables.values())), dataset.drop_encoding()
-    for name, variable in variables.items():
-        old, copy = dataset.variables[name], copies[variable]
-        target = tuple(steps.get(dim, -1) for dim in old.dims)
-        lazy = as_dask(copy.data, copy.chunks or target).rechunk(target)
-        if lazy.dtype.kind in "OT" and "calendar" not in cube.dataset[name].encoding:
-            lazy = lazy.map_blocks(_text, dtype=np.dtypes.StringDType())
-        dataset[name] = (old.dims, lazy, old.attrs)
-    stored: dict[Any, str] = {}
-    for name in dataset.data_vars:
-        stored[name] = storable(str(name), [*map(str, dataset.coords), *stored.values()])
-    from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
-    _store(dataset.rename_vars(stored), path, current_client() if from_dask else None)
-    dims = [str(dim) for dim in cube.across if dim in dataset.dims]
-    finish(zarr.open_group(path), _PURPOSE, variables=stored, feature_dims=dims)
-
-
-def _store(dataset: Any, path: Path, client: Any) -> None:
-    """Write from this process, unless the data lie with a client's workers."""
-    codecs = {"compressors": checked_layout()["compressors"]}
-    write = dataset.to_zarr(
-        path,
-        zarr_format=3,
-        consolidated=False,
-        write_empty_chunks=True,
-        encoding={name: dict(codecs) for name in dataset.variables},
-        compute=False,
-    )
-    if client is not None and not all(client.run(os.path.isdir, str(path)).values()):
-        raise DataError(f"the workers cannot see {path.parent}; choose a shared folder")
-    lazy = {name: each for name, each in dataset.variables.items() if each.chunks is not None}
-    if lazy and all(each.ndim and each.dtype.kind in "iuf" for each in lazy.values()):
-        # xarray has nothing to encode, so the chunks can go straight to their files.
-        writers: Any = [ChunkWriter(zarr.open_array(path, path=str(name))) for name in lazy]
-        write = da.store([each.data for each in lazy.values()], writers, lock=False, compute=False)
-    dask.compute(write, scheduler=client or "threads")
-
-
-def _text(values: Any) -> Any:
-    # NumPy before 2.3 would write bytes as their repr.
-    decoded = np.frompyfunc(lambda cell: cell.decode() if isinstance(cell, bytes) else cell, 1, 1)
-    return np.where(pd.isna(values), "", decoded(values)).astype(np.dtypes.StringDType())

@@ -64,7 +64,9 @@ def write_results(
             if grid.shape != frame.shape:
                 raise DataError("the input changed while it was read; run the prediction again")
             carried = dict(grid.columns)
-        write(draft, frame, pieces(frame.chunks, carried, results, names))
+        # NetCDF's library may also be reading the input, and allows only one thread at a time.
+        in_waves = bool(source.graph) or format_of(path.name) == "netcdf"
+        write(draft, frame, pieces(frame.chunks, carried, results, names, in_waves=in_waves))
 
 
 def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:

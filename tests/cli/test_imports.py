@@ -29,6 +29,20 @@ def test_a_fit_and_a_prediction_need_no_scikit_learn(tmp_path):
     np.testing.assert_array_equal(loaded.means_, fitted.means_)
 
 
+CONVERT = """
+import sys
+from daskmix.cli.main import main
+main("convert rows.parquet rows.zarr".split(), standalone_mode=False)
+assert not (found := {"dask.array", "numba", "scipy", "xarray"} & set(sys.modules)), found
+"""
+
+
+def test_converting_a_table_needs_no_library_for_cubes(tmp_path):
+    pd.DataFrame({"x": [1.5, 2.5]}).to_parquet(tmp_path / "rows.parquet")
+    subprocess.run([sys.executable, "-c", CONVERT], cwd=tmp_path, check=True)
+    assert dm.GaussianMixture().fit(tmp_path / "rows.zarr").means_ == 2
+
+
 KERNELS = """
 import sys
 import numpy as np

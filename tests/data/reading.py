@@ -49,6 +49,6 @@ def lazily(source, values):
 
 def shrink_partitions(monkeypatch, size=256):
     """Make small data take the paths that large data do."""
-    for module in ("loading", "conversion", "formats.segments", "formats.parquet"):
+    for module in ("loading", "outputs.whole_chunks", "formats.segments", "formats.parquet"):
         monkeypatch.setattr(f"daskmix.data.{module}.PARTITION_BYTES", size)
     monkeypatch.setattr("daskmix.data.boxes._SLAB_BYTES", 2 * size)

@@ -16,12 +16,9 @@ from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_
 class Recorder:
     def __init__(self, rows, chunk):
         self.shape, self.chunks, self.writes = (rows, 2), (chunk, 2), []
-        self.dtype = np.dtype(int)
 
-    def __setitem__(self, box, values):
-        (rows,) = box
-        assert rows.stop - rows.start == len(values)
-        self.writes.append((rows.start, values))
+    def write_rows(self, start, runs):
+        self.writes.append((start, np.concatenate(runs)))
 
 
 @given(st.lists(st.integers(1, 30), min_size=1), st.integers(1, 40))
@@ -30,8 +27,21 @@ def test_each_chunk_is_written_once_with_its_rows(lengths, chunk):
     writer = WholeChunks(store := Recorder(len(values), chunk))
     for start, stop in pairwise(accumulate(lengths, initial=0)):
         writer[(slice(start, stop),)] = values[start:stop]
-    assert all(start % chunk == 0 and own[0, 0] == 2 * start for start, own in store.writes)
+    assert [start for start, _ in store.writes] == list(range(0, len(values), chunk))
+    assert all(own[0, 0] == 2 * start for start, own in store.writes)
     assert np.array_equal(np.concatenate([own for _, own in store.writes]), values)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i2", "bool"])
+@pytest.mark.parametrize("tail", [(), (3,)])
+def test_zarr_reads_chunks_that_were_written_from_several_runs(dtype, tail, tmp_path):
+    values = np.random.default_rng(0).integers(0, 3, (23, *tail)).astype(dtype)
+    layout = {"shape": values.shape, "chunks": (5, *tail), "dtype": dtype, **checked_layout()}
+    with behind() as later:
+        writer = WholeChunks(ChunkWriter(zarr.create_array(tmp_path, **layout), later))
+        for box in boxes(((1, 2, 9, 3, 6, 2),)):
+            writer[box] = np.asfortranarray(values[box])
+    assert np.array_equal(zarr.open_array(tmp_path)[:], values)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "u8", "bool"])

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xarray as xr
 import zarr
 
 from daskmix.core.errors import DataError
 from daskmix.data.ahead import behind
 from daskmix.data.boxes import extent
+from daskmix.data.formats.segments import from_arrow
 from daskmix.data.location import require
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
 from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
@@ -107,6 +107,8 @@ def storable(name: str, taken: Iterable[str]) -> str:
 
 
 def _coordinates(frame: Frame) -> Any:
+    import xarray as xr
+
     dataset = unstacked(xr.Dataset(coords=frame.coords))
     for name, variable in list(dataset.variables.items()):
         kept = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar", "dtype")}
@@ -175,7 +177,7 @@ def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
     if types.is_decimal(column.type):
         column = column.cast(pa.float64())
     if types.is_floating(column.type):
-        return column.to_numpy(zero_copy_only=False), {}
+        return from_arrow(column), {}
     if types.is_nested(column.type):
         raise DataError(f"column {name!r} holds {column.type}, which this format cannot store")
     return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False), {}

@@ -2,21 +2,23 @@
 
 import math
 import secrets
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask._task_spec import convert_legacy_graph, cull
+from dask._task_spec import convert_legacy_graph, cull, execute_graph
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
+from daskmix.data.ahead import ahead
 from daskmix.data.block import Coded
 from daskmix.data.boxes import boxes
 from daskmix.data.loading import column_at, dask_needs, piece_of, read_pieces
-from daskmix.data.scheduler import Deferred, compute, current_client
+from daskmix.data.scheduler import Deferred, compute, current_client, is_default
 from daskmix.data.table import Box, Chunks, Column
 
 WAVE_BYTES = 32 * 2**20
@@ -46,29 +48,50 @@ def pieces(
     carried: Mapping[str, Column],
     results: Deferred | None = None,
     names: Mapping[str, Sequence[Any] | None] = MappingProxyType({}),
+    *,
+    in_waves: bool = False,
 ) -> Iterator[Piece]:
-    """Columns of the input, and any results with their names and columns, for each box."""
+    """Columns of the input, and any results with their names and columns, for each box.
+
+    ``in_waves``, neighbouring boxes share their Dask tasks, and none runs while the caller writes.
+    """
     every = list(boxes(chunks))
     variables = list(dict.fromkeys(column.variable for column in carried.values()))
     needs, inputs = dask_needs(variables, chunks)
-    graph: Any = convert_legacy_graph({**inputs, **(results.graph if results else {})})
     picks = [(variables.index(column.variable), column.position) for column in carried.values()]
     axes = [variable.axes for variable in variables]
+    graph: Any = convert_legacy_graph({**inputs, **(results.graph if results else {})})
     name = f"piece-{secrets.token_hex(8)}"
+    keys = [(name, at) for at in range(len(every))]
     for at, box in enumerate(every):
         read = _Read(box, [piece_of(variable, box) for variable in variables], axes, picks)
         wanted: list[Any] = [*needs[at], *(results.keys[at : at + 1] if results else ())]
         graph[name, at] = Task((name, at), read, *map(TaskRef, wanted))
 
+    if in_waves or inputs or (results and not is_default()):
+        width = len(carried) + sum(len(labels or "1") for labels in names.values())
+        found = _in_waves(graph, keys, 8 * max(width, 1) * math.prod(map(max, chunks)))
+    else:
+        found = _streamed(graph, keys)
+    with closing(found):
+        for box, values in zip(every, found, strict=True):
+            yield box, dict(zip([*carried, *names], values, strict=True))
+
+
+def _in_waves(graph: Any, keys: list[Any], nbytes: int) -> Generator[Any, None, None]:
+    """On Dask's scheduler. The largest result has ``nbytes``."""
     client = current_client()
     threads = sum(client.nthreads().values()) if client else CPU_COUNT
-    width = len(carried) + sum(len(labels or "1") for labels in names.values())
-    largest = 8 * max(width, 1) * math.prod(map(max, chunks))
-    count = max(1, min(threads, 16), WAVE_BYTES // largest)
-    for first in range(0, len(every), count):
-        wave = [(name, at) for at in range(first, min(first + count, len(every)))]
-        for box, values in zip(every[first:], compute(cull(graph, wave), wave), strict=False):
-            yield box, dict(zip([*carried, *names], values, strict=True))
+    count = max(1, min(threads, 16), WAVE_BYTES // nbytes)
+    for first in range(0, len(keys), count):
+        wave = keys[first : first + count]
+        yield from compute(cull(graph, wave), wave)
+
+
+def _streamed(graph: Any, keys: list[Any]) -> Generator[Any, None, None]:
+    """On this process's threads, which go on while the caller writes. No work is shared."""
+    for _, result in ahead(lambda key: execute_graph(cull(graph, [key]), keys={key})[key], keys):
+        yield result()
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,30 @@
 """Writing to Zarr in whole chunks: part of one costs a read and a second write."""
 
+from collections.abc import Sequence
 from functools import partial
 from operator import call
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google_crc32c import value as checksum
+from google_crc32c import extend as extend_checksum
 from zarr.codecs import Crc32cCodec
 
 from daskmix.data.ahead import Later
+from daskmix.data.boxes import PARTITION_BYTES, choose_chunks
 from daskmix.data.formats.zarr_chunks import overlaps
-from daskmix.data.table import Box
+from daskmix.data.table import Box, Variable
 
 
 def checked_layout() -> dict[str, Any]:
     """Zarr options for data that are quick to read, and whose damage shows."""
     return {"compressors": [Crc32cCodec()], "config": {"write_empty_chunks": True}}
+
+
+def chunk_shape(shape: Sequence[int], width: int) -> tuple[int, ...]:
+    """Stored chunks of whole rows, such that one of each column makes a partition."""
+    chunks = choose_chunks(shape, [Variable(None, (), width=width)], PARTITION_BYTES)
+    return tuple(map(max, chunks))
 
 
 class ChunkWriter:
@@ -37,17 +45,34 @@ class ChunkWriter:
             self._array[box] = values
             return
         for place, inside, outside in overlaps(sides, self.chunks):
-            self._later(partial(self._write, place, inside, values[outside]))
+            self._later(partial(self._write_part, place, inside, values[outside]))
 
-    def _write(self, place: tuple[int, ...], inside: Box, values: Any) -> None:
+    def write_rows(self, start: int, runs: list[Any]) -> None:
+        """Write the chunk that begins at a row, from runs of its rows."""
+        rows = sum(map(len, runs))
+        if self.dtype.kind in "iuf" and rows == self.chunks[0]:
+            place = start // rows, *[0] * (len(self.shape) - 1)
+            self._later(partial(self._write, place, runs))
+        else:
+            joined = np.concatenate(runs, dtype=self.dtype, casting="unsafe")
+            self[(slice(start, start + rows),)] = joined
+
+    def _write_part(self, place: tuple[int, ...], inside: Box, values: Any) -> None:
         if values.shape != self.chunks:
             values, part = np.full(self.chunks, self._array.fill_value, self.dtype), values
             values[inside] = part
-        data = np.ascontiguousarray(values, self.dtype.newbyteorder("<")).view(np.uint8)
+        self._write(place, [values])
+
+    def _write(self, place: tuple[int, ...], runs: list[Any]) -> None:
         path = self._folder / self._array.metadata.encode_chunk_key(place)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            file.writelines([data.data, checksum(data).to_bytes(4, "little")])
+            checksum = 0
+            for run in runs:
+                data = np.ascontiguousarray(run, self.dtype.newbyteorder("<")).view(np.uint8)
+                checksum = extend_checksum(checksum, data)
+                file.write(data.data)
+            file.write(checksum.to_bytes(4, "little"))
 
 
 def _is_whole(side: range, step: int, size: int) -> bool:
@@ -57,20 +82,20 @@ def _is_whole(side: range, step: int, size: int) -> bool:
 class WholeChunks:
     """Takes an array's boxes in order. On one axis of rows, they wait for their chunk's end."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
-        self._held: Any = ()
+    def __init__(self, writer: ChunkWriter) -> None:
+        self._writer = writer
+        self._held: list[Any] = []
 
     def __setitem__(self, box: Box, values: Any) -> None:
-        array = self._array
+        writer, row = self._writer, box[0].start
         if len(box) > 1:
-            array[box] = values
+            writer[box] = values
             return
-        if len(self._held):
-            values = np.concatenate([self._held, values], dtype=array.dtype, casting="unsafe")
-        start, stop = box[0].stop - len(values), box[0].stop
-        if stop < array.shape[0]:
-            stop -= stop % array.chunks[0]
-        if stop > start:
-            array[(slice(start, stop),)] = values[: stop - start]
-        self._held = values[stop - start :]
+        while len(values):
+            start = row - row % writer.chunks[0]
+            room = min(start + writer.chunks[0], writer.shape[0]) - row
+            self._held.append(values[:room])
+            if len(values) >= room:
+                writer.write_rows(start, self._held)
+                self._held = []
+            values, row = values[room:], row + room

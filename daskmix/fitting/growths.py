@@ -107,7 +107,12 @@ def outlying_birth(y: Floats, log_densities: Floats) -> Growth:
     near = distances <= ((y[:, worst] - np.median(y[:, some], axis=1)) ** 2).sum() / 2
     shortfall = usual - log_densities[worst]
     chosen = rows[near][distances[near].argsort()[: 8 * len(y) + 32]]
-    return Growth(-1, chosen, shortfall, shortfall > 2 * np.log(y.shape[1]) + len(y))
+    return Growth(-1, chosen, shortfall, is_outlying(shortfall, *y.shape))
+
+
+def is_outlying(shortfall: float, dimensions: int, rows: int) -> bool:
+    """Whether a log density so far below the usual one is beyond chance, among so many rows."""
+    return bool(shortfall > 2 * np.log(rows) + dimensions)
 
 
 def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int) -> list[Growth]:

@@ -22,8 +22,9 @@ _MOVES = 4
 _HANDFUL = 200  # rows for each feature, generously
 
 
-def _log_densities(model: Model, tile: Tile) -> Floats:
-    return np.concatenate([model.posterior(each, True).log_densities for each in pieces_of(tile)])
+def _log_densities(model: Model, subset: Subset) -> Floats:
+    pieces = list(pieces_of(subset.tile))
+    return np.concatenate(subset.map(lambda own: model.posterior(own, True).log_densities, pieces))
 
 
 def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
@@ -39,7 +40,7 @@ def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
     if len(worst.log_densities) == WORST_ROWS:
         extremes = extremes.take(worst.log_densities < bar)
         bar = np.nextafter(bar, -np.inf)
-    others = tile.take(_log_densities(model, tile) > bar)
+    others = tile.take(_log_densities(model, sample) > bar)
     rest = total - extremes.frequencies.sum()
     return replace(sample, tile=join([others.weighing(rest), extremes])) if len(others) else sample
 
@@ -74,8 +75,8 @@ def _moved(
     model: Model, subset: Subset, rng: np.random.Generator, growths: Callable[[Moves], list[Growth]]
 ) -> Model | None:
     moves, profile = Moves(subset, model, rng), subset.profile
-    makers = moves.pairings([growth for growth in growths(moves) if growth.clear])[:_MOVES]
-    if not makers:
+    clear = [growth for growth in growths(moves) if growth.clear]
+    if not clear or not (makers := moves.pairings(clear)[:_MOVES]):
         return None
     models = [model, *subset.map(lambda make: make(), makers)]
     holder, *rivals = map(Entrant, subset.drive(together([evaluate(each) for each in models])))
@@ -88,7 +89,7 @@ def _moved(
         A change to some rows that is worth more than a component is no noise. So the doubt counts
         for a rival that explains rows far better, and against one that explains rows far worse.
         """
-        gains = _log_densities(rival.point.model, subset.tile) - moves.log_densities
+        gains = _log_densities(rival.point.model, subset) - moves.log_densities
         relieves, burdens = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
         bar = profile.unit - 3 * doubt if relieves else subset.unit + doubt
         return rival.merit - holder.merit - bar - 2 * doubt * burdens

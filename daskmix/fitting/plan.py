@@ -9,7 +9,8 @@ from daskmix.core.queries import Run, together
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import solver_for
 from daskmix.fitting.crowds import is_crowded
-from daskmix.fitting.gathering import gather
+from daskmix.fitting.gathering import Worst, gather
+from daskmix.fitting.growths import is_outlying
 from daskmix.fitting.loop import Observer, Race, Solver, converge
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.opening import assured_opening, opening, search_subset
@@ -101,13 +102,20 @@ class _Climb:
                 break
             # With a margin, only rows far from every component could repay giving one up.
             margin = self.margin if sample.profile.even else 0
-            if is_crowded(self.settings) or worst.surprise < margin / 4:
+            if is_crowded(self.settings) or (margin and not _has_strays(worst, small, margin)):
                 break
             growths = Moves.outlying if margin else Moves.growths
             if (rival := challenger(model, stratified(drawn, model, worst), rng, growths)) is None:
                 break
             model = rival
         return solvers[0] if len(solvers) == 1 else Race(solvers, sample.profile.unit)
+
+
+def _has_strays(worst: Worst, small: Subset, margin: float) -> bool:
+    """Whether the worst rows could repay a component. It is far cheaper to ask than to try."""
+    if worst.surprise < margin / 4:
+        return False
+    return is_outlying(worst.shortfall, len(small.first(256).embedding), len(small.tile))
 
 
 def numbered(point: Point) -> Point:

@@ -17,13 +17,17 @@ U = TypeVar("U")
 Later = Callable[[Callable[[], None]], None]
 
 
+def _threads() -> int:
+    return min(thread_count(), _MOST_THREADS)
+
+
 def ahead(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, Callable[[], U]]]:
     """Each item in order, and a call that gives its result or raises its error."""
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:
         yield from ((item, partial(function, item)) for item in first)
         return
-    threads = min(thread_count(), _MOST_THREADS)
+    threads = _threads()
     waiting: deque[tuple[T, Callable[[], U]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in chain(first, items):
@@ -36,7 +40,7 @@ def ahead(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, C
 @contextmanager
 def behind() -> Iterator[Later]:
     """Give a function that starts a task. All have ended, and any error is raised, by the end."""
-    threads = min(thread_count(), _MOST_THREADS)
+    threads = _threads()
     waiting: deque[Future[None]] = deque()
 
     def later(task: Callable[[], None]) -> None:

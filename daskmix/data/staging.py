@@ -2,6 +2,7 @@
 
 import pickle
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from daskmix.data.source import Partition, Source
 
 STAGE_ABOVE = 128 * 2**20
 """Smaller data stay in the engine's cache after their first read."""
+SECONDS_A_BYTE = 2e-9
+"""What loads more quickly, as plain Parquet from a local disk does, would not repay a copy."""
 
 
 def save(value: Any, path: Path) -> None:
@@ -42,7 +45,7 @@ def restore(path: Path) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class _ReadOnce:
-    """Loads a partition from its source the first time, and from a plain copy after that."""
+    """Loads a partition from its source and, once that has been slow, from a plain copy."""
 
     load: Callable[..., Block]
     folder: Path
@@ -52,9 +55,10 @@ class _ReadOnce:
         path = self.folder / str(self.number)
         if path.exists():
             return restore(path)
-        block = self.load(*needed)
-        with suppress(OSError):  # Without a copy, the source is simply read again.
-            save(block, path)
+        began, block = time.perf_counter(), self.load(*needed)
+        if time.perf_counter() - began > SECONDS_A_BYTE * block.nbytes:
+            with suppress(OSError):  # Without a copy, the source is simply read again.
+                save(block, path)
         return block
 
 
@@ -63,7 +67,7 @@ def _write(load: Callable[..., Block], path: Path, *needed: Any) -> None:
 
 
 def staged(source: Source, size: int) -> Source:
-    """A source of about ``size`` bytes that is read only once, if there is room for a copy."""
+    """A source of about ``size`` bytes whose slow parts are read once, if there is room."""
     if size <= STAGE_ABOVE or (scratch := find_scratch(size)) is None:
         return source
 

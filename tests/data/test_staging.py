@@ -26,6 +26,7 @@ def scratch(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch)
     for limit in ("staging.STAGE_ABOVE", "grain.LARGEST_BOX", "formats.segments.SPOOL_IN_MEMORY"):
         monkeypatch.setattr(f"daskmix.data.{limit}", 0)
+    monkeypatch.setattr("daskmix.data.staging.SECONDS_A_BYTE", 0)
     (tmp_path / "scratch").mkdir()
     with dask.config.set({"daskmix.staging-directory": str(tmp_path / "scratch")}):
         yield tmp_path / "scratch"
@@ -46,6 +47,14 @@ def test_a_slow_file_is_read_once_and_its_copy_removed(kind, scratch, monkeypatc
     assert any(scratch.iterdir())
     source.close()
     assert not any(scratch.iterdir())
+
+
+def test_a_file_that_loads_quickly_is_read_again_and_not_copied(scratch, monkeypatch):
+    monkeypatch.setattr("daskmix.data.staging.SECONDS_A_BYTE", np.inf)
+    FRAME.to_parquet(path := scratch.with_name("x.parquet"))
+    source = read(path).source
+    assert_array_equal(contents(source).x, X)
+    assert not any(scratch.glob("*/*"))
 
 
 def test_a_long_graph_is_computed_once(scratch):

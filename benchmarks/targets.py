@@ -113,9 +113,8 @@ def wide():
 def single():
     """The best of 25 passes, taken in turns, once a step has made the covariances differ."""
     header("d", "K", "clusters", "float64, µs a row", "float32, µs a row", "times faster", "target")
-    for (rows, d, k), apart in product(
-        [(200_000, 32, 16), (60_000, 64, 16), (40_000, 128, 8)], (False, True)
-    ):
+    sizes = (200_000, 32, 4), (200_000, 32, 16), (100_000, 64, 4), (60_000, 64, 16)
+    for (rows, d, k), apart in product([*sizes, (40_000, 128, 8)], (False, True)):
         x, start = problem(rows, d, k, "full", apart)
         models = [textbook(k, dtype=each, max_iter=1, **start) for each in ("float64", "float32")]
         seconds(lambda: [each.fit(x) for each in models])  # noqa: B023

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import together
-from daskmix.core.tile import Tile, join
+from daskmix.core.tile import join
 from daskmix.fitting.gathering import WORST_ROWS, Worst
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves

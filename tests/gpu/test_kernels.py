@@ -81,6 +81,9 @@ def test_tables(cupy, kernels, rng, levels, rows):
     table = rng.normal(size=(5, levels))
     kernels.add_lookup(weights, table, codes)
     assert_close(weights.get(), arrays[0] + table[:, arrays[2]], 1e-14)
+    several = rng.integers(levels, size=(3, rows))
+    found = kernels.group_sums(weights, basis, cupy.asarray(several), levels)
+    assert_close(found, reference.group_sums(weights.get(), arrays[1], several, levels), 1e-11)
     found = kernels.log_factorials(codes[None].astype(float))
     assert_close(found.get(), reference.log_factorials(arrays[2][None].astype(float)), 1e-13)
 

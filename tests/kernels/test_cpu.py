@@ -20,6 +20,7 @@ from daskmix.kernels.single import Single
 
 rows = st.sampled_from([1, 2, 7, 8, 9, 31, 32, 33, 127, 130, 385, 513, 1100, 2500])
 features, components = st.integers(1, 21), st.integers(1, 9)
+scales = st.sampled_from([1, 300, 1e5])
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -98,8 +99,28 @@ def test_moments_match_the_reference_however_sparse(n, d, k, diagonal, density, 
     assert_allclose(cpu.moments(x, weights, anchors), expected, atol=1e-13 * n * 10)
 
 
-@given(rows, components, st.booleans(), st.booleans(), st.sampled_from([1, 300]), generators)
-@settings(max_examples=80)
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("n", [5, 333, 2051])
+def test_moments_gathered_in_several_sweeps_match_the_reference(n, dtype):
+    """Empty, sparse and dense components in turn, with several times as many copies as rows."""
+    rng, shares = np.random.default_rng(n), np.resize([0.2, 0, 0.01, 1, 0.3], (60, 1))
+    weights = rng.random((60, n)) * (rng.random((60, n)) < shares)
+    arrays = rng.normal(size=(33, n)), weights, rng.normal(size=(60, 1, 33))
+    found = cpu.moments(*(each.astype(dtype) for each in arrays))
+    assert_allclose(found, reference.moments(*arrays), atol=20 * n * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rows_that_many_components_tie_for_are_shared_equally(weighted):
+    best = np.random.default_rng(0).random((40, 1001)) < 0.03
+    best[0] |= ~best.any(axis=0)
+    values, weights = np.where(best, -3.0, -1e3), np.arange(1.0, 1002) if weighted else None
+    cpu.normalize(values, np.zeros(40), weights, -40.0, False)
+    assert_allclose(values, best / best.sum(axis=0) * (weights if weighted else 1), rtol=1e-15)
+
+
+@given(rows, st.integers(1, 40), st.booleans(), st.booleans(), scales, generators)
+@settings(max_examples=120)
 def test_normalize_matches_the_reference_and_scipy(n, k, weighted, by_row, scale, rng):
     values, offsets = scale * rng.normal(size=(k, n)), rng.normal(size=k)
     weights = rng.random(n) + 0.1 if weighted else None
@@ -125,9 +146,9 @@ def test_an_impossible_row_has_no_responsibilities(kernels, by_row):
     assert counts.tolist() == [0.5, 1.5] and total == -np.inf
 
 
-@given(rows, components, st.integers(1, 12), generators)
-def test_table_kernels_match_the_reference(n, k, levels, rng):
-    codes, table = rng.integers(levels, size=n), rng.normal(size=(k, levels))
+@given(rows, components, st.integers(1, 12), st.sampled_from([(), (1,), (3,)]), generators)
+def test_table_kernels_match_the_reference(n, k, levels, lines, rng):
+    codes, table = rng.integers(levels, size=(*lines, n)), rng.normal(size=(k, levels))
     weights, basis = rng.random((k, n)), rng.normal(size=(3, n))
     ours, theirs = weights.copy(), weights.copy()
     cpu.add_lookup(ours, table, codes)

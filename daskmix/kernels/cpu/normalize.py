@@ -102,13 +102,15 @@ def _normalize(
         norm, count = fill(0.0), 0
         for k in range(components):
             gap = load(work, block + k * WIDE) - peak
-            # Among many components, most are far from every row.
-            if components < 16 or nonzero_bits(if_greater(gap, cutoff, 1.0, 0.0)):
+            # Among many components, most are either a row's best or far from it.
+            share, kept = if_greater(gap, cutoff, 1.0, 0.0), 1
+            if components < 16 or nonzero_bits(if_greater(gap, cutoff, gap, 0.0)):
                 share = if_greater(gap, cutoff, _exp(if_greater(gap, cutoff, gap, cutoff)), 0.0)
-                store(work, block + count * WIDE, share)
-                near[np.uint64(count)], norm, count = k, norm + share, count + 1
             else:
                 store_first(values, k * n + row, left, fill(0.0))
+                kept = nonzero_bits(share) != 0
+            store(work, block + count * WIDE, share)
+            near[np.uint64(count)], norm, count = k, norm + share, count + kept
         weight = load_first(weights, row, left) if len(weights) else keep_first(fill(1.0), left)
         factor = if_greater(norm, 0.0, weight / norm, 0.0)
         for i in range(count):

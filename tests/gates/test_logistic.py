@@ -111,3 +111,16 @@ def test_one_wild_value_does_not_switch_the_gate_off(wild):
     assert dm.GaussianMixture(2).fit(x, covariates=z).gate_coefficients_[1, 1] == pytest.approx(
         slope, abs=0.02
     )
+
+
+def test_a_gate_at_its_limit_is_searched_as_well_as_any(monkeypatch):
+    """The search tries one more component to judge its result, which this gate cannot have."""
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=600)
+    x = rng.normal(size=600) + 8 * np.digitize(z + rng.logistic(size=600), [-1, 1])
+    expected = dm.GaussianMixture(3).fit(x, covariates=z).log_likelihood_
+    monkeypatch.setattr("daskmix.gates.logistic.MOST_COEFFICIENTS", 4)
+    found = dm.GaussianMixture(3).fit(x, covariates=z).log_likelihood_
+    assert found == pytest.approx(expected, abs=0.01)
+    with pytest.raises(dm.DataError, match="6 coefficients"):
+        dm.GaussianMixture(4).fit(x, covariates=z)

@@ -43,19 +43,21 @@ def open_dask_frame(frame: Any) -> Table:
         graph, keys = dict(chosen.__dask_graph__()), chosen.__dask_keys__()
         token = secrets.token_hex(8)
         vetted = {name: labels[name] for name in suspects}
-        counts = [
-            Task((f"count-{token}", n), _count, TaskRef(k), vetted) for n, k in enumerate(keys)
-        ]
-        lengths = compute(graph | {t.key: t for t in counts}, [t.key for t in counts])
+        looks = [Task((f"look-{token}", n), _look, TaskRef(k), vetted) for n, k in enumerate(keys)]
+        found = compute(graph | {t.key: t for t in looks}, [t.key for t in looks])
+        lengths = [rows for rows, _ in found]
         starts = itertools.accumulate(lengths, initial=0)
         filled = [(k, start) for k, start, rows in zip(keys, starts, lengths, strict=False) if rows]
         chunks = (tuple(filter(None, lengths)) or (0,),)
         columns = {}
         for number, name in enumerate(wanted):
             array_name = f"column{number}-{token}"
-            exact = wanted[name] == "raw" and kinds[name] == "numeric"
-            dtype = np.dtype("O" if exact else _DTYPES[kinds[name]])
-            take = partial(_column, labels[name], name, "categorical" if exact else kinds[name])
+            meta = np.empty(0, _DTYPES[kinds[name]])
+            take = partial(_column, labels[name], name, kinds[name])
+            if wanted[name] == "raw" and kinds[name] == "numeric":
+                types = {own[labels[name]] for rows, own in found if rows}
+                if (exact := _exact_type(types)) is not None:
+                    meta, take = exact, partial(_exact_column, labels[name], exact)
             layer: dict[Any, Any] = {
                 (array_name, at): Task((array_name, at), take, TaskRef(key), start)
                 for at, (key, start) in enumerate(filled)
@@ -63,7 +65,7 @@ def open_dask_frame(frame: Any) -> Table:
             layers = HighLevelGraph(
                 {token: graph, array_name: layer}, {token: set(), array_name: {token}}
             )
-            array = da.Array(layers, array_name, chunks, meta=np.empty(0, dtype))
+            array = da.Array(layers, array_name, chunks, meta=meta)
             columns[name] = Column(name, kinds[name], Variable(array, (0,), chunks, slow=True))
         return Grid((sum(lengths),), columns, False, partial(_on_index, chosen, tuple(lengths)))
 
@@ -75,11 +77,30 @@ def open_dask_frame(frame: Any) -> Table:
     return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
 
 
-def _count(part: Any, vetted: Mapping[str, Any]) -> int:
+def _look(part: Any, vetted: Mapping[str, Any]) -> tuple[int, dict[Any, Any]]:
+    """A partition's length, and its own types: a gap makes floats of declared integers."""
     if len(part) >= 20:  # A handful of codes can all look like numbers by chance.
         for name, label in vetted.items():
             refuse_stray_text(part[label], name, " of a partition")
-    return len(part)
+    return len(part), part.dtypes.to_dict()
+
+
+def _exact_type(dtypes: set[Any]) -> Any:
+    """An empty array that holds all these pandas types unchanged, or None if only floats would."""
+    plain = [getattr(each, "numpy_dtype", each) for each in dtypes]
+    kinds = {each.kind for each in plain}
+    if not kinds or not (kinds <= set("biuf") or kinds == {"m"}):
+        return None
+    empty = np.empty(0, np.result_type(*plain))
+    nullable = not all(isinstance(each, np.dtype) for each in dtypes)
+    return np.ma.MaskedArray(empty) if nullable and empty.dtype.kind in "biu" else empty
+
+
+def _exact_column(label: Any, like: Any, part: Any, start: int) -> Any:
+    series = part[label]
+    if np.ma.isMaskedArray(like):
+        return np.ma.MaskedArray(series.to_numpy(like.dtype, na_value=0), series.isna().to_numpy())
+    return plain_values(series).astype(like.dtype, copy=False)
 
 
 def _column(label: Any, name: str, kind: Kind, part: Any, start: int) -> Any:

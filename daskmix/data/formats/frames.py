@@ -67,7 +67,10 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
         raise DataError(f"{wide[0]!r} has several columns; give one to a name")
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        grids = {name: tables[name].bind(tables[name].kinds) for name in wanted or tables}
+        grids = {}
+        for name in wanted or tables:
+            own, raw = tables[name].kinds, wanted.get(name) == "raw"
+            grids[name] = tables[name].bind(dict.fromkeys(own, "raw") if raw else own)
         first = next(iter(grids))
         for name, grid in grids.items():
             if grid.shape != grids[first].shape:

@@ -19,7 +19,7 @@ from daskmix.data.location import require
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
 from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
-_NO_INTEGER = np.iinfo(np.int64).min
+_NO_INTEGER, _NO_UNSIGNED = -(2**63), 2**64 - 1
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
 """What a folder's or a NetCDF variable's name cannot hold."""
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -130,6 +130,7 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
     """Write every piece, creating each variable when it is first seen."""
     variables: dict[str, Any] = {}
     stored: dict[str, str] = {}
+    dtypes: dict[str, Any] = {}
     described: dict[str, dict[str, Any]] = {}
     auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
     for box, values in pieces:
@@ -145,6 +146,11 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
                     stored[name], dims, tail, str if array.dtype == "O" else array.dtype
                 )
                 described[name] = {"coordinates": auxiliary} if auxiliary else {}
+            if array.dtype != dtypes.setdefault(name, array.dtype):
+                raise DataError(
+                    f"column {name!r} changes from {dtypes[name]} to {array.dtype} at row "
+                    f"{box[0].start:,}; give it one type throughout"
+                )
             variables[name][0][box] = array.reshape(extent(box) + tail)
             described[name] |= attributes
     for name, (_, describe) in variables.items():
@@ -169,11 +175,12 @@ def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
             else {"dtype": f"timedelta64[{column.type.unit}]"}
         )
         return column.cast(pa.int64()).fill_null(_NO_INTEGER).to_numpy(), attributes
-    if column.type == pa.uint64() and not column.null_count:
-        return column.to_numpy(), {}
     if types.is_integer(column.type) or types.is_boolean(column.type):
-        gaps = {"missing_value": int(_NO_INTEGER)} if column.null_count else {}
-        return column.cast(pa.int64()).fill_null(_NO_INTEGER).to_numpy(), gaps
+        column = column if column.type == pa.uint64() else column.cast(pa.int64())
+        if not column.null_count:
+            return from_arrow(column), {}
+        gap = _NO_UNSIGNED if column.type == pa.uint64() else _NO_INTEGER
+        return column.fill_null(pa.scalar(gap, column.type)).to_numpy(), {"missing_value": gap}
     if types.is_decimal(column.type):
         column = column.cast(pa.float64())
     if types.is_floating(column.type):

@@ -165,8 +165,8 @@ class Numbers(Cells):
             raise self.refuse(
                 column[wrong].as_py(),
                 start + wrong,
-                "where a number is needed; correct it, leave the column out with features=, or "
-                "tell dm.open about it with na_values=, decimal= or categorical=",
+                "where a number is needed; correct it, leave the column out with features= (in "
+                "convert, columns=), or tell dm.open with na_values=, decimal= or categorical=",
             )
         for pattern, replacement in ((marks, ""), ("true", "1"), ("false", "0")):
             text = pc.replace_substring_regex(text, pattern, replacement)

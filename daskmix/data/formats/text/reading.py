@@ -45,7 +45,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     defaults = [n for n, kind in kinds.items() if kind == "numeric" and n not in passed_over]
 
     for name in location.categorical:
-        if name in kinds and not _survives(first.sample[name], pa.int64()):
+        if name in empty or (name in kinds and not _survives(first.sample[name], pa.int64())):
             kinds[name] = "categorical"
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:

@@ -32,12 +32,12 @@ class Worst:
 
     tiles: list[Tile]
     log_densities: Floats
-    usual: float
-    """The log density of a typical row."""
+    shortfall: float = 0.0
+    """By how much the very worst row is below a typical one. ``gather`` sets it, at the end."""
 
     def __add__(self, other: "Worst") -> "Worst":
         densities = np.concatenate([self.log_densities, other.log_densities])
-        both = Worst(self.tiles + other.tiles, densities, self.usual)
+        both = Worst(self.tiles + other.tiles, densities)
         return both.trimmed() if len(densities) > 2 * WORST_ROWS else both
 
     @property
@@ -45,16 +45,11 @@ class Worst:
         """By how much, in all, the rows are explained worse than the best of them."""
         return float(np.sum(self.log_densities.max(initial=-np.inf) - self.log_densities))
 
-    @property
-    def shortfall(self) -> float:
-        """By how much the very worst row is explained worse than a typical one."""
-        return self.usual - float(self.log_densities.min(initial=self.usual))
-
     def trimmed(self) -> "Worst":
-        if not self.tiles:
-            return self
         order = self.log_densities.argsort(kind="stable")[:WORST_ROWS]
-        return Worst([join(self.tiles).take(order)], self.log_densities[order], self.usual)
+        return (
+            Worst([join(self.tiles).take(order)], self.log_densities[order]) if self.tiles else self
+        )
 
 
 @dataclass
@@ -90,7 +85,6 @@ class _Gather:
     model: Model
     bar: float
     """The log density below which a row may be among the worst."""
-    usual_density: float
     importance: _Importance
     usual_importance: float
     share: float
@@ -106,7 +100,7 @@ class _Gather:
         xp = kernels.namespace(tile.x)
         (rows,) = xp.nonzero(posterior.log_densities < self.bar)
         tiles = [tile.take(rows, kernels.to_host)] if rows.shape[0] else []
-        worst = Worst(tiles, kernels.to_host(posterior.log_densities[rows]), self.usual_density)
+        worst = Worst(tiles, kernels.to_host(posterior.log_densities[rows]))
         drawn = self._draw(tile, posterior) if self.share else []
         return _Haul(self.model.collect(tile, posterior), worst, drawn)
 
@@ -136,7 +130,8 @@ def gather(
     bar = float(np.partition(posterior.log_densities, place)[place])
     share = len(profile.sample) / profile.rows * (len(profile.sample) < profile.rows)
     usual = float(importance(few, posterior).mean())
-    middle, seed = float(np.median(posterior.log_densities)), int(rng.integers(2**62))
-    (haul,) = yield [_Gather(model, bar, middle, importance, usual, share, seed)]
+    (haul,) = yield [_Gather(model, bar, importance, usual, share, int(rng.integers(2**62)))]
     drawn = replace(sample, tile=join(haul.drawn)) if share else sample
-    return Point(model, haul.expectation), haul.worst.trimmed(), drawn
+    worst, middle = haul.worst.trimmed(), np.median(posterior.log_densities)
+    shortfall = float(middle - worst.log_densities.min(initial=middle))
+    return Point(model, haul.expectation), replace(worst, shortfall=shortfall), drawn

@@ -56,7 +56,7 @@ def open_dask_frame(frame: Any) -> Table:
             take = partial(_column, labels[name], name, kinds[name])
             if wanted[name] == "raw" and kinds[name] == "numeric":
                 types = {own[labels[name]] for rows, own in found if rows}
-                if (exact := _exact_type(types)) is not None:
+                if (exact := _exact_meta(types)) is not None:
                     meta, take = exact, partial(_exact_column, labels[name], exact)
             layer: dict[Any, Any] = {
                 (array_name, at): Task((array_name, at), take, TaskRef(key), start)
@@ -85,7 +85,7 @@ def _look(part: Any, vetted: Mapping[str, Any]) -> tuple[int, dict[Any, Any]]:
     return len(part), part.dtypes.to_dict()
 
 
-def _exact_type(dtypes: set[Any]) -> Any:
+def _exact_meta(dtypes: set[Any]) -> Any:
     """An empty array that holds all these pandas types unchanged, or None if only floats would."""
     plain = [getattr(each, "numpy_dtype", each) for each in dtypes]
     kinds = {each.kind for each in plain}

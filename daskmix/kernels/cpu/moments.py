@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats
+from daskmix.kernels.cpu.choosing import gather_rows, room_to_gather
 from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.powers import expanded_moments
 from daskmix.kernels.cpu.simd import (
@@ -16,7 +17,7 @@ from daskmix.kernels.cpu.simd import (
     store,
     total,
 )
-from daskmix.kernels.cpu.sparse import gather_rows, room_to_gather, sparse_moments
+from daskmix.kernels.cpu.sparse import sparse_moments
 from daskmix.kernels.cpu.squares import add_square, sizes
 
 

@@ -180,6 +180,11 @@ def test_row_chances_are_uniform_and_independent_of_chunking():
     assert abs(np.corrcoef(whole[1:], whole[:-1])[0, 1]) < 0.02
 
 
+def test_near_seeds_share_no_row_chances():
+    chances = [row_chances(0, 5000, seed) for seed in [*range(20), 2**63 + 1]]
+    assert len(np.unique(chances)) == np.size(chances)
+
+
 def test_kernels_are_right_without_wide_vectors(tmp_path):
     """The vector widths follow the CPU, so compile once more for the plainest one."""
     plain = os.environ | {

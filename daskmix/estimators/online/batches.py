@@ -62,11 +62,13 @@ def _at_home(block: Block) -> Block:
     return replace(block, features=kernels_for(block.features).to_host(block.features))
 
 
-def _drawn(block: Block, start: int, kept: Any, seed: int, stride: int) -> list[Block]:
+def _drawn(
+    block: Block, start: int, kept: Any, seed: int, stride: int, earlier: int = 0
+) -> list[Block]:
     """One random row of each run of ``stride``, so that the work goes with the rows drawn."""
     rows, (run, offset) = len(block), divmod(start, stride)
     runs = np.arange(-offset, rows, stride)
-    places = runs + (row_chances(run, len(runs), seed) * stride).astype(np.int64)
+    places = runs + (row_chances(earlier + run, len(runs), seed) * stride).astype(np.int64)
     places = places[int(places[0] < 0) : len(places) - int(places[-1] >= rows)]
     if kept is not None:
         places = np.intersect1d(places, kept, assume_unique=True)
@@ -81,6 +83,8 @@ class Step:
     model: Model
     seed: int
     stride: int
+    earlier: int = 0
+    """How many rows the stream has had, so that each batch draws fresh random numbers."""
 
     @property
     def width(self) -> int:
@@ -90,7 +94,7 @@ class Step:
         if not len(tile := self.encoding(block, start)):
             return Taken()
         weight = len(tile) if tile.weights is None else float(tile.weights.sum())
-        drawn = _drawn(block, start, tile.kept, self.seed, self.stride)
+        drawn = _drawn(block, start, tile.kept, self.seed, self.stride, self.earlier)
         return Taken(len(tile), weight, drawn, self.model(tile))
 
 

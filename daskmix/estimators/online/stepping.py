@@ -50,7 +50,7 @@ def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
     # A rate or probability of zero would bar a component from such rows for good.
     lifted = model.lifted(stream.totals.expectation.counts)
     try:
-        taken = batch.fold(Step(fitted.encoding, lifted, stream.origin.seed + marks.now, stride))
+        taken = batch.fold(Step(fitted.encoding, lifted, stream.origin.seed, stride, marks.now))
     except DataError:
         return None
     if taken.expectation is None:

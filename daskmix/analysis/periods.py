@@ -23,6 +23,7 @@ from daskmix.engine.tiling import spans
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.other_columns import Other, other_columns, own_tile
 from daskmix.estimators.reading import Drawn, UniformSample, passes_over
+from daskmix.kernels.hashing import key_from
 
 MOST_PERIODS = 2000
 _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -147,7 +148,7 @@ class Periods:
 
     def survey(self, query: Query, size: int, seed: int) -> tuple[dict[Hashable, Any], Drawn]:
         """Each period's answer, in order, and one sample of all the rows."""
-        sample = UniformSample(size, self.rows, seed)
+        sample = UniformSample(size, self.rows, key_from(seed))
         answers, drawn = self.engine.fold(_Job(self.encoding, self.calendar, {}, query, sample))
         return {key: answers[key] for key in self.calendar.ordered(answers)}, drawn
 

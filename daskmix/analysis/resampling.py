@@ -27,6 +27,7 @@ from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
+from daskmix.kernels.hashing import key_from
 from daskmix.mixture.model import Model
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def uniform_sample(engine: Engine, rows: int, size: int, seed: int) -> tuple[Til
 
     A row of weight w is w rows, any of which may be drawn. Fractions are rounded at random.
     """
-    query = _Candidates(size, min((2 * size + 100) / rows, 1), seed % 2**61)
+    query = _Candidates(size, min((2 * size + 100) / rows, 1), key_from(seed))
     drawn, total = engine.answer([query, _Weight()])
     if query.bar < 1 and query.bar * total < 1.5 * size + 50:  # many were skipped, or are light
         query = replace(query, bar=min((2 * size + 100) / total, 1))

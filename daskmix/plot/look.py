@@ -22,6 +22,7 @@ from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import UniformSample, passes_over
 from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
+from daskmix.kernels.hashing import key_from
 from daskmix.mixture.model import Model
 from daskmix.plot.canvas import require_matplotlib
 from daskmix.plot.columns import Column, columns_for
@@ -168,7 +169,7 @@ def look_at(
     columns, others = columns_for(fitted, X, against, period)
     axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]
     with passes_over(model, X, covariates, sample_weight, others=others) as (engine, source):
-        sampler = UniformSample(size, source.rows, seed)
+        sampler = UniformSample(size, source.rows, key_from(seed))
         everywhere = dict.fromkeys(axes, EVERYWHERE)
         job = _Gathering(fitted.encoding, fitted.model, sampler, everywhere, score)
         (rows, weight), drawn, scores, *found = engine.fold(job)

@@ -15,7 +15,7 @@ from scipy import special, stats
 from daskmix.kernels import cpu, reference
 from daskmix.kernels.cholesky import floored_whiteners
 from daskmix.kernels.cpu import drawing
-from daskmix.kernels.hashing import row_chances
+from daskmix.kernels.hashing import key_from, row_chances
 from daskmix.kernels.single import Single
 
 rows = st.sampled_from([1, 2, 7, 8, 9, 31, 32, 33, 127, 130, 385, 513, 1100, 2500])
@@ -174,14 +174,14 @@ def test_whiteners_invert_covariances_and_lift_only_what_is_singular(d, singular
 
 
 def test_row_chances_are_uniform_and_independent_of_chunking():
-    whole = row_chances(0, 50_000, seed=7)
-    assert_array_equal(whole[1234:], row_chances(1234, 50_000 - 1234, seed=7))
+    whole = row_chances(0, 50_000, key=7)
+    assert_array_equal(whole[1234:], row_chances(1234, 50_000 - 1234, key=7))
     assert stats.kstest(whole, "uniform").pvalue > 0.01
     assert abs(np.corrcoef(whole[1:], whole[:-1])[0, 1]) < 0.02
 
 
 def test_near_seeds_share_no_row_chances():
-    chances = [row_chances(0, 5000, seed) for seed in [*range(20), 2**63 + 1]]
+    chances = [row_chances(0, 5000, key_from(seed)) for seed in [*range(20), 2**63 + 1]]
     assert len(np.unique(chances)) == np.size(chances)
 
 

@@ -18,7 +18,7 @@ from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TILE_BYTES, Job, sweep
 from daskmix.estimators.online.reservoir import Piece, first_of_each_level
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import row_chances
+from daskmix.kernels.hashing import key_from, row_chances
 from daskmix.mixture.model import Expectation, Model
 
 _SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
@@ -67,8 +67,8 @@ def _drawn(
 ) -> list[Block]:
     """One random row of each run of ``stride``, so that the work goes with the rows drawn."""
     rows, (run, offset) = len(block), divmod(start, stride)
-    runs = np.arange(-offset, rows, stride)
-    places = runs + (row_chances(earlier + run, len(runs), seed) * stride).astype(np.int64)
+    runs, key = np.arange(-offset, rows, stride), key_from(seed)
+    places = runs + (row_chances(earlier + run, len(runs), key) * stride).astype(np.int64)
     places = places[int(places[0] < 0) : len(places) - int(places[-1] >= rows)]
     if kept is not None:
         places = np.intersect1d(places, kept, assume_unique=True)

@@ -1,0 +1,167 @@
+"""Noticing that a file is no longer the one that was opened.
+
+A stamp is taken before anything is read of a file, and is checked after each read. So whatever a
+read returns comes from the version that was opened.
+"""
+
+import os
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from daskmix.core.errors import DataError
+from daskmix.data.ahead import ahead
+from daskmix.data.columns import is_a
+from daskmix.data.location import File, Location
+from daskmix.data.table import Grid, Table, Wanted
+
+T = TypeVar("T")
+
+_VERSION_FIELDS = frozenset(
+    {"size", "etag", "generation", "lastmodified", "last-modified", "last_modified", "mtime"}
+    | {"modify", "created", "content-md5", "digest"}
+)
+"""What the file systems of fsspec call the details that change with a file's contents."""
+
+
+class _Status(NamedTuple):
+    """The version of a local file."""
+
+    size: int
+    modified: int
+    host: str
+    inode: int
+    touched: int
+    access: tuple[int, ...]
+
+    def matches(self, other: "_Status") -> bool:
+        if (self.size, self.modified) != (other.size, other.modified):
+            return False
+        if self.host != other.host:  # Each node may have its own copy.
+            return True
+        # A writer can put the modification time back, but not the time of the last status change.
+        # That also moves with the permissions and links, which leave the contents alone.
+        untouched = self.touched == other.touched or self.access != other.access
+        return self.inode == other.inode and untouched
+
+
+def _version(file: File | str) -> Any:
+    """None if there is no such file."""
+    try:
+        if isinstance(file, str):
+            found = Path(file).stat()
+            access = found.st_mode, found.st_uid, found.st_gid, found.st_nlink
+            times = found.st_mtime_ns, platform.node(), found.st_ino, found.st_ctime_ns
+            return _Status(found.st_size, *times, access)
+        file.system.invalidate_cache(file.path)
+        details = file.system.info(file.path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return {name: str(details[name]) for name in details if name.lower() in _VERSION_FIELDS}
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """A file, or the path of a local one, and the version of it that was opened."""
+
+    file: File | str
+    version: Any
+
+    def check(self) -> None:
+        """Raise if the file has been changed, replaced or deleted."""
+        location = Location(self.file) if isinstance(self.file, str) else self.file.location
+        with location.explained():
+            now, then = _version(self.file), self.version
+        if now == then or (isinstance(now, _Status) and then and now.matches(then)):
+            return
+        what = "has changed since it was opened" if now else "was deleted or moved after it opened"
+        remedy = "let its writer finish, or work on a copy, and then run the fit or prediction again"
+        if isinstance(then, _Status) and then.host != platform.node():
+            what += f", or is another file on {platform.node()}"
+            remedy += ". Copies on several nodes must keep their times, as with rsync -a"
+        raise DataError(f"{location.shown} {what}; {remedy}")
+
+
+def stamp(file: File | str) -> Stamp:
+    """The stamp of a file as it is now. A string is an absolute local path."""
+    if isinstance(file, str):
+        return Stamp(file, _version(file))
+    with file.explained():
+        return stamp(file.path) if file.location.is_local else Stamp(file, _version(file))
+
+
+def stamps_of(files: Sequence[File]) -> tuple[Stamp, ...]:
+    if all(file.location.is_local for file in files[:1]):
+        return tuple(map(stamp, files))
+    return tuple(result() for _, result in ahead(stamp, files))
+
+
+def require_unchanged(stamps: Sequence[Stamp]) -> None:
+    if all(isinstance(each.file, str) for each in stamps):
+        for each in stamps:
+            each.check()
+    else:
+        for _, result in ahead(Stamp.check, stamps):
+            result()
+
+
+@contextmanager
+def unchanged(stamps: Sequence[Stamp]) -> Iterator[None]:
+    """Check the files once the body has read them. A change also explains the body's error."""
+    try:
+        yield
+    except Exception:
+        require_unchanged(stamps)
+        raise
+    require_unchanged(stamps)
+
+
+@dataclass(frozen=True, slots=True)
+class Guarded(Generic[T]):
+    """A read that fails if one of the files behind it has changed."""
+
+    read: Callable[..., T]
+    stamps: Sequence[Stamp]
+
+    def __call__(self, *arguments: Any) -> T:
+        with unchanged(self.stamps):
+            return self.read(*arguments)
+
+
+def watched(table: Table, stamps: tuple[Stamp, ...]) -> Table:
+    """A table all of whose reads depend on these few files."""
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        with unchanged(stamps):
+            grid = table.bind(wanted)
+        variables = {column.variable for column in grid.columns.values()}
+        marked = {each: replace(each, stamps=(*each.stamps, *stamps)) for each in variables}
+        columns = {n: replace(c, variable=marked[c.variable]) for n, c in grid.columns.items()}
+        return replace(grid, columns=columns)
+
+    return replace(table, bind=bind) if stamps else table
+
+
+def stamps_behind(X: Any) -> tuple[Stamp, ...]:
+    """Of the local files from which a memory map, an h5py dataset or an xarray object reads."""
+    paths: list[Any] = []
+    if isinstance(X, np.ndarray):
+        while isinstance(X.base, np.ndarray):
+            X = X.base
+        paths = [X.filename] if isinstance(X, np.memmap) else []
+    elif is_a(X, "h5py", "Dataset"):
+        paths = [X.file.filename]
+    elif is_a(X, "xarray", "DataArray", "Dataset"):
+        arrays = X.data_vars.values() if is_a(X, "xarray", "Dataset") else [X]
+        paths = [each.encoding.get("source") for each in arrays]
+    found = []
+    for path in dict.fromkeys(each for each in paths if isinstance(each, str | os.PathLike)):
+        with suppress(OSError):
+            if Path(path).is_file():
+                found.append(stamp(str(Path(path).absolute())))
+    return tuple(found)

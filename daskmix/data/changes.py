@@ -133,6 +133,11 @@ class Guarded(Generic[T]):
             return self.read(*arguments)
 
 
+def read_once(table: Table, stamps: tuple[Stamp, ...]) -> Table:
+    """A table whose ``bind`` makes a private copy of these files."""
+    return replace(table, bind=Guarded(table.bind, stamps))
+
+
 def watched(table: Table, stamps: tuple[Stamp, ...]) -> Table:
     """A table all of whose reads depend on these few files."""
 
@@ -144,7 +149,7 @@ def watched(table: Table, stamps: tuple[Stamp, ...]) -> Table:
         columns = {n: replace(c, variable=marked[c.variable]) for n, c in grid.columns.items()}
         return replace(grid, columns=columns)
 
-    return replace(table, bind=bind) if stamps else table
+    return replace(table, bind=bind, stamps=stamps) if stamps else table
 
 
 def stamps_behind(X: Any) -> tuple[Stamp, ...]:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from daskmix.core.arrays import Array, Floats, Integers
 
+Level = str | int | float | bool
+
 
 @dataclass(frozen=True)
 class Coded:
@@ -16,7 +18,7 @@ class Coded:
 
     codes: NDArray[np.integer[Any]]
     """Position in ``levels`` of each row's value, or -1 where it is missing."""
-    levels: tuple[str | int | float | bool, ...]
+    levels: tuple[Level, ...]
 
     def __getitem__(self, rows: Any) -> "Coded":
         return Coded(self.codes[rows], self.levels)

@@ -2,13 +2,14 @@
 
 import sys
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
-from daskmix.data.block import Coded
+from daskmix.data.block import Coded, Level
 from daskmix.data.source import Kind
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -151,7 +152,12 @@ def coded(codes: Any, levels: Any) -> Coded:
     return Coded(codes, tuple(places))
 
 
-def _level(value: Any) -> str | int | float | bool:
+def as_levels(values: Iterable[Any]) -> tuple[Level, ...]:
+    """The distinct levels that values stand for, in their order."""
+    return tuple(dict.fromkeys(map(_level, values)))
+
+
+def _level(value: Any) -> Level:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if isinstance(value, bytes):

@@ -1,5 +1,6 @@
 """How each covariate becomes columns of the gate's design, the same way in every chunk."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -76,8 +77,10 @@ class Categorical:
         return places
 
 
-def sorted_levels(levels: Any) -> tuple[Any, ...]:
-    """Numbers in order, then text in alphabetical order, whatever its case."""
+def sorted_levels(levels: Collection[Any], order: Sequence[Any] = ()) -> tuple[Any, ...]:
+    """Those in a given ``order``, then numbers by size, then text from a to z, in either case."""
+    ranked = [level for level in order if level in levels]
+    levels = set(levels).difference(ranked)
     text = sorted(level for level in levels if isinstance(level, str))
     numbers = sorted(level for level in levels if not isinstance(level, str))
-    return (*numbers, *sorted(text, key=str.casefold))
+    return (*ranked, *numbers, *sorted(text, key=str.casefold))

@@ -44,13 +44,16 @@ def find(table: Table, names: Iterable[Any]) -> list[str]:
         text = str(name)
         if text in table.groups:
             found += table.groups[text]
+        elif text in table.vectors:
+            found += table.vectors[text]
         elif text in table.kinds:
             found.append(text)
         elif not table.named and f"x{text}" in table.kinds:
             found.append(f"x{text}")
         else:
-            grouped = {label for labels in table.groups.values() for label in labels}
-            raise unknown(name, [*table.groups, *(n for n in table.kinds if n not in grouped)])
+            groups = {**table.groups, **table.vectors}
+            grouped = {label for labels in groups.values() for label in labels}
+            raise unknown(name, [*groups, *(n for n in table.kinds if n not in grouped)])
     return found
 
 
@@ -83,6 +86,13 @@ def choose_features(
             f"the input has no numeric column left to use as a feature among {shown(table.kinds)}; "
             "convert text to numbers, or name the columns with features="
         )
+    for vector, elements in table.vectors.items():
+        own = set(elements)
+        if not own.isdisjoint(features) and (others := [n for n in features if n not in own]):
+            raise DataError(
+                f"column {vector!r} holds vectors of {len(own):,} numbers, and there are other "
+                f"columns, such as {others[0]!r}; say which to use, as in features=[{vector!r}]"
+            )
     return features
 
 
@@ -100,6 +110,14 @@ def match_features(
     by_name = fitted.named and table.named
     by_name &= table.labelled or fitted.features[0] in table.kinds
     if names is None and by_name:
+        for vector in fitted.selectors.get("vectors", ()):
+            elements = table.vectors.get(vector, ())
+            width = sum(name.startswith(f"{vector}[") for name in fitted.features)
+            if width and elements and len(elements) != width:
+                raise DataError(
+                    f"column {vector!r} holds vectors of {len(elements):,} numbers, but the model "
+                    f"was fitted on vectors of {width:,}; give it the same kind of vectors"
+                )
         if missing := [name for name in fitted.features if name not in table.kinds]:
             raise DataError(
                 f"the model was fitted on other features: the input lacks {shown(missing)}, and "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.errors import DataError
+from daskmix.data.alignment import require_one_order
 from daskmix.data.binding import bind_rows, source_of
 from daskmix.data.columns import is_a
 from daskmix.data.companions import ANONYMOUS, beside, entries, every_column
@@ -40,6 +41,8 @@ def open_source(
     """
     if (plain := open_plain(X, roles, fitted)) is not None:
         return plain
+    beside_rows = ("covariates", "sample_weight", "init_labels", "known_labels")
+    require_one_order({"X": X} | {role: getattr(roles, role) for role in beside_rows})
     remembered = fitted.selectors if fitted else {}
     features, dims = listed(roles.features), listed(roles.feature_dims)
     labels = roles.init_labels, roles.known_labels
@@ -94,12 +97,16 @@ def open_source(
     weight = _single(weights, "sample_weight", table, grid)
     named = table.named and table.labelled
     own = dict(zip(names, names if named or roles.by_name else unnamed(len(names)), strict=True))
+    ordered = {own[name]: grid.columns[name] for name in coded}
+    ordered |= {column.name: column for column in columns}
     schema = fitted or Schema(
         tuple(own[name] for name in names),
         named,
         tuple(column.name for column in columns),
         tuple(column.kind for column in columns),
-        selectors_of(table, names, anonymous, weights, known, extras, numbered, features is None),
+        selectors_of(
+            table, names, anonymous, weights, known, extras, numbered, features is None, ordered
+        ),
         tuple(own[name] for name in names if name in coded),
         tuple(predictors),
         tuple(unmodelled),

@@ -20,6 +20,7 @@ def selectors_of(
     extras: Sequence[str],
     numbered: Sequence[str],
     by_default: bool,
+    ordered: Mapping[str, Column],
 ) -> dict[str, Any]:
     """What to remember of a fit's columns. It holds names, and nothing of where the data lie."""
     others = find(table, extras)
@@ -27,6 +28,9 @@ def selectors_of(
     partial_matrix = not table.named and list(features) != list(table.kinds)
     used = {*features, *others}
     groups = table.groups or {name: [name] for name in table.kinds}
+    elements = {element for names in table.vectors.values() for element in names}
+    groups = {name: group for name, group in groups.items() if name not in elements}
+    groups |= table.vectors
     left = [name for name, group in groups.items() if used.isdisjoint(group)]
     selectors = {
         "variables": list(dict.fromkeys(owners[name] for name in features if name in owners)),
@@ -38,6 +42,8 @@ def selectors_of(
         "positions": list(features) if partial_matrix or not table.labelled else None,
         "width": len(table.kinds) if partial_matrix else None,
         "unused": left if by_default else None,
+        "vectors": [name for name, elements in table.vectors.items() if used.issuperset(elements)],
+        "orders": {name: list(column.order) for name, column in ordered.items() if column.order},
         "ndim": None if table.feature_dims is None else table.ndim,
     }
     dims = {} if table.feature_dims is None else {"feature_dims": list(table.feature_dims)}

@@ -1,7 +1,8 @@
 """The first look at the data: one pass that checks it, profiles it and draws a uniform sample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import add
 from typing import Any
 
@@ -146,7 +147,12 @@ class Survey:
         schema = self.validator.schema
         rest = findings.columns[len(schema.covariates) :]
         levels = [sorted_levels(each.seen) for each in rest]
-        coded = previous.coded if previous else tuple(map(Categorical, schema.coded, levels))
+        orders = schema.selectors.get("orders", {})
+        coded = tuple(
+            Categorical(name, sorted_levels(own, orders.get(name, ())))
+            for name, own in zip(schema.coded, levels, strict=False)
+        )
+        coded = previous.coded if previous else coded
         ends = dict(zip(schema.numeric, zip(findings.low, findings.high, strict=True), strict=True))
         ends |= {each.name: (0, len(each.levels) - 1) for each in coded}
         low, high = np.array([ends[name] for name in schema.features], np.float64).T
@@ -161,7 +167,7 @@ class Survey:
         blocks = findings.sample
         sample = joined([replace(each, features=each.features[:, :0], coded=()) for each in blocks])
         found = schema.covariates, schema.kinds, findings.columns, sample.covariates
-        covariates = tuple(map(_covariate, *found))
+        covariates = tuple(map(partial(_covariate, orders), *found))
         settled = (
             previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
         )
@@ -201,10 +207,14 @@ def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
 
 
 def _covariate(
-    name: str, kind: str, found: _Levels | _Numbers, sample: Any
+    orders: Mapping[str, Sequence[Any]],
+    name: str,
+    kind: str,
+    found: _Levels | _Numbers,
+    sample: Any,
 ) -> Numeric | Categorical:
     if isinstance(found, _Levels):
-        return Categorical(name, sorted_levels(found.seen))
+        return Categorical(name, sorted_levels(found.seen, orders.get(name, ())))
     mean, variance = (moment.item() for moment in found.moments.central())
     some = np.asarray(sample[:: len(sample) // 8192 + 1], np.float64)
     body = np.clip(some, *np.quantile(some, [0.01, 0.99], method="nearest"))

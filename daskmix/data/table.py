@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from daskmix.data.block import Level
 from daskmix.data.source import Kind
 
 Box = tuple[slice, ...]
@@ -31,6 +32,8 @@ class Variable:
     """Whether reading again costs much more than reading a plain copy."""
     holds: Any = None
     """A staged copy or an open file, with a ``close`` method, that lives as long as the readers."""
+    stamps: tuple[Any, ...] = ()
+    """The files that every read of it depends on, which must not change."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Column:
     kind: Kind
     variable: Variable
     position: int = 0
+    order: tuple[Level, ...] = ()
+    """The levels of an ordered category, from first to last."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,12 @@ class Table:
     """The dimensions of a plain array, to which numbered ``feature_dims`` refer."""
     cube: Cube | None = None
     holds: Any = None
+    vectors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns that hold a list of numbers in each row, with the names of their elements."""
+    order: Callable[[str], Sequence[Any]] | None = None
+    """The levels of a column in order, or none if it is not an ordered category."""
+    stamps: tuple[Any, ...] = ()
+    """All the files of the input, which a fit checks between its passes."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +114,15 @@ class Hints:
     typed: bool = False
     """Whether raw text is to be parsed into the numbers and dates that it spells."""
     ndim: int | None = None
+
+    @property
+    def names(self) -> set[str]:
+        """The columns that were asked for by name."""
+        return {*(self.features or ()), *self.others}
+
+
+def element_names(vector: str, width: int) -> list[str]:
+    return [f"{vector}[{position}]" for position in range(width)]
 
 
 def unnamed(count: int) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from daskmix.core.errors import DataError
+from daskmix.data.alignment import require_one_order
 from daskmix.data.columns import as_coded, coded, kind_of
 from daskmix.data.naming import column_names
 from daskmix.data.source import Kind
@@ -62,6 +63,7 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
     """A dict of columns of one length, of which any may be lazy."""
     from daskmix.data.formats import open_table
 
+    require_one_order(columns)
     tables = {str(name): open_table(values, Hints()) for name, values in columns.items()}
     if wide := [name for name, table in tables.items() if len(table.kinds) != 1]:
         raise DataError(f"{wide[0]!r} has several columns; give one to a name")

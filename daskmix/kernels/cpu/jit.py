@@ -8,6 +8,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from daskmix.kernels.cache import key_on_all_kernels
+
 # Dask owns the threads, so kernels are serial. No fastmath: NaN and -inf carry meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
@@ -28,6 +30,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     compiled = numba.njit(**_OPTIONS | options)(function)
     with suppress(RuntimeError):  # nowhere to write the cache
         compiled._cache = _Cache(function)
+        key_on_all_kernels(compiled)
     return compiled
 
 

@@ -10,6 +10,8 @@ import cupy
 import numpy as np
 from numba.cuda.core import config
 
+from daskmix.kernels.cache import key_on_all_kernels
+
 cuda: Any = import_module("numba.cuda")  # its annotations do not describe code on the device
 
 WARPS = 8
@@ -32,9 +34,11 @@ def kernel(function: Callable[..., Any], registers: int = 128) -> Any:
     The fewer ``registers`` a thread may use, the more blocks hide one another's waiting.
     """
     try:
-        return cuda.jit(cache=True, max_registers=registers)(function)
+        compiled = cuda.jit(cache=True, max_registers=registers)(function)
     except RuntimeError:  # nowhere to write the cache
         return cuda.jit(max_registers=registers)(function)
+    key_on_all_kernels(compiled)
+    return compiled
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

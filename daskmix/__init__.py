@@ -1,6 +1,5 @@
 """Mixture models for data larger than memory."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -79,13 +78,7 @@ def __getattr__(name: str) -> Any:
         return import_module("daskmix.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskmix' has no attribute {name!r}")
-    if collecting := gc.isenabled():  # only the thread that turns it off may turn it on again
-        gc.disable()  # the first import makes a million objects, and none of them is garbage
-    try:
-        return getattr(import_module(f"daskmix.{_HOMES[name]}"), name)
-    finally:
-        if collecting:
-            gc.enable()
+    return getattr(import_module(f"daskmix.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

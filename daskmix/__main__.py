@@ -3,11 +3,13 @@
 import gc
 
 from daskmix.cli.main import main
+from daskmix.engine.allocator import keep_freed_memory
 
 
 def run() -> None:
     # Collecting garbage among the libraries' own objects would take a third of a short command.
     gc.set_threshold(20_000, 20, 100)
+    keep_freed_memory()
     try:
         main(prog_name="daskmix")
     finally:

@@ -1,5 +1,6 @@
 """Where Dask computes at present, without the slow import of ``distributed`` that Dask makes."""
 
+import os
 import sys
 from collections.abc import Hashable, Mapping, Sequence
 from importlib import import_module
@@ -38,13 +39,36 @@ def current_client() -> Any:
 
 
 def thread_count() -> int:
-    """As many threads as Dask's threaded scheduler would use."""
+    """The number set for Dask's threaded scheduler, or else all the cores that we may use."""
     import dask.system
 
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
-    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+    cores = dask.system.CPU_COUNT
+    return int(dask.config.get("num_workers", None) or min(cores, _thread_limit() or cores))
 
 
-def compute(graph: Mapping[Any, Any], keys: list[Any]) -> Any:
-    return current_scheduler()(graph, keys)
+def _thread_limit() -> int:
+    """``OMP_NUM_THREADS``, by which joblib too limits its workers' threads; 0 if it is not set."""
+    if "distributed.nanny" in sys.modules and not in_worker_process():
+        from dask import config
+
+        # A nanny leaves its worker's variables behind in the process that started it.
+        left: dict[str, Any] = config.get("distributed.nanny.pre-spawn-environ")
+        if all(os.environ.get(name) == str(value) for name, value in left.items()):
+            return 0
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else 0
+
+
+def in_worker_process() -> bool:
+    """Whether a nanny started this process, for a Dask worker alone."""
+    from multiprocessing import current_process
+
+    return current_process().name.startswith("Dask Worker")
+
+
+def compute(graph: Mapping[Any, Any], keys: Any) -> Any:
+    """Run a graph on the current scheduler, which if it is threads keeps to ``thread_count``."""
+    limit = {"num_workers": thread_count()} if is_default() else {}
+    return current_scheduler()(graph, keys, **limit)

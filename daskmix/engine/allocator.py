@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next tile."""
+"""Keeping freed memory for the next tile, in the processes that exist only to do our work."""
 
 import ctypes
 import platform
@@ -9,8 +9,8 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the numbers of mallopt's options
 def keep_freed_memory() -> None:
     """Set the limits that glibc reaches by itself, once a process has freed a large array.
 
-    Until then, or for ever in a Dask worker, every tile would fault its pages in again, which takes
-    longer than its work.
+    A nanny keeps its worker from ever reaching them. Every tile would then fault its pages in
+    again, which takes longer than its work.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

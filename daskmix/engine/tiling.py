@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
+from daskmix.data.scheduler import in_worker_process
 from daskmix.engine.allocator import keep_freed_memory
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.repeats import without_repeats
@@ -25,7 +26,8 @@ _FEWEST_ROWS = 1024  # fewer would not repay reading the parameters and adding t
 _PASSES_FOR_REPEATS = 4  # fewer would not repay looking for them
 _WORTH_A_THREAD = 2**16  # numbers
 
-keep_freed_memory()  # in every process that works on tiles
+if in_worker_process():  # it imports this module with its first task
+    keep_freed_memory()
 
 
 class Job(Protocol):

@@ -3,11 +3,13 @@
 import asyncio
 import shlex
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 from distributed import SpecCluster
 from distributed.deploy.spec import ProcessInterface
@@ -21,9 +23,7 @@ from daskmix.engine.clusters.settings import Settings
 
 @contextmanager
 def start(settings: Settings) -> Iterator[Launch]:
-    with patch("signal.signal"):  # importing dask-jobqueue makes Ctrl-C exit with status 0
-        module = require(f"dask_jobqueue.{settings.kind}", "cluster", "batch clusters")
-    base = getattr(module, f"{settings.kind.upper()}Job")
+    base = getattr(_import_jobqueue(settings.kind), f"{settings.kind.upper()}Job")
     if not shutil.which(base.submit_command):
         raise ClusterError(
             f"kind {settings.kind} needs {base.submit_command}, which is not on PATH"
@@ -50,6 +50,21 @@ def start(settings: Settings) -> Iterator[Launch]:
             f"{settings.log_directory}, and check that nodes can reach {cluster.scheduler_address} "
             f"(host, interface) and read {settings.shared_directory} (shared_directory)",
         )
+
+
+def _import_jobqueue(kind: str) -> ModuleType:
+    """Importing dask-jobqueue makes Ctrl-C exit with status 0, so the handler is put back."""
+    if "dask_jobqueue" not in sys.modules and threading.current_thread() != threading.main_thread():
+        raise ClusterError(
+            "dask-jobqueue can be imported only by the main thread; start the cluster there, "
+            "or import dask_jobqueue there first"
+        )
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        return require(f"dask_jobqueue.{kind}", "cluster", "batch clusters")
+    finally:
+        if handler is not None and signal.getsignal(signal.SIGINT) is not handler:
+            signal.signal(signal.SIGINT, handler)
 
 
 async def _submit(cluster: SpecCluster, jobs: int) -> None:

@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from daskmix.core.errors import NoRows
+from daskmix.core.errors import DataError, NoRows
 from daskmix.data.companions import settled
 from daskmix.data.formats import located
 from daskmix.data.grain import along_the_grain
-from daskmix.data.loading import Companions, partition
+from daskmix.data.loading import Companions, partition, relocate
+from daskmix.data.shuffles import CAUSE, REMEDY, pin, shuffles_behind, unmatched_error
 from daskmix.data.source import Schema, Source
 from daskmix.data.staging import staged
 from daskmix.data.table import Column, Grid, Table, Variable, Wanted
@@ -42,10 +43,14 @@ def source_of(
     companions: Companions[Column],
     *,
     repeated: bool = False,
+    reduced: bool = False,
 ) -> Source:
+    """A source that is ``reduced`` by passes, ``repeated`` many times by those of a fit, or else
+    mapped to a result for each row."""
+    reduced |= repeated
     companions = companions.map(partial(settled, grid=grid))
     columns = [*features, *companions.columns]
-    copies = prepared(X, [column.variable for column in columns])
+    copies = prepared(X, [column.variable for column in columns], pinned=reduced)
     variables = set(copies.values())
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
 
@@ -60,15 +65,59 @@ def source_of(
         for held in holds:
             held.close()
 
+    stamps = [s for each in variables for s in getattr(each, "stamps", ())]
+    stamps += () if grid.in_memory else getattr(table, "stamps", ())
     source = Source(schema, partitions, grid.in_memory, graph, close=close, chunks=chunks)
+    source = replace(source, stamps=tuple({id(each): each for each in stamps}.values()))
     if grid.dress is not None:
         source = replace(source, dress=partial(grid.dress, chunks))
+    if not reduced:
+        source = _for_results(source, grid, _by_row(list(copies.values())))
     if repeated and not grid.in_memory and any(each.slow for each in variables):
         return staged(source, 8 * source.rows * len(columns))
     return source
 
 
-def prepared(X: Any, variables: Sequence[Variable]) -> dict[Variable, Variable]:
+def _by_row(variables: Sequence[Variable]) -> list[Variable]:
+    return [each for each in variables if any(axis is not None for axis in each.axes)]
+
+
+def _for_results(source: Source, grid: Grid, variables: Sequence[Variable]) -> Source:
+    """A source whose results stay with their rows, however often the input is computed."""
+    origins = [getattr(each.data, "origin", None) for each in variables]
+    shuffled = any(shuffles_behind(each.data) for each in variables)
+    one_frame = origins and all(each and each.rows is origins[0].rows for each in origins)
+    if one_frame and (shuffled or grid.dress) and len(source.partitions[0].needs) == len(origins):
+        from daskmix.data.formats.dask_frames import on_partitions
+
+        dress = partial(on_partitions, variables, partial(relocate, source.partitions[0]))
+        return replace(source, dress=dress, maps_partitions=True)
+    if shuffled:
+        raise DataError(
+            f"the input is an array made from {CAUSE}, so results could not be matched to its "
+            f"rows. Give the frame itself, for results on its index; or {REMEDY}"
+        )
+    return source
+
+
+def _one_evaluation(variables: Sequence[Variable], pinned: bool) -> dict[Variable, Variable]:
+    """Variables whose rows match. If ``pinned``, they also match from one read to the next."""
+    copies = {variable: variable for variable in variables}
+    if of_frames := [each for each in variables if hasattr(each.data, "origin")]:
+        from daskmix.data.formats.dask_frames import join_frames
+
+        copies |= join_frames(of_frames)
+    by_row = _by_row(list(copies.values()))
+    orders = {shuffles_behind(each.data) for each in by_row}
+    if len(orders) > 1:
+        raise unmatched_error()
+    kept = pin(by_row) if pinned and any(orders) else {}
+    return {variable: kept.get(copy, copy) for variable, copy in copies.items()}
+
+
+def prepared(
+    X: Any, variables: Sequence[Variable], *, pinned: bool = True
+) -> dict[Variable, Variable]:
     """For each variable, the one to read: checked for absent chunks, and copied if it must be."""
     distinct = {variable: variable for variable in variables}
     stored = [variable for variable in distinct if variable.chunks is not None]
@@ -77,4 +126,6 @@ def prepared(X: Any, variables: Sequence[Variable]) -> dict[Variable, Variable]:
 
         for variable in stored:
             require_whole_behind(variable.data)
-    return distinct | along_the_grain(stored)
+    copies = _one_evaluation(list(distinct), pinned)
+    regrained = along_the_grain([each for each in copies.values() if each.chunks is not None])
+    return {variable: regrained.get(copy, copy) for variable, copy in copies.items()}

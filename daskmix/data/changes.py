@@ -6,6 +6,7 @@ read returns comes from the version that was opened.
 
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ _VERSION_FIELDS = frozenset(
     | {"modify", "created", "content-md5", "digest"}
 )
 """What the file systems of fsspec call the details that change with a file's contents."""
+_SHARE_OF_TIME = 0.01
+"""How much of a fit may go to checks between passes. Many remote files take long to check."""
 
 
 class _Status(NamedTuple):
@@ -79,8 +82,8 @@ class Stamp:
             now, then = _version(self.file), self.version
         if now == then or (isinstance(now, _Status) and then and now.matches(then)):
             return
-        what = "has changed since it was opened" if now else "was deleted or moved after it opened"
-        remedy = "let its writer finish, or work on a copy, and then run the fit or prediction again"
+        what = f"has {'been deleted or moved' if now is None else 'changed'} since it was opened"
+        remedy = "let its writer finish, or work on a copy, and then fit or predict again"
         if isinstance(then, _Status) and then.host != platform.node():
             what += f", or is another file on {platform.node()}"
             remedy += ". Copies on several nodes must keep their times, as with rsync -a"
@@ -121,6 +124,22 @@ def unchanged(stamps: Sequence[Stamp]) -> Iterator[None]:
     require_unchanged(stamps)
 
 
+class Watch:
+    """Checks files between the passes of a fit, which may be served from memory."""
+
+    def __init__(self, stamps: Sequence[Stamp]) -> None:
+        self._stamps, self._due = stamps, 0.0
+
+    def check(self) -> None:
+        began = time.monotonic()
+        require_unchanged(self._stamps)
+        self._due = began + (time.monotonic() - began) / _SHARE_OF_TIME
+
+    def check_if_due(self) -> None:
+        if self._stamps and time.monotonic() >= self._due:
+            self.check()
+
+
 @dataclass(frozen=True, slots=True)
 class Guarded(Generic[T]):
     """A read that fails if one of the files behind it has changed."""
@@ -145,25 +164,42 @@ def watched(table: Table, stamps: tuple[Stamp, ...]) -> Table:
         with unchanged(stamps):
             grid = table.bind(wanted)
         variables = {column.variable for column in grid.columns.values()}
-        marked = {each: replace(each, stamps=(*each.stamps, *stamps)) for each in variables}
+        marked = {
+            each: each if _is_loaded(each.data) else replace(each, stamps=(*each.stamps, *stamps))
+            for each in variables
+        }
         columns = {n: replace(c, variable=marked[c.variable]) for n, c in grid.columns.items()}
         return replace(grid, columns=columns)
 
     return replace(table, bind=bind, stamps=stamps) if stamps else table
 
 
+def _is_loaded(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and _mapped_path(data) is None
+
+
+def _mapped_path(array: np.ndarray) -> Any:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array.filename if isinstance(array, np.memmap) else None
+
+
+def _was_computed(array: Any) -> bool:
+    """Whether a chunked DataArray no longer reads the file that its encoding still names."""
+    graph = array.__dask_graph__()
+    return graph is not None and not any("open_dataset-" in str(name) for name in graph.layers)
+
+
 def stamps_behind(X: Any) -> tuple[Stamp, ...]:
     """Of the local files from which a memory map, an h5py dataset or an xarray object reads."""
     paths: list[Any] = []
     if isinstance(X, np.ndarray):
-        while isinstance(X.base, np.ndarray):
-            X = X.base
-        paths = [X.filename] if isinstance(X, np.memmap) else []
+        paths = [_mapped_path(X)]
     elif is_a(X, "h5py", "Dataset"):
         paths = [X.file.filename]
     elif is_a(X, "xarray", "DataArray", "Dataset"):
         arrays = X.data_vars.values() if is_a(X, "xarray", "Dataset") else [X]
-        paths = [each.encoding.get("source") for each in arrays]
+        paths = [each.encoding.get("source") for each in arrays if not _was_computed(each)]
     found = []
     for path in dict.fromkeys(each for each in paths if isinstance(each, str | os.PathLike)):
         with suppress(OSError):

@@ -15,6 +15,7 @@ from daskmix.data.formats import open_table
 from daskmix.data.formats.arrays import as_array
 from daskmix.data.loading import column_at, piece_of, read_piece
 from daskmix.data.location import Location
+from daskmix.data.shuffles import shuffles_behind, unmatched_error
 from daskmix.data.table import Column, Grid, Hints, Table, Variable
 
 ANONYMOUS = ""
@@ -112,6 +113,8 @@ def settled(column: Column, grid: Grid) -> Column:
     """Do once what would otherwise be done on every pass."""
     variable, data = column.variable, column.variable.data
     if grid.in_memory and is_a(data, "dask.array", "Array"):
+        if shuffles_behind(data) and data.ndim:
+            raise unmatched_error()
         if None in variable.axes:
             data = data[..., column.position]
             column = replace(column, position=0)

@@ -3,7 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import getitem
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +14,7 @@ from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block, Coded
 from daskmix.data.boxes import PARTITION_BYTES, boxes, choose_chunks, extent
+from daskmix.data.changes import Guarded, Stamp, require_unchanged
 from daskmix.data.columns import as_features, as_kind, is_a, on_device
 from daskmix.data.source import Kind, Partition
 from daskmix.data.table import Box, Chunks, Column, Grid, Variable
@@ -69,6 +72,8 @@ class _Plan:
     companions: Companions[_Pick]
     holds: tuple[Any, ...]
     """What must live as long as any partition does."""
+    stamps: tuple[Stamp, ...]
+    """Of the files behind Dask arrays and memory maps, whose reads cannot check them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +86,7 @@ class _Load:
 
     def __call__(self, *needed: Any) -> Block:
         plan = self.plan
+        require_unchanged(plan.stamps)
         values = read_pieces(self.pieces, plan.axes, self.box, iter(needed))
 
         def column(pick: _Pick) -> Any:
@@ -107,6 +113,13 @@ class _Load:
         return (parts[0] if len(parts) == 1 else np.concatenate(parts)).T
 
 
+def relocate(model: Partition, start: int, rows: int) -> Partition:
+    """A partition like ``model``, all of whose columns Dask supplies, for other rows."""
+    assert isinstance(model.load, _Load)
+    load = replace(model.load, box=(slice(start, start + rows),), start=start)
+    return Partition(start, rows, load, model.needs)
+
+
 def column_at(values: Any, position: int) -> Any:
     return values[position] if isinstance(values, list) else values[:, position]
 
@@ -120,13 +133,14 @@ def _index(axes: Axes, box: Box) -> Box:
 
 
 def piece_of(variable: Variable, box: Box) -> Any:
-    """The least that must travel to read a box: a view, a callable or a reader; None for Dask."""
-    data = variable.data
+    """The least that must travel to read a box: a view or a callable; None for Dask."""
+    data, index = variable.data, _index(variable.axes, box)
     if _is_resident(data):
-        return data[_index(variable.axes, box) or ...]
-    if hasattr(data, "part"):
-        return data.part(_index(variable.axes, box))
-    return None if is_a(data, "dask.array", "Array") else data
+        return data[index or ...]
+    if is_a(data, "dask.array", "Array"):
+        return None
+    read = data.part(index) if hasattr(data, "part") else partial(getitem, data, index)
+    return Guarded(read, stamps) if (stamps := getattr(variable, "stamps", ())) else read
 
 
 def read_pieces(
@@ -143,8 +157,6 @@ def read_piece(piece: Any, axes: Axes, box: Box) -> Any:
     """The rows of a box, as a (rows, width) array or a list of columns."""
     if callable(piece):
         piece = piece()
-    elif not (_is_resident(piece) or isinstance(piece, list | np.generic)):
-        piece = piece[_index(axes, box)]
     if isinstance(piece, list):
         return piece
     if isinstance(piece, Coded):
@@ -224,7 +236,10 @@ def partition(
         runs.append(
             _Run(number[variable], leading if positions == tuple(leading) else positions, names)
         )
-    plan = _Plan(tuple(each.axes for each in variables), tuple(runs), companions.map(pick), holds)
+    unguarded = [v for v in variables if _is_resident(v.data) or is_a(v.data, "dask.array", "Array")]
+    stamps = tuple({id(s): s for each in unguarded for s in getattr(each, "stamps", ())}.values())
+    axes = tuple(each.axes for each in variables)
+    plan = _Plan(axes, tuple(runs), companions.map(pick), holds, stamps)
     shape = grid.shape
     chunks = cut(shape, variables, grid.in_memory) if variables else tuple((n,) for n in shape)
     needs, graph = dask_needs(variables, chunks)

@@ -7,6 +7,7 @@ import numpy as np
 
 from daskmix.data.block import Block
 from daskmix.data.boxes import PARTITION_BYTES
+from daskmix.data.changes import stamps_behind
 from daskmix.data.columns import is_a
 from daskmix.data.source import Partition, Roles, Schema, Source
 from daskmix.data.table import unnamed
@@ -45,7 +46,7 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
         return None
     partitions = (Partition(0, X.shape[0], partial(Block, X)),)
     if index is None:
-        return Source(fitted, partitions, True)
+        return Source(fitted, partitions, True, stamps=stamps_behind(X))
     from daskmix.data.formats.frames import on_index
 
     return Source(fitted, partitions, True, dress=partial(on_index, index, ()))

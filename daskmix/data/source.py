@@ -64,6 +64,20 @@ class Partition:
     needs: tuple[Any, ...] = ()
 
 
+@dataclass(frozen=True)
+class PartitionResult:
+    """A result for each row that is not yet tied to any partitions."""
+
+    compute: Callable[..., Any]
+    """``compute(partition, *its needs)`` gives the values of the partition's rows."""
+    blank: Any
+    """The value of a skipped row, which has the type and shape of any row's."""
+
+    @property
+    def ndim(self) -> int:
+        return int(self.blank.ndim) + 1
+
+
 def _undressed(values: Any, name: str, columns: Sequence[Any] | None) -> Any:
     return values
 
@@ -85,6 +99,10 @@ class Source:
     """Removes whatever was staged. Called after a fit or a score, never under a lazy result."""
     chunks: tuple[tuple[int, ...], ...] = ()
     """How the partitions tile the input's grid of rows, where it has one: lengths on each axis."""
+    stamps: tuple[Any, ...] = ()
+    """The files behind the rows, which must not change."""
+    maps_partitions: bool = False
+    """Whether ``dress`` takes a ``PartitionResult``, to apply to the input's own partitions."""
 
     @property
     def rows(self) -> int:

@@ -12,6 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
+from daskmix.data.changes import Watch
 from daskmix.data.scheduler import current_client, current_scheduler, is_default, thread_count
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
@@ -99,6 +100,7 @@ class SourceEngine:
         """Of all the values in the source, once a pass has been made after ``ask_checksum``."""
         self._source, self._progress, self._digesting = source, progress, False
         self._witness, self._exits = witness_for(source), ExitStack()
+        self._files = Watch(source.stamps)
         self._client = None if source.in_memory else current_client()
         alone = len(source.partitions) == 1 and not source.graph  # a graph would have one task
         self._on_gpu = place is not Place.HOST
@@ -125,11 +127,13 @@ class SourceEngine:
             self._watch = self._exits.enter_context(watching(self._client))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with self._exits:
             self._forget()
         if self._locks is not None:
             self._locks.release()
+        if kind is None or issubclass(kind, Exception):  # A change also explains an error.
+            self._files.check()
 
     def _forget(self) -> None:
         self._cache.clear()
@@ -146,6 +150,7 @@ class SourceEngine:
 
     def fold(self, job: Job) -> Any:
         """The job's total over all rows."""
+        self._files.check_if_due()
         self.passes += 1
         self._progress.begin_pass(self.passes)
         partitions = self._source.partitions

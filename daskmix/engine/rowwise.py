@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from operator import getitem
 from typing import Any, Protocol, cast
@@ -12,8 +13,9 @@ import numpy as np
 from daskmix.core.arrays import Array
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
+from daskmix.data.changes import unchanged
 from daskmix.data.scheduler import Deferred
-from daskmix.data.source import Partition, Source
+from daskmix.data.source import Partition, PartitionResult, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.clusters.witness import Witness, witness_for
@@ -97,7 +99,16 @@ def map_rows(
     function: RowFunction,
     place: Place = Place.HOST,
 ) -> list[Any]:
-    """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy."""
+    """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy.
+
+    For a source that maps its own partitions, they are what its ``dress`` takes instead.
+    """
+    if source.maps_partitions:
+        mapper = _Mapper(encode, function, place, source.rows, None)
+        return [
+            PartitionResult(partial(_one_result, mapper, position), blank)
+            for position, blank in enumerate(function.blanks)
+        ]
     if not source.in_memory:
         return _as_arrays(defer_rows(source, encode, function, place), source, function, place)
     if place is Place.COPIED and source.rows * function.width < _WORTH_A_GPU:
@@ -115,7 +126,8 @@ def map_rows(
         spread = on_host and len(source.partitions) < 16
         mapper.fill(views, partition.load(), partition.start, spread)
 
-    parallel_map(fill, source.partitions, None if on_host else IN_FLIGHT)
+    with unchanged(source.stamps):
+        parallel_map(fill, source.partitions, None if on_host else IN_FLIGHT)
     return outputs
 
 
@@ -126,6 +138,11 @@ def _map_partition(mapper: _Mapper, partition: Partition, *needs: Any) -> list[A
     with single_threaded_blas():
         mapper.fill(outputs, partition.load(*needs), partition.start, spread=False)
     return outputs
+
+
+def _one_result(mapper: _Mapper, position: int, partition: Partition, *needs: Any) -> Any:
+    own = partition if mapper.place is Place.HOST else batch([partition])
+    return _map_partition(mapper, own, *needs)[position]
 
 
 def defer_rows(

@@ -1,35 +1,90 @@
-"""Dask DataFrames and Series."""
+"""Dask DataFrames and Series.
+
+Two evaluations of a partition need not hold its rows in one order. So the columns of related
+frames are read by one expression, and results are an expression of the frame itself.
+"""
 
 import itertools
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
+from daskmix.core.errors import DataError
+from daskmix.data.alignment import are_related, require_one_order
 from daskmix.data.columns import as_numbers
 from daskmix.data.formats.frames import (
-    column_names,
     dtype_kind,
     numbered,
     numeric_names,
+    on_index,
     plain_values,
     refuse_stray_text,
 )
+from daskmix.data.naming import column_names
 from daskmix.data.scheduler import compute
-from daskmix.data.source import Kind
+from daskmix.data.shuffles import REMEDY, shuffles_in
+from daskmix.data.source import Kind, Partition, PartitionResult
 from daskmix.data.table import Chunks, Column, Grid, Table, Variable, Wanted
 
 _DTYPES = {"numeric": "f8", "datetime": "M8[us]", "categorical": "O"}
+Take = Callable[[pd.DataFrame, int], Any]
+"""Gives one column of a partition that begins at some row."""
 
 
-def open_dask_frame(frame: Any) -> Table:
-    """The partitions are counted here, which reads them once."""
+class _Look(NamedTuple):
+    """What counting finds in a partition of some frames."""
+
+    lengths: set[int]
+    dtypes: dict[Hashable, Any]
+    """Those that the first frame really has: a gap makes floats of declared integers."""
+    one_index: bool
+    increasing: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """One evaluation of some frames, as a task for each partition that gives a part of each."""
+
+    frames: tuple[dd.DataFrame, ...]
+    graph: Mapping[Any, Any]
+    keys: Sequence[Any]
+    looks: Sequence[_Look]
+    shuffles: frozenset[str]
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return tuple(max(look.lengths) for look in self.looks)
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether the index alone decides the order, as after ``set_index`` on distinct values."""
+        return self.frames[0].known_divisions and all(look.increasing for look in self.looks)
+
+
+class _Origin(NamedTuple):
+    rows: _Rows
+    frame: int
+    take: Take
+
+
+class _FrameColumn(da.Array):
+    """An array that remembers the column of a frame that it was made from."""
+
+    origin: _Origin
+
+
+def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
+    """The partitions are counted when columns are bound, which reads them once."""
     single = frame.ndim == 1
     frame = frame.to_frame() if single else frame
     names, named = column_names(frame.columns)
@@ -39,35 +94,18 @@ def open_dask_frame(frame: Any) -> Table:
     suspects: list[str] = []
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        chosen = frame[[labels[name] for name in dict.fromkeys([*wanted, *suspects])]].optimize()
-        graph, keys = dict(chosen.__dask_graph__()), chosen.__dask_keys__()
-        token = secrets.token_hex(8)
-        vetted = {name: labels[name] for name in suspects}
-        looks = [Task((f"look-{token}", n), _look, TaskRef(k), vetted) for n, k in enumerate(keys)]
-        found = compute(graph | {t.key: t for t in looks}, [t.key for t in looks])
-        lengths = [rows for rows, _ in found]
-        starts = itertools.accumulate(lengths, initial=0)
-        filled = [(k, start) for k, start, rows in zip(keys, starts, lengths, strict=False) if rows]
-        chunks = (tuple(filter(None, lengths)) or (0,),)
+        chosen = frame[[labels[name] for name in dict.fromkeys([*wanted, *suspects])]]
+        rows = _count((chosen,), {name: labels[name] for name in suspects})
         columns = {}
-        for number, name in enumerate(wanted):
-            array_name = f"column{number}-{token}"
+        for name in wanted:
             meta = np.empty(0, _DTYPES[kinds[name]])
             take = partial(_column, labels[name], name, kinds[name])
             if wanted[name] == "raw" and kinds[name] == "numeric":
-                types = {own[labels[name]] for rows, own in found if rows}
+                types = {look.dtypes[labels[name]] for look in rows.looks if any(look.lengths)}
                 if (exact := _exact_meta(types)) is not None:
                     meta, take = exact, partial(_exact_column, labels[name], exact)
-            layer: dict[Any, Any] = {
-                (array_name, at): Task((array_name, at), take, TaskRef(key), start)
-                for at, (key, start) in enumerate(filled)
-            }
-            layers = HighLevelGraph(
-                {token: graph, array_name: layer}, {token: set(), array_name: {token}}
-            )
-            array = da.Array(layers, array_name, chunks, meta=meta)
-            columns[name] = Column(name, kinds[name], Variable(array, (0,), chunks, slow=True))
-        return Grid((sum(lengths),), columns, False, partial(_on_index, chosen, tuple(lengths)))
+            columns[name] = Column(name, kinds[name], _variable(_Origin(rows, 0, take), meta))
+        return Grid((sum(rows.lengths),), columns, False, partial(_by_position, rows))
 
     def vet(name: str) -> None:
         if dtypes[name] != "category":
@@ -77,12 +115,60 @@ def open_dask_frame(frame: Any) -> Table:
     return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
 
 
-def _look(part: Any, vetted: Mapping[str, Any]) -> tuple[int, dict[Any, Any]]:
-    """A partition's length, and its own types: a gap makes floats of declared integers."""
+def _side_by_side(*parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+    return parts
+
+
+def _count(frames: tuple[dd.DataFrame, ...], vetted: Mapping[str, Hashable]) -> _Rows:
+    meta = pd.Series(dtype=object)
+    joint = dd.map_partitions(_side_by_side, *frames, meta=meta, enforce_metadata=False).optimize()
+    graph, keys, name = dict(joint.__dask_graph__()), joint.__dask_keys__(), secrets.token_hex(8)
+    look = partial(_look, vetted, frames[0].known_divisions)
+    tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
+    looks = compute(graph | {task.key: task for task in tasks}, [task.key for task in tasks])
+    return _Rows(frames, graph, keys, looks, shuffles_in(graph))
+
+
+def _look(vetted: Mapping[str, Hashable], divided: bool, parts: Sequence[pd.DataFrame]) -> _Look:
+    part, index = parts[0], parts[0].index
     if len(part) >= 20:  # A handful of codes can all look like numbers by chance.
         for name, label in vetted.items():
             refuse_stray_text(part[label], name, " of a partition")
-    return len(part), part.dtypes.to_dict()
+    return _Look(
+        set(map(len, parts)),
+        part.dtypes.to_dict(),
+        all(each.index.equals(index) for each in parts[1:]),
+        divided and index.is_monotonic_increasing and index.is_unique,
+    )
+
+
+def _variable(origin: _Origin, meta: Any) -> Variable:
+    rows, name = origin.rows, f"column-{secrets.token_hex(8)}"
+    lengths = rows.lengths
+    starts = itertools.accumulate(lengths, initial=0)
+    filled = [each for each in zip(rows.keys, starts, lengths, strict=False) if each[2]]
+    take = partial(_take, origin.frame, origin.take)
+    layer: dict[Any, Any] = {
+        (name, at): Task((name, at), take, TaskRef(key), start, length)
+        for at, (key, start, length) in enumerate(filled)
+    }
+    layers = HighLevelGraph(
+        {rows.token: rows.graph, name: layer}, {rows.token: set(), name: {rows.token}}
+    )
+    chunks = (tuple(filter(None, lengths)) or (0,),)
+    array = _FrameColumn(layers, name, chunks, meta=meta)
+    array.origin = origin
+    return Variable(array, (0,), chunks, slow=True)
+
+
+def _take(frame: int, take: Take, parts: Sequence[pd.DataFrame], start: int, length: int) -> Any:
+    if len(parts[frame]) != length:
+        raise DataError(
+            f"a partition of the Dask DataFrame had {length:,} rows and now has "
+            f"{len(parts[frame]):,}; its files have changed, or it differs each time that it is "
+            f"computed. If it does, {REMEDY}"
+        )
+    return take(parts[frame], start)
 
 
 def _exact_meta(dtypes: set[Any]) -> Any:
@@ -110,13 +196,87 @@ def _column(label: Any, name: str, kind: Kind, part: Any, start: int) -> Any:
     return as_numbers(values, name, start) if kind == "numeric" else values.astype(_DTYPES[kind])
 
 
-def _on_index(
-    frame: Any,
-    lengths: tuple[int, ...],
-    chunks: Chunks,
-    values: Any,
+def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
+    """The same columns from one evaluation, where they are of frames that have the same rows."""
+    separate = list(dict.fromkeys(each.data.origin.rows for each in variables))
+    frames = tuple(rows.frames[0] for rows in separate)
+    if len(frames) == 1:
+        return {}
+    joint = None
+    if all(f.npartitions == frames[0].npartitions and are_related(f, frames[0]) for f in frames):
+        joint = _count(frames, {})
+    if joint is None or not all(look.one_index for look in joint.looks):
+        names = (f"the Dask column {frame.columns[0]!r}" for frame in frames)
+        require_one_order({f"{n} (input {at + 1})": frames[at] for at, n in enumerate(names)}, True)
+    if (
+        joint is None
+        or any(len(look.lengths) > 1 for look in joint.looks)
+        or any(len(rows.shuffles) != len(joint.shuffles) for rows in separate)
+    ):
+        return {}
+    copies = {}
+    for each in variables:
+        rows, _, take = each.data.origin
+        meta = da.utils.meta_from_array(each.data)
+        copies[each] = _variable(_Origin(joint, separate.index(rows), take), meta)
+    return copies
+
+
+def _by_position(
+    rows: _Rows, chunks: Chunks, values: Any, name: str, columns: Sequence[Any] | None
+) -> dd.DataFrame | dd.Series:
+    """Results that needed an array beside the frame, whose order is then known to be fixed."""
+    values = da.asarray(values).rechunk((rows.lengths, *values.shape[1:]))
+    index = rows.frames[0].optimize().index
+    return dd.from_dask_array(values, name if columns is None else list(columns), index)
+
+
+@dataclass(frozen=True)
+class _Results:
+    """Gives the results of one partition of the frames, on that partition's own index."""
+
+    result: PartitionResult
+    locate: Callable[[int, int], Partition]
+    takes: Sequence[tuple[int, Take]]
+    starts: Mapping[tuple[int, int], int]
+    """The first row of each partition, by its number and length when it was counted."""
+    name: str
+    columns: Sequence[Any] | None
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __call__(self, *parts: pd.DataFrame, partition_info: Any = None) -> Any:
+        index, blank = parts[0].index, self.result.blank
+        if not len(index):
+            values = np.empty((0, *blank.shape), blank.dtype)
+            return on_index(index, (), values, self.name, self.columns)
+        # Dask may have merged or chosen partitions since they were counted.
+        known = self.starts.get((partition_info["number"], len(index)))
+        start = known or 0
+        try:
+            cells = [_take(frame, take, parts, start, len(index)) for frame, take in self.takes]
+            values = self.result.compute(self.locate(start, len(index)), *cells)
+        except DataError as error:
+            if known is None:
+                raise DataError(f"{error} (rows are counted within their partition)") from None
+            raise
+        return on_index(index, (), values, self.name, self.columns)
+
+
+def on_partitions(
+    variables: Sequence[Variable],
+    locate: Callable[[int, int], Partition],
+    result: PartitionResult,
     name: str,
     columns: Sequence[Any] | None,
-) -> Any:
-    values = da.asarray(values).rechunk((lengths, *values.shape[1:]))
-    return dd.from_dask_array(values, name if columns is None else list(columns), frame.index)
+) -> dd.DataFrame | dd.Series:
+    """A result as an expression of the frames behind columns of one evaluation."""
+    rows = variables[0].data.origin.rows
+    takes = [each.data.origin[1:] for each in variables]
+    lengths = rows.lengths
+    starts = dict(zip(enumerate(lengths), itertools.accumulate(lengths, initial=0), strict=False))
+    results = _Results(result, locate, takes, starts, name, columns)
+    meta = results(dd.utils.make_meta(rows.frames[0]))
+    return dd.map_partitions(results, *rows.frames, meta=meta, enforce_metadata=False, token=name)

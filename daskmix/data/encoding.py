@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, Numeric
 from daskmix.data.preparation import Prepared
 from daskmix.data.source import Schema
+from daskmix.data.table import MISSING_WORDS
 from daskmix.data.validation import Support, Validator
 from daskmix.kernels import kernels_for
 
@@ -33,9 +35,19 @@ class Encoding:
     known: Categorical | None = None
     """The components that ``known_labels`` name."""
 
-    @property
+    @cached_property
     def schema(self) -> Schema:
-        return self.validator.schema
+        """With the levels that a text file could otherwise take for missing values."""
+        schema = self.validator.schema
+        words = [
+            f"{each.name}={word}"
+            for each in (*self.covariates, *self.coded)
+            for word in MISSING_WORDS
+            if isinstance(each, Categorical) and word in each.levels
+        ]
+        if not words:
+            return schema
+        return replace(schema, selectors={**schema.selectors, "word_levels": words})
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -134,7 +146,7 @@ class Encoding:
         prepared = self.prepared and self.prepared.state()
         coded = [asdict(each) for each in self.coded]
         return {
-            "schema": asdict(self.schema),
+            "schema": asdict(self.validator.schema),
             "covariates": covariates,
             "prepared": prepared,
             "coded": coded,

@@ -23,7 +23,7 @@ from daskmix.data.selectors import (
     text_wanted,
 )
 from daskmix.data.source import Kind, Roles, Schema, Source
-from daskmix.data.table import Column, Grid, Hints, Table, unnamed
+from daskmix.data.table import MISSING_WORDS, Column, Grid, Hints, Table, unnamed
 
 
 def open_source(
@@ -53,6 +53,12 @@ def open_source(
         hints = replace(hints, features=[str(name) for name in features])
     if dims is not None:
         hints = replace(hints, feature_dims=dims, remembered=False)
+    classes = [name for name in (*labels, remembered.get("known_labels")) if isinstance(name, str)]
+    hints = replace(
+        hints,
+        categorical=() if fitted else roles.categorical,
+        word_levels={**dict.fromkeys(classes, ()), **hints.word_levels},  # a label NA is unknown
+    )
     table = open_table(X, hints)
     if dims and table.feature_dims is None:
         raise DataError("feature_dims is for cubes and arrays; choose a table's with features=")
@@ -89,14 +95,15 @@ def open_source(
     wanted |= {name: table.kinds[name] for name in coded}
     grid = bind_rows(table, wanted | text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
-    numbered += [name for name in coded if name in table.numbered or wanted[name] == "numeric"]
+    numbered += [n for n in coded if n in table.numbered or grid.columns[n].kind == "numeric"]
     anonymous = any(column.name == ANONYMOUS for column in columns)
     columns = (
         _named_apart(columns) if fitted is None else matched_covariates(columns, covariates, fitted)
     )
     weight = _single(weights, "sample_weight", table, grid)
     named = table.named and table.labelled
-    own = dict(zip(names, names if named or roles.by_name else unnamed(len(names)), strict=True))
+    kept = table.labelled or roles.by_name
+    own = dict(zip(names, names if kept else unnamed(len(names)), strict=True))
     ordered = {own[name]: grid.columns[name] for name in coded}
     ordered |= {column.name: column for column in columns}
     schema = fitted or Schema(
@@ -133,12 +140,17 @@ def _coded(
 def hints_from(fitted: Schema) -> Hints:
     """What lays out later input as the input of a fit was."""
     known = fitted.selectors
+    words = {
+        name: [word for word in MISSING_WORDS if f"{name}={word}" in known.get("word_levels", ())]
+        for name in (*fitted.coded, *fitted.covariates)
+    }
     return Hints(
         known.get("variables", fitted.features),
         known.get("feature_dims"),
         known.get("others", ()),
         remembered=True,
         ndim=known.get("ndim"),
+        word_levels=words,
     )
 
 

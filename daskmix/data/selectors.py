@@ -64,7 +64,8 @@ def text_wanted(wanted: Mapping[str, Kind], fitted: Schema | None) -> dict[str, 
     if fitted is None:
         return {}
     numbered = fitted.selectors.get("numbered", ())
-    kinds: dict[str, Kind] = dict.fromkeys(fitted.coded if fitted.named else (), "categorical")
+    places = zip(fitted.selectors.get("positions", fitted.features), fitted.features, strict=True)
+    kinds: dict[str, Kind] = {name: "categorical" for name, own in places if own in fitted.coded}
     kinds.update(zip(fitted.covariates, fitted.kinds, strict=True))
     return {
         name: "numeric" if name in numbered else kinds[name] for name in kinds if name in wanted

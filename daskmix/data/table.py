@@ -13,6 +13,8 @@ Chunks = tuple[tuple[int, ...], ...]
 """For each axis of the grid, the lengths of the pieces that it is cut into."""
 Wanted = Kind | Literal["raw"]
 """How to read a column. Raw values keep their stored type, to be written out again."""
+MISSING_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
+"""Spellings of a missing value in text files that may also be a level: NA is North America."""
 Dresser = Callable[[Chunks, Any, str, Sequence[Any] | None], Any]
 
 
@@ -114,6 +116,10 @@ class Hints:
     typed: bool = False
     """Whether raw text is to be parsed into the numbers and dates that it spells."""
     ndim: int | None = None
+    categorical: bool | Sequence[str] = ()
+    """The features that are read as levels, or True for all."""
+    word_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The ``MISSING_WORDS`` that are levels of a column, where a model or a role settles that."""
 
     @property
     def names(self) -> set[str]:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TextIO
@@ -16,6 +16,7 @@ from daskmix.data.location import File
 
 BLOCK_CHARACTERS = 2**20
 LONGEST_ROW = 2**22
+QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 @contextmanager
@@ -61,10 +62,54 @@ def _ends_quoted(text: str, delimiter: str) -> bool:
     return not re.fullmatch(closed, text)
 
 
+def squeeze(text: str) -> str:
+    """Rows that are aligned with spaces or tabs, with one space between cells instead."""
+    parts = re.split(rf"(?<![^ \t\r\n])({QUOTED})", text) if '"' in text else [text]
+    for at in range(0, len(parts), 2):
+        part = parts[at].replace("\t", " ")
+        while "  " in part:
+            part = part.replace("  ", " ")
+        for end in "\r\n":
+            part = part.replace(f" {end}", end).replace(f"{end} ", end)
+        parts[at] = part
+    return "".join(parts).strip(" ")
+
+
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """The cells of each row, as Arrow finds them, and the number of the line that it ends on.
+
+    The csv module would do, but its limit on a cell's length belongs to the whole process.
+    """
+    mark, numbered = re.escape(delimiter), enumerate(lines, 1)
+    cell = re.compile(rf'(?:"((?:[^"]++|"")*+)"?)?([^{mark}]*){mark}')
+    for number, line in numbered:
+        parts, quoted = [line], _ends_quoted(line, delimiter)
+        while quoted and (following := next(numbered, None)):
+            number, line = following
+            parts.append(line)
+            quoted = _ends_quoted(f'"{line}', delimiter)
+        row = "".join(parts).rstrip("\r\n") + ('"' if quoted else "")
+        if '"' in row:
+            found = cell.findall(row + delimiter)
+            yield [inside.replace('""', '"') + rest for inside, rest in found], number
+        else:
+            yield row.split(delimiter) if row else [], number
+
+
 def parsed(
-    text: str, delimiter: str, names: Sequence[str], types: Mapping[str, Any], gaps: Sequence[str]
+    text: str,
+    delimiter: str,
+    names: Sequence[str],
+    types: Mapping[str, Any],
+    gaps: Sequence[str],
+    *,
+    in_text: bool = True,
+    in_quotes: bool = True,
 ) -> tuple[Any, list[Any]]:
-    """A batch of the columns in ``types``, and the rows of another width, which it lacks."""
+    """A batch of the columns in ``types``, and the rows of another width, which it lacks.
+
+    ``in_text`` and ``in_quotes`` say whether ``gaps`` are null in such columns and cells too.
+    """
     ragged = []
 
     def on_ragged(row: Any) -> str:
@@ -84,7 +129,8 @@ def parsed(
             include_columns=list(types),
             column_types=types,
             null_values=gaps,
-            strings_can_be_null=True,
+            strings_can_be_null=in_text,
+            quoted_strings_can_be_null=in_quotes,
         ),
     )
     columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]

@@ -16,9 +16,12 @@ from pandas.tseries.api import guess_datetime_format
 from daskmix.core.errors import DataError
 from daskmix.data.location import Location
 from daskmix.data.source import Kind
+from daskmix.data.table import MISSING_WORDS
 
-GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N")
+MARKERS = ("", "#N/A", "<NA>", "NaT", r"\N")
 """Spellings of a missing value in any column."""
+GAPS = (*MARKERS, *MISSING_WORDS)
+"""What programs write for a missing value."""
 _FURTHER_GAPS = (
     *("na", "n.a.", "NAN", "#NA", "None", "none", "Null"),
     *("-", "--", "\u2013", "\u2014", ".", "?"),
@@ -52,7 +55,10 @@ def every_gap(options: Location) -> tuple[str, ...]:
 
 def trimmed(column: Any, gaps: Sequence[str]) -> Any:
     """An Arrow array of text without spaces at the ends, and with nulls for its gaps."""
-    column = pc.utf8_trim_whitespace(column)
+    return nullify(pc.utf8_trim_whitespace(column), gaps)
+
+
+def nullify(column: Any, gaps: Sequence[str]) -> Any:
     absent = pc.is_in(column, pa.array(gaps, pa.string()))
     return pc.if_else(absent, None, column) if absent.true_count else column
 

@@ -1,19 +1,27 @@
 """Where the table lies in a text file: its delimiter, the lines above it, and its header."""
 
-import csv
 import io
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskmix.core.errors import DataError, NoRows
-from daskmix.data.formats.text.blocks import LONGEST_ROW, parsed, text_of
+from daskmix.data.formats.text.blocks import (
+    LONGEST_ROW,
+    QUOTED,
+    parsed,
+    split_rows,
+    squeeze,
+    text_of,
+)
 from daskmix.data.formats.text.cells import (
     GAPS,
     decimal_marks,
@@ -26,6 +34,7 @@ from daskmix.data.formats.text.cells import (
 from daskmix.data.location import File
 from daskmix.data.naming import column_names
 from daskmix.data.source import Kind
+from daskmix.data.table import MISSING_WORDS
 
 SAMPLE_CHARACTERS = 2**20
 EVIDENCE = 2000
@@ -33,6 +42,10 @@ EVIDENCE = 2000
 _DIALECT_CHARACTERS = 2**14
 _DELIMITERS = ",;\t|"
 _LEADING_ROWS, _LEADING_LINES = 200, 500
+_COMMA_NUMBER = re.compile(
+    r"(?i)[-+\u2212]?(?:(?:\d+|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,(?P<fraction>\d+))?"
+    r"(?:e[-+]?\d+)?|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d{1,3}\.\d+)"
+)
 Row = list[str]
 log = logging.getLogger("daskmix")
 
@@ -40,16 +53,47 @@ log = logging.getLogger("daskmix")
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
+    aligned: bool
+    """Whether a run of spaces is one delimiter."""
     skip: int
     """Lines before the first row of data."""
     names: tuple[str, ...]
     named: bool
     nameless: frozenset[str]
     """Columns whose header cell is empty, such as a saved index."""
+    cells: dict[str, Any]
+    """An Arrow array of the first cells of each column, as text."""
     sample: dict[str, Any]
-    """An Arrow array of the first cells of each column that are not gaps."""
+    """Those of them that are not gaps."""
+    head: str
+    """The first rows as they are written."""
     whole: bool
     """Whether the sample is the whole file."""
+
+    @cached_property
+    def quotes_text(self) -> bool:
+        """Whether all text is quoted, as R does it, so that a bare NA is not text."""
+        bare = re.split(rf"[\r\n{re.escape(self.delimiter)}]", re.sub(QUOTED, "", self.head))
+        needless = any(
+            not set(cell[1:-1]) & set(f'"\r\n{self.delimiter}') and cell != '""'
+            for cell in re.findall(QUOTED, self.head)
+        )
+        return needless and all(
+            cell in GAPS or kind_of_cell(cell) != "categorical" or cell.lower().endswith("inf")
+            for cell in set(map(str.strip, bare))
+        )
+
+    def words_in(self, name: str) -> set[str]:
+        """The words for a missing value that a column holds."""
+        cells = pc.utf8_trim_whitespace(self.cells[name])
+        return set(cells.filter(pc.is_in(cells, pa.array(MISSING_WORDS))).unique().to_pylist())
+
+    @cached_property
+    def missing_words(self) -> set[str]:
+        """The words that this file uses for a missing number or date."""
+        typed = [name for name, kind in self.kinds.items() if kind != "categorical"]
+        gappy = [name for name in typed if 0 < len(self.sample[name]) < len(self.cells[name])]
+        return set().union(*map(self.words_in, gappy))
 
     @cached_property
     def evidence(self) -> dict[str, list[str]]:
@@ -81,14 +125,22 @@ def find_layout(file: File) -> Layout:
     unread = io.StringIO(text, newline="")
     lines = unread.readlines(_DIALECT_CHARACTERS)
     lines += islice(unread, max(10 - len(lines), 0))
-    delimiter = (options.delimiter or _delimiter(lines)).replace(r"\t", "\t")
-    with file.explained():
-        rows, ends = _leading_rows(chain(lines, unread), delimiter)
+    delimiter = (options.delimiter or _delimiter(lines, file)).replace(r"\t", "\t")
+    aligned = delimiter == r"\s+" or (delimiter == " " and _is_aligned(lines))
+    delimiter = " " if aligned else delimiter
+    if len(delimiter) != 1:
+        raise DataError(f"the delimiter {delimiter!r} of {file.shown} must be a single character")
+    source = chain(lines, unread)
+    rows, ends = _leading_rows(map(squeeze, source) if aligned else source, delimiter)
     if not any(map(any, rows)):
         raise NoRows(f"{file.shown} has no rows")
     widths = Counter(map(len, filter(any, reversed(rows))))
     width = widths.most_common(1)[0][0]
     gaps = every_gap(options)
+    if delimiter == " ":
+        _line_up_comments(rows, width)
+    if delimiter in " \t":
+        _line_up_row_labels(rows, width)
     header, first = _find_header(rows[:_LEADING_ROWS], width, set(gaps), file)
     if above := [row for row in rows[: first if header is None else header] if any(row)]:
         log.info("%s: %d line(s) above the table are not data", file.shown, len(above))
@@ -101,38 +153,57 @@ def find_layout(file: File) -> Layout:
     unread.seek(0)
     with file.explained():
         below = text[sum(map(len, islice(unread, skip))) :]
+        below = squeeze(below) if aligned else below
         body, ragged = parsed(below, delimiter, names, dict.fromkeys(names, pa.string()), [])
     if len(ragged) > max(len(body), _LEADING_ROWS):
         raise _no_table(file)
     return Layout(
         delimiter,
+        aligned,
         skipped + skip,
         names,
         named,
         frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
+        {name: body[name] for name in names},
         {name: trimmed(body[name], gaps).drop_null() for name in names},
+        _head(below, delimiter),
         whole,
     )
 
 
 def _leading_rows(lines: Iterable[str], delimiter: str) -> tuple[list[Row], list[int]]:
     """Rows enough to outnumber any title, and the line that each ends on. Blank lines are none."""
-    parser, rows, ends, filled = csv.reader(lines, delimiter=delimiter), [], [], 0
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
-    for cells in parser:
+    rows, ends, filled = [], [], 0
+    for cells, end in split_rows(lines, delimiter):
         if len(row := [*map(str.strip, cells)]) > 1 or any(row) or cells == [""]:
             rows.append(row)
-            ends.append(parser.line_num)
+            ends.append(end)
         if (filled := filled + any(row)) == _LEADING_LINES:
             break
     return rows, ends
+
+
+def _head(text: str, delimiter: str) -> str:
+    """The first few whole rows."""
+    lines = io.StringIO(text[:_DIALECT_CHARACTERS], newline="").readlines()
+    if len(text) <= _DIALECT_CHARACTERS:
+        return text
+    ends = [0, *(end for _, end in split_rows(lines, delimiter))]
+    return "".join(lines[: ends[-2]]) or text[:_DIALECT_CHARACTERS]
 
 
 def _no_table(file: File) -> DataError:
     return DataError(f"no table was found at the top of {file.shown}; give skip_rows=")
 
 
-def _delimiter(head: Sequence[str]) -> str:
+def _delimiter(lines: Sequence[str], file: File) -> str:
+    if _is_one_column(lines, file):
+        return ";"
+    head = [line for line in lines if not line.startswith("#")] or lines
+    later = [line.strip() for line in head if line.strip()]
+    later = later[len(later) // 2 :]
+    if _is_spaced(later):
+        return " "
     text = "".join(head)
     marks = [mark for mark in _DELIMITERS if mark in text]
     bare = len(head) > 1 and '"' not in text[len(head[0]) :]
@@ -147,13 +218,101 @@ def _delimiter(head: Sequence[str]) -> str:
             return str(dialect.delimiter)
     # The detector gives up on rows of free text, and is not asked about spaces.
     for mark in "\t;,":
-        if 2 * sum(len(row) > 1 for row in csv.reader(head, delimiter=mark)) > len(head):
+        if 2 * sum(len(row) > 1 for row, _ in split_rows(head, mark)) > len(head):
             return mark
-    last = "".join(head[-1:]).split()
-    numeric = [kind_of_cell(cell) == "numeric" for cell in last]
-    even = {len(line.split()) for line in head} <= {0, len(last)}
-    spaced = len(last) > 1 and (all(numeric) or (even and any(numeric)))
-    return " " if spaced else ","
+    rows = [row for row, _ in split_rows(map(squeeze, later), " ")] or [[]]
+    typed = [kind_of_cell(cell) != "categorical" or cell in GAPS for cell in rows[-1]]
+    even = len(set(map(len, rows))) == 1
+    headed = any(len(line.split()) >= len(typed) - 1 for line in head[:1])
+    spaced = all(typed) or (even and headed and (any(typed) or later[-1].count('" "') > 0))
+    lone = all(map(_is_one_cell, later))
+    return " " if len(typed) > 1 and spaced and not (lone and len(head[0].split()) < 2) else ","
+
+
+def _is_one_cell(line: str) -> bool:
+    """Whether a line is one number or date, though it may have spaces in it."""
+    timed = re.fullmatch(r"\S+ [\d:.+-]*:[\d:.+-]+", line) and kind_of_cell(line) == "datetime"
+    return bool(timed or _COMMA_NUMBER.fullmatch(line))
+
+
+def _is_spaced(lines: Sequence[str]) -> bool:
+    """Whether lines are numbers with spaces between them, whatever marks the title or they hold."""
+    rows = [line.split() for line in lines]
+    return (
+        all(len(row) > 1 and " " in line for row, line in zip(rows, lines, strict=True))
+        and any("\t" not in line and not _COMMA_NUMBER.fullmatch(line) for line in lines)
+        and all(c in GAPS or _COMMA_NUMBER.fullmatch(c) or _is_float(c) for r in rows for c in r)
+    )
+
+
+def _is_float(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell))
+
+
+def _is_aligned(lines: Sequence[str]) -> bool:
+    """Whether runs of spaces are padding. They may also enclose empty cells, as pandas writes."""
+    table = [line for line in lines if line.strip() and not line.startswith("#")]
+    squeezed = [squeeze(line) for line in table]
+    single, runs = ({len(row) for row, _ in split_rows(each, " ")} for each in (table, squeezed))
+    if len(single) == 1 and len(runs) > 1:
+        return False
+    return squeezed != table
+
+
+def _is_one_column(lines: Sequence[str], file: File) -> bool:
+    """Whether each line is one number with a comma in it. If it may as well be two, refuse."""
+    options, gaps = file.location, every_gap(file.location)
+    cells, numbers = [cell for line in lines if (cell := line.strip()) not in gaps], []
+    while cells and (number := _COMMA_NUMBER.fullmatch(cells[-1])):
+        numbers.append(number)
+        cells.pop()
+    split = [number for number in numbers if "," in number[0]]
+    above = [row for row, _ in split_rows(cells[-1:], ",")]
+    if not split or len(cells) > len(numbers) or any(len(row) > 1 for row in above):
+        return False
+    if options.decimal == "," or options.thousands == ",":
+        return True
+    # A program prints fractions all to one length, or else without zeros at the end.
+    fractions = {number["fraction"] for number in split if number["fraction"]}
+    if options.decimal is None and (
+        len(set(map(len, fractions))) <= 1
+        or not any(re.fullmatch(r"\d+0", each) for each in fractions)
+        or any(re.match(r"0\d", each) for each in fractions)
+    ):
+        raise DataError(
+            f"{file.shown} has lines such as {split[-1][0]!r}, which may be one number or several; "
+            "if the commas are decimal give dm.open(path, decimal=','), if they group digits "
+            "thousands=',', and if they separate columns delimiter=',' (or --decimal, "
+            "--thousands, --delimiter)"
+        )
+    return False
+
+
+def _line_up_comments(rows: list[Row], width: int) -> None:
+    """Make one cell of each comment, but for one with a word for each column, as NumPy writes."""
+    for at, row in enumerate(takewhile(lambda row: row[0].startswith("#"), rows)):
+        words = [word.rstrip(",") for word in (row[0][1:], *row[1:]) if word]
+        names = all(kind_of_cell(word) == "categorical" and word[-1:] not in ":=" for word in words)
+        last = not any(below[0].startswith("#") for below in rows[at + 1 : at + 2])
+        if last and names and len(set(words)) == len(words) == width:
+            rows[at] = [f"# {words[0]}", *words[1:]]
+        elif row[0] == "#" or names:
+            rows[at] = [" ".join(row)]
+
+
+def _line_up_row_labels(rows: list[Row], width: int) -> None:
+    """Give an empty name to the row labels that R and pandas write under a header one short."""
+    header, *below = rows
+    labels = [row[0] for row in below if len(row) == width]
+    if (
+        len(header) == width - 1 > 1
+        and not header[0].startswith("#")
+        and len(set(labels)) == len(below)
+        and all(kind_of_cell(cell) == "categorical" for cell in header)
+        and any(kind_of_cell(cell) != "categorical" for cell in below[0])
+        and (all(map(str.isdecimal, labels)) or kind_of_cells(labels) == "categorical")
+    ):
+        rows[0] = ["", *header]
 
 
 def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tuple[int | None, int]:
@@ -181,7 +340,11 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
 
     first = next((at for at in full if is_data(rows[at])), len(rows))
     leading = [at for at in full if at < first and filled(at)]
-    header = max(reversed(leading) if width == 1 else leading, key=filled, default=None)
+    header = max(
+        reversed(leading) if width == 1 else leading,
+        key=lambda at: (filled(at), not rows[at][0].startswith("# ")),
+        default=None,
+    )
     if width == 1 and not typed:
         header = full[0]
     if header is not None and filled(header) == 1 and width > 2:

@@ -1,7 +1,7 @@
 """Streaming the chosen columns of text files, once, into typed segments."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
@@ -12,25 +12,38 @@ import pyarrow.compute as pc
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.ahead import ahead
-from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
-from daskmix.data.formats.text.blocks import blocks, parsed
+from daskmix.data.formats.segments import Columns, Segment, from_arrow, grid_of, spool
+from daskmix.data.formats.text.blocks import blocks, parsed, squeeze
 from daskmix.data.formats.text.cells import (
     GAPS,
+    MARKERS,
     PROBE,
     Cells,
     Dates,
     Numbers,
+    nullify,
     plain_numbers,
     trimmed,
 )
 from daskmix.data.formats.text.layout import Layout, find_layout
 from daskmix.data.location import File, Location
 from daskmix.data.naming import shown
+from daskmix.data.scratch import Scratch
 from daskmix.data.source import Kind
-from daskmix.data.table import Grid, Hints, Table, Wanted
+from daskmix.data.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 
-_Read = Wanted | Literal["exact"]
-"""Exact numbers stay integers if all of them are."""
+_Read = Wanted | Literal["exact", "digits", "floats", "levels"]
+"""Exact numbers stay integers if all of them are. Digits are whole numbers that stay text, such as
+007, unless a fraction among them makes them floats. Levels are numbers if all of them are, and
+otherwise text."""
+_WHOLE = r"^[-+]?\d+([eE]\d+)?$"
+
+
+class _Reread(Exception):
+    """Cells show that these columns must be read in another way, from the first row."""
+
+    def __init__(self, reads: Mapping[str, _Read]) -> None:
+        self.reads = reads
 
 
 def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
@@ -48,30 +61,76 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
         if name in empty or (name in kinds and not _survives(first.sample[name], pa.int64())):
             kinds[name] = "categorical"
 
-    def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        reads: dict[str, _Read] = dict(wanted)
-        for name, kind in wanted.items():
-            if kind == "raw" and hints.typed:
-                reads[name] = "exact" if kinds[name] == "numeric" else kinds[name]
-            elif (
-                kind == "categorical" and kinds[name] == "numeric" and name in location.categorical
-            ):
-                reads[name] = "numeric"
+    def planned(name: str, kind: Wanted) -> _Read:
+        if kind == "raw" and hints.typed:
+            return "exact" if kinds[name] == "numeric" else kinds[name]
+        if kind == "categorical" and kinds[name] == "numeric" and name in location.categorical:
+            return "numeric"
+        chosen = hints.categorical
+        coded = chosen if isinstance(chosen, bool) else name in _by_name(chosen, first)
+        return "levels" if kind == "numeric" and coded and name not in hints.others else kind
+
+    def read_all(reads: Mapping[str, _Read]) -> tuple[list[Segment], Scratch | None]:
         numeric = [pa.int64(), pa.float64()]
         types = {name: numeric.copy() for name, read in reads.items() if read in ("raw", "exact")}
         layouts = (first if file is files[0] else find_layout(file) for file in files)
+        gaps = partial(_text_gaps, first=first, hints=hints)
         batches = (
             batch
             for file, layout in zip(files, layouts, strict=True)
-            for batch in _batches(file, layout, reads, types)
+            for batch in _batches(file, layout, reads, types, partial(gaps, file, layout))
         )
         segments, scratch = spool(batches, location.shown)
         if types:
             final = [next(iter(types.get(name, ())), None) for name in reads]
             segments = [(rows, partial(_narrowed, read, final)) for rows, read in segments]
-        return grid_of(segments, wanted, holds=scratch)
+        return segments, scratch
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        reads = {name: planned(name, kind) for name, kind in wanted.items()}
+        while True:
+            try:
+                segments, scratch = read_all(reads)
+            except _Reread as found:
+                reads |= found.reads
+                continue
+            texts = [name for name, read in reads.items() if read == "categorical"]
+            return grid_of(
+                segments, {**wanted, **dict.fromkeys(texts, "categorical")}, holds=scratch
+            )
 
     return Table(kinds, bind, first.named, defaults)
+
+
+def _by_name(columns: Collection[Any], layout: Layout) -> set[str]:
+    """The names of columns that are given by name or, where they have none, by position."""
+    return {str(each) if str(each) in layout.names else f"x{each}" for each in columns}
+
+
+def _text_gaps(file: File, layout: Layout, name: str, first: Layout, hints: Hints) -> list[str]:
+    """The spellings of a missing value in a text column, where NA may be North America.
+
+    A word such as NA is a level, unless the model lacks that level or the first file writes its
+    missing numbers so. Where the file quotes its text, the quotes tell instead.
+    """
+    options = file.location
+    if name in options.categorical:
+        return ["", *options.na_values]
+    words: set[str] = set()
+    if name in hints.word_levels:
+        words = set(MISSING_WORDS) - set(hints.word_levels[name])
+    elif not layout.quotes_text and (words := first.missing_words - set(options.na_values)):
+        others = set(layout.evidence[name])
+        codes = others and all(re.fullmatch("[A-Z]{2,5}", level) for level in others)
+        if codes and "NA" in words and "NA" in layout.words_in(name):
+            raise Cells(name, file.shown).refuse(
+                "NA",
+                None,
+                f"which may be a code like {min(others)!r}, or missing as it is among this file's "
+                f"numbers; say which with dm.open(path, categorical=[{name!r}]) or "
+                "na_values=['NA'], or with --categorical or --na-values",
+            )
+    return [*MARKERS, *words, *options.na_values]
 
 
 def _dated(layout: Layout, form: str) -> dict[str, Kind]:
@@ -86,15 +145,23 @@ def _dated(layout: Layout, form: str) -> dict[str, Kind]:
 
 
 def _batches(
-    file: File, layout: Layout, wanted: Mapping[str, _Read], types: dict[str, list[Any]]
+    file: File,
+    layout: Layout,
+    wanted: Mapping[str, _Read],
+    types: dict[str, list[Any]],
+    gaps: Callable[[str], Sequence[str]],
 ) -> Iterator[tuple[int, Columns]]:
     """Typed columns, block by block. Drops from ``types`` what would alter a raw column."""
     if missing := [name for name in wanted if name not in layout.names]:
         raise DataError(f"{file.shown} lacks {shown(missing)}, which the first file has")
-    readers = {name: _reader(file, layout, name, kind) for name, kind in wanted.items()}
+    readers = {name: _reader(file, layout, name, kind, gaps) for name, kind in wanted.items()}
     texts = [n for n, kind in layout.kinds.items() if kind == "categorical" or not layout.sample[n]]
     chosen, options = [*dict.fromkeys([*texts, *wanted])] or layout.names[:1], file.location
-    gaps = [""] if "raw" in wanted.values() or options.categorical else [*GAPS, *options.na_values]
+    levels = [n for n, kind in wanted.items() if kind == "categorical"]
+    literal = bool(levels) or "raw" in wanted.values()
+    absent = [*GAPS, *options.na_values]
+    quoted = [name for name in levels if name not in options.categorical and layout.quotes_text]
+    parse_as = partial(parsed, delimiter=layout.delimiter, names=layout.names, gaps=absent)
 
     as_text = dict.fromkeys(chosen, pa.string())
     plain = [name for name, read in readers.items() if getattr(read, "decimal", None) == "."]
@@ -107,12 +174,24 @@ def _batches(
     def parse(text: str) -> tuple[Any, list[Any]]:
         """Arrow converts numbers as it parses, until it meets one in another spelling."""
         with suppress(pa.ArrowInvalid):
-            return parsed(text, layout.delimiter, layout.names, as_text | floats, gaps)
+            return parse_as(text, types=as_text | floats, in_text=not literal)
         floats.clear()
         with file.explained():
-            return parsed(text, layout.delimiter, layout.names, as_text, gaps)
+            return parse_as(text, types=as_text, in_text=not literal)
+
+    def cells_of(text: str, batch: Any) -> dict[str, Any]:
+        """The wanted columns, with nulls where they are missing whatever their reader says."""
+        columns = {name: batch[name] for name in wanted}
+        for name, kind in wanted.items():
+            if literal and kind != "categorical" and columns[name].type == pa.string():
+                columns[name] = nullify(columns[name], [""] if kind == "raw" else absent)
+        if worded := [n for n in quoted if nullify(columns[n], MISSING_WORDS).null_count]:
+            bare, _ = parse_as(text, types=dict.fromkeys(worded, pa.string()), in_quotes=False)
+            columns |= {name: bare[name] for name in worded}
+        return columns
 
     def convert(text: str, start: int = 0, line: int = 0) -> tuple[int, dict[str, Any]]:
+        text = squeeze(text) if layout.aligned else text
         batch, ragged = parse(text)
         if ragged:
             row = ragged[0]
@@ -125,7 +204,20 @@ def _batches(
             )
         for name in texts:
             _refuse_swallowed_rows(Cells(name, file.shown), batch[name], start, layout, texts)
-        return batch.num_rows, {name: read(batch[name], start) for name, read in readers.items()}
+        columns: dict[str, Any] = {}
+        rereads: dict[str, _Read] = {}
+        for name, cells in cells_of(text, batch).items():
+            try:
+                columns[name] = readers[name](cells, start)
+            except _Reread as found:
+                rereads |= found.reads
+            except DataError:
+                if wanted[name] != "levels":
+                    raise
+                rereads[name] = "categorical"
+        if rereads:
+            raise _Reread(rereads)
+        return batch.num_rows, columns
 
     start, cut = 0, partial(blocks, file, layout.skip, layout.delimiter)
     with closing(cut()) as every:
@@ -159,24 +251,53 @@ def _refuse_swallowed_rows(
         raise cells.refuse(column[row].as_py()[:40], start + row, advice)
 
 
-def _reader(file: File, layout: Layout, name: str, kind: _Read) -> Callable[[Any, int], Any]:
+def _reader(
+    file: File, layout: Layout, name: str, kind: _Read, text_gaps: Callable[[str], Sequence[str]]
+) -> Callable[[Any, int], Any]:
     cells, options = Cells(name, file.shown), file.location
-    if kind in ("numeric", "exact"):
-        marks = layout.marks.get(name) or set().union(*layout.marks.values())
-        numbers = Numbers.learn(cells, layout.evidence[name], marks, layout.delimiter, options)
-        return numbers if kind == "numeric" else partial(_exact, numbers)
     if kind == "datetime":
         return Dates.learn(cells, layout.sample[name].unique().to_pylist(), options)
     if kind == "raw":
         return lambda column, start: column
-    gaps = [*([""] if name in options.categorical else GAPS), *options.na_values]
-    return lambda text, start: from_arrow(trimmed(pc.replace_substring(text, "\xa0", " "), gaps))
+    if kind == "categorical":
+        gaps = text_gaps(name)
+        return lambda text, _: from_arrow(trimmed(pc.replace_substring(text, "\xa0", " "), gaps))
+    marks = layout.marks.get(name) or set().union(*layout.marks.values())
+    numbers = Numbers.learn(cells, layout.evidence[name], marks, layout.delimiter, options)
+    if kind == "exact":
+        return partial(_exact, numbers)
+    if kind == "floats":
+        return lambda column, start: pa.array(numbers(column, start))
+    return partial(_digits, numbers) if kind == "digits" else numbers
 
 
 def _exact(numbers: Numbers, column: Any, start: int) -> Any:
+    if column.type != pa.string():
+        return pa.array(numbers(column, start))
     if _survives(column, pa.int64()) and not plain_numbers(numbers.gaps):
         return column.cast(pa.int64())
+    if _is_whole(_present(numbers, column[:PROBE])):
+        if _survives(cells := _present(numbers, column), pa.int64()):
+            return cells.cast(pa.int64())
+        if _is_whole(cells):
+            raise _Reread({numbers.name: "digits"})
     return pa.array(numbers(column, start))
+
+
+def _digits(numbers: Numbers, column: Any, start: int) -> Any:
+    if not _is_whole(cells := _present(numbers, column)):
+        raise _Reread({numbers.name: "floats"})
+    return cells
+
+
+def _present(numbers: Numbers, text: Any) -> Any:
+    """The text of whole numbers, with nulls for gaps: a gap given as -999.0 is also -999."""
+    codes = [str(int(code)) for code in plain_numbers(numbers.gaps) if code.is_integer()]
+    return trimmed(text, [*numbers.gaps, *codes])
+
+
+def _is_whole(text: Any) -> bool:
+    return not pc.match_substring_regex(text, _WHOLE).false_count
 
 
 def _survives(text: Any, number: Any) -> bool:

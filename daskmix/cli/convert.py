@@ -5,13 +5,14 @@ from typing import Any
 import click
 
 import daskmix as dm
+from daskmix.cli import guard
 from daskmix.cli.options import names
 from daskmix.cli.reading import reading_options
 
 
 @click.command()
-@click.argument("data")
-@click.argument("out")
+@click.argument("data", type=guard.INPUT)
+@click.argument("out", type=guard.FILE_OR_STORE)
 @click.option("--columns", callback=names, help="The columns or variables to write: a,b.")
 @click.option("--feature-dims", callback=names, help="A cube's dimensions that hold features.")
 @reading_options

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import daskmix as dm
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
@@ -23,11 +23,16 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
 
 
 @click.command()
-@click.argument("model")
-@click.argument("data")
+@click.argument("model", type=guard.INPUT)
+@click.argument("data", type=guard.INPUT)
 @click.option("--by", metavar="COLUMN", help="Compare each period: a column of dates or labels.")
 @click.option("--freq", help="For dates: hour, day, week, month, quarter, year, or such as 6h.")
-@click.option("--reference", metavar="DATA", help="Compare with these rows, read as DATA is.")
+@click.option(
+    "--reference",
+    type=guard.INPUT,
+    metavar="DATA",
+    help="Compare with these rows, read as DATA is.",
+)
 @click.option(
     "--threshold",
     "thresholds",
@@ -35,7 +40,7 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
     callback=_thresholds,
     metavar="CHECK=SIZE",
     help="The least change that matters; inf turns the alarm off. Defaults: shares=0.01, "
-    "gate=0.02, parameters=0.05, fit=0.02, predictions=0.02.",
+    "gate=0.02, parameters=0.05, fit=0.02, predictions=0.02, missing=0.05, levels=0.01.",
 )
 @click.option(
     "--alpha",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("model")
-@click.argument("data")
+@click.argument("model", type=guard.INPUT)
+@click.argument("data", type=guard.INPUT)
 @click.option(
     "--kind",
     type=click.Choice(["observed", "outer_product", "sandwich"]),

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.bayesian import bayesian_options, described_either_way
 from daskmix.cli.modelling import model_options
 from daskmix.cli.reading import reading_options
@@ -15,7 +15,7 @@ NOT_CONVERGED = 3
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", type=guard.INPUT)
 @click.option(
     "-k",
     "--components",
@@ -24,7 +24,14 @@ NOT_CONVERGED = 3
     required=True,
     help="Number of components.",
 )
-@click.option("-o", "--output", required=True, metavar="MODEL", help="Where to write the model.")
+@click.option(
+    "-o",
+    "--output",
+    type=guard.FILE,
+    required=True,
+    metavar="MODEL",
+    help="Where to write the model.",
+)
 @model_options
 @bayesian_options
 @options.as_json
@@ -32,7 +39,6 @@ NOT_CONVERGED = 3
 @reading_options
 def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
     """Fit a mixture to DATA, a path or URL, and save it."""
-    options.check_model_target(output, str(data.path))
     model, columns = described_either_way(arguments)
     model.fit(data, **columns).save(output)
     print_model(model, as_json)

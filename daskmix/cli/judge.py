@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import daskmix as dm
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
@@ -30,8 +30,8 @@ _seed = click.option(
 def _judging(judge: Callable[..., Any]) -> Callable[..., Any]:
     """Give a command its loaded MODEL and its DATA, and print the findings that it returns."""
 
-    @click.argument("model")
-    @click.argument("data")
+    @click.argument("model", type=guard.INPUT)
+    @click.argument("data", type=guard.INPUT)
     @click.option(
         "--weights",
         "sample_weight",

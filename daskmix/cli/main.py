@@ -11,6 +11,7 @@ from daskmix.cli.convert import convert
 from daskmix.cli.drift import drift
 from daskmix.cli.errors import errors
 from daskmix.cli.fit import fit
+from daskmix.cli.guard import protect
 from daskmix.cli.judge import goodness_of_fit, profile, stability
 from daskmix.cli.posterior import posterior
 from daskmix.cli.predict import predict
@@ -43,20 +44,23 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        fit,
-        predict,
-        show,
-        convert,
-        select,
-        errors,
-        goodness_of_fit,
-        profile,
-        stability,
-        report,
-        drift,
-        serve,
-        update,
-        posterior,
+        protect(each)
+        for each in (
+            fit,
+            predict,
+            show,
+            convert,
+            select,
+            errors,
+            goodness_of_fit,
+            profile,
+            stability,
+            report,
+            drift,
+            serve,
+            update,
+            posterior,
+        )
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import daskmix as dm
-from daskmix.cli import options
+from daskmix.cli import guard, options
 
 _FAMILY_FLAGS = {
     "covariance_type": "--covariance",
@@ -180,7 +180,10 @@ _OPTIONS = [
         help="Where to make the passes. [default: cpu]",
     ),
     click.option(
-        "--checkpoint", metavar="PATH", help="A folder to save progress in, and to resume from."
+        "--checkpoint",
+        type=guard.FOLDER,
+        metavar="PATH",
+        help="A folder to save progress in, and to resume from.",
     ),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
 ]

@@ -1,6 +1,5 @@
 """Kinds of option that several commands share."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -28,19 +27,6 @@ def number_or_word(_context: Any, _parameter: Any, value: str | None) -> Any:
         except ValueError:
             continue
     return value
-
-
-def check_model_target(output: str, data: str) -> None:
-    """Fail before the fit, and not after it, if the model cannot or must not be written there."""
-    target, source = Path(output).expanduser().resolve(), Path(data).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        raise click.ClickException(
-            f"cannot write the model to {output}: it must be a file in a folder that exists"
-        )
-    if target == source or (target.exists() and source in target.parents):
-        raise click.ClickException(
-            f"the model would overwrite the data in {data}; choose another -o"
-        )
 
 
 as_json = click.option(

@@ -6,16 +6,23 @@ from typing import Any
 import click
 
 import daskmix as dm
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.fit import NOT_CONVERGED
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 
 @click.command()
-@click.argument("model")
-@click.argument("data")
-@click.option("-o", "--output", required=True, metavar="OUT", help="A .nc or .zarr for the draws.")
+@click.argument("model", type=guard.INPUT)
+@click.argument("data", type=guard.INPUT)
+@click.option(
+    "-o",
+    "--output",
+    type=guard.FILE_OR_STORE,
+    required=True,
+    metavar="OUT",
+    help="A .nc or .zarr for the draws.",
+)
 @click.option("--draws", type=click.IntRange(4), help="For each chain. [default: 1000]")
 @click.option("--chains", type=click.IntRange(1), help="[default: 4]")
 @click.option("--warmup", type=click.IntRange(0), help="Draws to discard first. [default: 200]")
@@ -44,7 +51,10 @@ from daskmix.cli.running import on_cluster
     help="Decoded data kept between passes. [default: the model's]",
 )
 @click.option(
-    "--checkpoint", metavar="PATH", help="A folder to save progress in, and to resume from."
+    "--checkpoint",
+    type=guard.FOLDER,
+    metavar="PATH",
+    help="A folder to save progress in, and to resume from.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @options.as_json
@@ -62,12 +72,9 @@ def posterior(
 ) -> None:
     """Sample the posterior of a saved MODEL's parameters, given DATA."""
     from daskmix.analysis.draws import check_writable
-    from daskmix.data.outputs.target import checked_target
     from daskmix.estimators.plain_text import printable
 
     check_writable(output)
-    for source in (data, model):
-        checked_target(source, output)
     estimator = saved_model(model)
     if cache_bytes is not None:
         estimator.cache_bytes = cache_bytes

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
@@ -12,10 +12,15 @@ _RESULTS = ("label", "probability", "log_density", "uncertainty")
 
 
 @click.command()
-@click.argument("model")
-@click.argument("data")
+@click.argument("model", type=guard.INPUT)
+@click.argument("data", type=guard.INPUT)
 @click.option(
-    "-o", "--output", required=True, metavar="OUT", help="A .zarr, .nc, .parquet or .csv to write."
+    "-o",
+    "--output",
+    type=guard.FILE_OR_STORE,
+    required=True,
+    metavar="OUT",
+    help="A .zarr, .nc, .parquet or .csv to write.",
 )
 @click.option(
     "--keep",

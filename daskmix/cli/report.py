@@ -1,20 +1,21 @@
 """``daskmix report``"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 import daskmix as dm
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 
 @click.command()
-@click.argument("model")
-@click.argument("data")
-@click.option("-o", "--output", required=True, metavar="FILE", help="The HTML file to write.")
+@click.argument("model", type=guard.INPUT)
+@click.argument("data", type=guard.INPUT)
+@click.option(
+    "-o", "--output", type=guard.FILE, required=True, metavar="FILE", help="The HTML file to write."
+)
 @click.option("--title", help="The page's heading.")
 @click.option(
     "--features",
@@ -38,8 +39,5 @@ from daskmix.cli.running import on_cluster
 @reading_options
 def report(model: str, data: Any, output: str, **choices: Any) -> None:
     """Write one self-contained HTML page about a saved MODEL and how it fits DATA."""
-    if Path(output).expanduser().resolve() == Path(model).expanduser().resolve():
-        raise click.ClickException(f"the report would overwrite {model}; choose another -o")
-
     dm.report(saved_model(model), data, output, **choices)
     click.echo(output)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import daskmix as dm
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.fit import NOT_CONVERGED
 from daskmix.cli.modelling import described, model_options
 from daskmix.cli.reading import reading_options
@@ -33,7 +33,7 @@ def _sizes(_context: Any, _parameter: Any, text: str) -> list[int]:
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", type=guard.INPUT)
 @click.option(
     "-k",
     "--components",
@@ -43,7 +43,9 @@ def _sizes(_context: Any, _parameter: Any, text: str) -> list[int]:
     metavar="1-9",
     help="Numbers of components to try: a range, or a list such as 2,4,8.",
 )
-@click.option("-o", "--output", metavar="MODEL", help="Where to write the chosen model.")
+@click.option(
+    "-o", "--output", type=guard.FILE, metavar="MODEL", help="Where to write the chosen model."
+)
 @click.option(
     "--criterion",
     type=click.Choice(["bic", "aic", "icl", "cv", "holdout"]),
@@ -57,8 +59,12 @@ def _sizes(_context: Any, _parameter: Any, text: str) -> list[int]:
     show_default=True,
     help="cv holds out each fold in turn, and holdout only the first.",
 )
-@click.option("--table", metavar="FILE", help="Write every candidate's row as CSV.")
-@click.option("--plot", metavar="FILE", help="Draw the criterion: .png, .svg or .pdf.")
+@click.option(
+    "--table", type=guard.FILE, metavar="FILE", help="Write every candidate's row as CSV."
+)
+@click.option(
+    "--plot", type=guard.FILE, metavar="FILE", help="Draw the criterion: .png, .svg or .pdf."
+)
 @model_options
 @options.as_json
 @on_cluster
@@ -78,11 +84,6 @@ def select(
 
     Here --covariance takes a list, such as full,diag,VEV, or all for mclust's 14 structures.
     """
-    targets = [each for each in (output, table, plot) if each is not None]
-    for target in targets:
-        options.check_model_target(target, str(data.path))
-    if len({Path(each).expanduser().resolve() for each in targets}) < len(targets):
-        raise click.UsageError("-o, --table and --plot must be different files")
     draw = _drawing(plot) if plot else None
     types = options.names(None, None, arguments["covariance_type"])
     named: list[Any] = ["full"] if types == ["all"] else [*types] if types else [None]

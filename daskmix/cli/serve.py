@@ -4,9 +4,11 @@ import socket
 
 import click
 
+from daskmix.cli import guard
+
 
 @click.command()
-@click.argument("model")
+@click.argument("model", type=guard.INPUT)
 @click.option(
     "--host",
     default="127.0.0.1",
@@ -22,14 +24,23 @@ import click
 )
 @click.option("--max-bytes", type=click.IntRange(1), help="Of one request.  [default: 4000000]")
 @click.option("--max-rows", type=click.IntRange(1), help="Of one request.  [default: 10000]")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1),
+    default=20,
+    show_default=True,
+    help="The most seconds to wait for a client that has stalled.",
+)
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
-def serve(model: str, host: str, port: int, access_log: bool, **limits: int | None) -> None:
+def serve(
+    model: str, host: str, port: int, timeout: int, access_log: bool, **limits: int | None
+) -> None:
     """Answer for a saved MODEL over HTTP: membership probabilities and anomaly scores."""
     from daskmix.serving import create_app  # first, as it names the extra that is missing
 
     app = create_app(model, **{name: size for name, size in limits.items() if size})
 
-    import uvicorn
+    from daskmix.serving.server import run_server
 
     if not host:
         raise click.BadParameter("give an address; 0.0.0.0 is every one", param_hint="--host")
@@ -38,6 +49,4 @@ def serve(model: str, host: str, port: int, access_log: bool, **limits: int | No
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a reply is two writes
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         click.echo(f"Serving {model} at {url}/predict; see {url}/docs", err=True)
-        level = "info" if access_log else "warning"
-        config = uvicorn.Config(app, log_level=level, access_log=access_log)
-        uvicorn.Server(config).run([listener])
+        run_server(app, listener, timeout, access_log)

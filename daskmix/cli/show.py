@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.reading import saved_model
 
 _REPORTED = (
@@ -39,7 +39,7 @@ def print_model(model: Any, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", type=guard.INPUT)
 @options.as_json
 def show(model: str, as_json: bool) -> None:
     """Print the summary of a saved MODEL."""

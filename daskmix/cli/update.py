@@ -1,12 +1,13 @@
 """``daskmix update``"""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from daskmix.cli import options
+from daskmix.cli import guard, options
 from daskmix.cli.modelling import described, model_options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
@@ -26,9 +27,16 @@ _WITH_A_MODEL = {
 
 
 @click.command()
-@click.argument("data", metavar="[MODEL]")
-@click.argument("more", nargs=-1, metavar="DATA...")
-@click.option("-o", "--output", required=True, metavar="OUT", help="Where to write the model.")
+@click.argument("data", type=guard.INPUT, metavar="[MODEL]")
+@click.argument("more", type=guard.INPUT, nargs=-1, metavar="DATA...")
+@click.option(
+    "-o",
+    "--output",
+    type=guard.UPDATED_MODEL,
+    required=True,
+    metavar="OUT",
+    help="Where to write the model.",
+)
 @click.option(
     "-k",
     "--components",
@@ -71,10 +79,9 @@ def update(
     inputs = [*[data] * begins, *(replace(data, path=path) for path in more)]
     if not inputs:
         raise click.UsageError("give a MODEL and then DATA, or begin with -k and DATA alone")
-    for each in inputs:
-        options.check_model_target(output, str(each.path))
-    model, columns = described(arguments) if begins else _loaded(data.path, arguments)
 
+    from daskmix.core.atomic import destination
+    from daskmix.core.locks import exclusive
     from daskmix.data.source import Roles
     from daskmix.estimators.online.resuming import update_and_save
     from daskmix.estimators.streaming import check_forgetting
@@ -83,10 +90,18 @@ def update(
         check_forgetting(forgetting)
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-    batch_rows = batch_rows or model._batch_rows(forgetting, _BATCH_ROWS)
-    saving = output, arguments["checkpoint"], not no_rows
-    update_and_save(model, inputs, Roles(**columns), forgetting, batch_rows, *saving)
+    # From before the model is read, so that each update builds on the one before it.
+    with exclusive(destination(output), partial(_announce_wait, output, arguments["quiet"])):
+        model, columns = described(arguments) if begins else _loaded(data.path, arguments)
+        batch_rows = batch_rows or model._batch_rows(forgetting, _BATCH_ROWS)
+        saving = output, arguments["checkpoint"], not no_rows
+        update_and_save(model, inputs, Roles(**columns), forgetting, batch_rows, *saving)
     print_model(model, as_json)
+
+
+def _announce_wait(output: str, quiet: bool) -> None:
+    if not quiet:
+        click.echo(f"Waiting for another update of {output} to finish.", err=True)
 
 
 def _loaded(path: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

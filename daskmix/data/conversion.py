@@ -11,21 +11,22 @@ import zarr
 
 from daskmix.core.errors import DataError
 from daskmix.data.ahead import behind
-from daskmix.data.binding import bind_rows, prepared
+from daskmix.data.binding import prepared
 from daskmix.data.boxes import extent
 from daskmix.data.columns import as_features, on_device
 from daskmix.data.formats import open_table
 from daskmix.data.formats.zarr_stores import LEVELS
 from daskmix.data.loading import cut
+from daskmix.data.marks import mark
 from daskmix.data.naming import find, listed
 from daskmix.data.outputs.grids import (
     finish,
-    mark,
     quiet_zarr,
     write_variables,
 )
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
+from daskmix.data.outputs.verbatim import bind_verbatim, set_aside, text_beside, with_text
 from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout, chunk_shape
 from daskmix.data.table import Chunks, Column, Hints, Table
 
@@ -56,11 +57,11 @@ def convert(
     pathlib.Path
         The store.
     """
-    path, names = checked_target(source, target), listed(columns)
+    path, names = checked_target(target, [source]), listed(columns)
     with replacing_store(path, _PURPOSE) as draft, quiet_zarr():
         table = open_table(source, Hints(names, listed(feature_dims), typed=True))
         chosen = list(table.kinds) if names is None else find(table, names)
-        if table.cube is not None:
+        if table.cube is not None and not text_beside(source, table):
             from daskmix.data.cube_conversion import write_cube  # its libraries are slow to import
 
             write_cube(source, table.cube, names, draft, _PURPOSE)
@@ -72,7 +73,7 @@ def convert(
 
 
 def _opened(X: Any, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[str, Column]]:
-    grid = bind_rows(table, dict.fromkeys(names, "raw"))
+    grid = bind_verbatim(X, table, names)
     copies = prepared(X, [column.variable for column in grid.columns.values()])
     columns = {
         name: replace(column, variable=copies[column.variable])
@@ -115,13 +116,22 @@ def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     levels: dict[str, dict[Any, int]] = {
         name: {} for name in names if table.kinds[name] == "categorical"
     }
-    coded = _with_codes(pieces(chunks, columns), levels, table.numbered)
+    numeric = [name for name in names if table.kinds[name] == "numeric"]
+    coded = _with_codes(with_text(pieces(chunks, columns), numeric), levels, table.numbered)
     group = zarr.create_group(path)
     stored = write_variables(group, frame, coded)
+    aside = set_aside(group, path, stored)
     for name, found in levels.items():
         group[stored[name]].attrs[LEVELS] = list(found)
-    defaults = table.defaults or [name for name in names if table.kinds[name] == "numeric"]
-    finish(group, _PURPOSE, variables=stored, features=[n for n in defaults if n in stored])
+    finish(
+        group,
+        _PURPOSE,
+        variables=stored,
+        features=[name for name in table.defaults or numeric if name in stored],
+        orders={name: list(column.order) for name, column in columns.items() if column.order},
+        vectors={name: list(each) for name, each in table.vectors.items() if {*each} <= {*stored}},
+        **aside,
+    )
 
 
 def _with_codes(

@@ -18,6 +18,7 @@ from daskmix.data.opening import hints_from
 from daskmix.data.outputs import tables
 from daskmix.data.outputs.pieces import Frame, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
+from daskmix.data.outputs.verbatim import bind_verbatim, without_decimals
 from daskmix.data.scheduler import Deferred
 from daskmix.data.source import Source
 
@@ -46,7 +47,7 @@ def write_results(
     keep : list of str
         Columns of ``X`` to carry along unchanged.
     """
-    path = checked_target(X, target)
+    path = checked_target(target, [X])
     write, drafting = _writer(path)
     columns = {name: labels for name, labels in names.items() if labels is not None}
     frame = _frame(source, columns)
@@ -60,13 +61,15 @@ def write_results(
                 raise DataError(
                     f"cannot keep {clash[0]!r}, since a result has that name; rename it"
                 )
-            grid = table.bind(dict.fromkeys(kept, "raw"))
+            grid = bind_verbatim(X, table, kept)
             if grid.shape != frame.shape:
                 raise DataError("the input changed while it was read; run the prediction again")
             carried = dict(grid.columns)
         # NetCDF's library may also be reading the input, and allows only one thread at a time.
         in_waves = bool(source.graph) or format_of(path.name) == "netcdf"
-        write(draft, frame, pieces(frame.chunks, carried, results, names, in_waves=in_waves))
+        found = pieces(frame.chunks, carried, results, names, in_waves=in_waves)
+        gridded = format_of(path.name) in ("zarr", "netcdf")
+        write(draft, frame, without_decimals(found) if gridded else found)
 
 
 def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
@@ -96,5 +99,6 @@ def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> Frame:
 
         dressed = source.dress(da.empty(source.rows, chunks=(sizes,)), "template", None)
         if hasattr(dressed, "coords"):
-            return replace(frame, dims=[str(dim) for dim in dressed.dims], coords=dressed.coords)
+            dims, attrs = [str(dim) for dim in dressed.dims], {**dressed.encoding, **dressed.attrs}
+            return replace(frame, dims=dims, coords=dressed.coords, attrs=attrs)
     return frame

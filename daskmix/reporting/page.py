@@ -6,6 +6,7 @@ from typing import Any
 
 from daskmix import __version__
 from daskmix.core.atomic import replacing
+from daskmix.data.companions import entries
 from daskmix.data.naming import listed
 from daskmix.data.outputs.target import checked_target
 from daskmix.estimators.displaying import overview, templates
@@ -79,7 +80,8 @@ def report(
         The page.
     """
     fitted = fitted_of(model)
-    target = None if output is None else checked_target(X, output)
+    arrays = [each for each in (*entries(covariates), sample_weight) if not isinstance(each, str)]
+    target = None if output is None else checked_target(output, [X, *arrays])
     if target is not None and target.is_dir():
         raise IsADirectoryError(f"cannot write the report to {output}: it is a folder")
     if features is None:

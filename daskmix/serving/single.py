@@ -62,15 +62,16 @@ class SingleRow:
         for allows, places in self._supports:
             if not allows(x[places]).all():
                 return None
-        priors, log_norm = self._intercepts, 0.0
+        priors = self._intercepts
         if effects:
             priors = list(map(sum, zip(priors, *effects, strict=True)))
             log_norm = _normalized(priors)[1]
+            priors = [each - log_norm for each in priors]  # first, or huge odds swamp the rest
         tile = Tile(x) if self._prepared is None else self._prepared(Tile(x))
         by_both, by_component, by_row, _ = self._components.log_density(tile)
         pieces = [each.ravel().tolist() for each in (by_both, by_component) if each is not None]
         shares, density = _normalized(list(map(sum, zip(priors, *pieces, strict=True))))
-        density += (0.0 if by_row is None else by_row.item()) - log_norm
+        density += 0.0 if by_row is None else by_row.item()
         return (shares, density) if math.isfinite(density) else None
 
 

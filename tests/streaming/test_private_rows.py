@@ -3,12 +3,15 @@
 import base64
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import daskmix as dm
+from daskmix.core.locks import exclusive
 from tests.samples import three_blobs
 
 X = three_blobs(9000)[0]
@@ -103,3 +106,35 @@ def test_a_period_refitted_by_drift_takes_no_rows_from_the_stream(model, tmp_pat
     found = dm.drift(model, X + 1, reference=X)
     found.models["all"].save(path := tmp_path / "m.json")
     assert list(tmp_path.iterdir()) == [path] and dm.load(path).fitted_.stream is None
+
+
+@pytest.mark.parametrize("keep", [Path.rename, shutil.copy])
+def test_a_backup_keeps_its_rows_for_as_long_as_it_lasts(model, keep, tmp_path):
+    model.save(path := tmp_path / "m.json")
+    for rows in (3000, 4000, 5000):
+        keep(path, backup := tmp_path / "backup")
+        model.partial_fit(X[rows : rows + 1000]).save(path)
+        assert (held(backup), held(path)) == (rows, rows + 1000)
+        assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_a_renamed_stream_leaves_no_rows_under_its_old_name(model, tmp_path):
+    model.save(tmp_path / "m.json")
+    path = (tmp_path / "m.json").rename(tmp_path / "renamed.json")
+    shutil.copy(path, twin := tmp_path / "twin.json")
+    dm.load(path).partial_fit(X[3000:]).save(path)
+    assert held(twin) == 3000
+    dm.load(twin).partial_fit(X[3000:]).save(twin)
+    assert not list(tmp_path.glob("m.json*")) and held(path) == held(twin) == 9000
+
+
+def test_overlapping_updates_each_add_their_rows(model, tmp_path):
+    model.save(path := tmp_path / "m.json")
+    np.save(data := tmp_path / "more.npy", X[3000:4000])
+    command = [sys.executable, "-m", "daskmix", "update", path, data, "-o", path]
+    with exclusive(path):
+        job = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        assert "Waiting" in job.stderr.readline()
+        model.partial_fit(X[4000:]).save(path)
+    job.communicate()
+    assert job.returncode == 0 and dm.load(path).n_samples_ == held(path) == 9000

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask._task_spec import convert_legacy_graph, cull, execute_graph
+from dask.core import get
+from dask.optimization import cull
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
@@ -37,6 +38,8 @@ class Frame:
     """The column labels of each result that has several."""
     stored: tuple[int, ...] | None = None
     """The shape of a stored chunk, if not that of the largest box."""
+    attrs: Mapping[Hashable, Any] = field(default_factory=dict)
+    """What a result inherits from a cube, such as its ``grid_mapping``."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,7 +63,7 @@ def pieces(
     needs, inputs = dask_needs(variables, chunks)
     picks = [(variables.index(column.variable), column.position) for column in carried.values()]
     axes = [variable.axes for variable in variables]
-    graph: Any = convert_legacy_graph({**inputs, **(results.graph if results else {})})
+    graph: Any = {**inputs, **(results.graph if results else {})}
     name = f"piece-{secrets.token_hex(8)}"
     keys = [(name, at) for at in range(len(every))]
     for at, box in enumerate(every):
@@ -85,12 +88,12 @@ def _in_waves(graph: Any, keys: list[Any], nbytes: int) -> Generator[Any, None, 
     count = max(1, min(threads, 16), WAVE_BYTES // nbytes)
     for first in range(0, len(keys), count):
         wave = keys[first : first + count]
-        yield from compute(cull(graph, wave), wave)
+        yield from compute(cull(graph, wave)[0], wave)
 
 
 def _streamed(graph: Any, keys: list[Any]) -> Generator[Any, None, None]:
     """On this process's threads, which go on while the caller writes. No work is shared."""
-    for _, result in ahead(lambda key: execute_graph(cull(graph, [key]), keys={key})[key], keys):
+    for _, result in ahead(lambda key: get(cull(graph, [key])[0], [key])[0], keys):
         yield result()
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from daskmix import __version__
+from daskmix.core.atomic import clear_drafts
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block
 from daskmix.data.source import Roles
 from daskmix.engine.devices import Place
 from daskmix.engine.digest import checksum
 from daskmix.estimators.checkpoint_files import log, writable_folder
-from daskmix.estimators.checkpoint_values import digest
+from daskmix.estimators.checkpoint_keys import Stored, fingerprint, format1_fingerprint
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.model_file import model_content, read_model
 from daskmix.estimators.online.batches import Batch
@@ -23,7 +23,7 @@ from daskmix.estimators.online.stepping import stream_of
 from daskmix.estimators.online.ticking import Ticker
 
 _SECONDS_BETWEEN_SAVES = 5.0
-_INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress"}
+_FORMAT1_RELEASE = "0.1.0"  # its version was a part of every name
 
 
 class _Checksum:
@@ -39,6 +39,11 @@ class _Entry:
 
     folder: Path
     name: str
+
+    def take_over(self, name: str) -> None:
+        """Rename the files that the same update left under another name."""
+        for file in list(self.folder.glob(f"update-{name}-*")):
+            file.replace(file.with_name(file.name.replace(name, self.name, 1)))
 
     def resume(self, model: Mixture) -> tuple[int, int]:
         """Put any saved fit in the model. How many inputs it has taken, and batches of the next."""
@@ -66,6 +71,7 @@ class _Entry:
 
     def remove(self, keep: Path | None = None) -> None:
         """The model files, the rows beside them, and any drafts of either."""
+        clear_drafts(self.folder, f"update-{self.name}-*")
         for file in list(self.folder.glob(f"*update-{self.name}-*")):
             if keep is None or not file.name.startswith(keep.name):
                 with suppress(OSError):
@@ -86,7 +92,9 @@ def update_and_save(
     entry = None
     if checkpoint is not None:
         folder = writable_folder(checkpoint)
-        entry = _Entry(folder, _identity(model, inputs, roles, [forgetting, batch_rows]))
+        identity = _identity(model, inputs, roles, [forgetting, batch_rows])
+        entry = _Entry(folder, fingerprint(identity)[:32])
+        entry.take_over(format1_fingerprint([_FORMAT1_RELEASE, *identity])[:32])
     shown = Ticker(model.progress)
     first, skip = resumed = entry.resume(model) if entry else (0, 0)
     if any(resumed):
@@ -123,14 +131,13 @@ def update_and_save(
     model.fitted_ = replace(latest[0], report=replace(latest[0].report, resumed_from_pass=passes))
 
 
-def _identity(model: Mixture, inputs: Sequence[Any], roles: Roles, options: list[Any]) -> str:
-    """A digest of all that decides the result. It takes a pass over each input."""
+def _identity(model: Mixture, inputs: Sequence[Any], roles: Roles, options: list[Any]) -> list[Any]:
+    """All that decides the result. It takes a pass over each input."""
     sums = []
     for data in inputs:
         with model._stream_input(data, roles) as (_, source):
             total = source and Batch(source, Place.HOST, model.progress).fold(_Checksum()) % 2**64
             sums.append([source and source.schema, total])
-    arguments = {key: each for key, each in model._arguments().items() if key not in _INCIDENTAL}
     fitted = vars(model).get("fitted_")
-    start = fitted and model_content("", {}, fitted, packed_rows(fitted.stream))
-    return digest([__version__, arguments, start, roles, options, sums])[:32]
+    start = fitted and Stored(model_content("", {}, fitted, packed_rows(fitted.stream)))
+    return [model._keyed_arguments(), start, roles, options, sums]

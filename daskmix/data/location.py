@@ -7,9 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from daskmix.core.errors import DataError
+
+COMPRESSIONS = {"gz": "gzip", "zst": "zstd"} | {
+    name: name for name in ("gzip", "bz2", "xz", "zstd", "lz4", "zip")
+}
+"""The suffixes of packed files, with fsspec's name for each."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,7 +25,7 @@ class Location:
     ----------
     path : str, path, list of them, or Zarr array, group or store
         A file, folder, glob or URL. Nothing is read until the data are used.
-    format : {"zarr", "parquet", "csv", "netcdf", "hdf5", "npy", "image"}, optional
+    format : {"zarr", "parquet", "delta", "csv", "netcdf", "hdf5", "npy", "image"}, optional
         Needed only where the name does not tell.
     storage_options : dict, optional
         Passed to fsspec, for a URL. Never saved or shown.
@@ -77,21 +82,24 @@ class Location:
 
     @property
     def is_path(self) -> bool:
-        paths = self.path if isinstance(self.path, list | tuple) and self.path else [self.path]
-        return isinstance(paths[0], str | os.PathLike)
+        return isinstance(self._paths[0], str | os.PathLike)
 
     @property
     def urls(self) -> list[str]:
         """The paths, of which the local ones are absolute."""
-        paths = self.path if isinstance(self.path, list | tuple) else [self.path]
-        texts = [os.fspath(path).removeprefix("file://") for path in paths]
-        return [
-            text if "://" in text else str(Path(text).expanduser().absolute()) for text in texts
-        ]
+        return [_absolute(path) for path in self._paths]
+
+    @property
+    def _paths(self) -> Sequence[Any]:
+        return self.path if isinstance(self.path, list | tuple) and self.path else [self.path]
 
     @property
     def is_local(self) -> bool:
-        return "://" not in self.urls[0]
+        return "://" not in os.fspath(self._paths[0]).removeprefix("file://")
+
+    @property
+    def is_web(self) -> bool:
+        return os.fspath(self._paths[0]).startswith(("http://", "https://"))
 
     @property
     def shown(self) -> str:
@@ -105,6 +113,8 @@ class Location:
         if self.urls[0].startswith("s3://"):
             require("s3fs", "s3", "s3:// paths")
         options = {"use_listings_cache": False} if self.urls[0].startswith("s3://") else {}
+        if self.is_web and all("?" in url and " " not in url for url in self.urls):
+            options["encoded"] = True  # a signature holds only for the address as it is spelled
         options |= self.storage_options or {}
         found = [url_to_fs(url, **options) for url in self.urls]
         return found[0][0], [path for _, path in found]
@@ -146,6 +156,16 @@ class File:
     def shown(self) -> str:
         return self.location.shown
 
+    @property
+    def name(self) -> str:
+        """The path without the query of a web address."""
+        return self.path.partition("?")[0] if self.location.is_web else self.path
+
+    @property
+    def compression(self) -> str | None:
+        """fsspec's name for how the whole file is packed."""
+        return COMPRESSIONS.get(self.name.rpartition(".")[2].lower())
+
     def explained(self, action: str = "cannot read") -> Any:
         return self.location.explained(action)
 
@@ -157,8 +177,29 @@ class File:
             return pa.OSFile(self.path)
         return self.system.open(self.path, "rb")
 
-    def open_unpacked(self) -> Any:
-        return self.system.open(self.path, "rb", compression="infer")
+    def open_unpacked(self) -> IO[bytes]:
+        if self.compression != "zip":
+            return self.system.open(self.path, "rb", compression=self.compression)
+        import zipfile
+
+        archive = zipfile.ZipFile(self.path if self.location.is_local else self.open_binary())
+        members = [
+            name
+            for name in archive.namelist()
+            if not (name.endswith("/") or name.rpartition("/")[2].startswith("."))
+        ]
+        with archive:  # An open member keeps the file open.
+            if len(members) != 1:
+                raise DataError(
+                    f"{self.shown} holds {len(members)} files ({', '.join(members[:5])}), where "
+                    "one is needed; unpack it, and give the folder or one file"
+                )
+            return archive.open(members[0])
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    text = os.fspath(path).removeprefix("file://")
+    return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
 def redacted(text: str) -> str:

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from daskmix.data.columns import is_a
+from daskmix.data.changes import stamps_behind, watched
+from daskmix.data.columns import as_levels, is_a
 from daskmix.data.formats.arrays import open_array, open_stored
 from daskmix.data.location import Location
 from daskmix.data.naming import find
-from daskmix.data.table import Hints, Table
+from daskmix.data.table import Grid, Hints, Table, Wanted
 
 
 def located(X: Any) -> Location:
@@ -22,9 +24,25 @@ def is_zarr(value: Any) -> bool:
 
 def open_table(X: Any, hints: Hints) -> Table:
     """Describe any supported input."""
-    if not (isinstance(X, Location | str | os.PathLike) or is_zarr(X)):
-        return _open_object(X, hints)
-    location = located(X)
+    table = _open_location(located(X), hints) if _is_located(X) else _open_object(X, hints)
+    return table if table.order is None else replace(table, bind=partial(_with_orders, table))
+
+
+def _is_located(X: Any) -> bool:
+    return isinstance(X, Location | str | os.PathLike) or is_zarr(X)
+
+
+def _with_orders(table: Table, wanted: Mapping[str, Wanted]) -> Grid:
+    grid, order = table.bind(wanted), table.order
+    ordered = {
+        name: replace(column, order=levels)
+        for name, column in grid.columns.items()
+        if table.kinds.get(name) == "categorical" and order and (levels := as_levels(order(name)))
+    }
+    return replace(grid, columns={**grid.columns, **ordered}) if ordered else grid
+
+
+def _open_location(location: Location, hints: Hints) -> Table:
     if location.is_path:
         from daskmix.data.formats.paths import open_path
 
@@ -45,6 +63,11 @@ def open_table(X: Any, hints: Hints) -> Table:
 
 
 def _open_object(X: Any, hints: Hints) -> Table:
+    stamps = stamps_behind(X)
+    return watched(_describe_object(X, hints), stamps)
+
+
+def _describe_object(X: Any, hints: Hints) -> Table:
     if is_a(X, "pandas", "DataFrame", "Series", "Index", "Categorical"):
         from daskmix.data.formats.frames import open_frame
 
@@ -55,8 +78,9 @@ def _open_object(X: Any, hints: Hints) -> Table:
         return open_cube(X, hints)
     if is_a(X, "dask.dataframe", "DataFrame", "Series"):
         from daskmix.data.formats.dask_frames import open_dask_frame
+        from daskmix.data.formats.frames import orders_of
 
-        return open_dask_frame(X)
+        return replace(open_dask_frame(X), order=orders_of(X))
     if is_a(X, "h5py", "Dataset"):
         from daskmix.data.formats.hdf import Hdf5Reader
 
@@ -64,8 +88,21 @@ def _open_object(X: Any, hints: Hints) -> Table:
         return open_stored(reader, reader.chunks, hints, slow=reader.slow)
     if is_a(X, "scipy.sparse", "sparray", "spmatrix"):  # some of them are mappings too
         return open_array(X, hints)
-    if isinstance(X, Mapping) or hasattr(X, "__arrow_c_stream__"):
-        from daskmix.data.formats.frames import open_arrow, open_mapping
+    if isinstance(X, Mapping):
+        from daskmix.data.formats.frames import open_mapping
 
-        return open_mapping(X) if isinstance(X, Mapping) else open_arrow(X)
+        return open_mapping(X)
+    if is_a(X, "polars", "LazyFrame") or is_a(X, "pyarrow.dataset", "Dataset", "Scanner"):
+        from daskmix.data.formats.arrow import open_query
+
+        return open_query(X)
+    if is_a(X, "deltalake", "DeltaTable"):
+        from daskmix.data.formats.arrow import open_query
+
+        with Location(X).explained():
+            return open_query(X.to_pyarrow_dataset())
+    if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):
+        from daskmix.data.formats.arrow import open_arrow
+
+        return open_arrow(X, hints)
     return open_array(X, hints)

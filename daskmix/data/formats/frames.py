@@ -13,9 +13,11 @@ from daskmix.data.alignment import require_one_order
 from daskmix.data.columns import as_coded, coded, kind_of
 from daskmix.data.naming import column_names
 from daskmix.data.source import Kind
-from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted
+from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, element_names
 
 _VETTED_ROWS = 1000
+_DURATIONS = ("timedelta", "duration")
+"""How NumPy, pandas, Arrow and Polars begin the names of their types of durations."""
 _PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
 """A NumPy type for each kind of pandas type that is no real number."""
 
@@ -33,46 +35,123 @@ def open_frame(frame: Any) -> Table:
         name: kind_of(frame[labels[name]].to_numpy()) if dtype == "O" else dtype_kind(dtype)
         for name, dtype in dtypes.items()
     }
+    vectors = {
+        name: table
+        for name, kind in kinds.items()
+        if kind == "categorical" and (table := _vectors(frame[labels[name]], name))
+    }
+    chosen = set(names if single or not named else numeric_names(dtypes, kinds))
+    if named and not single:
+        chosen -= {n for n in chosen if dtypes[n] == "O" and _holds_durations(frame[labels[n]])}
+    chosen.update(*(table.kinds for table in vectors.values()))
+    if vectors:
+        parts = (vectors[n].kinds if n in vectors else {n: kind} for n, kind in kinds.items())
+        listed = [pair for part in parts for pair in part.items()]
+        column_names(name for name, _ in listed)
+        kinds = dict(listed)
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        columns = {}
+        columns: dict[str, Column] = {}
+        for table in vectors.values():
+            columns |= table.bind(
+                {n: kind for n, kind in wanted.items() if n in table.kinds}
+            ).columns
         for name, kind in wanted.items():
-            series = frame[labels[name]]
-            data = _exact(series) if kind == "raw" else _resident(series, kinds[name])
-            columns[name] = Column(name, kinds[name], Variable(data))
+            if name not in columns:
+                series = frame[labels[name]]
+                data = _exact(series) if kind == "raw" else _resident(series, kinds[name])
+                columns[name] = Column(name, kinds[name], Variable(data))
+        columns = {name: columns[name] for name in wanted}
         return Grid((len(frame),), columns, True, partial(on_index, frame.index))
 
     def vet(name: str) -> None:
         if not isinstance(dtypes[name], pd.CategoricalDtype):
             refuse_stray_text(frame[labels[name]], name)
 
-    defaults = names if single or not named else numeric_names(dtypes, kinds)
-    return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
+    return Table(
+        kinds,
+        bind,
+        named,
+        [name for name in kinds if name in chosen],
+        numbered=numbered(dtypes),
+        vet=vet,
+        vectors={name: list(table.kinds) for name, table in vectors.items()},
+        order=orders_of(frame) if "categorical" in kinds.values() else None,
+    )
 
 
-def open_arrow(table: Any) -> Table:
-    """A table of another library that speaks Arrow, such as Polars. Results are plain arrays."""
+def _vectors(series: Any, name: str) -> Table | None:
+    """The table of a column whose cells are lists or arrays of numbers."""
+    if not _holds_lists(series):
+        return None
     import pyarrow as pa
 
-    rows = pa.chunked_array(table)
-    frame = pa.table(table) if pa.types.is_struct(rows.type) else pa.table([rows], ["0"])
-    return open_mapping({name: frame[name].to_pandas() for name in frame.column_names})
+    from daskmix.data.formats.arrow import open_columns
+
+    try:
+        cells = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, TypeError):
+        return None
+    table = open_columns(pa.table({name if not name.isdecimal() else f"x{name}": cells}))
+    return _renamed(table, name) if table.vectors else None
+
+
+def _holds_lists(series: Any) -> bool:
+    """Whether the first cell that is present is a list or an array."""
+    if series.dtype != "O" and not (
+        isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type is list
+    ):
+        return False
+    present = (cell for cell in series if not (pd.api.types.is_scalar(cell) and pd.isna(cell)))
+    return isinstance(next(present, None), list | tuple | np.ndarray)
+
+
+def _renamed(table: Table, name: str) -> Table:
+    """A table of one column, or of one column of vectors, under another name."""
+    wide = bool(table.vectors) or len(table.kinds) > 1
+    names = element_names(name, len(table.kinds)) if wide else [name]
+    old = dict(zip(names, table.kinds, strict=True))
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        grid = table.bind({old[new]: kind for new, kind in wanted.items()})
+        columns = {new: replace(grid.columns[old[new]], name=new) for new in wanted}
+        return Grid(grid.shape, columns, grid.in_memory)
+
+    return Table(
+        {new: table.kinds[old[new]] for new in names},
+        bind,
+        numbered=frozenset(new for new in names if old[new] in table.numbered),
+        vectors={name: names} if wide else {},
+    )
 
 
 def open_mapping(columns: Mapping[Any, Any]) -> Table:
-    """A dict of columns of one length, of which any may be lazy."""
+    """A dict of columns of one length, of which any may be lazy. A matrix holds vectors."""
     from daskmix.data.formats import open_table
 
     require_one_order(columns)
-    tables = {str(name): open_table(values, Hints()) for name, values in columns.items()}
-    if wide := [name for name, table in tables.items() if len(table.kinds) != 1]:
-        raise DataError(f"{wide[0]!r} has several columns; give one to a name")
+    parts, defaults = {}, []
+    for key, values in columns.items():
+        table, name = open_table(values, Hints()), str(key)
+        width = max(map(len, table.vectors.values()), default=1)
+        if len(table.kinds) != width and table.ndim != 2:
+            raise DataError(f"{name!r} has several columns; give one to a name")
+        parts[name] = part = _renamed(table, name)
+        if not _holds_durations(values):
+            defaults += [each for each, kind in part.kinds.items() if kind == "numeric"]
+    kinds = {name: kind for part in parts.values() for name, kind in part.kinds.items()}
+    column_names(name for part in parts.values() for name in part.kinds)
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         grids = {}
-        for name in wanted or tables:
-            own, raw = tables[name].kinds, wanted.get(name) == "raw"
-            grids[name] = tables[name].bind(dict.fromkeys(own, "raw") if raw else own)
+        for key, part in parts.items():
+            own = {
+                name: "raw" if wanted.get(name) == "raw" else kind
+                for name, kind in part.kinds.items()
+                if name in wanted or not wanted
+            }
+            if own:
+                grids[key] = part.bind(own)
         first = next(iter(grids))
         for name, grid in grids.items():
             if grid.shape != grids[first].shape:
@@ -80,11 +159,65 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
                     f"column {name!r} has {grid.shape[0]:,} rows, but {first!r} has "
                     f"{grids[first].shape[0]:,}; give columns of one length"
                 )
-        found = {n: replace(c, name=n) for n, grid in grids.items() for c in grid.columns.values()}
+        found = {name: column for grid in grids.values() for name, column in grid.columns.items()}
+        found = {name: found[name] for name in wanted or found}
         return Grid(grids[first].shape, found, all(grid.in_memory for grid in grids.values()))
 
-    kinds = {name: kind for name, table in tables.items() for kind in table.kinds.values()}
-    return Table(kinds, bind, numbered=frozenset(n for n, t in tables.items() if t.numbered))
+    def vet(name: str) -> None:
+        values = next(values for key, values in columns.items() if name in parts[str(key)].kinds)
+        if isinstance(values, list | np.ndarray | pd.Series) and np.ndim(values) == 1:
+            series = pd.Series(values)
+            if not isinstance(series.dtype, pd.CategoricalDtype):
+                refuse_stray_text(series, name)
+
+    return Table(
+        kinds,
+        bind,
+        defaults=defaults,
+        numbered=frozenset().union(*(part.numbered for part in parts.values())),
+        vet=vet,
+        vectors={name: each for part in parts.values() for name, each in part.vectors.items()},
+    )
+
+
+def _holds_durations(values: Any) -> bool:
+    """Of a column in any container."""
+    if (
+        str(getattr(values, "type", None) or getattr(values, "dtype", ""))
+        .lower()
+        .startswith(_DURATIONS)
+    ):
+        return True
+    objects = isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
+    listed = isinstance(values, list | tuple | np.ndarray | pd.Series)
+    return objects and listed and pd.api.types.infer_dtype(values).startswith("timedelta")
+
+
+def orders_of(frame: Any) -> Callable[[str], list[Any]]:
+    """What gives the ordered levels of each column of a pandas or Dask DataFrame or Series."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    labels = dict(zip(column_names(frame.columns)[0], frame.columns, strict=True))
+
+    def order(name: str) -> list[Any]:
+        series = frame[labels[name]]
+        if isinstance(series.dtype, pd.ArrowDtype) and isinstance(series, pd.Series):
+            if not getattr(series.dtype.pyarrow_dtype, "ordered", False):
+                return []
+            import pyarrow as pa
+
+            return pa.chunked_array(series).combine_chunks().dictionary.to_pylist()
+        if not getattr(series.dtype, "ordered", False):
+            return []
+        if not getattr(series.cat, "known", True):  # Dask has not seen the categories yet
+            parts = series.map_partitions(_categories, meta=(None, object)).compute()
+            return parts.tolist()
+        return series.dtype.categories.tolist()
+
+    return order
+
+
+def _categories(part: Any) -> Any:
+    return pd.Series(part.cat.categories, dtype=object)
 
 
 def dtype_kind(dtype: Any) -> Kind:
@@ -110,6 +243,11 @@ def numbered(dtypes: Mapping[str, Any]) -> frozenset[str]:
 
 def refuse_stray_text(series: Any, name: str, within: str = "") -> None:
     """Raise if most of a text column is numbers, which a few cells keep from being a feature."""
+    if _vectors(series.iloc[:_VETTED_ROWS], name):
+        raise DataError(
+            f"column {name!r} holds vectors, which cannot be read from a Dask DataFrame; give the "
+            "Parquet files or a Dask array, or name the other columns to use with features="
+        )
     sample = series.iloc[:: max(1, len(series) // _VETTED_ROWS)].dropna()
     numbers = pd.to_numeric(sample.astype(str), errors="coerce").dropna()
     # Whole numbers that were all stored as text are codes.
@@ -150,11 +288,14 @@ def _exact(series: Any) -> Any:
     """A column that is read as Arrow arrays of one type."""
     import pyarrow as pa
 
+    values = getattr(series.dtype, "categories", series)
+    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):  # Arrow would hold ordinals
+        series = series.map(str, na_action="ignore").astype("string")
     if series.dtype == "O":
         try:
             inferred = pa.infer_type(series.to_numpy(), from_pandas=True)
             series = series.astype(pd.ArrowDtype(inferred))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             series = series.astype("string")
     return _Converted(series, lambda part: [pa.array(part)])
 

@@ -1,8 +1,10 @@
 """Parquet files, and folders of them with or without key=value partitions."""
 
+import itertools
+import posixpath
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -13,15 +15,21 @@ import pyarrow.parquet as pq
 
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import PARTITION_BYTES
-from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
+from daskmix.data.changes import Guarded, stamps_of, unchanged
+from daskmix.data.formats import arrow
+from daskmix.data.formats.arrow import Pick
+from daskmix.data.formats.listing import subfolders
+from daskmix.data.formats.segments import Columns, grid_of, spool
 from daskmix.data.location import File
 from daskmix.data.naming import column_names
 from daskmix.data.scratch import find_scratch
-from daskmix.data.source import Kind
-from daskmix.data.table import Grid, Table, Wanted
+from daskmix.data.table import Grid, Hints, Table
 
 LARGEST_GROUP = 96 * 2**20
 """Row groups that decode to more bytes are streamed into a staged copy, to bound memory."""
+
+Keys = Mapping[str, pa.Scalar]
+"""The value that each partition column has throughout a file."""
 
 
 @dataclass(frozen=True)
@@ -29,164 +37,222 @@ class _Reader:
     """Chosen columns of one file."""
 
     file: File
-    constants: Mapping[str, Any]
     opening: str
     """Sets this opening's footer apart from that of an earlier file of the same name."""
-    fields: Sequence[tuple[str, Any]] = ()
-    """Each column's name and, if it is to be left in Arrow, its type."""
+    constants: Keys
+    picks: Sequence[Pick] = ()
 
     def __hash__(self) -> int:
         return hash((self.file.path, self.opening))
 
     @contextmanager
-    def opened(self, **options: Any) -> Iterator[Any]:
+    def opened(self, **options: Any) -> Iterator[pq.ParquetFile]:
         with self.file.explained(), self.file.open_binary() as stream:
             yield pq.ParquetFile(stream, page_checksum_verification=True, **options)
 
-    def group(self, number: int) -> Columns:
-        footer = _footer(replace(self, fields=()))
+    def group(self, number: int, start: int) -> Columns:
+        footer = _footer(_Reader(self.file, self.opening, {}))
         with self.opened(metadata=footer, pre_buffer=not self.file.location.is_local) as parquet:
-            return self._columns(parquet.read_row_group(number, self._stored, use_threads=False))
+            rows = parquet.read_row_group(number, self._stored, use_threads=False)
+            return self._columns(rows, start)
 
-    def batches(self) -> Iterator[tuple[int, Columns]]:
-        size = max(256, PARTITION_BYTES // (8 * max(1, len(self.fields))) + 1)
+    def batches(self, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
         with self.opened(buffer_size=2**16, pre_buffer=False) as parquet:
             for number in range(parquet.num_row_groups):
-                for batch in parquet.iter_batches(size, [number], self._stored):
-                    yield batch.num_rows, self._columns(batch)
+                yield from parquet.iter_batches(size, [number], names)
+
+    def stream(self, start: int) -> Iterator[tuple[int, Columns]]:
+        size = max(256, PARTITION_BYTES // arrow.row_bytes(self.picks) + 1)
+        with self.file.explained():
+            for batch in self.batches(self._stored, size):
+                yield batch.num_rows, self._columns(batch, start)
+                start += batch.num_rows
 
     @property
     def _stored(self) -> list[str]:
-        return [name for name, _ in self.fields if name not in self.constants]
+        return [name for name in arrow.stored_names(self.picks) if name not in self.constants]
 
-    def _columns(self, table: Any) -> Columns:
-        columns = []
-        for name, raw in self.fields:
-            if name in self.constants:
-                column = pa.repeat(self.constants[name], table.num_rows)
-            else:
-                column = table[name]
-            if isinstance(column, pa.ChunkedArray):
-                column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            columns.append(from_arrow(column) if raw is None else column.cast(raw))
-        return columns
+    def _columns(self, rows: pa.Table | pa.RecordBatch, start: int) -> Columns:
+        arrays = {
+            name: pa.repeat(self.constants[name], rows.num_rows)
+            if name in self.constants
+            else rows[name]
+            for name in arrow.stored_names(self.picks)
+        }
+        return arrow.columns_of(self.picks, arrays, start)
 
 
 @lru_cache(maxsize=4)
-def _footer(reader: _Reader) -> Any:
+def _footer(reader: _Reader) -> pq.FileMetaData:
     with reader.opened() as parquet:
         return parquet.metadata
 
 
-def open_parquet(files: Sequence[File]) -> Table:
-    opening = secrets.token_hex(8)
-    readers = [_Reader(*pair, opening) for pair in zip(files, _partition_keys(files), strict=True)]
+def open_parquet(
+    files: Sequence[File], hints: Hints, declared: tuple[pa.Schema, Sequence[Keys]] | None = None
+) -> Table:
+    """The table of these files, with the schema and keys that a table format has ``declared``."""
+    stamps, opening = stamps_of(files), secrets.token_hex(8)
+    readers = [_Reader(file, opening, {}) for file in files]
     schemas, groups = [], []
-    for at, reader in enumerate(readers):
-        with reader.opened() as parquet:
+    for reader, stamp in zip(readers, stamps, strict=True):
+        with unchanged([stamp]), reader.opened() as parquet:
             schemas.append(parquet.schema_arrow)
             footer = parquet.metadata
             groups.append([footer.row_group(n).num_rows for n in range(footer.num_row_groups)])
-        keys = {k: v for k, v in reader.constants.items() if k not in schemas[at].names}
-        readers[at] = replace(reader, constants=keys)
-    types = _types(schemas, readers)
-    names, named = column_names(int(n) if n.isdigit() and n == str(int(n)) else n for n in types)
-    stored = dict(zip(names, types, strict=True))
-    kinds = {name: _kind(types[stored[name]]) for name in names}
-
-    def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        fields = [
-            (stored[name], _plain(types[stored[name]]) if kind == "raw" else None)
-            for name, kind in wanted.items()
+    stored = [set(column_names(own.names)[0]) for own in schemas]  # which refuses a name twice
+    clashes: dict[str, str] = {}
+    no_features: set[str] = set()
+    folder_keys: list[str] = []
+    if declared:
+        schema, keys = declared
+    else:
+        schema, clashes = _unified(schemas, files)
+        keys = _partition_keys(files, hints, ignored=set.intersection(*stored))
+        keys = [
+            {k: v for k, v in a.items() if k not in b} for a, b in zip(keys, stored, strict=True)
         ]
-        for reader, schema in zip(readers, schemas, strict=True):
-            present = {*schema.names, *reader.constants}
-            for name, _ in fields:
-                if name not in present:
-                    raise DataError(f"{reader.file.shown} lacks the column {name!r} of other files")
-                if pa.types.is_nested(types[name]):
-                    raise DataError(
-                        f"column {name!r} holds {types[name]}; split it, or leave it out"
-                    )
-        chosen = [replace(reader, fields=fields) for reader in readers]
-        delivered = {name: kinds[name] for name in wanted}
-        row_bytes = 8 * len(fields)
-        largest = row_bytes * max((rows for lengths in groups for rows in lengths), default=0)
-        if largest > LARGEST_GROUP and (scratch := find_scratch(row_bytes * sum(map(sum, groups)))):
-            batches = (batch for reader in chosen for batch in reader.batches())
-            return grid_of(spool(batches, files[0].shown, scratch)[0], delivered, holds=scratch)
+        types = {name: value.type for each in keys for name, value in each.items()}
+        folder_keys = [name for name in types if name not in schema.names]
+        schema = pa.schema([*schema, *((name, types[name]) for name in folder_keys)])
+        # As for pyarrow.dataset, the first file says which columns the table has by default.
+        no_features = (
+            set(schema.names).difference(stored[0]).union(*map(arrow.saved_index, schemas))
+        )
+
+    def samples(name: str) -> Iterator[pa.Array]:
+        for reader, own in zip(readers, stored, strict=True):
+            if name in own:
+                yield from arrow.sample_of(reader.batches([name], arrow.SAMPLE_ROWS))
+
+    def bind(picks: Mapping[str, Pick]) -> Grid:
+        chosen, names = list(picks.values()), arrow.stored_names(picks.values())
+        if clash := next(filter(None, map(clashes.get, names)), None):
+            raise DataError(clash)
+        asked, bound = hints.names, []
+        required = [
+            pick.field.name
+            for name, pick in picks.items()
+            if not (declared or pick.wanted == "raw" or {name, pick.field.name} & asked)
+        ]
+        for reader, own, known in zip(readers, stored, keys, strict=True):
+            absent = {name: pa.scalar(None) for name in names if name not in own}
+            if lacking := [name for name in required if name in absent and name not in known]:
+                raise DataError(
+                    f"{reader.file.shown} lacks the column {lacking[0]!r} of other files; name the "
+                    "columns with features=, and those that a file lacks are missing in its rows"
+                )
+            bound.append(replace(reader, constants=absent | dict(known), picks=chosen))
+        starts = list(itertools.accumulate(map(sum, groups), initial=0))
+        size = arrow.row_bytes(chosen)
+        largest = size * max((rows for lengths in groups for rows in lengths), default=0)
+        if largest > LARGEST_GROUP and (scratch := find_scratch(size * starts[-1])):
+            batches = itertools.chain.from_iterable(map(_Reader.stream, bound, starts))
+            with unchanged(stamps):
+                staged, _ = spool(batches, files[0].shown, scratch)
+            return grid_of(staged, arrow.kinds_of(picks), holds=scratch)
         segments = [
-            (rows, partial(reader.group, number))
-            for reader, lengths in zip(chosen, groups, strict=True)
-            for number, rows in enumerate(lengths)
+            (rows, Guarded(partial(reader.group, number, start), (stamp,)))
+            for reader, stamp, lengths, first in zip(bound, stamps, groups, starts, strict=False)
+            for number, (rows, start) in enumerate(
+                zip(lengths, itertools.accumulate(lengths, initial=first), strict=False)
+            )
         ]
-        return grid_of(segments, delivered, slow=True)
+        return grid_of(segments, arrow.kinds_of(picks), slow=True)
 
-    def vet(name: str) -> None:
-        from daskmix.data.formats.frames import refuse_stray_text
-
-        if types[stored[name]] in (pa.string(), pa.large_string()):
-            reader = replace(readers[0], fields=[(stored[name], pa.string())])
-            if stored[name] in schemas[0].names and (first := next(reader.batches(), None)):
-                refuse_stray_text(first[1][0].to_pandas(), name)
-
-    index = (schemas[0].pandas_metadata or {}).get("index_columns", [])
-    defaults = [
-        name
-        for name, kind in kinds.items()
-        if kind == "numeric"
-        and stored[name] not in index
-        and not pa.types.is_duration(types[stored[name]])
-    ]
-    numbered = frozenset(
-        name
-        for name, kind in kinds.items()
-        if kind == "categorical" and _kind(_plain(types[stored[name]])) == "numeric"
-    )
-    return Table(kinds, bind, named, defaults, numbered=numbered, vet=vet)
+    return replace(arrow.describe(schema, samples, bind, folder_keys, no_features), stamps=stamps)
 
 
-def _types(schemas: Sequence[Any], readers: Sequence[_Reader]) -> dict[str, Any]:
-    """A type for each column that suits all the files."""
-    for schema in schemas:
-        column_names(schema.names)
-    plain = [pa.schema([(f.name, _plain(f.type)) for f in schema]) for schema in schemas]
-    with readers[0].file.explained("the columns differ in type among the files beside"):
-        unified = pa.unify_schemas(plain, promote_options="permissive")
-    types = {f.name: f.type for f in unified if not f.name.startswith("__null_dask_index")}
-    types |= {f.name: f.type for f in schemas[0] if pa.types.is_dictionary(f.type)}
-    for reader in readers:
-        types |= {k: pa.dictionary(pa.int32(), v.type) for k, v in reader.constants.items()}
-    return types
+def _unified(
+    schemas: Sequence[pa.Schema], files: Sequence[File]
+) -> tuple[pa.Schema, dict[str, str]]:
+    """A field for each column that suits all the files, and the fault of those that have none."""
+    versions: dict[str, dict[pa.Field, File]] = {}
+    for at, (schema, file) in enumerate(zip(schemas, files, strict=True)):
+        if not at or not schema.equals(schemas[at - 1]):
+            for field in schema:
+                versions.setdefault(field.name, {}).setdefault(field, file)
+    fields, clashes = [], {}
+    for name, found in versions.items():
+        typed = [field for field in found if not pa.types.is_null(field.type)] or list(found)
+        first = typed[0]
+        plain = arrow.plain_type(first.type)
+        for other in typed[1:]:
+            try:
+                pair = [pa.schema({name: each}) for each in (plain, arrow.plain_type(other.type))]
+                plain = pa.unify_schemas(pair, promote_options="permissive").types[0]
+            except (pa.ArrowInvalid, pa.ArrowTypeError):
+                clashes[name] = (
+                    f"column {name!r} holds {first.type} in {found[first].shown}, but {other.type} "
+                    f"in {found[other].shown}; give it one type, or leave it out with features="
+                )
+                # Numbers in any file make it a default feature, so that the fault is not missed.
+                if arrow.kind_of_type(other.type) == "numeric":
+                    first, plain = other, other.type
+        if pa.types.is_dictionary(first.type):
+            first = first.with_type(pa.dictionary(pa.int32(), plain, first.type.ordered))
+        elif plain != arrow.plain_type(first.type):
+            first = first.with_type(plain)
+        fields.append(first)
+    return pa.schema(fields), clashes
 
 
-def _plain(arrow_type: Any) -> Any:
-    return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+def _partition_keys(files: Sequence[File], hints: Hints, ignored: set[str]) -> list[Keys]:
+    """For each file, the columns that its key=value folders stand for, as Arrow decodes them.
 
-
-def _kind(arrow_type: Any) -> Kind:
-    is_ = pa.types
-    if is_.is_timestamp(arrow_type) or is_.is_date(arrow_type):
-        return "datetime"
-    numbers = (is_.is_integer, is_.is_floating, is_.is_decimal, is_.is_boolean, is_.is_duration)
-    return "numeric" if any(test(arrow_type) for test in numbers) else "categorical"
-
-
-def _partition_keys(files: Sequence[File]) -> list[dict[str, Any]]:
-    """For each file, the columns that its folders' key=value names stand for."""
-    found = [
-        {
-            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for key, mark, value in (folder.partition("=") for folder in file.folders)
-            if mark
-        }
-        for file in files
-    ]
-    keys: list[dict[str, Any]] = [{} for _ in files]
-    for name in dict.fromkeys(name for each in found for name in each):
-        texts = [each.get(name) for each in found]
-        whole = all(t is None or (t.isdecimal() and t == str(int(t))) for t in texts)
-        values = pa.array(texts, pa.string()).cast(pa.int64() if whole else pa.string())
+    Folders above the location count only when asked for, since they may belong to no table.
+    """
+    folders = {file.path: _key_folders(file, hints.names, ignored) for file in files}
+    names = list(dict.fromkeys(name for own in folders.values() for name in own))
+    keys: list[dict[str, pa.Scalar]] = [{} for _ in files]
+    for name in names:
+        own = [folders[file.path].get(name) for file in files]
+        with files[0].explained():
+            values = _key_values(name, own)
+            with suppress(pa.ArrowInvalid):  # Arrow's rule: 32-bit integers if all are, else text
+                numbers = values.cast(pa.int32())
+                _key_values(name, list(_siblings(files[0], own))).cast(pa.int32())
+                values = numbers
         for each, value in zip(keys, values, strict=True):
             each[name] = value
-    return keys
+    return list(keys)
+
+
+def _key_values(name: str, folders: Sequence[str | None]) -> pa.Array:
+    import pyarrow.dataset as ds  # which imports pandas, and so is slow
+
+    hive = ds.HivePartitioning(pa.schema({name: pa.string()}))
+    parsed = {
+        folder: ds.get_partition_keys(hive.parse(f"/{posixpath.basename(folder)}/file")).get(name)
+        for folder in filter(None, set(folders))
+    }
+    return pa.array([parsed.get(folder or "") for folder in folders], pa.string())
+
+
+def _key_folders(file: File, asked: set[str], ignored: set[str]) -> dict[str, str]:
+    """The path of the folder that gives each of a file's keys."""
+    parts, found = file.name.split("/")[:-1], {}
+    for at in reversed(range(len(parts))):
+        key, mark, _ = parts[at].partition("=")
+        below = at >= len(parts) - len(file.folders)
+        if not (mark or below):
+            break
+        if mark and (name := unquote(key)) not in ignored and (below or name in asked):
+            found.setdefault(name, "/".join(parts[: at + 1]))
+    return dict(reversed(found.items()))
+
+
+def _siblings(file: File, folders: Sequence[str | None]) -> set[str]:
+    """The folders of the same key in the whole table: its type must not depend on the part read."""
+    routes, found = set(), set()
+    for folder in filter(None, () if file.location.is_web else set(folders)):
+        keys: tuple[str, ...] = ()
+        while "=" in (name := posixpath.basename(folder)):
+            folder, keys = posixpath.dirname(folder), (f"{name.partition('=')[0]}=", *keys)
+        routes.add((folder, keys))
+    for root, keys in routes:
+        level = [root]
+        for key in keys:
+            level = [each for above in level for each in subfolders(file.system, above, key)]
+        found.update(level)
+    return found

@@ -1,16 +1,17 @@
-"""Finding the files behind a path, and the reader for them."""
+"""The format of the files behind a path, and the reader for them."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from daskmix.core.errors import DataError
+from daskmix.data.changes import read_once, stamps_of, unchanged, watched
 from daskmix.data.formats.arrays import open_stored
-from daskmix.data.location import File, Location
-from daskmix.data.naming import shown, suggestion
+from daskmix.data.formats.listing import Listing, list_files, table_root
+from daskmix.data.location import COMPRESSIONS, File, Location
+from daskmix.data.naming import shown
 from daskmix.data.scratch import require_scratch
 from daskmix.data.table import Hints, Table
 
@@ -23,34 +24,55 @@ _SUFFIXES = {
     "npy": (".npy",),
     "image": (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
 }
-_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|lz4|zip)$")
-_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-_PATTERN = re.compile(r"[*?\[]")
+_PARQUET_CODECS = ("snappy", "brotli", "br", "sz")
+"""With the compressions, what may follow .parquet to say how the pages within are packed."""
+_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup", ".zmetadata")
+
+
+class _Contents(NamedTuple):
+    format: str
+    files: list[File]
+    delta: tuple[Listing, str] | None = None
+    """What was listed of a Delta table, and its folder."""
 
 
 def format_of(path: str) -> str | None:
-    suffix = PurePosixPath(_COMPRESSED.sub("", path.partition("?")[0].lower())).suffix
-    return next((name for name, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
+    name = PurePosixPath(path.lower())
+    if name.suffix[1:] in (*COMPRESSIONS, *_PARQUET_CODECS):
+        packed, name = name.suffix[1:] in COMPRESSIONS, name.with_suffix("")
+        if not (packed or name.suffix in _SUFFIXES["parquet"]):
+            return None
+    return next((each for each, suffixes in _SUFFIXES.items() if name.suffix in suffixes), None)
 
 
 def resolve(location: Location) -> tuple[str, list[File]]:
-    """The format at a location, and its files in natural order; none for a Zarr store."""
-    if location.format not in (None, *_SUFFIXES):
-        raise ValueError(f"format must be one of {shown(_SUFFIXES)}, not {location.format!r}")
+    """The format at a location, and its files in natural order; none for a Zarr store.
+
+    Those of a Delta table include the files of its earlier versions.
+    """
+    return _contents(location)[:2]
+
+
+def _contents(location: Location) -> _Contents:
+    if location.format not in (None, *(known := (*_SUFFIXES, "delta"))):
+        raise ValueError(f"format must be one of {shown(known)}, not {location.format!r}")
     with location.explained():
         system, paths = location.filesystem()
-        if not system.isfile(paths[0]) and any(
-            system.isfile(f"{paths[0].rstrip('/')}/{name}") for name in _ZARR_MARKERS
-        ):
+        if _is_zarr(system, paths[0], location):
             if len(paths) > 1:
                 raise DataError("several Zarr stores were given; join them with xarray or Dask")
-            return "zarr", []
-        files = [file for path in paths for file in _files(system, path, location)]
+            return _Contents("zarr", [])
+        listing = list_files(system, paths, location)
+        files = listing.files
+        formats = {location.format} if location.format else {format_of(f.name) for f in files}
+        maybe_table = formats & {"parquet", "delta"} or formats <= {None}
+        if maybe_table and (root := table_root(listing, location)):
+            return _Contents("delta", files, (listing, root))
+    if location.format == "delta":
+        raise DataError(f"{location.shown} is no Delta table, since it has no _delta_log folder")
     if location.format is not None:
-        return location.format, files
-    formats = {format_of(file.path) for file in files} - {None}
-    if len(files) > 1 and "parquet" in formats:
-        formats = formats - {"image"}
+        return _Contents(location.format, files)
+    formats -= {None, "image"} if len(files) > 1 and "parquet" in formats else {None}
     if len(formats) != 1:
         found = f"mixes {shown(sorted(map(str, formats)))}" if formats else "is in no known format"
         raise DataError(
@@ -59,62 +81,49 @@ def resolve(location: Location) -> tuple[str, list[File]]:
             "with dm.open(path, format=...) or --format"
         )
     (name,) = formats
-    if odd := [f for f in files if format_of(f.path) != name and not f.path.endswith(".md")]:
+    if odd := [f for f in files if format_of(f.name) != name and not f.path.endswith(".md")]:
         raise DataError(
             f"{odd[0].shown} is not a {name} file like the others; choose files with a pattern, "
             f"such as *{_SUFFIXES[str(name)][0]}"
         )
-    return str(name), [file for file in files if format_of(file.path) == name]
+    return _Contents(str(name), [file for file in files if format_of(file.name) == name])
 
 
-def _files(system: Any, path: str, location: Location) -> list[File]:
-    if system.isfile(path):
-        return [File(system, path, location)]
-    root, found = path.rstrip("/"), []
-    if system.isdir(path):
-        found = system.find(path)
-    elif pattern := _PATTERN.search(path):
-        root = path[: pattern.start()].rpartition("/")[0]
-        found = [name for match in system.glob(path) for name in system.find(match)]
-    else:
-        parent, _, name = root.rpartition("/")
-        nearby = system.ls(parent, detail=False) if system.isdir(parent) else []
-        near = suggestion(name, [each.rpartition("/")[2] for each in nearby])
-        missing = File(system, path, location).shown
-        raise DataError(f"{missing} does not exist; {near or 'check the path'}")
-    files = []
-    for name in sorted(set(found), key=_natural):
-        parts = name.removeprefix(root).strip("/").split("/")
-        if not any(part.startswith((".", "_")) and "=" not in part for part in parts):
-            files.append(File(system, name, location, tuple(parts[:-1])))
-    if not files:
-        raise DataError(f"{location.shown} holds or matches no files; check the path")
-    return files
-
-
-def _natural(name: str) -> list[Any]:
-    """An order in which part.2 comes before part.10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
+def _is_zarr(system: Any, path: str, location: Location) -> bool:
+    if location.is_web:  # A server may answer for a folder with a page, which looks like a file.
+        if (location.format or format_of(File(system, path, location).name)) not in ("zarr", None):
+            return False
+    elif system.isfile(path) and system.size(path):
+        return False
+    return any(system.isfile(f"{path.rstrip('/')}/{name}") for name in _ZARR_MARKERS)
 
 
 def open_path(location: Location, hints: Hints) -> Table:
-    name, files = resolve(location)
+    name, files, delta = _contents(location)
     if name == "zarr":
         from daskmix.data.formats.zarr_stores import open_zarr
 
         if files:
             raise DataError(f"{location.shown} is no Zarr store, or is packed; unpack it first")
         return open_zarr(location, hints)
+    if delta:
+        from daskmix.data.formats.delta import open_delta
+
+        return open_delta(*delta, location, hints)
     if name == "parquet":
         from daskmix.data.formats.parquet import open_parquet
 
-        return open_parquet(files)
+        return open_parquet(files, hints)
+    stamps = stamps_of(files)
     if name == "csv":
         from daskmix.data.formats.text.reading import open_text
 
-        return open_text(files, location, hints)
-    path, scratch = local_copy(files, name)
-    return replace(_open_file(name, path, location, hints), holds=scratch)
+        with unchanged(stamps):
+            return read_once(open_text(files, location, hints), stamps)
+    with unchanged(stamps):
+        path, scratch = local_copy(files, name)
+        table = _open_file(name, path, location, hints)
+    return watched(table, stamps) if scratch is None else replace(table, holds=scratch)
 
 
 def local_copy(files: Sequence[File], name: str) -> tuple[str, Any]:
@@ -125,7 +134,7 @@ def local_copy(files: Sequence[File], name: str) -> tuple[str, Any]:
             f"{file.location.shown} is {len(files)} {name} files, which are read one at a time; "
             "join them first, as with xarray.open_mfdataset or dask.array.concatenate"
         )
-    if file.location.is_local and not _COMPRESSED.search(file.path):
+    if file.location.is_local and not file.compression:
         return file.path, None
     with file.explained(), file.open_unpacked() as stream:
         scratch = require_scratch(file.shown, file.system.size(file.path) or 0)
@@ -136,9 +145,9 @@ def local_copy(files: Sequence[File], name: str) -> tuple[str, Any]:
 
 def _open_file(name: str, path: str, location: Location, hints: Hints) -> Table:
     if name == "image":
-        from daskmix.data.formats.images import read_image
+        from daskmix.data.formats.images import open_image
 
-        return open_stored(read_image(path, location), None, hints)
+        return open_image(path, location, hints)
     if name == "npy":
         from daskmix.data.formats.npy import NpyReader
 

@@ -73,6 +73,39 @@ def test_spaces_may_pad_cells_or_enclose_empty_ones(write, path):
     assert_array_equal(found.x, frame)
 
 
+def test_padding_may_begin_late(path, small_blocks):
+    values = [[100.5, 200.5]] * 50 + [[1.5, 2.5]]
+    np.savetxt(path, values, fmt="%5.1f")
+    assert_array_equal(read(path).x, values)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "806,13;393,02\n176,96;1 158,57\n593,89;1 342,35\n",
+        "sep=,\n806.13,393.02\n176.96,1158.57\n593.89,1342.35\n",
+    ],
+)
+def test_no_column_is_lost_for_want_of_a_header(content, path):
+    path.write_text(content)
+    assert_array_equal(read(path).x, [[806.13, 393.02], [176.96, 1158.57], [593.89, 1342.35]])
+
+
+@pytest.mark.parametrize(
+    ("top", "message"),
+    [("Report,", "title"), ("about 8,3.5", "names or data"), ("#DIV/0!,3", "'#DIV/0!' at row 0")],
+)
+def test_a_title_or_a_damaged_row_is_not_taken_for_the_header(top, message, path):
+    path.write_text(f"{top}\n1.5,2.5\n3.5,4.5\n")
+    with pytest.raises(dm.DataError, match=message):
+        read(path)
+
+
+def test_a_lone_column_may_begin_with_a_missing_value(path):
+    path.write_text("weight\n?\n1.5\n2.5\n")
+    assert_array_equal(read(path).x.ravel(), [np.nan, 1.5, 2.5])
+
+
 def test_spaces_within_quotes_are_kept(path):
     path.write_text('  x   town\n1.5   "New  York"\n 12   Rome\n')
     assert read(path, covariates="town").covariates == [["New  York", "Rome"]]

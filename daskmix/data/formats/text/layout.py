@@ -1,4 +1,4 @@
-"""Where the table lies in a text file: its delimiter, the lines above it, and its header."""
+"""Where the table lies in a text file: the lines above it, its header and its first cells."""
 
 import io
 import logging
@@ -31,6 +31,7 @@ from daskmix.data.formats.text.cells import (
     plain_numbers,
     trimmed,
 )
+from daskmix.data.formats.text.delimiters import find_delimiter
 from daskmix.data.location import File
 from daskmix.data.naming import column_names
 from daskmix.data.source import Kind
@@ -40,12 +41,8 @@ SAMPLE_CHARACTERS = 2**20
 EVIDENCE = 2000
 """How many cells of a column decide its kind and its decimal mark."""
 _DIALECT_CHARACTERS = 2**14
-_DELIMITERS = ",;\t|"
 _LEADING_ROWS, _LEADING_LINES = 200, 500
-_COMMA_NUMBER = re.compile(
-    r"(?i)[-+\u2212]?(?:(?:\d+|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,(?P<fraction>\d+))?"
-    r"(?:e[-+]?\d+)?|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d{1,3}\.\d+)"
-)
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 Row = list[str]
 log = logging.getLogger("daskmix")
 
@@ -125,13 +122,11 @@ def find_layout(file: File) -> Layout:
     unread = io.StringIO(text, newline="")
     lines = unread.readlines(_DIALECT_CHARACTERS)
     lines += islice(unread, max(10 - len(lines), 0))
-    delimiter = (options.delimiter or _delimiter(lines, file)).replace(r"\t", "\t")
-    aligned = delimiter == r"\s+" or (delimiter == " " and _is_aligned(lines))
-    delimiter = " " if aligned else delimiter
-    if len(delimiter) != 1:
-        raise DataError(f"the delimiter {delimiter!r} of {file.shown} must be a single character")
+    delimiter, aligned = find_delimiter(lines, file)
     source = chain(lines, unread)
     rows, ends = _leading_rows(map(squeeze, source) if aligned else source, delimiter)
+    if lines[:1] and lines[0].strip() == f"sep={delimiter}".strip():
+        rows[0] = ["# sep="]  # Excel's note of the delimiter is a comment
     if not any(map(any, rows)):
         raise NoRows(f"{file.shown} has no rows")
     widths = Counter(map(len, filter(any, reversed(rows))))
@@ -185,107 +180,15 @@ def _leading_rows(lines: Iterable[str], delimiter: str) -> tuple[list[Row], list
 
 def _head(text: str, delimiter: str) -> str:
     """The first few whole rows."""
-    lines = io.StringIO(text[:_DIALECT_CHARACTERS], newline="").readlines()
     if len(text) <= _DIALECT_CHARACTERS:
         return text
+    lines = io.StringIO(text[:_DIALECT_CHARACTERS], newline="").readlines()
     ends = [0, *(end for _, end in split_rows(lines, delimiter))]
     return "".join(lines[: ends[-2]]) or text[:_DIALECT_CHARACTERS]
 
 
 def _no_table(file: File) -> DataError:
     return DataError(f"no table was found at the top of {file.shown}; give skip_rows=")
-
-
-def _delimiter(lines: Sequence[str], file: File) -> str:
-    if _is_one_column(lines, file):
-        return ";"
-    head = [line for line in lines if not line.startswith("#")] or lines
-    later = [line.strip() for line in head if line.strip()]
-    later = later[len(later) // 2 :]
-    if _is_spaced(later):
-        return " "
-    text = "".join(head)
-    marks = [mark for mark in _DELIMITERS if mark in text]
-    bare = len(head) > 1 and '"' not in text[len(head[0]) :]
-    if len(marks) == 1 and bare and len({line.count(marks[0]) for line in head}) == 1:
-        return marks[0]  # there is nothing to choose between
-
-    if marks:
-        from clevercsv import Detector
-
-        dialect = Detector().detect(text, delimiters=_DELIMITERS)
-        if dialect is not None and dialect.delimiter:
-            return str(dialect.delimiter)
-    # The detector gives up on rows of free text, and is not asked about spaces.
-    for mark in "\t;,":
-        if 2 * sum(len(row) > 1 for row, _ in split_rows(head, mark)) > len(head):
-            return mark
-    rows = [row for row, _ in split_rows(map(squeeze, later), " ")] or [[]]
-    typed = [kind_of_cell(cell) != "categorical" or cell in GAPS for cell in rows[-1]]
-    even = len(set(map(len, rows))) == 1
-    headed = any(len(line.split()) >= len(typed) - 1 for line in head[:1])
-    spaced = all(typed) or (even and headed and (any(typed) or later[-1].count('" "') > 0))
-    lone = all(map(_is_one_cell, later))
-    return " " if len(typed) > 1 and spaced and not (lone and len(head[0].split()) < 2) else ","
-
-
-def _is_one_cell(line: str) -> bool:
-    """Whether a line is one number or date, though it may have spaces in it."""
-    timed = re.fullmatch(r"\S+ [\d:.+-]*:[\d:.+-]+", line) and kind_of_cell(line) == "datetime"
-    return bool(timed or _COMMA_NUMBER.fullmatch(line))
-
-
-def _is_spaced(lines: Sequence[str]) -> bool:
-    """Whether lines are numbers with spaces between them, whatever marks the title or they hold."""
-    rows = [line.split() for line in lines]
-    return (
-        all(len(row) > 1 and " " in line for row, line in zip(rows, lines, strict=True))
-        and any("\t" not in line and not _COMMA_NUMBER.fullmatch(line) for line in lines)
-        and all(c in GAPS or _COMMA_NUMBER.fullmatch(c) or _is_float(c) for r in rows for c in r)
-    )
-
-
-def _is_float(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell))
-
-
-def _is_aligned(lines: Sequence[str]) -> bool:
-    """Whether runs of spaces are padding. They may also enclose empty cells, as pandas writes."""
-    table = [line for line in lines if line.strip() and not line.startswith("#")]
-    squeezed = [squeeze(line) for line in table]
-    single, runs = ({len(row) for row, _ in split_rows(each, " ")} for each in (table, squeezed))
-    if len(single) == 1 and len(runs) > 1:
-        return False
-    return squeezed != table
-
-
-def _is_one_column(lines: Sequence[str], file: File) -> bool:
-    """Whether each line is one number with a comma in it. If it may as well be two, refuse."""
-    options, gaps = file.location, every_gap(file.location)
-    cells, numbers = [cell for line in lines if (cell := line.strip()) not in gaps], []
-    while cells and (number := _COMMA_NUMBER.fullmatch(cells[-1])):
-        numbers.append(number)
-        cells.pop()
-    split = [number for number in numbers if "," in number[0]]
-    above = [row for row, _ in split_rows(cells[-1:], ",")]
-    if not split or len(cells) > len(numbers) or any(len(row) > 1 for row in above):
-        return False
-    if options.decimal == "," or options.thousands == ",":
-        return True
-    # A program prints fractions all to one length, or else without zeros at the end.
-    fractions = {number["fraction"] for number in split if number["fraction"]}
-    if options.decimal is None and (
-        len(set(map(len, fractions))) <= 1
-        or not any(re.fullmatch(r"\d+0", each) for each in fractions)
-        or any(re.match(r"0\d", each) for each in fractions)
-    ):
-        raise DataError(
-            f"{file.shown} has lines such as {split[-1][0]!r}, which may be one number or several; "
-            "if the commas are decimal give dm.open(path, decimal=','), if they group digits "
-            "thousands=',', and if they separate columns delimiter=',' (or --decimal, "
-            "--thousands, --delimiter)"
-        )
-    return False
 
 
 def _line_up_comments(rows: list[Row], width: int) -> None:
@@ -329,17 +232,21 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
         at for at, cells in enumerate(columns) if cells and kind_of_cells(cells) != "categorical"
     ]
 
-    def is_data(row: Row) -> bool:
+    def words_and_fractions(row: Row) -> tuple[int, int]:
         cells = [row[at] for at in typed if row[at] not in gaps]
+        cells = [cell for cell in cells if not _SPREADSHEET_ERROR.fullmatch(cell)]
         words = sum(kind_of_cell(cell) == "categorical" for cell in cells)
-        fractions = sum(kind_of_cell(cell) == "numeric" and not cell.isdigit() for cell in cells)
-        return bool(cells) and (not words or fractions > words)
+        return words, sum(kind_of_cell(cell) == "numeric" and not cell.isdigit() for cell in cells)
+
+    def is_data(row: Row) -> bool:
+        words, fractions = words_and_fractions(row)
+        return any(row[at] not in gaps for at in typed) and (not words or fractions > words)
 
     def filled(at: int) -> int:
         return sum(cell not in GAPS for cell in rows[at])
 
     first = next((at for at in full if is_data(rows[at])), len(rows))
-    leading = [at for at in full if at < first and filled(at)]
+    leading = [at for at in full if at < first and not gaps.issuperset(rows[at])]
     header = max(
         reversed(leading) if width == 1 else leading,
         key=lambda at: (filled(at), not rows[at][0].startswith("# ")),
@@ -347,11 +254,15 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
     )
     if width == 1 and not typed:
         header = full[0]
-    if header is not None and filled(header) == 1 and width > 2:
+    padded = header is not None and filled(header) == 1 and not any(rows[header][1:])
+    if header is not None and ((width > 2 and filled(header) == 1) or (padded and 1 in typed)):
         header = None  # A title, padded with empty cells.
     if options.header is False:
         return None, 0 if header is not None else min(first, len(rows))
     if header is not None:
+        words, fractions = words_and_fractions(rows[header])
+        if options.header is None and 0 < words <= fractions:
+            raise _names_or_data(file, rows[header])
         return header, header + 1
     if first == len(rows):
         return full[0], full[0] + 1
@@ -366,12 +277,16 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
         )
     top, below = [rows[first][at] for at in typed], [columns[at] for at in typed]
     if _may_be_names(top, below) or _stands_apart(top, below):
-        raise DataError(
-            f"the first row of {file.shown}, {rows[first][:6]}, may be names or data; say which "
-            "with dm.open(path, header=True) or header=False, or with --header or --no-header"
-        )
+        raise _names_or_data(file, rows[first])
     comments = [at for at in range(first) if rows[at][0].startswith("#")]
     return None, comments[-1] + 1 if comments else 0
+
+
+def _names_or_data(file: File, row: Row) -> DataError:
+    return DataError(
+        f"the first row of {file.shown}, {row[:6]}, may be names or data; say which with "
+        "dm.open(path, header=True) or header=False, or with --header or --no-header"
+    )
 
 
 def _stands_apart(cells: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:

@@ -193,6 +193,8 @@ def _batches(
     def convert(text: str, start: int = 0, line: int = 0) -> tuple[int, dict[str, Any]]:
         text = squeeze(text) if layout.aligned else text
         batch, ragged = parse(text)
+        if ragged and layout.delimiter == " " and not (padded := parse(squeeze(text)))[1]:
+            text, (batch, ragged) = squeeze(text), padded  # the first rows had no need of padding
         if ragged:
             row = ragged[0]
             found = re.search(rf"(?m)^{re.escape(row.text)}\r?$", text)

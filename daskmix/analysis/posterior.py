@@ -125,7 +125,8 @@ def sample_posterior(
         (seen,) = engine.answer([CheckedStep(fit)])
         whole: Engine = engine
         if folder:
-            identity = [engine.checksum, source.rows, fit, mixture, seed, chains, draws, warmup]
+            chosen = [model._fitted.parts, fit.terms, prior, concentration]
+            identity = [engine.checksum, source.rows, chosen, seed, chains, draws, warmup]
             entry = exits.enter_context(entry_for(folder, identity))
             whole = Journal(entry, engine, shown, lambda: engine.passes)
 
@@ -172,9 +173,9 @@ def _check_model(model: Any) -> None:
 
 
 def _had_labels(fitted: Fitted) -> bool:
-    """A stream is ready for labels whether or not it had any. A file keeps only their column."""
-    in_memory = fitted.encoding.known is not None and fitted.stream is None
-    return in_memory or "known_labels" in fitted.encoding.schema.selectors
+    """A stream is ready for labels whether or not it had any. Some files keep only the column."""
+    numbered = fitted.encoding.known is not None and fitted.stream is None
+    return numbered or "known_labels" in fitted.encoding.schema.selectors
 
 
 def _checked_prior(model: Mixture, prior: Any) -> Any:

@@ -50,14 +50,12 @@ class Sweep:
             look = training.first_look
             if roles.known_labels is None and source.rows > 100 * self.sizes[-1]:
                 look = replace(look, components=self.sizes[-1])  # it sets the sample's size
+            grid = {"select": [self.sizes, self.types, self.criterion, self.folds]}
             shared = replace(
                 training,
                 first_look=look,
                 start=replace(training.start, settings=None),
-                arguments={
-                    **training.arguments,
-                    "select": [self.sizes, self.types, self.criterion, self.folds],
-                },
+                arguments=replace(training.arguments, values={**training.arguments.values, **grid}),
             )
             # Only the winner's parameters matter.
             with shared.opened(source, warn_of_size=False) as data:

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -15,3 +15,16 @@ Array: TypeAlias = Any
 
 LARGEST_VALUE = 1e100
 """Limit on the size of a value, so that sums of squared, scaled values stay finite."""
+
+
+def shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """A user's finite numbers in the given shape, from which axes of length one may be left out."""
+    try:
+        array = np.array(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers of shape {shape} ({error})") from error
+    if np.squeeze(array).shape != tuple(length for length in shape if length != 1):
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    return array.reshape(shape)

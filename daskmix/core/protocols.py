@@ -6,7 +6,7 @@ adds to each row's log joint density, gathers statistics, and returns its update
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -259,6 +259,19 @@ class Family(Part):
     def check_features(self, count: int) -> None:
         """Refuse a number of features that the options do not suit."""
         return None
+
+    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A user's parameters as ``like.parameters`` has them, if they may come in other forms."""
+        return given
+
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> Components:
+        """The term ``like``, but with these values of its ``parameters``.
+
+        A family whose ``state`` does not hold its parameters as they are must override it.
+        """
+        if not values.keys() <= (state := like.state()).keys():
+            raise TypeError(f"{type(self).__name__} needs a with_parameters method for this")
+        return cast(Components, self.restore({**state, **values}))
 
     def allows(self, x: Array) -> Array:
         """Whether each value of a (d, rows) array is in the support."""

@@ -69,6 +69,14 @@ class Prepared:
             values = values * xp.asarray(self.scale)
         return values if self.centre is None else values + xp.asarray(self.centre)
 
+    def follows(self, preparation: "Preparation") -> bool:
+        """Whether these are the steps that the preparation asks for."""
+        kept = preparation.principal_components
+        steps = self.limits is not None, self.scale is not None, self.axes is not None
+        if steps != (preparation.winsorize is not None, preparation.standardize, kept is not None):
+            return False
+        return self.axes is None or kept is None or kept < 1 or kept == len(self.axes)
+
     def names(self, features: Sequence[str]) -> tuple[str, ...]:
         return tuple(
             features if self.axes is None else (f"pc{i + 1}" for i in range(len(self.axes)))

@@ -1,8 +1,7 @@
 """A checksum of every value and its place, which adds over tiles however the rows are cut."""
 
 import zlib
-from dataclasses import dataclass, fields
-from itertools import chain
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,9 @@ class Digesting:
 def checksum(block: Block, start: int) -> int:
     """The checksums of the parts of a source add up to that of the whole, modulo 2 ** 64."""
     rows = scramble(np.arange(start, start + len(block), dtype=np.uint64))
-    held = (getattr(block, each.name) for each in fields(block))
-    for column in chain.from_iterable(each if type(each) is tuple else [each] for each in held):
+    # Stored checkpoints are found by the checksum, so these columns and their order stay.
+    labels = block.init_labels, block.known_labels
+    for column in (block.features, *block.covariates, block.weights, *labels, *block.coded):
         if column is not None:
             bits = _numbers(column).reshape(len(block), -1).view(np.uint64)
             bits += scramble(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))

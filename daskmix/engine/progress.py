@@ -1,5 +1,6 @@
 """Telling the user how far long work has come: a bar on a screen, or lines in a log."""
 
+import math
 import os
 import sys
 import threading
@@ -19,6 +20,34 @@ def report_rows(token: str, rows: int) -> None:
 
 def is_shown_here(token: str) -> bool:
     return token in _displays
+
+
+class Verbosity:
+    """What scikit-learn's mixtures print for ``verbose`` and ``verbose_interval``."""
+
+    def __init__(self, level: int, interval: int) -> None:
+        self._level, self._interval = level, interval
+        self._began = self._printed_at = time.monotonic()
+        self._bound = -math.inf
+
+    def begin(self) -> None:
+        self._print("Initialization 0", "")
+
+    def iteration(self, number: int, bound: float) -> None:
+        change, self._bound = bound - self._bound, bound
+        if number % self._interval == 0:
+            now = time.monotonic()
+            details = f"\t time lapse {now - self._printed_at:.5f}s\t ll change {change:.5f}"
+            self._print(f"  Iteration {number}", details)
+            self._printed_at = now
+
+    def end(self, converged: bool, bound: float) -> None:
+        details = f" time lapse {time.monotonic() - self._began:.5f}s\t lower bound {bound:.5f}."
+        self._print(f"Initialization {'converged' if converged else 'did not converge'}.", details)
+
+    def _print(self, line: str, details: str) -> None:
+        if self._level:
+            print(line + details if self._level > 1 else line, flush=True)
 
 
 class Progress:

@@ -80,7 +80,12 @@ def gate_from(gate: Gate | None, fixed: Any, gated: bool) -> Gate:
         raise ValueError("weights that depend on covariates cannot be fixed; leave one out")
     if gated:
         return gate or Logistic()
-    return gate if isinstance(gate, Dirichlet) else Constant(held)
+    if not isinstance(gate, Dirichlet | None):
+        raise ValueError(
+            f"gate={gate!r} makes the weights depend on covariates, but there are none; "
+            "name them with fit(X, covariates=[...]), or leave out gate"
+        )
+    return gate or Constant(held)
 
 
 def with_columns(roles: Roles, family: Family) -> Roles:

@@ -13,6 +13,7 @@ from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Source
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
+from daskmix.estimators.attributes import read_only
 from daskmix.estimators.bayesian_training import VariationalTraining, prior_caution
 from daskmix.estimators.general import CACHE_BYTES, Mixture
 from daskmix.estimators.given import occupied
@@ -70,6 +71,14 @@ class BayesianGaussianMixture(Mixture):
         """Absent, so that ``hasattr`` tells scikit-learn the truth."""
         raise AttributeError
 
+    @classmethod
+    def from_parameters(cls, *_: Any, **__: Any) -> NoReturn:
+        """Refused: parameters alone make no posterior."""
+        raise TypeError(
+            "a BayesianGaussianMixture is a posterior, which needs data; "
+            "use dm.GaussianMixture.from_parameters"
+        )
+
     def __getattr__(self, name: str) -> Any:
         if name == "partial_fit":
             raise AttributeError(
@@ -80,7 +89,7 @@ class BayesianGaussianMixture(Mixture):
 
     @property
     def active_(self) -> Flags:
-        return in_use(self._weights.counts)
+        return read_only(in_use(self._weights.counts))
 
     @property
     def n_active_(self) -> int:
@@ -94,7 +103,8 @@ class BayesianGaussianMixture(Mixture):
     def weight_concentration_(self) -> Floats | tuple[Floats, Floats]:
         """The Dirichlet's parameters, or both parameters of the beta of each component's stick."""
         term = self._weights
-        return (term.own.copy(), term.rest.copy()) if term.prior.process else term.own.copy()
+        own = read_only(term.own)
+        return (own, read_only(term.rest)) if term.prior.process else own
 
     @property
     def lower_bound_(self) -> float:
@@ -182,8 +192,6 @@ class BayesianGaussianMixture(Mixture):
         with super()._training(X, roles) as (usual, source):
             given = {field.name: getattr(usual, field.name) for field in fields(usual)}
             given["parts"] = gate, usual.parts[1]
-            if self.verbose and self.progress == "auto":
-                given["progress"] = "log"
             yield VariationalTraining(**given), source
 
     def _family(self) -> VariationalGaussian:

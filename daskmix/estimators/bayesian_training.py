@@ -19,7 +19,7 @@ class VariationalTraining(Training):
     def run(self, source: Source) -> Fitted:
         # Components that the rows cannot support stay empty, so no size is too large.
         with self.opened(source, warn_of_size=False) as data:
-            history = _Bounds(self.settings, data.progress)
+            history = _Bounds(self.settings, data.progress, report=self.verbosity.iteration)
             run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
             point, converged = drive(run, data.engine)
         fitted = data.fitted(self.parts, point, converged, history.ending_at(point))
@@ -35,6 +35,8 @@ class _Bounds(History):
 
     def value_at(self, point: Point) -> float:
         return point.objective
+
+    bound_at = value_at
 
 
 def prior_caution(fitted: Fitted, limit: float) -> str | None:

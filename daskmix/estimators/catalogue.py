@@ -1,6 +1,9 @@
-"""The built-in families and gates, by the names that the command line and model files use."""
+"""The built-in families and gates, by the names that the command line and stored files use."""
 
-from daskmix.core.protocols import Family, Gate
+from daskmix.core.protocols import Family
+from daskmix.data.bases import Periodic, Spline
+from daskmix.data.preparation import Preparation
+from daskmix.data.source import Roles, Schema
 from daskmix.families.categorical import Categorical
 from daskmix.families.exponential import Exponential
 from daskmix.families.factor import FactorAnalyzer
@@ -28,5 +31,40 @@ FAMILIES: dict[str, type[Family]] = {
     "categorical": Categorical,
     "regression": Regression,
 }
-COMPOSITES: tuple[type[Family], ...] = (Held, Mixed, Noisy, VariationalGaussian)
-GATES: tuple[type[Gate], ...] = (Constant, Dirichlet, Logistic, VariationalWeights)
+
+TAGS: dict[type, str] = {
+    Gaussian: "Gaussian",
+    StudentT: "StudentT",
+    FactorAnalyzer: "FactorAnalyzer",
+    Poisson: "Poisson",
+    Exponential: "Exponential",
+    Gamma: "Gamma",
+    Categorical: "Categorical",
+    Regression: "Regression",
+    Held: "Held",
+    Mixed: "Mixed",
+    Noisy: "Noisy",
+    VariationalGaussian: "VariationalGaussian",
+    Constant: "Constant",
+    Dirichlet: "Dirichlet",
+    Logistic: "Logistic",
+    VariationalWeights: "VariationalWeights",
+    Preparation: "Preparation",
+    Spline: "Spline",
+    Periodic: "Periodic",
+    Schema: "Schema",
+    Roles: "Roles",
+}
+"""What model files and checkpoints call each class. A class that is renamed keeps its tag."""
+
+RENAMED_FIELDS: dict[type, dict[str, str]] = {}
+"""For a tagged class, the stored name of each field that has since been given another."""
+
+
+def tag_of(kind: type) -> str:
+    """A user's own class goes by its name."""
+    return TAGS.get(kind, kind.__name__)
+
+
+def stored_name(kind: type, field: str) -> str:
+    return RENAMED_FIELDS.get(kind, {}).get(field, field)

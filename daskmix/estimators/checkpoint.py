@@ -24,6 +24,7 @@ from daskmix.engine.progress import Progress
 from daskmix.engine.signals import signals_unwind
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.checkpoint_files import Entry, log
+from daskmix.estimators.checkpoint_keys import fingerprint, format1_fingerprint
 from daskmix.estimators.checkpoint_values import digest, plain, revived
 
 
@@ -104,7 +105,11 @@ def _program(package: Path = Path(__file__).parents[1]) -> str:
 @contextmanager
 def entry_for(folder: Path, identity: Any) -> Iterator[Entry]:
     """The entry of a fit, which is brought up to date if the block fails, and else removed."""
-    entry = Entry(folder, digest(identity))
+    entry = Entry(folder, fingerprint(identity))
+    if not entry.path.exists() and entry.others():
+        old = Entry(folder, format1_fingerprint(identity), version=1)
+        if old.path.exists():
+            entry.take_over(old)
     if not entry.path.exists() and (others := entry.others()):
         log.warning(
             f"daskmix: {folder} holds {others} checkpoint(s) made with other data or other "

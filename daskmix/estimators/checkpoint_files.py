@@ -14,7 +14,7 @@ from typing import Any
 
 from daskmix.core.atomic import replacing
 
-FORMAT, VERSION = "daskmix checkpoint", 1
+FORMAT, VERSION = "daskmix checkpoint", 2
 SECONDS_BETWEEN_WRITES = 1.0
 _MOST_BYTES_WAITING = 2**28
 log = logging.getLogger("daskmix")
@@ -42,7 +42,8 @@ class Entry:
     checksums, so that no record is parsed unless this same fit wrote it.
     """
 
-    def __init__(self, folder: Path, fingerprint: str) -> None:
+    def __init__(self, folder: Path, fingerprint: str, version: int = VERSION) -> None:
+        self._version = version
         self.path, self._key = folder / f"fit-{fingerprint[:32]}", fingerprint[32:].encode()
         self._waiting: list[tuple[int, bytes]] = []
         self._written_at, self._failing, self._given_up = time.monotonic(), False, False
@@ -56,7 +57,7 @@ class Entry:
         while (file := self._file(count)).is_file():
             head, _, body = file.read_bytes().partition(b"\n")
             found = json.loads(head)
-            if found["version"] != VERSION:
+            if found["version"] != self._version:
                 raise ValueError(f"{file.name} has format version {found['version']!r:.20}")
             if found != self._head(count, body):
                 raise ValueError(f"the checksum of {file.name} does not match")
@@ -95,6 +96,17 @@ class Entry:
                 log.warning("daskmix: no more passes of this fit will be saved")
         self._written_at = time.monotonic()
 
+    def take_over(self, old: "Entry") -> None:
+        """Move an entry of format 1 here. Only its parameters can serve another program."""
+        try:
+            for number, record in enumerate(old.read()):
+                self.add(number, {"asked": None, "best": record["best"]})
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+            log.warning(f"daskmix: the checkpoint {old.path} is damaged or unreadable ({error})")
+        self.write()
+        if not self._failing:
+            old.remove()
+
     def drop_from(self, number: int) -> None:
         for file in self.path.glob("*.jsonl"):
             if file.name >= self._file(number).name:
@@ -110,4 +122,4 @@ class Entry:
     def _head(self, first: int, body: bytes) -> dict[str, Any]:
         place = {"entry": self.path.name, "first": first}
         checksum = hmac.new(self._key, json.dumps(place).encode() + body, "sha256").hexdigest()
-        return {"format": FORMAT, "version": VERSION, **place, "hmac": checksum}
+        return {"format": FORMAT, "version": self._version, **place, "hmac": checksum}

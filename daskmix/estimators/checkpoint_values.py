@@ -4,38 +4,45 @@ import base64
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
 from daskmix.core.protocols import Term
 from daskmix.core.statistics import Statistics
 
-_ANSWERING = ("daskmix.core.", "daskmix.fitting.", "daskmix.mixture.", "daskmix.estimators.reading")
+
+def _by_name(record: Any) -> Any:
+    """Answers serve only the very code that gave them, so a class's present name will do."""
+    if isinstance(record, Term):
+        return {"term": _name(type(record)), "state": plain(record.state())}
+    items = {name: plain(getattr(record, name)) for name in attributes_of(record)}
+    return {"class": _name(type(record)), "fields": items}
 
 
-def plain(value: Any) -> Any:
-    """JSON values, in which every dict names the kind of thing that it stands for."""
+def plain(value: Any, spell: Callable[[Any], Any] = _by_name) -> Any:
+    """JSON values, in which every dict names the kind of thing that it stands for.
+
+    ``spell`` gives those of a term or a dataclass.
+    """
     if value is None or type(value) in (bool, int, float, str):
         return value
-    if isinstance(value, Term):
-        return {"term": _name(type(value)), "state": plain(value.state())}
-    if is_dataclass(value):
-        items = {name: plain(getattr(value, name)) for name in _attributes(value)}
-        return {"class": _name(type(value)), "fields": items}
+    if isinstance(value, Term) or is_dataclass(value):
+        return spell(value)
     if isinstance(value, list):
-        return [plain(each) for each in value]
+        return [plain(each, spell) for each in value]
     if isinstance(value, tuple):
-        return {"tuple": plain(list(value))}
+        return {"tuple": plain(list(value), spell)}
     if isinstance(value, Mapping):
-        return {"mapping": plain(list(value.items()))}
+        return {"mapping": plain(list(value.items()), spell)}
     if isinstance(value, set | frozenset):
         return {"set": sorted(map(repr, value))}
     array = np.asarray(value)
     if array.dtype.hasobject:
-        return {"object": plain(array.tolist()) if array.ndim else repr(value)}
+        return {"object": plain(array.tolist(), spell) if array.ndim else repr(value)}
     order: Any = "F" if np.isfortran(array) else "C"  # the layout decides how BLAS rounds
     return {
         "array": base64.b64encode(array.tobytes(order)).decode(),
@@ -59,31 +66,40 @@ def revived(value: Any) -> Any:
         flat = np.frombuffer(base64.b64decode(value["array"]), value["dtype"])
         shape, order = value["shape"], value["order"]
         return flat[0] if shape is None else flat.reshape(shape, order=order).copy(order)
-    record = object.__new__(_record(value["class"]))
+    record = object.__new__(_record(value["class"], frozenset(value["fields"])))
     for name, item in value["fields"].items():
         object.__setattr__(record, name, revived(item))
     return record
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(plain(value)).encode()).hexdigest()
+def digest(value: Any, spell: Callable[[Any], Any] = _by_name) -> str:
+    return hashlib.sha256(json.dumps(plain(value, spell)).encode()).hexdigest()
 
 
-def _attributes(record: Any) -> list[str]:
-    """A dataclass's fields. A kind of statistics may add slots of its own."""
-    slots = (name for kind in type(record).__mro__ for name in vars(kind).get("__slots__", ()))
+def attributes_of(record: Any) -> list[str]:
+    """The fields of a dataclass or its instance. A kind of statistics may add slots of its own."""
+    kinds = (record if isinstance(record, type) else type(record)).__mro__
+    slots = (name for kind in kinds for name in vars(kind).get("__slots__", ()))
     return sorted({*(each.name for each in fields(record)), *slots} - {"__weakref__"})
 
 
 def _name(kind: type) -> str:
-    return f"{kind.__module__}:{kind.__qualname__}"
+    own = kind.__module__.partition(".")[0] == "daskmix"
+    return kind.__qualname__ if own else f"the user's {kind.__qualname__}"
 
 
-def _record(name: str) -> Any:
-    module, _, short = name.partition(":")
-    if module.startswith(_ANSWERING) and is_dataclass(kind := vars(sys.modules[module])[short]):
-        return kind
-    return {_name(each): each for each in _heirs(Statistics)}[name]
+def _record(name: str, attributes: frozenset[str]) -> type:
+    """The class with this name and these fields: a kind of statistics, or one of daskmix's."""
+    statistics = {_name(each): each for each in (Statistics, *_heirs(Statistics))}
+    return statistics.get(name) or _own_record(name, attributes)
+
+
+@cache
+def _own_record(name: str, attributes: frozenset[str]) -> type:
+    modules = (each for path, each in sys.modules.copy().items() if path.startswith("daskmix."))
+    kinds: set[Any] = {k for each in modules if isinstance(k := vars(each).get(name), type)}
+    (kind,) = (k for k in kinds if is_dataclass(k) and attributes == set(attributes_of(k)))
+    return cast(type, kind)
 
 
 def _heirs(kind: Any) -> Iterator[type]:

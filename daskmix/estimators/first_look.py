@@ -12,7 +12,7 @@ from daskmix.core.protocols import Family
 from daskmix.core.queries import drive
 from daskmix.data.bases import Basis
 from daskmix.data.encoding import Encoding
-from daskmix.data.preparation import Preparation, prepared_profile
+from daskmix.data.preparation import Preparation, Prepared, Products, prepared_profile
 from daskmix.data.source import Source
 from daskmix.data.survey import Survey
 from daskmix.data.validation import Validator
@@ -35,6 +35,8 @@ class FirstLook:
     """In a warm start, the encoding to keep."""
     names: tuple[str, ...] = ()
     """Of the components, if they have any."""
+    keeps_components: bool = False
+    """Whether a component stays even if it is made of clipped values."""
 
     def __call__(
         self, source: Source, engine: SourceEngine, rng: np.random.Generator
@@ -54,7 +56,14 @@ class FirstLook:
             )
         noisy = bool(self.family.background)
         known = partial(label_numbering, components=self.components, noisy=noisy, names=self.names)
-        encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, known)
+        try:
+            encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, known)
+        except DataError:
+            if self.previous is not None:
+                # The sample does not know its rows' numbers, so look for the fault in the input.
+                engine.encode = replace(self.previous, validator=validator, known=None)
+                engine.answer([Products(Prepared(), pairs=False)])
+            raise
         prepared = self.previous.prepared if self.previous else None
         if self.previous is None and preparation is not None:
             engine.encode = encoding
@@ -62,6 +71,7 @@ class FirstLook:
         if prepared is not None:
             encoding = replace(encoding, prepared=prepared)
             profile = prepared_profile(profile, prepared)
+            profile = replace(profile, clipped=None) if self.keeps_components else profile
         levels = {
             n: len(own) or 1 for n, own in zip(encoding.features, encoding.levels, strict=True)
         }

@@ -47,6 +47,11 @@ class Fitted:
         return bool(self.encoding.covariates)
 
     @property
+    def specified(self) -> bool:
+        """Whether the parameters were given. The report is then of random rows of the model."""
+        return self.stream is None and not self.report.n_passes
+
+    @property
     def noisy(self) -> bool:
         return isinstance(self.parts[1], Noisy)
 

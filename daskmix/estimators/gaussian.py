@@ -1,11 +1,13 @@
 """The Gaussian estimator, with scikit-learn's arguments."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Floats, shaped
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.data.preparation import Preparation
 from daskmix.estimators.general import CACHE_BYTES, Mixture
@@ -55,8 +57,42 @@ class GaussianMixture(Mixture):
         cache_bytes: int = CACHE_BYTES,
         progress: str | bool = "auto",
         device: str = "cpu",
+        verbose: int = 0,
+        verbose_interval: int = 10,
     ) -> None:
         self._keep(locals())
+
+    @classmethod
+    def from_parameters(  # type: ignore[override]
+        cls,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        *,
+        features: Sequence[str] | str | None = None,
+        **arguments: Any,
+    ) -> Self:
+        """Make a model with the given parameters, ready to use as if it had been fitted.
+
+        Parameters
+        ----------
+        weights : array of shape (K,)
+        means : array of shape (K, d)
+        covariances : array shaped like ``covariances_``, or of shape (K, d, d)
+        features : list of str, optional
+            The columns' names. Without them, columns are matched by position.
+        **arguments
+            Of the constructor, such as ``covariance_type`` or ``warm_start``.
+
+        Examples
+        --------
+        >>> import daskmix as dm
+        >>> model = dm.GaussianMixture.from_parameters([0.3, 0.7], [[0], [8]], [[[1]], [[4]]])
+        >>> model.predict([[0.5], [7.0]])
+        array([0, 1])
+        """
+        model = cls(**{"n_components": np.size(weights), **arguments})
+        return model._specify(weights, {"means": means, "covariances": covariances}, features, {})
 
     def _family(self) -> Gaussian:
         return Gaussian(**{field.name: getattr(self, field.name) for field in fields(Gaussian)})
@@ -91,7 +127,7 @@ class GaussianMixture(Mixture):
             model = named_start(name, few, components, rng)
             means = cast(GaussianTerm, model.components).means
         else:
-            means = _shaped("means_init", self.means_init, (components, len(few.tile.x)))
+            means = shaped("means_init", self.means_init, (components, len(few.tile.x)))
             filled = np.where(np.isnan(few.tile.x), means.mean(axis=0)[:, None], few.tile.x)
             # A share of every row keeps a mean that no row is nearest to from starting empty.
             shares = np.arange(components)[:, None] == nearest(filled, means)
@@ -99,7 +135,7 @@ class GaussianMixture(Mixture):
             model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
         gate, term = model.gate, replace(cast(GaussianTerm, model.components), means=means)
         if self.weights_init is not None:
-            weights = _shaped("weights_init", self.weights_init, (components,))
+            weights = shaped("weights_init", self.weights_init, (components,))
             if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
                 raise ValueError(
                     f"weights_init must be shares that sum to 1, not {weights.tolist()}"
@@ -107,19 +143,10 @@ class GaussianMixture(Mixture):
             gate = few.parts[0].start(few.tile, Assignment(None, weights), few.profile)
         if self.precisions_init is not None:
             shape = term.attributes()["precisions"].shape
-            covariances = _inverted(_shaped("precisions_init", self.precisions_init, shape), term)
+            covariances = _inverted(shaped("precisions_init", self.precisions_init, shape), term)
             floored = np.zeros(components, bool)
             term = term.family.term(means, covariances, term.floors, term.prior, floored)
         return Model((gate, term, *model.terms[2:]))
-
-
-def _shaped(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
-    array = np.array(values, np.float64, order="C")
-    if np.squeeze(array).shape != np.empty(shape).squeeze().shape:
-        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinity")
-    return array.reshape(shape)
 
 
 def _inverted(precisions: Floats, like: GaussianTerm) -> Floats:

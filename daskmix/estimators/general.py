@@ -2,15 +2,16 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import copy, deepcopy
-from dataclasses import replace
+from dataclasses import MISSING, replace
 from functools import cache
 from inspect import signature
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
@@ -21,6 +22,7 @@ from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
+from daskmix.engine.progress import Verbosity
 from daskmix.estimators.assembly import (
     check_progress,
     checked_names,
@@ -30,16 +32,25 @@ from daskmix.estimators.assembly import (
     with_columns,
     with_options,
 )
+from daskmix.estimators.checkpoint_keys import Arguments
 from daskmix.estimators.displaying import Displaying
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.inferring import Inferring
 from daskmix.estimators.model_file import write_model
 from daskmix.estimators.predicting import Predicting, seed_from
-from daskmix.estimators.starting import Start, check_start, check_warm_start
+from daskmix.estimators.specification import specified_fit
+from daskmix.estimators.starting import (
+    Start,
+    check_start,
+    check_warm_start,
+    keeps_components,
+    reopen,
+)
 from daskmix.estimators.streaming import Streaming
 from daskmix.estimators.summary import unidentified
 from daskmix.estimators.training import Training
 from daskmix.fitting.subset import Subset
+from daskmix.gates.dirichlet import Dirichlet
 from daskmix.mixture.model import Model
 
 CACHE_BYTES = 256_000_000
@@ -52,12 +63,21 @@ def warn_unconverged(message: str, stacklevel: int) -> None:
 
 
 @cache
-def _argument_names(constructor: Callable[..., None]) -> list[str]:
-    return sorted(signature(constructor).parameters.keys() - {"self"})
+def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
+    """The default of each argument, in the order of their names."""
+    given = sorted(signature(constructor).parameters.items())
+    return {
+        name: MISSING if each.default is each.empty else each.default
+        for name, each in given
+        if name != "self"
+    }
 
 
 class Mixture(Streaming, Inferring, Displaying, Predicting):
     """``dm.Mixture`` without scikit-learn's base classes. That describes the arguments."""
+
+    verbose: int
+    verbose_interval: int
 
     def __init__(
         self,
@@ -82,6 +102,8 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
         cache_bytes: int = CACHE_BYTES,
         progress: str | bool = "auto",
         device: str = "cpu",
+        verbose: int = 0,
+        verbose_interval: int = 10,
     ) -> None:
         self._keep(locals())
 
@@ -89,6 +111,64 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
         """Store a constructor's arguments untouched, as scikit-learn requires."""
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
+
+    @classmethod
+    def from_parameters(
+        cls,
+        family: Family | str | Mapping[Any, Family | str],
+        weights: ArrayLike,
+        *,
+        features: Sequence[str] | str | None = None,
+        levels: Mapping[str, Sequence[Any]] | None = None,
+        **parameters: Any,
+    ) -> Self:
+        """Make a model with the given parameters, ready to use as if it had been fitted.
+
+        It has constant weights, no noise and no preparation. Its components keep their order.
+
+        Parameters
+        ----------
+        family : family, str or dict
+        weights : array of shape (K,)
+        features : list of str, optional
+            The columns' names, or a regression's response. Without them, columns are matched by
+            position.
+        levels : dict, optional
+            The values of each categorical feature or predictor, in the order of the parameters.
+        **parameters
+            The family's parameters, named and shaped as in ``params_``; and any other arguments of
+            the constructor, such as ``warm_start``.
+
+        Examples
+        --------
+        >>> import daskmix as dm
+        >>> dm.Mixture.from_parameters("poisson", [0.5, 0.5], rates=[1, 9]).predict([0, 12])
+        array([0, 1])
+        """
+        names = parameters.keys() & _defaults(Mixture.__init__).keys()
+        arguments = {name: parameters.pop(name) for name in names}
+        model = cls(family, **{"n_components": np.size(weights), **arguments})
+        return model._specify(weights, parameters, features, levels or {})
+
+    def _specify(
+        self,
+        weights: ArrayLike,
+        parameters: Mapping[str, ArrayLike],
+        features: Sequence[str] | str | None,
+        levels: Mapping[str, Sequence[Any]],
+    ) -> Self:
+        if settings_of(self).n_components != np.size(weights):
+            raise ValueError(f"there are {np.size(weights)} weights; leave out n_components")
+        if self.noise or self.preparation or not isinstance(self.gate, Dirichlet | None):
+            raise ValueError(
+                "noise, preparation and a gate with covariates are learned from data, so "
+                "from_parameters takes none of them; leave them out, or use fit"
+            )
+        checked_names(self.component_names, self.n_components)
+        gate = gate_from(self.gate, self.fixed, gated=False)
+        family = with_options(self._family(), False, self.fixed, None)
+        self.fitted_ = specified_fit(gate, family, weights, parameters, features, levels)
+        return self
 
     def fit(
         self,
@@ -126,7 +206,10 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
         """
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
         with self._training(X, roles) as (training, source):
+            training.verbosity.begin()
             self.fitted_ = training.run(source)
+        vars(self).pop("_samples_drawn", None)
+        training.verbosity.end(self.converged_, self.lower_bound_)
         if known_labels is None and (doubt := unidentified(self.fitted_)):
             warnings.warn(doubt, UserWarning, stacklevel=2)
         if self.tol and self.max_iter and not self.converged_:
@@ -150,7 +233,9 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
             ``<path>.<digest>.private-rows``, which only its owner can read. With that file a
             stream goes on to the bit. Without it, random rows of the model stand in.
         """
-        write_model(path, self._kind.__name__, self._arguments(), self._fitted, rows)
+        fitted, arguments = self._fitted, self._arguments()
+        checked_names(self.component_names, self.n_components_)  # or the file would not load
+        write_model(path, self._kind.__name__, arguments, fitted, rows)
 
     @contextmanager
     def _training(self, X: Any, roles: Roles) -> Iterator[tuple[Training, Source]]:
@@ -159,6 +244,9 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
         family, seed = self._family(), seed_from(self.random_state)
         check_number("cache_bytes", self.cache_bytes)
         check_progress(self.progress)
+        if not isinstance(self.verbose, bool | np.bool_):
+            check_number("verbose", self.verbose, whole=True)
+        check_number("verbose_interval", self.verbose_interval, least=1, whole=True)
         if not isinstance(self.gate, Gate | None):
             raise ValueError(f"gate must be a gate such as dm.Logistic(), not {self.gate!r}")
         if not isinstance(self.preparation, Preparation | None):
@@ -167,27 +255,33 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
         names = checked_names(self.component_names, settings.n_components)
         place_for(None, self.device, in_memory=False, required=True)  # before any data is read
         previous = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
-        remembered = previous.encoding.schema if previous and roles.features is None else None
+        old = previous.encoding if previous else None
         covariates, terms = split_bases(roles.covariates)
+        by_default = roles.features is None
         roles = with_columns(replace(roles, covariates=covariates), family)
         check_start(self, roles, previous)
-        gate_from(self.gate, self.fixed, covariates is not None and len(entries(covariates)) > 0)
-        with closing(open_source(X, roles, remembered)) as source:
+        gated = covariates is not None and len(entries(covariates)) > 0
+        gate_from(self.gate, self.fixed, gated or bool(old and old.covariates))
+        opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
+        with closing(opened) as source:
             if previous is not None:
-                check_warm_start(self, previous, source.schema)
+                check_warm_start(self, previous, source.schema, terms)
             gate = gate_from(self.gate, self.fixed, bool(source.schema.covariates))
-            components, old = settings.n_components, previous.encoding if previous else None
+            components, whole = settings.n_components, keeps_components(self, roles)
             training = Training(
                 parts=(gate, family),
                 settings=settings,
-                first_look=FirstLook(family, components, terms, self.preparation, old, names),
+                first_look=FirstLook(
+                    family, components, terms, self.preparation, old, names, whole
+                ),
                 start=Start(components, self._given_start, previous, settings),
                 seed=seed,
                 cache_bytes=int(self.cache_bytes),
                 progress=self.progress,
                 place=place_for(X, self.device, in_memory=source.in_memory, required=True),
                 checkpoint=self.checkpoint,
-                arguments=self._arguments(),
+                arguments=self._keyed_arguments(),
+                verbosity=Verbosity(self.verbose, self.verbose_interval),
             )
             yield training, source
 
@@ -201,17 +295,22 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
 
     def _arguments(self) -> dict[str, Any]:
         """The constructor's arguments, in a form that can be saved."""
-        arguments = {name: getattr(self, name) for name in _argument_names(self._kind.__init__)}
+        arguments = {name: getattr(self, name) for name in _defaults(self._kind.__init__)}
         if isinstance(arguments.get("family"), Mapping):
             arguments["family"] = self._family()
         if "fixed" in arguments:
             arguments["fixed"] = tuple(listed(self.fixed) or ())
         return arguments
 
+    def _keyed_arguments(self) -> Arguments:
+        """The same, for the fingerprint of a checkpoint."""
+        return Arguments(self._kind.__name__, self._arguments(), _defaults(self._kind.__init__))
+
     def _unfitted(self, **changes: Any) -> Self:
         """A copy with no fit, and with some arguments changed."""
         blank = copy(self)
         vars(blank).pop("fitted_", None)
+        vars(blank).pop("_samples_drawn", None)
         vars(blank).update(changes)
         return deepcopy(blank)
 

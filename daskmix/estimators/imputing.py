@@ -45,7 +45,7 @@ def shaped_like(X: Any, filled: Any, schema: Schema) -> Any:
     whole = all(set(rows) <= set(each.dims) for each in variables.values())
     if not whole or sum(map(math.prod, shapes.values())) != count:
         return filled
-    from daskmix.data.formats.cubes import column_labels
+    from daskmix.data.formats.cubes import column_labels, without_packing
 
     results, places = {}, {label: place for place, label in enumerate(schema.features)}
     for name, like in variables.items():
@@ -53,6 +53,5 @@ def shaped_like(X: Any, filled: Any, schema: Schema) -> Any:
         columns = [places[label] for label in labels] if set(labels) <= set(places) else slice(None)
         values = filled.data[..., columns].reshape(*filled.shape[:-1], *shapes[name])
         order = [[*rows, *across[name]].index(dim) for dim in like.dims]
-        results[name] = like.copy(data=values.transpose(order))
-        results[name].encoding = {}  # filled values may not fit the input's packing
+        results[name] = without_packing(like.copy(data=values.transpose(order)))
     return results[None] if None in results else X.assign(results)

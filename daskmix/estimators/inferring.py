@@ -149,7 +149,7 @@ class Inferring(Results):
             known_labels=known_labels,
             device="cpu",
         ) as (engine, _):
-            if labelled and encoding.known is None:  # a model file lacks their numbering
+            if labelled and encoding.known is None:  # some model files lack their numbering
                 encoding = replace(encoding, known=self._numbering(engine.fold(_LabelsSeen())))
             engine.encode = encoding
             findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)

@@ -74,11 +74,13 @@ def check_encoding(encoding: Encoding) -> None:
         _require(isinstance(each, Categorical) == (kind == "categorical"), what)
         furthest = _LATEST if kind == "datetime" else LARGEST_VALUE
         if isinstance(each, Numeric):
-            _numbers(what, [each.centre, each.origin], -furthest, below=furthest)
+            _numbers(what, [each.centre, each.origin, *each.quantiles], -furthest, below=furthest)
             _numbers(what, [each.scale, each.unit], 1 / _LARGEST, below=2 * furthest)
         elif isinstance(each, Knots):
             Spline(each.name, len(each.knots) - 1)  # it limits their number
             _numbers(what, each.knots, -furthest, below=furthest)
+            _numbers(what, each.stretches, 1)
+            _require(len(each.stretches) in (0, len(each.knots) - 1), what)
             _require(each.datetime is (kind == "datetime"), what)
     for each in (*encoding.coded, *encoding.covariates):
         if isinstance(each, Categorical):
@@ -92,6 +94,12 @@ def check_levels(column: Categorical) -> None:
     levels, what = column.levels, f"a level of {column.name!r}"
     _require(isinstance(levels, tuple) and 0 < len(levels) == len(set(levels)), what)
     _require(all(isinstance(each, str | int | float) and each == each for each in levels), what)
+
+
+def check_known_labels(labels: Categorical, components: int) -> None:
+    """There is one for each component, or None for a component that no row was labelled with."""
+    _require(len(labels.levels) == components, "known_labels")
+    _require(all(isinstance(each, str | int | None) for each in labels.levels), "known_labels")
 
 
 def _check_schema(schema: Schema) -> None:
@@ -109,6 +117,10 @@ def _check_schema(schema: Schema) -> None:
             check_number(name, value, least=1, below=64 if name == "ndim" else 1e9, whole=True)
         elif name in ("weights", "known_labels"):
             _names(name, [value])
+        elif name == "orders":
+            for column, levels in value.items():
+                _require(type(levels) is list, name)
+                check_levels(Categorical(column, tuple(levels)))
         elif name != "anonymous":
             _require(type(value) is list and all(isinstance(n, str | int) for n in value), name)
     places = schema.selectors.get("positions", schema.features)

@@ -7,9 +7,9 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part, Term
+from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
 from daskmix.estimators import model_checks
-from daskmix.estimators.catalogue import COMPOSITES, FAMILIES, GATES
+from daskmix.estimators.catalogue import TAGS, stored_name, tag_of
 from daskmix.estimators.fitted import Fitted, Report, support_of
 from daskmix.estimators.online.companion import accompanied, rows_beside
 from daskmix.estimators.online.saving import packed_rows, stream_state, with_stream
@@ -48,6 +49,8 @@ def model_content(
     }
     if fitted.stream is not None:  # a reader that knows no streams still finds the whole model
         content["stream"] = stream_state(fitted, fitted.stream, rows)
+    elif fitted.encoding.known is not None:
+        content["known_labels"] = fitted.encoding.known.levels
     return json.loads(json.dumps(content, default=_plain, allow_nan=False))
 
 
@@ -89,7 +92,7 @@ def read_model(
             )
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
-        kinds = [*FAMILIES.values(), *COMPOSITES, *GATES, Preparation, *families]
+        kinds = [*(kind for kind in TAGS if issubclass(kind, Part | Preparation)), *families]
         with np.errstate(all="ignore"):
             return _rebuilt(document["model"], kinds, path, nbytes)
     except _Refused:
@@ -110,8 +113,9 @@ def read_model(
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Part | Preparation):
-        options = {field.name: getattr(value, field.name) for field in fields(cast(Any, value))}
-        return {"part": type(value).__name__, "options": options}
+        kind: Any = type(value)
+        options = {stored_name(kind, each.name): getattr(value, each.name) for each in fields(kind)}
+        return {"part": tag_of(kind), "options": options}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None
     return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value, None).tolist()
@@ -124,7 +128,7 @@ def _digest(content: Any) -> str:
 def _rebuilt(
     content: Any, kinds: list[Any], path: str | os.PathLike[str], nbytes: int
 ) -> tuple[str, dict[str, Any], Fitted]:
-    known = {kind.__name__: kind for kind in kinds}
+    known = {tag_of(kind): kind for kind in kinds}
     features = content["encoding"]["schema"]["features"]
 
     def revive(value: Any) -> Any:
@@ -139,11 +143,17 @@ def _rebuilt(
                 f"the model uses {value['part']!r}, which is not built in; "
                 "pass its class as dm.load(path, families=[...])"
             )
-        return known[value["part"]](**revive(value["options"]))
+        kind = known[value["part"]]
+        names = {stored_name(kind, each.name): each.name for each in fields(kind)}
+        return kind(**{names.get(k, k): each for k, each in revive(value["options"]).items()})
 
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
     supports = support_of(parts[1], features)
     encoding = Encoding.restore(content["encoding"], supports)
+    if "known_labels" in content:
+        labels = Categorical("known_labels", tuple(content["known_labels"]))
+        model_checks.check_known_labels(labels, len(report.counts))
+        encoding = replace(encoding, known=labels)
     model_checks.check_report(report)
     model_checks.check_encoding(encoding)
     model_checks.check_parts(parts, encoding, len(report.counts), nbytes)

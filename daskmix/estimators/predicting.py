@@ -1,6 +1,7 @@
 """What a fitted estimator does with rows."""
 
 import math
+import threading
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,8 @@ from daskmix.estimators.results import Results
 from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction, Score
+
+_COUNTING = threading.Lock()
 
 
 class Predicting(Results):
@@ -119,7 +122,8 @@ class Predicting(Results):
             One row for each draw, or one for all. Without them, the weights are ``weights_``.
             A table or dict may hold a regression's predictors too.
         random_state : int or random generator, optional
-            By default, the estimator's.
+            A seed gives the same rows every time. By default, each call continues one stream from
+            the estimator's ``random_state``, which ``fit`` and ``dm.load`` start again.
 
         Returns
         -------
@@ -141,17 +145,25 @@ class Predicting(Results):
             raise ValueError(
                 f"give one complete row of covariates, or one for each of {rows:,} draws"
             )
-        seed = seed_from(self.random_state if random_state is None else random_state)
-        rng = np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's generators
         nbytes = 8 * int(rows) * (len(fitted.encoding.schema.features) + 2)
-        require_room(
-            nbytes, f"drawing {rows:,} rows", "draw them in batches, each with its own seed"
-        )
+        require_room(nbytes, f"drawing {rows:,} rows", "draw them in batches")
+        seed = self._next_seed() if random_state is None else seed_from(random_state)
+        rng = np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's generators
         shape = rows, len(fitted.encoding.features)
         draws, labels = random_rows(fitted.model.components, weights, given, shape, rng)
         if (prepared := fitted.encoding.prepared) is not None:
             return prepared.restore(draws), labels
         return decoded(draws, fitted.encoding), labels
+
+    def _next_seed(self) -> np.random.SeedSequence:
+        """The first call's is the estimator's seed, and each later call has a branch of that."""
+        seed = seed_from(self.random_state)
+        with _COUNTING:
+            last, calls = vars(self).get("_samples_drawn", (seed, 0))
+            calls = calls if last == seed else 0
+            self._samples_drawn = seed, calls + 1
+        # The pieces of the first call take the branches with keys of one number.
+        return np.random.SeedSequence(seed, spawn_key=(calls, 0) if calls else ())
 
     def _open(
         self, X: Any, covariates: Any, sample_weight: Any = None, *, scoring: bool = False

@@ -64,6 +64,10 @@ class Mixture(general.Mixture, TransformerMixin, DensityMixin, BaseEstimator):
     device : {"cpu", "cuda"}, default="cpu"
         Where to work on rows that are on the host or stored. CuPy input always uses its GPU.
         Without a GPU, ``fit`` refuses ``"cuda"``, whereas prediction and scoring use the CPU.
+    verbose : int, default=0
+        As in scikit-learn: 1 prints the iterations of ``fit``, and 2 adds their times and gains.
+    verbose_interval : int, default=10
+        How many iterations there are to a printed line.
 
     Attributes
     ----------
@@ -77,7 +81,13 @@ class Mixture(general.Mixture, TransformerMixin, DensityMixin, BaseEstimator):
     n_components_, n_parameters_, n_iter_, n_passes_ : int
     converged_ : bool
     history_ : ndarray of shape (n_iter_,)
+    lower_bound_, lower_bounds_ : float, ndarray of shape (n_iter_,)
+        The mean log-likelihood at the end, and after each iteration.
     degenerate_ : ndarray of shape (K,)
+
+    Notes
+    -----
+    The attributes are read-only. ``from_parameters`` makes a model with parameters of your own.
     """
 
     def transform(self, X: Any, *, covariates: Any = None) -> Any:
@@ -167,10 +177,6 @@ class BayesianGaussianMixture(bayesian.BayesianGaussianMixture, Mixture):
         makes no merge or delete moves.
     tol : float, default=1e-3
         Stop when the total bound is estimated to be within this many nats of its limit.
-    verbose : int, default=0
-        Above 0, the same as ``progress="log"``.
-    verbose_interval : int, default=10
-        Accepted for scikit-learn's sake. Every pass is reported.
 
     Attributes
     ----------

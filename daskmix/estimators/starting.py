@@ -1,17 +1,21 @@
 """The start that the user gives: labels, parameters, or the model of an earlier fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Part
 from daskmix.core.queries import Run
+from daskmix.data.bases import Basis, Knots, Spline
+from daskmix.data.companions import entries
 from daskmix.data.encoding import Encoding
 from daskmix.data.naming import listed
-from daskmix.data.source import Roles, Schema
+from daskmix.data.opening import open_source
+from daskmix.data.preparation import Prepared
+from daskmix.data.source import Roles, Schema, Source
 from daskmix.estimators.fitted import Fitted
 from daskmix.fitting.labels import from_labels, numbered_by_known
 from daskmix.fitting.opening import opening
@@ -33,8 +37,12 @@ def check_start(estimator: "Mixture", roles: Roles, previous: Fitted | None) -> 
             f"{', '.join(sorted(map(str, unset)))}: give "
             "init_labels, warm_start, or a GaussianMixture's means_init and the like"
         )
-    numbered = fixed or roles.known_labels is not None or estimator.component_names is not None
-    if numbered and _prunes(estimator):
+    if roles.init_labels is not None and estimator._spelled_parameters() and not previous:
+        raise ValueError(
+            "init_labels is a whole start, which leaves no use for weights_init, means_init or "
+            "precisions_init; give the labels or the parameters"
+        )
+    if keeps_components(estimator, roles) and _prunes(estimator):
         raise ValueError(
             "fixed, known_labels and component_names need every component to stay; leave out "
             "min_weight, merge_within and any Dirichlet concentration below 1"
@@ -43,17 +51,75 @@ def check_start(estimator: "Mixture", roles: Roles, previous: Fitted | None) -> 
         raise ValueError(f"warm_start needs noise={previous.noisy}, as in the earlier fit")
 
 
-def check_warm_start(estimator: "Mixture", previous: Fitted, new: Schema) -> None:
-    """Refuse an earlier fit of another size, or to other columns."""
+def keeps_components(estimator: "Mixture", roles: Roles) -> bool:
+    """Whether the user refers to the components by number, so that none may be dropped."""
+    named = roles.known_labels is not None or estimator.component_names is not None
+    return named or bool(listed(estimator.fixed))
+
+
+def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
+    """Open the input of a warm start, with its columns in the order of the earlier fit.
+
+    If the features are chosen ``by_default``, the fit's covariates and weights are found too.
+    """
+
+    def columns(names: Any) -> set[str]:
+        """An array's columns may be named by their positions."""
+        given = map(str, listed(names) or ())
+        return {name if name in old.features else f"x{name}" for name in given}
+
+    modelled = [name for name in old.features if name not in old.unmodelled]
+    same = columns(roles.features) == set(modelled)
+    if (
+        by_default
+        and (same or roles.features is None)
+        and columns(roles.predictors) <= {*old.predictors}
+    ):
+        source = open_source(X, replace(roles, features=None), old)
+        return replace(source, schema=_with_roles(old, roles))
+    if same and (old.named or roles.by_name):
+        roles = replace(roles, features=modelled)
+    covariates = entries(roles.covariates)
+    if all(isinstance(name, str) for name in covariates) and {*covariates} == {*old.covariates}:
+        roles = replace(roles, covariates=list(old.covariates) or None)
+    return open_source(X, roles)
+
+
+def _with_roles(old: Schema, roles: Roles) -> Schema:
+    """The schema, which remembers this fit's columns of weights and of known labels."""
+    selectors = {name: each for name, each in old.selectors.items() if name != "known_labels"}
+    if roles.sample_weight is not None:
+        selectors.pop("weights", None)
+    for role, column in (("weights", roles.sample_weight), ("known_labels", roles.known_labels)):
+        if isinstance(column, str):
+            others = list(dict.fromkeys([*selectors.get("others", ()), column]))
+            selectors |= {role: column, "others": others}
+    return old if selectors == old.selectors else replace(old, selectors=selectors)
+
+
+def check_warm_start(
+    estimator: "Mixture", previous: Fitted, new: Schema, terms: Sequence[Basis | str]
+) -> None:
+    """Refuse an earlier fit of another size, to other columns, or with another encoding."""
     old = previous.encoding.schema
     count, wanted = previous.components.n_components, estimator.n_components
-    if count > wanted or (count < wanted and not _prunes(estimator)):
+    prepared, preparation = previous.encoding.prepared or Prepared(), estimator.preparation
+    may_drop = _prunes(estimator) or (
+        prepared.limits is not None and estimator.component_names is None
+    )
+    if count > wanted or (count < wanted and not may_drop):
         raise ValueError(f"warm_start has {count} components, but n_components is {wanted}")
     if (old.features, old.covariates, old.kinds) != (new.features, new.covariates, new.kinds):
         raise DataError(
             f"warm_start needs the features {list(old.features)} and covariates "
             f"{list(old.covariates)}, but got {list(new.features)} and {list(new.covariates)}"
         )
+    remedy = "repeat those of that fit, or fit afresh with warm_start=False"
+    if preparation is not None and not prepared.follows(preparation):
+        raise ValueError(f"warm_start keeps the earlier fit's steps of preparation; {remedy}")
+    curves = {type(each) for each in previous.encoding.covariates}
+    if any((Knots if isinstance(t, Spline) else type(t)) not in {*curves, str} for t in terms):
+        raise ValueError(f"warm_start keeps the earlier fit's splines and cycles; {remedy}")
 
 
 def _prunes(estimator: "Mixture") -> bool:
@@ -99,9 +165,16 @@ class Start:
             if model is None and encoding.known is not None and self.settings is not None:
                 return (yield from numbered_by_known(opening(sample, self.settings, rng), sample))
             return model
-        if tuple(part.freed() for part in self.previous.parts) == sample.parts:
-            return _under(sample.parts, self.previous.model)
-        return sample.model_from(self.previous.model.posterior(sample.tile).assignment[0])
+        old, same = self.previous, tuple(p.freed() for p in self.previous.parts) == sample.parts
+        if same and not old.specified:
+            return _under(sample.parts, old.model)
+        model = sample.model_from(old.model.posterior(sample.tile).assignment[0])
+        if not same:
+            return model
+        # Given parameters came without data, which set the floors and any default prior.
+        values = {name: each for name, (_, each) in old.components.parameters().items()}
+        components = sample.family.with_parameters(model.components, values)
+        return _under(sample.parts, Model((old.model.gate, components)))
 
 
 def _under(parts: tuple[Part, ...], model: Model) -> Model:

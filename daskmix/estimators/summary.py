@@ -41,12 +41,17 @@ def heading(fitted: Fitted) -> list[str]:
         )
     else:
         course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
-    return [
-        f"{kind} mixture of {counted(count, 'component')}{structure}"
-        + ", and noise" * fitted.noisy,
-        f"Rows: {report.n_samples:,.12g}{skipped}",
+    title = f"{kind} mixture of {counted(count, 'component')}{structure}"
+    columns = [
         f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
         *([f"Predictors: {_listed(schema.predictors)}"] if schema.predictors else []),
+    ]
+    if fitted.specified:
+        return [title, *columns, f"Parameters: {model.n_parameters:,}, given and not fitted"]
+    return [
+        title + ", and noise" * fitted.noisy,
+        f"Rows: {report.n_samples:,.12g}{skipped}",
+        *columns,
         *([f"Columns not used: {_listed(unused)}"] if unused else []),
         *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),
         *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
@@ -62,8 +67,9 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
     table = [
         header,
         ["weight", *(f"{weight:.4g}" for weight in fitted.weights)],
-        ["rows", *(f"{size:,.0f}" for size in report.counts)],
     ]
+    if not fitted.specified:
+        table.append(["rows", *(f"{size:,.0f}" for size in report.counts)])
     shown = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
     for label, values, spreads in shown:
         cells = map(to_precision, values, 0 * values if spreads is None else spreads)
@@ -96,6 +102,8 @@ def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
             f"degenerate: component {', '.join(flagged)} is empty or rests on a floor, as an "
             "outlier or a repeated value does. The floor, not the data, sets its density."
         )
+    if fitted.specified:
+        return notes
     excess = too_many_parameters(model, fitted.report.n_samples)
     return notes + list(filter(None, [excess, unidentified(fitted)]))
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,11 +19,12 @@ from daskmix.data.source import Source
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
+from daskmix.engine.progress import Progress, Verbosity
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.checkpoint import Diverged, Journal, entry_for
 from daskmix.estimators.checkpoint_files import writable_folder
+from daskmix.estimators.checkpoint_keys import Arguments, Stored
 from daskmix.estimators.first_look import FirstLook
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.model_file import templates
@@ -38,7 +39,6 @@ from daskmix.mixture.model import Model
 
 _ROWS_FOR_THREADS = 4096
 _SEARCHED = 8  # the fewest starts of a search
-_INCIDENTAL = {"cache_bytes", "checkpoint", "device", "progress", "random_state", "warm_start"}
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,13 @@ class Training:
     progress: str | bool
     place: Place
     checkpoint: Any
-    arguments: Mapping[str, Any]
+    arguments: Arguments
     """All of the estimator's arguments."""
+    verbosity: Verbosity
 
     def run(self, source: Source) -> Fitted:
         with self.opened(source) as data:
-            history = History(self.settings, data.progress)
+            history = History(self.settings, data.progress, report=self.verbosity.iteration)
             point, converged = self._outcome(data, history)
         return data.fitted(self.parts, point, converged, history.ending_at(point))
 
@@ -168,19 +169,19 @@ class Training:
 
     def _starts(self) -> int:
         """How many starts the fit holds at once, at the least."""
-        if self.start.previous or self.arguments.get("means_init") is not None:
+        if self.start.previous or self.arguments.values.get("means_init") is not None:
             return 0
         if self.settings.n_init != "auto":
             return min(int(self.settings.n_init), _SEARCHED)  # starts that coincide are held once
         return _SEARCHED if self.settings.init_params == "auto" else 1
 
     def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
-        """All that decides the result."""
-        settings = {
-            name: self.arguments[name] for name in sorted(self.arguments.keys() - _INCIDENTAL)
-        }
+        """All that decides the result. Stored checkpoints are found by it, so its layout stays."""
+        values = dict(self.arguments.values)
+        del values["random_state"], values["warm_start"]  # the seed and the start stand for them
+        settings = replace(self.arguments, values=values)
         old, columns = self.start.previous, [source.schema, self.first_look.terms]
-        start = old and [old.model.terms, old.encoding.state()]
+        start = old and [old.model.terms, Stored({"encoding": old.encoding.state()})]
         return [engine.checksum, source.rows, columns, settings, self.parts, self.seed, start]
 
 
@@ -196,17 +197,24 @@ class History:
     progress: Progress
     values: list[float] = field(default_factory=list)
     gap: float = math.inf
+    report: Callable[[int, float], None] | None = None
+    """Is told each iteration's number and its value of ``lower_bounds_``."""
     measure: ClassVar[str] = "log-likelihood"
 
     def value_at(self, point: Point) -> float:
         return point.expectation.log_likelihood
 
+    def bound_at(self, point: Point) -> float:
+        return self.value_at(point) / point.expectation.counts.sum()
+
     def ending_at(self, point: Point) -> list[float]:
-        """The values. A start that needed no improving counts as one iteration."""
-        return self.values or [self.value_at(point)] * bool(self.settings.max_iter)
+        """The values, of which the last is the point's. A start that needed no work counts too."""
+        return [*self.values[:-1], self.value_at(point)] if self.settings.max_iter else []
 
     def __call__(self, point: Point, gap: float) -> None:
         self.values.append(self.value_at(point))
+        if self.report:
+            self.report(len(self.values), self.bound_at(point))
         tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
         status = f"{self.measure} {self.values[-1]:,.3f}"
         if gap < math.inf:

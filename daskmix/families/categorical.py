@@ -39,6 +39,12 @@ class Categorical(Family):
     def restore(self, state: Mapping[str, Any]) -> "CategoricalTerm":
         return CategoricalTerm(state["probabilities"], state["sizes"])
 
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "CategoricalTerm":
+        term = self.restore({**like.state(), **values})
+        if any(np.abs(own.sum(axis=1) - 1).max() > 1e-6 for own in term._by_column):
+            raise ValueError("the probabilities of each column must sum to 1 in each component")
+        return term
+
 
 @dataclass(frozen=True)
 class CategoricalTerm(Components):

@@ -69,6 +69,13 @@ class FactorAnalyzer(Family):
         floors = Floors.restore(state)
         return FactorTerm(floors, *(state[name] for name in _ARRAYS))
 
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "FactorTerm":
+        count, _, q = values["loadings"].shape
+        coefficients = np.concatenate([values["means"][:, :, None], values["loadings"]], axis=2)
+        standard = np.zeros((count, q)), np.eye(q)[None].repeat(count, 0)
+        floors, noise = Floors.restore(like.state()), values["noise_variances"]
+        return FactorTerm(floors, coefficients, noise, *standard, np.zeros(count, bool))
+
 
 def _principal(x: Floats, weights: Floats, q: int, least: Floats) -> tuple[Floats, Floats]:
     """Coefficients and noise from the leading correlations, found by subspace iteration."""

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, shaped
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity
@@ -130,6 +130,40 @@ class Gaussian(Family):
             prior = Prior(self.prior, self.structure, state["prior_mean"], state["prior_scale"])
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
         return GaussianTerm(self, floors, prior, *arrays)
+
+    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Covariances may have scikit-learn's shape."""
+        if "covariances" not in given or np.ndim(given["covariances"]) == 3:
+            return given
+        (count, d), shape = like.marginals()[0].shape, like.attributes()["covariances"].shape
+        values = shaped("covariances", given["covariances"], shape)
+        if self.structure.code in ("VVI", "VII"):
+            values = values.reshape(count, -1, 1) * np.eye(d)
+        return {**given, "covariances": np.broadcast_to(values, (count, d, d))}
+
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "GaussianTerm":
+        like, given = cast(GaussianTerm, like), values["covariances"]
+        sizes = np.sqrt(np.abs(diagonals(given)))
+        slack = 1e-6 * sizes[:, :, None] * sizes[:, None, :]
+        if (np.abs(given - given.mT) > slack).any():
+            raise ValueError("each covariance or scale matrix must be symmetric")
+        try:
+            whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(given)))
+        except np.linalg.LinAlgError:
+            raise ValueError("each covariance or scale matrix must be positive definite") from None
+        own = given
+        if self.structure.diagonal:
+            own, whiteners = diagonals(given).copy(), diagonals(whiteners).copy()
+        allowed = self.structure.constrain(own, np.ones(len(own)), self.min_eigenvalue or 0.0, own)
+        if (np.abs(matrices(allowed) - given) > 100 * slack).any():
+            raise ValueError(
+                f"the matrices break covariance_type={self.covariance_type!r} or min_eigenvalue; "
+                "change them, or use covariance_type='full' with no min_eigenvalue"
+            )
+        floored = np.zeros(len(own), bool)
+        return replace(
+            like, means=values["means"], covariances=own, whiteners=whiteners, floored=floored
+        )
 
     def moments(self, x: Array, weights: Array, means: Floats) -> Moments:
         anchor = means[:, :, None] if self.structure.diagonal else means[:, None, :]

@@ -66,6 +66,26 @@ class Mixed(Family):
             places.append(tuple(map(int, own["columns"])))
         return MixedTerm(self, tuple(terms), tuple(places))
 
+    def _by_group(
+        self, like: Components, values: Mapping[str, Any]
+    ) -> Iterator[tuple[Family, Components, dict[str, Any], dict[str, str]]]:
+        """Each group's family, term and values, and what the whole calls its parameters."""
+        names = iter(like.parameters())
+        for (_, family), term in zip(self.groups, cast(MixedTerm, like).terms, strict=True):
+            outer = {name: next(names) for name in term.parameters()}
+            yield family, term, {k: values[n] for k, n in outer.items() if n in values}, outer
+
+    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        found = dict(given)
+        for family, term, own, outer in self._by_group(like, given):
+            found |= {outer[name]: each for name, each in family.completed(term, own).items()}
+        return found
+
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "MixedTerm":
+        groups = self._by_group(like, values)
+        terms = tuple(family.with_parameters(term, own) for family, term, own, _ in groups)
+        return replace(cast(MixedTerm, like), terms=terms)
+
 
 def place_of(name: str, features: Sequence[str]) -> int:
     """Where a column lies among the features. An array's may be named by its position."""

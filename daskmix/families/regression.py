@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -82,6 +82,16 @@ class Regression(Family):
         layout = Predictors(*(state[name] for name in Predictors._fields))
         floors = Floors.restore(state)
         return RegressionTerm(self, layout, floors, *(state[name] for name in _BY_COMPONENT))
+
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "RegressionTerm":
+        like, variances = cast(RegressionTerm, like), values["variances"]
+        if self.shared_variance and (variances != variances[0]).any():
+            raise ValueError("variances differ; make them equal, or leave out shared_variance")
+        (_, centres, scales, order), at = like.layout, like.layout.numeric
+        slopes = np.ascontiguousarray(values["coefficients"][:, order.argsort()])
+        slopes[:, 0] += slopes[:, 1 : 1 + len(at)] @ centres[at] - centres[0]
+        slopes[:, 1 : 1 + len(at)] *= scales[at]
+        return replace(like, slopes=slopes, variances=variances, empty=np.zeros(len(slopes), bool))
 
 
 class _Joint(NamedTuple):

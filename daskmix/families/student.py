@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import special
@@ -64,6 +64,22 @@ class StudentT(Family):
 
     def restore(self, state: Mapping[str, Any]) -> "StudentTerm":
         return StudentTerm(self, self.gaussian.restore(state), state["df"])
+
+    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """One ``df`` may serve all the components, and a fixed one may be left out."""
+        df = given.get("df", self.df)
+        if isinstance(df, str) or np.ndim(df):
+            return given
+        return {**given, "df": np.full(like.n_components, df)}
+
+    def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "StudentTerm":
+        df = values["df"]
+        if self.df != "free" and (df != (df[0] if self.df == "shared" else self.df)).any():
+            raise ValueError(f"df is {df.tolist()}, but the family has df={self.df!r}; use 'free'")
+        core = {"means": values["means"], "covariances": values["scales"]}
+        return StudentTerm(
+            self, self.gaussian.with_parameters(cast(StudentTerm, like).core, core), df
+        )
 
 
 class StudentStatistics(Statistics):

@@ -171,7 +171,7 @@ def test_the_checksum_sees_every_column_and_not_the_tiles():
     [
         lambda text: text[: len(text) // 2],
         lambda text: "",
-        lambda text: text.replace('"version": 1', '"version": 2'),
+        lambda text: text.replace('"version": 2', '"version": 3'),
         lambda text: text.replace('"log_likelihood": -', '"log_likelihood": -1'),
         lambda text: files()[0].read_text(),
     ],

@@ -95,9 +95,9 @@ def with_old_levels(encoding: Encoding, new: Encoding) -> Encoding:
     def united(old: Any, own: Any) -> Any:
         if not isinstance(own, Categorical):
             return own
-        return replace(
-            own, levels=sorted_levels({*own.levels, *old.levels} - {_NO_LEVEL}) or own.levels
-        )
+        order = encoding.schema.selectors.get("orders", {}).get(own.name, ())
+        levels = sorted_levels({*own.levels, *old.levels} - {_NO_LEVEL}, order)
+        return replace(own, levels=levels or own.levels)
 
     covariates = tuple(map(united, encoding.covariates, new.covariates))
     return replace(new, covariates=covariates, coded=tuple(map(united, encoding.coded, new.coded)))

@@ -1,0 +1,61 @@
+"""Arrays that show a fitted model's values, and explain why they cannot be edited."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+REMEDY = (
+    "to get a model with other parameters use from_parameters, as in "
+    "dm.GaussianMixture.from_parameters(weights=..., means=..., covariances=...), and fit it with "
+    "warm_start=True to go on from them"
+)
+
+
+def _refusing(name: str) -> Callable[..., Any]:
+    def method(self: "FittedArray", *args: Any, **kwargs: Any) -> Any:
+        _require_writable(self)
+        return getattr(np.asarray(self), name)(*args, **kwargs)
+
+    return method
+
+
+def _require_writable(array: object) -> None:
+    if isinstance(array, FittedArray) and not array.flags.writeable:
+        raise ValueError(f"a fitted attribute is read-only; edit a .copy() of it, or {REMEDY}")
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, FittedArray) else value
+
+
+class FittedArray(np.ndarray[Any, Any]):
+    """It differs from a read-only array only in its error. Results and copies are plain arrays."""
+
+    __setitem__, fill, sort, put = map(_refusing, ["__setitem__", "fill", "sort", "put"])
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        for target in inputs[:1] if method == "at" else kwargs.get("out", ()):
+            _require_writable(target)
+        if "out" in kwargs:
+            kwargs["out"] = tuple(map(_plain, kwargs["out"]))
+        kwargs = {name: _plain(value) for name, value in kwargs.items()}
+        return getattr(ufunc, method)(*map(_plain, inputs), **kwargs)
+
+    def copy(self, order: Any = "C") -> Any:
+        return np.array(self, order=order)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.copy().__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def read_only(value: Any) -> Any:
+    """A copy of an array that refuses edits. Any other value is returned as it is."""
+    if not isinstance(value, np.ndarray):
+        return value
+    array = np.array(value)
+    array.flags.writeable = False
+    return array.view(FittedArray)

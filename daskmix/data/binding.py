@@ -1,7 +1,6 @@
 """From the chosen columns of a table to a source that reads them."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.companions import settled
 from daskmix.data.formats import located
+from daskmix.data.formats.origins import stamps_within, watch_origins
 from daskmix.data.grain import along_the_grain
 from daskmix.data.loading import Companions, partition, relocate
 from daskmix.data.shuffles import CAUSE, REMEDY, pin, shuffles_behind, unmatched_error
@@ -65,8 +65,8 @@ def source_of(
         for held in holds:
             held.close()
 
-    stamps = [s for each in variables for s in getattr(each, "stamps", ())]
-    stamps += () if grid.in_memory else getattr(table, "stamps", ())
+    stamps = [stamp for each in variables for stamp in (*each.stamps, *stamps_within(each.data))]
+    stamps += () if grid.in_memory else table.stamps
     source = Source(schema, partitions, grid.in_memory, graph, close=close, chunks=chunks)
     source = replace(source, stamps=tuple({id(each): each for each in stamps}.values()))
     if grid.dress is not None:
@@ -119,13 +119,7 @@ def prepared(
     X: Any, variables: Sequence[Variable], *, pinned: bool = True
 ) -> dict[Variable, Variable]:
     """For each variable, the one to read: checked for absent chunks, and copied if it must be."""
-    distinct = {variable: variable for variable in variables}
-    stored = [variable for variable in distinct if variable.chunks is not None]
-    if stored and "zarr" in sys.modules and located(X).missing_chunks == "error":
-        from daskmix.data.formats.zarr_stores import require_whole_behind
-
-        for variable in stored:
-            require_whole_behind(variable.data)
-    copies = _one_evaluation(list(distinct), pinned)
+    watched = {each: watch_origins(each, located(X)) for each in dict.fromkeys(variables)}
+    copies = _one_evaluation(list(watched.values()), pinned)
     regrained = along_the_grain([each for each in copies.values() if each.chunks is not None])
-    return {variable: regrained.get(copy, copy) for variable, copy in copies.items()}
+    return {given: regrained.get(copies[own], copies[own]) for given, own in watched.items()}

@@ -15,6 +15,7 @@ from daskmix.data.formats import open_table
 from daskmix.data.formats.arrays import as_array
 from daskmix.data.loading import column_at, piece_of, read_piece
 from daskmix.data.location import Location
+from daskmix.data.scheduler import is_default, thread_count
 from daskmix.data.shuffles import shuffles_behind, unmatched_error
 from daskmix.data.table import Column, Grid, Hints, Table, Variable
 
@@ -54,7 +55,8 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
             return [aligned], frozenset()
         given = given.data if given.name is None or given.ndim != 1 else {given.name: given.data}
         return beside(given, role, grid)
-    if not (hasattr(given, "ndim") or isinstance(given, os.PathLike | Location)):
+    forms = "ndim", "__arrow_c_stream__", "__arrow_c_array__"
+    if not (any(hasattr(given, form) for form in forms) or isinstance(given, os.PathLike | Location)):
         given = as_array(given)
     if getattr(given, "ndim", None) == 0:
         given = np.asarray(given)
@@ -106,7 +108,7 @@ def _refolded(column: Column, named: bool, grid: Grid) -> Column:
     else:
         cells = cells.reshape(grid.shape)
     variable = Variable(cells, tuple(range(len(grid.shape))))
-    return Column(column.name if named else ANONYMOUS, column.kind, variable)
+    return replace(column, name=column.name if named else ANONYMOUS, variable=variable, position=0)
 
 
 def settled(column: Column, grid: Grid) -> Column:
@@ -118,7 +120,7 @@ def settled(column: Column, grid: Grid) -> Column:
         if None in variable.axes:
             data = data[..., column.position]
             column = replace(column, position=0)
-        data = data.compute()
+        data = data.compute(num_workers=thread_count()) if is_default() else data.compute()
         variable = Variable(data, tuple(axis for axis in variable.axes if axis is not None))
     if column.kind == "categorical" and isinstance(data, np.ndarray):
         if None in variable.axes:
@@ -126,5 +128,5 @@ def settled(column: Column, grid: Grid) -> Column:
         flat = as_coded(data.ravel())
         codes = replace(flat, codes=flat.codes.reshape(data.shape))
         axes = tuple(axis for axis in variable.axes if axis is not None)
-        return Column(column.name, column.kind, Variable(codes, axes))
+        return replace(column, variable=Variable(codes, axes), position=0)
     return replace(column, variable=variable)

@@ -140,7 +140,7 @@ def piece_of(variable: Variable, box: Box) -> Any:
     if is_a(data, "dask.array", "Array"):
         return None
     read = data.part(index) if hasattr(data, "part") else partial(getitem, data, index)
-    return Guarded(read, stamps) if (stamps := getattr(variable, "stamps", ())) else read
+    return Guarded(read, variable.stamps) if variable.stamps else read
 
 
 def read_pieces(
@@ -236,8 +236,14 @@ def partition(
         runs.append(
             _Run(number[variable], leading if positions == tuple(leading) else positions, names)
         )
-    unguarded = [v for v in variables if _is_resident(v.data) or is_a(v.data, "dask.array", "Array")]
-    stamps = tuple({id(s): s for each in unguarded for s in getattr(each, "stamps", ())}.values())
+    stamps = tuple(
+        {
+            id(stamp): stamp
+            for each in variables
+            if _is_resident(each.data) or is_a(each.data, "dask.array", "Array")
+            for stamp in each.stamps
+        }.values()
+    )
     axes = tuple(each.axes for each in variables)
     plan = _Plan(axes, tuple(runs), companions.map(pick), holds, stamps)
     shape = grid.shape

@@ -9,6 +9,7 @@ import numpy as np
 from daskmix.core.errors import DataError
 from daskmix.data.alignment import require_one_order
 from daskmix.data.binding import bind_rows, source_of
+from daskmix.data.calendars import calendars_of
 from daskmix.data.columns import is_a
 from daskmix.data.companions import ANONYMOUS, beside, entries, every_column
 from daskmix.data.formats import open_table
@@ -113,7 +114,8 @@ def open_source(
         tuple(column.kind for column in columns),
         selectors_of(
             table, names, anonymous, weights, known, extras, numbered, features is None, ordered
-        ),
+        )
+        | calendars_of(columns),
         tuple(own[name] for name in names if name in coded),
         tuple(predictors),
         tuple(unmodelled),
@@ -126,7 +128,9 @@ def open_source(
         tuple(replace(grid.columns[name], kind="categorical") for name in names if name in coded),
     )
     numeric = [grid.columns[name] for name in names if name not in coded]
-    return source_of(schema, X, table, grid, numeric, companions, repeated=fitted is None)
+    return source_of(
+        schema, X, table, grid, numeric, companions, repeated=fitted is None, reduced=want_weights
+    )
 
 
 def _coded(

@@ -13,7 +13,7 @@ from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.changes import Watch
-from daskmix.data.scheduler import current_client, current_scheduler, is_default, thread_count
+from daskmix.data.scheduler import compute, current_client, is_default, thread_count
 from daskmix.data.source import Partition, Source
 from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
 from daskmix.engine.blas import single_threaded_blas
@@ -184,16 +184,15 @@ class SourceEngine:
         return _Work(_Reported(job, cache.token), cache, nbytes, spread)
 
     def _compute(self, job: Job) -> Any:
-        from dask import threaded
         from dask.task_spec import DataNode, Task, TaskRef
 
         source, cache = self._source, self._cache
-        get = current_scheduler()
+        run_graph: Callable[..., Any] = compute
         partitions, tell = source.partitions, None
         if self._client is not None:
             from daskmix.engine.clusters.dispatch import announce, task_count
 
-            get, workers = self._watch.get, self._client.nthreads()
+            run_graph, workers = self._watch.get, self._client.nthreads()
             threads = max(sum(workers.values()), 1)
             budget = 0 if source.graph else cache.budget  # Dask would compute the chunks anyway
             cache = replace(cache, budget=budget, share=source.rows // max(len(workers), 1))
@@ -204,7 +203,7 @@ class SourceEngine:
                 tell = partial(announce, cache.token)
         else:
             threads = thread_count()
-            if get is not threaded.get and threads > 1:  # its tasks may run in other processes
+            if not is_default() and threads > 1:  # its tasks may run in other processes
                 cache = replace(cache, budget=0)
             if source.graph:
                 partitions = [
@@ -238,4 +237,4 @@ class SourceEngine:
                 keys.append(key)
         if any(each.needs for each in partitions):
             graph.update(source.graph)
-        return get(graph, keys[0])
+        return run_graph(graph, keys[0])

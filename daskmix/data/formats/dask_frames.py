@@ -15,6 +15,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.dask_expr import expr, new_collection
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
@@ -38,6 +39,36 @@ from daskmix.data.table import Chunks, Column, Grid, Table, Variable, Wanted
 _DTYPES = {"numeric": "f8", "datetime": "M8[us]", "categorical": "O"}
 Take = Callable[[pd.DataFrame, int], Any]
 """Gives one column of a partition that begins at some row."""
+
+
+class _RowWise(expr.Elemwise):
+    """``function(number, *partitions)`` of frames, which treats each row by itself.
+
+    ``map_partitions`` would not do. Dask moves ``head`` below a sort for the columns of a frame
+    but not for a mapped result, and may shuffle once more for a subset of the columns.
+    """
+
+    _parameters = ["frame", "function", "meta"]  # noqa: RUF012
+
+    @property
+    def _meta(self) -> Any:
+        return self.operand("meta")
+
+    @property
+    def _projection_columns(self) -> list[Hashable]:
+        return [label for frame in self.dependencies() for label in frame.columns]
+
+    def _divisions(self) -> Any:
+        return self.frame.divisions
+
+    def _task(self, name: Any, index: int) -> Task:
+        parts = (TaskRef((frame._name, index)) for frame in (self.frame, *self.operands[3:]))
+        return Task(name, self.operand("function"), index, *parts)
+
+
+def _map_rows(function: Callable[..., Any], frames: Sequence[dd.DataFrame], meta: Any) -> Any:
+    first, *others = (frame.expr for frame in frames)
+    return new_collection(_RowWise(first, function, meta, *others))
 
 
 class _Look(NamedTuple):
@@ -115,14 +146,19 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
     return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
 
 
-def _side_by_side(*parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+def _side_by_side(number: int, *parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
     return parts
 
 
 def _count(frames: tuple[dd.DataFrame, ...], vetted: Mapping[str, Hashable]) -> _Rows:
-    meta = pd.Series(dtype=object)
-    joint = dd.map_partitions(_side_by_side, *frames, meta=meta, enforce_metadata=False).optimize()
+    # Dask merges the small partitions of files that another step reads. A lone frame keeps its own.
+    lone = len(frames) == 1
+    joint = frames[0] if lone else _map_rows(_side_by_side, frames, pd.Series(dtype=object))
+    joint = joint.optimize()
     graph, keys, name = dict(joint.__dask_graph__()), joint.__dask_keys__(), secrets.token_hex(8)
+    if lone:
+        own = [Task((f"part-{name}", n), _side_by_side, n, TaskRef(k)) for n, k in enumerate(keys)]
+        graph, keys = graph | {task.key: task for task in own}, [task.key for task in own]
     look = partial(_look, vetted, frames[0].known_divisions)
     tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
     looks = compute(graph | {task.key: task for task in tasks}, [task.key for task in tasks])
@@ -247,13 +283,13 @@ class _Results:
     def __dask_tokenize__(self) -> str:
         return self.token
 
-    def __call__(self, *parts: pd.DataFrame, partition_info: Any = None) -> Any:
+    def __call__(self, number: int, *parts: pd.DataFrame) -> Any:
         index, blank = parts[0].index, self.result.blank
         if not len(index):
             values = np.empty((0, *blank.shape), blank.dtype)
             return on_index(index, (), values, self.name, self.columns)
         # Dask may have merged or chosen partitions since they were counted.
-        known = self.starts.get((partition_info["number"], len(index)))
+        known = self.starts.get((number, len(index)))
         start = known or 0
         try:
             cells = [_take(frame, take, parts, start, len(index)) for frame, take in self.takes]
@@ -278,5 +314,4 @@ def on_partitions(
     lengths = rows.lengths
     starts = dict(zip(enumerate(lengths), itertools.accumulate(lengths, initial=0), strict=False))
     results = _Results(result, locate, takes, starts, name, columns)
-    meta = results(dd.utils.make_meta(rows.frames[0]))
-    return dd.map_partitions(results, *rows.frames, meta=meta, enforce_metadata=False, token=name)
+    return _map_rows(results, rows.frames, results(0, dd.utils.make_meta(rows.frames[0])))

@@ -107,6 +107,20 @@ def test_nodata_is_missing_by_every_route(dtype, stored, text, lazy, tmp_path, m
     assert_array_equal(zarr.open_array(dm.convert(path, tmp_path / "t.zarr"))[:], expected)
 
 
+def test_the_absent_tiles_of_a_sparse_tiff_are_missing(tmp_path, caplog):
+    tile, path = noise((16, 16), "f4"), tmp_path / "t.tif"
+    layout = {"shape": (16, 32), "dtype": "f4", "tile": (16, 16), "compression": "zlib"}
+    tifffile.imwrite(path, iter([tile, None]), extratags=nodata("-3.4e+38"), **layout)
+    assert_array_equal(pixels_of(path)[..., 0], np.c_[tile, tile * np.nan])
+    assert not caplog.records
+
+
+def test_floats_compressed_with_lerc_are_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "t.tif", noise((16, 16), "f4"), compression="lerc")
+    with pytest.raises(dm.DataError, match="LERC"):
+        read(tmp_path / "t.tif")
+
+
 def test_a_large_tiled_tiff_is_fitted_and_labelled_piece_by_piece(tmp_path, monkeypatch):
     monkeypatch.setattr("daskmix.data.formats.images.WHOLE_BYTES", 0)
     shrink_partitions(monkeypatch, 8192)

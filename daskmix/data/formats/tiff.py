@@ -1,5 +1,7 @@
 """TIFF files, which tifffile decodes a strip or a tile at a time."""
 
+import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ALPHAS = (1, 2)
 """The kinds of extra sample that are transparency. Any other is a band."""
-_PALETTE = 3
+_PALETTE, _LERC = 3, 34887
 
 
 class TiffReader:
@@ -30,7 +32,12 @@ class TiffReader:
             self.image, self.mask = _find_pages(file, location)
             page = file.pages[self.image].aspage()
             self.orientation = int(page.tags.valueof("Orientation", 1))
-            self.nodata: str | None = page.tags.valueof("GDAL_NODATA")
+            if page.compression == _LERC and np.dtype(page.dtype).kind == "f":
+                raise DataError(  # tifffile would give zeros for its missing values
+                    f"{location.shown} holds floats compressed with LERC, which is not supported; "
+                    "rewrite it with gdal_translate -co COMPRESS=DEFLATE"
+                )
+            self.nodata = _nodata(page)
             self.palette = _palette(page)
             extras = enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples))
             self.alphas = [band for band, kind in extras if kind in _ALPHAS]
@@ -45,19 +52,28 @@ class TiffReader:
     @contextmanager
     def _open(self) -> Iterator["TiffFile"]:
         tifffile = require("tifffile", "image", "TIFF files")
-        with self.location.explained(), tifffile.TiffFile(self.path) as file:
-            yield file
+
+        def is_news(record: logging.LogRecord) -> bool:
+            """tifffile complains at every opening of a nodata value that it would have to round."""
+            return "GDAL_NODATA" not in record.getMessage()
+
+        tifffile.logger().addFilter(is_news)
+        try:
+            with self.location.explained(), tifffile.TiffFile(self.path) as file:
+                yield file
+        finally:
+            tifffile.logger().removeFilter(is_news)
 
     def read(self, rows: slice, columns: slice) -> Array:
         """A window of all the bands. It is a masked array if the file can mark missing values."""
         masks = []
         with self._open() as file:
-            stored = _read_window(file.pages[self.image].aspage(), rows, columns)
+            stored = _read_window(file.pages[self.image].aspage(), rows, columns, self.nodata or 0)
             if self.mask is not None:
                 masks.append(_read_window(file.pages[self.mask].aspage(), rows, columns) == 0)
             masks += [stored[..., [band]] == 0 for band in self.alphas]
             pixels = np.delete(stored, self.alphas, axis=-1) if self.alphas else stored
-            if self.nodata:
+            if self.nodata is not None:
                 masks.append(_is_nodata(pixels, self.nodata))
             if self.palette is not None:
                 pixels = self.palette[pixels[..., 0].astype(np.intp)]
@@ -98,16 +114,27 @@ def _palette(page: "TiffPage") -> Array | None:
     return (colours >> 8 if colours.max() > 255 else colours).T.astype(np.uint8)
 
 
-def _is_nodata(pixels: Array, text: str) -> Array:
+def _nodata(page: "TiffPage") -> float | None:
+    """The value that GDAL's tag declares missing, if the pixels' type can hold it."""
+    text = page.tags.valueof("GDAL_NODATA", "").strip().replace(",", ".")
+    if not text:
+        return None
+    dtype = np.dtype(page.dtype)
+    value = int(text) if text.lstrip("-").isdecimal() else float(text)
+    if dtype.kind == "f":
+        largest = float(np.finfo(dtype).max)
+        return min(max(value, -largest), largest) if math.isfinite(value) else value
+    limits = np.iinfo(dtype.name if dtype.kind in "iu" else "uint8")
+    return int(value) if limits.min <= value <= limits.max and value == int(value) else None
+
+
+def _is_nodata(pixels: Array, value: float) -> Array:
     """Floats match within rounding, as in GDAL, since the tag holds the value as decimal text."""
-    text = text.strip().replace(",", ".")
     if pixels.dtype.kind != "f":
-        return pixels == (int(text) if text.lstrip("-").isdecimal() else float(text))
-    limits, value = np.finfo(pixels.dtype), float(text)
-    if np.isfinite(value):
-        value = min(max(value, float(limits.min)), float(limits.max))
+        return pixels == value
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.isclose(pixels, pixels.dtype.type(value), rtol=4 * limits.eps, atol=0)
+        rounding = 4 * min(float(np.finfo(pixels.dtype).eps), 2.0**-23)
+        return np.isclose(pixels, pixels.dtype.type(value), rtol=rounding, atol=0)
 
 
 def _segment_shape(page: "TiffPage") -> tuple[int, int]:
@@ -117,14 +144,14 @@ def _segment_shape(page: "TiffPage") -> tuple[int, int]:
     )
 
 
-def _read_window(page: "TiffPage", rows: slice, columns: slice) -> Array:
+def _read_window(page: "TiffPage", rows: slice, columns: slice, fill: float = 0) -> Array:
     """(rows, columns, sample) stored values, whether the samples lie together or in planes."""
     planes, _, height, width, samples = page.shaped
     (top, bottom, _), (left, right, _) = rows.indices(height), columns.indices(width)
     if page.is_memmappable:
         window = page.asarray(out="memmap", squeeze=False)[:, 0, rows, columns].astype(page.dtype)
     else:
-        window = np.full((planes, bottom - top, right - left, samples), page.nodata, page.dtype)
+        window = np.full((planes, bottom - top, right - left, samples), fill, page.dtype)
         tall, wide = _segment_shape(page)
         down, across = -(-height // tall), -(-width // wide)
         tables = {"jpegtables": page.jpegtables, "jpegheader": page.jpegheader}
@@ -136,7 +163,7 @@ def _read_window(page: "TiffPage", rows: slice, columns: slice) -> Array:
             page.parent.filehandle.seek(page.dataoffsets[number])
             if len(encoded := page.parent.filehandle.read(size)) < size:
                 raise EOFError("the file is truncated")
-            segment = page.decode(encoded, number, **tables)[0][0]
+            segment = np.asarray(page.decode(encoded, number, **tables)[0])[0]
             part = segment[max(top - y, 0) : bottom - y, max(left - x, 0) : right - x]
             y, x = max(y - top, 0), max(x - left, 0)
             window[plane, y : y + part.shape[0], x : x + part.shape[1]] = part

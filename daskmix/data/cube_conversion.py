@@ -14,19 +14,27 @@ import zarr
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.binding import prepared
+from daskmix.data.formats.cubes import grid_mapping
+from daskmix.data.formats.validity import GAPS, LIMITS
+from daskmix.data.grain import gives_masked
 from daskmix.data.lazy import as_dask
 from daskmix.data.outputs.grids import (
     finish,
+    integer_gap,
     storable,
     unstacked,
 )
 from daskmix.data.outputs.whole_chunks import ChunkWriter, checked_layout, chunk_shape
-from daskmix.data.scheduler import current_client
+from daskmix.data.scheduler import current_client, thread_count
 from daskmix.data.table import Cube, Variable
 
 
 def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purpose: str) -> None:
-    dataset = unstacked(cube.dataset if names is None else cube.dataset[list(names)])
+    dataset = cube.dataset
+    if names is not None:
+        projections = [each for name in names for each in grid_mapping(dataset.variables[name])]
+        dataset = dataset[list(dict.fromkeys([*names, *filter(dataset.__contains__, projections)]))]
+    dataset = unstacked(dataset)
     along = [dim for dim in cube.along if dim in dataset.dims]
     variables = {}
     for name, old in dataset.variables.items():
@@ -41,21 +49,62 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
     width = sum(each.size for each in dataset.data_vars.values()) // math.prod(shape)
     steps = dict(zip(along, chunk_shape(shape, max(1, width)), strict=True))
 
-    copies, dataset = prepared(X, list(variables.values())), dataset.drop_encoding()
+    copies, original = prepared(X, list(variables.values())), dataset.variables
+    from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
+    client = current_client() if from_dask else None
+    dataset = dataset.drop_encoding()
+    for name, variable in dataset.variables.items():
+        variable.attrs = _attributes(original[name])
+    for name in list(dataset.xindexes):
+        if dataset[name].dtype.kind in "iu" and np.ma.is_masked(labels := cube.read(name)[0]):
+            dataset[name] = name, labels.astype(float).filled(np.nan), dataset[name].attrs
     for name, variable in variables.items():
         old, copy = dataset.variables[name], copies[variable]
         target = tuple(steps.get(dim, -1) for dim in old.dims)
-        lazy = as_dask(copy.data, copy.chunks or target).rechunk(target)
+        lazy, gaps = as_dask(copy.data, copy.chunks or target), {}
+        if gives_masked(copy.data):
+            lazy, gaps = _fill_integers(lazy, old.attrs, client)
+        lazy = lazy.rechunk(target)
         if lazy.dtype.kind in "OT" and "calendar" not in cube.dataset[name].encoding:
             lazy = lazy.map_blocks(_text, dtype=np.dtypes.StringDType())
-        dataset[name] = (old.dims, lazy, old.attrs)
+        dataset[name] = (old.dims, lazy, old.attrs | gaps)
     stored: dict[Any, str] = {}
     for name in dataset.data_vars:
         stored[name] = storable(str(name), [*map(str, dataset.coords), *stored.values()])
-    from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
-    _store(dataset.rename_vars(stored), path, current_client() if from_dask else None)
+    _store(dataset.rename_vars(stored), path, client)
     dims = [str(dim) for dim in cube.across if dim in dataset.dims]
     finish(zarr.open_group(path), purpose, variables=stored, feature_dims=dims)
+
+
+def _attributes(variable: Any) -> dict[str, Any]:
+    """The limits have been applied, and may be in the units of a packing that is undone."""
+    kept = {key: value for key, value in variable.attrs.items() if key not in LIMITS}
+    return kept | {k: v for k, v in variable.encoding.items() if k in ("grid_mapping", "bounds")}
+
+
+def _fill_integers(
+    lazy: da.Array, attributes: dict[str, Any], client: Any
+) -> tuple[da.Array, dict[str, Any]]:
+    """Plain integers, and the attribute that marks their gaps if they have any."""
+    if any(key in attributes for key in GAPS):  # not decoded by xarray
+        gap = np.ravel(next(attributes[key] for key in GAPS if key in attributes))[0]
+        return lazy.map_blocks(_filled, lazy.dtype, gap, meta=np.empty(0, lazy.dtype)), {}
+    masks = lazy.map_blocks(np.ma.getmaskarray, meta=np.empty(0, bool))
+    if not _compute(masks.any(), client):
+        return lazy.map_blocks(np.ma.getdata, meta=np.empty(0, lazy.dtype)), {}
+    wider = np.dtype(f"i{2 * lazy.dtype.itemsize}") if lazy.dtype.itemsize < 8 else lazy.dtype
+    gap = integer_gap(wider)
+    return lazy.map_blocks(_filled, wider, gap, meta=np.empty(0, wider)), {"missing_value": gap}
+
+
+def _filled(values: Any, dtype: np.dtype, gap: int) -> Any:
+    return np.ma.filled(values.astype(dtype), gap)
+
+
+def _compute(lazy: Any, client: Any) -> Any:
+    if client is not None:
+        return dask.compute(lazy, scheduler=client)[0]
+    return dask.compute(lazy, scheduler="threads", num_workers=thread_count())[0]
 
 
 def _store(dataset: Any, path: Path, client: Any) -> None:
@@ -76,7 +125,7 @@ def _store(dataset: Any, path: Path, client: Any) -> None:
         # xarray has nothing to encode, so the chunks can go straight to their files.
         writers: Any = [ChunkWriter(zarr.open_array(path, path=str(name))) for name in lazy]
         write = da.store([each.data for each in lazy.values()], writers, lock=False, compute=False)
-    dask.compute(write, scheduler=client or "threads")
+    _compute(write, client)
 
 
 def _text(values: Any) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Array
 from daskmix.data.columns import is_a, on_device
 from daskmix.data.formats.npy import NpyReader
 from daskmix.data.lazy import as_dask
-from daskmix.data.scheduler import current_client
+from daskmix.data.scheduler import current_client, thread_count
 from daskmix.data.scratch import require_scratch
-from daskmix.data.table import Variable
+from daskmix.data.table import Box, Variable
 
 LARGEST_BOX = 64 * 2**20
 
@@ -27,9 +28,7 @@ def along_the_grain(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         data = variable.data
         if not hasattr(data, "dtype") or data.dtype.kind not in "biufmM" or hasattr(data, "levels"):
             continue
-        if is_a(data, "dask.array", "Array") and (
-            current_client() or on_device(data._meta) or np.ma.isMaskedArray(data._meta)
-        ):
+        if is_a(data, "dask.array", "Array") and (current_client() or on_device(meta_of(data))):
             continue
         sides = np.minimum([np.max(steps) for steps in variable.chunks or ()], data.shape).tolist()
         rows = math.prod(
@@ -46,10 +45,45 @@ def along_the_grain(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     scratch, copies = require_scratch("data whose chunks cut across the rows", size), {}
     for number, variable in enumerate(chunk_bytes):
         data, path = variable.data, str(scratch.path / f"{number}.npy")
-        np.lib.format.open_memmap(path, "w+", data.dtype, data.shape)
-        copy: Any = NpyReader(path)
-        da.store(as_dask(data, variable.chunks), copy, lock=False, scheduler="threads")
+        copy: Any = _blank(path, data.dtype, data.shape)
+        if gives_masked(data):
+            copy = _MaskedCopy(copy, _blank(f"{path}.mask", np.dtype(bool), data.shape))
+        lazy = as_dask(data, variable.chunks)
+        da.store(lazy, copy, lock=False, scheduler="threads", num_workers=thread_count())
         if hasattr(variable.holds, "release"):
             variable.holds.release()
         copies[variable] = replace(variable, data=copy, chunks=None, slow=False, holds=scratch)
     return copies
+
+
+def gives_masked(data: Any) -> bool:
+    """Whether the slices of an array or a reader are masked arrays."""
+    if is_a(data, "dask.array", "Array"):
+        data = meta_of(data)
+    return np.ma.isMaskedArray(data) or getattr(data, "masked", False)
+
+
+def meta_of(array: Any) -> Array:
+    from dask.array.utils import meta_from_array
+
+    return meta_from_array(array)
+
+
+def _blank(path: str, dtype: np.dtype, shape: tuple[int, ...]) -> NpyReader:
+    np.lib.format.open_memmap(path, "w+", dtype, shape)
+    return NpyReader(path)
+
+
+class _MaskedCopy:
+    masked = True
+
+    def __init__(self, values: NpyReader, mask: NpyReader) -> None:
+        self.values, self.mask, self.shape, self.dtype = values, mask, values.shape, values.dtype
+
+    def __getitem__(self, index: Box) -> Array:
+        return np.ma.MaskedArray(self.values[index], self.mask[index])
+
+    def __setitem__(self, index: Box, values: Array) -> None:
+        self.values[index] = np.ma.getdata(values)
+        if np.ma.is_masked(values):
+            self.mask[index] = values.mask

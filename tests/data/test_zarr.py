@@ -84,10 +84,16 @@ def test_an_absent_chunk_is_named_unless_accepted(layout, key, wrap, tmp_path):
     assert_array_equal(read(dm.open(wrap(str(tmp_path)), missing_chunks="fill")).x, array[:])
 
 
-def test_a_chunk_absent_from_its_shard_or_removed_later_is_named(tmp_path):
-    store(tmp_path, np.where(np.arange(50)[:, None] < 10, 0, X), shards=(20, 4))
-    with pytest.raises(dm.DataError, match=r"c/0/0 \[0, 0\]"):
+def test_a_shard_may_leave_out_a_chunk_but_must_itself_be_there(tmp_path):
+    values = np.where(np.arange(50)[:, None] < 10, 0, X)
+    store(tmp_path, values, shards=(20, 4))
+    assert_array_equal(read(tmp_path).x, values)
+    (tmp_path / "c/1/0").unlink()
+    with pytest.raises(dm.DataError, match="c/1/0"):
         read(tmp_path)
+
+
+def test_a_chunk_removed_later_is_named(tmp_path):
     source = read(store(tmp_path)).source
     (tmp_path / "c/4/0").unlink()
     with pytest.raises(dm.DataError, match="c/4/0"):

@@ -13,14 +13,11 @@ import xarray as xr
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import on_grid
 from daskmix.data.columns import kind_of
-from daskmix.data.formats.validity import masked
-from daskmix.data.lazy import is_long
+from daskmix.data.formats.validity import LIMITS
+from daskmix.data.formats.variables import Stored, in_memory, stored
 from daskmix.data.naming import shown, unknown
 from daskmix.data.source import Kind, Schema
-from daskmix.data.table import Box, Chunks, Column, Cube, Grid, Hints, Table, Variable, Wanted
-
-Stored = tuple[Any, Any, bool]
-"""A variable's data, its stored chunks, and whether it is slow to read."""
+from daskmix.data.table import Chunks, Column, Cube, Grid, Hints, Table, Variable, Wanted
 
 _ANONYMOUS = "x"
 _FEATURE_DIMS = ("feature", "features", "channel", "channels", "band", "bands", "variable")
@@ -29,39 +26,56 @@ _LONGEST_INDEX = 2**22
 _MOST_COLUMNS = 100_000
 
 
-class _Lazy:
-    """Slices of a variable that xarray reads from a file and decodes on demand."""
-
-    def __init__(self, variable: Any, explained: Callable[[str], Any] | None = None) -> None:
-        self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
-        self.explained = explained
-
-    def __getitem__(self, index: Box) -> Any:
-        if self.explained is None:
-            return masked(self.variable[index].to_numpy(), self.variable)
-        where = ", ".join(f"{side.start or 0}:{side.stop or ''}" for side in index)
-        with self.explained(f"cannot read [{where}] of"):
-            return masked(self.variable[index].to_numpy(), self.variable)
-
-
-def stored(variable: Any, explained: Callable[[str], Any] | None = None) -> Stored:
-    """The data of an xarray variable, as they are."""
-    if variable._in_memory:
-        data = variable.data
-        return data if hasattr(data, "__cuda_array_interface__") else variable.values, None, False
-    if variable.chunks is not None:
-        return variable.data, variable.chunks, is_long(variable.data)
-    preferred = variable.encoding.get("preferred_chunks")
-    chunks = tuple(preferred.get(dim, 1) for dim in variable.dims) if preferred else None
-    return _Lazy(variable, explained), chunks, True
+def open_lazily(store: Any, **options: Any) -> xr.Dataset:
+    """A stored dataset, in which times that cannot be decoded are left as numbers."""
+    open_dataset = partial(
+        xr.open_dataset, store, cache=False, create_default_indexes=False, **options
+    )
+    try:
+        return _with_indexes(open_dataset())
+    except (ValueError, OverflowError):
+        plain = open_dataset(decode_times=False)
+    decodes = {}
+    for name, variable in plain.variables.items():
+        if not _holds_times(variable):
+            decodes |= dict.fromkeys([name, variable.attrs.get("bounds")], False)
+    return _with_indexes(open_dataset(decode_times=decodes))
 
 
-def indexed(dataset: Any) -> Any:
+def _holds_times(variable: xr.Variable) -> bool:
+    try:
+        times = xr.coders.CFDatetimeCoder().decode(variable)
+        if times is not variable and variable.size <= _LONGEST_INDEX:
+            times.load()
+    except (ValueError, OverflowError):
+        return False
+    return True
+
+
+def _with_indexes(dataset: xr.Dataset) -> xr.Dataset:
     """Index a dataset's dimensions, but for those whose coordinates are too long to hold."""
     short = [d for d in dataset.dims if d in dataset.coords and dataset.sizes[d] <= _LONGEST_INDEX]
     for dim in short:
         dataset = dataset if dim in dataset.xindexes else dataset.set_xindex(dim)
     return dataset
+
+
+def grid_mapping(variable: xr.Variable) -> list[str]:
+    """The variables that describe a variable's map projection: ``crs``, or ``crs: x y ...``."""
+    words = str({**variable.encoding, **variable.attrs}.get("grid_mapping", "")).split()
+    return [word[:-1] for word in words if word.endswith(":")] or words
+
+
+def without_packing(array: xr.DataArray) -> xr.DataArray:
+    """For new values, which need not fit the input's stored type or its limits."""
+    array = array.copy(deep=False)
+    array.attrs = {key: value for key, value in array.attrs.items() if key not in LIMITS}
+    array.encoding = _mapping_in(array.encoding)
+    return array
+
+
+def _mapping_in(attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attributes.items() if key == "grid_mapping"}
 
 
 def outline(arrays: Mapping[str, Any]) -> Any:
@@ -111,7 +125,7 @@ def open_cube(
         places |= {label: (name, position) for position, label in enumerate(labels)}
 
     def read_variable(name: str) -> Stored:
-        return stored(variables[name]) if read is None else read(name)
+        return stored(dataset[name]) if read is None else read(name)
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         opened = {}
@@ -124,12 +138,14 @@ def open_cube(
             label: Column(label, kinds[label], opened[places[label][0]], places[label][1])
             for label in wanted
         }
-        eager = read is None and all(variables[name]._in_memory for name in lead or opened)
-        frame = dataset.coords.to_dataset()
+        eager = read is None and all(in_memory(variables[name]) for name in lead or opened)
+        mapped = next(filter(grid_mapping, (variables[name] for name in (*lead, *opened))), None)
+        projections = [] if mapped is None else grid_mapping(mapped)
+        frame = dataset.set_coords([n for n in projections if n in variables]).coords.to_dataset()
         frame = frame.drop_dims([dim for dim in frame.dims if dim not in along])
         shape = tuple(dataset.sizes[dim] for dim in along)
         align = partial(_align, frame, dict(zip(along, shape, strict=True)))
-        return Grid(shape, columns, eager, partial(_on_cube, frame.coords, along), align)
+        return Grid(shape, columns, eager, partial(_on_cube, frame, along, mapped), align)
 
     labelled = len(lead) != 1 or not across or any(dim in dataset.coords for dim in across)
     defaults = [label for name in lead for label in groups.get(name, [name])]
@@ -219,7 +235,7 @@ def _labels(dataset: Any, name: str, dims: Sequence[Hashable]) -> list[str]:
 def _kind(variable: Any) -> Kind:
     if "calendar" in variable.encoding and variable.dtype.kind not in "iuf":  # as a month inherits
         return "datetime"
-    return kind_of(variable.values if variable.dtype == "O" and variable._in_memory else variable)
+    return kind_of(variable.values if variable.dtype == "O" and in_memory(variable) else variable)
 
 
 def _side_kind(variable: Any) -> Kind:
@@ -250,26 +266,29 @@ def _align(frame: Any, sizes: Mapping[Hashable, int], role: str, array: Any) -> 
         both = dim in array.indexes and dim in frame.indexes
         if both and not array.indexes[dim].equals(frame.indexes[dim]):
             raise DataError(f"{role} has other {dim!r} coordinates than X; use reindex_like(X)")
-    data, chunks, slow = stored(array.variable)
+    data, chunks, slow = stored(array)
     name = "" if array.name is None else str(array.name)
     return Column(name, _kind(array.variable), Variable(data, axes, chunks, slow=slow))
 
 
 def _on_cube(
-    coords: Any,
+    frame: xr.Dataset,
     dims: Sequence[Hashable],
+    mapped: xr.Variable | None,
     chunks: Chunks,
     values: Any,
     name: str,
     columns: Sequence[Any] | None,
-) -> Any:
-    if columns is None:
-        return xr.DataArray(on_grid(chunks, values), coords, dims, name)
+) -> xr.DataArray:
     last = "component"
     while last in dims:
         last += "_"
-    array = xr.DataArray(on_grid(chunks, values), coords, [*dims, last], name)
-    return array.assign_coords({last: list(columns)})
+    labels = {} if columns is None else {last: list(columns)}
+    array = xr.DataArray(on_grid(chunks, values), frame.coords, [*dims, *labels], name)
+    array = array.assign_coords(labels)
+    if mapped is not None:
+        array.attrs, array.encoding = _mapping_in(mapped.attrs), _mapping_in(mapped.encoding)
+    return array
 
 
 def column_labels(

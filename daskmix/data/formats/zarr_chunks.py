@@ -16,11 +16,12 @@ import numcodecs
 import numpy as np
 import zarr
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.core.buffer import default_buffer_prototype
+from zarr.buffer import default_buffer_prototype
 from zarr.core.sync import collect_aiterator, sync
 from zarr.storage import LocalStore
 
 from daskmix.core.errors import DataError
+from daskmix.data.formats.zarr_versions import Versions, inner_store, places_of
 from daskmix.data.location import Location, redacted
 from daskmix.data.naming import shown
 from daskmix.data.table import Box
@@ -46,9 +47,9 @@ class ChunkReader:
         self._name = redacted(str(array.store_path)).removeprefix("file://")
         self._location = Location(self._name, storage_options=location.storage_options)
         self._prefix = f"{array.path}/" if array.path else ""
-        self._store: Any = array.store
-        if type(array.store) is LocalStore:
-            self._store = str(Path(array.store.root).absolute())
+        self._store: Any = inner_store(array.store)
+        if type(self._store) is LocalStore:
+            self._store = str(Path(self._store.root).absolute())
         first = meta.encode_chunk_key((0, 0))
         self._key = first[:-3], first[-2]
         self._decoders, self._index = _pipeline(meta.to_dict(), self.dtype, self.chunks)
@@ -58,28 +59,24 @@ class ChunkReader:
                 LocalStore(self._store, read_only=True), path=array.path, mode="r"
             )
 
-    def require_whole(self) -> None:
+    def require_whole(self, array: zarr.Array, versions: Versions) -> None:
         """Raise if chunks are absent that would be read as ordinary values."""
         if not self._strict:
             return
-        if isinstance(self._store, str):
-            root = f"{Path(self._store, self._prefix)}{os.sep}"
-            present = {
-                f"{folder.rstrip(os.sep)}/{name}"[len(root) :].replace(os.sep, "/")
-                for folder, _, names in os.walk(root, followlinks=True)
-                for name in names
-            }
+        if versions.stamps:
+            lost = [place for place, stamp in versions.chunks.items() if stamp.version is None]
+            absent = list(map(self._key_of, lost))
         elif self._store.supports_listing:
             with self._location.explained():
                 keys = collect_aiterator(self._store.list_prefix(self._prefix))
             present = {key.lstrip("/").removeprefix(self._prefix) for key in keys}
-            if not present:
-                return  # Some servers list nothing. Absence then shows when a chunk is read.
+            # Some servers list nothing. Absence then shows when a chunk is read.
+            absent = [
+                k for k in map(self._key_of, places_of(array)) if present and k not in present
+            ]
         else:
             return
-        counts = (-(-size // step) for size, step in zip(self.shape, self._stored, strict=True))
-        keys_needed = map(self._key_of, itertools.product(*map(range, counts)))
-        if absent := [key for key in keys_needed if key not in present]:
+        if absent:
             raise self._absent(absent)
 
     def __getitem__(self, index: Box) -> Any:
@@ -116,9 +113,9 @@ class ChunkReader:
             else:
                 within = tuple(at % count for at, count in zip(place, counts, strict=True))
                 data = self._from_shard(key, within, counts, tables)
-                key = f"{key} {list(within)}"
             if data is None:
-                if self._strict:
+                # A shard that exists says in its index which chunks hold only the fill value.
+                if self._strict and key not in tables:
                     raise self._absent([key])
                 return np.full(self.chunks, self._fill, self.dtype)[inside]
             for decode in self._decoders or ():
@@ -155,7 +152,9 @@ class ChunkReader:
                 SuffixByteRequest(size) if offset < 0 else RangeByteRequest(offset, offset + size)
             )
         found = sync(self._store.get(key, default_buffer_prototype(), span))
-        return None if found is None else found.to_bytes()
+        data = None if found is None else found.to_bytes()
+        # A simple web server ignores the range, and sends the whole object.
+        return data[offset:][:size] if data and 0 <= size < len(data) else data
 
     def _key_of(self, place: Sequence[int]) -> str:
         start, separator = self._key

@@ -1,8 +1,10 @@
 """Zarr arrays, plain groups and groups written by xarray."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import zarr
@@ -12,15 +14,25 @@ from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
 from daskmix.data.columns import coded
 from daskmix.data.formats.arrays import open_stored
+from daskmix.data.formats.origins import Origin
+from daskmix.data.formats.validity import GAPS, PACKING, TIMES, decoded, zarr_limits
 from daskmix.data.formats.zarr_chunks import ChunkReader
+from daskmix.data.formats.zarr_versions import (
+    Named,
+    Versions,
+    Watched,
+    blocking_system,
+    folder_of,
+    is_web,
+)
 from daskmix.data.location import Location
+from daskmix.data.marks import read_mark
 from daskmix.data.naming import shown
 from daskmix.data.table import Box, Hints, Table
 
 LEVELS = "daskmix_levels"
 """The attribute that lists the categories which an array's codes stand for."""
-_GAPS = ("_FillValue", "missing_value")
-_CF = (*_GAPS, "scale_factor", "add_offset", "_Unsigned", "units", "calendar")
+_CF = (*GAPS, *PACKING, *TIMES)
 
 
 def open_zarr(location: Location, hints: Hints) -> Table:
@@ -28,35 +40,41 @@ def open_zarr(location: Location, hints: Hints) -> Table:
         node = open_node(location)
         slow = not isinstance(node.store, LocalStore | MemoryStore)
         if isinstance(node, zarr.Array):
-            reader = _decoded(node, location, _packing(node))
+            reader = _reader(node, location, _packing(node))
             return open_stored(reader, node.chunks, hints, slow=slow)
 
-        from daskmix.data.formats import cubes
+        from daskmix.data.formats import cubes, variables
 
         dataset, arrays = open_group(node, location)
 
-    def read(name: str) -> cubes.Stored:
+    def read(name: str) -> variables.Stored:
         variable, array = dataset.variables[name], arrays[name]
         if name in dataset.xindexes or variable.shape != array.shape:
-            return cubes.stored(variable)
+            return variables.stored(dataset[name])
         if LEVELS in array.attrs:
-            return (
-                _Categories(_decoded(array, location, {}), array.attrs[LEVELS]),
-                array.chunks,
-                slow,
-            )
+            return _reader(array, location, {}, array.attrs[LEVELS]), array.chunks, slow
         packing = {key: variable.encoding[key] for key in _CF if key in variable.encoding}
-        return _decoded(array, location, packing or _packing(array)), array.chunks, slow
+        return _reader(array, location, packing or _packing(array)), array.chunks, slow
 
-    own = node.attrs.get("daskmix", {})
+    own = read_mark(node.attrs)
     if hints.feature_dims is None and "feature_dims" in own:
         hints = replace(hints, feature_dims=own["feature_dims"])
+    vectors, orders = own.get("vectors", {}), own.get("orders", {})
+
+    def elements(names: Sequence[str]) -> list[str]:
+        return [element for name in names for element in vectors.get(name, [name])]
+
+    hints = replace(
+        hints, features=hints.features and elements(hints.features), others=elements(hints.others)
+    )
     table = cubes.open_cube(dataset, hints, read)
     levels = {
         n: a.attrs[LEVELS] for n, a in arrays.items() if LEVELS in a.attrs and n in table.kinds
     }
     return replace(
         table,
+        vectors=vectors,
+        order=lambda name: orders.get(name, ()),
         kinds={**table.kinds, **dict.fromkeys(levels, "categorical")},
         defaults=[n for n in own.get("features", table.defaults) if n not in levels],
         numbered=frozenset(
@@ -87,45 +105,73 @@ def open_node(location: Location) -> Any:
     elif location.is_path:
         system, (path,) = location.filesystem()
         node = FsspecStore.from_mapper(system.get_mapper(path), read_only=True)
-    if not isinstance(node, zarr.Array | zarr.Group):
-        store, node = node, zarr.open(node, mode="r")
-        if isinstance(node, zarr.Group) and isinstance(store, LocalStore):
-            node = zarr.open_group(store, mode="r", use_consolidated=False)
-    if location.group is None:
-        return node
-    if not isinstance(node, zarr.Group) or location.group not in node:
-        raise DataError(f"{location.shown} holds nothing named {location.group!r}")
-    return node[location.group]
+    store, path, version = node, "", None
+    if isinstance(node, zarr.Array | zarr.Group):
+        store, path, version = node.store, node.path, node.metadata.zarr_format
+    if location.group is not None:
+        path = f"{path}/{location.group.strip('/')}".strip("/")
+    try:
+        return _open_afresh(store, path, version)
+    except FileNotFoundError:
+        if location.group is None:
+            raise
+        raise DataError(f"{location.shown} holds nothing named {location.group!r}") from None
 
 
-def open_group(group: Any, location: Location) -> tuple[Any, dict[str, Any]]:
+def _open_afresh(store: Any, path: str, version: Any) -> Any:
+    options: dict[str, Any] = {"path": path, "zarr_format": version}
+    with suppress(FileNotFoundError, ValueError):  # It may be a group.
+        return zarr.open_array(store, mode="r", **options)
+    return zarr.open_group(store, mode="r", use_consolidated=False, **options)
+
+
+def _member_names(group: zarr.Group) -> list[str]:
+    """Those that a web server's index page links to, and those in the consolidated metadata."""
+    store, names = group.store, []
+    if is_web(store):
+        with suppress(OSError):
+            links = blocking_system(store).ls(f"{folder_of(group)}/", detail=False)
+            names = [unquote(link.rstrip("/").rpartition("/")[2]) for link in links]
+    for path in dict.fromkeys(["", group.path]):
+        with suppress(FileNotFoundError, ValueError, KeyError):
+            above = zarr.open_group(
+                store,
+                path=path,
+                mode="r",
+                zarr_format=group.metadata.zarr_format,
+                use_consolidated=True,
+            )
+            names += list(above if path == group.path else above[group.path])
+    plain = (name for name in dict.fromkeys(names) if name.strip(".") and "?" not in name)
+    return [name for name in plain if name in group]
+
+
+def open_group(group: zarr.Group, location: Location) -> tuple[Any, dict[str, Any]]:
     """A group as a lazy xarray Dataset, and its arrays."""
-    import xarray as xr
-
     from daskmix.data.formats import cubes
 
+    store, version = group.store, group.metadata.zarr_format
+    if not store.supports_listing or is_web(store):
+        store = Named(store, _member_names(group))
+        group = zarr.open_group(
+            store, path=group.path, mode="r", zarr_format=version, use_consolidated=False
+        )
     arrays = dict(sorted(group.arrays()))
     if not arrays:
         raise DataError(
             f"{location.shown} holds no arrays; choose among its groups "
             f"({shown(group.group_keys()) or 'none'}) with dm.open(path, group=...)"
         )
-    order = group.attrs.get("daskmix", {}).get("variables", {})
+    order = read_mark(group.attrs).get("variables", {})
     names = {key: name for name, key in order.items() if key in arrays}
     arrays = {key: arrays[key] for key in names} | arrays
     if not all(_has_dims(array) for array in arrays.values()):
         return cubes.outline(arrays), arrays
-    dataset = xr.open_dataset(
-        group.store,
-        engine="zarr",
-        group=group.path or None,
-        consolidated=group.metadata.consolidated_metadata is not None,
-        zarr_format=group.metadata.zarr_format,
-        cache=False,
-        create_default_indexes=False,
+    dataset = cubes.open_lazily(
+        store, engine="zarr", group=group.path or None, consolidated=False, zarr_format=version
     )
     dataset = dataset[list(arrays)].rename({k: name for k, name in names.items() if k != name})
-    return cubes.indexed(dataset), {names.get(key, key): array for key, array in arrays.items()}
+    return dataset, {names.get(key, key): array for key, array in arrays.items()}
 
 
 def _has_dims(array: Any) -> bool:
@@ -147,43 +193,26 @@ def _packing(array: Any) -> dict[str, Any]:
     return found
 
 
-def _decoded(array: Any, location: Location, packing: Mapping[str, Any]) -> Any:
-    reader = ChunkReader(array, location, [packing[key] for key in _GAPS if key in packing])
-    reader.require_whole()
-    needed = {k: v for k, v in packing.items() if v is not None and np.all(v == v)}
-    return _Unpacked(reader, needed) if needed and reader.dtype.kind in "iuf" else reader
+def _reader(
+    array: zarr.Array, location: Location, packing: Mapping[str, Any], levels: Any = None
+) -> Watched:
+    packing = {key: value for key, value in packing.items() if value is not None}
+    chunks, versions = _checked(array, location, packing)
+    if levels is not None:
+        return Watched(_Categories(chunks, levels), versions)
+    return Watched(decoded(chunks, packing | zarr_limits(array.attrs, array.dtype)), versions)
 
 
-class _Unpacked:
-    """Slices of a reader, decoded by the CF conventions."""
-
-    def __init__(self, reader: ChunkReader, packing: Mapping[str, Any]) -> None:
-        self.reader, self.packing, self.shape = reader, packing, reader.shape
-        self.dtype = self._unpack(np.zeros((1,) * len(self.shape), reader.dtype)).dtype
-
-    def __getitem__(self, index: Box) -> Any:
-        return self._unpack(self.reader[index])
-
-    def _unpack(self, values: Any) -> Any:
-        import xarray as xr
-
-        packed = xr.Variable([f"axis{n}" for n in range(values.ndim)], values, self.packing)
-        return xr.decode_cf(xr.Dataset({"v": packed}), decode_timedelta=True)["v"].to_numpy()
+def _checked(
+    array: zarr.Array, location: Location, packing: Mapping[str, Any]
+) -> tuple[ChunkReader, Versions]:
+    reader = ChunkReader(array, location, [packing[key] for key in GAPS if key in packing])
+    versions = Versions(array, location)
+    reader.require_whole(array, versions)
+    return reader, versions
 
 
-def require_whole_behind(data: Any) -> None:
-    """Check the Zarr arrays that a Dask array or a lazy xarray variable reads for absent chunks."""
-    for array in _arrays_behind(data):
-        packing = _packing(array)
-        gaps = [packing[key] for key in _GAPS if key in packing]
-        ChunkReader(array, Location(array), gaps).require_whole()
-
-
-def _arrays_behind(data: Any) -> Iterator[Any]:
-    layers = getattr(getattr(data, "dask", None), "layers", {})
-    found = [layer[name] for name, layer in layers.items() if name.startswith("original-")]
-    for item in found or [getattr(getattr(data, "variable", None), "_data", None)]:
-        while type(item).__module__.startswith("xarray"):
-            item = item.get_array() if hasattr(item, "get_array") else getattr(item, "array", None)
-        if isinstance(item, zarr.Array):
-            yield item
+def watch_origin(origin: Origin, location: Location) -> Watched:
+    """Check an array that Dask or xarray reads. Only xarray turns a fill value into a gap."""
+    packing = _packing(origin.array) if origin.decoded else {}
+    return Watched(origin.leaf, _checked(origin.array, location, packing)[1])

@@ -16,10 +16,10 @@ from daskmix.data.ahead import behind
 from daskmix.data.boxes import extent
 from daskmix.data.formats.segments import from_arrow
 from daskmix.data.location import require
+from daskmix.data.marks import mark
 from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
 from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
-_NO_INTEGER, _NO_UNSIGNED = -(2**63), 2**64 - 1
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
 """What a folder's or a NetCDF variable's name cannot hold."""
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -31,11 +31,6 @@ def quiet_zarr() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Zarr (V3|format 3) specification")
         yield
-
-
-def mark(purpose: str, entries: Iterable[str] = (), **facts: Any) -> dict[str, Any]:
-    """The attribute which says that a store is daskmix's own, and what is in it."""
-    return {"daskmix": {"purpose": purpose, "entries": sorted(entries), **facts}}
 
 
 def finish(group: Any, purpose: str, **facts: Any) -> None:
@@ -106,6 +101,12 @@ def storable(name: str, taken: Iterable[str]) -> str:
     return name
 
 
+def integer_gap(dtype: Any) -> int:
+    """The value that stands for a missing integer."""
+    limits = np.iinfo(dtype)
+    return limits.min or limits.max
+
+
 def _coordinates(frame: Frame) -> Any:
     import xarray as xr
 
@@ -133,6 +134,8 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
     dtypes: dict[str, Any] = {}
     described: dict[str, dict[str, Any]] = {}
     auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
+    shared = {"coordinates": auxiliary} if auxiliary else {}
+    shared |= {key: value for key, value in frame.attrs.items() if key == "grid_mapping"}
     for box, values in pieces:
         for name, cells in values.items():
             if name in frame.coords:
@@ -145,7 +148,7 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
                 variables[name] = create(
                     stored[name], dims, tail, str if array.dtype == "O" else array.dtype
                 )
-                described[name] = {"coordinates": auxiliary} if auxiliary else {}
+                described[name] = dict(shared)
             if array.dtype != dtypes.setdefault(name, array.dtype):
                 raise DataError(
                     f"column {name!r} changes from {dtypes[name]} to {array.dtype} at row "
@@ -174,12 +177,12 @@ def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
             if since
             else {"dtype": f"timedelta64[{column.type.unit}]"}
         )
-        return column.cast(pa.int64()).fill_null(_NO_INTEGER).to_numpy(), attributes
+        return column.cast(pa.int64()).fill_null(integer_gap(np.int64)).to_numpy(), attributes
     if types.is_integer(column.type) or types.is_boolean(column.type):
         column = column if column.type == pa.uint64() else column.cast(pa.int64())
         if not column.null_count:
             return from_arrow(column), {}
-        gap = _NO_UNSIGNED if column.type == pa.uint64() else _NO_INTEGER
+        gap = integer_gap(np.uint64 if column.type == pa.uint64() else np.int64)
         return column.fill_null(pa.scalar(gap, column.type)).to_numpy(), {"missing_value": gap}
     if types.is_decimal(column.type):
         column = column.cast(pa.float64())

@@ -1,0 +1,122 @@
+"""The stored arrays behind a Dask array or a lazy xarray variable."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from daskmix.data.changes import Stamp, stamp, unchanged
+from daskmix.data.columns import is_a
+from daskmix.data.location import Location
+from daskmix.data.table import Box, Variable
+
+_SELECTIONS = (
+    *("original", "open_dataset", "xarray", "array", "getitem", "shuffle", "take", "copy"),
+    *("concatenate", "stack", "rechunk", "transpose", "broadcast_to", "reshape", "astype"),
+)
+"""How the names begin of Dask's steps that move values without changing them."""
+
+
+class Origin(NamedTuple):
+    leaf: Any
+    """What Dask or xarray slices."""
+    array: Any
+    """The array of Zarr, netCDF4 or another library within it."""
+    decoded: bool
+    """Whether xarray decodes its values on the way."""
+
+
+def origins(array: Any) -> Iterator[Origin]:
+    return map(origin_of, _leaves(array))
+
+
+def _leaves(array: Any) -> list[Any]:
+    layers = array.dask.layers
+    return [layer[name] for name, layer in layers.items() if name.startswith("original-")]
+
+
+def origin_of(leaf: Any) -> Origin:
+    item, decoded = getattr(leaf, "leaf", leaf), False
+    while _is_xarrays(item):
+        decoded |= hasattr(item, "func")
+        item = item.get_array() if hasattr(item, "get_array") else getattr(item, "array", None)
+    return Origin(leaf, item, decoded)
+
+
+def _is_xarrays(item: Any) -> bool:
+    return type(item).__module__.startswith("xarray.")
+
+
+def only_selects(array: Any) -> bool:
+    """Whether a Dask array holds stored values as they were read, with no arithmetic."""
+    return all(name.startswith(_SELECTIONS) for name in array.dask.layers)
+
+
+def map_origins(array: Any, change: Callable[[Origin], Any]) -> Any:
+    """A Dask array that slices ``change(origin)`` in place of each origin."""
+    import dask.array as da
+    from dask.highlevelgraph import HighLevelGraph
+
+    layers = {
+        name: {name: change(origin_of(layer[name]))} if name.startswith("original-") else layer
+        for name, layer in array.dask.layers.items()
+    }
+    graph = HighLevelGraph(layers, array.dask.dependencies)
+    return da.Array(graph, array.name, array.chunks, meta=array)
+
+
+def watch_origins(variable: Variable, location: Location) -> Variable:
+    """A variable whose stored arrays are whole, and whose reads fail if those change."""
+    data, watch = variable.data, partial(_watch, location)
+    if hasattr(data, "variable"):
+        return replace(variable, data=watch(origin_of(data.variable._data)._replace(leaf=data)))
+    if not is_a(data, "dask.array", "Array") or hasattr(data, "origin"):  # a frame's columns
+        return variable
+    inlined = [  # as with inline_array=True
+        watch(origin_of(argument))
+        for layer in data.dask.layers.values()
+        for argument, index in getattr(layer, "indices", ())
+        if index is None and (_is_zarr(argument) or _is_xarrays(argument))
+    ]
+    stamps = [each for leaf in inlined for each in stamps_within(leaf)[:1]]
+    if any(_is_xarrays(leaf) or hasattr(leaf, "leaf") or _is_zarr(leaf) for leaf in _leaves(data)):
+        data = map_origins(data, watch)
+    elif not stamps:
+        return variable
+    return replace(variable, data=data, stamps=(*variable.stamps, *stamps))
+
+
+def _is_zarr(item: Any) -> bool:
+    return is_a(item, "zarr", "Array")
+
+
+def _watch(location: Location, origin: Origin) -> Any:
+    if _is_zarr(origin.array):
+        from daskmix.data.formats.zarr_stores import watch_origin
+
+        return watch_origin(origin, location)
+    if is_a(origin.array, "netCDF4", "Variable"):
+        from daskmix.data.formats.netcdf import require_whole
+
+        if (path := Path(origin.array.group().filepath()).absolute()).is_file():
+            require_whole(str(path), Location(path))
+            return _InFile(origin.leaf, stamp(str(path)))
+    return origin.leaf
+
+
+class _InFile:
+    def __init__(self, reader: Any, stamp: Stamp) -> None:
+        self.reader, self.stamps = reader, (stamp,)
+        self.shape, self.dtype = reader.shape, reader.dtype
+        self.masked = getattr(reader, "masked", False)
+
+    def __getitem__(self, index: Box) -> Any:
+        with unchanged(self.stamps):
+            return self.reader[index]
+
+
+def stamps_within(data: Any) -> list[Stamp]:
+    """Of all the files that a reader, or the readers behind a Dask array, check as they read."""
+    readers = _leaves(data) if is_a(data, "dask.array", "Array") else [data]
+    return [each for reader in readers for each in getattr(reader, "stamps", ())]

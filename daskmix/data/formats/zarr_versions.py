@@ -1,0 +1,116 @@
+"""Which version of a Zarr array was opened: a stamp for its metadata and for each stored chunk."""
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+import zarr
+from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from daskmix.data.changes import Guarded, Stamp, stamp, stamps_of
+from daskmix.data.location import File, Location
+from daskmix.data.table import Box
+
+Place = tuple[int, ...]
+
+
+def inner_store(store: Store) -> Any:
+    return inner_store(store.inner) if isinstance(store, Named) else store
+
+
+class Named(WrapperStore[Store]):
+    """A store in which a group's members are known, so that the server need not list them."""
+
+    def __init__(self, store: Store, names: Sequence[str] = ()) -> None:
+        super().__init__(store)
+        self.inner, self.names = store, names
+
+    @property
+    def supports_listing(self) -> bool:
+        return True
+
+    async def list_dir(self, prefix: str) -> Any:
+        for name in self.names:
+            yield name
+
+
+def is_web(store: Store) -> bool:
+    return isinstance(store, FsspecStore) and "http" in store.fs.protocol
+
+
+def blocking_system(store: Any) -> Any:
+    """A store's file system for plain calls. Its own belongs to Zarr's event loop."""
+    return getattr(store.fs, "sync_fs", None) or type(store.fs)(
+        *store.fs.storage_args, **{**store.fs.storage_options, "asynchronous": False}
+    )
+
+
+def folder_of(node: Any) -> str:
+    return f"{inner_store(node.store).path.rstrip('/')}/{node.path}".rstrip("/")
+
+
+def places_of(array: zarr.Array) -> list[Place]:
+    """Where each stored object, a chunk or a shard, lies in the array's grid of them."""
+    steps = zip(array.shape, array.shards or array.chunks, strict=True)
+    return list(itertools.product(*(range(-(-size // step)) for size, step in steps)))
+
+
+class Versions:
+    """Empty for a store that does not keep its objects as files, such as one in memory."""
+
+    def __init__(self, array: zarr.Array, location: Location) -> None:
+        self.shape, self.steps = array.shape, array.shards or array.chunks
+        places = places_of(array)
+        keys = ["zarr.json" if array.metadata.zarr_format == 3 else ".zarray"]
+        keys += map(array.metadata.encode_chunk_key, places)
+        self.stamps = _stamps(array, keys, location)
+        self.chunks = dict(zip(places, self.stamps[1:], strict=False))
+
+    def within(self, index: Sequence[Any]) -> list[Stamp]:
+        """Those on which a read of ``array[index]`` depends."""
+        if not self.stamps:
+            return []
+        sides = [side for side in index if side is not None]
+        spans = []
+        for side, size, step in itertools.zip_longest(sides, self.shape, self.steps):
+            cells = range(size)[side] if isinstance(side, slice | int) else range(size)
+            ends = sorted([cells] * 2 if isinstance(cells, int) else [*cells[:1], *cells[-1:]])
+            spans.append(range(ends[0] // step, ends[1] // step + 1) if ends else range(0))
+        return [self.stamps[0], *map(self.chunks.__getitem__, itertools.product(*spans))]
+
+
+def _stamps(array: zarr.Array, keys: Sequence[str], location: Location) -> tuple[Stamp, ...]:
+    store = inner_store(array.store)
+    if isinstance(store, LocalStore):
+        root = Path(store.root, array.path).absolute()
+        return tuple(stamp(f"{root}/{key}") for key in keys)
+    if not isinstance(store, FsspecStore):
+        return ()
+    system, folder = blocking_system(store), folder_of(array)
+    url = "file" not in system.protocol and system.unstrip_protocol(folder)
+    within = Location(url or folder, storage_options=location.storage_options)
+    return stamps_of([File(system, f"{folder}/{key}", within) for key in keys])
+
+
+class Watched:
+    """A reader of a Zarr array that fails if what it reads has changed since it was opened."""
+
+    def __init__(self, reader: Any, versions: Versions) -> None:
+        self.reader, self.versions, self.stamps = reader, versions, versions.stamps
+        self.shape, self.dtype = reader.shape, reader.dtype
+        self.masked = getattr(reader, "masked", False)
+        if hasattr(reader, "levels"):
+            self.levels = reader.levels
+
+    def part(self, index: Box) -> Guarded[Any]:
+        # Where xarray has already taken a selection, the index is not the array's.
+        whole = self.shape == self.versions.shape
+        stamps = self.versions.within(index) if whole else self.stamps[:1]
+        return Guarded(partial(getitem, self.reader, index), stamps)
+
+    def __getitem__(self, index: Box) -> Any:
+        return self.part(index)()

@@ -200,6 +200,13 @@ def test_identifiers_survive_wherever_they_first_occur(typed, before, code, path
     assert column.cast(pa.string()).to_pylist() == codes
 
 
+def test_codes_with_a_leading_zero_and_a_point_survive(path):
+    path.write_text("x,code\n1.5,001.10\n1.5,250\n1.5,042.0\n")
+    grid = open_table(path, Hints(typed=True)).bind({"code": "raw"})
+    (column,) = grid.columns["code"].variable.data.part((slice(0, 3),))()
+    assert column.to_pylist() == ["001.10", "250", "042.0"]
+
+
 def test_padded_numbers_among_fractions_are_numbers(path, small_blocks):
     path.write_text("x;y\n" + "0,5;07\n" * 100 + "0,5;1,5\n")
     grid = open_table(path, Hints(typed=True)).bind({"y": "raw"})

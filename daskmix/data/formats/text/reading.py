@@ -25,7 +25,7 @@ from daskmix.data.formats.text.cells import (
     plain_numbers,
     trimmed,
 )
-from daskmix.data.formats.text.layout import Layout, find_layout
+from daskmix.data.formats.text.layout import EVIDENCE, Layout, find_layout
 from daskmix.data.location import File, Location
 from daskmix.data.naming import shown
 from daskmix.data.scratch import Scratch
@@ -33,9 +33,9 @@ from daskmix.data.source import Kind
 from daskmix.data.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 
 _Read = Wanted | Literal["exact", "digits", "floats", "levels"]
-"""Exact numbers stay integers if all of them are. Digits are whole numbers that stay text, such as
-007, unless a fraction among them makes them floats. Levels are numbers if all of them are, and
-otherwise text."""
+"""Exact numbers stay integers if all of them are. Digits are codes that stay text, such as 007 or
+042.0, unless another number among them makes them floats. Levels are numbers if all of them are,
+and otherwise text."""
 _WHOLE = r"^[-+]?\d+([eE]\d+)?$"
 
 
@@ -63,7 +63,10 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
 
     def planned(name: str, kind: Wanted) -> _Read:
         if kind == "raw" and hints.typed:
-            return "exact" if kinds[name] == "numeric" else kinds[name]
+            if kinds[name] != "numeric":
+                return kinds[name]
+            padded = pc.match_substring_regex(first.sample[name][:EVIDENCE], r"^0\d+\.\d")
+            return "digits" if padded.true_count else "exact"
         if kind == "categorical" and kinds[name] == "numeric" and name in location.categorical:
             return "numeric"
         chosen = hints.categorical
@@ -287,7 +290,9 @@ def _exact(numbers: Numbers, column: Any, start: int) -> Any:
 
 
 def _digits(numbers: Numbers, column: Any, start: int) -> Any:
-    if not _is_whole(cells := _present(numbers, column)):
+    cells = _present(numbers, column)
+    pattern = rf"{_WHOLE}|^\d+\.\d+$" if numbers.decimal == "." else _WHOLE
+    if pc.match_substring_regex(cells, pattern).false_count:
         raise _Reread({numbers.name: "floats"})
     return cells
 

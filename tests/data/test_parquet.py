@@ -86,6 +86,7 @@ def test_files_may_differ_in_what_does_not_matter(tmp_path):
     write(tmp_path / "0.parquet", a=pa.array([1, 2], "int8"), day=[None, None], note=["x", "y"])
     frame = pd.DataFrame({"note": days, "day": days, "a": [0.5, 300], "later": [7, 8]}, [9, 4])
     frame.to_parquet(tmp_path / "1.parquet")
+    write(tmp_path / "2.parquet")
     found = read(tmp_path, covariates="day")
     assert_array_equal(found.x, [[1], [2], [0.5], [300]])
     assert_array_equal(found.covariates[0], [np.nan, np.nan, 86400, 172800])
@@ -155,9 +156,9 @@ def history(tmp_path_factory):
 
 def test_a_delta_table_is_what_deltalake_reads(history, tmp_path):
     path, table = history
-    expected = table.to_pandas()
+    expected = table.to_pyarrow_table().to_pandas()
     copy = dm.convert(path, tmp_path / "t.zarr")
-    for route in (path, path / "**/*.parquet", path / "*", dm.open(path, format="delta"), copy):
+    for route in (path, path / "**/*.parquet", path / "../t", dm.open(path, format="delta"), copy):
         found = read(route, covariates="shop")
         assert_array_equal(found.x, expected[["a", "year", "b"]])
         assert found.covariates == [table.to_pyarrow_table()["shop"].to_pylist()]
@@ -165,13 +166,21 @@ def test_a_delta_table_is_what_deltalake_reads(history, tmp_path):
 
 
 def test_a_part_of_a_delta_table_holds_only_current_rows(history):
-    path, table = history
+    path, _ = history
     for part in ("year=1", "year=1/*/*.parquet"):
         assert rows_of(path / part, covariates="year") == [(0, 1), (1, 1), (2, 1), (6, 1)]
     with pytest.raises(dm.DataError, match="no part of its current version"):
         read(dm.open(sorted(path.glob("year=*/*/*.parquet"))))
     with pytest.raises(dm.DataError, match="holds the Delta table 't' among other data"):
         read(dm.open([path, write(path.with_name("plain.parquet"), a=[1.0])]))
+
+
+def test_a_link_does_not_hide_that_files_belong_to_a_delta_table(history, tmp_path):
+    (tmp_path / "whole").symlink_to(history[0])
+    assert rows_of(tmp_path / "whole/year=2") == [(3,), (4,), (5,)]
+    (tmp_path / "part").symlink_to(history[0] / "year=2")
+    with pytest.raises(dm.DataError, match="a link to a part of it"):
+        read(tmp_path / "part")
 
 
 def test_a_delta_table_that_lost_a_file_is_refused(history, tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 
 from daskmix.data.changes import stamps_behind, watched
 from daskmix.data.columns import as_levels, is_a
-from daskmix.data.formats.arrays import open_array, open_stored
+from daskmix.data.formats.arrays import open_array
 from daskmix.data.location import Location
 from daskmix.data.naming import find
 from daskmix.data.table import Grid, Hints, Table, Wanted
@@ -82,10 +82,9 @@ def _describe_object(X: Any, hints: Hints) -> Table:
 
         return replace(open_dask_frame(X), order=orders_of(X))
     if is_a(X, "h5py", "Dataset"):
-        from daskmix.data.formats.hdf import Hdf5Reader
+        from daskmix.data.formats.hdf import open_dataset
 
-        reader = Hdf5Reader(Location(X.file.filename).urls[0], X)
-        return open_stored(reader, reader.chunks, hints, slow=reader.slow)
+        return open_dataset(X, hints)
     if is_a(X, "scipy.sparse", "sparray", "spmatrix"):  # some of them are mappings too
         return open_array(X, hints)
     if isinstance(X, Mapping):

@@ -77,10 +77,11 @@ def field_of(field: pa.Field, samples: Iterable[pa.Array]) -> Field:
     # An extension type that this process has not registered is left in the metadata.
     metadata, plain = field.metadata or {}, plain_type(field.type)
     extension = metadata.get(b"ARROW:extension:name", b"").decode()
-    extension = getattr(field.type, "extension_name", extension)
+    values = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    extension = getattr(values, "extension_name", extension)
     details = metadata.get(b"ARROW:extension:metadata", b"")
-    if extension in _PANDAS_TYPES and isinstance(field.type, pa.ExtensionType):
-        details = field.type.__arrow_ext_serialize__()
+    if extension in _PANDAS_TYPES and isinstance(values, pa.ExtensionType):
+        details = values.__arrow_ext_serialize__()
     if width := _width(plain, samples):
         return Field(field.name, plain, "numeric", width=width)
     coded = pa.types.is_dictionary(field.type) or extension not in ("", "arrow.bool8")
@@ -94,7 +95,7 @@ def _width(plain: pa.DataType, samples: Iterable[pa.Array]) -> int:
     lists = (is_.is_list, is_.is_large_list, is_.is_list_view, is_.is_large_list_view)
     if not any(test(plain) for test in (is_.is_fixed_size_list, *lists)):
         return 0
-    if kind_of_type(plain.value_type) != "numeric":
+    if kind_of_type(plain.value_type) != "numeric" or is_.is_duration(plain.value_type):
         return 0
     if is_.is_fixed_size_list(plain):
         return int(plain.list_size)
@@ -121,6 +122,8 @@ def _values(column: Any, field: Field, wanted: Wanted) -> Any:
     if pa.types.is_null(column.type):
         column = pa.nulls(len(column), field.type)
     if field.extension in _PANDAS_TYPES:
+        if pa.types.is_dictionary(column.type):
+            column = _stored(column.dictionary).take(column.indices)
         column = _as_text(column, field)
         return column if wanted == "raw" else from_arrow(column)
     if pa.types.is_dictionary(column.type):

@@ -237,7 +237,7 @@ def numbered(dtypes: Mapping[str, Any]) -> frozenset[str]:
     return frozenset(
         name
         for name, dtype in dtypes.items()
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "iuf"
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "biuf"
     )
 
 

@@ -42,7 +42,7 @@ class Listing:
 def list_files(system: Any, paths: Sequence[str], location: Location) -> Listing:
     listing = Listing(system, [], [], [], [])
     found: list[tuple[str, str]] = []
-    for path in paths:
+    for path in map(_without_steps_up, paths) if location.is_local else paths:
         if _is_file(system, path, location):
             listing.named.append(path)
             found.append((_parent(path, location), path))
@@ -57,6 +57,12 @@ def list_files(system: Any, paths: Sequence[str], location: Location) -> Listing
         for _, name in found
     )
     return listing
+
+
+def _without_steps_up(path: str) -> str:
+    """A local path in which every folder lies within the one before it."""
+    before, step, after = f"{path}/".rpartition("/../")
+    return str(Path(before + step).resolve() / after) if step else path
 
 
 def _parent(path: str, location: Location) -> str:
@@ -161,37 +167,46 @@ def table_root(listing: Listing, location: Location) -> str | None:
     The files of such a table include those of earlier versions, so a log that lies above the
     location counts as much as one within it.
     """
-    logs = [*listing.found, *(() if location.is_web else _logs_above(listing))]
+    logs = [*listing.found, *(() if location.is_web else _logs_above(listing, location))]
     marker = f"/{DELTA_LOG}/"
-    if roots := sorted({name.partition(marker)[0] for name in logs if marker in name}):
-        if roots[1:] or not all(file.path.startswith(f"{roots[0]}/") for file in listing.files):
+    if roots := {name.partition(marker)[0] for name in logs if marker in name}:
+        holding = [r for r in roots if all(f.path.startswith(f"{r}/") for f in listing.files)]
+        if not holding or len({_real(root, location) for root in roots}) > 1:
             raise DataError(
-                f"{location.shown} holds the Delta table {posixpath.basename(roots[0])!r} among "
-                "other data; give one table at a time"
+                f"{location.shown} holds the Delta table {posixpath.basename(max(roots))!r} among "
+                "other data, or a link to a part of it; give the folder of one table"
             )
-        return roots[0]
+        return holding[0]
     for kind, (log, entry) in _UNREAD_TABLES.items():
         pattern = re.compile(rf"(.*)/{re.escape(log)}/{entry}")
-        for found in filter(None, (pattern.fullmatch(name) for name in logs if log in name)):
-            if any(file.path.startswith(f"{found[1]}/") for file in listing.files):
+        matches = filter(None, (pattern.fullmatch(name) for name in logs if log in name))
+        for root in sorted({found[1] for found in matches}):
+            within = f"{_real(root, location)}/"
+            if any(_real(file.path, location).startswith(within) for file in listing.files):
                 raise DataError(
-                    f"{File(listing.system, found[1], location).shown} is an Apache {kind} "
-                    "table, which daskmix cannot read: its files also hold rows that were replaced "
-                    f"or deleted. Pass the Arrow table or Polars LazyFrame that a reader of {kind} "
+                    f"{File(listing.system, root, location).shown} is an Apache {kind} table, "
+                    "which daskmix cannot read: its files also hold rows that were replaced or "
+                    f"deleted. Pass the Arrow table or Polars LazyFrame that a reader of {kind} "
                     "gives, or export it as plain Parquet"
                 )
     return None
 
 
-def _logs_above(listing: Listing) -> Iterator[str]:
-    """Entries of the logs of table formats, in the folders that hold the files or the location."""
+def _real(path: str, location: Location) -> str:
+    return os.path.realpath(path) if location.is_local else path
+
+
+def _logs_above(listing: Listing, location: Location) -> Iterator[str]:
+    """Entries of the logs of table formats, in the folders that hold the files."""
     system, searched = listing.system, tuple(f"{folder}/" for folder in listing.folders)
-    outside = [file.path for file in listing.files if not file.path.startswith(searched)]
-    # The files of a table share its folder, so remote stores are spared a request for each file.
-    if outside and not listing.files[0].location.is_local:
-        outside = [min(outside), max(outside)]
-    starts = {*outside, *listing.folders}
-    for folder in {above for path in starts for above in _folders_above(path)}:
+    starts = {posixpath.dirname(file.path) for file in listing.files}
+    if location.is_local:
+        starts |= {_real(folder, location) for folder in starts}
+    elif starts:  # The files of a table share its folder, which spares a request for each.
+        starts = {min(starts), max(starts)}
+    for folder in {above for start in starts for above in _folders_above(f"{start}/")}:
+        if f"{folder}/".startswith(searched):
+            continue
         if system.isdir(f"{folder}/{DELTA_LOG}"):
             yield f"{folder}/{DELTA_LOG}/"
         for log, _ in _UNREAD_TABLES.values():

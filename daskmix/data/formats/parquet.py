@@ -100,7 +100,10 @@ def open_parquet(
             schemas.append(parquet.schema_arrow)
             footer = parquet.metadata
             groups.append([footer.row_group(n).num_rows for n in range(footer.num_row_groups)])
-    stored = [set(column_names(own.names)[0]) for own in schemas]  # which refuses a name twice
+    stored = [set(own.names) for own in schemas]
+    for own, distinct in zip(schemas, stored, strict=True):
+        if len(distinct) < len(own):
+            column_names(own.names)  # which says what name is there twice
     clashes: dict[str, str] = {}
     no_features: set[str] = set()
     folder_keys: list[str] = []
@@ -116,9 +119,8 @@ def open_parquet(
         folder_keys = [name for name in types if name not in schema.names]
         schema = pa.schema([*schema, *((name, types[name]) for name in folder_keys)])
         # As for pyarrow.dataset, the first file says which columns the table has by default.
-        no_features = (
-            set(schema.names).difference(stored[0]).union(*map(arrow.saved_index, schemas))
-        )
+        no_features = set(schema.names) - next(filter(None, stored), set())
+        no_features.update(*map(arrow.saved_index, schemas))
 
     def samples(name: str) -> Iterator[pa.Array]:
         for reader, own in zip(readers, stored, strict=True):
@@ -135,9 +137,10 @@ def open_parquet(
             for name, pick in picks.items()
             if not (declared or pick.wanted == "raw" or {name, pick.field.name} & asked)
         ]
-        for reader, own, known in zip(readers, stored, keys, strict=True):
+        for reader, own, known, lengths in zip(readers, stored, keys, groups, strict=True):
             absent = {name: pa.scalar(None) for name in names if name not in own}
-            if lacking := [name for name in required if name in absent and name not in known]:
+            lacking = [name for name in required if name in absent and name not in known]
+            if lacking and sum(lengths):
                 raise DataError(
                     f"{reader.file.shown} lacks the column {lacking[0]!r} of other files; name the "
                     "columns with features=, and those that a file lacks are missing in its rows"

@@ -16,7 +16,7 @@ _REPORTED = (
 
 def fit_facts(model: Any) -> dict[str, Any]:
     """What ``--json`` tells of any fit."""
-    return {name: getattr(model, f"{name}_") for name in _REPORTED}
+    return {name: getattr(model, f"{name}_", None) for name in _REPORTED}
 
 
 def print_model(model: Any, as_json: bool) -> None:

@@ -13,9 +13,11 @@ from daskmix.core.errors import DataError
 from daskmix.data.ahead import behind
 from daskmix.data.binding import prepared
 from daskmix.data.boxes import extent
+from daskmix.data.changes import unchanged
 from daskmix.data.columns import as_features, on_device
 from daskmix.data.formats import open_table
 from daskmix.data.formats.zarr_stores import LEVELS
+from daskmix.data.grain import gives_masked
 from daskmix.data.loading import cut
 from daskmix.data.marks import mark
 from daskmix.data.naming import find, listed
@@ -24,7 +26,7 @@ from daskmix.data.outputs.grids import (
     quiet_zarr,
     write_variables,
 )
-from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, pieces
+from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, as_text, pieces
 from daskmix.data.outputs.target import checked_target, replacing_store
 from daskmix.data.outputs.verbatim import bind_verbatim, set_aside, text_beside, with_text
 from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout, chunk_shape
@@ -64,7 +66,8 @@ def convert(
         if table.cube is not None and not text_beside(source, table):
             from daskmix.data.cube_conversion import write_cube  # its libraries are slow to import
 
-            write_cube(source, table.cube, names, draft, _PURPOSE)
+            with unchanged(table.stamps):
+                write_cube(source, table.cube, names, draft, _PURPOSE)
         elif table.ndim is not None:
             _write_array(source, table, chosen, draft)
         else:
@@ -86,13 +89,13 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     chunks, columns = _opened(X, table, names)
     shape, data = tuple(map(sum, chunks)), columns[names[0]].variable.data
     exact = data.dtype.kind in "biuf" and data.dtype.itemsize <= 8
-    exact &= not np.ma.isMaskedArray(getattr(data, "_meta", data))
+    exact &= not gives_masked(data)
     array = zarr.create_array(
         path,
         shape=(*shape, len(names)),
         chunks=(*chunk_shape(shape, len(names)), len(names)),
         dtype=data.dtype.newbyteorder("=") if exact else np.float64,
-        attributes=mark(_PURPOSE),
+        attributes={**mark(_PURPOSE)},
         **checked_layout(),
     )
     if exact and list(names) == list(table.kinds):  # all the columns, as they lie
@@ -138,14 +141,13 @@ def _with_codes(
     boxes: Iterable[Piece], levels: dict[str, dict[Any, int]], numbered: frozenset[str]
 ) -> Iterator[Piece]:
     """Replace categories by codes, filling ``levels``. Text that hardly repeats stays text."""
+    texts = [name for name in levels if name not in numbered]
     for number, (box, values) in enumerate(boxes):
+        values |= {name: as_text(values[name]) for name in texts}
         for name, known in list(levels.items()):
-            column = as_arrow(values[name])
-            if name not in numbered:
-                column = column.cast("string")
-            column = column.dictionary_encode()
+            column = as_arrow(values[name]).dictionary_encode()
             found = column.dictionary.to_pylist()
-            if not number and name not in numbered and len(found) > max(1000, len(column) / 4):
+            if not number and name in texts and len(found) > max(1000, len(column) / 4):
                 del levels[name]
                 continue
             codes = np.array([*(known.setdefault(each, len(known)) for each in found), -1], "i4")

@@ -29,6 +29,7 @@ class _Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
     """A connection that is cut after a whole period in which it only waited for its client."""
 
     period: float
+    _timer: asyncio.TimerHandle
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -49,7 +50,7 @@ class _Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
 
     def _begin_period(self) -> None:
         self._received, self._before = 0, self._state()
-        self._timer: asyncio.TimerHandle = self.loop.call_later(self.period, self._end_period)
+        self._timer = self.loop.call_later(self.period, self._end_period)
 
     def _state(self) -> tuple[object, int]:
         """The latest request, and the bytes of answers that the client has yet to take."""

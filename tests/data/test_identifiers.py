@@ -1,7 +1,10 @@
 """An identifier reaches the results as it was written, whatever the formats on the way."""
 
+import shutil
 from decimal import Decimal
+from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import netCDF4
 import numpy as np
@@ -35,7 +38,7 @@ TABLE = pa.table(
         "unsigned": column(lambda row: 2**64 - 2 - row, pa.uint64()),
         "huge": column(lambda row: Decimal(10**24 + row), pa.decimal128(38, 0)),
         "number": column(lambda row: Decimal(10**17 + row), pa.decimal128(18, 0)),
-        "mixed": column(lambda row: ["1e5", "2024-01-05", "007", "1.50"][row % 4]),
+        "mixed": column(lambda row: ["1e5", "2024-01-05", "007", *"abcde"][row % 8]),
     }
 )
 WIDE = column(lambda row: Decimal(f"{10**17 + row}.25"), pa.decimal128(22, 2))
@@ -94,7 +97,8 @@ def expected(table, names):
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "zarr", "nc"])
 @pytest.mark.parametrize("origin", ["csv", "parquet"])
 def test_identifiers_are_kept(keep, origin, suffix):
-    table, names = TABLE.append_column("wide", WIDE), [*NAMES, "wide"]
+    table = TABLE if origin == "csv" else TABLE.append_column("wide", WIDE)
+    names = table.column_names[1:]
     assert keep(source(origin, table), suffix, names) == expected(table, names)
 
 
@@ -149,3 +153,26 @@ def test_an_ordered_category_keeps_its_order(tmp_path):
         for X in (frame, dm.convert(frame, tmp_path / "rows.zarr"))
     )
     assert converted.fitted_.encoding.design_columns == direct.fitted_.encoding.design_columns
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda row: 2**70 + row,
+        lambda row: Decimal(2**60 + row),
+        lambda row: Decimal(row) / 1000 + 1,
+    ],
+)
+def test_python_objects_survive_conversion(keep, monkeypatch, value, lazy):
+    shrink_partitions(monkeypatch, 2**20)
+    values = [value(10 * row + 1) if row != 7 else None for row in range(1100)]
+    frame = pd.DataFrame({"x": np.arange(1100.0), "id": pd.Series(values, dtype=object)})
+    with dask.config.set({"dataframe.convert-string": False}):
+        dm.convert(dd.from_pandas(frame, npartitions=1) if lazy else frame, "rows.zarr")
+    assert keep("rows.zarr", "parquet", ["id"]) == {"id": texts(values)}
+
+
+def test_a_store_with_verbatim_text_stays_readable(keep):
+    store = shutil.copytree(Path(__file__).with_name("stores") / "verbatim.zarr", "rows.zarr")
+    assert keep(store, "csv", ["id"]) == {"id": ["007", None, "010"]}

@@ -111,6 +111,15 @@ class _Read:
         return carried + next(supplied, [])
 
 
+def as_text(cells: Any) -> Any:
+    """Any column as Arrow text. Python objects may be of several types, or too large for any."""
+    if type(cells) is np.ndarray and cells.dtype == "O":
+        import pandas as pd
+
+        cells = pa.array(pd.array(cells, "string"))
+    return as_arrow(cells).cast(pa.string())
+
+
 def as_arrow(cells: Any) -> Any:
     """Any column as an Arrow array, in which NaN and masked cells are null."""
     if isinstance(cells, pa.ChunkedArray):

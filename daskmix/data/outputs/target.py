@@ -45,7 +45,7 @@ def checked_target(
             if any(_joins(place, name) for place in places) or _shares(path, name, overwrites):
                 raise DataError(
                     f"{target} would overwrite the data in {name}, or become part of it; "
-                    "choose a path that does not overwrite the input"
+                    "choose another path, so as not to overwrite the input"
                 )
         if overwrites and any(file.is_relative_to(path) for file in _files_behind(each)):
             raise DataError(f"{target} would overwrite the input's own files; choose another path")

@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from daskmix.data.binding import bind_rows
 from daskmix.data.formats import is_zarr, located, open_table
 from daskmix.data.marks import mark, read_mark
-from daskmix.data.outputs.pieces import Piece
+from daskmix.data.outputs.pieces import Piece, as_text
 from daskmix.data.table import Grid, Hints, Table
 
 _FLOAT_DIGITS, _INTEGER_DIGITS = 15, 18
@@ -30,6 +31,9 @@ def without_decimals(pieces: Iterable[Piece]) -> Iterator[Piece]:
                     values[name] = cells.cast(pa.int64())
                 elif cells.type.precision > _FLOAT_DIGITS:
                     values[name] = cells.cast(pa.string())
+                else:  # Arrow's cast can miss the nearest float, which prints as the decimal does
+                    floats = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+                    values[name] = floats.round(cells.type.scale)
         yield box, values
 
 
@@ -37,9 +41,16 @@ def with_text(pieces: Iterable[Piece], numeric: Sequence[str]) -> Iterator[Piece
     """Split each numeric column that comes as text into its floats and that text."""
     for box, values in without_decimals(pieces):
         for name in numeric:
-            if getattr(cells := values[name], "type", None) in (pa.string(), pa.large_string()):
-                values[name], values[name + _TEXT] = cells.cast(pa.float64()), cells
+            if _is_text(values[name]):
+                text = as_text(values[name])
+                values[name], values[name + _TEXT] = text.cast(pa.float64()), text
         yield box, values
+
+
+def _is_text(cells: object) -> bool:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells.type in (pa.string(), pa.large_string())
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "OT"
 
 
 def set_aside(group: Any, path: Path, stored: dict[str, str]) -> dict[str, Any]:

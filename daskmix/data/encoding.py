@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from daskmix.data.validation import Support, Validator
 from daskmix.kernels import kernels_for
 
 Covariate = Numeric | Categorical | Knots | Periodic
+_TAGS: dict[type, str] = {
+    Numeric: "Numeric",
+    Categorical: "Categorical",
+    Knots: "Knots",
+    Periodic: "Periodic",
+}
+"""What model files call each kind of covariate, whatever its class is named."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,7 @@ class Encoding:
         return np.column_stack([intercepts, *(found[id(each)] for each in self.covariates)]) + 0.0
 
     def state(self) -> dict[str, Any]:
-        covariates = [{"type": type(each).__name__, **asdict(each)} for each in self.covariates]
+        covariates = [{"type": _TAGS[type(each)], **asdict(each)} for each in self.covariates]
         prepared = self.prepared and self.prepared.state()
         coded = [asdict(each) for each in self.coded]
         return {
@@ -160,7 +167,7 @@ class Encoding:
                 name: tuple(value) if isinstance(value, list) else value for name, value in pairs
             }
 
-        types = {kind.__name__: kind for kind in get_args(Covariate)}
+        types = {tag: kind for kind, tag in _TAGS.items()}
         covariates = tuple(types[each["type"]](**fields(each)) for each in state["covariates"])
         prepared = state["prepared"] and Prepared.from_state(state["prepared"])
         coded = tuple(Categorical(**fields(each)) for each in state["coded"])

@@ -119,6 +119,8 @@ def _stored(column: Any) -> pa.Array:
 
 def _values(column: Any, field: Field, wanted: Wanted) -> Any:
     column = _stored(column)
+    if wanted == field.kind == "numeric" and isinstance(column, pa.NumericArray):
+        return from_arrow(column)  # the usual case, which many small row groups repeat often
     if pa.types.is_null(column.type):
         column = pa.nulls(len(column), field.type)
     if field.extension in _PANDAS_TYPES:

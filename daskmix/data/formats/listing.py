@@ -122,9 +122,10 @@ def _glob(pattern: str) -> dict[str, dict[str, str]]:
     return {name: {"type": "directory" if Path(name).is_dir() else "file"} for name in matches}
 
 
-def _walk(folder: str, above: frozenset[Path] = frozenset()) -> Iterator[str]:
+def _walk(folder: str, above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
     """Every file under a local folder, through links too."""
-    if (real := Path(folder).resolve()) in above:
+    status = Path(folder).stat()
+    if (real := (status.st_dev, status.st_ino)) in above:
         raise DataError(f"{folder} is a link to a folder that holds it; remove the link")
     with os.scandir(folder) as entries:
         children = [(entry.path, entry.is_dir()) for entry in entries]

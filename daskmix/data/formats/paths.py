@@ -64,7 +64,8 @@ def _contents(location: Location) -> _Contents:
             return _Contents("zarr", [])
         listing = list_files(system, paths, location)
         files = listing.files
-        formats = {location.format} if location.format else {format_of(f.name) for f in files}
+        own = [location.format or format_of(file.name) for file in files]
+        formats = set(own)
         maybe_table = formats & {"parquet", "delta"} or formats <= {None}
         if maybe_table and (root := table_root(listing, location)):
             return _Contents("delta", files, (listing, root))
@@ -81,12 +82,13 @@ def _contents(location: Location) -> _Contents:
             "with dm.open(path, format=...) or --format"
         )
     (name,) = formats
-    if odd := [f for f in files if format_of(f.name) != name and not f.path.endswith(".md")]:
+    pairs = list(zip(files, own, strict=True))
+    if odd := [file for file, each in pairs if each != name and not file.path.endswith(".md")]:
         raise DataError(
             f"{odd[0].shown} is not a {name} file like the others; choose files with a pattern, "
             f"such as *{_SUFFIXES[str(name)][0]}"
         )
-    return _Contents(str(name), [file for file in files if format_of(file.name) == name])
+    return _Contents(str(name), [file for file, each in pairs if each == name])
 
 
 def _is_zarr(system: Any, path: str, location: Location) -> bool:

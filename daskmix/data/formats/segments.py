@@ -58,6 +58,8 @@ def _one_column(parts: Sequence[Any]) -> Any:
 def from_arrow(column: Any) -> Any:
     """An Arrow array as a NumPy array with NaN or NaT for gaps, or as codes and levels."""
     types = pa.types
+    if not column.null_count and (types.is_floating(column.type) or types.is_integer(column.type)):
+        return np.from_dlpack(column)  # to_numpy would import pandas
     if types.is_string(column.type) or types.is_large_string(column.type):
         column = column.dictionary_encode()
     if types.is_dictionary(column.type):
@@ -65,9 +67,7 @@ def from_arrow(column: Any) -> Any:
         return coded(codes, column.dictionary.to_pylist())
     inexact = types.is_decimal(column.type) or types.is_null(column.type)
     if inexact or (types.is_boolean(column.type) and column.null_count):
-        column = column.cast(pa.float64())
-    if not column.null_count and (types.is_floating(column.type) or types.is_integer(column.type)):
-        return np.from_dlpack(column)  # to_numpy would import pandas
+        return from_arrow(column.cast(pa.float64()))
     return column.to_numpy(zero_copy_only=False)
 
 

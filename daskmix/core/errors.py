@@ -7,3 +7,10 @@ class DataError(ValueError):
 
 class NoRows(DataError):
     """Input with no rows at all, which in a stream is no fault."""
+
+
+def no_usable_rows(rows: int) -> DataError:
+    return DataError(
+        f"none of the {rows:,} rows can be used: each has no features, lacks a covariate, or has "
+        "a weight that is zero or missing"
+    )

@@ -35,6 +35,8 @@ class Profile:
     """The mean and the unbiased variances or covariance of all rows, if the family asked."""
     log_volume: float | None = None
     """Of the box around all rows on their principal axes, if the family asked."""
+    missing: Floats | None = None
+    """The weight of all the input's rows, of those skipped, and of those that lack each column."""
 
     @property
     def unit(self) -> float:

@@ -12,6 +12,8 @@ from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
 
 SECONDS_A_DAY = 86_400.0
+_TENTHS_A_SCALE = 20  # the densest tenth of a normal covers a quarter of its standard deviation
+_FEWEST_ROWS = 10  # fewer can lie close together by chance
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Numeric:
     scale: float
     origin: float = 0.0
     unit: float = 1.0
+    quantiles: tuple[float, ...] = ()
+    """Evenly spaced ones, if ``centre`` and ``scale`` describe only where the values crowd."""
 
     @property
     def columns(self) -> list[str]:
@@ -39,6 +43,25 @@ class Numeric:
         return slopes * (self.unit / self.scale), slopes[:, 0] * (
             self.origin - self.centre
         ) / self.scale
+
+
+def densest_part(values: Floats, weights: Floats | None) -> tuple[float, float]:
+    """Where a sample's values crowd most, and the largest scale that still tells them apart.
+
+    The standard deviation of a skewed covariate measures its tail. A slope that matters among
+    the other rows is huge on that scale, and any penalty would crush it. The shortest interval
+    with a tenth of the weight has no such fault. A value that fills a tenth alone is left out of
+    that count, and is measured against the next such value.
+    """
+    distinct, places = np.unique(values, return_inverse=True)
+    rows = np.bincount(places, None if weights is None else weights / weights.min())
+    common = 10 * rows > max(rows.sum(), 10 * _FEWEST_ROWS)
+    totals = np.cumsum(np.where(common, 0, rows))
+    wanted = max(totals[-1] / 10, min(totals[-1] / 2, _FEWEST_ROWS), 1)
+    ends = np.maximum(totals.searchsorted(totals + wanted), np.arange(len(totals)) + 1)
+    lows = np.append(distinct, distinct[common][:-1])
+    widths = np.append(np.append(distinct, np.inf)[ends], distinct[common][1:]) - lows
+    return float(lows[widths.argmin()]), _TENTHS_A_SCALE * float(widths.min())
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from daskmix.core.statistics import Moments
 from daskmix.core.tile import shuffled
 from daskmix.data.bases import Basis
 from daskmix.data.block import Block, Coded, joined
-from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, sorted_levels
+from daskmix.data.covariates import SECONDS_A_DAY, Categorical, Numeric, densest_part, sorted_levels
 from daskmix.data.encoding import Covariate, Encoding, coded_labels
+from daskmix.data.missing import missing_counts
 from daskmix.data.source import Schema
 from daskmix.data.validation import Validator
 from daskmix.kernels import kernels_for
@@ -75,12 +76,16 @@ class Findings:
     columns: list[Any]
     """The levels or numbers of each covariate and categorical feature, and then of any labels."""
     sample: list[Block]
+    missing: Floats
+    """The ``missing_counts``, which are of all the rows."""
 
     @property
     def sampled(self) -> int:
         return sum(map(len, self.sample))
 
     def __add__(self, other: "Findings") -> "Findings":
+        if not (self.rows and other.rows):
+            return replace(self if self.rows else other, missing=self.missing + other.missing)
         return Findings(
             self.rows + other.rows,
             self.weight + other.weight,
@@ -88,6 +93,7 @@ class Findings:
             np.maximum(self.high, other.high),
             list(map(add, self.columns, other.columns)),
             self.sample + other.sample,
+            self.missing + other.missing,
         )
 
 
@@ -104,10 +110,11 @@ class Survey:
     def width(self) -> int:
         return len(self.validator.schema.features)
 
-    def __call__(self, block: Block, start: int) -> Findings | None:
+    def __call__(self, block: Block, start: int) -> Findings:
         x, counted, gaps, kept = self.validator(block, start)
+        missing = missing_counts(block, kept, gaps)
         if not len(counted):
-            return None
+            return Findings(0, 0, np.empty(0), np.empty(0), [], [], missing)
         chosen = chosen_rows(start, len(block), self.seed, self.share)
         places = np.flatnonzero(chosen if kept is None else chosen[kept])
         kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
@@ -130,6 +137,7 @@ class Survey:
             *_extremes(x, gaps),
             columns,
             [replace(sample, features=kernels.to_host(sample.features))] if len(places) else [],
+            missing,
         )
 
     def conclude(
@@ -167,7 +175,7 @@ class Survey:
         blocks = findings.sample
         sample = joined([replace(each, features=each.features[:, :0], coded=()) for each in blocks])
         found = schema.covariates, schema.kinds, findings.columns, sample.covariates
-        covariates = tuple(map(partial(_covariate, orders), *found))
+        covariates = tuple(map(partial(_covariate, orders, sample.weights), *found))
         settled = (
             previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
         )
@@ -192,6 +200,7 @@ class Survey:
             high,
             names=schema.features,
             levels=encoding.levels,
+            missing=findings.missing,
         )
 
 
@@ -208,6 +217,7 @@ def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
 
 def _covariate(
     orders: Mapping[str, Sequence[Any]],
+    weights: Floats | None,
     name: str,
     kind: str,
     found: _Levels | _Numbers,
@@ -216,11 +226,19 @@ def _covariate(
     if isinstance(found, _Levels):
         return Categorical(name, sorted_levels(found.seen, orders.get(name, ())))
     mean, variance = (moment.item() for moment in found.moments.central())
-    some = np.asarray(sample[:: len(sample) // 8192 + 1], np.float64)
+    rows = slice(None, None, len(sample) // 8192 + 1)
+    some, weights = np.asarray(sample[rows], np.float64), None if weights is None else weights[rows]
     body = np.clip(some, *np.quantile(some, [0.01, 0.99], method="nearest"))
     if 0 < 9 * body.var() < variance:  # a few wild values would shrink the others to nothing
         mean, variance = float(body.mean()), float(body.var())
     covariate = Numeric(name, mean, variance**0.5 if variance > 0 else 1.0)
+    centre, scale = densest_part(some, weights)
+    if scale < covariate.scale and variance > 0:
+        levels = np.linspace(0.01, 0.99, 33)
+        quantiles = np.quantile(some, levels, method="inverted_cdf", weights=weights)
+        # About the deviation of a normal that is as dense. The floor keeps squares finite.
+        scale = max(scale / 5, 1e-30 * covariate.scale)
+        covariate = Numeric(name, centre, scale, quantiles=tuple(quantiles.tolist()))
     if kind == "datetime":
         return replace(covariate, origin=float(np.floor(found.least)), unit=SECONDS_A_DAY)
     return covariate
@@ -240,5 +258,6 @@ def _with_bases(
             raise DataError(f"covariate {term.name!r} is categorical, so it can carry no curve")
         else:
             term = replace(term, name=schema.covariates[at])
-            found.append(term.settle(schema.kinds[at], values, sample.weights))
+            calendar = schema.selectors.get("calendars", {}).get(term.name)
+            found.append(term.settle(schema.kinds[at], values, sample.weights, calendar))
     return (*found, *plain[len(names) :])

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
@@ -170,10 +170,7 @@ class SourceEngine:
         if self._digesting and total is not None:
             total, self.checksum, self._digesting = total[0], total[1] % 2**64, False
         if total is None:
-            raise DataError(
-                f"none of the {self._source.rows:,} rows can be used: each has no features, "
-                "lacks a covariate, or has a weight that is zero or missing"
-            )
+            raise no_usable_rows(self._source.rows)
         return total
 
     def _work(self, job: Job, cache: Cache, spread: bool) -> _Work | DeviceWork:

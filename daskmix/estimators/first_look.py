@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.errors import DataError
+from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family
 from daskmix.core.queries import drive
@@ -47,6 +47,8 @@ class FirstLook:
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
         survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
         findings = engine.fold(survey)
+        if not findings.rows:
+            raise no_usable_rows(source.rows)
         if findings.sampled < min(size // 8, findings.rows):  # most of the rows were skipped
             findings = engine.fold(replace(survey, share=size / findings.rows))
         if max(findings.rows, findings.weight) < self.components:

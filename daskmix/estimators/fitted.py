@@ -31,6 +31,8 @@ class Report:
     converged: bool
     history: list[float]
     resumed_from_pass: int = 0
+    missing: list[float] | None = None
+    """The ``missing_counts`` of the input, if they were kept."""
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,10 @@ from daskmix.core.arrays import LARGEST_VALUE, Floats
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.bases import Knots, Spline
+from daskmix.data.calendars import DAYS_A_YEAR
 from daskmix.data.covariates import Categorical, Numeric
 from daskmix.data.encoding import Encoding
+from daskmix.data.missing import counted_columns
 from daskmix.data.naming import listed
 from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.source import Kind, Schema
@@ -117,6 +119,8 @@ def _check_schema(schema: Schema) -> None:
             check_number(name, value, least=1, below=64 if name == "ndim" else 1e9, whole=True)
         elif name in ("weights", "known_labels"):
             _names(name, [value])
+        elif name == "calendars":
+            _names(name, list(value.values()), list(DAYS_A_YEAR))
         elif name == "orders":
             for column, levels in value.items():
                 _require(type(levels) is list, name)
@@ -165,8 +169,17 @@ def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nby
         raise ValueError(f"it is too short for {components:,} components of its columns")
 
 
+def _check_missing(counts: Any, schema: Schema) -> None:
+    what = "a count of missing values"
+    _require(isinstance(counts, list) and len(counts) == 2 + len(counted_columns(schema)), what)
+    _numbers(what, counts[:1], 1 / _LARGEST, below=1e60)
+    _numbers(what, counts, 0, below=counts[0] * (1 + _ROUNDING))
+
+
 def check_model(fitted: Fitted) -> None:
     """The parameters must be those of a distribution."""
+    if fitted.report.missing is not None:
+        _check_missing(fitted.report.missing, fitted.encoding.schema)
     weights, model = fitted.weights, fitted.model
     _require(weights.min() >= 0 and abs(weights.sum() - 1) < _ROUNDING, "a weight")
     for term in model.terms:

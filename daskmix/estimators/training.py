@@ -69,6 +69,7 @@ class Opened:
             resumed_from_pass=getattr(self.engine, "resumed_from_pass", 0),
             converged=converged,
             history=history,
+            missing=None if (own := self.sample.profile.missing) is None else own.tolist(),
         )
         return Fitted(parts, point.model, self.encoding, report)
 

@@ -11,7 +11,7 @@ import daskmix as dm
 from tests.families import zoo
 
 FLIGHTS = Path(__file__).parents[2] / "examples" / "data" / "flights.parquet"
-ANY_SIZE = dict.fromkeys(["shares", "gate", "parameters", "fit", "predictions"], 0)
+ANY_SIZE = dict.fromkeys(["shares", "gate", "parameters", "fit", "predictions", "missing"], 0)
 
 
 def two(seed, rows=100_000, share=0.3, apart=4.0):
@@ -98,13 +98,14 @@ def test_moved_covariates_are_no_drift_but_a_changed_gate_is(reference):
     assert "gate" in checks(steeper) and "shares" not in checks(steeper)
 
 
-def test_gaps_alone_are_no_drift(model):
+def test_gaps_alone_raise_only_their_own_alarm(model):
     def holed(table):
         return table.mask(np.random.default_rng(5).random(table.shape) < 0.3)
 
-    assert not dm.drift(model, holed(two(1, 30_000)))
-    assert not dm.drift(dm.GaussianMixture(2).fit(holed(two(0, 10_000))), two(1))
-    assert dm.drift(model, holed(two(1, 30_000, share=0.35)), refit="none")
+    assert checks(dm.drift(model, holed(two(1, 30_000)), refit="none")) == {"missing"}
+    patchy = dm.GaussianMixture(2).fit(holed(two(0, 10_000)))
+    assert not dm.drift(patchy, two(1), thresholds={"missing": math.inf})
+    assert "shares" in checks(dm.drift(model, holed(two(1, 30_000, share=0.35)), refit="none"))
 
 
 def test_whole_weights_count_as_repeated_rows(model):

@@ -90,6 +90,14 @@ def test_many_lazy_rows_give_nearly_the_exact_distance():
     pd.testing.assert_frame_equal(found, distances(model, x))
 
 
+def test_near_seeds_draw_unrelated_rows():
+    rows = np.arange(50_000.0)
+    model = dm.GaussianMixture(1).fit(rows)
+    with passes_over(model, rows) as (engine, source):
+        first, second = (uniform_sample(engine, source.rows, 200, seed)[0].x for seed in (0, 1))
+    assert np.median(np.abs(first - second.T).min(axis=0)) > 20
+
+
 def test_a_weight_equals_repeated_rows():
     model, table = fitted("mixed")
     weights = np.arange(len(table)) % 4

@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskmix.analysis.drift.completeness import Completeness, CompletenessChecks
 from daskmix.analysis.drift.gathering import Gathering
 from daskmix.analysis.drift.leverage import leverage
-from daskmix.analysis.periods import Periods, stamp
+from daskmix.analysis.drift.periods import Periods, stamp
+from daskmix.core.arrays import Floats
 from daskmix.core.tile import Tile
+from daskmix.data.missing import counted_columns
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.inference.drift.chance import Variation, resampled, share_amplifier
 from daskmix.inference.drift.checks import (
     Baseline,
     Checks,
+    Finding,
     Period,
     gate_gradient,
     predicted_shares,
@@ -33,8 +37,8 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 2**15, 2**23
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What one pass found."""
+class Usable:
+    """The rows that the model can use."""
 
     tallies: dict[Hashable, Tally]
     whole: Tally
@@ -43,6 +47,22 @@ class Survey:
     """The sample without weights, at a fixed length."""
     twin: Tile
     """Those rows, with features drawn from the model."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass found."""
+
+    periods: dict[Hashable, Completeness]
+    usable: Usable | None
+
+    @property
+    def whole(self) -> Completeness:
+        return reduce(add, self.periods.values())
+
+    @property
+    def tallies(self) -> dict[Hashable, Tally]:
+        return self.usable.tallies if self.usable else {}
 
 
 @dataclass(frozen=True)
@@ -63,9 +83,11 @@ class Comparison:
     def survey(self, periods: Periods) -> Survey:
         encoding, rng = self.fitted.encoding, np.random.default_rng(self.seed)
         size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // len(encoding.features), 1024))
-        gathered, drawn = periods.survey(query := Gathering(self.tallying), size, self.seed)
+        gathered, drawn, sums = periods.survey(query := Gathering(self.tallying), size, self.seed)
+        if not gathered:
+            return Survey(sums, None)
         if not len(drawn.tile):  # nearly all the rows were skipped
-            gathered, drawn = replace(periods, rows=1).survey(query, size, self.seed)
+            gathered, drawn, _ = replace(periods, rows=1).survey(query, size, self.seed)
         tallies = {key: each.total() for key, each in gathered.items()}
         if len(tallies) * len(self.entries.labels) > MOST_COMPARISONS:
             raise ValueError(
@@ -76,22 +98,24 @@ class Comparison:
         given = np.isin(encoding.features, encoding.schema.unmodelled)
         x = drawn_like(self.fitted.model, self.tallying.priors(rows), rows.x, given, rng)
         twin = replace(rows, x=x)
-        return Survey(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin)
+        return Survey(sums, Usable(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin))
 
     def unit(self, tally: Tally) -> float:
         """How much weight is worth one independent row."""
         sampling = self.weighting == "sampling" or (self.weighting == "auto" and tally.fractional)
         return tally.squared_weights / tally.rows if sampling else 1.0
 
-    def _training_rows(self, survey: Survey) -> float:
+    def _training_rows(self, survey: Usable | None) -> float:
         """How many independent rows the fit had, if they were weighted as the new ones are."""
+        if survey is None:
+            return max(self.fitted.report.n_samples, self.fitted.model.n_parameters)
         total, unit = self.fitted.report.n_samples, self.unit(survey.whole)
         counted = abs(total - round(total)) < 1e-6 and total > self.fitted.model.n_parameters
         if counted and survey.whole.fractional:  # the fit's weights had another scale: a mean of 1
             unit = max(unit / survey.sample.frequencies.mean(), 1)
         return total / unit
 
-    def _baseline(self, training_rows: float, known: Survey | None) -> Baseline:
+    def _baseline(self, training_rows: float, known: Usable | None) -> Baseline:
         fitted = self.fitted
         if known is None:
             counts, entries = np.array(fitted.report.counts), self.entries.of(fitted.components)
@@ -108,7 +132,9 @@ class Comparison:
             predicted_shares(tally) - predicted_shares(self.tallying(known.twin)),
         )
 
-    def _periods(self, survey: Survey, twin: Tally) -> Iterator[Period]:
+    def _periods(
+        self, survey: Usable, twin: Tally, missing: Mapping[Hashable, Finding]
+    ) -> Iterator[Period]:
         overall, alike = survey.whole.design / survey.whole.rows, not self.fitted.gated
         alike &= not survey.twin.gaps
         for key, tally in survey.tallies.items():
@@ -119,39 +145,41 @@ class Comparison:
                 sampled = int(np.count_nonzero(survey.sample.init_labels == stamp(key)))
                 rows = max(min(len(places), sampled), 1e-9)
             reach = leverage(self.fitted.encoding, tally.design / tally.rows, overall)
-            yield Period(tally, tally.rows / self.unit(tally), own, rows, reach)
+            observed = self._observed(missing[key])
+            yield Period(tally, tally.rows / self.unit(tally), own, rows, reach, observed)
 
     def details(
         self, survey: Survey, known: Survey | None, labels: list[Any], names: Collection[str]
     ) -> pd.DataFrame:
         """Every comparison of the named checks. Periods are numbered."""
-        tallying, entries, unit = self.tallying, self.entries, self.unit(survey.whole)
-        training_rows, twin = self._training_rows(survey), tallying(survey.twin)
-        checks = Checks(
-            self.fitted.model,
-            self._baseline(training_rows, known),
-            training_rows,
-            entries,
-            Variation.among(survey.rows, tallying, entries),
-            Variation.among(survey.twin, tallying, entries),
-            int(min(survey.sample.frequencies.sum() / unit, len(survey.rows))),
-            twin,
-            share_amplifier(survey.twin, tallying),
+        training_rows, reference = self._training_rows(survey.usable), known and known.whole
+        counts = CompletenessChecks(
+            self.fitted, survey.whole, reference, training_rows, self.weighting
         )
-        periods, subjects, frames = list(self._periods(survey, twin)), self._subjects(labels), []
-        for name in names:
-            found = np.concatenate([getattr(checks, name)(each) for each in periods], axis=1)
-            baseline, new, sizes, p = found
+        own, findings = counts.subjects(), {}
+        for name in own.keys() & names:
+            findings[name] = {k: getattr(counts, name)(p) for k, p in survey.periods.items()}
+        if survey.usable is not None:
+            checks = self._checks(survey.usable, known.usable if known else None, training_rows)
+            periods = list(self._periods(survey.usable, checks.twin, findings["missing"]))
+            for name in set(names) - own.keys():
+                found = map(getattr(checks, name), periods)
+                findings[name] = dict(zip(survey.tallies, found, strict=True))
+        subjects, frames = self._subjects(labels) | own, []
+        numbers = {key: number for number, key in enumerate(survey.periods)}
+        for name in (name for name in names if name in findings):
+            baseline, new, sizes, p = np.concatenate(list(findings[name].values()), axis=1)
+            tested = [numbers[key] for key in findings[name]]
             # Bonferroni's bound. The shares have half of alpha, and the other checks the rest.
             tests = int(np.count_nonzero(p == p)) * 2 * (1 if name == "shares" else len(names) - 1)
             if name == "shares" and len(labels) == 2:  # both say the same
                 tests //= 2
             components, measures = zip(*subjects[name], strict=True)
             columns = {
-                "period": np.repeat(np.arange(len(periods)), len(measures)),
+                "period": np.repeat(tested, len(measures)),
                 "check": name,
-                "component": pd.Series(components * len(periods), dtype=object),
-                "measure": measures * len(periods),
+                "component": pd.Series(components * len(tested), dtype=object),
+                "measure": measures * len(tested),
                 "baseline": baseline,
                 "new": new,
                 "size": sizes,
@@ -159,6 +187,27 @@ class Comparison:
             }
             frames.append(pd.DataFrame(columns))
         return pd.concat(frames).sort_values("period", kind="stable", ignore_index=True)
+
+    def _checks(self, survey: Usable, known: Usable | None, training_rows: float) -> Checks:
+        tallying, entries, unit = self.tallying, self.entries, self.unit(survey.whole)
+        return Checks(
+            self.fitted.model,
+            self._baseline(training_rows, known),
+            training_rows,
+            entries,
+            Variation.among(survey.rows, tallying, entries),
+            Variation.among(survey.twin, tallying, entries),
+            int(min(survey.sample.frequencies.sum() / unit, len(survey.rows))),
+            tallying(survey.twin),
+            share_amplifier(survey.twin, tallying),
+        )
+
+    def _observed(self, missing: Finding) -> Floats:
+        """(d,) the share of the rows that have each feature, in a period or its baseline."""
+        encoding = self.fitted.encoding
+        lacking = np.fmax(missing.new, missing.baseline)[1:]
+        shares = dict(zip(counted_columns(encoding.schema), 1 - lacking, strict=True))
+        return np.array([shares.get(name, 1.0) for name in encoding.features])
 
     def _subjects(self, labels: list[Any]) -> dict[str, list[tuple[Any, str]]]:
         """For each check, the component and the measure of each of its comparisons."""
@@ -179,7 +228,7 @@ class Comparison:
         """For each row of ``details``, its value in the period's own fit, if there is one."""
         values = np.full(len(details), np.nan)
         places = details.groupby(["period", "check"]).indices
-        for number, key in enumerate(survey.tallies):
+        for number, key in enumerate(survey.periods):
             if key in models:
                 own = models[key]._fitted
                 values[places[number, "shares"]] = own.weights

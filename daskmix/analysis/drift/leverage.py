@@ -20,12 +20,13 @@ def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
         if isinstance(covariate, Categorical):
             own, usual = (np.append(each, 1 - each.sum()) for each in (own, overall[place]))
             total += (own**2 / np.clip(usual, 1e-12, 1 / len(own))).sum() - 1
-        elif isinstance(covariate, Knots):
-            knots = covariate.knots
+        elif isinstance(covariate, Periodic):
+            total += 2 * float(own @ own)
+        elif knots := covariate.knots if isinstance(covariate, Knots) else covariate.quantiles:
             places = np.linspace(0, len(knots) - 1, 16 * len(knots))
             design = covariate.encode(np.interp(places, np.arange(len(knots)), knots))
             offset = own - design.mean(axis=1)
-            total += float(offset @ np.linalg.solve(np.atleast_2d(np.cov(design)), offset))
+            total += float(offset @ np.linalg.lstsq(np.atleast_2d(np.cov(design)), offset)[0])
         else:
-            total += float(own @ own) * (2 if isinstance(covariate, Periodic) else 1)
+            total += float(own @ own)
     return float(total)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from daskmix.analysis.drift.gathering import Gathering
-from daskmix.analysis.periods import Periods
+from daskmix.analysis.drift.periods import Periods
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
 from daskmix.estimators.fitted import Report

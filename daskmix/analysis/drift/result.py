@@ -74,6 +74,16 @@ class Drift:
         """The rows of ``details`` on the labels and their confidence."""
         return self._of("predictions")
 
+    @property
+    def missing(self) -> pd.DataFrame:
+        """The rows of ``details`` on skipped rows and each column's missing values."""
+        return self._of("missing")
+
+    @property
+    def levels(self) -> pd.DataFrame:
+        """The rows of ``details`` on levels that the fit did not see."""
+        return self._of("levels")
+
     def _of(self, check: str) -> pd.DataFrame:
         rows = self.details[self.details["check"] == check]
         return rows.drop(columns="check").reset_index(drop=True)

@@ -9,9 +9,11 @@ from typing import Any
 import pandas as pd
 
 from daskmix.analysis.drift.comparison import Comparison
+from daskmix.analysis.drift.completeness import categorical_columns
+from daskmix.analysis.drift.periods import periods_of
 from daskmix.analysis.drift.refit import refitted
 from daskmix.analysis.drift.result import Drift
-from daskmix.analysis.periods import periods_of
+from daskmix.core.errors import DataError
 from daskmix.core.options import check_choice, check_number
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.estimators.fitted import Fitted
@@ -19,7 +21,15 @@ from daskmix.estimators.general import Mixture
 from daskmix.estimators.loading import estimator_from
 from daskmix.estimators.predicting import seed_from
 
-THRESHOLDS = {"shares": 0.01, "gate": 0.02, "parameters": 0.05, "fit": 0.02, "predictions": 0.02}
+THRESHOLDS = {
+    "shares": 0.01,
+    "gate": 0.02,
+    "parameters": 0.05,
+    "fit": 0.02,
+    "predictions": 0.02,
+    "missing": 0.05,
+    "levels": 0.001,
+}
 _ROWS_TO_MATCH = 2048
 
 
@@ -38,7 +48,7 @@ def drift(
     weighting: str = "auto",
     random_state: Any = 0,
 ) -> Drift:
-    """Compare new rows with a model: shares, parameters, fit and predictions.
+    """Compare new rows with a model: shares, parameters, fit, missing values and levels.
 
     The verdict takes one pass, for any number of periods. A check raises an alarm if a change is
     both beyond chance and above its threshold.
@@ -57,8 +67,9 @@ def drift(
         hold any covariates and weights by name.
     thresholds : dict, optional
         The least change that matters, for any of ``"shares"`` (0.01), ``"gate"`` (0.02),
-        ``"parameters"`` (0.05 standard deviations), ``"fit"`` (0.02 nats a row) and
-        ``"predictions"`` (0.02). ``math.inf`` turns a check's alarm off.
+        ``"parameters"`` (0.05 standard deviations), ``"fit"`` (0.02 nats a row),
+        ``"predictions"`` (0.02), ``"missing"`` (0.05 of the rows) and ``"levels"`` (0.001 of
+        the rows). ``math.inf`` turns a check's alarm off.
     alpha : float, default=0.02
         The chance of any alarm on unchanged data, over all checks and periods together.
     refit : {"drifted", "all", "none"}, default="drifted"
@@ -98,23 +109,29 @@ def drift(
             weights = sample_weight if isinstance(sample_weight, str) else None
             with periods_of(estimator, reference, sample_weight=weights) as whole:
                 known = comparison.survey(whole)
+            if known.usable is None:
+                raise DataError("the model can use none of the reference's rows; give other rows")
         survey = comparison.survey(periods)
         details = comparison.details(survey, known, estimator._labels, limits)
         details["drifted"] = (details["p_value"] < alpha) & (
             details["size"] > details["check"].map(limits)
         )
-        flags = details.groupby("period")["drifted"].any()
+        flags = dict(zip(survey.periods, details.groupby("period")["drifted"].any(), strict=True))
         starts = {
             key: tally.expectation
-            for (key, tally), flag in zip(survey.tallies.items(), flags, strict=True)
-            if (refit == "all" or (refit == "drifted" and flag))
+            for key, tally in survey.tallies.items()
+            if (refit == "all" or (refit == "drifted" and flags[key]))
             and tally.rows / comparison.unit(tally) > fitted.model.n_parameters
         }
-        models = refitted(estimator, periods, starts, survey.rows.take(slice(_ROWS_TO_MATCH)))
-        names = {key: periods.calendar.name(key) for key in survey.tallies}
+        models = {}
+        if survey.usable is not None:
+            sample = survey.usable.rows.take(slice(_ROWS_TO_MATCH))
+            models = refitted(estimator, periods, starts, sample)
+        names = {key: periods.calendar.name(key) for key in survey.periods}
     details.insert(6, "refitted", comparison.refitted_values(details, survey, models))
     table = _by_period(details, limits)
-    table.insert(0, "rows", [tally.rows for tally in survey.tallies.values()])
+    rows = {key: tally.rows for key, tally in survey.tallies.items()}
+    table.insert(0, "rows", [rows.get(key, 0.0) for key in survey.periods])
     table.index = pd.Index(list(names.values()), name="period")
     details["period"] = table.index[details["period"]]
     named = {names[key]: each for key, each in models.items()}
@@ -131,12 +148,15 @@ def _thresholds(given: Mapping[str, float] | None, fitted: Fitted) -> dict[str, 
     limits = {check: float(limit) for check, limit in {**THRESHOLDS, **(given or {})}.items()}
     if not fitted.gated or fitted.model.n_components == 1:
         del limits["gate"]
+    if not categorical_columns(fitted.encoding):
+        del limits["levels"]
     return limits
 
 
 def _by_period(details: pd.DataFrame, limits: Mapping[str, float]) -> pd.DataFrame:
     sizes = details["size"].where(details["p_value"].notna())
     found = details.assign(size=sizes).groupby(["period", "check"])[["size", "drifted"]].max()
-    table, flags = (found[name].unstack()[list(limits)] for name in ("size", "drifted"))
+    table, flags = (found[name].unstack().reindex(columns=[*limits]) for name in found)
+    flags = flags.eq(True)  # a period with no rows to use lacks the model's checks
     alarms = [", ".join(flags.columns[row]) for row in flags.to_numpy(bool)]
     return table.assign(drifted=flags.any(axis=1), alarms=alarms).rename_axis(columns=None)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Floats
 from daskmix.data.block import Block
 from daskmix.data.encoding import Encoding
+from daskmix.data.missing import missing_counts
 from daskmix.data.scheduler import compute
 from daskmix.data.source import Partition, Source
 from daskmix.data.validation import Validator
@@ -28,6 +30,8 @@ _SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
 class Taken:
     """What a pass finds in the rows that count."""
 
+    missing: Floats
+    """The ``missing_counts``, which are of all the rows."""
     rows: int = 0
     weight: float = 0.0
     drawn: list[Block] = field(default_factory=list)
@@ -38,6 +42,7 @@ class Taken:
     def __add__(self, other: "Taken") -> "Taken":
         mine, theirs = self.expectation, other.expectation
         return Taken(
+            self.missing + other.missing,
             self.rows + other.rows,
             self.weight + other.weight,
             self.drawn + other.drawn,
@@ -91,11 +96,14 @@ class Step:
         return self.model.width
 
     def __call__(self, block: Block, start: int) -> Taken:
-        if not len(tile := self.encoding(block, start)):
-            return Taken()
+        tile = self.encoding(block, start)
+        gaps = tile.gaps or self.encoding.prepared is not None  # principal components hide them
+        missing = missing_counts(block, tile.kept, gaps)
+        if not len(tile):
+            return Taken(missing)
         weight = len(tile) if tile.weights is None else float(tile.weights.sum())
         drawn = _drawn(block, start, tile.kept, self.seed, self.stride, self.earlier)
-        return Taken(len(tile), weight, drawn, self.model(tile))
+        return Taken(missing, len(tile), weight, drawn, self.model(tile))
 
 
 @dataclass(frozen=True)
@@ -108,12 +116,14 @@ class Look:
     width = 1
 
     def __call__(self, block: Block, start: int) -> Taken:
-        _, counted, _, kept = self.validator(block, start)
+        _, counted, gaps, kept = self.validator(block, start)
+        missing = missing_counts(block, kept, gaps)
         if not (rows := len(counted)):
-            return Taken()
+            return Taken(missing)
         weight = rows if counted.weights is None else float(counted.weights.sum(dtype=np.float64))
         found = {key: _at_home(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
-        return Taken(rows, weight, _drawn(block, start, kept, self.seed, self.stride), None, found)
+        drawn = _drawn(block, start, kept, self.seed, self.stride)
+        return Taken(missing, rows, weight, drawn, None, found)
 
 
 @dataclass(frozen=True)

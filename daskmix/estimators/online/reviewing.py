@@ -102,7 +102,7 @@ class Reviewer:
         dfs = [term.df for term in self.look.terms if isinstance(term, Spline)]
         origin = Origin(seed, dfs, inherited=False)
         stream = _restarted(encoding, model, batch, drawn, block, reservoir, origin, half_life)
-        report = reported(stream, None, batch.rows - drawn.taken.rows)
+        report = reported(stream, None, batch.rows - drawn.taken.rows, drawn.taken.missing)
         return _finished(Fitted(self.parts, Model(model.terms), encoding, report, stream))
 
     def numbered(self) -> Categorical:
@@ -155,7 +155,7 @@ class Reviewer:
             encoding, model, batch, drawn, block, reservoir, old.origin, old.half_life
         )
         stream = replace(stream, marks=marks)
-        report = reported(stream, before.report, batch.rows - drawn.taken.rows)
+        report = reported(stream, before.report, batch.rows - drawn.taken.rows, drawn.taken.missing)
         return _finished(Fitted(self.parts, Model(model.terms), encoding, report, stream))
 
     def _draw(self, batch: Batch, validator: Validator, seed: int) -> _Drawn | None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from daskmix.core.arrays import Integers
+from daskmix.core.arrays import Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block
 from daskmix.engine.blas import single_threaded_blas
@@ -55,7 +55,8 @@ def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
         return None
     if taken.expectation is None:
         skipped = fitted.report.n_skipped + rows
-        return replace(fitted, report=replace(fitted.report, n_skipped=skipped))
+        missing = _all_missing(fitted.report, taken.missing)
+        return replace(fitted, report=replace(fitted.report, n_skipped=skipped, missing=missing))
     kept = kept_after(taken.weight, stream.half_life)
     totals = stream.totals.added(taken.expectation, taken.weight, kept)
     stream = Stream(
@@ -67,12 +68,14 @@ def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
         Marks(marks.now + taken.rows, *marks[1:]),
         stream.constant_columns,
     )
-    report = reported(stream, fitted.report, rows - taken.rows)
+    report = reported(stream, fitted.report, rows - taken.rows, taken.missing)
     model = Model(model.update(totals.expectation.statistics).terms)
     return Fitted(fitted.parts, model, fitted.encoding, report, stream)
 
 
-def reported(stream: Stream, earlier: Report | None, skipped: int, batches: int = 1) -> Report:
+def reported(
+    stream: Stream, earlier: Report | None, skipped: int, missing: Floats | float, batches: int = 1
+) -> Report:
     found, history = stream.totals.expectation, earlier.history if earlier else []
     return Report(
         log_likelihood=found.log_likelihood,
@@ -83,7 +86,14 @@ def reported(stream: Stream, earlier: Report | None, skipped: int, batches: int 
         n_passes=earlier.n_passes if earlier else 1,
         converged=False,
         history=[*history[1 - _LONGEST_HISTORY : None if batches else -1], found.log_likelihood],
+        missing=_all_missing(earlier, missing),
     )
+
+
+def _all_missing(earlier: Report | None, missing: Floats | float) -> list[float] | None:
+    """The counts of the whole stream, unless those of its past are unknown."""
+    past = earlier.missing if earlier else 0.0
+    return None if past is None else np.add(past, missing).tolist()
 
 
 def is_unsettled(stream: Stream) -> bool:
@@ -132,7 +142,7 @@ def with_refresh(fitted: Fitted, shifting: bool = False) -> Fitted:
         watch=replace(stream.watch, alarmed=stream.watch.alarmed or alarmed),
         marks=stream.marks._replace(refreshed=stream.marks.now),
     )
-    report = reported(stream, fitted.report, 0, batches=0)
+    report = reported(stream, fitted.report, 0, 0.0, batches=0)
     return Fitted(fitted.parts, model, fitted.encoding, report, stream)
 
 

@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 from scipy import special
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Flags, Floats
 from daskmix.core.tile import Tile
 from daskmix.inference.drift.entries import Entries
 from daskmix.inference.drift.tally import Tallying
@@ -98,3 +98,19 @@ def p_values(
     with np.errstate(over="ignore"):
         z = np.minimum(z, 6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6)
     return 2 * special.stdtr(df, -z)
+
+
+def count_p_values(
+    new: Floats, rows: Floats, old: Floats, old_rows: Floats | float, bounded: Flags | bool
+) -> Floats:
+    """Two-sided, for two rates of events a row. It holds however few the events are.
+
+    Given their total, the new rows' events are binomial (Przyborowski and Wilenski, 1940).
+    A ``bounded`` rate is a probability, of which the rarer outcome is counted.
+    """
+    flip = bounded & (new * rows + old * old_rows > (rows + old_rows) / 2)
+    now, then = (np.maximum(np.where(flip, 1 - rate, rate), 0) for rate in (new, old))
+    now, then, total = now * rows, then * old_rows, rows + old_rows
+    more = special.betainc(np.maximum(now, 1e-100), then + 1, rows / total)
+    fewer = special.betainc(np.maximum(then, 1e-100), now + 1, old_rows / total)
+    return np.minimum(2 * np.minimum(more, fewer), 1)

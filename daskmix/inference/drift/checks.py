@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.inference.drift.chance import Variation, p_values
+from daskmix.inference.drift.chance import Variation, count_p_values, p_values
 from daskmix.inference.drift.entries import Entries
 from daskmix.inference.drift.tally import Tally
 from daskmix.mixture.model import Model
@@ -20,6 +20,7 @@ FEWEST_ROWS = 20
 """In a component, for its parameters to be tested."""
 _LEAST_INFORMATION = 5.0  # for a column of the gate to be tested
 _RARE = 0.02  # a change in a smaller share is judged in proportion
+_MANY_EVENTS = 100  # with fewer, a rate's spread and skew are too unsure to test it by
 _BEND = 0.5  # the part of a linear adjustment for the shares that is not trusted
 
 
@@ -60,6 +61,8 @@ class Period:
     twin_rows: float
     leverage: float
     """How many times less sure the gate is at these covariates than at those of the baseline."""
+    observed: Floats
+    """(d,) the share of the rows that have each feature, here or in the baseline if less."""
 
 
 def gate_gradient(tally: Tally) -> Floats:
@@ -141,6 +144,13 @@ class Checks:
             bias + _BEND * np.abs(explained[1:]),
             1 / (1 / self.sampled.df + 1 / np.maximum(fewest, 1)),
         )
+        observed = np.maximum(period.observed[self.entries.features], 1e-9)
+        rarer = np.minimum(base.entries, np.where(self.entries.bounded, 1 - base.entries, np.inf))
+        few = self.entries.counted & (rarer >= 0) & (rarer * fewest * observed < _MANY_EVENTS)
+        counts = new, now * observed, base.entries, then * observed, self.entries.bounded
+        # A row has a level or not, but its counts may come in clumps, which only the spread shows.
+        least = np.where(self.entries.bounded, 0, p)[few]
+        p[few] = np.maximum(least, count_p_values(*(each[few] for each in counts)))
         sizes = change / np.where(tested, spreads, np.nan)
         return Finding(base.entries, np.where(now >= 1, new, np.nan), sizes, _only(p, tested))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components, Levels
 from daskmix.families.categorical import CategoricalTerm
 from daskmix.families.independent import IndependentTerm
@@ -24,10 +24,10 @@ class Entries:
     ) -> None:
         self._components, self._training_rows = components, training_rows
         coordinates = unwrapped(components).coordinates(names, levels)
-        self._places, owners, counted = [], [], []
+        self._places, owners, sources = [], [], []
         self.labels: list[str] = []
-        for (name, dims, values), discrete in zip(
-            _identified(components), _discrete(components), strict=True
+        for (name, dims, values), (features, bounded) in zip(
+            _identified(components), _events(components, len(names)), strict=True
         ):
             chosen = np.ones(values.shape, bool)
             if dims and dims[-1].endswith("other_feature"):
@@ -38,10 +38,14 @@ class Entries:
                 where = ", ".join(coordinates[dim][i] for dim, i in zip(dims, at, strict=True))
                 self.labels.append(f"{name}[{where}]" if dims else name)
                 owners.append(owner)
-                counted.append(discrete)
+                sources.append((features[at[0]] if len(features) else -1, bounded))
         self.owners = np.array(owners)
         """The component of each entry."""
-        self.counted = np.array(counted)
+        self.features = np.array([feature for feature, _ in sources])
+        """The feature whose events each entry counts, or -1."""
+        self.bounded = np.array([bounded for _, bounded in sources])
+        """Whether each is a probability."""
+        self.counted = self.features >= 0
         """Whether each is a rate or probability of events. It may lie on the boundary, at zero."""
 
     def of(self, components: Components) -> Floats:
@@ -70,9 +74,14 @@ def _identified(components: Components) -> Iterator[tuple[str, tuple[str, ...], 
             yield name, dims, values
 
 
-def _discrete(components: Components) -> Iterator[bool]:
-    """For each parameter, whether its family is discrete."""
+def _events(components: Components, features: int) -> Iterator[tuple[Integers, bool]]:
+    """For each parameter, the feature of each value that is a rate, and whether 1 is its limit."""
     own = unwrapped(components)
-    for term in own.terms if isinstance(own, MixedTerm) else [own]:
-        counts = isinstance(term, IndependentTerm) and term.family.discrete
-        yield from [counts or isinstance(term, CategoricalTerm)] * len(term.parameters())
+    mixed = isinstance(own, MixedTerm) and zip(own.terms, own.places, strict=True)
+    for term, places in mixed or [(own, range(features))]:
+        if isinstance(term, CategoricalTerm):
+            repeats = term.sizes
+        else:
+            repeats = np.array(int(isinstance(term, IndependentTerm) and term.family.discrete))
+        found = np.repeat(np.array(places), repeats), isinstance(term, CategoricalTerm)
+        yield from [found] * len(term.parameters())

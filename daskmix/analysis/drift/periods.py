@@ -4,24 +4,33 @@ import hashlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from daskmix.core.arrays import Integers
-from daskmix.core.errors import DataError
+from daskmix.analysis.drift.completeness import (
+    Completeness,
+    NewLevels,
+    categorical_columns,
+    first_levels,
+    without_new_levels,
+)
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.columns import as_times, coded, on_device
 from daskmix.data.covariates import sorted_levels
 from daskmix.data.encoding import Encoding
+from daskmix.data.missing import missing_flags, row_weights
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.tiling import spans
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.other_columns import Other, other_columns, own_tile
+from daskmix.estimators.other_columns import Other, other_columns
 from daskmix.estimators.reading import Drawn, UniformSample, passes_over
 from daskmix.kernels.hashing import key_from
 
@@ -107,14 +116,25 @@ class _Job:
         query = self.otherwise or next(iter(self.queries.values()))
         return 1 if self.calendar.by else query.width
 
-    def __call__(self, block: Block, start: int) -> Answers | None:
-        if not len(tile := own_tile(self.encoding, block, start)):
-            return None
-        groups: dict[Hashable, Any] = {None: None}
-        stamps = np.full(len(tile) if self.sample else 0, stamp(None))
+    def __call__(self, block: Block, start: int) -> Answers:
+        places, keys = np.zeros(len(block), np.int64), list[Hashable]([None])
         if by := self.calendar.by:
             places, keys = self.calendar.split(block.covariates[by.at], start)
-            places = places if tile.kept is None else places[tile.kept]
+        block = replace(block, covariates=block.covariates[: len(self.encoding.schema.covariates)])
+        known, new = without_new_levels(self.encoding, block)
+        answers, drawn = ByPeriod(), None
+        if len(tile := self.encoding(known, start)):
+            own = places if tile.kept is None else places[tile.kept]
+            answers, drawn = self._answers(tile, own, keys)
+        sums = self._completeness(block, tile, new, places, keys) if self.sample else None
+        return Answers([answers, drawn, sums])
+
+    def _answers(
+        self, tile: Tile, places: Integers, keys: list[Hashable]
+    ) -> tuple[ByPeriod, Drawn | None]:
+        groups: dict[Hashable, Any] = {None: None}
+        stamps = np.full(len(tile) if self.sample else 0, stamp(None))
+        if self.calendar.by:
             counts = np.bincount(places)
             _require_few(len(used := np.flatnonzero(counts)))
             order = places.astype(np.min_scalar_type(len(keys))).argsort(kind="stable")
@@ -126,7 +146,40 @@ class _Job:
         for key, rows in groups.items():
             if (query := self.queries.get(key, self.otherwise)) is not None:
                 answers[key] = query(tile) if rows is None else _in_tiles(query, tile, rows)
-        return Answers([answers, self.sample and self.sample(replace(tile, init_labels=stamps))])
+        return answers, self.sample(replace(tile, init_labels=stamps)) if self.sample else None
+
+    def _completeness(
+        self, block: Block, tile: Tile, new: NewLevels, places: Integers, keys: list[Hashable]
+    ) -> ByPeriod:
+        # A row that only a new level keeps from the model is counted with the new levels.
+        kept = self.encoding.validator(block, tile.start).kept if new else tile.kept
+        whole = not new and kept is None and not tile.gaps and self.encoding.prepared is None
+        first = 2 + block.n_features + len(block.covariates)
+        flagged = chain(
+            () if whole else enumerate(missing_flags(block, kept), 1),
+            ((first + number, flags) for number, (flags, _) in new.items()),
+        )
+        weights = None if block.weights is None else row_weights(block)
+        totals = _sums(places, weights, len(keys))
+        _require_few(len(used := np.flatnonzero(totals[:, 0])))
+        sums = np.zeros((len(used), 3, first + len(categorical_columns(self.encoding))))
+        sums[:, :, 0] = totals[used]
+        for at, flags in flagged:
+            if len(rows := np.flatnonzero(flags)):
+                own = None if weights is None else weights[rows]
+                sums[:, :, at] = _sums(places[rows], own, len(keys))[used]
+        examples = {number: first_levels(levels) for number, (_, levels) in new.items()}
+        pairs = zip(used, sums, strict=True)
+        return ByPeriod({keys[place]: Completeness(own, examples) for place, own in pairs})
+
+
+def _sums(places: Integers, weights: Floats | None, periods: int) -> Floats:
+    """(periods, 3) sums of the weights, of their squares, and of whether they are fractions."""
+    if weights is None:
+        counts = np.bincount(places, minlength=periods) if periods > 1 else [len(places)]
+        return np.outer(counts, [1.0, 1.0, 0.0])
+    terms = weights, weights**2, weights != np.floor(weights)
+    return np.column_stack([np.bincount(places, each, periods) for each in terms])
 
 
 def _in_tiles(query: Query, tile: Tile, rows: Integers) -> Any:
@@ -146,14 +199,21 @@ class Periods:
     calendar: Calendar
     rows: int
 
-    def survey(self, query: Query, size: int, seed: int) -> tuple[dict[Hashable, Any], Drawn]:
-        """Each period's answer, in order, and one sample of all the rows."""
+    def survey(
+        self, query: Query, size: int, seed: int
+    ) -> tuple[dict[Hashable, Any], Drawn, dict[Hashable, Completeness]]:
+        """In order: the answers of the periods with rows to use, one sample of all such rows, and
+        every period's completeness."""
         sample = UniformSample(size, self.rows, key_from(seed))
-        answers, drawn = self.engine.fold(_Job(self.encoding, self.calendar, {}, query, sample))
-        return {key: answers[key] for key in self.calendar.ordered(answers)}, drawn
+        job = _Job(self.encoding, self.calendar, {}, query, sample)
+        answers, drawn, sums = self.engine.fold(job)
+        if not (keys := self.calendar.ordered(sums)):
+            raise no_usable_rows(self.rows)
+        answers = {key: answers[key] for key in keys if key in answers}
+        return answers, drawn, {key: sums[key] for key in keys}
 
     def answer(self, queries: Sequence[Any]) -> list[Any]:
-        answers, _ = self.engine.fold(_Job(self.encoding, self.calendar, dict(queries)))
+        answers, _, _ = self.engine.fold(_Job(self.encoding, self.calendar, dict(queries)))
         return [answers[key] for key, _ in queries]
 
 

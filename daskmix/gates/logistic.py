@@ -18,6 +18,9 @@ from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design, indicator_columns
 
 MOST_COEFFICIENTS = 2000
+_DAMPING = 1e-12
+_FAR = 30.0  # standardised values beyond which a few rows can hold a slope at zero
+_STARTING_STEPS = 4
 _LONGEST_STEP = 5.0  # in standardised log odds; Newton's quadratic means nothing further out
 
 
@@ -39,7 +42,7 @@ class Logistic(Gate):
         check_number("l2", self.l2)
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "LogisticTerm":
-        """The intercepts alone. Updates find the slopes."""
+        """The intercepts alone, unless some rows lie far out. Updates find the slopes."""
         shape = (len(assignment.counts), Design(tile.take(slice(0))).columns)
         if (shape[0] - 1) * shape[1] > MOST_COEFFICIENTS:
             raise DataError(
@@ -50,7 +53,10 @@ class Logistic(Gate):
         logs = np.log(assignment.counts / assignment.counts.sum() + 1e-10)
         coefficients = np.zeros(shape)
         coefficients[:, 0] = logs - logs[0]
-        return LogisticTerm(self, coefficients, tile.levels)
+        term = LogisticTerm(self, coefficients, tile.levels)
+        if tile.covariates is None or abs(tile.covariates).max() < _FAR**2:
+            return term
+        return _robust_start(term, tile, assignment)
 
     def restore(self, state: Mapping[str, Any]) -> "LogisticTerm":
         return LogisticTerm(self, state["coefficients"], tuple(map(int, state["levels"])))
@@ -111,7 +117,8 @@ class LogisticTerm(Term):
         logits = design.apply(self.coefficients)
         weights = kernels.namespace(logits).asarray(logits, copy=True)
         log_norm, _, _ = kernels.normalize(weights, np.zeros(self.n_components), None, -100.0, True)
-        return LogDensity(logits, by_row=-log_norm, memo=(design, weights))
+        logits -= log_norm  # now, since huge logits would swallow the other terms' digits
+        return LogDensity(logits, memo=(design, weights))
 
     def collect(self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]) -> Quadratic:
         """With p the weights, minus the Hessian is the Laplacian of the sums of p_k p_l z z'."""
@@ -163,13 +170,39 @@ class LogisticTerm(Term):
         return {"coefficients": self.coefficients, "levels": np.array(self.levels, np.int64)}
 
 
+def _robust_start(flat: LogisticTerm, tile: Tile, assignment: Assignment) -> LogisticTerm:
+    """The best of the fits to covariates that are winsorised more and less.
+
+    At a slope of zero the furthest rows have nearly all the curvature, so Newton's steps are too
+    short to gain anything. Under a rough slope their weights are 0 or 1, and they have none.
+    """
+    kernels, terms = kernels_for(tile.x), [flat]
+    xp, values = kernels.namespace(tile.x), kernels.to_host(tile.covariates)
+    limits = np.maximum(np.quantile(np.abs(values), [0, 0.75, 0.98], axis=1), _FAR)
+    for limit in np.unique(limits, axis=0)[:, :, None]:
+        term, near = flat, replace(tile, covariates=xp.asarray(np.clip(values, -limit, limit)))
+        for _ in range(_STARTING_STEPS):
+            term = term.update(term.collect(near, assignment, term.log_density(near).memo))
+        terms.append(term)
+
+    def brier_score(term: LogisticTerm) -> float:
+        """Unlike the likelihood, it lets no single row decide."""
+        weights = term.log_density(tile).memo[1]
+        shares = assignment.responsibilities
+        return float(xp.sum(weights * (weights * xp.sum(shares, axis=0) - 2 * shares)))
+
+    return min(terms, key=brier_score)
+
+
 def _solve(curvature: Floats, gradient: Floats) -> Floats:
     """An uphill Newton step, also for collinear covariates or indefinite curvature."""
     from scipy.linalg import lapack
 
-    damping = 1e-12 * max(np.abs(curvature.diagonal()).max(), 1e-100)
-    _, step, failed = lapack.dposv(curvature + damping * np.eye(len(gradient)), gradient)
-    if not failed:
-        return step
-    values, vectors = np.linalg.eigh(curvature)
-    return vectors @ (gradient @ vectors / (np.abs(values) + damping))
+    # With a unit diagonal, a column of huge values does not damp the steps of the others.
+    roots = np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1e-100))
+    curvature, gradient = curvature / roots / roots[:, None], gradient / roots
+    _, step, failed = lapack.dposv(curvature + _DAMPING * np.eye(len(gradient)), gradient)
+    if failed:
+        values, vectors = np.linalg.eigh(curvature)
+        step = vectors @ (gradient @ vectors / (np.abs(values) + _DAMPING))
+    return step / roots

@@ -124,3 +124,71 @@ def test_a_gate_at_its_limit_is_searched_as_well_as_any(monkeypatch):
     assert found == pytest.approx(expected, abs=0.01)
     with pytest.raises(dm.DataError, match="6 coefficients"):
         dm.GaussianMixture(4).fit(x, covariates=z)
+
+
+def replaced(rng, rows, count, value):
+    return np.where(np.arange(rows) < count, value, rng.normal(1, 1, rows))
+
+
+SKEWED = {
+    "log-normal": lambda rng, n: rng.lognormal(0, 4, n),
+    "log-normal, far from its median": lambda rng, n: rng.lognormal(5, 4, n),
+    "Cauchy cubed": lambda rng, n: rng.standard_cauchy(n) ** 3,
+    "counts": lambda rng, n: np.floor(rng.lognormal(0, 4, n)),
+    "mostly zeros": lambda rng, n: rng.lognormal(0, 5, n) * (rng.random(n) < 0.2),
+    "rare flag": lambda rng, n: 1.0 * (rng.random(n) < 0.02),
+    "one outlier": lambda rng, n: replaced(rng, n, 1, -1e30),
+    "mostly a sentinel": lambda rng, n: replaced(rng, n, 0.6 * n, 999_999),
+}
+
+
+def skewed(name, rows=4000, apart=40.0):
+    rng = np.random.default_rng(0)
+    z = SKEWED[name](rng, rows)
+    labels = rng.logistic(size=rows) < 2 * z - 2
+    return pd.DataFrame({"x": rng.normal(apart * labels), "z": z}), labels
+
+
+@pytest.mark.parametrize("name", SKEWED)
+def test_the_default_penalty_is_weak_however_a_covariate_is_spread(name):
+    """The groups are far apart, so the gate is a logistic regression on the undecided rows."""
+    frame, labels = skewed(name)
+    near = frame.z.abs().to_numpy() < 30
+    plain = LogisticRegression(C=np.inf, tol=1e-10).fit(frame[["z"]][near], labels[near])
+    model = dm.GaussianMixture(2).fit(frame, covariates="z")
+    assert model.gate_coefficients_[1, 1] == pytest.approx(plain.coef_.item(), rel=0.03)
+
+
+def test_a_spline_of_a_skewed_covariate_can_follow_a_line(tmp_path):
+    frame, _ = skewed("log-normal", apart=4)
+    dm.GaussianMixture(2).fit(frame, covariates=[dm.Spline("z")]).save(tmp_path / "model.json")
+    model, z = dm.load(tmp_path / "model.json"), np.array([0.1, 0.5, 1, 2, 3])
+    weights = np.asarray(model.predict_weights(pd.DataFrame({"z": z})))[:, 1]
+    assert_allclose(weights, special.expit(2 * z - 2), atol=0.06)
+    ends = np.asarray(model.predict_weights(pd.DataFrame({"z": np.quantile(frame.z, [0, 0.5])})))
+    rise = np.diff(special.logit(ends[:, 1])).item()
+    assert model.gate_coefficients_[1, 2] == pytest.approx(rise, abs=0.02)
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_a_stream_finds_the_slope_of_a_skewed_covariate(first):
+    frame, _ = skewed("log-normal", 12_000, apart=4)
+    model = getattr(dm.GaussianMixture(2), first)(frame[:3000], covariates="z")
+    for start in range(3000, 12_000, 1000):
+        model.partial_fit(frame[start : start + 1000], covariates="z")
+    assert model.gate_coefficients_[1, 1] == pytest.approx(2, abs=0.25)
+
+
+def test_separation_by_a_skewed_covariate_stays_finite():
+    rng = np.random.default_rng(0)
+    z = rng.lognormal(0, 4, 1000)
+    model = dm.GaussianMixture(2).fit(rng.normal(9 * (z > 1)), covariates=z)
+    assert model.converged_ and 5 < model.gate_coefficients_[1, 1] < 1000
+
+
+def test_huge_log_odds_cost_the_densities_no_digits():
+    frame, _ = skewed("rare flag", apart=4)
+    model = dm.GaussianMixture(2).fit(frame, covariates="z")
+    far = pd.DataFrame({"x": 1.0, "z": [1e3, 1e12, 1e40, -1e3, -1e12, -1e40]})
+    normals = stats.norm(model.means_.ravel(), np.sqrt(model.covariances_.ravel()))
+    assert_allclose(model.score_samples(far), normals.logpdf(1.0)[::-1].repeat(3), rtol=1e-12)

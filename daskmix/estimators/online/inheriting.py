@@ -130,11 +130,11 @@ def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.G
     """Values that are spread as the encoding remembers them."""
     uses = [each for each in encoding.covariates if each.name == name]
     match min(uses, key=lambda each: isinstance(each, Periodic)):
-        case Numeric(centre=centre, scale=scale):
+        case Numeric(centre=centre, scale=scale, quantiles=()):
             return rng.normal(centre, scale, rows)
         case Categorical(levels=levels):
             return Coded(rng.permutation(rows) % len(levels), levels)
-        case Knots(knots=knots):
+        case Knots(knots=knots) | Numeric(quantiles=knots):
             return np.interp(rng.random(rows), np.linspace(0, 1, len(knots)), knots)
         case Periodic(period=period):
             return rng.random(rows) * (_ANY_TIME if isinstance(period, str) else period)

@@ -66,7 +66,7 @@ def revived(value: Any) -> Any:
         flat = np.frombuffer(base64.b64decode(value["array"]), value["dtype"])
         shape, order = value["shape"], value["order"]
         return flat[0] if shape is None else flat.reshape(shape, order=order).copy(order)
-    record = object.__new__(_record(value["class"], frozenset(value["fields"])))
+    record: object = object.__new__(_record(value["class"], frozenset(value["fields"])))
     for name, item in value["fields"].items():
         object.__setattr__(record, name, revived(item))
     return record

@@ -45,6 +45,7 @@ from daskmix.estimators.starting import (
     check_warm_start,
     keeps_components,
     reopen,
+    with_roles,
 )
 from daskmix.estimators.streaming import Streaming
 from daskmix.estimators.summary import unidentified
@@ -207,7 +208,8 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
         with self._training(X, roles) as (training, source):
             training.verbosity.begin()
-            self.fitted_ = training.run(source)
+            fitted = training.run(source)
+            self.fitted_ = with_roles(fitted, roles) if training.start.previous else fitted
         vars(self).pop("_samples_drawn", None)
         training.verbosity.end(self.converged_, self.lower_bound_)
         if known_labels is None and (doubt := unidentified(self.fitted_)):

@@ -109,7 +109,9 @@ def _encoding(
     columns = list(dict.fromkeys([*names, *family.conditions]))
     table: Any
     if not names:
-        first = next((parameters[name] for name in family.names if name in parameters), [])
+        first: ArrayLike = next(
+            (parameters[name] for name in family.names if name in parameters), []
+        )
         table = np.ones((1, max(np.size(first) // count, 1)))
     elif not known and all(re.fullmatch(r"x?\d{1,4}", name) for name in columns):
         table = np.ones((1, 1 + max(int(name.removeprefix("x")) for name in columns)))

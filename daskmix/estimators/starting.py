@@ -14,7 +14,7 @@ from daskmix.data.companions import entries
 from daskmix.data.encoding import Encoding
 from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
-from daskmix.data.preparation import Prepared
+from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.estimators.fitted import Fitted
 from daskmix.fitting.labels import from_labels, numbered_by_known
@@ -75,8 +75,7 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
         and (same or roles.features is None)
         and columns(roles.predictors) <= {*old.predictors}
     ):
-        source = open_source(X, replace(roles, features=None), old)
-        return replace(source, schema=_with_roles(old, roles))
+        return open_source(X, replace(roles, features=None), old)
     if same and (old.named or roles.by_name):
         roles = replace(roles, features=modelled)
     covariates = entries(roles.covariates)
@@ -85,8 +84,10 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
     return open_source(X, roles)
 
 
-def _with_roles(old: Schema, roles: Roles) -> Schema:
-    """The schema, which remembers this fit's columns of weights and of known labels."""
+def with_roles(fitted: Fitted, roles: Roles) -> Fitted:
+    """A warm start's fit, which remembers its own columns of weights and of known labels."""
+    validator = fitted.encoding.validator
+    old = validator.schema
     selectors = {name: each for name, each in old.selectors.items() if name != "known_labels"}
     if roles.sample_weight is not None:
         selectors.pop("weights", None)
@@ -94,7 +95,8 @@ def _with_roles(old: Schema, roles: Roles) -> Schema:
         if isinstance(column, str):
             others = list(dict.fromkeys([*selectors.get("others", ()), column]))
             selectors |= {role: column, "others": others}
-    return old if selectors == old.selectors else replace(old, selectors=selectors)
+    validator = replace(validator, schema=replace(old, selectors=selectors))
+    return replace(fitted, encoding=replace(fitted.encoding, validator=validator))
 
 
 def check_warm_start(
@@ -115,7 +117,7 @@ def check_warm_start(
             f"{list(old.covariates)}, but got {list(new.features)} and {list(new.covariates)}"
         )
     remedy = "repeat those of that fit, or fit afresh with warm_start=False"
-    if preparation is not None and not prepared.follows(preparation):
+    if not prepared.follows(preparation or Preparation()):
         raise ValueError(f"warm_start keeps the earlier fit's steps of preparation; {remedy}")
     curves = {type(each) for each in previous.encoding.covariates}
     if any((Knots if isinstance(t, Spline) else type(t)) not in {*curves, str} for t in terms):

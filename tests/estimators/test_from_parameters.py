@@ -25,7 +25,7 @@ def test_the_parameters_of_a_fit_give_the_same_model(name, tmp_path):
     fitted = dm.Mixture(family, 3, tol=0, max_iter=3).fit(table, init_labels=labels)
     columns = {
         "features": None if isinstance(family, Mixed) else table.columns.drop([*family.conditions]),
-        "levels": dict.fromkeys(coded, ["p", "q", "r"]),
+        "levels": dict.fromkeys(coded, ("p", "q", "r")),
     }
     model = dm.Mixture.from_parameters(family, **fitted.params_, **columns)
     assert_allclose(model.score_samples(table), fitted.score_samples(table), rtol=1e-8)

@@ -65,6 +65,6 @@ def test_draws_do_not_depend_on_the_number_of_threads(lines, given):
     found = []
     for threads in (1, 3):
         with dask.config.set(num_workers=threads):
-            found.append(lines.sample(covariates=given))
+            found.append(lines.sample(covariates=given, random_state=0))
     for serial, threaded in zip(*found, strict=True):
         assert_array_equal(serial, threaded)

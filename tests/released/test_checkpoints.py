@@ -10,12 +10,10 @@ import shutil
 import sys
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import daskmix as dm
-from daskmix.data.encoding import Covariate
 from daskmix.estimators import catalogue, checkpoint
 from daskmix.estimators.checkpoint_keys import Arguments, fingerprint, format1_fingerprint
 from tests.checkpoints.test_resuming import cut_after
@@ -42,8 +40,8 @@ def moved():
         if kind.__module__.startswith("daskmix.")
     }
     for kind, (_, name, _) in names.items():
-        kind.__module__, kind.__qualname__ = "daskmix.elsewhere", f"New{name}"
-        kind.__name__ = name if kind in get_args(Covariate) else f"New{name}"
+        kind.__module__ = "daskmix.elsewhere"
+        kind.__name__ = kind.__qualname__ = f"New{name}"
     yield
     for kind, own in names.items():
         kind.__module__, kind.__name__, kind.__qualname__ = own

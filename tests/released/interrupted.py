@@ -46,7 +46,7 @@ FITS = {
         ONE,
     ),
     "gated": (
-        lambda: dm.Mixture(dm.StudentT("free"), 2, component_names=["low", "high"], **SLOW),
+        lambda: dm.Mixture(dm.StudentT(5), 2, component_names=["low", "high"], **SLOW),
         ONE | {"covariates": ["region", "count", dm.Spline("b", 2), dm.Periodic("c", 7, 1)]},
     ),
     "mixed": (lambda: dm.Mixture(_COLUMNS, 2, **SLOW), {}),
@@ -60,7 +60,7 @@ FITS = {
     "warm_gated": (lambda: _warm("gated", **_FAR), _UNEVEN),
     "warm_noise": (lambda: _warm("noise", **_FAR), _UNEVEN),
     "warm_prepared": (lambda: _warm("prepared", **_FAR), _UNEVEN),
-    "warm_student": (lambda: _warm("student", algorithm="em", tol=1e-4), _UNEVEN),
+    "warm_student": (lambda: _warm("student", family=dm.StudentT(9), **_FAR), _UNEVEN),
 }
 
 

@@ -57,7 +57,7 @@ def _version(file: File | str) -> Any:
     """None if there is no such file."""
     try:
         if isinstance(file, str):
-            found = Path(file).stat()
+            found = os.stat(file)  # noqa: PTH116 (making a Path costs more than the call)
             access = found.st_mode, found.st_uid, found.st_gid, found.st_nlink
             times = found.st_mtime_ns, platform.node(), found.st_ino, found.st_ctime_ns
             return _Status(found.st_size, *times, access)
@@ -65,7 +65,15 @@ def _version(file: File | str) -> Any:
         details = file.system.info(file.path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return {name: str(details[name]) for name in details if name.lower() in _VERSION_FIELDS}
+    return remote_version(details)
+
+
+def remote_version(details: Mapping[str, Any]) -> dict[str, str]:
+    """An ETag is enough, and is the same in a listing as in the details of one file."""
+    found = {
+        name.lower(): str(details[name]) for name in details if name.lower() in _VERSION_FIELDS
+    }
+    return {"etag": found["etag"]} if details.get("ETag") else found
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +85,10 @@ class Stamp:
 
     def check(self) -> None:
         """Raise if the file has been changed, replaced or deleted."""
+        if isinstance(self.file, str):
+            with suppress(OSError):  # the usual case, which may come up for every chunk
+                if _version(self.file) == self.version:
+                    return
         location = Location(self.file) if isinstance(self.file, str) else self.file.location
         with location.explained():
             now, then = _version(self.file), self.version
@@ -105,11 +117,11 @@ def stamps_of(files: Sequence[File]) -> tuple[Stamp, ...]:
 
 
 def require_unchanged(stamps: Sequence[Stamp]) -> None:
-    if all(isinstance(each.file, str) for each in stamps):
+    if len(stamps) < 2 or all(isinstance(each.file, str) for each in stamps):
         for each in stamps:
             each.check()
     else:
-        for _, result in ahead(Stamp.check, stamps):
+        for _, result in ahead(lambda each: each.check(), stamps):
             result()
 
 
@@ -194,7 +206,9 @@ def stamps_behind(X: Any) -> tuple[Stamp, ...]:
     """Of the local files from which a memory map, an h5py dataset or an xarray object reads."""
     paths: list[Any] = []
     if isinstance(X, np.ndarray):
-        paths = [_mapped_path(X)]
+        if (mapped := _mapped_path(X)) is None:
+            return ()
+        paths = [mapped]
     elif is_a(X, "h5py", "Dataset"):
         paths = [X.file.filename]
     elif is_a(X, "xarray", "DataArray", "Dataset"):

@@ -12,6 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Periodic
 from daskmix.data.block import Block, Coded
+from daskmix.data.calendars import DAYS_A_YEAR
 from daskmix.data.covariates import SECONDS_A_DAY
 from daskmix.data.source import Kind
 from daskmix.estimators.fitted import Fitted
@@ -32,7 +33,6 @@ class Cycle(NamedTuple):
 _CYCLES = {
     "day": Cycle(24, "hour of the day, UTC", 3600),
     "week": Cycle(7, "days from Monday", SECONDS_A_DAY, origin=4 * SECONDS_A_DAY),
-    "year": Cycle(365.2425, "day of the year", SECONDS_A_DAY),
 }
 
 
@@ -113,5 +113,10 @@ def _cycle(column: Column, period: Any, fitted: Fitted) -> Cycle | None:
     if column.kind == "categorical":
         raise ValueError(f"period is for numbers and times, and {column.name!r} is categorical")
     Periodic(column.name, period).settle(column.kind, np.empty(0), None)
+    if period == "year":
+        calendars = fitted.encoding.schema.selectors.get("calendars", {})
+        return Cycle(
+            DAYS_A_YEAR[calendars.get(column.name, "standard")], "day of the year", SECONDS_A_DAY
+        )
     unit = " s" * (column.kind == "datetime")
     return _CYCLES[period] if isinstance(period, str) else Cycle(period, f"modulo {period:g}{unit}")

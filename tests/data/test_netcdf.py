@@ -79,7 +79,7 @@ def variables(draw):
 
 
 @settings(
-    max_examples=int(os.environ.get("N", 25)),
+    max_examples=25,
     deadline=None,
     derandomize=True,
     phases=[Phase.generate],
@@ -130,6 +130,13 @@ def test_joined_files_keep_their_own_packing_and_must_not_change(tmp_path):
         os.utime(paths[1], (0, 0))
         with pytest.raises(dm.DataError, match=r"b\.nc has changed"):
             contents(found.source)
+
+
+def test_whole_number_limits_on_unpacked_floats_in_zarr_mask_nothing(tmp_path):
+    limits = {"valid_range": [7500, 20_000]}
+    xr.Dataset({"v": ("n", [280.0, 281.0], limits)}).to_zarr(tmp_path / "v.zarr")
+    for data in (tmp_path / "v.zarr", xr.open_zarr(tmp_path / "v.zarr").v):
+        assert_array_equal(values(data), [280, 281])
 
 
 def test_long_integers_with_gaps_keep_every_digit(tmp_path):

@@ -8,7 +8,8 @@ import zarr
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
-from tests.data.reading import read
+from daskmix.data.changes import require_unchanged
+from tests.data.reading import contents, read
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 SECRET = "not-a-real-secret"
@@ -65,3 +66,18 @@ def test_secrets_in_a_url_or_a_library_error_are_hidden():
     assert "127.0.0.1/x.zarr" in shown
     assert SECRET not in shown
     assert SECRET[::-1] not in shown
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_remote_store_is_read_as_it_is_now_and_must_stay_so(bucket):
+    url = "s3://data/growing.zarr"
+    xr.Dataset({"v": (("row", "feature"), X)}).to_zarr(url, storage_options=bucket)
+    array = zarr.open_array(f"{url}/v", storage_options=bucket)
+    array.append(X)
+    found = read(dm.open(url, storage_options=bucket))
+    assert_array_equal(found.x, np.r_[X, X])
+    array[0] = 0
+    with pytest.raises(dm.DataError, match=r"growing\.zarr/v/c/0/0 has changed"):
+        contents(found.source)
+    with pytest.raises(dm.DataError, match=r"growing\.zarr/v/c/0/0 has changed"):
+        require_unchanged(found.source.stamps)

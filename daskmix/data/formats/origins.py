@@ -79,7 +79,7 @@ def watch_origins(variable: Variable, location: Location) -> Variable:
         for argument, index in getattr(layer, "indices", ())
         if index is None and (_is_zarr(argument) or _is_xarrays(argument))
     ]
-    stamps = [each for leaf in inlined for each in stamps_within(leaf)[:1]]
+    stamps = [each for leaf in inlined for each in stamps_within(leaf)[:1]]  # of the metadata
     if any(_is_xarrays(leaf) or hasattr(leaf, "leaf") or _is_zarr(leaf) for leaf in _leaves(data)):
         data = map_origins(data, watch)
     elif not stamps:

@@ -70,7 +70,9 @@ def _validity(array: xr.DataArray) -> Validity | None:
     dtype = np.dtype(encoding.get("dtype", "O"))
     if array.dtype.kind not in "iuf" or dtype.kind not in "iuf":
         return None
-    netcdf = "source" in encoding and "compressors" not in encoding
+    if in_memory(array.variable) and not {"source", "compressors"} & set(encoding):
+        return None  # The encoding may be one for a file that is yet to be written.
+    netcdf = not {"compressors", "rasterio_dtype"} & set(encoding)  # neither Zarr nor GeoTIFF
     rules = {name: array.attrs[name] for name in (*GAPS, *LIMITS) if name in array.attrs}
     if not netcdf:
         rules = {name: rules[name] for name in GAPS if name in rules} | zarr_limits(rules, dtype)

@@ -54,7 +54,10 @@ def open_zarr(location: Location, hints: Hints) -> Table:
         if LEVELS in array.attrs:
             return _reader(array, location, {}, array.attrs[LEVELS]), array.chunks, slow
         packing = {key: variable.encoding[key] for key in _CF if key in variable.encoding}
-        return _reader(array, location, packing or _packing(array)), array.chunks, slow
+        packing = packing or _packing(array)
+        if variable.dtype.kind in "iuf":  # times that cannot be decoded
+            packing.pop("units", None)
+        return _reader(array, location, packing), array.chunks, slow
 
     own = read_mark(node.attrs)
     if hints.feature_dims is None and "feature_dims" in own:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import getitem
 from pathlib import Path
@@ -11,7 +12,7 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
-from daskmix.data.changes import Guarded, Stamp, stamp, stamps_of
+from daskmix.data.changes import Guarded, Stamp, remote_version, stamp, stamps_of
 from daskmix.data.location import File, Location
 from daskmix.data.table import Box
 
@@ -67,8 +68,8 @@ class Versions:
         places = places_of(array)
         keys = ["zarr.json" if array.metadata.zarr_format == 3 else ".zarray"]
         keys += map(array.metadata.encode_chunk_key, places)
-        self.stamps = _stamps(array, keys, location)
-        self.chunks = dict(zip(places, self.stamps[1:], strict=False))
+        each, self.stamps = _stamps(array, keys, location)
+        self.metadata, self.chunks = each[:1], dict(zip(places, each[1:], strict=False))
 
     def within(self, index: Sequence[Any]) -> list[Stamp]:
         """Those on which a read of ``array[index]`` depends."""
@@ -80,20 +81,51 @@ class Versions:
             cells = range(size)[side] if isinstance(side, slice | int) else range(size)
             ends = sorted([cells] * 2 if isinstance(cells, int) else [*cells[:1], *cells[-1:]])
             spans.append(range(ends[0] // step, ends[1] // step + 1) if ends else range(0))
-        return [self.stamps[0], *map(self.chunks.__getitem__, itertools.product(*spans))]
+        return [*self.metadata, *map(self.chunks.__getitem__, itertools.product(*spans))]
 
 
-def _stamps(array: zarr.Array, keys: Sequence[str], location: Location) -> tuple[Stamp, ...]:
+class _Listing(Stamp):
+    """The versions of all the files in a remote folder, which one request gives by the thousand."""
+
+    def check(self) -> None:
+        assert isinstance(self.file, File)
+        now = _listed(self.file)
+        for path, version in self.version.items():
+            if now.get(path) != version:
+                Stamp(replace(self.file, path=path), version).check()
+
+
+def _listed(folder: File) -> dict[str, dict[str, str]]:
+    with folder.explained():
+        folder.system.invalidate_cache(folder.path)
+        found = folder.system.find(folder.path, detail=True)
+    return {path: remote_version(details) for path, details in found.items()}
+
+
+def _stamps(
+    array: zarr.Array, keys: Sequence[str], location: Location
+) -> tuple[tuple[Stamp, ...], tuple[Stamp, ...]]:
+    """A stamp for each key, and the stamps that check them all most quickly."""
     store = inner_store(array.store)
     if isinstance(store, LocalStore):
         root = Path(store.root, array.path).absolute()
-        return tuple(stamp(f"{root}/{key}") for key in keys)
+        each = tuple(stamp(f"{root}/{key}") for key in keys)
+        return each, each
     if not isinstance(store, FsspecStore):
-        return ()
+        return (), ()
     system, folder = blocking_system(store), folder_of(array)
     url = "file" not in system.protocol and system.unstrip_protocol(folder)
     within = Location(url or folder, storage_options=location.storage_options)
-    return stamps_of([File(system, f"{folder}/{key}", within) for key in keys])
+    files, whole = (
+        [File(system, f"{folder}/{key}", within) for key in keys],
+        File(system, folder, within),
+    )
+    listed = {} if is_web(store) else _listed(whole)
+    if "etag" not in listed.get(files[0].path, ()):
+        each = stamps_of(files)
+        return each, each
+    versions = {file.path: listed.get(file.path) for file in files}
+    return tuple(Stamp(file, versions[file.path]) for file in files), (_Listing(whole, versions),)
 
 
 class Watched:
@@ -109,7 +141,7 @@ class Watched:
     def part(self, index: Box) -> Guarded[Any]:
         # Where xarray has already taken a selection, the index is not the array's.
         whole = self.shape == self.versions.shape
-        stamps = self.versions.within(index) if whole else self.stamps[:1]
+        stamps = self.versions.within(index) if whole else self.versions.metadata
         return Guarded(partial(getitem, self.reader, index), stamps)
 
     def __getitem__(self, index: Box) -> Any:

@@ -40,7 +40,7 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
     callback=_thresholds,
     metavar="CHECK=SIZE",
     help="The least change that matters; inf turns the alarm off. Defaults: shares=0.01, "
-    "gate=0.02, parameters=0.05, fit=0.02, predictions=0.02, missing=0.05, levels=0.01.",
+    "gate=0.02, parameters=0.05, fit=0.02, predictions=0.02, missing=0.05, levels=0.001.",
 )
 @click.option(
     "--alpha",

@@ -55,6 +55,12 @@ def test_a_column_that_goes_missing_is_named(model, column, rows):
     assert found.summary().startswith("Drift found") and json.dumps(found.to_dict())
 
 
+def test_a_sparse_column_is_judged_in_proportion():
+    old = customers(0).assign(age=lambda rows: rows.age.where(rows.index % 40 == 0))
+    found = dm.drift(fitted(old), customers(1).assign(age=np.nan), refit="none")
+    assert alarms(found, "missing") == {"missing[age]"}
+
+
 def test_a_period_with_no_rows_to_use_has_drifted(model):
     new, day = customers(1), np.arange(4000) // 1000
     new.loc[day == 1, list(FAMILIES)] = None

@@ -98,6 +98,13 @@ def test_moved_covariates_are_no_drift_but_a_changed_gate_is(reference):
     assert "gate" in checks(steeper) and "shares" not in checks(steeper)
 
 
+def test_a_wild_covariate_hides_no_change_of_the_gate():
+    model = dm.GaussianMixture(2).fit(gated(0, 5000), covariates="z")
+    new = gated(1, 5000, slope=0.3)
+    new.loc[0, ["a", "z"]] = 4, 1e12
+    assert "gate" in checks(dm.drift(model, new, refit="none"))
+
+
 def test_gaps_alone_raise_only_their_own_alarm(model):
     def holed(table):
         return table.mask(np.random.default_rng(5).random(table.shape) < 0.3)

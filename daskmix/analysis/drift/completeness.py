@@ -15,6 +15,7 @@ from daskmix.inference.drift.chance import count_p_values
 from daskmix.inference.drift.checks import Finding
 
 _NAMED_LEVELS = 3
+_SPARSE = 0.1  # a column with values in fewer rows is judged in proportion
 _MOST_MISSING = 0.9  # assumed of a column whose share was not recorded
 
 NewLevels = dict[int, tuple[Flags, list[Any]]]
@@ -114,7 +115,7 @@ class CompletenessChecks:
         else:
             return self._missing_unrecorded(new, rows)
         p = count_p_values(new, rows, old, old_rows, bounded=True)
-        return Finding(old, new, np.abs(new - old), p)
+        return Finding(old, new, np.abs(new - old) / np.clip((1 - old) / _SPARSE, 1e-12, 1), p)
 
     def _missing_unrecorded(self, new: Floats, rows: Floats) -> Finding:
         """Without the fit's counts, only more skipped rows and an empty column can be told."""

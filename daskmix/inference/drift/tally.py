@@ -31,7 +31,7 @@ class Tally:
     predictions: Floats
     """(K, bands of confidence) of 1."""
     design: Floats
-    """(q,) of the gate's columns."""
+    """(q,) of the gate's columns, where it is in any doubt. An error in it changes no other row."""
     squared_weights: float
     fractional: int
     """How many of the weights are not whole numbers."""
@@ -80,7 +80,8 @@ class Tallying:
         if self.shares is None:
             expected = priors if weights is None else priors * weights
             crossed, prior_squares = np.vecdot(weighted, priors), np.vecdot(expected, priors)
-            expected, design = expected.sum(axis=1), Design(tile).sums(tile.frequencies[None])[0]
+            doubtful = tile.frequencies * (priors.max(axis=0) < 1)
+            expected, design = expected.sum(axis=1), Design(tile).sums(doubtful[None])[0]
         else:
             crossed, prior_squares = counts * self.shares, total * self.shares**2
             expected, design = total * self.shares, np.array([total])

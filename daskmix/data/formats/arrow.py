@@ -383,10 +383,8 @@ def open_query(X: Any) -> Table:
             schema = X.collect_schema().to_frame().to_arrow().schema
         else:
             schema = getattr(X, "projected_schema", None) or X.schema
-        if is_a(
-            partitioning := getattr(X, "partitioning", None), "pyarrow.dataset", "HivePartitioning"
-        ):
-            keys = partitioning.schema.names
+        if is_a(getattr(X, "partitioning", None), "pyarrow.dataset", "HivePartitioning"):
+            keys = X.partitioning.schema.names
 
     def batches(names: list[str], size: int) -> Iterator[pa.RecordBatch]:
         with location.explained():

@@ -145,7 +145,7 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         grids = {}
         for key, part in parts.items():
-            own = {
+            own: dict[str, Wanted] = {
                 name: "raw" if wanted.get(name) == "raw" else kind
                 for name, kind in part.kinds.items()
                 if name in wanted or not wanted

@@ -234,7 +234,8 @@ def _key_values(name: str, folders: Sequence[str | None]) -> pa.Array:
 
 def _key_folders(file: File, asked: set[str], ignored: set[str]) -> dict[str, str]:
     """The path of the folder that gives each of a file's keys."""
-    parts, found = file.name.split("/")[:-1], {}
+    parts = file.name.split("/")[:-1]
+    found: dict[str, str] = {}
     for at in reversed(range(len(parts))):
         key, mark, _ = parts[at].partition("=")
         below = at >= len(parts) - len(file.folders)

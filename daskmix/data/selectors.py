@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from daskmix.core.errors import DataError
+from daskmix.data.calendars import require_calendars
 from daskmix.data.companions import ANONYMOUS
 from daskmix.data.naming import find, has, shown
 from daskmix.data.source import Kind, Schema
@@ -94,7 +95,9 @@ def matched_covariates(
                 f"the covariate {name!r} was {kind} in the fit, but is {column.kind} here; "
                 "convert it"
             )
-    return [
+    matched = [
         replace(column, name=name, kind=kind)
         for column, name, kind in zip(columns, fitted.covariates, fitted.kinds, strict=True)
     ]
+    require_calendars(matched, fitted)
+    return matched

@@ -61,7 +61,8 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
     for name, variable in variables.items():
         old, copy = dataset.variables[name], copies[variable]
         target = tuple(steps.get(dim, -1) for dim in old.dims)
-        lazy, gaps = as_dask(copy.data, copy.chunks or target), {}
+        lazy = as_dask(copy.data, copy.chunks or target)
+        gaps: dict[str, Any] = {}
         if gives_masked(copy.data):
             lazy, gaps = _fill_integers(lazy, old.attrs, client)
         lazy = lazy.rechunk(target)

@@ -103,7 +103,10 @@ def test_a_labelled_matrix_is_like_a_table():
         ({"feature_dims": ["time", "lat", "lon"]}, "no dimension is left"),
         ({"feature_dims": "time", "sample_weight": SST}, "varies along 'time'"),
         ({"feature_dims": "time", "covariates": "time"}, "'time'"),
-        ({"feature_dims": "time", "sample_weight": SST.lat[::-1]}, "other 'lat' coordinates"),
+        (
+            {"feature_dims": "time", "sample_weight": SST.lat[::-1]},
+            "'lat' coordinates.*another order",
+        ),
         ({"feature_dims": "time", "sample_weight": np.ones(5)}, "5 rows, but X has 5 x 7"),
     ],
 )

@@ -125,3 +125,12 @@ def test_shards_and_absent_chunks_over_the_web(site, tmp_path):
     (tmp_path / "s.zarr/c/1/0").unlink()
     with pytest.raises(dm.DataError, match="missing 1 chunk"):
         read(f"{site[0]}/s.zarr")
+
+
+def test_a_selection_depends_only_on_the_chunks_that_it_reads(tmp_path):
+    array = zarr.create_array(tmp_path, shape=(4000, 2), chunks=(10, 2), dtype=float)
+    array[20:60] = X
+    found = read(da.from_zarr(array)[20:60])
+    assert len(found.source.stamps) == 5
+    array[100] = 1
+    assert_array_equal(contents(found.source).x, X)

@@ -35,7 +35,7 @@ def open_lazily(store: Any, **options: Any) -> xr.Dataset:
         return _with_indexes(open_dataset())
     except (ValueError, OverflowError):
         plain = open_dataset(decode_times=False)
-    decodes = {}
+    decodes: dict[Any, bool] = {}
     for name, variable in plain.variables.items():
         if not _holds_times(variable):
             decodes |= dict.fromkeys([name, variable.attrs.get("bounds")], False)
@@ -56,7 +56,7 @@ def _with_indexes(dataset: xr.Dataset) -> xr.Dataset:
     """Index a dataset's dimensions, but for those whose coordinates are too long to hold."""
     short = [d for d in dataset.dims if d in dataset.coords and dataset.sizes[d] <= _LONGEST_INDEX]
     for dim in short:
-        dataset = dataset if dim in dataset.xindexes else dataset.set_xindex(dim)
+        dataset = dataset if dim in dataset.xindexes else dataset.set_xindex([dim])
     return dataset
 
 

@@ -30,7 +30,8 @@ class Hdf5Reader:
 
     def __init__(self, dataset: "h5py.Dataset", address: Address | None, field: str | None) -> None:
         """Without an ``address`` at which to open it again, the dataset itself is kept."""
-        self.path, self.name = address or (dataset.file.filename, dataset.name)
+        self.path: str = address[0] if address else dataset.file.filename
+        self.name: str = address[1] if address else dataset.name
         self.field, self._held = field, None if address else dataset
         self.shape, self.chunks = dataset.shape, dataset.chunks
         self.dtype = dataset.dtype if field is None else dataset.dtype[field]
@@ -183,6 +184,6 @@ def _source_file(name: str, folder: Path) -> Path | None:
     """Look for the source of a virtual dataset where HDF5 does."""
     given = Path(name)
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(folder))
-    folders = [*filter(None, prefixes.split(os.pathsep)), folder, "."]
+    folders: list[str | Path] = [*filter(None, prefixes.split(os.pathsep)), folder, "."]
     places = [Path(each, given.name if given.is_absolute() else given) for each in folders]
     return next(filter(Path.is_file, [given, *places] if given.is_absolute() else places), None)

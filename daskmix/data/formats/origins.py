@@ -1,8 +1,8 @@
 """The stored arrays behind a Dask array or a lazy xarray variable."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,8 @@ class Origin(NamedTuple):
     """The array of Zarr, netCDF4 or another library within it."""
     decoded: bool
     """Whether xarray decodes its values on the way."""
+    reads: Sequence[Box] | None = None
+    """The slices of the leaf that are needed, where they are known."""
 
 
 def origins(array: Any) -> Iterator[Origin]:
@@ -36,12 +38,12 @@ def _leaves(array: Any) -> list[Any]:
     return [layer[name] for name, layer in layers.items() if name.startswith("original-")]
 
 
-def origin_of(leaf: Any) -> Origin:
+def origin_of(leaf: Any, reads: Sequence[Box] | None = None) -> Origin:
     item, decoded = getattr(leaf, "leaf", leaf), False
     while _is_xarrays(item):
         decoded |= hasattr(item, "func")
         item = item.get_array() if hasattr(item, "get_array") else getattr(item, "array", None)
-    return Origin(leaf, item, decoded)
+    return Origin(leaf, item, decoded, reads)
 
 
 def _is_xarrays(item: Any) -> bool:
@@ -56,25 +58,45 @@ def only_selects(array: Any) -> bool:
 def map_origins(array: Any, change: Callable[[Origin], Any]) -> Any:
     """A Dask array that slices ``change(origin)`` in place of each origin."""
     import dask.array as da
+    from dask.core import flatten
     from dask.highlevelgraph import HighLevelGraph
 
-    layers = {
-        name: {name: change(origin_of(layer[name]))} if name.startswith("original-") else layer
-        for name, layer in array.dask.layers.items()
-    }
+    needed = cache(lambda: array.dask.cull(set(flatten(array.__dask_keys__()))))
+    layers = dict(array.dask.layers)
+    for name in layers:
+        if name.startswith("original-"):
+            origin = origin_of(layers[name][name])
+            if _is_zarr(origin.array):
+                reads = _reads(needed(), tuple(array.dask.dependents[name]))
+                origin = origin._replace(reads=reads)
+            layers[name] = {name: change(origin)}
     graph = HighLevelGraph(layers, array.dask.dependencies)
     return da.Array(graph, array.name, array.chunks, meta=array)
+
+
+def _reads(culled: Any, readers: tuple[str, ...]) -> list[Box] | None:
+    """The slices that these layers take. A selection from a huge array needs few of its chunks."""
+    slices = []
+    for name, layer in culled.layers.items():
+        if name.startswith(readers):  # Culling adds to a layer's name.
+            for task in layer.values():
+                arguments: Sequence[Any] = getattr(task, "args", ())
+                index = getattr(arguments[1], "value", None) if len(arguments) > 1 else None
+                if not isinstance(index, tuple):
+                    return None
+                slices.append(index)
+    return slices or None
 
 
 def watch_origins(variable: Variable, location: Location) -> Variable:
     """A variable whose stored arrays are whole, and whose reads fail if those change."""
     data, watch = variable.data, partial(_watch, location)
     if hasattr(data, "variable"):
-        return replace(variable, data=watch(origin_of(data.variable._data)._replace(leaf=data)))
+        return replace(variable, data=watch(Origin(data, *origin_of(data.variable._data)[1:])))
     if not is_a(data, "dask.array", "Array") or hasattr(data, "origin"):  # a frame's columns
         return variable
     inlined = [  # as with inline_array=True
-        watch(origin_of(argument))
+        watch(origin_of(argument, ()))
         for layer in data.dask.layers.values()
         for argument, index in getattr(layer, "indices", ())
         if index is None and (_is_zarr(argument) or _is_xarrays(argument))

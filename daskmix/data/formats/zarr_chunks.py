@@ -21,7 +21,7 @@ from zarr.core.sync import collect_aiterator, sync
 from zarr.storage import LocalStore
 
 from daskmix.core.errors import DataError
-from daskmix.data.formats.zarr_versions import Versions, inner_store, places_of
+from daskmix.data.formats.zarr_versions import Versions, inner_store
 from daskmix.data.location import Location, redacted
 from daskmix.data.naming import shown
 from daskmix.data.table import Box
@@ -43,7 +43,7 @@ class ChunkReader:
         self._fill = np.zeros((), self.dtype) if array.fill_value is None else array.fill_value
         harmless = self._fill != self._fill or any(np.any(self._fill == gap) for gap in gaps)
         harmless |= self._text and not self._fill
-        self._strict = location.missing_chunks == "error" and not harmless
+        self.strict = location.missing_chunks == "error" and not harmless
         self._name = redacted(str(array.store_path)).removeprefix("file://")
         self._location = Location(self._name, storage_options=location.storage_options)
         self._prefix = f"{array.path}/" if array.path else ""
@@ -59,9 +59,9 @@ class ChunkReader:
                 LocalStore(self._store, read_only=True), path=array.path, mode="r"
             )
 
-    def require_whole(self, array: zarr.Array, versions: Versions) -> None:
+    def require_whole(self, versions: Versions) -> None:
         """Raise if chunks are absent that would be read as ordinary values."""
-        if not self._strict:
+        if not self.strict:
             return
         if versions.stamps:
             lost = [place for place, stamp in versions.chunks.items() if stamp.version is None]
@@ -71,9 +71,7 @@ class ChunkReader:
                 keys = collect_aiterator(self._store.list_prefix(self._prefix))
             present = {key.lstrip("/").removeprefix(self._prefix) for key in keys}
             # Some servers list nothing. Absence then shows when a chunk is read.
-            absent = [
-                k for k in map(self._key_of, places_of(array)) if present and k not in present
-            ]
+            absent = [k for k in map(self._key_of, versions.places) if present and k not in present]
         else:
             return
         if absent:
@@ -115,7 +113,7 @@ class ChunkReader:
                 data = self._from_shard(key, within, counts, tables)
             if data is None:
                 # A shard that exists says in its index which chunks hold only the fill value.
-                if self._strict and key not in tables:
+                if self.strict and key not in tables:
                     raise self._absent([key])
                 return np.full(self.chunks, self._fill, self.dtype)[inside]
             for decode in self._decoders or ():

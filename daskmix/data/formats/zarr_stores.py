@@ -79,7 +79,7 @@ def open_zarr(location: Location, hints: Hints) -> Table:
         vectors=vectors,
         order=lambda name: orders.get(name, ()),
         kinds={**table.kinds, **dict.fromkeys(levels, "categorical")},
-        defaults=[n for n in own.get("features", table.defaults) if n not in levels],
+        defaults=[n for n in own.get("features", table.defaults or ()) if n not in levels],
         numbered=frozenset(
             n for n, found in levels.items() if not isinstance([*found, ""][0], str)
         ),
@@ -144,7 +144,8 @@ def _member_names(group: zarr.Group) -> list[str]:
                 zarr_format=group.metadata.zarr_format,
                 use_consolidated=True,
             )
-            names += list(above if path == group.path else above[group.path])
+            own: Any = above if path == group.path else above[group.path]
+            names += list(own)
     plain = (name for name in dict.fromkeys(names) if name.strip(".") and "?" not in name)
     return [name for name in plain if name in group]
 
@@ -207,15 +208,21 @@ def _reader(
 
 
 def _checked(
-    array: zarr.Array, location: Location, packing: Mapping[str, Any]
+    array: zarr.Array,
+    location: Location,
+    packing: Mapping[str, Any],
+    reads: Sequence[Box] | None = None,
 ) -> tuple[ChunkReader, Versions]:
     reader = ChunkReader(array, location, [packing[key] for key in GAPS if key in packing])
-    versions = Versions(array, location)
-    reader.require_whole(array, versions)
+    # With no read known, absence could matter anywhere.
+    versions = Versions(array, location, None if reader.strict and not reads else reads)
+    reader.require_whole(versions)
     return reader, versions
 
 
 def watch_origin(origin: Origin, location: Location) -> Watched:
     """Check an array that Dask or xarray reads. Only xarray turns a fill value into a gap."""
     packing = _packing(origin.array) if origin.decoded else {}
-    return Watched(origin.leaf, _checked(origin.array, location, packing)[1])
+    # Where xarray has already taken a selection, its slices are not the array's.
+    reads = origin.reads if origin.leaf.shape == origin.array.shape else ()
+    return Watched(origin.leaf, _checked(origin.array, location, packing, reads)[1])

@@ -1,7 +1,7 @@
 """Which version of a Zarr array was opened: a stamp for its metadata and for each stored chunk."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import getitem
@@ -17,6 +17,8 @@ from daskmix.data.location import File, Location
 from daskmix.data.table import Box
 
 Place = tuple[int, ...]
+_PAGE = 1000
+"""How many files an object store lists for one request."""
 
 
 def inner_store(store: Store) -> Any:
@@ -54,34 +56,31 @@ def folder_of(node: Any) -> str:
     return f"{inner_store(node.store).path.rstrip('/')}/{node.path}".rstrip("/")
 
 
-def places_of(array: zarr.Array) -> list[Place]:
-    """Where each stored object, a chunk or a shard, lies in the array's grid of them."""
-    steps = zip(array.shape, array.shards or array.chunks, strict=True)
-    return list(itertools.product(*(range(-(-size // step)) for size, step in steps)))
-
-
 class Versions:
-    """Empty for a store that does not keep its objects as files, such as one in memory."""
+    """Of the objects that ``reads`` need, or of all. Only files have stamps."""
 
-    def __init__(self, array: zarr.Array, location: Location) -> None:
+    def __init__(self, array: zarr.Array, location: Location, reads: Sequence[Box] | None) -> None:
         self.shape, self.steps = array.shape, array.shards or array.chunks
-        places = places_of(array)
+        needed = map(self._places, [()] if reads is None else reads)
+        self.places = list(dict.fromkeys(itertools.chain.from_iterable(needed)))
         keys = ["zarr.json" if array.metadata.zarr_format == 3 else ".zarray"]
-        keys += map(array.metadata.encode_chunk_key, places)
+        keys += map(array.metadata.encode_chunk_key, self.places)
         each, self.stamps = _stamps(array, keys, location)
-        self.metadata, self.chunks = each[:1], dict(zip(places, each[1:], strict=False))
+        self.metadata, self.chunks = each[:1], dict(zip(self.places, each[1:], strict=False))
 
     def within(self, index: Sequence[Any]) -> list[Stamp]:
-        """Those on which a read of ``array[index]`` depends."""
-        if not self.stamps:
-            return []
+        """The stamps on which a read of ``array[index]`` depends."""
+        return [*self.metadata, *filter(None, map(self.chunks.get, self._places(index)))]
+
+    def _places(self, index: Sequence[Any]) -> Iterator[Place]:
+        """Where the chunks or shards that a read needs lie in the array's grid of them."""
         sides = [side for side in index if side is not None]
         spans = []
         for side, size, step in itertools.zip_longest(sides, self.shape, self.steps):
             cells = range(size)[side] if isinstance(side, slice | int) else range(size)
             ends = sorted([cells] * 2 if isinstance(cells, int) else [*cells[:1], *cells[-1:]])
             spans.append(range(ends[0] // step, ends[1] // step + 1) if ends else range(0))
-        return [*self.metadata, *map(self.chunks.__getitem__, itertools.product(*spans))]
+        return itertools.product(*spans)
 
 
 class _Listing(Stamp):
@@ -120,7 +119,7 @@ def _stamps(
         [File(system, f"{folder}/{key}", within) for key in keys],
         File(system, folder, within),
     )
-    listed = {} if is_web(store) else _listed(whole)
+    listed = {} if is_web(store) or array.nchunks > _PAGE * len(keys) else _listed(whole)
     if "etag" not in listed.get(files[0].path, ()):
         each = stamps_of(files)
         return each, each
@@ -139,7 +138,6 @@ class Watched:
             self.levels = reader.levels
 
     def part(self, index: Box) -> Guarded[Any]:
-        # Where xarray has already taken a selection, the index is not the array's.
         whole = self.shape == self.versions.shape
         stamps = self.versions.within(index) if whole else self.versions.metadata
         return Guarded(partial(getitem, self.reader, index), stamps)

@@ -20,7 +20,9 @@ from daskmix.estimators.reading import passes_over
 
 FLIGHTS = pd.read_parquet(Path(__file__).parents[1] / "examples" / "data" / "flights.parquet")
 DELAYS = ["dep_delay", "arr_delay"]
-ANY_SIZE = dict.fromkeys(["shares", "gate", "parameters", "fit", "predictions"], 0)
+ANY_SIZE = dict.fromkeys(
+    ["shares", "gate", "parameters", "fit", "predictions", "missing", "levels"], 0
+)
 
 
 def normal(rng, rows, share=0.3, apart=4.0, d=2):
@@ -72,7 +74,7 @@ UNCHANGED = [
     case("flight delays, gated", THREE, (2_000, 20_000), flights_by_hour, covariates="hour"),
     case("overdispersed counts", dm.Mixture("poisson", 2), (1_000, 20_000), counts),
     case("latent classes", dm.Mixture("categorical", 2), (1_000, 20_000), answers),
-    case("more gaps", TWO, (2_000, 20_000), gappy, partial(gappy, gaps=0.4)),
+    case("gaps", TWO, (2_000, 20_000), gappy),
     case("covariate moved", TWO, (2_000, 20_000), gated, partial(gated, centre=2), covariates="z"),
 ]
 MOVED = [

@@ -152,7 +152,8 @@ class Comparison:
         self, survey: Survey, known: Survey | None, labels: list[Any], names: Collection[str]
     ) -> pd.DataFrame:
         """Every comparison of the named checks. Periods are numbered."""
-        training_rows, reference = self._training_rows(survey.usable), known and known.whole
+        training_rows = self._training_rows(survey.usable)
+        reference = known.whole if known else None
         counts = CompletenessChecks(
             self.fitted, survey.whole, reference, training_rows, self.weighting
         )

@@ -1,14 +1,44 @@
 """Refusing labelled inputs whose labels and positions disagree."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.data.columns import is_a
+
+
+@dataclass
+class _Labels:
+    """The index of a table, or that of one dimension of a cube."""
+
+    name: str
+    owner: Any
+    index: Any
+    dim: Hashable = None
+
+    @cached_property
+    def is_lazy(self) -> bool:
+        return is_a(self.owner, "dask.dataframe", "DataFrame", "Series")
+
+    @cached_property
+    def digest(self) -> tuple[int, int, int]:
+        """The number of labels, the sum of their hashes, and that sum weighted by position."""
+        if self.is_lazy:
+            from dask import base, delayed
+
+            parts = base.compute(*map(delayed(_part_digest), self.owner.index.to_delayed()))
+        else:
+            parts = (_part_digest(self.index),)
+        rows = total = weighted = 0
+        for own_rows, own_total, own_weighted in parts:
+            weighted += own_weighted + rows * own_total
+            rows, total = rows + own_rows, total + own_total
+        return rows, total % 2**64, weighted % 2**64
 
 
 def require_one_order(given: Mapping[Any, Any], related: bool = False) -> None:
@@ -18,72 +48,69 @@ def require_one_order(given: Mapping[Any, Any], related: bool = False) -> None:
     Dask frames with a common source are compared only if ``related``, since counting their rows
     shows more cheaply that they have one index.
     """
-    found = [each for role, value in given.items() for each in _labelled(str(role), value)]
-    digest = cache(lambda at: _digest(found[at][1]))
-    distinct: list[int] = []
-    for at, (name, value) in enumerate(found):
-        if any(_is_aligned(value, found[other][1], related) for other in distinct):
-            continue
-        for other in distinct:
-            first, earlier = found[other]
-            if _is_lazy(value) or _is_lazy(earlier):
-                reordered = digest(at)[:2] == digest(other)[:2] and digest(at) != digest(other)
-            else:
-                reordered = _is_reordered(_index(value), _index(earlier))
-            if reordered:
-                raise _reordered_error(name, first, value)
-        distinct.append(at)
+    distinct: list[_Labels] = []
+    for role, value in given.items():
+        for labels in () if value is None else _labels_in(str(role), value):
+            rivals = [other for other in distinct if _may_pair(labels, other)]
+            if any(_is_aligned(labels, other, related) for other in rivals):
+                continue
+            for other in rivals:
+                if _differs_in_order(labels, other):
+                    raise _reordered_error(labels, other.name)
+            distinct.append(labels)
 
 
-def _reordered_error(name: str, first: str, value: Any) -> DataError:
-    by_label, by_position = ".reindex(index) or .loc[index]", ".to_numpy()"
-    if _is_lazy(value):
-        by_label, by_position = "assign or join", ".to_dask_array(lengths=True)"
-    elif is_a(value, "xarray", "DataArray"):
-        by_label = ".sel or .reindex"
-    return DataError(
-        f"{name} has the same index labels as {first}, but in another order. To match the rows by "
-        f"label, first align it to the index of {first} with {by_label}; to match them by "
-        f"position, give its values with {by_position}"
-    )
-
-
-def _is_lazy(value: Any) -> bool:
-    return is_a(value, "dask.dataframe", "DataFrame", "Series")
-
-
-def _index(value: Any) -> Any:
-    """The labels of the rows, or None."""
-    if is_a(value, "xarray", "DataArray"):
-        return value.indexes.get(value.dims[0]) if value.ndim else None
-    if is_a(value, "xarray", "Dataset"):
-        spanned = {each.dims[0] for each in value.data_vars.values() if each.ndim}
-        return value.indexes.get(spanned.pop()) if len(spanned) == 1 else None
-    return value.index if is_a(value, "pandas", "DataFrame", "Series") or _is_lazy(value) else None
-
-
-def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if _index(value) is not None:
-        yield name, value
+def _labels_in(name: str, value: Any) -> Iterator[_Labels]:
+    if is_a(value, "pandas", "DataFrame", "Series"):
+        yield _Labels(name, value, value.index)
+    elif is_a(value, "dask.dataframe", "DataFrame", "Series"):
+        yield _Labels(name, value, None)
+    elif is_a(value, "xarray", "DataArray", "Dataset"):
+        indexes = value.xindexes
+        for dim in value.sizes:
+            if is_a(indexes.get(dim), "xarray.indexes", "PandasIndex"):
+                yield _Labels(name, value, indexes[dim].to_pandas_index(), dim)
     elif isinstance(value, Mapping):
         for key, member in value.items():
-            yield from _labelled(f"{name} {key!r}", member)
+            yield from _labels_in(f"{name} {key!r}", member)
     elif isinstance(value, list | tuple):
         # A list of names and arrays is short. A list of values is not worth going through.
         members = itertools.takewhile(lambda v: isinstance(v, str) or getattr(v, "ndim", 0), value)
         for at, member in enumerate(members):
-            if not isinstance(member, str):
-                yield from _labelled(f"{name}[{at}]", member)
+            if not isinstance(member, str | np.ndarray):
+                yield from _labels_in(f"{name}[{at}]", member)
 
 
-def _is_aligned(value: Any, other: Any, related: bool) -> bool:
-    """Whether the two need no comparing."""
-    if _is_lazy(value) or _is_lazy(other):
-        return not related and _is_lazy(value) and _is_lazy(other) and are_related(value, other)
-    cubes = [each for each in (value, other) if is_a(each, "xarray", "DataArray", "Dataset")]
-    if len(cubes) == 2 and next(iter(value.sizes)) != next(iter(other.sizes)):
-        return bool(set(value.sizes) & set(other.sizes))  # They are matched by dimension.
-    return bool(_index(value).equals(_index(other)))
+def _may_pair(labels: _Labels, other: _Labels) -> bool:
+    """Cubes that share a dimension are matched by the names of their dimensions."""
+    if labels.dim is None or other.dim is None or labels.dim == other.dim:
+        return True
+    return set(labels.owner.sizes).isdisjoint(other.owner.sizes)
+
+
+def _is_aligned(labels: _Labels, other: _Labels, related: bool) -> bool:
+    if labels.is_lazy and other.is_lazy:
+        return not related and are_related(labels.owner, other.owner)
+    return not (labels.is_lazy or other.is_lazy) and bool(labels.index.equals(other.index))
+
+
+def _differs_in_order(labels: _Labels, other: _Labels) -> bool:
+    if labels.is_lazy or other.is_lazy:
+        return labels.digest[:2] == other.digest[:2] and labels.digest != other.digest
+    return _is_reordered(labels.index, other.index)
+
+
+def _reordered_error(labels: _Labels, first: str) -> DataError:
+    what, by_label, by_position = "index labels", ".reindex(index) or .loc[index]", ".to_numpy()"
+    if labels.is_lazy:
+        by_label, by_position = "assign or join", ".to_dask_array(lengths=True)"
+    elif labels.dim is not None:
+        what, by_label = f"index labels (its {labels.dim!r} coordinates)", ".reindex_like or .sel"
+    return DataError(
+        f"{labels.name} has the same {what} as {first}, but in another order. To match the rows by "
+        f"label, first align it to {first} with {by_label}; to match them by position, give its "
+        f"values with {by_position}"
+    )
 
 
 def are_related(frame: Any, other: Any) -> bool:
@@ -102,21 +129,6 @@ def _is_reordered(index: Any, other: Any) -> bool:
     codes, _ = index.append(other).factorize(use_na_sentinel=False)
     mine, theirs = codes[: len(index)], codes[len(index) :]
     return not np.array_equal(mine, theirs) and np.array_equal(np.sort(mine), np.sort(theirs))
-
-
-def _digest(value: Any) -> tuple[int, int, int]:
-    """The number of labels, the sum of their hashes, and that sum weighted by their positions."""
-    if _is_lazy(value):
-        import dask
-
-        parts = dask.compute(*map(dask.delayed(_part_digest), value.index.to_delayed()))
-    else:
-        parts = (_part_digest(_index(value)),)
-    rows = total = weighted = 0
-    for own_rows, own_total, own_weighted in parts:
-        weighted += own_weighted + rows * own_total
-        rows, total = rows + own_rows, total + own_total
-    return rows, total % 2**64, weighted % 2**64
 
 
 def _part_digest(index: Any) -> tuple[int, int, int]:

@@ -56,7 +56,9 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
         given = given.data if given.name is None or given.ndim != 1 else {given.name: given.data}
         return beside(given, role, grid)
     forms = "ndim", "__arrow_c_stream__", "__arrow_c_array__"
-    if not (any(hasattr(given, form) for form in forms) or isinstance(given, os.PathLike | Location)):
+    if not (
+        any(hasattr(given, form) for form in forms) or isinstance(given, os.PathLike | Location)
+    ):
         given = as_array(given)
     if getattr(given, "ndim", None) == 0:
         given = np.asarray(given)

@@ -12,7 +12,9 @@ from daskmix.data.columns import on_device
 
 def is_long(array: Any) -> bool:
     """Whether a Dask array is computed in more steps than a read and a cast."""
-    return len(getattr(array.dask, "layers", ())) > 3 and not on_device(array._meta)
+    from dask.array.utils import meta_from_array
+
+    return len(getattr(array.dask, "layers", ())) > 3 and not on_device(meta_from_array(array))
 
 
 def as_dask(data: Any, chunks: Any) -> Any:

@@ -53,6 +53,19 @@ def unmatched_error() -> DataError:
     )
 
 
+class _OnWorkers:
+    """Persisted arrays, which a cluster keeps for as long as this process refers to them."""
+
+    def __init__(self, arrays: list[Any]) -> None:
+        self.arrays = arrays
+
+    def close(self) -> None:
+        self.arrays = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
+
+
 def pin(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     """Copies of Dask variables that keep one evaluation of them all, for every later read."""
     import dask.array as da
@@ -65,8 +78,9 @@ def pin(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     if scratch is None:
         if current_client() is None:
             raise no_room("a shuffled Dask DataFrame")
-        kept = zip(variables, persist(*arrays), strict=True)
-        return {each: replace(each, data=array, slow=False) for each, array in kept}
+        held = _OnWorkers(list(persist(*arrays)))
+        kept = zip(variables, held.arrays, strict=True)
+        return {each: replace(each, data=array, slow=False, holds=held) for each, array in kept}
     token, copies = secrets.token_hex(8), {}
     writes: dict[Any, Any] = {}
     for number, variable in enumerate(variables):

@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.core.arrays import Array
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.changes import unchanged
+from daskmix.data.changes import require_unchanged
 from daskmix.data.scheduler import Deferred
 from daskmix.data.source import Partition, PartitionResult, Source
 from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
@@ -126,8 +126,8 @@ def map_rows(
         spread = on_host and len(source.partitions) < 16
         mapper.fill(views, partition.load(), partition.start, spread)
 
-    with unchanged(source.stamps):
-        parallel_map(fill, source.partitions, None if on_host else IN_FLIGHT)
+    parallel_map(fill, source.partitions, None if on_host else IN_FLIGHT)
+    require_unchanged(source.stamps)
     return outputs
 
 

@@ -78,7 +78,11 @@ def test_lazy_frames_are_checked(table, model):
     ):
         with refused():
             model.score(lazy, sample_weight=weights)
-    for weights in table.w, dd.from_pandas(table.w, npartitions=3), lazy.w.repartition(npartitions=2):
+    for weights in (
+        table.w,
+        dd.from_pandas(table.w, npartitions=3),
+        lazy.w.repartition(npartitions=2),
+    ):
         found = model.score(lazy, sample_weight=weights)
         assert found == pytest.approx(model.score(table, sample_weight="w"))
 
@@ -87,8 +91,12 @@ def test_a_cube_is_checked_by_its_coordinates(table, model):
     cube = xr.Dataset.from_dataframe(table)
     with refused():
         model.score(cube, sample_weight=table.w[::-1])
-    with pytest.raises(dm.DataError, match=r"order|coordinates"):
-        model.score(cube, sample_weight=cube.w[::-1])
+    grid = xr.Dataset.from_dataframe(table.set_axis(INDEXES["levels"].set_names(["t", "y"])))
+    model = dm.GaussianMixture(2).fit(grid, features=["x"], feature_dims=[])
+    for weights in grid.w[::-1], grid.w[:, ::-1]:
+        with refused():
+            model.score(grid, sample_weight=weights)
+    assert model.score(grid, sample_weight=grid.w.T) == model.score(grid, sample_weight="w")
 
 
 def test_analyses_check_their_further_columns(table, model):

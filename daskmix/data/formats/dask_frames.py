@@ -15,13 +15,13 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.dask_expr import expr, new_collection
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from daskmix.core.errors import DataError
 from daskmix.data.alignment import are_related, require_one_order
 from daskmix.data.columns import as_numbers
+from daskmix.data.formats.expressions import guard_alignment, map_frames
 from daskmix.data.formats.frames import (
     dtype_kind,
     numbered,
@@ -30,7 +30,7 @@ from daskmix.data.formats.frames import (
     plain_values,
     refuse_stray_text,
 )
-from daskmix.data.naming import column_names
+from daskmix.data.naming import column_names, shown
 from daskmix.data.scheduler import compute
 from daskmix.data.shuffles import REMEDY, shuffles_in
 from daskmix.data.source import Kind, Partition, PartitionResult
@@ -41,40 +41,12 @@ Take = Callable[[pd.DataFrame, int], Any]
 """Gives one column of a partition that begins at some row."""
 
 
-class _RowWise(expr.Elemwise):
-    """``function(number, *partitions)`` of frames, which treats each row by itself.
-
-    ``map_partitions`` would not do. Dask moves ``head`` below a sort for the columns of a frame
-    but not for a mapped result, and may shuffle once more for a subset of the columns.
-    """
-
-    _parameters = ["frame", "function", "meta"]  # noqa: RUF012
-
-    @property
-    def _meta(self) -> Any:
-        return self.operand("meta")
-
-    @property
-    def _projection_columns(self) -> list[Hashable]:
-        return [label for frame in self.dependencies() for label in frame.columns]
-
-    def _divisions(self) -> Any:
-        return self.frame.divisions
-
-    def _task(self, name: Any, index: int) -> Task:
-        parts = (TaskRef((frame._name, index)) for frame in (self.frame, *self.operands[3:]))
-        return Task(name, self.operand("function"), index, *parts)
-
-
-def _map_rows(function: Callable[..., Any], frames: Sequence[dd.DataFrame], meta: Any) -> Any:
-    first, *others = (frame.expr for frame in frames)
-    return new_collection(_RowWise(first, function, meta, *others))
-
-
 class _Look(NamedTuple):
     """What counting finds in a partition of some frames."""
 
     lengths: set[int]
+    span: object
+    """The least and greatest label. It equals no other span if those are costly to find."""
     dtypes: dict[Hashable, Any]
     """Those that the first frame really has: a gap makes floats of declared integers."""
     one_index: bool
@@ -131,7 +103,9 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
         for name in wanted:
             meta = np.empty(0, _DTYPES[kinds[name]])
             take = partial(_column, labels[name], name, kinds[name])
-            if wanted[name] == "raw" and kinds[name] == "numeric":
+            if wanted[name] == "raw" and str(dtypes[name]).startswith("decimal"):
+                meta, take = np.empty(0, "O"), partial(_digits, labels[name])
+            elif wanted[name] == "raw" and kinds[name] == "numeric":
                 types = {look.dtypes[labels[name]] for look in rows.looks if any(look.lengths)}
                 if (exact := _exact_meta(types)) is not None:
                     meta, take = exact, partial(_exact_column, labels[name], exact)
@@ -150,19 +124,23 @@ def _side_by_side(number: int, *parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]
     return parts
 
 
-def _count(frames: tuple[dd.DataFrame, ...], vetted: Mapping[str, Hashable]) -> _Rows:
+def _count(
+    frames: tuple[dd.DataFrame, ...], vetted: Mapping[str, Hashable], known: Sequence[_Look] = ()
+) -> _Rows:
+    """Evaluate the frames together, unless each is ``known`` to look the same."""
     # Dask merges the small partitions of files that another step reads. A lone frame keeps its own.
     lone = len(frames) == 1
-    joint = frames[0] if lone else _map_rows(_side_by_side, frames, pd.Series(dtype=object))
+    joint = frames[0] if lone else map_frames(_side_by_side, frames, pd.Series(dtype=object))
     joint = joint.optimize()
     graph, keys, name = dict(joint.__dask_graph__()), joint.__dask_keys__(), secrets.token_hex(8)
     if lone:
         own = [Task((f"part-{name}", n), _side_by_side, n, TaskRef(k)) for n, k in enumerate(keys)]
         graph, keys = graph | {task.key: task for task in own}, [task.key for task in own]
-    look = partial(_look, vetted, frames[0].known_divisions)
-    tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
-    looks = compute(graph | {task.key: task for task in tasks}, [task.key for task in tasks])
-    return _Rows(frames, graph, keys, looks, shuffles_in(graph))
+    if len(known) != len(keys):
+        look = partial(_look, vetted, frames[0].known_divisions)
+        tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
+        known = compute(graph | {task.key: task for task in tasks}, [task.key for task in tasks])
+    return _Rows(frames, graph, keys, known, shuffles_in(graph))
 
 
 def _look(vetted: Mapping[str, Hashable], divided: bool, parts: Sequence[pd.DataFrame]) -> _Look:
@@ -172,6 +150,7 @@ def _look(vetted: Mapping[str, Hashable], divided: bool, parts: Sequence[pd.Data
             refuse_stray_text(part[label], name, " of a partition")
     return _Look(
         set(map(len, parts)),
+        (index.min(), index.max()) if index.dtype.kind in "iufmM" else object(),
         part.dtypes.to_dict(),
         all(each.index.equals(index) for each in parts[1:]),
         divided and index.is_monotonic_increasing and index.is_unique,
@@ -204,6 +183,8 @@ def _take(frame: int, take: Take, parts: Sequence[pd.DataFrame], start: int, len
             f"{len(parts[frame]):,}; its files have changed, or it differs each time that it is "
             f"computed. If it does, {REMEDY}"
         )
+    if frame and not parts[frame].index.equals(parts[0].index):
+        require_one_order(_named(parts))
     return take(parts[frame], start)
 
 
@@ -225,11 +206,19 @@ def _exact_column(label: Any, like: Any, part: Any, start: int) -> Any:
     return plain_values(series).astype(like.dtype, copy=False)
 
 
+def _digits(label: Any, part: Any, start: int) -> Any:
+    return part[label].astype("string").to_numpy(object, na_value=None)
+
+
 def _column(label: Any, name: str, kind: Kind, part: Any, start: int) -> Any:
     if kind == "categorical":
-        return part[label].to_numpy(object, na_value=None)
+        return part[label].astype(object).to_numpy(object, na_value=None)
     values = plain_values(part[label])
     return as_numbers(values, name, start) if kind == "numeric" else values.astype(_DTYPES[kind])
+
+
+def _named(frames: Sequence[Any]) -> dict[str, Any]:
+    return {f"Dask input {n} ({shown(frame.columns)})": frame for n, frame in enumerate(frames, 1)}
 
 
 def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
@@ -240,10 +229,10 @@ def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         return {}
     joint = None
     if all(f.npartitions == frames[0].npartitions and are_related(f, frames[0]) for f in frames):
-        joint = _count(frames, {})
+        first, *others = ([look[:2] for look in rows.looks] for rows in separate)
+        joint = _count(frames, {}, separate[0].looks if all(o == first for o in others) else ())
     if joint is None or not all(look.one_index for look in joint.looks):
-        names = (f"the Dask column {frame.columns[0]!r}" for frame in frames)
-        require_one_order({f"{n} (input {at + 1})": frames[at] for at, n in enumerate(names)}, True)
+        require_one_order(_named(frames), related=True)
     if (
         joint is None
         or any(len(look.lengths) > 1 for look in joint.looks)
@@ -264,7 +253,8 @@ def _by_position(
     """Results that needed an array beside the frame, whose order is then known to be fixed."""
     values = da.asarray(values).rechunk((rows.lengths, *values.shape[1:]))
     index = rows.frames[0].optimize().index
-    return dd.from_dask_array(values, name if columns is None else list(columns), index)
+    labels = name if columns is None else list(columns)
+    return guard_alignment(dd.from_dask_array(values, labels, index))
 
 
 @dataclass(frozen=True)
@@ -314,4 +304,4 @@ def on_partitions(
     lengths = rows.lengths
     starts = dict(zip(enumerate(lengths), itertools.accumulate(lengths, initial=0), strict=False))
     results = _Results(result, locate, takes, starts, name, columns)
-    return _map_rows(results, rows.frames, results(0, dd.utils.make_meta(rows.frames[0])))
+    return map_frames(results, rows.frames, results(0, dd.utils.make_meta(rows.frames[0])))

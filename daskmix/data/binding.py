@@ -84,7 +84,7 @@ def _by_row(variables: Sequence[Variable]) -> list[Variable]:
 
 def _for_results(source: Source, grid: Grid, variables: Sequence[Variable]) -> Source:
     """A source whose results stay with their rows, however often the input is computed."""
-    origins = [getattr(each.data, "origin", None) for each in variables]
+    origins: list[Any] = [getattr(each.data, "origin", None) for each in variables]
     shuffled = any(shuffles_behind(each.data) for each in variables)
     one_frame = origins and all(each and each.rows is origins[0].rows for each in origins)
     if one_frame and (shuffled or grid.dress) and len(source.partitions[0].needs) == len(origins):

@@ -99,6 +99,11 @@ def test_labels_survive_what_the_optimiser_moves_below_a_sort(lazy, model, how, 
     assert (found.label == (found.w > 5)).all()
 
 
+def test_the_first_results_of_a_sorted_frame_can_be_shown(lazy, model):
+    frame = lazy.sort_values("day")
+    pd.testing.assert_series_equal(model.predict(frame).head(), model.predict(frame.head()))
+
+
 def test_every_result_equals_that_of_the_computed_rows(by_day, gated):
     found = by_day.assign(
         density=gated.score_samples(by_day[["x"]], covariates={"z": by_day.z}),

@@ -21,7 +21,7 @@ from dask.task_spec import Task, TaskRef
 from daskmix.core.errors import DataError
 from daskmix.data.alignment import are_related, require_one_order
 from daskmix.data.columns import as_numbers
-from daskmix.data.formats.expressions import guard_alignment, map_frames
+from daskmix.data.formats.expressions import guard_alignment, map_frames, with_sort_keys
 from daskmix.data.formats.frames import (
     dtype_kind,
     numbered,
@@ -304,4 +304,5 @@ def on_partitions(
     lengths = rows.lengths
     starts = dict(zip(enumerate(lengths), itertools.accumulate(lengths, initial=0), strict=False))
     results = _Results(result, locate, takes, starts, name, columns)
-    return map_frames(results, rows.frames, results(0, dd.utils.make_meta(rows.frames[0])))
+    frames = [with_sort_keys(frame) for frame in rows.frames]
+    return map_frames(results, frames, results(0, dd.utils.make_meta(rows.frames[0])))

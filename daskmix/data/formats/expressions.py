@@ -45,6 +45,16 @@ def map_frames(
     return new_collection(_RowWise(first, function, meta, *others))
 
 
+def with_sort_keys(frame: dd.DataFrame) -> dd.DataFrame:
+    """A choice of columns with those that the rows were sorted by, without which ``head`` fails."""
+    whole = frame.expr
+    while isinstance(whole, expr.Projection) and whole.frame.ndim == 2:
+        whole = whole.frame
+    sorts = [step for step in whole.walk() if type(step).__name__ == "SortValues"]
+    keys = [key for step in sorts for key in step.by if key in whole.columns]
+    return new_collection(whole)[list(dict.fromkeys([*frame.columns, *keys]))] if keys else frame
+
+
 def _same(part: Any) -> Any:
     return part
 

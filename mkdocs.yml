@@ -1,10 +1,12 @@
 site_name: daskmix
 strict: true
+exclude_docs: "*.py"
 theme:
   name: readthedocs
   highlightjs: false
 validation:
   anchors: warn
+  omitted_files: warn
 plugins:
   - search
   - mkdocstrings:
@@ -13,18 +15,55 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options: { warnings: false }
-            heading_level: 3
-            members: false
+            filters: ["!^_", "!_request$", "!routing$"]
+            heading_level: 2
             merge_init_into_class: true
+            separate_signature: true
             show_bases: false
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
-  - migrating.md
-  - Fitting: [estimators.md, data.md, preparation.md, models.md, fitting.md, streaming.md, bayesian.md]
-  - Selection and inference: [selection.md, standard-errors.md, judging.md, plots.md]
-  - In use: [command-line.md, drift.md, serving.md, examples.md]
-  - At scale: [clusters.md, scaling.md, gpu.md, benchmarks.md]
-  - Reference: [api.md, extending.md, architecture.md]
+  - How to fit:
+      - how-to/migrate.md
+      - how-to/read-data.md
+      - how-to/grids-and-images.md
+      - how-to/choose-a-family.md
+      - how-to/choose-components.md
+      - how-to/use-covariates.md
+      - how-to/use-prior-knowledge.md
+      - how-to/bayesian.md
+      - how-to/add-a-family.md
+  - How to check and use:
+      - how-to/check-a-fit.md
+      - how-to/standard-errors.md
+      - how-to/predict.md
+      - how-to/find-anomalies.md
+      - how-to/update-a-model.md
+      - how-to/detect-drift.md
+      - how-to/serve.md
+  - How to scale:
+      - how-to/slow-fits.md
+      - how-to/run-on-a-cluster.md
+      - how-to/resume-a-fit.md
+      - how-to/use-a-gpu.md
+  - Reference:
+      - reference/estimators.md
+      - reference/families.md
+      - reference/analysis.md
+      - reference/plots.md
+      - reference/data.md
+      - reference/extending.md
+      - reference/command-line.md
+      - reference/inputs.md
+      - reference/files.md
+      - reference/clusters.md
+      - reference/limits.md
+  - Methods:
+      - methods/models.md
+      - methods/fitting.md
+      - methods/inference.md
+  - About:
+      - benchmarks.md
+      - architecture.md

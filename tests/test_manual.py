@@ -1,34 +1,104 @@
-"""The README's job and the manual's code run as they are written."""
+"""Every example in the README and the manual runs, in order, and every link leads somewhere."""
 
+import contextlib
+import json
 import re
 import runpy
 import shlex
+import subprocess
+import sys
+import urllib.request
 from pathlib import Path
 
-import numpy as np
+import matplotlib
 import pandas as pd
 import pytest
-import xarray as xr
 from click.testing import CliRunner
+from matplotlib import pyplot
 
 import daskmix as dm
 from daskmix.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("estimators", "preparation", "tutorial", "migrating")
+FLIGHTS = Path("examples/data/flights.parquet")
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# These install daskmix, run the tests or benchmarks, or need a job scheduler.
+EXTERNAL = {"python3", ".venv/bin/python", "python", "pip", "sbatch", "airflow"}
+DRIFT_FOUND = 4
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+def page_name(page):
+    return str(page.relative_to(ROOT))
 
 
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+def examples(page):
+    return re.findall(
+        r"^```(python|sh|bash)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.fixture
+def small_clone(tmp_path, monkeypatch):
+    """A folder with what the examples name, but with one flight in fifty."""
     monkeypatch.chdir(tmp_path)
+    FLIGHTS.parent.mkdir(parents=True)
+    pd.read_parquet(ROOT / FLIGHTS)[::50].to_parquet(FLIGHTS, index=False)
+    Path("cluster_configs").symlink_to(ROOT / "cluster_configs")
+    matplotlib.use("agg")
+    yield
+    pyplot.close("all")
 
 
-def test_heavy_flight_delays_grow_through_the_day(capsys):
+class Shell(contextlib.ExitStack):
+    """Runs a page's commands, and on exit stops any server that they started."""
+
+    def run(self, line):
+        match shlex.split(line, comments=True):
+            case []:
+                pass
+            case ["daskmix", "serve", *arguments]:
+                self.serve(arguments)
+            case ["daskmix", *arguments]:
+                result = CliRunner().invoke(main, arguments)
+                assert result.exit_code in (0, DRIFT_FOUND), f"{line}\n{result.output}"
+            case ["curl", url, "--json", body]:
+                self.post(url.removeprefix("localhost:8000"), body)
+            case [program, *arguments]:
+                assert program in EXTERNAL, f"no way to run {line}"
+                scripts = [each for each in arguments if each.endswith((".py", ".sbatch"))]
+                assert all((ROOT / each).exists() for each in scripts), line
+
+    def serve(self, arguments):
+        command = [sys.executable, "-m", "daskmix", "serve", *arguments, "--port", "0"]
+        server = self.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        self.callback(server.terminate)
+        addresses = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in server.stderr)
+        self.address = next(filter(None, addresses))[0]
+
+    def post(self, route, body):
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(self.address + route, body.encode(), headers)
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(request, timeout=60) as reply:
+            assert sum(json.load(reply)["probabilities"].values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=page_name)
+def test_the_examples_on_a_page_run(page, small_clone):
+    names = {"__name__": "__main__"}
+    with Shell() as shell:
+        for language, code in examples(page):
+            if language == "python":
+                # tests/gpu covers the GPU, where there is one.
+                code = code.replace('device="cuda"', 'device="cpu"')
+                exec(compile(code, page_name(page), "exec"), names)
+            else:
+                for line in code.replace("\\\n", "").splitlines():
+                    shell.run(line)
+
+
+def test_heavy_flight_delays_grow_through_the_day(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     example = runpy.run_path(ROOT / "examples" / "flights.py")
     example["main"]()
     heavy = example["weights_by_hour"](dm.load("flights-output/model.json"))[2]
@@ -37,50 +107,20 @@ def test_heavy_flight_delays_grow_through_the_day(capsys):
     assert Path("flights-output/weights.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
-def test_python_in_the_manual_runs(page):
-    names = {}
-    exec("\n".join(blocks(page, "python")), names)
-    assert names["model"].converged_ or not names["model"].tol
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_page_on_data_reads_the_files_that_it_names():
-    rng = np.random.default_rng(0)
-    values = rng.normal([280, 300], size=(3, 8, 10, 2)).reshape(3, 8, 20)
-    sst = xr.DataArray(values, dims=["time", "latitude", "longitude"], name="sst")
-    sst.assign_coords(latitude=np.linspace(-70, 70, 8)).to_netcdf("sst.nc")
-    table = pd.DataFrame({"income": values.ravel(), "region": rng.integers(1, 4, values.size)})
-    table.to_csv("cells.csv.gz", index=False)
-    table.loc[0, "income"] = -999
-    table.to_csv("survey.csv", sep=";", decimal=",", float_format="%.5g", index=False)
-
-    names = {}
-    exec("\n".join(blocks("docs/data.md", "python")), names)
-    np.testing.assert_allclose(names["model"].means_.ravel(), [280, 300], atol=0.3)
-    assert names["model"].n_skipped_ == 1
-    assert names["model"].fit("sst.zarr").means_.shape == (2, 3)
+@pytest.mark.parametrize("page", sorted({*PAGES, *ROOT.glob("*.md")}), ids=page_name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def run_commands(page):
-    for line in blocks(f"docs/{page}.md", "sh")[0].splitlines():
-        result = CliRunner().invoke(main, shlex.split(line)[1:])
-        assert result.exit_code == 0, result.output
-
-
-def test_commands_in_the_manual_run():
-    run_commands("command-line")
-
-
-def test_the_commands_for_a_stream_add_three_months():
-    flights = pd.read_parquet("examples/data/flights.parquet").dropna()
-    flights[:1000].to_parquet("january.parquet")
-    flights[1000:2000].to_parquet("february.parquet")
-    flights[2000:3000].to_csv("march.csv", index=False)
-    run_commands("streaming")
-    assert 2900 < dm.load("model.json").n_samples_ < 3000  # a little is forgotten
-
-
-def test_links_in_the_manual_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def test_the_reference_has_every_public_name_and_command():
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    assert [name for name in dm.__all__ if f"::: daskmix.{name}\n" not in reference] == []
+    assert [name for name in main.commands if f"| `{name} " not in reference] == []

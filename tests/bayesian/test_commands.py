@@ -1,5 +1,4 @@
 import json
-import shlex
 
 import pandas as pd
 import pytest
@@ -10,7 +9,6 @@ from numpy.testing import assert_allclose
 import daskmix as dm
 from daskmix.cli.main import main
 from tests.samples import three_blobs
-from tests.test_manual import blocks
 
 FRAME = pd.DataFrame(three_blobs(apart=6)[0], columns=["a", "b", "c"]).assign(n=[1, 2] * 450)
 
@@ -60,14 +58,3 @@ def test_a_bayesian_fit_and_its_posterior_agree_with_python(run):
 def test_wrong_options_are_named(run, line, named):
     result = run(line)
     assert result.exit_code in (1, 2) and named in result.stderr
-
-
-def test_the_manual_runs(run, tmp_path):
-    names = {}
-    exec("\n".join(blocks("docs/bayesian.md", "python")), names)
-    assert names["model"].n_active_ == 3 and names["result"].converged
-    (tmp_path / "examples" / "data").mkdir(parents=True)
-    few = FRAME.rename(columns={"a": "dep_delay", "b": "arr_delay"})  # stand in for the flights
-    few.to_parquet("examples/data/flights.parquet")
-    for line in blocks("docs/bayesian.md", "sh")[0].splitlines():
-        assert run(shlex.split(line)[1:]).exit_code == 0

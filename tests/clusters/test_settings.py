@@ -24,7 +24,7 @@ def test_shipped_files_are_valid_with_and_without_their_commented_keys(path, tmp
 
 
 def test_the_docs_describe_every_key():
-    page = (CONFIGS.parent / "docs" / "clusters.md").read_text()
+    page = (CONFIGS.parent / "docs" / "reference" / "clusters.md").read_text()
     assert [field.name for field in fields(Settings) if f"`{field.name}`" not in page] == []
 
 

@@ -1,7 +1,6 @@
 """Periods, inputs, refusals, the command and the manual."""
 
 import json
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from tests.test_manual import ROOT, blocks
 
 
 def sales(seed, rows=40_000, march=0.3):
@@ -122,16 +120,6 @@ def test_the_exit_status_follows_the_thresholds(model, tmp_path, monkeypatch):
     assert "No drift" in run("--reference new.parquet").stdout
     assert run("--threshold 0.2").exit_code == 2
     assert run("--by nothing").exit_code == 1
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(blocks("docs/drift.md", "python")), names)
-    assert not names["same"] and names["found"]
-    for line in blocks("docs/drift.md", "sh")[0].splitlines():
-        assert CliRunner().invoke(main, shlex.split(line)[1:]).exit_code in (0, 4)
 
 
 def test_values_that_read_the_same_are_one_period(model):

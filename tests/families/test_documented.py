@@ -1,4 +1,4 @@
-"""The examples in the pages on models run as they are printed."""
+"""The examples of a family and of a gate give the results that their data imply."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from scipy import stats
 
 import daskmix as dm
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "how-to"
 
 
 def run(page):
@@ -19,9 +19,9 @@ def run(page):
     return names
 
 
-def test_the_documented_family_fits_saves_and_takes_gaps(tmp_path, monkeypatch):
+def test_the_documented_family_fits_saves_and_takes_missing_values(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = run("extending.md")
+    names = run("add-a-family.md")
     x, model = names["x"], names["loaded"]
     means, sds = model.log_means_.ravel(), np.sqrt(model.log_variances_.ravel())
     np.testing.assert_allclose([means, sds], [[0, 3], [0.5, 0.3]], atol=0.05)
@@ -35,5 +35,5 @@ def test_the_documented_family_fits_saves_and_takes_gaps(tmp_path, monkeypatch):
 
 
 def test_the_documented_gate_finds_its_slope():
-    """Normal covariates 8 apart, with variance 9, give log odds of slope 8 / 9."""
-    assert run("models.md")["model"].gate_coefficients_[1, 1] == pytest.approx(8 / 9, abs=0.15)
+    model = run("use-covariates.md")["model"]
+    assert model.gate_coefficients_[1, 1] == pytest.approx(1 / 8, abs=0.01)

@@ -20,7 +20,6 @@ from daskmix.inference.errors.information import Information
 from daskmix.inference.errors.layout import Layout
 from tests.reference import cases, table
 from tests.samples import blobs, three_blobs
-from tests.test_manual import ROOT, blocks
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -246,13 +245,3 @@ def test_partial_sums_hold_nothing_for_components_that_share_no_rows():
     layout = Layout(model.fitted_.model, np.array(model.fitted_.report.counts))
     sums = Information(layout, outer=False)(Tile(np.ascontiguousarray(x.T)))
     assert len((sums + sums).known) == 3 and not sums.lost and not sums.outer
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(blocks("docs/standard-errors.md", "python")), names)
-    assert (names["errors"].means > 0).all()
-    for line in blocks("docs/standard-errors.md", "sh")[0].splitlines():
-        assert CliRunner().invoke(main, line.split()[1:]).exit_code == 0

@@ -148,7 +148,8 @@ def test_factor_analysers(d, q, count, gaps):
 
 
 def documented_family():
-    page, names = (Path(__file__).parents[2] / "docs/extending.md").read_text(), {}
+    page = (Path(__file__).parents[2] / "docs/how-to/add-a-family.md").read_text()
+    names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     return names["LogNormal"]()
 

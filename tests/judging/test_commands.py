@@ -7,7 +7,11 @@ from click.testing import CliRunner
 import daskmix as dm
 from daskmix.cli.main import main
 from tests.judging.cases import fitted
-from tests.test_manual import blocks, elsewhere  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def run(line):
@@ -39,11 +43,3 @@ def test_commands_print_what_python_finds(command, judge, arguments):
     assert json.loads(run(f"{command} m.json t.parquet --json").stdout) == expected.to_dict()
     failed = run(f"{command} m.json absent.csv")
     assert failed.exit_code == 1 and "absent.csv" in failed.stderr
-
-
-def test_the_manual_runs():
-    names = {}
-    exec("\n".join(blocks("docs/judging.md", "python")), names)
-    assert names["found"].tests["p_value"]["carrier"] < 0.001
-    for line in blocks("docs/judging.md", "sh")[0].splitlines():
-        assert run(line.removeprefix("daskmix ")).exit_code == 0

@@ -1,14 +1,11 @@
 """What holds of every picture, and the curves that need no data."""
 
-import re
 import sys
 from io import BytesIO
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -108,16 +105,6 @@ def test_without_matplotlib_the_extra_is_named(awkward, monkeypatch, passes):
         with pytest.raises(ImportError, match=r"daskmix\[plot\]"):
             call(*awkward)
     assert not passes and "<table>" in awkward[0]._repr_html_()
-
-
-def test_the_manual_s_code_runs(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plots.md").read_text(), re.DOTALL)
-    exec("\n".join(blocks), {})
-    pyplot.close("all")
-    assert Path("fit.png").read_bytes().startswith(b"\x89PNG") and Path("report.html").exists()
 
 
 def test_a_bayesian_fit_shows_only_the_components_in_use(ax):

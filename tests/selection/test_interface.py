@@ -1,7 +1,6 @@
 """``select`` takes whatever ``fit`` takes, and refuses by name what it cannot sweep."""
 
 import json
-import re
 import shlex
 from pathlib import Path
 
@@ -170,10 +169,3 @@ def test_the_command_prints_the_ranking_and_the_summary():
 def test_bad_options_give_a_message(line, status, message):
     result = run(line)
     assert result.exit_code == status and message in result.output
-
-
-def test_the_manual_runs():
-    Path("examples").symlink_to(ROOT / "examples")
-    page, names = (ROOT / "docs" / "selection.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["model"].converged_

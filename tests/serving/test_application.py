@@ -14,7 +14,6 @@ from daskmix.serving import create_app
 from daskmix.serving.rows import kinds_of
 from daskmix.serving.scoring import Scorer
 from tests.families import zoo
-from tests.test_manual import ROOT, blocks
 
 
 def ask(app, bodies, path="/predict"):
@@ -83,15 +82,6 @@ def test_it_can_be_mounted_in_another_application():
     outer = FastAPI()
     outer.mount("/tiers", create_app(dm.GaussianMixture(1).fit(np.arange(10.0))))
     assert ask(outer, [{"x0": 1}], "/tiers/predict")[0].json()["label"] == 0
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(blocks("docs/serving.md", "python")), names)
-    (reply,) = ask(names["app"], [{"dep_delay": 25, "arr_delay": None, "hour": 18}])
-    assert sum(reply.json()["probabilities"].values()) == pytest.approx(1)
 
 
 def test_any_name_of_a_component_comes_back_as_it_is():

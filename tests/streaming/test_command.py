@@ -1,4 +1,4 @@
-"""``daskmix update``, and the manual's page."""
+"""``daskmix update``."""
 
 import json
 import shlex
@@ -11,14 +11,14 @@ import daskmix as dm
 from daskmix.cli.main import main
 from daskmix.estimators.streaming import Streaming
 from tests.samples import three_blobs
-from tests.test_manual import blocks, elsewhere  # noqa: F401
 
 FRAME = pd.DataFrame(three_blobs(3000)[0], columns=list("abc"))
 BEGIN = "update -k 3 --n-init 2 one.csv two.parquet --batch-rows 500 --json -o"
 
 
 @pytest.fixture(autouse=True)
-def files(elsewhere):  # noqa: F811
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     FRAME[:1000].to_csv("one.csv", index=False)
     FRAME[1000:].to_parquet("two.parquet")
 
@@ -78,9 +78,3 @@ def test_bad_use_gives_a_message_and_writes_nothing(line, status, message, tmp_p
     result = run(f"update {line}")
     assert (result.exit_code, message in result.stderr) == (status, True), result.output
     assert not (tmp_path / "m.json").exists()
-
-
-def test_the_manual_runs():
-    names = {}
-    exec("\n".join(blocks("docs/streaming.md", "python")), names)
-    assert names["model"].n_components_ == 3

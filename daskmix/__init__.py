@@ -18,6 +18,7 @@ _HOMES = {
     "Family": "core.protocols",
     "Independent": "families.independent",
     "Range": "core.derivatives",
+    "RowInput": "core.row_inputs",
     "DataError": "core.errors",
     "Dirichlet": "gates.dirichlet",
     "GaussianMixture": "estimators.public",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from daskmix.core.errors import DataError as DataError
     from daskmix.core.protocols import Components as Components
     from daskmix.core.protocols import Family as Family
+    from daskmix.core.row_inputs import RowInput as RowInput
     from daskmix.data.bases import Periodic as Periodic
     from daskmix.data.bases import Spline as Spline
     from daskmix.data.conversion import convert as convert

@@ -92,6 +92,10 @@ class Piece(ABC):
     def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
         """For (d, rows) features with (rows,) weights."""
 
+    def derivatives_at(self, tile: Tile, shares: Floats, wanted: int) -> Derivatives:
+        """The same for a tile. A piece that needs the rows' inputs overrides this too."""
+        return self.derivatives(tile.x, tile.gaps, shares, wanted)
+
     @abstractmethod
     def chart(self) -> Chart: ...
 

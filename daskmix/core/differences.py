@@ -143,7 +143,9 @@ class Differences(Piece):
         return slopes, -np.where(np.eye(self.size, dtype=bool), bends, crossed) * free
 
     def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        tile = Tile(np.ascontiguousarray(x), gaps=gaps)
+        return self.derivatives_at(Tile(np.ascontiguousarray(x), gaps=gaps), shares, wanted)
+
+    def derivatives_at(self, tile: Tile, shares: Floats, wanted: int) -> Derivatives:
         scores, information = self._differenced(lambda term: _log_densities(term, tile), shares)
         return Derivatives(scores @ shares, information, scores[:, :wanted].T)
 

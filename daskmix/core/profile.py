@@ -1,6 +1,7 @@
 """What the first look at the data tells the families, in terms that follow each column's units."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +32,8 @@ class Profile:
     names: tuple[str, ...] = ()
     levels: tuple[tuple[Any, ...], ...] = ()
     """For each feature, the levels that its values are positions in, or () if they are numbers."""
+    labels: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    """The levels of each ``RowInput`` that holds labels."""
     moments: tuple[Floats, Floats] | None = None
     """The mean and the unbiased variances or covariance of all rows, if the family asked."""
     log_volume: float | None = None

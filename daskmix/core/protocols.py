@@ -20,6 +20,7 @@ from daskmix.core.derivatives import GatePiece, Piece, Range
 from daskmix.core.differences import Differences
 from daskmix.core.marginals import Ellipses, Marginal, Response
 from daskmix.core.profile import Profile
+from daskmix.core.row_inputs import RowInput
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 
@@ -347,6 +348,11 @@ class GateTerm(Term):
 
 class Part(ABC):
     """Options for a term. Subclasses are frozen dataclasses whose fields are JSON values."""
+
+    @property
+    def row_inputs(self) -> Sequence[RowInput]:
+        """What the terms need of each row beside its features, its covariates and its weight."""
+        return ()
 
     @abstractmethod
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> Term:

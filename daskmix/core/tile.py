@@ -1,14 +1,15 @@
 """A run of rows, encoded and laid out for the kernels."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
+from daskmix.core.row_inputs import RowInput
 
-_BY_ROW = ("x", "weights", "covariates", "codes", "init_labels", "known_labels")
+_BY_ROW = ("x", "weights", "covariates", "codes")
 
 
 @dataclass(slots=True)
@@ -25,10 +26,8 @@ class Tile:
     """(c, rows) int64 levels of the categorical covariates."""
     levels: tuple[int, ...] = ()
     """How many levels each categorical covariate has."""
-    init_labels: Array | None = None
-    """(rows,) int64 starting partition, with -1 for unknown."""
-    known_labels: Array | None = None
-    """(rows,) int64 components that rows are held in, with -1 for unknown."""
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    """Each ``RowInput`` that the rows have. Its axes before the last run along the features."""
     gaps: bool = False
     """Whether ``x`` may hold NaN. No row is NaN throughout."""
     start: int = 0
@@ -44,16 +43,37 @@ class Tile:
         """(rows,) weights, given or not, of a tile on the host."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def has(self, declared: RowInput) -> bool:
+        return declared.name in self.inputs
+
+    def input(self, declared: RowInput) -> Array:
+        """The rows' values of an input, or else its default."""
+        if (values := self.inputs.get(declared.name)) is not None:
+            return values
+        shape = (len(self.x),) * declared.ndim + (len(self),)
+        return np.full(shape, -1 if declared.labels else float(declared.default), like=self.x)
+
+    def with_input(self, declared: RowInput, values: Array) -> "Tile":
+        return replace(self, inputs={**self.inputs, declared.name: values})
+
+    def without(self, declared: RowInput) -> "Tile":
+        return replace(self, inputs={k: v for k, v in self.inputs.items() if k != declared.name})
+
     def take(self, rows: Any, move: Callable[[Array], Array] = lambda array: array) -> "Tile":
         """A copy of the rows chosen by a slice, a mask or positions. ``move`` can bring it home."""
         arrays = {name: array for name in _BY_ROW if (array := getattr(self, name)) is not None}
         taken = {name: move(_taken(array, rows)) for name, array in arrays.items()}
-        return replace(self, kept=None, **taken)
+        inputs = {name: move(_taken(array, rows)) for name, array in self.inputs.items()}
+        return replace(self, kept=None, inputs=inputs, **taken)
 
     def columns(self, features: Sequence[int]) -> "Tile":
         """The same rows, with some of the features. A row may then be NaN throughout."""
         x = self.x[list(features)]
-        return replace(self, x=x, gaps=self.gaps and bool((x != x).any()))
+        inputs = {
+            name: array[np.ix_(*[features] * (array.ndim - 1))] if array.ndim > 1 else array
+            for name, array in self.inputs.items()
+        }
+        return replace(self, x=x, inputs=inputs, gaps=self.gaps and bool((x != x).any()))
 
     def weighing(self, total: float) -> "Tile":
         """The same rows, standing for ``total`` rows."""
@@ -83,5 +103,9 @@ def join(tiles: Sequence[Tile]) -> Tile:
         name: np.concatenate([getattr(tile, name) for tile in tiles], axis=-1)
         for name in _BY_ROW
         if getattr(tiles[0], name) is not None
+    }
+    joined["inputs"] = {
+        name: np.concatenate([tile.inputs[name] for tile in tiles], axis=-1)
+        for name in tiles[0].inputs
     }
     return replace(tiles[0], gaps=any(tile.gaps for tile in tiles), kept=None, **joined)

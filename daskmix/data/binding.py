@@ -11,7 +11,7 @@ from daskmix.data.companions import settled
 from daskmix.data.formats import located
 from daskmix.data.formats.origins import stamps_within, watch_origins
 from daskmix.data.grain import along_the_grain
-from daskmix.data.loading import Companions, partition, relocate
+from daskmix.data.loading import Auxiliary, partition, relocate
 from daskmix.data.shuffles import CAUSE, REMEDY, pin, shuffles_behind, unmatched_error
 from daskmix.data.source import Schema, Source
 from daskmix.data.staging import staged
@@ -40,7 +40,7 @@ def source_of(
     table: Table,
     grid: Grid,
     features: Sequence[Column],
-    companions: Companions[Column],
+    auxiliary: Auxiliary[Column],
     *,
     repeated: bool = False,
     reduced: bool = False,
@@ -48,8 +48,8 @@ def source_of(
     """A source that is ``reduced`` by passes, ``repeated`` many times by those of a fit, or else
     mapped to a result for each row."""
     reduced |= repeated
-    companions = companions.map(partial(settled, grid=grid))
-    columns = [*features, *companions.columns]
+    auxiliary = auxiliary.map(partial(settled, grid=grid))
+    columns = [*features, *auxiliary.columns]
     copies = prepared(X, [column.variable for column in columns], pinned=reduced)
     variables = set(copies.values())
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
@@ -58,7 +58,7 @@ def source_of(
         return replace(column, variable=copies[column.variable])
 
     partitions, graph, chunks = partition(
-        grid, [*map(copied, features)], companions.map(copied), holds
+        grid, [*map(copied, features)], auxiliary.map(copied), holds
     )
 
     def close() -> None:

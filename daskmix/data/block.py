@@ -1,7 +1,7 @@
 """Rows as a source delivers them: read and typed, but not yet checked or encoded."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -61,8 +61,8 @@ class Block:
     covariates: tuple[Floats | Coded, ...] = ()
     """One (rows,) column each. Times are seconds since 1970 in UTC; durations are seconds."""
     weights: Floats | None = None
-    init_labels: Floats | Coded | None = None
-    known_labels: Floats | Coded | None = None
+    inputs: Mapping[str, Floats | Coded] = field(default_factory=dict)
+    """Each ``RowInput`` that was read: one (rows,) column, or (rows, values)."""
     coded: tuple[Coded, ...] = ()
     """The categorical features, which ``features`` leaves out."""
 
@@ -73,21 +73,24 @@ class Block:
     def n_features(self) -> int:
         return int(self.features.shape[1]) + len(self.coded)
 
+    @property
+    def n_inputs(self) -> int:
+        """How many values a row has in those inputs that run along the features."""
+        return sum(own.shape[1] for own in self.inputs.values() if getattr(own, "ndim", 1) > 1)
+
     def __getitem__(self, rows: Any) -> "Block":
         """The rows chosen by a slice or an array of positions."""
         return Block(
             _taken(self.features, rows),
             tuple(column[rows] for column in self.covariates),
             None if self.weights is None else self.weights[rows],
-            None if self.init_labels is None else self.init_labels[rows],
-            None if self.known_labels is None else self.known_labels[rows],
+            {name: column[rows] for name, column in self.inputs.items()},
             tuple(column[rows] for column in self.coded),
         )
 
     @property
     def nbytes(self) -> int:
-        labels = self.init_labels, self.known_labels
-        parts = (self.features, *self.covariates, self.weights, *labels, *self.coded)
+        parts = (self.features, *self.covariates, self.weights, *self.inputs.values(), *self.coded)
         return sum(part.nbytes for part in parts if part is not None)
 
 
@@ -103,7 +106,6 @@ def joined(blocks: Sequence[Block]) -> Block:
         column([block.features for block in blocks]),
         tuple(map(column, zip(*(block.covariates for block in blocks), strict=True))),
         column([block.weights for block in blocks]),
-        column([block.init_labels for block in blocks]),
-        column([block.known_labels for block in blocks]),
+        {name: column([block.inputs[name] for block in blocks]) for name in blocks[0].inputs},
         tuple(map(column, zip(*(block.coded for block in blocks), strict=True))),
     )

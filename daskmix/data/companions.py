@@ -1,4 +1,4 @@
-"""Covariates, weights and labels that are given beside the input, aligned with its rows."""
+"""Auxiliary columns that are given beside the input, and aligned with its rows."""
 
 import math
 import os

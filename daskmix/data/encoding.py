@@ -1,7 +1,7 @@
 """From blocks to tiles, by rules that the first look fixed and the model keeps."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Knots, Periodic
 from daskmix.data.block import Block, Coded
@@ -34,13 +35,24 @@ _TAGS: dict[type, str] = {
 class Encoding:
     validator: Validator
     covariates: tuple[Covariate, ...] = ()
-    labels: Categorical | None = None
-    """The components that ``init_labels`` name. Without it, tiles carry no labels."""
+    labels: Mapping[str, Categorical] = field(default_factory=dict)
+    """The levels of each input that holds labels. Tiles carry none that is not here."""
     prepared: Prepared | None = None
     coded: tuple[Categorical, ...] = ()
     """The categorical features. Tiles hold positions among their levels."""
-    known: Categorical | None = None
-    """The components that ``known_labels`` name."""
+
+    @property
+    def known(self) -> Categorical | None:
+        """The label of each component, if rows can be held in them."""
+        return self.labels.get(KNOWN_LABELS.name)
+
+    def with_labels(self, declared: RowInput, levels: Categorical | None) -> "Encoding":
+        labels = {**self.labels, declared.name: levels}
+        return replace(self, labels={name: own for name, own in labels.items() if own})
+
+    @property
+    def label_levels(self) -> dict[str, tuple[Any, ...]]:
+        return {name: each.levels for name, each in self.labels.items()}
 
     @cached_property
     def schema(self) -> Schema:
@@ -89,14 +101,40 @@ class Encoding:
             tile.covariates = xp.asarray(np.concatenate(numeric, dtype=np.float64))
         if codes:
             tile.codes = xp.asarray(np.stack(codes))
-        if self.labels and block.init_labels is not None:
-            tile.init_labels = xp.asarray(
-                self.labels.encode(coded_labels(block.init_labels), start, kept)
-            )
-        if self.known and block.known_labels is not None:
-            known = coded_labels(block.known_labels, "known_labels")
-            tile.known_labels = xp.asarray(self.known.encode(known, start, kept))
+        if block.inputs:
+            tile.inputs = {name: xp.asarray(own) for name, own in self._inputs(block, tile)}
         return tile if self.prepared is None else self.prepared(tile)
+
+    def _inputs(self, block: Block, tile: Tile) -> Iterator[tuple[str, Array]]:
+        for name, column in block.inputs.items():
+            declared = self.schema.declared[name]
+            if not declared.labels:
+                yield name, self._numbers(declared, np.asarray(column), tile)
+            elif levels := self.labels.get(name):
+                yield (
+                    name,
+                    levels.encode(coded_labels(column, name), tile.start, tile.kept, "input"),
+                )
+
+    def _numbers(self, declared: RowInput, column: Floats, tile: Tile) -> Floats:
+        """With the rows last. Missing values, and those of missing features, are the default."""
+        values = np.array(column.T, np.float64, order="C")
+        values[np.isnan(values)] = declared.default
+        if not declared.ndim:
+            return values
+        features, axes = self.schema.features, declared.ndim
+        places = [features.index(name) for name in self.schema.features_of(declared)]
+        values = values.reshape((len(places),) * axes + (len(tile),))
+        if places != [*range(len(features))]:
+            own, values = (
+                values,
+                np.full((len(features),) * axes + (len(tile),), declared.default, float),
+            )
+            values[np.ix_(*[places] * axes)] = own
+        if tile.gaps:
+            gaps = kernels_for(tile.x).to_host(tile.x != tile.x)
+            values[gaps if axes == 1 else gaps | gaps[:, None]] = declared.default
+        return values
 
     def _with_codes(self, numeric: Array, block: Block, start: int, kept: Array | None) -> Array:
         """All the columns are looked up at once: threads wait for the GIL after every call."""
@@ -123,7 +161,9 @@ class Encoding:
             for name in self.schema.covariates
         )
         coded = tuple(Coded(np.zeros(1, int), each.levels) for each in self.coded)
-        return self(Block(np.ones((1, len(self.schema.numeric))), columns, coded=coded), 0)
+        tile = self(Block(np.ones((1, len(self.schema.numeric))), columns, coded=coded), 0)
+        had = (each for each in self.schema.inputs if each.name in self.schema.remembered)
+        return replace(tile, inputs={each.name: tile.input(each) for each in had})
 
     @property
     def design_columns(self) -> list[str]:
@@ -152,15 +192,25 @@ class Encoding:
         covariates = [{"type": _TAGS[type(each)], **asdict(each)} for each in self.covariates]
         prepared = self.prepared and self.prepared.state()
         coded = [asdict(each) for each in self.coded]
+        schema = asdict(replace(self.validator.schema, inputs=()))
+        del schema["inputs"]  # the parts declare them again
+        labels = [
+            asdict(each) for name, each in self.labels.items() if name not in COMPONENT_LABELS
+        ]
         return {
-            "schema": asdict(self.validator.schema),
+            "schema": schema,
             "covariates": covariates,
             "prepared": prepared,
             "coded": coded,
-        }
+        } | ({"labels": labels} if labels else {})
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], supports: tuple[Support, ...]) -> "Encoding":
+    def restore(
+        cls,
+        state: Mapping[str, Any],
+        supports: tuple[Support, ...],
+        inputs: tuple[RowInput, ...] = (),
+    ) -> "Encoding":
         def fields(saved: Mapping[str, Any]) -> dict[str, Any]:
             pairs = ((name, value) for name, value in saved.items() if name != "type")
             return {
@@ -172,15 +222,15 @@ class Encoding:
         prepared = state["prepared"] and Prepared.from_state(state["prepared"])
         coded = tuple(Categorical(**fields(each)) for each in state["coded"])
         return cls(
-            Validator(Schema(**fields(state["schema"])), supports),
+            Validator(Schema(**fields(state["schema"]), inputs=inputs), supports),
             covariates,
-            None,
+            {each["name"]: Categorical(**fields(each)) for each in state.get("labels", ())},
             prepared,
             coded,
         )
 
 
-def coded_labels(labels: Any, role: str = "init_labels") -> Coded:
+def coded_labels(labels: Floats | Coded, role: str) -> Coded:
     """A block's labels as levels. A gap, -1 or empty text means unknown."""
     if isinstance(labels, Coded):
         unknown = [at for at, level in enumerate(labels.levels) if level in (-1, "-1", "")]

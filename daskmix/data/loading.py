@@ -24,26 +24,24 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-class Companions(NamedTuple, Generic[T]):
+class Auxiliary(NamedTuple, Generic[T]):
     """The columns that go with the numeric features, in the order of a block's fields."""
 
-    covariates: tuple[T, ...] = ()
-    weights: T | None = None
-    init_labels: T | None = None
-    known_labels: T | None = None
-    coded: tuple[T, ...] = ()
+    covariates: tuple[T, ...]
+    weights: T | None
+    inputs: Mapping[str, tuple[T, ...]]
+    coded: tuple[T, ...]
 
     @property
     def columns(self) -> list[T]:
-        single = self.weights, self.init_labels, self.known_labels
-        return [*self.covariates, *(each for each in single if each is not None), *self.coded]
+        weights = () if self.weights is None else (self.weights,)
+        return [*self.covariates, *weights, *itertools.chain(*self.inputs.values()), *self.coded]
 
-    def map(self, change: Callable[[T], U]) -> "Companions[U]":
-        return Companions(
+    def map(self, change: Callable[[T], U]) -> "Auxiliary[U]":
+        return Auxiliary(
             tuple(map(change, self.covariates)),
             None if self.weights is None else change(self.weights),
-            None if self.init_labels is None else change(self.init_labels),
-            None if self.known_labels is None else change(self.known_labels),
+            {name: tuple(map(change, own)) for name, own in self.inputs.items()},
             tuple(map(change, self.coded)),
         )
 
@@ -69,7 +67,7 @@ class _Plan:
 
     axes: tuple[Axes, ...]
     features: tuple[_Run, ...]
-    companions: Companions[_Pick]
+    auxiliary: Auxiliary[_Pick]
     holds: tuple[Any, ...]
     """What must live as long as any partition does."""
     stamps: tuple[Stamp, ...]
@@ -93,7 +91,9 @@ class _Load:
             cells = column_at(values[pick.variable], pick.position)
             return as_kind(cells, pick.kind, pick.name, self.start)
 
-        return Block(self._features(values), *plan.companions.map(column))
+        covariates, weights, inputs, coded = plan.auxiliary.map(column)
+        stacked = {k: own[0] if len(own) == 1 else np.stack(own).T for k, own in inputs.items()}
+        return Block(self._features(values), covariates, weights, stacked, coded)
 
     def _features(self, values: Sequence[Any]) -> Array:
         parts = []
@@ -220,10 +220,10 @@ def dask_needs(
 
 
 def partition(
-    grid: Grid, features: Sequence[Column], companions: Companions[Column], holds: tuple[Any, ...]
+    grid: Grid, features: Sequence[Column], auxiliary: Auxiliary[Column], holds: tuple[Any, ...]
 ) -> tuple[list[Partition], Mapping[Hashable, Any], Chunks]:
     """Partitions that deliver the columns, the graph that they need, and their boxes."""
-    variables = list(dict.fromkeys(each.variable for each in (*features, *companions.columns)))
+    variables = list(dict.fromkeys(each.variable for each in (*features, *auxiliary.columns)))
     number = {variable: at for at, variable in enumerate(variables)}
 
     def pick(column: Column) -> _Pick:
@@ -245,7 +245,7 @@ def partition(
         }.values()
     )
     axes = tuple(each.axes for each in variables)
-    plan = _Plan(axes, tuple(runs), companions.map(pick), holds, stamps)
+    plan = _Plan(axes, tuple(runs), auxiliary.map(pick), holds, stamps)
     shape = grid.shape
     chunks = cut(shape, variables, grid.in_memory) if variables else tuple((n,) for n in shape)
     needs, graph = dask_needs(variables, chunks)

@@ -16,9 +16,10 @@ from daskmix.data.table import unnamed
 def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     """The source, or None unless ``X`` is such a matrix and its columns are all features."""
     if not (
-        roles.features is roles.feature_dims is roles.covariates is None
-        and roles.sample_weight is roles.init_labels is roles.known_labels is None
+        roles.features is roles.feature_dims is roles.covariates is roles.sample_weight is None
     ):
+        return None
+    if roles.inputs or roles.declared or (fitted and "inputs" in fitted.selectors):
         return None
     if roles.by_name or roles.categorical or (fitted and fitted.coded):
         return None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from daskmix.core.errors import DataError
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.data.calendars import require_calendars
 from daskmix.data.companions import ANONYMOUS
 from daskmix.data.naming import find, has, shown
@@ -17,7 +18,7 @@ def selectors_of(
     features: Sequence[str],
     anonymous: bool,
     weights: Any,
-    known: Any,
+    inputs: Mapping[str, list[str]],
     extras: Sequence[str],
     numbered: Sequence[str],
     by_default: bool,
@@ -37,7 +38,7 @@ def selectors_of(
         "variables": list(dict.fromkeys(owners[name] for name in features if name in owners)),
         "others": others,
         "weights": find(table, [weights])[0] if isinstance(weights, str) else None,
-        "known_labels": find(table, [known])[0] if isinstance(known, str) else None,
+        **input_selectors(inputs),
         "anonymous": anonymous,
         "numbered": list(numbered),
         "positions": list(features) if partial_matrix or not table.labelled else None,
@@ -49,6 +50,14 @@ def selectors_of(
     }
     dims = {} if table.feature_dims is None else {"feature_dims": list(table.feature_dims)}
     return {key: value for key, value in selectors.items() if value} | dims
+
+
+def input_selectors(columns: Mapping[str, list[str]]) -> dict[str, Any]:
+    """How a schema stores the columns of the inputs, which it gives back as ``remembered``."""
+    return {
+        KNOWN_LABELS.name: next(iter(columns.get(KNOWN_LABELS.name, ())), None),
+        "inputs": {name: own for name, own in columns.items() if name not in COMPONENT_LABELS},
+    }
 
 
 def remembered_covariates(table: Table, fitted: Schema) -> list[str]:

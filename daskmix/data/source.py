@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from daskmix.core.arrays import Columns
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.data.block import Block
 
 Kind = Literal["numeric", "categorical", "datetime"]
@@ -14,23 +16,39 @@ Kind = Literal["numeric", "categorical", "datetime"]
 class Roles:
     """Which parts of the input are what: the arguments of ``fit``, as the user gave them."""
 
-    features: Any = None
-    feature_dims: Any = None
-    covariates: Any = None
-    sample_weight: Any = None
-    init_labels: Any = None
-    known_labels: Any = None
+    features: Columns = None
+    feature_dims: Columns = None
+    covariates: Columns = None
+    sample_weight: Columns = None
+    inputs: Mapping[str, Columns] = field(default_factory=dict)
+    """By the name of each ``RowInput``. Any that is None is left out."""
     predictors: tuple[str, ...] = ()
     """Columns that follow the features, as numbers or levels, and that no row may lack."""
     categorical: bool | tuple[str, ...] = False
     """The features to read as levels: all, none, or these."""
     by_name: bool = False
     """Whether the model refers to columns by name, so that an array's keep x0, x1, ..."""
+    declared: tuple[RowInput, ...] = ()
+    """The inputs of the model's parts."""
+
+    def __post_init__(self) -> None:
+        if self.inputs:
+            given = {name: each for name, each in self.inputs.items() if each is not None}
+            object.__setattr__(self, "inputs", given)
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Columns]) -> "Roles":
+        """The roles in the keywords of ``fit``."""
+        inputs, own = dict(keywords), ("features", "feature_dims", "covariates", "sample_weight")
+        return cls(**{name: inputs.pop(name, None) for name in own}, inputs=inputs)
+
+    def has(self, declared: RowInput) -> bool:
+        return declared.name in self.inputs
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns that a source delivers. It holds only JSON values, and is saved with a model."""
+    """The columns that a source delivers. All but ``inputs`` are saved with a model, as JSON."""
 
     features: tuple[str, ...]
     """A name for each feature: x0, x1, ... where the input has none."""
@@ -47,11 +65,33 @@ class Schema:
     """The features that no row may lack."""
     unmodelled: tuple[str, ...] = ()
     """The features that are nothing but predictors."""
+    inputs: tuple[RowInput, ...] = ()
+    """Those that the model's parts declare."""
 
     @cached_property
     def numeric(self) -> tuple[str, ...]:
         """The features that a block holds as numbers."""
         return tuple(name for name in self.features if name not in self.coded)
+
+    @cached_property
+    def declared(self) -> dict[str, RowInput]:
+        """Every input that a block may hold."""
+        return COMPONENT_LABELS | {each.name: each for each in self.inputs}
+
+    @cached_property
+    def remembered(self) -> dict[str, list[str]]:
+        """The columns of each input that the fit had. A part's has none if it came as an array."""
+        known = self.selectors.get(KNOWN_LABELS.name)
+        return ({KNOWN_LABELS.name: [known]} if known else {}) | self.selectors.get("inputs", {})
+
+    def features_of(self, declared: RowInput) -> list[str]:
+        """Those that a vector or a matrix runs along. An array's may be named by position."""
+        named = [name if name in self.features else f"x{name}" for name in declared.features]
+        return named or [name for name in self.numeric if name not in self.unmodelled]
+
+    def width_of(self, declared: RowInput) -> int:
+        """How many values of an input a row has."""
+        return int(len(self.features_of(declared)) ** declared.ndim)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import shuffled
 from daskmix.data.bases import Basis
@@ -128,9 +129,9 @@ class Survey:
         ]
         for name, coded in zip(self.validator.schema.coded, counted.coded, strict=True):
             columns.append(_Levels.of(f"column {name!r}", coded))
-        for role in ("init_labels", "known_labels"):
-            if (labels := getattr(counted, role)) is not None:
-                columns.append(_Levels.of(role, coded_labels(labels, role)))
+        for name, declared in self.validator.schema.declared.items():
+            if declared.labels and name in counted.inputs:
+                columns.append(_Levels.of(name, coded_labels(counted.inputs[name], name)))
         return Findings(
             len(counted),
             len(counted) if weights is None else float(weights.sum(dtype=np.float64)),
@@ -169,9 +170,11 @@ class Survey:
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
         labels = {
-            each.name: Categorical(each.name, known(own) if each.name == "known_labels" else own)
-            for each, own in zip(rest, levels, strict=True)
+            each.name: Categorical(each.name, known(own) if each.name == KNOWN_LABELS.name else own)
+            for each, own in list(zip(rest, levels, strict=True))[len(coded) :]
         }
+        if previous:
+            labels |= {k: v for k, v in previous.labels.items() if k not in COMPONENT_LABELS}
         blocks = findings.sample
         sample = joined([replace(each, features=each.features[:, :0], coded=()) for each in blocks])
         found = schema.covariates, schema.kinds, findings.columns, sample.covariates
@@ -179,14 +182,7 @@ class Survey:
         settled = (
             previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
         )
-        encoding = Encoding(
-            self.validator,
-            settled,
-            labels.get("init_labels"),
-            None,
-            coded,
-            labels.get("known_labels"),
-        )
+        encoding = Encoding(self.validator, settled, labels, None, coded)
         tiles, step = [], len(blocks) // 32 + 1
         while blocks:  # each group's memory serves the next
             tiles.append(encoding(joined(blocks[:step]), 0))
@@ -200,6 +196,7 @@ class Survey:
             high,
             names=schema.features,
             levels=encoding.levels,
+            labels=encoding.label_levels,
             missing=findings.missing,
         )
 

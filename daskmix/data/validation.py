@@ -8,6 +8,7 @@ import numpy as np
 
 from daskmix.core.arrays import LARGEST_VALUE, Array, Flags
 from daskmix.core.errors import DataError
+from daskmix.core.row_inputs import SUPPORTS, RowInput
 from daskmix.data.block import Block, Coded
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
@@ -34,7 +35,7 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class Validator:
-    """A row is skipped if it has no feature, lacks a covariate or predictor, or has no weight."""
+    """A row is skipped if it has no feature, has no weight, or lacks another value it needs."""
 
     schema: Schema
     supports: tuple[Support, ...] = ()
@@ -78,10 +79,35 @@ class Validator:
             bad = (weights < 0) | (weights >= 1e30)
             _refuse(bad[None], weights[None], "the weight", [None], start, advice)
             skips.append(~(weights > 0))
+        for each in self.schema.inputs:
+            if not each.labels and each.name in block.inputs:
+                skips.append(self._lacking(each, x, block, start, skips))
         if not any(skip.any() for skip in skips):
             return Checked(x, block, gaps, None)
         kept = np.flatnonzero(~np.logical_or.reduce(skips))
         return Checked(x.take(kernels.namespace(x).asarray(kept), axis=1), block[kept], gaps, kept)
+
+    def _lacking(
+        self, declared: RowInput, x: Array, block: Block, start: int, skips: list[Flags]
+    ) -> Flags:
+        """The rows to skip for want of an input. In rows and cells that count, it must be valid."""
+        name, features = declared.name, self.schema.features_of(declared)
+        values = np.atleast_2d(np.asarray(block.inputs[name]).T)
+        allows, description = SUPPORTS[declared.support]
+        tested = slice(None, None, len(features) + 1 if declared.ndim == 2 else 1)
+        sound = np.abs(values) < LARGEST_VALUE
+        sound[tested] &= allows(values[tested])
+        if sound.all():
+            return np.zeros(len(block), bool)
+        sound |= np.any(skips, axis=0)
+        if declared.ndim and len(x):
+            own = x[[self.schema.numeric.index(feature) for feature in features]]
+            gaps = kernels_for(x).to_host(own != own)
+            sound |= gaps if declared.ndim == 1 else (gaps | gaps[:, None]).reshape(values.shape)
+        missing = np.isnan(values) & ~sound
+        bad = ~sound if declared.missing == "error" else ~sound & ~missing
+        _refuse(bad, values, name, [None] * len(values), start, f"it must be {description}")
+        return missing.any(axis=0) & (declared.missing == "skip")
 
     def _incomplete(self, x: Array, block: Block) -> tuple[Flags, bool]:
         """The rows that lack a predictor or every other feature, and whether the rest have gaps."""
@@ -109,7 +135,9 @@ def _refuse(bad: Array, values: Array, role: str, names: Any, start: int, advice
     column = int(bad[:, row].argmax())
     value = float(values[column, row])
     found = f"{value:.15g}"
-    if np.isinf(value):
+    if np.isnan(value):
+        found = "missing"
+    elif np.isinf(value):
         found = "infinite"
     elif abs(value) >= LARGEST_VALUE:
         found = f"too large ({value:g}; the limit is {LARGEST_VALUE:g})"

@@ -72,7 +72,8 @@ def batch(parts: Sequence[Partition], locks: Any = None) -> Partition:
 
 def batched(source: Source, nbytes: int, locks: Any = None) -> list[Partition]:
     """The source's rows, in batches with about ``nbytes`` of numbers each."""
-    width = len(source.schema.features) + len(source.schema.covariates)
+    schema = source.schema
+    width = len(schema.features) + len(schema.covariates) + sum(map(schema.width_of, schema.inputs))
     groups: list[list[Partition]] = []
     for whole in source.partitions:
         pieces = spans(whole.rows, width, nbytes) if source.in_memory else []

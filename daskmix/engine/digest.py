@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.block import Block, Coded
 from daskmix.engine.reduction import Answers
 from daskmix.engine.scrambling import scramble
@@ -31,8 +32,11 @@ def checksum(block: Block, start: int) -> int:
     """The checksums of the parts of a source add up to that of the whole, modulo 2 ** 64."""
     rows = scramble(np.arange(start, start + len(block), dtype=np.uint64))
     # Stored checkpoints are found by the checksum, so these columns and their order stay.
-    labels = block.init_labels, block.known_labels
-    for column in (block.features, *block.covariates, block.weights, *labels, *block.coded):
+    labels = map(block.inputs.get, COMPONENT_LABELS)
+    inputs = sorted(block.inputs.keys() - COMPONENT_LABELS.keys())
+    rows += np.uint64(zlib.crc32(" ".join(inputs).encode()))
+    others = *block.covariates, block.weights, *labels, *block.coded, *map(block.inputs.get, inputs)
+    for column in (block.features, *others):
         if column is not None:
             bits = _numbers(column).reshape(len(block), -1).view(np.uint64)
             bits += scramble(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.engine.scrambling import scramble
 
@@ -14,7 +15,8 @@ def without_repeats(tile: Tile) -> Tile | None:
     """Each distinct row of a tile on the host. None unless that at least halves them."""
     if len(np.unique(tile.x[:1, :_GLANCE])) > 0.8 * min(len(tile), _GLANCE):
         return None
-    others = (tile.covariates, tile.codes, tile.known_labels)
+    inputs = (each.reshape(-1, len(tile)) for each in tile.without(INIT_LABELS).inputs.values())
+    others = (tile.covariates, tile.codes, *inputs)
     bits = np.vstack([tile.x, *(each for each in others if each is not None)]).view(np.uint64)
     keys = np.zeros(len(tile), np.uint64)
     for line in bits:

@@ -54,7 +54,7 @@ def spans(rows: int, width: int, nbytes: int = TILE_BYTES) -> list[slice]:
 
 def sweep(job: Job, block: Block, start: int, spread: bool, nbytes: int) -> Any:
     """The job's total over a block. To ``spread`` it over threads changes no bit of it."""
-    pieces = spans(len(block), block.n_features + job.width, nbytes)
+    pieces = spans(len(block), block.n_features + block.n_inputs + job.width, nbytes)
 
     def answer(rows: slice) -> Any:
         return job(block[rows], start + rows.start)

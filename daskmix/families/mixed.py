@@ -25,6 +25,7 @@ from daskmix.core.protocols import (
     Parameters,
     summed,
 )
+from daskmix.core.row_inputs import RowInput, united
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.wrappers import exhaustive
@@ -68,6 +69,14 @@ class Mixed(Family):
     @property
     def wants(self) -> Collection[str]:
         return {want for _, family in self.groups for want in family.wants}
+
+    @property
+    def row_inputs(self) -> Sequence[RowInput]:
+        return united(
+            replace(each, features=each.features or names) if each.ndim else each
+            for names, family in self.groups
+            for each in family.row_inputs
+        )
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "MixedTerm":
         terms, places = [], []

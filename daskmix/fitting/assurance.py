@@ -11,6 +11,7 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.core.queries import together
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.fitting.growths import Growth
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.points import Point
@@ -48,7 +49,7 @@ class Assurance:
     def _worth(self) -> float:
         """Of the least needed component."""
         subset, moves = self._subset, self.moves
-        if self._point.model.degenerate.any() or subset.tile.known_labels is not None:
+        if self._point.model.degenerate.any() or subset.tile.has(KNOWN_LABELS):
             return 0.0
         return -self._change(subset.map(moves.shrunk, moves.removals[:_TRIED]), 1)
 

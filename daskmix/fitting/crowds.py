@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.fitting.labels import relabelled
 from daskmix.fitting.settings import Settings
 from daskmix.fitting.starts import k_means_of, with_spares
@@ -32,6 +33,6 @@ def crowded_start(
     partition = with_spares(k_means_of(_STEPS), 0.25)
     labels = partition(rows.embedding, rows.tile.frequencies, components, rng)
     model = small.model_from_labels(labels[: len(small.tile)], components)
-    if sample.family.background or sample.tile.known_labels is not None:
+    if sample.family.background or sample.tile.has(KNOWN_LABELS):
         return model  # its noise, or its numbering, is not that of the labels
-    return replace(rows, tile=replace(rows.tile, init_labels=labels)).drive(relabelled(model))
+    return replace(rows, tile=rows.tile.with_input(INIT_LABELS, labels)).drive(relabelled(model))

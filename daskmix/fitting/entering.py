@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.queries import Run, together
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.fitting.candidates import Candidate
 from daskmix.fitting.gathering import gather
 from daskmix.fitting.labels import numbered_by_known
@@ -23,7 +24,7 @@ def first_points(
 ) -> Run[list[Point]]:
     """The rows that the leader explains worst may show clusters that the sample lacks."""
     models = [each.point.model for each in candidates]
-    if candidates[0].sample.tile.known_labels is not None:
+    if candidates[0].sample.tile.has(KNOWN_LABELS):
         samples = [each.sample for each in candidates]
         models = yield from together(list(map(numbered_by_known, models, samples)))
     # A loss on the whole sample shows that the candidate led on the rows that were searched.

@@ -7,6 +7,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment
 from daskmix.core.queries import Run
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.fitting.subset import Subset, indicators, matching
 from daskmix.kernels import kernels_for
@@ -28,8 +29,8 @@ class _Agreement(_ModelQuery):
     """A query for the (components, labels) overlap of the responsibilities with known labels."""
 
     def __call__(self, tile: Tile) -> Floats:
-        shares = self.model.posterior(replace(tile, known_labels=None)).assignment[0]
-        known = indicators(tile.known_labels, self.model.n_components)
+        shares = self.model.posterior(tile.without(KNOWN_LABELS)).assignment[0]
+        known = indicators(tile.input(KNOWN_LABELS), self.model.n_components)
         return kernels_for(shares).to_host(shares @ known.T)
 
 
@@ -41,7 +42,7 @@ class _Labelled(_ModelQuery):
         if not len(tile):
             return None
         xp = kernels.namespace(tile.x)
-        shares = indicators(tile.init_labels, self.model.n_components)
+        shares = indicators(tile.input(INIT_LABELS), self.model.n_components)
         shares = shares if tile.weights is None else shares * tile.weights
         assignment = Assignment(shares, kernels.to_host(xp.sum(shares, axis=1)))
         return self.model.collect(
@@ -50,16 +51,16 @@ class _Labelled(_ModelQuery):
 
 
 def _labelled_rows(tile: Tile) -> Tile:
-    assert tile.init_labels is not None
-    return tile if tile.init_labels.min() >= 0 else tile.take(tile.init_labels >= 0)
+    labels = tile.input(INIT_LABELS)
+    return tile if labels.min() >= 0 else tile.take(labels >= 0)
 
 
 def from_labels(sample: Subset, components: int) -> Run[Model]:
     """One M-step from the labels of all rows."""
     tile = _labelled_rows(sample.tile)
     if not len(tile):  # any model will do to take moments about
-        tile = replace(sample.tile, init_labels=np.arange(len(sample.tile)) % components)
-    shares = indicators(tile.init_labels, components) * tile.frequencies
+        tile = sample.tile.with_input(INIT_LABELS, np.arange(len(sample.tile)) % components)
+    shares = indicators(tile.input(INIT_LABELS), components) * tile.frequencies
     model = replace(sample, tile=tile).model_from(shares, _NEWTON_STEPS)
     return model if sample.is_all else (yield from relabelled(model))
 

@@ -4,7 +4,6 @@ Moves edit responsibilities and leave the rest to an M-step, so they serve every
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 from operator import call
@@ -13,6 +12,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import T
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.fitting.embedding import whitener
 from daskmix.fitting.growths import OWN, Growth, dense_births, outlying_birth, splits, unrounded
@@ -100,7 +100,7 @@ class Moves:
             shares[heir] += shares[gone]
         else:
             others = np.delete(np.arange(len(shares)), gone)
-            tile = replace(self._subset.tile, known_labels=None)
+            tile = self._subset.tile.without(KNOWN_LABELS)
             shares[others] = self._model.take(others).posterior(tile).assignment[0]
         shares[gone] = 0
         return shares

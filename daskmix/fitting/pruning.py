@@ -9,6 +9,7 @@ from daskmix.core.arrays import Flags
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import together
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.embedding import whitener
 from daskmix.fitting.loop import converge
@@ -26,7 +27,7 @@ def pruned(
     own = model.n_components - sample.family.background
     if own == 1:
         return None
-    if sample.tile.known_labels is None and (piled := _piled(model, sample.profile)[:own]).any():
+    if not sample.tile.has(KNOWN_LABELS) and (piled := _piled(model, sample.profile)[:own]).any():
         return model.take(np.delete(np.arange(len(counts)), piled.argmax()))
     if min_weight and counts[:own].min() < min_weight * counts.sum():
         return model.take(np.delete(np.arange(len(counts)), counts[:own].argmin()))

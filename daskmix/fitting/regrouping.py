@@ -6,6 +6,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import together
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
@@ -69,8 +70,8 @@ def numbered_like(model: Model, tile: Tile, earlier: Floats, own: int) -> Model:
 
     ``earlier`` are (K, rows) weighted responsibilities for the tile's rows.
     """
-    if tile.known_labels is not None:
-        earlier = earlier * np.where(tile.known_labels < 0, 1, _LABELLED)
+    if tile.has(KNOWN_LABELS):
+        earlier = earlier * np.where(tile.input(KNOWN_LABELS) < 0, 1, _LABELLED)
     shares = model.posterior(replace(tile, weights=None)).assignment.responsibilities
     return model.take(np.r_[matching(shares[:own] @ earlier[:own].T), own : model.n_components])
 

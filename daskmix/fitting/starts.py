@@ -8,6 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.fitting.embedding import by_quartiles, by_range, whitened
 from daskmix.fitting.shapes import departures
 from daskmix.fitting.subset import MOST_RESPONSIBILITIES, Subset
@@ -199,5 +200,5 @@ def _from_handfuls(subset: Subset, components: int, rng: np.random.Generator) ->
     for own in shares:
         own[rng.integers(rows, size=min(len(subset.embedding), 8) + 1)] = 1
     model = subset.model_from(shares * subset.tile.frequencies, rounds=0)
-    found = model.posterior(replace(subset.tile, weights=None, known_labels=None)).assignment[0]
+    found = model.posterior(replace(subset.tile.without(KNOWN_LABELS), weights=None)).assignment[0]
     return subset.model_from_shares(0.999 * found + 0.001 / components)

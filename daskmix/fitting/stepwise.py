@@ -17,6 +17,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import Engine, Run, drive
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.fitting.accelerated import Accelerated
@@ -122,7 +123,7 @@ def calibrated(model: Model, totals: Totals, sample: Tile) -> Floats:
     shares = stale.posterior(replace(sample, weights=None)).assignment.responsibilities
 
     def heights(other: Model) -> Floats:
-        by_both, by_component, by_row, _ = other.log_joint(replace(sample, known_labels=None))
+        by_both, by_component, by_row, _ = other.log_joint(sample.without(KNOWN_LABELS))
         return (shares * by_both).sum(0) + by_component @ shares + (0 if by_row is None else by_row)
 
     def tilts(weights: Floats) -> tuple[Floats, float]:

@@ -12,6 +12,7 @@ from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Family, Part
 from daskmix.core.queries import Engine, Run, T, drive
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.fitting.embedding import embed
 from daskmix.fitting.points import Point
@@ -141,7 +142,7 @@ class Subset:
     def model_from_shares(self, shares: Floats) -> Model:
         """A start from each row's (K, rows) shares among the family's own components."""
         responsibilities = shares * self.clustered
-        if (known := self.tile.known_labels) is not None:
+        if (known := self.tile.inputs.get(KNOWN_LABELS.name)) is not None:
             agreement = responsibilities @ indicators(known, len(shares)).T
             responsibilities = responsibilities[matching(agreement)]
         if self.family.background:

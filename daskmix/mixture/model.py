@@ -10,6 +10,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, GateTerm, LogDensity, Term, summed
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
@@ -103,7 +104,7 @@ class Model:
         if by_both is None:
             xp = kernels_for(tile.x).namespace(tile.x)
             by_both = xp.zeros((self.n_components, len(tile)), dtype=xp.float64)
-        if (known := tile.known_labels) is not None:
+        if (known := tile.inputs.get(KNOWN_LABELS.name)) is not None:
             places = kernels_for(known).namespace(known).arange(self.n_components)[:, None]
             by_both += _BARRED * ((places != known) & (known >= 0))
         return LogDensity(by_both, by_component, by_row, memos)

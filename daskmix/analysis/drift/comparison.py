@@ -15,6 +15,7 @@ from daskmix.analysis.drift.gathering import Gathering
 from daskmix.analysis.drift.leverage import leverage
 from daskmix.analysis.drift.periods import Periods, stamp
 from daskmix.core.arrays import Floats
+from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.missing import counted_columns
 from daskmix.estimators.fitted import Fitted
@@ -140,9 +141,9 @@ class Comparison:
         for key, tally in survey.tallies.items():
             own, rows = twin, twin.rows
             if not alike:
-                places = np.flatnonzero(survey.twin.init_labels == stamp(key))
+                places = np.flatnonzero(survey.twin.input(INIT_LABELS) == stamp(key))
                 own = self.tallying(survey.twin.take(places)) if len(places) else twin
-                sampled = int(np.count_nonzero(survey.sample.init_labels == stamp(key)))
+                sampled = int(np.count_nonzero(survey.sample.input(INIT_LABELS) == stamp(key)))
                 rows = max(min(len(places), sampled), 1e-9)
             reach = leverage(self.fitted.encoding, tally.design / tally.rows, overall)
             observed = self._observed(missing[key])

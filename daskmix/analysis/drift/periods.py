@@ -20,6 +20,7 @@ from daskmix.analysis.drift.completeness import (
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.queries import Query
+from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.columns import as_times, coded, on_device
@@ -146,7 +147,7 @@ class _Job:
         for key, rows in groups.items():
             if (query := self.queries.get(key, self.otherwise)) is not None:
                 answers[key] = query(tile) if rows is None else _in_tiles(query, tile, rows)
-        return answers, self.sample(replace(tile, init_labels=stamps)) if self.sample else None
+        return answers, self.sample(tile.with_input(INIT_LABELS, stamps)) if self.sample else None
 
     def _completeness(
         self, block: Block, tile: Tile, new: NewLevels, places: Integers, keys: list[Hashable]

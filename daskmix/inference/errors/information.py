@@ -148,12 +148,13 @@ class Information:
         self, sums: Sums, tile: Tile, k: int, rows: Integers, shares: Floats, wanted: int
     ) -> Floats:
         """Add a component's sums. Gives (wanted, m) scores, with room left for the gate's."""
-        whole, x = self.layout.spans[k], tile.x.take(rows, axis=1)
+        whole, own = (
+            self.layout.spans[k],
+            Tile(tile.x, inputs=tile.inputs, gaps=tile.gaps).take(rows),
+        )
         scores = np.empty((wanted, whole.stop - whole.start))
         for piece, features, span in self.layout.components[k]:
-            own = x[features]
-            gaps = tile.gaps and bool(np.isnan(own).any())
-            found = piece.derivatives(own, gaps, shares, wanted)
+            found = piece.derivatives_at(own.columns(features), shares, wanted)
             sums.gradient[span] += found.gradient
             sums.sizes[span] += found.information.diagonal()
             sums.known.add(span, span, found.information)

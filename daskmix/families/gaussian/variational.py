@@ -16,16 +16,17 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.derivatives import Range
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
-from daskmix.families.conjugate import NormalWishart, conjugate_structure
-from daskmix.families.covariances import diagonals, factored, matrices
 from daskmix.families.floors import Floors, floors_for
-from daskmix.families.gaps import filled_with_means
-from daskmix.families.gaussian import Gaussian, GaussianTerm
-from daskmix.families.prior import ConjugatePrior, checked_prior
+from daskmix.families.gaussian.conjugate import NormalWishart, conjugate_structure
+from daskmix.families.gaussian.covariances import diagonals, factored, matrices
+from daskmix.families.gaussian.family import Gaussian, GaussianTerm
+from daskmix.families.gaussian.prior import ConjugatePrior, checked_prior
+from daskmix.families.missing import filled_with_means
 
 
 def in_use(counts: Floats) -> Flags:
@@ -40,6 +41,8 @@ class VariationalGaussian(Gaussian):
     belief: ConjugatePrior = field(default_factory=lambda: ConjugatePrior(1.0))
     n_components: int = 1
     """A shared covariance takes the prior once for each, whether it is in use or not."""
+
+    variational = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,6 +115,12 @@ class VariationalGaussian(Gaussian):
         dof = self.copies * (len(mean) if self.belief.dof is None else self.belief.dof)
         return NormalWishart.prior(self.structure, mean, self.belief.shrinkage, dof, scale)
 
+    def display_name(self) -> str:
+        return "Bayesian Gaussian"
+
+    def without_posterior(self) -> Gaussian:
+        return Gaussian(self.covariance_type, self.reg_covar)
+
 
 def _definite(scatters: Floats, least: Floats, redundant: Flags) -> Floats:
     """The data's own covariance, made fit for a prior. Too few rows give only its diagonal."""
@@ -154,7 +163,7 @@ class VariationalTerm(GaussianTerm):
         """(K,) the expected log density of each component at its expected mean."""
         doubt = digamma(self._halves(self.dofs)) - 1 / self.strengths[:, None]
         dofs = self.dofs[:, None] / self.family.copies
-        heights = diagonals(self.whiteners) / np.sqrt(np.pi * dofs)
+        heights = diagonals(self.precision_factors) / np.sqrt(np.pi * dofs)
         return (np.log(heights) + doubt / 2).sum(axis=1)
 
     def update(self, statistics: Moments) -> "VariationalTerm":
@@ -166,12 +175,17 @@ class VariationalTerm(GaussianTerm):
         prior, d = self.before, self.means.shape[1]
         own = slice(1 if self.family.structure.shared else None)
         dofs, ratios = self.dofs[own, None], prior.strengths / self.strengths
-        halves, growth = self._halves(self.dofs[own]), diagonals(prior.whiteners) * np.sqrt(dofs)
+        halves, growth = (
+            self._halves(self.dofs[own]),
+            diagonals(prior.precision_factors) * np.sqrt(dofs),
+        )
         wisharts = (dofs - prior.dofs) / 2 * digamma(halves) - dofs / 2
         wisharts += self.family.copies * (gammaln(self._halves(prior.dofs)) - gammaln(halves))
-        wisharts += prior.dofs * np.log(growth / diagonals(self.whiteners[own]))
+        wisharts += prior.dofs * np.log(growth / diagonals(self.precision_factors[own]))
         normals = d / 2 * (ratios - 1 - np.log(ratios))
-        return float(wisharts.sum() + normals.sum()) + prior.spread(self.means, self.whiteners)
+        return float(wisharts.sum() + normals.sum()) + prior.spread(
+            self.means, self.precision_factors
+        )
 
     def penalty(self, counts: Floats) -> float:
         return super().penalty(counts) + self._divergence
@@ -214,3 +228,18 @@ class VariationalTerm(GaussianTerm):
             "degrees_of_freedom_prior": prior.dofs[0] / copies,
             "covariance_prior": scale[0] if structure.spherical else scale,
         }
+
+    def components_in_use(self) -> Flags:
+        return in_use(self.counts)
+
+    def invalid_parameters(self) -> list[str]:
+        sizes = {"strengths": self.strengths, "dofs": self.dofs}
+        return super().invalid_parameters() + [name for name in sizes if sizes[name].min() <= 0]
+
+    def sampling_prior(self, weights: Floats, given: ConjugatePrior | None) -> NormalWishart:
+        return self.before if given is None else super().sampling_prior(weights, given)
+
+    def entry_ranges(self) -> dict[str, Integers]:
+        """The ``Range`` of each entry of one component's parameters."""
+        variances = np.where(np.eye(self.means.shape[1]), Range.POSITIVE, Range.REAL)
+        return {"means": np.array(Range.REAL), "covariances": variances}

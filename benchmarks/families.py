@@ -20,7 +20,7 @@ import numpy as np
 import daskmix as dm
 from benchmarks.timing import per_iteration
 from daskmix.families.factor import FactorAnalyzer
-from daskmix.families.structures import CODES
+from daskmix.families.gaussian.structures import CODES
 from daskmix.families.student import StudentT
 
 D = K = 8

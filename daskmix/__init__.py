@@ -3,27 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from daskmix.families import BUILT_IN
+
 __version__ = "0.1.0"
 
 # Names are imported on first use, so that the command line answers at once.
 _HOMES = {
-    "Categorical": "families.categorical",
-    "ConjugatePrior": "families.prior",
+    **{
+        home.split(":")[1]: home.split(":")[0].removeprefix("daskmix.")
+        for home in BUILT_IN.values()
+    },
+    "Components": "core.protocols",
+    "ConjugatePrior": "families.gaussian.prior",
+    "Family": "core.protocols",
+    "Independent": "families.independent",
+    "Range": "core.derivatives",
     "DataError": "core.errors",
     "Dirichlet": "gates.dirichlet",
-    "Exponential": "families.exponential",
-    "FactorAnalyzer": "families.factor",
-    "Gamma": "families.gamma",
-    "Gaussian": "families.gaussian",
     "GaussianMixture": "estimators.public",
     "Logistic": "gates.logistic",
     "Mixture": "estimators.public",
     "Periodic": "data.bases",
     "Preparation": "data.preparation",
     "Spline": "data.bases",
-    "Poisson": "families.poisson",
-    "Regression": "families.regression",
-    "StudentT": "families.student",
     "cluster": "engine.clusters.session",
     "convert": "data.conversion",
     "load": "estimators.public",
@@ -40,13 +42,17 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from daskmix import plot as plot
+    from daskmix import testing as testing
     from daskmix.analysis.drift import drift as drift
     from daskmix.analysis.goodness import goodness_of_fit as goodness_of_fit
     from daskmix.analysis.posterior import sample_posterior as sample_posterior
     from daskmix.analysis.profiling import profile as profile
     from daskmix.analysis.selection import select as select
     from daskmix.analysis.stability import stability as stability
+    from daskmix.core.derivatives import Range as Range
     from daskmix.core.errors import DataError as DataError
+    from daskmix.core.protocols import Components as Components
+    from daskmix.core.protocols import Family as Family
     from daskmix.data.bases import Periodic as Periodic
     from daskmix.data.bases import Spline as Spline
     from daskmix.data.conversion import convert as convert
@@ -58,12 +64,13 @@ if TYPE_CHECKING:
     from daskmix.estimators.public import Mixture as Mixture
     from daskmix.estimators.public import load as load
     from daskmix.families.categorical import Categorical as Categorical
-    from daskmix.families.exponential import Exponential as Exponential
     from daskmix.families.factor import FactorAnalyzer as FactorAnalyzer
-    from daskmix.families.gamma import Gamma as Gamma
-    from daskmix.families.gaussian import Gaussian as Gaussian
-    from daskmix.families.poisson import Poisson as Poisson
-    from daskmix.families.prior import ConjugatePrior as ConjugatePrior
+    from daskmix.families.gaussian.family import Gaussian as Gaussian
+    from daskmix.families.gaussian.prior import ConjugatePrior as ConjugatePrior
+    from daskmix.families.independent import Independent as Independent
+    from daskmix.families.independent.exponential import Exponential as Exponential
+    from daskmix.families.independent.gamma import Gamma as Gamma
+    from daskmix.families.independent.poisson import Poisson as Poisson
     from daskmix.families.regression import Regression as Regression
     from daskmix.families.student import StudentT as StudentT
     from daskmix.gates.dirichlet import Dirichlet as Dirichlet
@@ -74,12 +81,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("daskmix.plot")
+    if name in ("plot", "testing"):
+        return import_module(f"daskmix.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskmix' has no attribute {name!r}")
     return getattr(import_module(f"daskmix.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "plot", "__version__"]
+    return [*_HOMES, "plot", "testing", "__version__"]

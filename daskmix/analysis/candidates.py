@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import replace
 from typing import Any
 
 from daskmix.core.options import check_choice, check_number
@@ -13,7 +12,7 @@ from daskmix.estimators.assembly import family_from, with_options
 from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.gaussian import GaussianMixture
 from daskmix.estimators.general import Mixture
-from daskmix.families.structures import CODES, ONE_DIMENSIONAL, structure_named
+from daskmix.families.gaussian.structures import CODES, ONE_DIMENSIONAL, structure_named
 
 MOST_SIZES = 1000
 
@@ -70,7 +69,7 @@ def check_sweep(estimator: Any, sizes: list[int], roles: Roles) -> None:
 def types_from(estimator: Mixture, covariance_type: Any) -> list[str | None]:
     """The distinct covariance types to try. By default the estimator's, if it has one."""
     members = [each for _, each in estimator._family().members]
-    own = {each.covariance_type for each in members if hasattr(each, "covariance_type")}
+    own = estimator._family().covariance_types()
     if covariance_type is None:
         return [own.pop() if len(own) == 1 else None]
     if not own:
@@ -116,8 +115,5 @@ def _typed(estimator: Mixture, covariance_type: str | None) -> Mixture:
 def _with_type(given: Any, covariance_type: str) -> Any:
     if isinstance(given, Mapping):
         return {key: _with_type(each, covariance_type) for key, each in given.items()}
-    family: Any = family_from(given)
-    if family.members[0][0]:  # mixed columns, as a model file holds them
-        return _with_type(dict(family.members), covariance_type)
-    has_one = hasattr(family, "covariance_type")
-    return replace(family, covariance_type=covariance_type) if has_one else given
+    family = family_from(given)
+    return family.with_covariance_type(covariance_type) if family.covariance_types() else given

@@ -119,7 +119,7 @@ class Posterior:
             draws = np.moveaxis(array.to_numpy(), (0, 1), (-2, -1))
             shown = draws.max(axis=(-2, -1)) > draws.min(axis=(-2, -1))
             labels = [array[dim].to_numpy() for dim in array.dims[2:]]
-            for at in np.argwhere(np.triu(shown) if name == "covariances" else shown):
+            for at in np.argwhere(np.triu(shown) if array.dims[-1] == "other_feature" else shown):
                 where = ", ".join(str(each[i]) for each, i in zip(labels, at, strict=True))
                 names.append(f"{name}[{where}]")
                 values.append(draws[tuple(at)])

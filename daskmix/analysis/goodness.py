@@ -23,7 +23,6 @@ from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import passes_over
-from daskmix.families.wrapping import unwrapped
 from daskmix.fitting.points import evaluate
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
@@ -152,7 +151,7 @@ def goodness_of_fit(
         drawn, total = uniform_sample(engine, source.rows, max(size, edges), seed)
         tile = drawn.take(slice(size))
         resampler.check(tile if n_bootstrap else drawn, total)
-        pool = resampler.subset(drawn, (Constant(), unwrapped(fitted.parts[1])))
+        pool = resampler.subset(drawn, (Constant(), fitted.family.foreground()))
         sizes = {j: len(encoding.levels[j]) for j in modelled if not pool.profile.constant[j]}
         columns = Columns.of(fitted.model.components, sizes)
         found = _over_all_rows(fitted.model, columns, pool, engine)

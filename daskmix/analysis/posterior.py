@@ -22,17 +22,8 @@ from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture, warn_unconverged
 from daskmix.estimators.given import occupied
 from daskmix.estimators.predicting import seed_from
-from daskmix.families.conjugate import conjugate_structure
-from daskmix.families.exponential import Exponential
-from daskmix.families.gaussian import Gaussian
-from daskmix.families.poisson import Poisson
-from daskmix.families.prior import checked_prior
-from daskmix.families.variational import VariationalGaussian
-from daskmix.gates.dirichlet import Dirichlet
-from daskmix.gates.logistic import Logistic
-from daskmix.inference.conjugacy import ConjugateMixture, Normals
+from daskmix.inference.conjugacy import ConjugateMixture
 from daskmix.inference.gibbs import Chains, CheckedStep, Sampler
-from daskmix.inference.priors import under_prior
 from daskmix.mixture.model import Model
 
 MOST_VALUES = 2**27
@@ -90,7 +81,7 @@ def sample_posterior(
         With ``posterior``, ``summary()``, ``to_arviz()`` and ``save(path)``.
     """
     _check_model(model)
-    prior = _checked_prior(model, prior)
+    prior = model._family().conjugate_prior(prior)
     concentration = _checked_concentration(model, concentration)
     check_number("draws", draws, least=4, whole=True)
     check_number("chains", chains, least=1, whole=True)
@@ -108,7 +99,8 @@ def sample_posterior(
             f"the draws would hold {values:,} numbers, and the limit is {MOST_VALUES:,}; "
             "ask for fewer draws or chains"
         )
-    components = under_prior(fit.components, params["weights"].to_numpy(), prior)
+    features = model._fitted.encoding.features
+    components = fit.components.conjugate(params["weights"].to_numpy(), prior, features)
     mixture = ConjugateMixture(concentration, components)
     source = model._open(X, None, sample_weight, scoring=True)
     place = place_for(X, "cpu", in_memory=source.in_memory)
@@ -122,7 +114,7 @@ def sample_posterior(
         engine.encode = model._fitted.encoding
         if folder:
             engine.ask_checksum()
-        (seen,) = engine.answer([CheckedStep(fit)])
+        (seen,) = engine.answer([CheckedStep(fit, components)])
         whole: Engine = engine
         if folder:
             chosen = [model._fitted.parts, fit.terms, prior, concentration]
@@ -149,24 +141,15 @@ def sample_posterior(
 
 
 def _check_model(model: Any) -> None:
-    """Refuse whatever has no conjugate prior."""
+    """Refuse the options that have no conjugate prior."""
     if not isinstance(model, Mixture):
         raise ValueError(f"model must be a daskmix estimator, not {type(model).__name__}")
-    family, fitted = model._family(), vars(model).get("fitted_")
-    if type(family) not in (Gaussian, VariationalGaussian, Poisson, Exponential):
-        raise ValueError(
-            "sample_posterior needs Gaussian, Poisson or Exponential components, "
-            f"not {type(family).__name__}"
-        )
-    if isinstance(family, Gaussian):
-        conjugate_structure(family.covariance_type, "sample_posterior")
+    fitted, gate = vars(model).get("fitted_"), model.gate
     options = {
-        "a gate with covariates": fitted.gated if fitted else isinstance(model.gate, Logistic),
+        "a gate with covariates": fitted.gated if fitted else gate and gate.takes_covariates,
         "noise": model.noise,
         "fixed parameters": len(model.fixed or ()),
         "known_labels": fitted and _had_labels(fitted),
-        "min_eigenvalue": getattr(family, "min_eigenvalue", None),
-        "min_separation": getattr(family, "min_separation", None),
     }
     for name in filter(options.get, options):
         raise ValueError(f"sample_posterior cannot sample a model with {name}; fit one without")
@@ -178,23 +161,9 @@ def _had_labels(fitted: Fitted) -> bool:
     return numbered or "known_labels" in fitted.encoding.schema.selectors
 
 
-def _checked_prior(model: Mixture, prior: Any) -> Any:
-    if prior is None:
-        return None
-    if isinstance(model._family(), Gaussian):
-        return checked_prior(prior)
-    if not (
-        isinstance(prior, tuple | list)
-        and len(prior) == 2
-        and all(np.all(np.isfinite(each) & (each > 0)) for each in map(np.float64, prior))
-    ):
-        raise ValueError(f"prior must be a gamma's positive (shape, rate), not {prior!r}")
-    return prior
-
-
 def _checked_concentration(model: Mixture, concentration: Any) -> float:
     if concentration is None:
-        concentration = model.gate.concentration if isinstance(model.gate, Dirichlet) else 1
+        concentration = model.gate.dirichlet_concentration() if model.gate else 1
     check_number("concentration", concentration, least=1e-3)
     return float(concentration)
 
@@ -204,30 +173,15 @@ def _start(model: Mixture) -> tuple[Model, xr.Dataset]:
     fitted, params = model._fitted, model.params_
     if isinstance(model, BayesianGaussianMixture):
         fitted, params = occupied(model)[0], params.isel(component=model.active_)
-    term: Any = fitted.components
-    if "means" in params and term.floors.redundant.any():
-        name = fitted.encoding.features[term.floors.redundant.argmax()]
-        raise ValueError(
-            f"column {name!r} is constant or a linear function of others, so its variance has no "
-            "posterior; fit the model without it"
-        )
     return fitted.model, params
 
 
 def _datasets(
     found: Chains, params: xr.Dataset, mixture: ConjugateMixture
 ) -> tuple[xr.Dataset, xr.Dataset]:
-    shape, own = found.parameters["weights"].shape, mixture.components
+    shape = found.parameters["weights"].shape
     axes = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
-    priors: dict[str, Any] = {"concentration": mixture.concentration}
-    if isinstance(own, Normals):
-        pooled = own.prior.means.size if own.prior.structure.spherical else 1
-        priors |= {"shrinkage": own.prior.strengths[0], "dof": pooled * own.prior.dofs[0]}
-        priors["mean"], priors["scale"] = (
-            each.ravel().tolist() for each in (own.prior.means, pooled * own.prior.scatters)
-        )
-    else:
-        priors |= {"shape": own.shape.tolist(), "rate": own.rate.tolist()}
+    priors = {"concentration": mixture.concentration, **mixture.components.hyperparameters()}
     attrs = {"inference_library": "daskmix", "inference_library_version": __version__}
     posterior = xr.Dataset(
         {name: ((*axes, *params[name].dims), each) for name, each in found.parameters.items()},

@@ -20,11 +20,7 @@ from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.given import occupied
 from daskmix.estimators.reading import Drawn
 from daskmix.estimators.training import sample_of
-from daskmix.families.gaussian import Gaussian
-from daskmix.families.variational import VariationalTerm
-from daskmix.families.wrapping import unwrapped
 from daskmix.fitting.subset import Subset
-from daskmix.gates.constant import Constant
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import key_from
@@ -40,9 +36,9 @@ _MOST_FOR_RARE = 20_000
 def refittable(model: "Mixture") -> tuple[Fitted, list[Any]]:
     """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
     fitted, labels = occupied(model)
-    if not isinstance(term := fitted.components, VariationalTerm):
+    if not fitted.family.variational:
         return fitted, labels
-    parts = Constant(), Gaussian(term.family.covariance_type, term.family.reg_covar)
+    parts = tuple(part.without_posterior() for part in fitted.parts)
     pairs = zip(parts, fitted.model.terms, strict=True)
     plain = Model(tuple(part.restore(own.state()) for part, own in pairs))
     return replace(fitted, parts=parts, model=plain), labels
@@ -141,7 +137,7 @@ class Resampler:
         profile = Profile(
             tile, len(tile), len(tile), low, high, names=encoding.features, levels=encoding.levels
         )
-        wants = cast(Family, unwrapped(parts[1])).wants
+        wants = cast(Family, parts[1]).foreground().wants
         return sample_of(parts, drive(census(profile, wants), TileEngine(tile)))
 
     def repeat(

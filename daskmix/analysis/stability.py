@@ -26,7 +26,6 @@ from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from
 from daskmix.estimators.reading import passes_over
 from daskmix.estimators.tables import family_figures
-from daskmix.families.noise import Noisy
 from daskmix.fitting.plan import fit
 from daskmix.fitting.starts import nearest
 from daskmix.inference.refitting import refitted
@@ -217,13 +216,12 @@ def stability(
 
 def _with_its_noise(fitted: Fitted) -> Fitted:
     """Refits keep the density of the noise, as a sample's own box is smaller."""
-    gate, family = fitted.parts
-    if not isinstance(family, Noisy):
+    if not fitted.noisy:
         return fitted
     volume = float(fitted.noise_variables()["hypervolume"][1])
     if not 0 < volume < np.inf:
         return fitted
-    return replace(fitted, parts=(gate, replace(family, hypervolume=volume)))
+    return replace(fitted, parts=(fitted.parts[0], fitted.family.with_background_volume(volume)))
 
 
 def _movements(

@@ -248,22 +248,23 @@ def _estimator(given: dict[str, Any]) -> Any:
     if len(groups) > 1:
         raise click.UsageError("give each of several --family its own columns, as in poisson:a,b")
     family = groups[0][1]
-    if type(family) is dm.Gaussian:
+    if texts[0].lower().rstrip(":") == "gaussian":
         return GaussianMixture(**own, **given)
     return Mixture(family, **given)
 
 
 def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:
     """The columns and the family of one --family, with those of the options that it takes."""
-    from daskmix.estimators.catalogue import FAMILIES
+    from daskmix.families.registry import family_class, required_options
 
     name, _, columns = text.partition(":")
-    kind: Any = FAMILIES.get(name := name.lower().replace("-", "_"))
-    if kind is None:
-        raise click.BadParameter(
-            f"{name!r} is not one of {', '.join(FAMILIES)}", param_hint="--family"
-        )
-    if name == "regression" and "predictors" not in own:
-        raise click.UsageError("--family regression needs --predictors")
+    try:
+        kind: Any = family_class(name, spelling=lambda text: text.lower().replace("-", "_"))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--family") from error
+    for option in required_options(kind):
+        if option not in own:
+            needed = _FAMILY_FLAGS.get(option, f"{option}, which can be given only in Python")
+            raise click.UsageError(f"--family {name} needs {needed}")
     family = kind(**{field.name: own[field.name] for field in fields(kind) if field.name in own})
     return tuple(options.names(None, None, columns) or ()), family

@@ -2,15 +2,23 @@
 
 Both are *parts*: options, with no parameters. A part starts a *term*: an immutable value that
 adds to each row's log joint density, gathers statistics, and returns its updated self.
+
+These members are all that the rest of daskmix knows of a family or a gate. Only the abstract ones
+must be written: every other has a default that works for any family.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.conjugacy import Conjugate
+from daskmix.core.derivatives import GatePiece, Piece, Range
+from daskmix.core.differences import Differences
+from daskmix.core.marginals import Ellipses, Marginal, Response
 from daskmix.core.profile import Profile
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
@@ -68,11 +76,39 @@ Levels = Sequence[tuple[Any, ...]]
 """For each feature, its levels, or () if it is numeric."""
 
 
+Parameters = dict[str, tuple[tuple[str, ...], Floats]]
+"""For each name, the dimensions after ``component``, and the values."""
+
+
+class Comparable(NamedTuple):
+    """A parameter whose values mean the same in every fit."""
+
+    dims: tuple[str, ...]
+    values: Floats
+    symmetric: bool = False
+    """Whether each component's is a symmetric matrix."""
+    events: Integers | None = None
+    """If it holds rates or probabilities, which may be zero, the feature that each one counts."""
+    bounded: bool = False
+    """Whether those are probabilities."""
+
+
+class ColumnGroup(NamedTuple):
+    """Features that are independent of the other groups' within a component."""
+
+    term: "Components"
+    features: list[int]
+    """Those that the term reads: the ones that it models, and then its predictors."""
+    modelled: list[int]
+
+
 class Term(ABC):
     """One factor of the joint density of a row and its component."""
 
-    exact: ClassVar[bool] = True
-    """Whether ``update`` maximises. If it only takes a step, the loop may shorten the step."""
+    @property
+    def exact(self) -> bool:
+        """Whether ``update`` maximises. If it only takes a step, the loop may shorten the step."""
+        return True
 
     @property
     @abstractmethod
@@ -143,13 +179,21 @@ class Term(ABC):
     def state(self) -> dict[str, Any]:
         """The arrays from which the part's ``restore`` rebuilds this term exactly."""
 
+    def expected_statistics(self, counts: Floats, like: Any) -> Statistics:
+        """Those that (K,) ``counts`` rows have on average. ``like`` are those of random rows."""
+        return cast(Statistics, like)
+
+    def invalid_parameters(self) -> list[str]:
+        """The names of those that no fit could have left. A model file with any is refused."""
+        return []
+
 
 class Components(Term):
     """A family's term: the distribution of the features within each component."""
 
     @abstractmethod
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
-        """What users see: for each name, the dimensions after ``component``, and the values."""
+    def parameters(self) -> Parameters:
+        """What users see."""
 
     def attributes(self) -> dict[str, Floats]:
         """The estimator's fitted attributes, without their trailing underscore."""
@@ -200,6 +244,106 @@ class Components(Term):
         """One random row for each of (rows, d), which hold predictors and are otherwise NaN."""
         return self.draw(component, len(given), rng)
 
+    # What can be said of the parameters
+
+    def parameter_ranges(self) -> Mapping[str, Range]:
+        """Of those ``parameters`` that cannot take any real value."""
+        return {}
+
+    def invalid_parameters(self) -> list[str]:
+        found, ranges = self.parameters(), self.parameter_ranges()
+        return [name for name, own in ranges.items() if not own.holds(found[name][1])]
+
+    def fixed_parameters(self) -> Collection[str]:
+        """The names of those that keep their starting values."""
+        return ()
+
+    def comparable_parameters(self) -> dict[str, Comparable]:
+        """What drift compares: the parameters, or functions of them that no rotation changes."""
+        return {
+            name: Comparable(dims, values, dims[-1:] == ("other_feature",))
+            for name, (dims, values) in self.parameters().items()
+        }
+
+    def derivatives(self, component: int, counts: Floats, family: "Family") -> Piece:
+        """What standard errors need of one component. By default, by finite differences."""
+        return Differences(self, component, family)
+
+    def conjugate(self, weights: Floats, prior: Any, names: Sequence[str]) -> Conjugate:
+        """The components under what ``Family.conjugate_prior`` gave, if that accepts any."""
+        raise NotImplementedError
+
+    def components_in_use(self) -> Flags:
+        """(K,) all but any that the fit has left empty on purpose."""
+        return np.ones(self.n_components, bool)
+
+    # Closed forms. Where there is none, plots and checks of fit use random rows.
+
+    def marginal_distribution(self, feature: int) -> Marginal | None:
+        """The distribution of one feature in each component."""
+        return None
+
+    def ellipses(self, pair: list[int]) -> Ellipses | None:
+        """The joint distribution of two features, if it is elliptical."""
+        return None
+
+    def response_distribution(self) -> Response | None:
+        """The distribution of the first feature given the others, if those are predictors."""
+        return None
+
+    def has_independent_features(self) -> bool:
+        """Whether the features are known to be independent within a component."""
+        return False
+
+    # Streams
+
+    def redundant_features(self) -> Flags:
+        """Those that had no variance of their own when the term started, if it takes note."""
+        return np.zeros(0, bool)
+
+    def constant_features(self) -> Flags:
+        """(d,) those whose variance is only a floor, which real rows would not show."""
+        return np.zeros(self.marginals()[0].shape[1], bool)
+
+    # Terms that hold other terms
+
+    def column_groups(self) -> list[ColumnGroup]:
+        """The term of each of ``Family.members``."""
+        features = list(range(self.marginals()[0].shape[1]))
+        return [ColumnGroup(self, features, features)]
+
+    def without_group(self, group: int) -> "Components | None":
+        """The term of all the other ``column_groups``, if there are any."""
+        return None
+
+    def foreground(self) -> "Components":
+        """The term of ``Family.foreground``."""
+        return self
+
+    def background_log_volume(self) -> float:
+        """Of the region that any background components cover."""
+        return 0.0
+
+    def with_foreground(self, foreground: "Components") -> "Components":
+        """Other components, with this term's background and the same parameters fixed."""
+        return foreground
+
+
+class GateTerm(Term):
+    """A gate's term: a softmax of linear functions of a design, which without covariates is 1."""
+
+    def mixing_weights(self) -> Floats:
+        """(K,) the weights, if the gate has no covariates."""
+        raise NotImplementedError
+
+    def design_coefficients(self) -> Floats:
+        """(K, q) coefficients of the standardised design, if the gate has covariates."""
+        raise NotImplementedError
+
+    def derivatives(self) -> GatePiece:
+        """What standard errors need."""
+        raise ValueError(f"standard errors do not know the gate {type(self).__name__}")
+
 
 class Part(ABC):
     """Options for a term. Subclasses are frozen dataclasses whose fields are JSON values."""
@@ -216,6 +360,15 @@ class Part(ABC):
         """The same part with no parameter held. Its terms have the same state."""
         return self
 
+    def without_posterior(self) -> "Part":
+        """The part that fits point estimates, and can restore the state of this one's terms."""
+        return self
+
+    @classmethod
+    def stored_name(cls) -> str:
+        """What model files call the part."""
+        return cls.__name__
+
 
 class Family(Part):
     """A kind of component. Its terms are ``Components``."""
@@ -230,6 +383,8 @@ class Family(Part):
     """Whether the features are read as levels, and delivered as positions among those."""
     background: ClassVar[int] = 0
     """How many components follow the family's own. No search moves them or counts them."""
+    variational: ClassVar[bool] = False
+    """Whether the parameters have a posterior, so that the objective is a lower bound."""
 
     @property
     def holds_alone(self) -> Collection[str]:
@@ -245,6 +400,10 @@ class Family(Part):
     def members(self) -> Sequence[tuple[tuple[str, ...], "Family"]]:
         """The columns that each family within this one models, where () means all."""
         return [((), self)]
+
+    def names_columns(self) -> bool:
+        """Whether the family names the columns of its ``members``, as a dict of families does."""
+        return bool(self.members[0][0])
 
     @property
     def wants(self) -> Collection[str]:
@@ -277,6 +436,62 @@ class Family(Part):
         """Whether each value of a (d, rows) array is in the support."""
         raise NotImplementedError
 
+    def display_name(self) -> str:
+        """What summaries call the family."""
+        return type(self).__name__
+
+    def n_statistics(self, levels: Sequence[int]) -> int:
+        """About how many numbers one component's statistics hold, so that memory can be checked.
+
+        Each feature has its number of ``levels``, or 1 if it is numeric.
+        """
+        return (len(self.conditions) + 2) ** 2 if self.conditions else sum(levels)
+
+    def n_saved(self, features: int, predictors: Sequence[int]) -> int:
+        """At least how many numbers one component saves, given each predictor's levels or 0."""
+        return 0
+
+    def conjugate_prior(self, prior: Any) -> Any:
+        """The checked ``prior`` of ``sample_posterior``. A family that has none refuses."""
+        raise ValueError(
+            "sample_posterior needs components with a conjugate prior, such as Gaussian, Poisson "
+            f"or Exponential, not {type(self).__name__}"
+        )
+
+    def covariance_types(self) -> set[str]:
+        """The values of the option ``covariance_type``, which ``select`` can vary."""
+        own = getattr(self, "covariance_type", None)
+        return set() if own is None else {own}
+
+    def with_covariance_type(self, name: str) -> "Family":
+        if not self.covariance_types():
+            return self
+        return cast(Family, replace(cast(Any, self), covariance_type=name))
+
+    def foreground(self) -> "Family":
+        """The family that the user named, with no background and no parameter fixed."""
+        return self
+
+    def with_background(self, foreground: Components, profile: Profile) -> Components:
+        """A first term, from the term of the components that are not background."""
+        return foreground
+
+    def with_background_volume(self, volume: float) -> "Family":
+        """The same family, whose background has this hypervolume whatever rows it is fitted to."""
+        return self
+
 
 class Gate(Part):
     """A model of the weights."""
+
+    takes_covariates: ClassVar[bool] = True
+    """Whether the weights depend on the rows' covariates."""
+
+    @property
+    def empties(self) -> bool:
+        """Whether the gate drives needless components to zero, so that they should be dropped."""
+        return False
+
+    def dirichlet_concentration(self) -> float:
+        """Of the symmetric Dirichlet prior under which ``sample_posterior`` draws the weights."""
+        return 1.0

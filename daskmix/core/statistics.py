@@ -1,5 +1,6 @@
 """Sums over rows, whose size does not depend on how many rows there were."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -35,6 +36,14 @@ class Statistics:
 
     def __mul__(self, factor: float) -> Self:
         return self.holding(self.values * factor)
+
+    def leaves(self) -> list["Statistics"]:
+        """The plain statistics that these are made of."""
+        return [self]
+
+    def with_leaves(self, leaves: Iterator["Statistics"]) -> "Statistics":
+        """The same arrangement of the next ``leaves``."""
+        return next(leaves)
 
 
 class Moments(Statistics):

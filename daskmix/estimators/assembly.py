@@ -11,13 +11,12 @@ from daskmix.core.protocols import Family, Gate
 from daskmix.data.naming import listed
 from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles
-from daskmix.estimators.catalogue import FAMILIES
-from daskmix.families.held import Held
 from daskmix.families.mixed import Mixed
 from daskmix.families.noise import Noisy
+from daskmix.families.registry import family_class, required_options
+from daskmix.families.wrappers import Fixed
 from daskmix.fitting.settings import Settings
 from daskmix.gates.constant import Constant
-from daskmix.gates.dirichlet import Dirichlet
 from daskmix.gates.logistic import Logistic
 
 
@@ -35,21 +34,20 @@ def family_from(given: Any) -> Family:
     if isinstance(given, Family):
         return given
     if isinstance(given, Mapping):
-        if any(isinstance(each, Mapping | Mixed) for each in given.values()):
+        groups = [(tuple(map(str, listed(key) or ())), family_from(given[key])) for key in given]
+        if any(family.names_columns() for _, family in groups):
             raise ValueError("a dict of families cannot hold another; put all the columns in one")
-        return Mixed(
-            [(tuple(map(str, listed(key) or ())), family_from(given[key])) for key in given]
-        )
-    check_choice("family", given, FAMILIES)
-    if given == "regression":
-        raise ValueError("a regression needs its predictors; give dm.Regression(predictors=[...])")
-    return FAMILIES[given]()
+        return Mixed(groups)
+    if needed := required_options(kind := family_class(given)):
+        shown = ", ".join(f"{name}=..." for name in needed)
+        raise ValueError(f"{given} needs its {' and '.join(needed)}; give {kind.__name__}({shown})")
+    return kind()
 
 
 def with_options(family: Family, noise: Any, fixed: Any, preparation: Preparation | None) -> Family:
     """The family with its parameters held, and its noise."""
     kind, members = type(family).__name__, [each for _, each in family.members]
-    if preparation and (isinstance(family, Mixed) or family.categorical or family.conditions):
+    if preparation and (family.names_columns() or family.categorical or family.conditions):
         raise ValueError(f"{kind} reads its columns as they are; leave out preparation")
     if preparation and preparation.moves_values and family.support:
         raise ValueError(f"{kind} needs its values as they are; only winsorize applies")
@@ -57,9 +55,9 @@ def with_options(family: Family, noise: Any, fixed: Any, preparation: Preparatio
     for name in held:
         check_choice("each name in fixed", name, ["weights", *family.names])
     if held == set(family.names) and held:
-        family = Held(family, None)
+        family = Fixed(family, None)
     elif held and held <= set(family.holds_alone):
-        family = Held(family, held.pop())
+        family = Fixed(family, held.pop())
     elif held:
         raise ValueError(f"this {kind} can hold {list(family.names)} only all together, in fixed")
     if isinstance(noise, bool | np.bool_) and not noise:
@@ -74,13 +72,14 @@ def with_options(family: Family, noise: Any, fixed: Any, preparation: Preparatio
 
 def gate_from(gate: Gate | None, fixed: Any, gated: bool) -> Gate:
     held = "weights" in (listed(fixed) or ())
-    if isinstance(gate, Dirichlet) and (gated or held):
-        raise ValueError("dm.Dirichlet combines with neither covariates nor fixed weights")
+    if isinstance(gate, Gate) and not gate.takes_covariates and (gated or held):
+        kind = type(gate).__name__
+        raise ValueError(f"dm.{kind} combines with neither covariates nor fixed weights")
     if gated and held:
         raise ValueError("weights that depend on covariates cannot be fixed; leave one out")
     if gated:
         return gate or Logistic()
-    if not isinstance(gate, Dirichlet | None):
+    if gate is not None and (not isinstance(gate, Gate) or gate.takes_covariates):
         raise ValueError(
             f"gate={gate!r} makes the weights depend on covariates, but there are none; "
             "name them with fit(X, covariates=[...]), or leave out gate"

@@ -19,8 +19,8 @@ from daskmix.estimators.general import CACHE_BYTES, Mixture
 from daskmix.estimators.given import occupied
 from daskmix.estimators.summary import describe
 from daskmix.estimators.training import Training
-from daskmix.families.prior import ConjugatePrior
-from daskmix.families.variational import VariationalGaussian, VariationalTerm, in_use
+from daskmix.families.gaussian.prior import ConjugatePrior
+from daskmix.families.gaussian.variational import VariationalGaussian, VariationalTerm, in_use
 from daskmix.gates.variational import VariationalWeights, WeightsTerm
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from daskmix.data.source import Source
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import printable
 from daskmix.estimators.training import History, Training
-from daskmix.families.variational import VariationalTerm
+from daskmix.families.gaussian.variational import VariationalTerm
 from daskmix.fitting.points import Point
 from daskmix.fitting.variational import VariationalFit
 

@@ -10,7 +10,7 @@ from daskmix.core.profile import Profile
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
 from daskmix.data.preparation import Prepared, Products
-from daskmix.families.gaps import filled_with_means
+from daskmix.families.missing import filled_with_means
 from daskmix.kernels import kernels_for
 
 

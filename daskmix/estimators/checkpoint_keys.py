@@ -12,20 +12,6 @@ from typing import Any
 from daskmix.core.protocols import Term
 from daskmix.estimators.catalogue import TAGS, stored_name, tag_of
 from daskmix.estimators.checkpoint_values import attributes_of, digest, plain
-from daskmix.families.categorical import CategoricalTerm
-from daskmix.families.factor import FactorTerm
-from daskmix.families.gaussian import GaussianTerm
-from daskmix.families.held import HeldTerm
-from daskmix.families.independent import IndependentTerm
-from daskmix.families.mixed import MixedTerm
-from daskmix.families.noise import NoisyTerm
-from daskmix.families.regression import RegressionTerm
-from daskmix.families.student import StudentTerm
-from daskmix.families.variational import VariationalTerm
-from daskmix.gates.constant import ConstantTerm, _HeldTerm
-from daskmix.gates.dirichlet import DirichletTerm
-from daskmix.gates.logistic import LogisticTerm
-from daskmix.gates.variational import WeightsTerm
 
 DISPLAY_ARGUMENTS = frozenset({"verbose", "verbose_interval"})
 _INCIDENTAL = frozenset({"cache_bytes", "checkpoint", "device", "progress"})
@@ -107,9 +93,10 @@ def _by_module(record: Any) -> Any:
         return plain(record.essentials())
     kind = type(record)
     path = f"{kind.__module__}:{kind.__qualname__}"  # of a user's own class
+    built_in = path.startswith("daskmix.") or kind in TAGS
     if isinstance(record, Term):
         return {
-            "term": _path(_TERMS[kind]) if kind in _TERMS else path,
+            "term": _path(_TERMS[kind.__name__]) if built_in and kind.__name__ in _TERMS else path,
             "state": plain(record.state()),
         }
     values, changed = _options(record)
@@ -117,7 +104,7 @@ def _by_module(record: Any) -> Any:
         known = _ARGUMENTS[record.estimator]
         changed -= DISPLAY_ARGUMENTS - known.keys()
         return plain(_as_released(values, changed, known), _by_module)
-    if (tag := TAGS.get(kind)) in _RECORDS:
+    if (tag := tag_of(kind) if built_in else None) in _RECORDS:
         module, known = _RECORDS[tag]
         path, values = _path(f"{module}/{tag}"), _as_released(values, changed, known)
     if tag == "Schema":
@@ -145,22 +132,22 @@ def _path(place: str) -> str:
     return f"daskmix.{module.replace('/', '.')}:{name}"
 
 
-_TERMS: dict[type, str] = {
-    CategoricalTerm: "families/categorical/CategoricalTerm",
-    FactorTerm: "families/factor/FactorTerm",
-    GaussianTerm: "families/gaussian/GaussianTerm",
-    HeldTerm: "families/held/HeldTerm",
-    IndependentTerm: "families/independent/IndependentTerm",
-    MixedTerm: "families/mixed/MixedTerm",
-    NoisyTerm: "families/noise/NoisyTerm",
-    RegressionTerm: "families/regression/RegressionTerm",
-    StudentTerm: "families/student/StudentTerm",
-    VariationalTerm: "families/variational/VariationalTerm",
-    ConstantTerm: "gates/constant/ConstantTerm",
-    _HeldTerm: "gates/constant/_HeldTerm",
-    DirichletTerm: "gates/dirichlet/DirichletTerm",
-    LogisticTerm: "gates/logistic/LogisticTerm",
-    WeightsTerm: "gates/variational/WeightsTerm",
+_TERMS = {
+    "CategoricalTerm": "families/categorical/CategoricalTerm",
+    "FactorTerm": "families/factor/FactorTerm",
+    "GaussianTerm": "families/gaussian/GaussianTerm",
+    "FixedTerm": "families/held/HeldTerm",
+    "IndependentTerm": "families/independent/IndependentTerm",
+    "MixedTerm": "families/mixed/MixedTerm",
+    "NoisyTerm": "families/noise/NoisyTerm",
+    "RegressionTerm": "families/regression/RegressionTerm",
+    "StudentTerm": "families/student/StudentTerm",
+    "VariationalTerm": "families/variational/VariationalTerm",
+    "ConstantTerm": "gates/constant/ConstantTerm",
+    "_FixedWeights": "gates/constant/_HeldTerm",
+    "DirichletTerm": "gates/dirichlet/DirichletTerm",
+    "LogisticTerm": "gates/logistic/LogisticTerm",
+    "WeightsTerm": "gates/variational/WeightsTerm",
 }
 # The fields and their defaults in format 1, with an ellipsis where there was no default.
 _COVARIANCES = {"covariance_type": "full", "reg_covar": "auto"}

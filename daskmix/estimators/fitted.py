@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Support
 from daskmix.estimators.online.state import Stream
 from daskmix.families.mixed import place_of
-from daskmix.families.noise import Noisy
-from daskmix.families.wrapping import unwrapped
 from daskmix.mixture.model import Model
 
 
@@ -45,6 +43,10 @@ class Fitted:
     """What ``partial_fit`` carries from one batch to the next."""
 
     @property
+    def family(self) -> Family:
+        return cast(Family, self.parts[1])
+
+    @property
     def gated(self) -> bool:
         return bool(self.encoding.covariates)
 
@@ -55,12 +57,12 @@ class Fitted:
 
     @property
     def noisy(self) -> bool:
-        return isinstance(self.parts[1], Noisy)
+        return bool(self.family.background)
 
     @property
     def components(self) -> Components:
         """The family's own components, without the noise."""
-        return unwrapped(self.model.components)
+        return self.model.components.foreground()
 
     def labels(self, names: Sequence[str]) -> list[Any]:
         """What to call each component, and then any noise: its name, or else its number."""
@@ -68,14 +70,14 @@ class Fitted:
 
     @property
     def gate_coefficients(self) -> Floats:
-        return self.encoding.in_own_units(self.model.gate.state()["coefficients"])
+        return self.encoding.in_own_units(self.model.gate.design_coefficients())
 
     @property
     def weights(self) -> Floats:
         """The weights, with any noise last. With a gate, each component's share of the rows."""
         if self.gated:
             return np.array(self.report.counts) / sum(self.report.counts)
-        return self.model.gate.state()["weights"]
+        return self.model.gate.mixing_weights()
 
     def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
         """Each parameter in the user's units, with its dimensions after ``component``."""
@@ -90,7 +92,7 @@ class Fitted:
         if not self.noisy:
             return {}
         with np.errstate(over="ignore"):
-            volume = np.exp(self.model.components.state()["noise_log_sides"].sum())
+            volume = np.exp(self.model.components.background_log_volume())
         variables: dict[str, Any] = {
             "noise_weight": ((), self.weights[-1]),
             "hypervolume": ((), volume),

@@ -11,9 +11,8 @@ from daskmix.core.arrays import Floats, shaped
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.data.preparation import Preparation
 from daskmix.estimators.general import CACHE_BYTES, Mixture
-from daskmix.families.gaussian import Gaussian, GaussianTerm
-from daskmix.families.noise import Noisy
-from daskmix.families.prior import ConjugatePrior
+from daskmix.families.gaussian.family import Gaussian, GaussianTerm
+from daskmix.families.gaussian.prior import ConjugatePrior
 from daskmix.fitting.starts import named_start, nearest
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
@@ -102,14 +101,14 @@ class GaussianMixture(Mixture):
             return None
         rows = _ROWS_FOR_SHAPES if len(spelled) == 3 else max(4096, 50 * self.n_components)
         few = sample.first(rows)
-        if isinstance(family := sample.family, Noisy):
+        if (family := sample.family).background:
             dense = replace(few.tile, weights=few.clustered)
             model = self._spelled_out(
-                replace(few, tile=dense, parts=(Constant(), family.inner)), rng
+                replace(few, tile=dense, parts=(Constant(), family.foreground())), rng
             )
-            shares = np.append(model.gate.state()["weights"] * (1 - _FIRST_NOISE), _FIRST_NOISE)
+            shares = np.append(model.gate.mixing_weights() * (1 - _FIRST_NOISE), _FIRST_NOISE)
             gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.profile)
-            return Model((gate, family.around(model.components, sample.profile)))
+            return Model((gate, family.with_background(model.components, sample.profile)))
         return self._spelled_out(few, rng)
 
     def _spelled_parameters(self) -> set[str]:
@@ -133,7 +132,7 @@ class GaussianMixture(Mixture):
             shares = np.arange(components)[:, None] == nearest(filled, means)
             shares = shares + (shares.sum(axis=1, keepdims=True) <= len(filled)) / components
             model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
-        gate, term = model.gate, replace(cast(GaussianTerm, model.components), means=means)
+        gate, term = model.terms[0], replace(cast(GaussianTerm, model.components), means=means)
         if self.weights_init is not None:
             weights = shaped("weights_init", self.weights_init, (components,))
             if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:

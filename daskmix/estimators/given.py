@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from daskmix.estimators.fitted import Fitted
-from daskmix.families.variational import VariationalTerm, in_use
 
 _ADVICE = {
     "Selection": "use its .best",
@@ -28,8 +27,8 @@ def occupied(model: Any) -> tuple[Fitted, list[Any]]:
     """A model's fit without any components that Bayes left empty, and what to call the rest."""
     fitted = fitted_of(model)
     names = [*model._labels[: model.n_components_], *["noise"] * fitted.noisy]
-    if not isinstance(term := fitted.components, VariationalTerm):
+    if not fitted.family.variational:
         return fitted, names
-    used = np.flatnonzero(in_use(term.counts))
+    used = np.flatnonzero(fitted.model.components.components_in_use())
     report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
     return replace(fitted, model=fitted.model.take(used), report=report), [names[k] for k in used]

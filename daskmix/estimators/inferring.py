@@ -134,7 +134,10 @@ class Inferring(Results):
 
         check_choice("kind", kind, KINDS)
         fitted, params = self._fitted, self.params_
-        layout, encoding = Layout(fitted.model, np.array(fitted.report.counts)), fitted.encoding
+        layout, encoding = (
+            Layout(fitted.model, fitted.family, np.array(fitted.report.counts)),
+            fitted.encoding,
+        )
         labelled = known_labels is not None or "known_labels" in encoding.schema.selectors
         # A stream is ready for labels, whether or not it has had any.
         if encoding.known is not None and not labelled and fitted.stream is None:

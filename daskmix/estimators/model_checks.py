@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from daskmix.core.arrays import LARGEST_VALUE, Floats
+from daskmix.core.arrays import LARGEST_VALUE
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.bases import Knots, Spline
@@ -23,17 +23,11 @@ from daskmix.estimators.assembly import check_progress, checked_names
 from daskmix.estimators.fitted import Fitted, Report
 from daskmix.estimators.online.reservoir import largest_size
 from daskmix.estimators.online.state import Stream
-from daskmix.families.categorical import CategoricalTerm
-from daskmix.families.covariances import diagonals
-from daskmix.families.mixed import MixedTerm, place_of
-from daskmix.families.regression import MOST_COLUMNS
-from daskmix.families.structures import Structure
-from daskmix.gates.variational import VariationalWeights
+from daskmix.families.mixed import place_of
 
 _LARGEST = 1e300
 _LARGEST_PARAMETER = 1e250
 _ROUNDING = 1e-6
-_POSITIVE = "variances", "noise", "shapes", "df", "dofs", "strengths"
 _MOST_ROWS = 2.0**62
 _LATEST = 1e18  # seconds from 1970 that a date can hold
 
@@ -148,9 +142,6 @@ def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nby
     """They must suit the columns and fit in the file's bytes, before any kernel is let at them."""
     gate, family = parts
     _require(isinstance(gate, Gate) and isinstance(family, Family), "the gate or the family")
-    if isinstance(gate, VariationalWeights):
-        check_number("the concentration", gate.concentration)
-        _require(np.asarray(gate.concentration).dtype.kind in "if", "the concentration")
     features, levels = encoding.features, [len(each) for each in encoding.levels]
     numbers = len(levels) + sum(levels) * (not family.conditions)
     # The kernels look levels up unchecked, so no row may lack a predictor's.
@@ -160,11 +151,7 @@ def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nby
         given = [levels[place_of(name, features)] for name in member.conditions]
         own = [levels[place_of(name, features)] for name in names] or levels[: 1 if given else None]
         _require(all(bool(count) == member.categorical for count in own), "a column's family")
-        structure = getattr(member, "structure", None)
-        if isinstance(structure, Structure) and not structure.diagonal:
-            numbers = max(numbers, len(own) ** 2)
-        columns = min(sum(max(count - 1, 1) for count in given), MOST_COLUMNS)
-        numbers = max(numbers, columns, len(own) * getattr(member, "n_factors", 0))
+        numbers = max(numbers, member.n_saved(len(own), given))
     if components * numbers > nbytes:
         raise ValueError(f"it is too short for {components:,} components of its columns")
 
@@ -184,34 +171,14 @@ def check_model(fitted: Fitted) -> None:
     _require(weights.min() >= 0 and abs(weights.sum() - 1) < _ROUNDING, "a weight")
     for term in model.terms:
         for name, values in term.state().items():
-            _check_parameter(name, values)
+            _require((abs(values) < _LARGEST_PARAMETER).all(), name)
+        _require(not (invalid := term.invalid_parameters()), " and ".join(invalid))
     with np.errstate(over="raise"):
         for name, (_, values) in fitted.variables().items():
             _require(np.isfinite(values).all(), name)
         _require(np.isfinite(fitted.components.marginals()[0]).all(), "a component's mean")
-    own = fitted.components
-    for term in own.terms if isinstance(own, MixedTerm) else [own]:
-        if isinstance(term, CategoricalTerm):
-            totals = np.add.reduceat(term.probabilities, np.cumsum(term.sizes) - term.sizes, axis=1)
-            _require((abs(totals - 1) < _ROUNDING).all(), "a level's probability")
     heights = model.posterior(fitted.encoding.placeholder(), by_row=True).log_densities
     _require(heights[0] < np.inf, "the density")
-
-
-def _check_parameter(name: str, values: Floats) -> None:
-    _require((abs(values) < _LARGEST_PARAMETER).all(), name)
-    if name.endswith("covariances") and values.ndim == 3:
-        roots = np.sqrt(values.diagonal(0, 1, 2))
-        ratios = values / roots[:, :, None] / roots[:, None, :]
-        _require((abs(ratios - ratios.mT) < _ROUNDING).all(), name)
-        _require(np.linalg.eigvalsh(ratios).min() > -_ROUNDING, name)
-    elif name.endswith("whiteners"):
-        _require((diagonals(values) > 0).all(), name)
-        _require(values.ndim == 2 or not np.triu(values, 1).any(), name)
-    elif name.endswith(_POSITIVE):
-        _require((values > 0).all(), name)
-    elif name.endswith(("probabilities", "rates")):
-        _require((values >= 0).all(), name)
 
 
 def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:

@@ -22,7 +22,7 @@ from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
 from daskmix.estimators import model_checks
-from daskmix.estimators.catalogue import TAGS, stored_name, tag_of
+from daskmix.estimators.catalogue import class_tagged, stored_name, tag_of
 from daskmix.estimators.fitted import Fitted, Report, support_of
 from daskmix.estimators.online.companion import accompanied, rows_beside
 from daskmix.estimators.online.saving import packed_rows, stream_state, with_stream
@@ -92,9 +92,8 @@ def read_model(
             )
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
-        kinds = [*(kind for kind in TAGS if issubclass(kind, Part | Preparation)), *families]
         with np.errstate(all="ignore"):
-            return _rebuilt(document["model"], kinds, path, nbytes)
+            return _rebuilt(document["model"], families, path, nbytes)
     except _Refused:
         raise
     except (
@@ -126,9 +125,9 @@ def _digest(content: Any) -> str:
 
 
 def _rebuilt(
-    content: Any, kinds: list[Any], path: str | os.PathLike[str], nbytes: int
+    content: Any, families: Iterable[type[Family]], path: str | os.PathLike[str], nbytes: int
 ) -> tuple[str, dict[str, Any], Fitted]:
-    known = {tag_of(kind): kind for kind in kinds}
+    given = {tag_of(kind): kind for kind in families}
     features = content["encoding"]["schema"]["features"]
 
     def revive(value: Any) -> Any:
@@ -138,12 +137,11 @@ def _rebuilt(
             return value
         if value.keys() != {"part", "options"}:
             return {name: revive(item) for name, item in value.items()}
-        if value["part"] not in known:
+        if (kind := given.get(value["part"]) or class_tagged(value["part"])) is None:
             raise _Refused(
                 f"the model uses {value['part']!r}, which is not built in; "
-                "pass its class as dm.load(path, families=[...])"
+                "install its package, or pass its class as dm.load(path, families=[...])"
             )
-        kind = known[value["part"]]
         names = {stored_name(kind, each.name): each.name for each in fields(kind)}
         return kind(**{names.get(k, k): each for k, each in revive(value["options"]).items()})
 

@@ -9,9 +9,10 @@ import numpy as np
 from daskmix.core.arrays import Flags, Floats
 from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.attributes import REMEDY, read_only
-from daskmix.estimators.catalogue import FAMILIES
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.summary import describe
+from daskmix.families import BUILT_IN
+from daskmix.families.registry import family_class
 
 if TYPE_CHECKING:
     import xarray
@@ -30,7 +31,6 @@ _REPORTED = (
 # Of a model from parameters, these describe only the random rows that stand in for data.
 _OF_THE_DATA = {"log_likelihood", "n_samples", "n_skipped"}
 _PARAMETERS = {
-    *(name for family in FAMILIES.values() for name in family.names),
     *("precisions", "precisions_cholesky", "gate_coefficients", "noise_weight", "hypervolume"),
     *("noise_gate_coefficients", "feature_names_in", "preparation"),
     *("mean_precision", "degrees_of_freedom"),
@@ -93,7 +93,10 @@ class Results:
         if (declared := getattr(type(self), name, None)) is not None:
             return isinstance(declared, property) and declared.fset is None
         own = getattr(vars(self).get("family"), "names", ())
-        return name[:-1] in {*_REPORTED, *_PARAMETERS, *own} or name in self._attribute_names()
+        usual = (each for family in BUILT_IN for each in family_class(family).names)
+        return (
+            name[:-1] in {*_REPORTED, *_PARAMETERS, *own, *usual} or name in self._attribute_names()
+        )
 
     def _attribute_names(self) -> list[str]:
         fitted = vars(self).get("fitted_")

@@ -1,6 +1,6 @@
 """Refusing a model that is too large to fit, as soon as its size is known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from daskmix.core.protocols import Family, Part
 from daskmix.data.covariates import Numeric
@@ -9,9 +9,6 @@ from daskmix.data.source import Schema
 from daskmix.data.validation import Validator
 from daskmix.engine.room import require_room
 from daskmix.estimators.model_file import templates
-from daskmix.families.factor import FactorAnalyzer
-from daskmix.families.gaussian import Gaussian
-from daskmix.families.student import StudentT
 
 # Sets of statistics or parameters that are alive at once, from the peak memory of wide fits.
 _SETS, _SETS_A_START = 12, 3
@@ -24,7 +21,7 @@ def check_memory(
     """``levels`` has the number for each feature that the model sees, or 1 if that is unknown."""
     components = int(components)
     each = sum(
-        _numbers(member, [levels.get(name, 1) for name in names or levels])
+        member.n_statistics([levels.get(name, 1) for name in names or levels])
         for names, member in family.members
     )
     held = (_SETS + _SETS_A_START * starts) * each
@@ -36,18 +33,6 @@ def check_memory(
         "use fewer of either, a diagonal covariance_type, dm.FactorAnalyzer or principal components"
         + ", or one start such as init_params='kmeans'" * (starts > 1),
     )
-
-
-def _numbers(family: Family, levels: Sequence[int]) -> int:
-    """In one component's statistics."""
-    d = len(levels)
-    if isinstance(family, StudentT):
-        family = family.gaussian
-    if isinstance(family, Gaussian):
-        return 4 * d if family.structure.diagonal else (d + 1) ** 2
-    if isinstance(family, FactorAnalyzer):
-        return d * (int(family.n_factors) + 1)
-    return (len(family.conditions) + 2) ** 2 if family.conditions else sum(levels)
 
 
 def check_gate(gate: Part, components: int, schema: Schema) -> None:

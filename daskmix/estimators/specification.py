@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daskmix.core.arrays import LARGEST_VALUE, Floats, shaped
+from daskmix.core.derivatives import Range
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
@@ -30,8 +31,6 @@ from daskmix.mixture.model import Model
 
 _ROWS = 4096
 _ZERO = 1e-100  # but with a finite logarithm
-_POSITIVE = ("variances", "shapes", "df")
-_NOT_NEGATIVE = ("weights", "probabilities", "rates")
 
 
 def specified_fit(
@@ -43,7 +42,7 @@ def specified_fit(
     levels: Mapping[str, Sequence[Any]],
 ) -> Fitted:
     """Random rows of the model stand in for data: they set its floors, and fill its report."""
-    shares = _checked("weights", weights, (np.size(weights),))
+    shares = _checked("weights", shaped("weights", weights, (np.size(weights),)), counted=True)
     if abs(shares.sum() - 1) > 1e-6:
         raise ValueError(f"weights must sum to 1, not {shares.sum():.8g}; divide them by their sum")
     count, free = len(shares), cast(Family, family.freed())
@@ -144,15 +143,20 @@ def _values(family: Family, like: Components, given: Mapping[str, ArrayLike]) ->
             f"{type(family).__name__} needs the parameters {', '.join(wanted)}; "
             f"got {', '.join(given) or 'none'}"
         )
-    return {name: _checked(name, given[name], values.shape) for name, values in wanted.items()}
+    values = {name: shaped(name, given[name], own.shape) for name, own in wanted.items()}
+    counted = {name for name, own in like.comparable_parameters().items() if own.events is not None}
+    for name, own in like.parameter_ranges().items():
+        if own is not Range.REAL:
+            values[name] = _checked(name, values[name], name in counted or own is Range.SHARE)
+    return values
 
 
-def _checked(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = shaped(name, values, shape)
-    if name.endswith(_NOT_NEGATIVE):
-        if (array < 0).any():
-            raise ValueError(f"{name} must not be negative, but one is {array.min():g}")
-        return np.maximum(array, _ZERO)
-    if name.endswith(_POSITIVE) and not name.endswith("covariances") and (array <= 0).any():
-        raise ValueError(f"{name} must be above zero, but one is {array.min():g}")
-    return array
+def _checked(name: str, values: Floats, counted: bool) -> Floats:
+    """Positive values. A rate or probability of events may also be zero."""
+    if counted:
+        if (values < 0).any():
+            raise ValueError(f"{name} must not be negative, but one is {values.min():g}")
+        return np.maximum(values, _ZERO)
+    if (values <= 0).any():
+        raise ValueError(f"{name} must be above zero, but one is {values.min():g}")
+    return values

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.core.errors import DataError
-from daskmix.core.protocols import Part
+from daskmix.core.protocols import Gate, Part
 from daskmix.core.queries import Run
 from daskmix.data.bases import Basis, Knots, Spline
 from daskmix.data.companions import entries
@@ -125,7 +125,7 @@ def check_warm_start(
 
 
 def _prunes(estimator: "Mixture") -> bool:
-    empties = getattr(estimator.gate, "empties", False)
+    empties = isinstance(estimator.gate, Gate) and estimator.gate.empties
     return bool(estimator.min_weight or estimator.merge_within or empties)
 
 

@@ -7,8 +7,6 @@ from typing import Any
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.plain_text import aligned, counted, printable, to_precision, with_notes
 from daskmix.estimators.tables import pair_columns
-from daskmix.families.variational import VariationalGaussian
-from daskmix.families.wrapping import unwrapped
 from daskmix.mixture.model import Model
 
 _MOST_NAMES, _MOST_PAIRS = 40, 10
@@ -25,11 +23,11 @@ _PAIR_LAYOUTS = {
 def heading(fitted: Fitted) -> list[str]:
     """A line that names the model, and then a line for each fact of the fit."""
     model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
-    family, count = unwrapped(fitted.parts[1]), fitted.components.n_components
-    structure = (
-        f", {family.covariance_type} covariances" if hasattr(family, "covariance_type") else ""
+    kind, count = fitted.family.display_name(), fitted.components.n_components
+    whole = not fitted.family.names_columns()
+    structure = "".join(
+        f", {name} covariances" for name in fitted.family.covariance_types() if whole
     )
-    kind = "Bayesian Gaussian" if isinstance(family, VariationalGaussian) else type(family).__name__
     bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
     unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
@@ -123,7 +121,7 @@ def unidentified(fitted: Fitted) -> str | None:
 
 
 def too_many_parameters(model: Model, rows: float) -> str | None:
-    if (parameters := model.n_parameters) <= rows * unwrapped(model.components).n_cells:
+    if (parameters := model.n_parameters) <= rows * model.components.n_cells:
         return None
     return (
         f"the model has too many parameters ({parameters:,}) for its {rows:,.12g} rows, so its "

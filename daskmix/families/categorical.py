@@ -8,14 +8,26 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
+from daskmix.core.marginals import Marginal
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity
+from daskmix.core.protocols import (
+    Assignment,
+    Comparable,
+    Components,
+    Family,
+    Levels,
+    Line,
+    LogDensity,
+    Parameters,
+)
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 from daskmix.kernels.bundles import bundles_of
 
 _ZERO = 1e-100  # but with a finite logarithm
+_IMPOSSIBLE = 1e-12  # a smaller probability is on the boundary
 _SMOOTHING = 1e-3  # EM never leaves a probability of zero, so no start has one
 
 
@@ -128,7 +140,7 @@ class CategoricalTerm(Components):
     def state(self) -> dict[str, Any]:
         return {"probabilities": self.probabilities, "sizes": self.sizes}
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+    def parameters(self) -> Parameters:
         return {"probabilities": (("level",), self.probabilities)}
 
     def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
@@ -150,3 +162,80 @@ class CategoricalTerm(Components):
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
         shares = (own[component] / own[component].sum() for own in self._by_column)
         return np.column_stack([rng.choice(len(own), rows, p=own) for own in shares])
+
+    def expected_statistics(self, counts: Floats, like: Statistics) -> Statistics:
+        return Statistics(self.probabilities * counts[:, None])
+
+    def parameter_ranges(self) -> dict[str, Range]:
+        return {"probabilities": Range.SHARE}
+
+    def invalid_parameters(self) -> list[str]:
+        totals = np.add.reduceat(self.probabilities, self._firsts, axis=1)
+        valid = self.probabilities.min() >= 0 and (abs(totals - 1) < 1e-6).all()
+        return [] if valid else ["probabilities"]
+
+    def comparable_parameters(self) -> dict[str, Comparable]:
+        columns = np.arange(len(self.sizes)).repeat(self.sizes)
+        return {"probabilities": Comparable(("level",), self.probabilities, False, columns, True)}
+
+    def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
+        return CategoricalPiece(self, component)
+
+    def marginal_distribution(self, feature: int) -> Marginal:
+        return _tabled(self._by_column[feature])
+
+    def has_independent_features(self) -> bool:
+        return True
+
+
+class CategoricalPiece(Piece):
+    """The coordinates are each level's log odds against the most probable level of its column."""
+
+    def __init__(self, term: CategoricalTerm, component: int) -> None:
+        self._probabilities, self._sizes = term.probabilities[component], term.sizes
+        self._columns = np.arange(len(term.sizes)).repeat(term.sizes)
+        firsts = np.cumsum(term.sizes) - term.sizes
+        baselines = np.lexsort((-self._probabilities, self._columns))[firsts]
+        self._free = np.delete(np.arange(len(self._columns)), baselines)
+        self._levels = self._free - firsts[self._columns[self._free]]
+        self.size = len(self._free)
+
+    def _jacobian(self) -> Floats:
+        p, free = self._probabilities, self._free
+        together = self._columns[:, None] == self._columns[free]
+        return p[:, None] * ((np.arange(len(p))[:, None] == free) - together * p[free])
+
+    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
+        columns, seen = self._columns[self._free], x == x
+        p, codes = self._probabilities[self._free], np.where(seen, x, self._sizes[:, None])
+        pairs = zip(codes.astype(np.intp), self._sizes, strict=True)
+        counts = np.concatenate([np.bincount(own, shares, size + 1)[:-1] for own, size in pairs])
+        totals = (seen @ shares)[columns]
+        chosen = x[columns, :wanted] == self._levels[:, None]
+        return Derivatives(
+            counts[self._free] - totals * p,
+            totals[:, None] * self._jacobian()[self._free],
+            (chosen - p[:, None] * seen[columns, :wanted]).T,
+        )
+
+    def chart(self) -> Chart:
+        held = self._probabilities[self._free] < _IMPOSSIBLE
+        return Chart(np.eye(self.size), np.zeros(self.size, int), held=held)
+
+    def reported(self) -> list[Reported]:
+        possible = self._probabilities >= _IMPOSSIBLE
+        certain = (np.bincount(self._columns, possible) == 1) & (self._sizes > 1)
+        bounded = ~possible | certain[self._columns]
+        return [Reported(self._jacobian(), Range.SHARE, bounded, AT_THE_EDGE)]
+
+
+def _tabled(probabilities: Floats) -> Marginal:
+    levels, padded = probabilities.shape[1], np.pad(probabilities, ((0, 0), (1, 0)))
+    totals = padded.cumsum(axis=1)
+
+    def places(x: Floats) -> Integers:
+        return np.searchsorted(np.arange(levels), x, side="right")
+
+    return Marginal(
+        lambda x: padded[:, places(x)] * (x == places(x) - 1), lambda x: totals[:, places(x)], True
+    )

@@ -5,25 +5,39 @@ density, but speeds EM up (parameter expansion). Users see the equivalent standa
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import scipy
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
+from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.protocols import (
+    Assignment,
+    Comparable,
+    Components,
+    Family,
+    LogDensity,
+    Parameters,
+)
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
-from daskmix.families.gaps import filled_with_means
+from daskmix.families.missing import filled_with_means
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cholesky import floored_whiteners
 from daskmix.kernels.factors import factor_posterior, factor_sums
 
+if TYPE_CHECKING:
+    from daskmix.families.gaussian.elliptical import Ellipsoid
+
+_SILENT = 1e-6  # below this share of a feature's variance, derivatives lose their digits
 _LEAST_UNIQUENESS = 1e-9  # a smaller share of a feature's variance is lost in rounding
 _POWER_STEPS = 3
 _ARRAYS = ("coefficients", "noise", "factor_means", "factor_roots", "floored")
@@ -75,6 +89,12 @@ class FactorAnalyzer(Family):
         standard = np.zeros((count, q)), np.eye(q)[None].repeat(count, 0)
         floors, noise = Floors.restore(like.state()), values["noise_variances"]
         return FactorTerm(floors, coefficients, noise, *standard, np.zeros(count, bool))
+
+    def n_statistics(self, levels: Sequence[int]) -> int:
+        return len(levels) * (int(self.n_factors) + 1)
+
+    def n_saved(self, features: int, predictors: Sequence[int]) -> int:
+        return features * self.n_factors
 
 
 def _principal(x: Floats, weights: Floats, q: int, least: Floats) -> tuple[Floats, Floats]:
@@ -225,7 +245,7 @@ class FactorTerm(Components):
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _ARRAYS} | self.floors.state()
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+    def parameters(self) -> Parameters:
         """Factors are turned to be independent given x, strongest first, and mostly positive."""
         scaled = self.loadings / np.sqrt(self.noise)[:, :, None]
         turn = np.linalg.svd(scaled, full_matrices=False)[2].mT
@@ -253,3 +273,124 @@ class FactorTerm(Components):
         d, q = self.loadings.shape[1:]
         common = rng.standard_normal((rows, q)) @ self.loadings[component].T
         return rng.normal(self.means[component], np.sqrt(self.noise[component]), (rows, d)) + common
+
+    def expected_statistics(self, counts: Floats, like: FactorStatistics) -> FactorStatistics:
+        values, d, roots = np.zeros_like(like.values), self.noise.shape[1], self.factor_roots
+        centres = np.column_stack([np.ones(len(counts)), self.factor_means])
+        values[:, :d, 1:-1] = self.loadings @ roots.mT
+        values[:, :d, -1] = self.marginals()[1] ** 2
+        values[:, d:, :-1] = centres[:, :, None] * centres[:, None, :]
+        values[:, d + 1 :, 1:-1] += roots @ roots.mT
+        return FactorStatistics(values * counts[:, None, None], self.means)
+
+    def parameter_ranges(self) -> dict[str, Range]:
+        return {"noise_variances": Range.POSITIVE}
+
+    def invalid_parameters(self) -> list[str]:
+        return [] if self.noise.min() > 0 else ["noise"]
+
+    def comparable_parameters(self) -> dict[str, Comparable]:
+        """Loadings can turn, and a noise variance can be on the boundary. These sums cannot."""
+        common = (self.loadings**2).sum(axis=2)
+        found = {
+            "means": self.means,
+            "common_variances": common,
+            "total_variances": self.noise + common,
+        }
+        return {name: Comparable(("feature",), values) for name, values in found.items()}
+
+    def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
+        return FactorPiece(self, component)
+
+    def marginal_distribution(self, feature: int) -> Marginal:
+        return Marginal.normal(*(each[:, feature] for each in self.marginals()))
+
+    def ellipses(self, pair: list[int]) -> Ellipses:
+        means, spreads = (each[:, pair] for each in self.marginals())
+        return Ellipses.of(means, spreads, self.loadings[:, pair].prod(axis=1).sum(axis=1))
+
+    def redundant_features(self) -> Flags:
+        return self.floors.redundant
+
+    def constant_features(self) -> Flags:
+        return self.floors.sole_spread(self.marginals()[1])
+
+
+class FactorPiece(Piece):
+    """The coordinates are the means, the loadings and half the noise variances, with each feature
+    in its standard deviations."""
+
+    def __init__(self, term: FactorTerm, k: int) -> None:
+        self._mean, self._deviations = (each[k] for each in term.marginals())
+        self._loadings = term.parameters()["loadings"][1][k] / self._deviations[:, None]
+        self._noise = term.noise[k] / self._deviations**2
+        d, q = self._loadings.shape
+        floors = term.floors.variances / self._deviations**2
+        self._silent = self._noise < np.maximum(1.001 * floors, _SILENT)
+        flat = floors > 0.25
+        self._flat = flat | ((self._silent > flat).sum() > q)  # or the covariance is singular
+        self._silent |= self._flat
+        self.size = d * (q + 2)
+
+    @cached_property
+    def _ellipsoid(self) -> "Ellipsoid":
+        """The directions are the features, and then the factors."""
+        from daskmix.families.gaussian.elliptical import Ellipsoid
+
+        (d, q), loadings = self._loadings.shape, self._loadings
+        root = np.linalg.cholesky(loadings @ loadings.T + np.diag(self._noise))
+        whitener = np.ascontiguousarray(scipy.linalg.solve_triangular(root, np.eye(d), lower=True))
+        features = np.arange(d)
+        first = np.append(features.repeat(q), features)
+        second = np.append(np.tile(d + np.arange(q), d), features)
+        frame = np.ascontiguousarray(np.vstack([whitener.T, loadings.T @ whitener.T]))
+        pairs = np.column_stack([first, second])
+        return Ellipsoid(self._mean, whitener / self._deviations, pairs, frame)
+
+    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
+        found, excess = self._ellipsoid.derivatives(x, gaps, shares, wanted)
+        d, q = self._loadings.shape
+        # The covariance is quadratic in the loadings.
+        found.information[d:-d, d:-d] -= np.kron(excess[:d, :d], np.eye(q))
+        return found
+
+    def chart(self) -> Chart:
+        """Turning the factors changes no density, so those directions are left out."""
+        (d, q), live = self._loadings.shape, ~self._flat
+        f, g = np.tril_indices(q, -1)
+        turns = np.zeros((len(f), d, q))
+        turns[np.arange(len(f)), :, f] = self._loadings[:, g].T
+        turns[np.arange(len(f)), :, g] = -self._loadings[:, f].T
+        own = np.eye(d * q)[:, live.repeat(q)]
+        moves = (
+            own @ scipy.linalg.null_space(turns.reshape(len(f), d * q) @ own)
+            if q > 1 and live.any()
+            else own
+        )
+        return Chart(
+            scipy.linalg.block_diag(np.eye(d), moves, np.diag(self._noise / 2)),
+            np.repeat([0, 1, 2], [d, moves.shape[1], d]),
+            held=np.concatenate([self._flat, np.zeros(moves.shape[1], bool), self._silent]),
+        )
+
+    def bend(self, gradient: Floats) -> Floats:
+        d, size = len(self._noise), len(self.chart().owners)
+        return np.diag(np.append(np.zeros(size - d), gradient[-d:] * self._noise / 2))
+
+    def reported(self) -> list[Reported]:
+        """Users see loadings L that are turned so that L' L / noise stays diagonal."""
+        (d, q), loadings, deviations = self._loadings.shape, self._loadings, self._deviations
+        means, moves, halves = np.split(np.eye(self.size), [d, self.size - d])
+        moves, pulls = moves.reshape(d, q, -1), loadings / self._noise[:, None]
+        skews = np.einsum("jf,jgm->fgm", pulls, moves - pulls[:, :, None] * halves[:, None])
+        strengths = (pulls * loadings).sum(axis=0)
+        apart = strengths - strengths[:, None]
+        turns = (skews + skews.swapaxes(0, 1)) / np.where(apart == 0, np.inf, apart)[:, :, None]
+        moves = (moves + np.einsum("jf,fgm->jgm", loadings, turns)) * deviations[:, None, None]
+        return [
+            Reported(means * deviations[:, None], bounded=self._flat),
+            Reported(moves.reshape(d * q, -1), bounded=self._flat.repeat(q)),
+            Reported(
+                2 * halves * deviations[:, None] ** 2, Range.POSITIVE, self._silent, AT_THE_EDGE
+            ),
+        ]

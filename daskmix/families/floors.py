@@ -7,8 +7,11 @@ import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.profile import Profile
-from daskmix.families.structures import Structure
+from daskmix.families.gaussian.structures import Structure
 from daskmix.kernels.spikes import discount
+
+NARROWEST = 1e-10
+"""A variance below this share of the squared mean is lost in the rounding of the statistics."""
 
 _SMALLEST = 1e-200
 _DIAGONAL = Structure("VVI")
@@ -34,7 +37,13 @@ class Floors(NamedTuple):
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Floors":
+        if not (state["floor_variances"] > 0).all():
+            raise ValueError("floor_variances must be positive")
         return cls(*(state[f"floor_{name}"] for name in cls._fields))
+
+    def sole_spread(self, spreads: Floats) -> Flags:
+        """(d,) the features whose (K, d) standard deviations are nothing but their floor."""
+        return self.redundant & (spreads**2 <= 4 * self.variances).all(axis=0)
 
 
 def floors_for(profile: Profile, structure: Structure = _DIAGONAL) -> Floors:

@@ -4,19 +4,42 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import is_
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.derivatives import Range
 from daskmix.core.errors import DataError
+from daskmix.core.marginals import Marginal
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity, summed
+from daskmix.core.protocols import (
+    Assignment,
+    ColumnGroup,
+    Comparable,
+    Components,
+    Family,
+    Levels,
+    Line,
+    LogDensity,
+    Parameters,
+    summed,
+)
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
+from daskmix.families.wrappers import exhaustive
 from daskmix.kernels import kernels_for
 
+_Value = TypeVar("_Value")
 
+
+@exhaustive(
+    Family,
+    # What concerns columns is asked of each of the ``members``. No parameter can be fixed.
+    inherited="""allows background categorical check_features conjugate_prior discrete display_name
+    foreground freed holds_alone n_saved n_statistics names names_columns shares_units support
+    variational with_background with_background_volume without_posterior""",
+)
 @dataclass(frozen=True)
 class Mixed(Family):
     """What a dict from columns to families stands for. The features are in the dict's order."""
@@ -86,6 +109,12 @@ class Mixed(Family):
         terms = tuple(family.with_parameters(term, own) for family, term, own, _ in groups)
         return replace(cast(MixedTerm, like), terms=terms)
 
+    def covariance_types(self) -> set[str]:
+        return {name for _, family in self.groups for name in family.covariance_types()}
+
+    def with_covariance_type(self, name: str) -> "Mixed":
+        return Mixed([(names, family.with_covariance_type(name)) for names, family in self.groups])
+
 
 def place_of(name: str, features: Sequence[str]) -> int:
     """Where a column lies among the features. An array's may be named by its position."""
@@ -114,7 +143,20 @@ class Joint(Statistics):
         )
         return type(self)([part.holding(own) for part, own in zip(self.parts, pieces, strict=True)])
 
+    def leaves(self) -> list[Statistics]:
+        return [leaf for part in self.parts for leaf in part.leaves()]
 
+    def with_leaves(self, leaves: Iterator[Statistics]) -> "Joint":
+        return Joint([part.with_leaves(leaves) for part in self.parts])
+
+
+@exhaustive(
+    Components,
+    # Closed forms and derivatives are asked of each of the ``column_groups``.
+    inherited="""attributes background_log_volume components_in_use conjugate derivatives ellipses
+    fixed_parameters foreground has_independent_features response_distribution update_holding
+    with_foreground""",
+)
 @dataclass(frozen=True)
 class MixedTerm(Components):
     family: Mixed
@@ -189,6 +231,18 @@ class MixedTerm(Components):
     def unearned(self, counts: Floats, unit: float) -> float:
         return sum(term.unearned(counts, unit) for term in self.terms)
 
+    @property
+    def exact(self) -> bool:
+        return all(term.exact for term in self.terms)
+
+    def toward(self, other: Self, fraction: float) -> Self:
+        pairs = zip(self.terms, other.terms, strict=True)
+        return replace(self, terms=tuple(term.toward(target, fraction) for term, target in pairs))
+
+    def expected_statistics(self, counts: Floats, like: Joint) -> Joint:
+        pairs = zip(self.terms, like.parts, strict=True)
+        return Joint([term.expected_statistics(counts, own) for term, own in pairs])
+
     def lifted(self, counts: Floats) -> Self:
         terms = tuple(term.lifted(counts) for term in self.terms)
         return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
@@ -203,18 +257,43 @@ class MixedTerm(Components):
             for name, values in (term.state() | {"columns": np.array(at)}).items()
         }
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
-        """Dimensions start with the group's first column, and so do names that groups share."""
-        found = [term.parameters() for term in self.terms]
+    def _merged(self, found: Sequence[Mapping[str, _Value]]) -> Iterator[tuple[str, str, _Value]]:
+        """Each group's prefix, its first column; and the names, which start so if they repeat."""
         uses = Counter(name for own in found for name in own)
+        for ((first, *_), _), own in zip(self.family.groups, found, strict=True):
+            for name, value in own.items():
+                yield f"{first}_", f"{first}_{name}" if uses[name] > 1 else name, value
+
+    def parameters(self) -> Parameters:
+        merged = self._merged([term.parameters() for term in self.terms])
         return {
-            f"{first}_{name}" if uses[name] > 1 else name: (
-                tuple(f"{first}_{d}" for d in dims),
-                values,
-            )
-            for ((first, *_), _), own in zip(self.family.groups, found, strict=True)
-            for name, (dims, values) in own.items()
+            name: (tuple(prefix + dim for dim in dims), values)
+            for prefix, name, (dims, values) in merged
         }
+
+    def comparable_parameters(self) -> dict[str, Comparable]:
+        found = [
+            {
+                name: own if own.events is None else own._replace(events=np.take(at, own.events))
+                for name, own in term.comparable_parameters().items()
+            }
+            for term, at in self._pairs()
+        ]
+        merged = self._merged(found)
+        return {
+            name: own._replace(dims=tuple(prefix + dim for dim in own.dims))
+            for prefix, name, own in merged
+        }
+
+    def parameter_ranges(self) -> dict[str, Range]:
+        found = [
+            dict.fromkeys(term.parameters(), Range.REAL) | {**term.parameter_ranges()}
+            for term in self.terms
+        ]
+        return {name: own for _, name, own in self._merged(found)}
+
+    def invalid_parameters(self) -> list[str]:
+        return [name for term in self.terms for name in term.invalid_parameters()]
 
     def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
         return {
@@ -251,6 +330,35 @@ class MixedTerm(Components):
             drawn = self.terms[number].draw_given(component, x[:, at], rng)
             x[:, at] = np.where(np.isnan(x[:, at]), drawn, x[:, at])
         return x
+
+    def column_groups(self) -> list[ColumnGroup]:
+        groups = zip(self.family.groups, self._pairs(), strict=True)
+        return [ColumnGroup(term, at, at[: len(names)]) for (names, _), (term, at) in groups]
+
+    def without_group(self, group: int) -> "MixedTerm | None":
+        kept = [at for at in range(len(self.terms)) if at != group]
+        if not kept:
+            return None
+        return MixedTerm(
+            Mixed([self.family.groups[at] for at in kept]),
+            tuple(self.terms[at] for at in kept),
+            tuple(self.places[at] for at in kept),
+        )
+
+    def marginal_distribution(self, feature: int) -> Marginal | None:
+        for term, features, modelled in self.column_groups():
+            if feature in modelled:
+                return term.marginal_distribution(features.index(feature))
+        return None
+
+    def redundant_features(self) -> Flags:
+        return np.concatenate([term.redundant_features() for term in self.terms])
+
+    def constant_features(self) -> Flags:
+        flags = np.zeros(self._features, bool)
+        for term, at in self._pairs():
+            flags[at] |= term.constant_features()
+        return flags
 
 
 def _chosen(names: Sequence[str], levels: Levels, at: list[int]) -> tuple[list[str], Levels]:

@@ -9,14 +9,15 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats
+from daskmix.core.marginals import Marginal
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Term
+from daskmix.core.protocols import Assignment, Components, LogDensity, Term
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.covariances import diagonals
 from daskmix.families.floors import floors_for
-from daskmix.families.gaussian import GaussianTerm
-from daskmix.families.wrapping import Wrapped, Wrapper, unwrapped
+from daskmix.families.gaussian.covariances import diagonals
+from daskmix.families.gaussian.family import GaussianTerm
+from daskmix.families.wrappers import Wrapped, Wrapper, exhaustive
 from daskmix.kernels import kernels_for
 
 _ROWS = 4096
@@ -33,16 +34,13 @@ class Noisy(Wrapper):
     def wants(self) -> Collection[str]:
         return [*self.inner.wants, *(["volume"] if self.hypervolume is None else [])]
 
-    def freed(self) -> "Noisy":
-        return replace(self, inner=cast(Family, self.inner.freed()))
-
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "NoisyTerm":
         inner = self.inner.start(tile, _own(assignment), profile)
-        return self.around(cast(Components, inner), profile)
+        return self.with_background(cast(Components, inner), profile)
 
-    def around(self, inner: Components, profile: Profile) -> "NoisyTerm":
+    def with_background(self, foreground: Components, profile: Profile) -> "NoisyTerm":
         sides, floors = profile.high - profile.low, floors_for(profile)
-        own = getattr(_core(inner), "floors", floors)
+        own = getattr(_core(foreground), "floors", floors)
         floors = own if (own.redundant > floors.redundant).any() else floors
         if floors.redundant.any():
             # Along a column with no variance of its own, the noise is as dense as the components.
@@ -53,7 +51,7 @@ class Noisy(Wrapper):
             logs += (math.log(self.hypervolume) - logs.sum()) / len(logs)
         elif profile.log_volume is not None:
             logs += min(profile.log_volume - logs.sum(), 0) / len(logs)
-        return NoisyTerm(inner, (profile.low + profile.high) / 2, logs)
+        return NoisyTerm(foreground, (profile.low + profile.high) / 2, logs)
 
     def _variances_of_one(self, profile: Profile) -> Floats:
         """(d,) each feature's, given those before it, in one component for all the rows.
@@ -75,17 +73,29 @@ class Noisy(Wrapper):
         inner = cast(Components, self.inner.restore(state))
         return NoisyTerm(inner, state["noise_centre"], state["noise_log_sides"])
 
+    def with_background_volume(self, volume: float) -> "Noisy":
+        return replace(self, hypervolume=volume)
+
 
 def _core(term: Term) -> Any:
     """The term without its wrappers, or the Gaussian within a Student's t."""
-    term = unwrapped(term)
-    return getattr(term, "core", term)
+    own = cast(Components, term).foreground()
+    return getattr(own, "core", own)
 
 
 def _own(assignment: Assignment) -> Assignment:
     return Assignment(assignment.responsibilities[:-1], assignment.counts[:-1])
 
 
+@exhaustive(
+    Components,
+    # These either describe the family's own components alone, or do not depend on their number.
+    inherited="""attributes column_groups comparable_parameters conjugate constant_features
+    coordinates derivatives ellipses error exact fixed_parameters foreground
+    has_independent_features invalid_parameters lifted n_cells n_parameters natural parameter_ranges
+    parameters redundant_features response_distribution table take tallies toward update_holding
+    with_foreground without_group""",
+)
 @dataclass(frozen=True)
 class NoisyTerm(Wrapped):
     """The noise has one density everywhere. Its box only serves gaps and random rows."""
@@ -165,3 +175,41 @@ class NoisyTerm(Wrapped):
 
     def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Array:
         return self.draw(component, len(given), rng)
+
+    def penalty(self, counts: Floats) -> float:
+        return self.inner.penalty(counts[: self.inner.n_components])
+
+    def unearned(self, counts: Floats, unit: float) -> float:
+        return self.inner.unearned(counts[: self.inner.n_components], unit)
+
+    def expected_statistics(self, counts: Floats, like: Statistics) -> Statistics:
+        return self.inner.expected_statistics(counts[:-1], like)
+
+    def components_in_use(self) -> Flags:
+        return np.append(self.inner.components_in_use(), True)
+
+    def marginal_distribution(self, feature: int) -> Marginal | None:
+        own, side = self.inner.marginal_distribution(feature), np.exp(self.log_sides[feature])
+        return own and _with_noise(own, self.centre[feature] - side / 2, side)
+
+    def background_log_volume(self) -> float:
+        return float(self.log_sides.sum())
+
+
+def _with_noise(own: Marginal, low: float, side: float) -> Marginal:
+    """The noise is uniform on its box. For a discrete feature, on the whole numbers within it."""
+    if own.discrete:
+        first = math.ceil(low - 1e-9)
+        low, side = first, max(math.floor(low + side + 1e-9) - first, 0) + 1
+
+    def pdf(x: Floats) -> Floats:
+        inside = (x >= low) & (x <= low + side - own.discrete)
+        return np.vstack(
+            [own.pdf(x), (inside & (x == np.floor(x)) if own.discrete else inside) / side]
+        )
+
+    def cdf(x: Floats) -> Floats:
+        reach = np.floor(x) + 1 if own.discrete else x
+        return np.vstack([own.cdf(x), np.clip((reach - low) / side, 0, 1)])
+
+    return Marginal(pdf, cdf, own.discrete)

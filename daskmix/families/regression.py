@@ -7,15 +7,25 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+import scipy
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.errors import DataError
+from daskmix.core.marginals import Response
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, Levels, Line, LogDensity
+from daskmix.core.protocols import (
+    Assignment,
+    Components,
+    Family,
+    Levels,
+    Line,
+    LogDensity,
+    Parameters,
+)
+from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
-from daskmix.families.predictors import Predictors
-from daskmix.families.residuals import Residuals
 from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 
@@ -92,6 +102,80 @@ class Regression(Family):
         slopes[:, 0] += slopes[:, 1 : 1 + len(at)] @ centres[at] - centres[0]
         slopes[:, 1 : 1 + len(at)] *= scales[at]
         return replace(like, slopes=slopes, variances=variances, empty=np.zeros(len(slopes), bool))
+
+    def n_saved(self, features: int, predictors: Sequence[int]) -> int:
+        return min(sum(max(levels - 1, 1) for levels in predictors), MOST_COLUMNS)
+
+
+class Predictors(NamedTuple):
+    """How the d features, the response first, make a standardised design of q columns."""
+
+    sizes: Integers
+    """(d,) how many levels each has, or 0 if it is numeric."""
+    centres: Floats
+    scales: Floats
+    order: Integers
+    """(q,) the design's columns in the order of the predictors."""
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Predictors":
+        sizes, x = np.array([len(own) for own in profile.levels]), profile.sample.x[:, :4096]
+        seen = np.maximum((x == x).sum(axis=1), 1)
+        centres = profile.low + np.nansum(x - profile.low[:, None], axis=1) / seen
+        scales = np.sqrt(np.nansum((x - centres[:, None]) ** 2, axis=1) / seen)
+        scales = np.where(
+            profile.constant, 1.0, np.where(scales > 0, scales, profile.high - profile.low)
+        )
+        coded = np.repeat(sizes > 0, np.where(sizes > 0, sizes - 1, 1))
+        return cls(sizes, centres, scales, coded.argsort(kind="stable").argsort())
+
+    @property
+    def numeric(self) -> list[int]:
+        return np.flatnonzero(self.sizes == 0)[1:].tolist()
+
+    def design(self, tile: Tile) -> Design:
+        x, xp, at = tile.x, kernels_for(tile.x).namespace(tile.x), self.numeric
+        coded, own = np.flatnonzero(self.sizes).tolist(), Tile(tile.x)
+        if at:
+            own.covariates = x[at] - xp.asarray(self.centres[at, None])
+            own.covariates *= xp.asarray(1 / self.scales[at, None])
+        if coded:
+            own.codes, own.levels = xp.astype(x[coded], xp.int64), tuple(self.sizes[coded].tolist())
+        return Design(own)
+
+
+class Residuals(Statistics):
+    """(K, q + 1, q + 1) sums of u u', with u = [z - c, y - b z].
+
+    The anchor is (2, K, q): each component's coefficients b and centre c.
+    """
+
+    __slots__ = ()
+    anchor: Floats
+
+    def lift(self, change: Floats) -> Floats:
+        """(K, q + 1) the weights on u that give the residual of the coefficients b - change."""
+        weights = np.column_stack([change, np.ones(len(change))])
+        weights[:, 0] += (change * self.anchor[1]).sum(axis=1)
+        return weights
+
+    def _shifted(self, offset: Floats) -> Floats:
+        maps = np.tile(np.eye(self.values.shape[1]), (len(self.values), 1, 1))
+        maps[:, -1] = self.lift(offset[0])
+        maps[:, :-1, 0] += offset[1]
+        return maps @ self.values @ maps.mT
+
+    def steps(self) -> Floats:
+        """(K, q) from b to the best coefficients. A direction that no row informs has no step."""
+        squares, products = self.values[:, :-1, :-1], self.values[:, -1, :-1]
+        sizes = np.abs(squares.diagonal(0, 1, 2))
+        scales = np.where(sizes > 1e-200, 1 / np.sqrt(np.maximum(sizes, 1e-200)), 0)
+        values, vectors = np.linalg.eigh(squares * scales[:, :, None] * scales[:, None, :])
+        along = np.einsum("kq,kqj->kj", products * scales, vectors)
+        along /= np.where(values > 1e-13, values, np.inf)
+        steps = scales * np.einsum("kqj,kj->kq", vectors, along)
+        steps[:, 0] -= (steps * self.anchor[1]).sum(axis=1)
+        return steps
 
 
 class _Joint(NamedTuple):
@@ -244,7 +328,7 @@ class RegressionTerm(Components):
             | self.floors.state()
         )
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+    def parameters(self) -> Parameters:
         (_, centres, scales, order), at = self.layout, self.layout.numeric
         coefficients = self.slopes.copy()
         coefficients[:, 1 : 1 + len(at)] /= scales[at]
@@ -289,3 +373,72 @@ class RegressionTerm(Components):
         (fitted,) = self.layout.design(Tile(x.T.copy())).apply(self.slopes[[component]])
         x[:, 0] = rng.normal(centres[0] + fitted, math.sqrt(self.variances[component]))
         return x
+
+    def expected_statistics(self, counts: Floats, like: Residuals) -> Residuals:
+        """The predictors' moments are those of the random rows."""
+        values = like.values * (counts / np.maximum(like.values[:, 0, 0], 1e-300))[:, None, None]
+        values[:, -1] = values[:, :, -1] = 0
+        values[:, -1, -1] = counts * self.variances
+        return Residuals(values, np.array([self.slopes, like.anchor[1]]))
+
+    def parameter_ranges(self) -> dict[str, Range]:
+        return {"variances": Range.POSITIVE}
+
+    def invalid_parameters(self) -> list[str]:
+        return [] if self.variances.min() > 0 else ["variances"]
+
+    def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
+        return RegressionPiece(self, component)
+
+    def response_distribution(self) -> Response:
+        spreads = np.sqrt(self.variances)
+        return Response(
+            lambda x: -self.residuals(Tile(np.vstack([np.zeros(x.shape[1]), x[1:]])))[1],
+            spreads,
+            lambda tile: scipy.special.ndtr(self.residuals(tile)[1] / spreads[:, None]),
+        )
+
+    def redundant_features(self) -> Flags:
+        return self.floors.redundant
+
+
+class RegressionPiece(Piece):
+    """The coordinates are the slopes about the component's own middle, in residual standard
+    deviations, and then the log variance."""
+
+    def __init__(self, term: RegressionTerm, component: int) -> None:
+        self._term = term.take(np.array([component]))
+        self._deviation = math.sqrt(term.variances[component])
+        self._centring = np.eye(term.slopes.shape[1])
+        self._centring[:, 0] -= term.middles[component]
+        self.size = len(self._centring) + 1
+
+    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
+        design, (residuals,), seen = self._term.residuals(Tile(x, gaps=gaps))
+        residuals = residuals / self._deviation
+        both = np.vstack([design.apply(self._centring), residuals])
+        present = np.ones(len(shares)) if seen is None else seen
+        information = (both * (shares * present)) @ both.T
+        gradient = information[-1].copy()
+        gradient[-1] = (gradient[-1] - information[0, 0]) / 2
+        information[-1, -1] /= 2
+        scores = both[:, :wanted] * residuals[:wanted]
+        scores[-1] = (scores[-1] - present[:wanted]) / 2
+        return Derivatives(gradient, information, scores.T)
+
+    def chart(self) -> Chart:
+        variance = np.arange(self.size) == self.size - 1
+        shared = variance & self._term.family.shared_variance
+        return Chart(np.eye(self.size), 1 * variance, shared, self._term.degenerate[0])
+
+    def reported(self) -> list[Reported]:
+        """Without the response's centre, the coefficients are linear in the slopes."""
+        term, axes = self._term, np.eye(self.size)
+        layout = term.layout._replace(centres=np.append(0, term.layout.centres[1:]))
+        steps = replace(term, layout=layout, slopes=self._deviation * self._centring)
+        return [
+            Reported(
+                steps.parameters()["coefficients"][1].T @ axes[:-1], bounded=term.degenerate[0]
+            ),
+            Reported(term.variances * axes[-1:], Range.POSITIVE, term.degenerate[0]),
+        ]

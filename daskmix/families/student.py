@@ -1,27 +1,31 @@
 """Student's t components: Gaussians whose precision each row multiplies by a hidden gamma u."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, cast
 
 import numpy as np
+import scipy
 from scipy import special
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
+from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
 from daskmix.core.statistics import Moments, Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.gamma import gamma_shapes
-from daskmix.families.gaps import completed_moments, weighted_fills
-from daskmix.families.gaussian import Gaussian, GaussianTerm
+from daskmix.families.gaussian.family import Gaussian, GaussianTerm
+from daskmix.families.independent.gamma import gamma_shapes
+from daskmix.families.missing import completed_moments, weighted_fills
 from daskmix.kernels import kernels_for
 from daskmix.kernels.gaps import condition
 from daskmix.kernels.tails import damp, stretch
 
 LEAST_DF, FIRST_DF, MOST_DF = 0.5, 10.0, 200.0
+_AT_A_LIMIT = f"on a boundary: df is at its limit of {LEAST_DF:g} or {MOST_DF:g}"
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,12 @@ class StudentT(Family):
         return StudentTerm(
             self, self.gaussian.with_parameters(cast(StudentTerm, like).core, core), df
         )
+
+    def n_statistics(self, levels: Sequence[int]) -> int:
+        return self.gaussian.n_statistics(levels)
+
+    def n_saved(self, features: int, predictors: Sequence[int]) -> int:
+        return self.gaussian.n_saved(features, predictors)
 
 
 class StudentStatistics(Statistics):
@@ -209,7 +219,7 @@ class StudentTerm(Components):
     def state(self) -> dict[str, Any]:
         return self.core.state() | {"df": self.df}
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+    def parameters(self) -> Parameters:
         core = self.core.parameters()
         return {"means": core["means"], "scales": core["covariances"], "df": ((), self.df)}
 
@@ -225,7 +235,83 @@ class StudentTerm(Components):
         u = rng.chisquare(self.df[component], (rows, 1)) / self.df[component]
         return self.core.means[component] + self.core.deviations(component, rows, rng) / np.sqrt(u)
 
+    def expected_statistics(self, counts: Floats, like: StudentStatistics) -> StudentStatistics:
+        moments, half = self.core.expected_statistics(counts, like.moments), self.df / 2
+        excess = counts * (np.log(half) - special.digamma(half))
+        return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)
+
+    def parameter_ranges(self) -> dict[str, Range]:
+        return {"df": Range.POSITIVE}
+
+    def invalid_parameters(self) -> list[str]:
+        return self.core.invalid_parameters() + ([] if self.df.min() > 0 else ["df"])
+
+    def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
+        return StudentPiece(self, component, counts)
+
+    def marginal_distribution(self, feature: int) -> Marginal:
+        means, scales = (each[:, feature, None] for each in self.core.marginals())
+        df = self.df[:, None]
+        return Marginal.located(
+            partial(_student_pdf, df), partial(special.stdtr, df), means, scales
+        )
+
+    def ellipses(self, pair: list[int]) -> Ellipses:
+        return self.core.ellipses(pair)._replace(df=self.df)
+
+    def redundant_features(self) -> Flags:
+        return self.core.floors.redundant
+
+    def constant_features(self) -> Flags:
+        return self.core.floors.sole_spread(self.marginals()[1])
+
 
 def _observed(tile: Tile) -> Array:
     """(rows,) how many cells of each row were observed."""
     return kernels_for(tile.x).namespace(tile.x).sum(tile.x == tile.x, axis=0)
+
+
+class StudentPiece(Piece):
+    """The coordinates of a Gaussian, and then the degrees of freedom."""
+
+    def __init__(self, term: StudentTerm, k: int, counts: Floats) -> None:
+        from daskmix.families.gaussian.derivatives import GaussianPiece
+
+        self._df, self._option = float(term.df[k]), term.family.df
+        self._core = GaussianPiece(term.core, k, counts, self._df)
+        self._fitted = isinstance(self._option, str)
+        self._bounded = self._fitted and bool(
+            term.degenerate[k] or not 1.001 * LEAST_DF < self._df < 0.999 * MOST_DF
+        )
+        self.size = self._core.size + 1
+
+    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
+        return self._core.derivatives(x, gaps, shares, wanted)
+
+    def chart(self) -> Chart:
+        basis, owners, shared, held = self._core.chart()
+        return Chart(
+            scipy.linalg.block_diag(basis, self._df),
+            np.append(owners, 2),
+            np.append(shared, self._option == "shared"),
+            np.append(held, self._bounded or not self._fitted),
+        )
+
+    def bend(self, gradient: Floats) -> Floats:
+        return scipy.linalg.block_diag(self._core.bend(gradient[:-1]), self._df * gradient[-1])
+
+    def prior(self, count: float) -> tuple[Floats, Floats]:
+        gradient, information = self._core.prior(count)
+        return np.append(gradient, 0), np.pad(information, (0, 1))
+
+    def reported(self) -> list[Reported]:
+        core = [
+            each._replace(jacobian=np.pad(each.jacobian, [(0, 0), (0, 1)]))
+            for each in self._core.reported()
+        ]
+        df = Reported(np.eye(1, self.size, self.size - 1), Range.POSITIVE, self._bounded)
+        return [*core, df if LEAST_DF < self._df < MOST_DF else df._replace(reason=_AT_A_LIMIT)]
+
+
+def _student_pdf(df: Floats, z: Floats) -> Floats:
+    return np.exp(-(df + 1) / 2 * np.log1p(z * z / df) - special.betaln(df / 2, 0.5)) / np.sqrt(df)

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.profile import Profile
-from daskmix.families.gaussian import Gaussian
+from daskmix.families.gaussian.family import Gaussian
 from daskmix.fitting.embedding import leading
 from daskmix.fitting.subset import Subset
 

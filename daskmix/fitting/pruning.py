@@ -1,11 +1,13 @@
 """Dropping components that are small, needless or made of clipped values; merging close ones."""
 
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
 from daskmix.core.arrays import Flags
 from daskmix.core.profile import Profile
+from daskmix.core.protocols import Gate
 from daskmix.core.queries import together
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.embedding import whitener
@@ -28,7 +30,7 @@ def pruned(
         return model.take(np.delete(np.arange(len(counts)), piled.argmax()))
     if min_weight and counts[:own].min() < min_weight * counts.sum():
         return model.take(np.delete(np.arange(len(counts)), counts[:own].argmin()))
-    if getattr(sample.parts[0], "empties", False) and (fewer := _without_needless(model, sample)):
+    if cast(Gate, sample.parts[0]).empties and (fewer := _without_needless(model, sample)):
         return fewer
     if merge_within:
         moves = Moves(sample, model, np.random.default_rng(0))

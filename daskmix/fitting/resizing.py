@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from daskmix.families.variational import in_use
+from daskmix.families.gaussian.variational import in_use
 from daskmix.fitting.moves import Moves
 from daskmix.fitting.search import improve
 from daskmix.fitting.subset import Subset

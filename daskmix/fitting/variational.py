@@ -12,7 +12,7 @@ import numpy as np
 
 from daskmix.core.queries import Run
 from daskmix.core.statistics import Moments, Statistics
-from daskmix.families.variational import in_use
+from daskmix.families.gaussian.variational import in_use
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.corrected import solver_for
 from daskmix.fitting.gathering import gather

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.derivatives import GatePiece
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Gate, LogDensity, Term
+from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 
@@ -18,9 +19,11 @@ _LEAST_WEIGHT = 1e-100  # zero, but with a finite logarithm
 
 @dataclass(frozen=True)
 class Constant(Gate):
-    """One weight for each component. If ``held``, they keep their starting values."""
+    """One weight for each component. If ``fixed``, they keep their starting values."""
 
-    held: bool = False
+    fixed: bool = False
+
+    takes_covariates = False
 
     def freed(self) -> "Constant":
         return Constant()
@@ -29,11 +32,11 @@ class Constant(Gate):
         return self.restore(ConstantTerm.proportional_to(assignment.counts).state())
 
     def restore(self, state: Mapping[str, Any]) -> "ConstantTerm":
-        return (_HeldTerm if self.held else ConstantTerm)(state["weights"])
+        return (_FixedWeights if self.fixed else ConstantTerm)(state["weights"])
 
 
 @dataclass(frozen=True)
-class ConstantTerm(Term):
+class ConstantTerm(GateTerm):
     weights: Floats
 
     @classmethod
@@ -79,11 +82,46 @@ class ConstantTerm(Term):
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights}
 
+    def expected_statistics(self, counts: Floats, like: Statistics) -> Statistics:
+        return Statistics(self.weights * counts.sum())
 
-class _HeldTerm(ConstantTerm):
+    def mixing_weights(self) -> Floats:
+        return self.weights
+
+    def derivatives(self) -> GatePiece:
+        return ConstantPiece(self, 0)
+
+
+class _FixedWeights(ConstantTerm):
     @property
     def n_parameters(self) -> int:
         return 0
 
     def update(self, statistics: Statistics) -> Self:
         return self
+
+
+@dataclass(frozen=True)
+class ConstantPiece(GatePiece):
+    term: ConstantTerm
+    extra: float
+    """The rows that a prior adds to each component."""
+
+    columns, gated = 1, False
+
+    def rows(self, tile: Tile, memo: None) -> tuple[Floats, Floats]:
+        return np.ones((1, len(tile))), self.term.weights[:, None]
+
+    def sums(self, tile: Tile, assignment: Assignment, memo: None) -> tuple[Floats, Floats]:
+        return self._multinomial(assignment.counts)
+
+    def prior(self) -> tuple[Floats, Floats]:
+        return self._multinomial(self.extra * ~self.term.degenerate)
+
+    def free(self) -> Flags:
+        moving = np.arange(self.term.n_components) != self.term.weights.argmax()
+        return moving & ~self.term.degenerate & (self.term.n_parameters > 0)
+
+    def _multinomial(self, counts: Floats) -> tuple[Floats, Floats]:
+        weights, total = self.term.weights, counts.sum()
+        return counts - total * weights, total * (np.diag(weights) - np.outer(weights, weights))

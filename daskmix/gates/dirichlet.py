@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.derivatives import GatePiece
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.gates.constant import ConstantTerm
+from daskmix.gates.constant import ConstantPiece, ConstantTerm
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Dirichlet(Gate):
 
     concentration: float
 
+    takes_covariates = False
+
     def __post_init__(self) -> None:
         check_number("concentration", self.concentration, least=-1e12)
 
@@ -42,6 +45,9 @@ class Dirichlet(Gate):
 
     def restore(self, state: Mapping[str, Any]) -> "DirichletTerm":
         return DirichletTerm(state["weights"], self.concentration - 1)
+
+    def dirichlet_concentration(self) -> float:
+        return self.concentration
 
 
 @dataclass(frozen=True)
@@ -61,3 +67,6 @@ class DirichletTerm(ConstantTerm):
 
     def take(self, components: Integers) -> "DirichletTerm":
         return replace(self, weights=ConstantTerm(self.weights).take(components).weights)
+
+    def derivatives(self) -> GatePiece:
+        return ConstantPiece(self, self.extra)

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.derivatives import GatePiece
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Gate, LogDensity, Term
+from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
@@ -78,7 +79,7 @@ class Quadratic(Statistics):
 
 
 @dataclass(frozen=True)
-class LogisticTerm(Term):
+class LogisticTerm(GateTerm):
     gate: Logistic
     coefficients: Floats
     """(K, q), for the columns of ``Design``. The first row is zero."""
@@ -168,6 +169,45 @@ class LogisticTerm(Term):
 
     def state(self) -> dict[str, Any]:
         return {"coefficients": self.coefficients, "levels": np.array(self.levels, np.int64)}
+
+    def expected_statistics(self, counts: Floats, like: Quadratic) -> Quadratic:
+        information = like.values[1:]
+        return like.holding(np.vstack([information @ (self._free - like.anchor), information]))
+
+    def design_coefficients(self) -> Floats:
+        return self.coefficients
+
+    def derivatives(self) -> GatePiece:
+        return LogisticPiece(self)
+
+
+class LogisticPiece(GatePiece):
+    gated = True
+
+    def __init__(self, term: LogisticTerm) -> None:
+        self._term, (components, self.columns) = term, term.coefficients.shape
+        # Raising the first component's coefficients is the same as lowering all the others'.
+        self._contrasts = np.vstack([-np.ones((1, components - 1)), np.eye(components - 1)])
+
+    def _with_baseline(self, gradient: Floats, information: Floats) -> tuple[Floats, Floats]:
+        spread = np.kron(self._contrasts, np.eye(self.columns))
+        return spread @ gradient, spread @ information @ spread.T
+
+    def rows(self, tile: Tile, memo: tuple[Design, Array]) -> tuple[Floats, Floats]:
+        return memo[0].apply(np.eye(self.columns)), memo[1]
+
+    def sums(
+        self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
+    ) -> tuple[Floats, Floats]:
+        values = self._term.collect(tile, assignment, memo).values
+        return self._with_baseline(values[0], values[1:])
+
+    def prior(self) -> tuple[Floats, Floats]:
+        precision = np.asarray(np.kron(*self._term._precisions()), np.float64)
+        return self._with_baseline(-precision @ self._term._free, precision)
+
+    def free(self) -> Flags:
+        return (np.arange(self._term.n_components) > 0) & ~self._term.degenerate
 
 
 def _robust_start(flat: LogisticTerm, tile: Tile, assignment: Assignment) -> LogisticTerm:

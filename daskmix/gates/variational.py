@@ -6,14 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import betaln, digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.gates.constant import ConstantTerm
+from daskmix.gates.constant import Constant, ConstantTerm
+
+_DRAWS = 40_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class VariationalWeights(Gate):
     n_components: int
     by_size: bool = False
     """Whether a start breaks the stick largest first, which gives the best bound, or by number."""
+
+    takes_covariates = False
+
+    def __post_init__(self) -> None:
+        check_number("the concentration", self.concentration)
+        if np.asarray(self.concentration).dtype.kind not in "if":
+            raise ValueError(f"the concentration must fit in a float, not {self.concentration!r}")
+
+    def without_posterior(self) -> Constant:
+        return Constant()
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "WeightsTerm":
         counts = assignment.counts
@@ -103,3 +117,13 @@ class WeightsTerm(ConstantTerm):
 
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights, "counts": self.counts, "turns": self.turns}
+
+    def quantiles(self, tails: Floats, rng: np.random.Generator) -> Floats:
+        """(K, len(tails)) of each weight's posterior."""
+        if not self.prior.process:
+            found = scipy.stats.beta.ppf(tails, self.own[:, None], self.rest[:, None])
+            return np.where(self.rest[:, None] > 0, found, 1.0)
+        order = self.turns.argsort(kind="stable")
+        sticks = rng.beta(self.own[order], self.rest[order], (_DRAWS, len(order)))
+        sticks[:, 1:] *= np.cumprod(1 - sticks[:, :-1], axis=1)
+        return np.quantile(sticks, tails, axis=0).T[order.argsort()]

@@ -6,21 +6,17 @@
   shares would say nothing, as every fit reproduces them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
-from scipy import special
 
 from daskmix.core.arrays import Floats
+from daskmix.core.marginals import Response
 from daskmix.core.protocols import Components
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
-from daskmix.families.mixed import MixedTerm
-from daskmix.families.regression import RegressionTerm
-from daskmix.families.wrapping import unwrapped
-from daskmix.inference.marginals import marginal
 from daskmix.inference.rows import on_host
 from daskmix.inference.simulation import gate_weights
 from daskmix.inference.two_way import Tables, Tabulating
@@ -44,9 +40,10 @@ class Columns:
     @classmethod
     def of(cls, components: Components, sizes: Mapping[int, int]) -> "Columns":
         """From each feature's number of levels, or 0. Those past ``MOST_LEVELS`` are left out."""
-        responses = [at[0] for _, at, _ in _regressions(components)]
+        responses = [at[0] for _, _, at in _regressions(components)]
         coded = sorted(
-            (j for j in sizes if sizes[j] and marginal(components, j)), key=sizes.__getitem__
+            (j for j in sizes if sizes[j] and components.marginal_distribution(j)),
+            key=sizes.__getitem__,
         )
         totals = np.cumsum([sizes[j] for j in coded])
         return cls(
@@ -61,30 +58,21 @@ class Columns:
         return [*self.numeric, *self.responses, *self.coded]
 
 
-def _regressions(
-    components: Components,
-) -> Iterator[tuple[RegressionTerm, Sequence[int], tuple[Components, ...]]]:
-    """Each regression, the features that it reads, and the term of all the others, if any."""
-    whole = unwrapped(components)
-    if isinstance(whole, RegressionTerm):
-        yield whole, range(len(whole.layout.sizes)), ()
-    for at, term in enumerate(whole.terms if isinstance(whole, MixedTerm) else ()):
-        if isinstance(term, RegressionTerm):
-            terms, places = (each[:at] + each[at + 1 :] for each in (whole.terms, whole.places))
-            yield (
-                term,
-                whole.places[at],
-                (replace(whole, terms=terms, places=places),) * bool(terms),
-            )
+def _regressions(components: Components) -> Iterator[tuple[int, Response, list[int]]]:
+    """Each regression, after the number of its group, with the features that it reads."""
+    for group, (term, features, _) in enumerate(components.column_groups()):
+        if response := term.response_distribution():
+            yield group, response, features
 
 
 def _transformed(model: Model, tile: Tile) -> Floats:
     """(responses, rows) the probability of a lower response, given the rest of its row."""
     found = []
-    for term, at, others in _regressions(model.components):
-        shares = Model((model.gate, *others)).posterior(replace(tile, weights=None)).assignment[0]
-        scores = term.residuals(tile.columns(at))[1] / np.sqrt(term.variances)[:, None]
-        found.append((shares * special.ndtr(scores)).sum(axis=0) + 0 * tile.x[at[0]])
+    for group, response, at in _regressions(model.components):
+        others = model.components.without_group(group)
+        rest = Model((model.gate,) if others is None else (model.gate, others))
+        shares = rest.posterior(replace(tile, weights=None)).assignment[0]
+        found.append((shares * response.cdf(tile.columns(at))).sum(axis=0) + 0 * tile.x[at[0]])
     return np.array(found)
 
 
@@ -202,7 +190,10 @@ class Tally:
         for j, counts, edges in zip(
             self.columns.numeric, ranks.settled(), ranks.edges, strict=True
         ):
-            law, points = marginal(components, j), np.array([np.nextafter(edges, -np.inf), edges])
+            law, points = (
+                components.marginal_distribution(j),
+                np.array([np.nextafter(edges, -np.inf), edges]),
+            )
             if j in steps:
                 points = edges + np.array([[-0.5], [0.5]]) * steps[j]
             if law is None:

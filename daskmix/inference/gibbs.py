@@ -12,15 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import ndtri
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.conjugacy import Conjugate
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
-from daskmix.families.covariances import matrices
-from daskmix.families.gaussian import GaussianTerm
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
 from daskmix.fitting.points import Point
@@ -44,6 +42,7 @@ class CheckedStep:
     """A query for the model's E-step, which refuses weights that cannot be drawn as rows."""
 
     model: Model
+    conjugate: Conjugate
 
     @property
     def width(self) -> int:
@@ -57,7 +56,7 @@ class CheckedStep:
                     "sample_posterior needs sample_weight to hold whole numbers of rows, "
                     f"not {weights[broken][0]:g}; use BayesianGaussianMixture for other weights"
                 )
-            if _completes(self.model, tile) and np.isnan(tile.x[:, weights > 1]).any():
+            if self.conjugate.draws_missing and np.isnan(tile.x[:, weights > 1]).any():
                 raise DataError(
                     "sample_posterior cannot draw the gaps of a Gaussian row whose sample_weight "
                     "is above 1; repeat such rows, or leave them out"
@@ -65,16 +64,12 @@ class CheckedStep:
         return self.model(tile)
 
 
-def _completes(model: Model, tile: Tile) -> bool:
-    """Whether gaps must be drawn. The other families simply count the cells that they see."""
-    return tile.gaps and isinstance(model.components, GaussianTerm)
-
-
 @dataclass(frozen=True)
 class _Deal:
     """A query for the log-likelihood, and for the statistics of randomly assigned rows."""
 
     model: Model
+    conjugate: Conjugate
     seed: int
 
     @property
@@ -91,27 +86,11 @@ class _Deal:
         shares = posterior.assignment.responsibilities
         assignment = Assignment(shares, deal(shares, tile.weights, chances))
         posterior = posterior._replace(assignment=assignment)
-        if not _completes(model, tile):
+        if not (tile.gaps and self.conjugate.draws_missing):
             return model.collect(tile, posterior)
         uniform = np.array([chances(len(shares) + j) for j in range(len(tile.x))])
-        whole = Tile(_completed(model.components, tile.x, shares, uniform))
+        whole = Tile(self.conjugate.complete(model.components, tile.x, shares, uniform))
         return model.collect(whole, posterior._replace(memos=[None, None]))
-
-
-def _completed(term: Any, x: Floats, shares: Floats, uniform: Floats) -> Floats:
-    """The rows, with their gaps drawn from their own components.
-
-    For noise e with the component's covariance, that is e plus the conditional mean of x - e.
-    """
-    x, holed = x.copy(), np.isnan(x).any(axis=0)
-    for k, factor in enumerate(np.linalg.inv(matrices(term.whiteners))):
-        if len(rows := np.flatnonzero(holed & (shares[k] > 0))):
-            noise = factor @ ndtri(np.maximum(uniform[:, rows], 1e-17))
-            own, tile = term.take(np.array([k])), Tile(np.subtract(x[:, rows], noise, order="C"))
-            tile.gaps = True
-            fills = own.fills(tile, np.ones((1, len(rows))), own.log_density(tile).memo)
-            x[:, rows] = np.where(np.isnan(tile.x), fills + noise, x[:, rows])
-    return x
 
 
 @dataclass(frozen=True)
@@ -223,7 +202,9 @@ class Sampler:
         proposals = [jumps.propose(each, rng) for each in vectors] if jumps else []
         vectors += [vector for vector, _ in proposals]
         models = [mixture.model(each) for each in vectors]
-        answers = yield [_Deal(model, int(rng.integers(2**62))) for model in models]
+        answers = yield [
+            _Deal(model, mixture.components, int(rng.integers(2**62))) for model in models
+        ]
         states = list(map(_State, vectors, models, answers))
         for chain, (_, back) in enumerate(proposals):
             old, new = (

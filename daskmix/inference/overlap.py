@@ -8,7 +8,6 @@ from scipy import special
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components
 from daskmix.core.tile import Tile
-from daskmix.inference.marginals import marginal
 from daskmix.mixture.model import Model
 
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 8192
@@ -26,7 +25,7 @@ def overlaps(components: Components, weights: Floats) -> tuple[Floats, Floats]:
         np.clip(_WORK // (count * max(components.n_parameters, 1)), _FEWEST_DRAWS, _MOST_DRAWS)
     )
     draws = (components.draw(k, rows, rng) for k in range(count))
-    if components.marginals()[0].shape[1] == 1 and (law := marginal(components, 0)):
+    if components.marginals()[0].shape[1] == 1 and (law := components.marginal_distribution(0)):
         edges = np.unique([each[: max(_CELLS // count, 32), 0] for each in draws])
         masses = np.diff(law.cdf(edges), prepend=0, append=1)
         return _common(masses), _common(masses * weights[:, None])

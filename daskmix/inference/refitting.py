@@ -1,11 +1,7 @@
 """Quick fits to rows in memory, for the bootstrap."""
 
-from dataclasses import replace
-from typing import cast
-
 import numpy as np
 
-from daskmix.families.noise import NoisyTerm
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
 from daskmix.fitting.moves import Moves
@@ -43,10 +39,8 @@ def likelihood_ratio(model: Model, rows: Subset, rng: np.random.Generator) -> fl
 
 
 def _with_noise_of(model: Model, other: Model) -> Model:
-    if not isinstance(model.components, NoisyTerm):
-        return other
-    inner = cast(NoisyTerm, other.components).inner
-    return Model((other.gate, replace(model.components, inner=inner)))
+    components = model.components.with_foreground(other.components.foreground())
+    return other if components is other.components else Model((other.gate, components))
 
 
 def _earned(point: Point) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
-from daskmix.inference.marginals import marginal
 from daskmix.mixture.model import Model
 
 _FEW_COMPONENTS = 32  # for which comparing with each bound is quicker than a binary search
@@ -63,7 +62,7 @@ class Simulator:
         """The step of each feature that the model takes for continuous, but that lies on a grid."""
         found = {}
         for j in np.flatnonzero(self.like.gridded).tolist():
-            law, values = marginal(self.model.components, j), self.like.sample.x[j]
+            law, values = self.model.components.marginal_distribution(j), self.like.sample.x[j]
             off = np.abs(self._snapped(values, j) - values) > _OFF_GRID * self.like.resolution[j]
             if j not in self.given and not (law and law.discrete) and off.mean() < 0.1:
                 found[j] = float(self.like.resolution[j])

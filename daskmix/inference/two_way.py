@@ -7,7 +7,6 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components
 from daskmix.core.tile import Tile
-from daskmix.inference.marginals import marginal
 from daskmix.inference.rows import on_host
 from daskmix.inference.simulation import gate_weights
 from daskmix.mixture.model import Model
@@ -25,7 +24,7 @@ class Tables:
 
     def distances(self, components: Components, coded: dict[int, int]) -> list[float]:
         """For each feature, the largest error in the share of a cell."""
-        laws = ((marginal(components, j), size) for j, size in coded.items())
+        laws = ((components.marginal_distribution(j), size) for j, size in coded.items())
         chances = np.hstack([law.pdf(np.arange(size)) for law, size in laws if law])
         owner: Integers = np.repeat(np.arange(len(coded)), list(coded.values()))
         spread, expected = np.ix_(owner, owner), np.zeros_like(self.cells)

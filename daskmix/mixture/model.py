@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.protocols import Assignment, Components, LogDensity, Term, summed
+from daskmix.core.protocols import Assignment, Components, GateTerm, LogDensity, Term, summed
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
@@ -61,8 +61,8 @@ class Model:
         return Model, (self.terms,)  # workers have no use for the origin
 
     @property
-    def gate(self) -> Term:
-        return self.terms[0]
+    def gate(self) -> GateTerm:
+        return cast(GateTerm, self.terms[0])
 
     @property
     def components(self) -> Components:

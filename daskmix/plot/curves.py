@@ -6,7 +6,6 @@ import numpy as np
 
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.given import fitted_of
-from daskmix.families.variational import VariationalTerm
 from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
 
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) 
     from matplotlib import ticker
 
     steps, last = np.arange(1, len(history) + 1), max(model.n_iter_, len(history), 1)
-    label = "lower bound" if isinstance(fitted.components, VariationalTerm) else "log-likelihood"
+    label = "lower bound" if fitted.family.variational else "log-likelihood"
     step, verdict = "iteration", "converged" if model.converged_ else "not converged"
     if fitted.stream is not None:  # a long stream forgets its first batches
         steps, step, verdict = steps + last - len(steps), "batch", "the total of the rows so far"

@@ -8,10 +8,6 @@ from scipy import special
 
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components
-from daskmix.core.tile import Tile
-from daskmix.families.mixed import MixedTerm
-from daskmix.families.regression import RegressionTerm
-from daskmix.inference.marginals import marginal
 from daskmix.inference.simulation import gate_weights
 from daskmix.plot.features import Feature, features_of
 from daskmix.plot.look import Look
@@ -49,10 +45,9 @@ class Law:
 def owner(look: Look, feature: Feature) -> tuple[Components, list[int]]:
     """The term that models a feature, and the features that it reads."""
     term = look.fitted.components
-    if isinstance(term, MixedTerm):
-        for (names, _), own, at in zip(term.family.groups, term.terms, term.places, strict=True):
-            if feature.at in at[: len(names)]:
-                return own, list(at)
+    for own, features, modelled in term.column_groups():
+        if feature.at in modelled:
+            return own, features
     return term, list(range(len(look.sample.x)))
 
 
@@ -60,11 +55,6 @@ def mean_weights(look: Look) -> Floats:
     """(K,) the gate's weights, averaged over the sample."""
     totals = gate_weights(look.fitted.model, look.sample).sum(axis=1)
     return totals / totals.sum()
-
-
-def expected_responses(term: RegressionTerm, x: Floats) -> Floats:
-    """(K, rows) for (d, rows) values with the response first."""
-    return -term.residuals(Tile(np.vstack([np.zeros(x.shape[1]), x[1:]])))[1]
 
 
 def draws_of(look: Look, component: int) -> Floats:
@@ -80,14 +70,14 @@ def draws_of(look: Look, component: int) -> Floats:
 
 def law_of(look: Look, feature: Feature) -> Law:
     model, (term, places) = look.fitted.model, owner(look, feature)
-    if (known := marginal(model.components, feature.at)) is not None:
+    if (known := model.components.marginal_distribution(feature.at)) is not None:
         return Law(mean_weights(look), lambda x: known.cdf(feature.prepared(x)), known.discrete)
-    if isinstance(term, RegressionTerm):
+    if response := term.response_distribution():
         # Given the predictors, which another group of columns may model, but not the response.
         x = np.full_like(look.sample.x, np.nan)
         x[places[1:]] = look.sample.x[places[1:]]
         shares, counts = model.posterior(replace(look.sample, x=x, gaps=True)).assignment
-        centres, widths = expected_responses(term, x[places]), np.sqrt(term.variances)
+        centres, widths = response.means(x[places]), response.spreads
         cdfs = _smoothed(feature, centres, shares + 1e-300, widths)
         return Law(counts / counts.sum(), cdfs, False)
     centres = np.array([draws_of(look, k)[feature.at] for k in range(model.n_components)])

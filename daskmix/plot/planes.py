@@ -12,15 +12,10 @@ from daskmix.core.protocols import Components
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.given import fitted_of
-from daskmix.families.factor import FactorTerm
-from daskmix.families.gaussian import GaussianTerm
-from daskmix.families.independent import IndependentTerm
-from daskmix.families.regression import RegressionTerm
-from daskmix.families.student import StudentTerm
 from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend
 from daskmix.plot.extent import Extent
 from daskmix.plot.features import Feature, feature_named, features_of, most_telling
-from daskmix.plot.laws import draws_of, expected_responses, law_of, mean_weights, owner
+from daskmix.plot.laws import draws_of, law_of, mean_weights, owner
 from daskmix.plot.look import SAMPLE_ROWS, Look, look_at
 from daskmix.plot.scatter import DOTS, draw_dots
 
@@ -183,16 +178,9 @@ class _Elliptical(NamedTuple):
 
 
 def _elliptical(term: Components, at: list[int], pair: Sequence[Feature]) -> _Elliptical | None:
-    core, df = (term.core, term.df) if isinstance(term, StudentTerm) else (term, None)
-    if not isinstance(core, GaussianTerm | FactorTerm):
+    if (found := term.ellipses(at)) is None:
         return None
-    means, spreads = (each[:, at] for each in core.marginals())
-    scatters = spreads[:, :, None] ** 2 * np.eye(2)
-    if isinstance(core, FactorTerm):
-        shared = (core.loadings[:, at[0]] * core.loadings[:, at[1]]).sum(axis=1)
-    else:
-        shared = core.covariances[:, at[0], at[1]] if core.covariances.ndim == 3 else 0
-    scatters[:, 0, 1] = scatters[:, 1, 0] = shared
+    means, scatters, df = found
     centres, scales = np.array([(each.centre, each.scale) for each in pair]).T
     return _Elliptical(means * scales + centres, scatters * np.outer(scales, scales), df)
 
@@ -219,7 +207,7 @@ def _masses(
     if together and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair)):
         return grids, shapes.masses(*grids), shapes
     linked = pair[0].at in other or pair[1].at in at
-    if (together and isinstance(first, IndependentTerm)) or not linked:
+    if (together and first.has_independent_features()) or not linked:
         x, y = (np.diff(law.cdfs(own))[:count] for law, own in zip(laws, edges, strict=True))
         return grids, x[:, :, None] * y[:, None, :], None
     masses, widths = [], [0 if law.discrete else cells / 80 for law in laws]
@@ -247,14 +235,15 @@ def _draw_regressions(
 
     for upright, (predictor, response) in ((True, pair), (False, pair[::-1])):
         term, at = owner(look, response)
-        if not isinstance(term, RegressionTerm) or at[0] != response.at or predictor.at not in at:
+        law = term.response_distribution()
+        if law is None or at[0] != response.at or predictor.at not in at:
             continue
         ends, heights = np.array(ax.get_xlim() if upright else ax.get_ylim()), []
         x, shares = look.sample.x[at], look.responsibilities + 1e-300
         for end in predictor.prepared(ends):
             x[at.index(predictor.at)] = end
-            heights.append(response.own(np.average(expected_responses(term, x), 1, shares)))
-        reach = ndtri((1 + (share or 0)) / 2) * np.sqrt(term.variances) * response.scale
+            heights.append(response.own(np.average(law.means(x), 1, shares)))
+        reach = ndtri((1 + (share or 0)) / 2) * law.spreads * response.scale
         fill = ax.fill_between if upright else ax.fill_betweenx
         for line, half, colour in zip(np.transpose(heights), reach, colours, strict=True):
             ax.plot(*((ends, line) if upright else (line, ends)), color=colour, linewidth=1.8)

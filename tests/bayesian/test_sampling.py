@@ -9,7 +9,6 @@ from scipy import special, stats
 import daskmix as dm
 from daskmix.engine.passes import SourceEngine
 from daskmix.inference import gibbs, mixing
-from daskmix.inference.priors import under_prior
 from daskmix.kernels.dealing import deal
 from tests.samples import blobs
 
@@ -80,7 +79,7 @@ def test_a_poisson_mixture_agrees_with_integration_on_a_grid(counted):
 def test_the_prior_that_judges_jumps_is_the_one_that_is_drawn_from(kind):
     """The score of a density has mean zero under its own draws."""
     term = dm.GaussianMixture(2, covariance_type=kind).fit(X).fitted_.components
-    normals = under_prior(term, np.ones(2), dm.ConjugatePrior(2, 0.0, 6, 5.0))
+    normals = term.conjugate(np.ones(2), dm.ConjugatePrior(2, 0.0, 6, 5.0), ())
     empty = term.family.moments(X.T.copy(), np.zeros((2, len(X))), term.means)
     vectors = normals.draw(empty, np.random.default_rng(0), 300)
     for step in (1e-5 * np.ones(vectors.shape[1]), 1e-5 * np.eye(vectors.shape[1])[-1]):

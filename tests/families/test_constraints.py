@@ -12,10 +12,9 @@ import daskmix as dm
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
 from daskmix.families.factor import FactorAnalyzer
-from daskmix.families.gaussian import Gaussian
-from daskmix.families.prior import ConjugatePrior, Prior
-from daskmix.families.spectra import SPECTRA
-from daskmix.families.structures import CODES
+from daskmix.families.gaussian.family import Gaussian
+from daskmix.families.gaussian.prior import ConjugatePrior, Prior
+from daskmix.families.gaussian.structures import CODES, SPECTRA
 from daskmix.families.student import StudentT
 from tests.families import zoo
 

@@ -9,8 +9,8 @@ from sklearn.decomposition import FactorAnalysis
 
 import daskmix as dm
 from daskmix.families.factor import FactorAnalyzer
-from daskmix.families.gamma import gamma_shapes
 from daskmix.families.independent import Independent
+from daskmix.families.independent.gamma import gamma_shapes
 from daskmix.families.student import MOST_DF, StudentT
 from tests.families import zoo
 

@@ -13,19 +13,18 @@ from daskmix.core.tile import Tile
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.census import census
 from daskmix.families.categorical import Categorical
-from daskmix.families.exponential import Exponential
 from daskmix.families.factor import FactorAnalyzer
-from daskmix.families.gamma import Gamma
-from daskmix.families.gaussian import Gaussian
+from daskmix.families.gaussian.family import Gaussian
+from daskmix.families.gaussian.prior import ConjugatePrior
+from daskmix.families.gaussian.structures import CODES
 from daskmix.families.independent import Independent
+from daskmix.families.independent.exponential import Exponential
+from daskmix.families.independent.gamma import Gamma
+from daskmix.families.independent.poisson import Poisson
 from daskmix.families.mixed import Mixed
 from daskmix.families.noise import Noisy
-from daskmix.families.poisson import Poisson
-from daskmix.families.prior import ConjugatePrior
 from daskmix.families.regression import Regression
-from daskmix.families.structures import CODES
 from daskmix.families.student import StudentT
-from daskmix.families.wrapping import unwrapped
 from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 
@@ -72,7 +71,7 @@ def as_input(family, x):
 
 def rows_for(family, rows=120, gaps=False, seed=0):
     """(rows, d) values in overlapping groups, and each row's group."""
-    rng, labels, family = np.random.default_rng(seed), np.arange(rows) % K, unwrapped(family)
+    rng, labels, family = np.random.default_rng(seed), np.arange(rows) % K, family.foreground()
     d = 1 if getattr(family, "min_separation", None) else 4
     d = 1 + len(family.conditions) if family.conditions else d
     mixing = np.eye(d) + 0.4 * rng.normal(size=(K, d, d))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from daskmix.core.profile import Profile
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
-from daskmix.families.gaussian import Gaussian
+from daskmix.families.gaussian.family import Gaussian
 from daskmix.fitting.gathering import WORST_ROWS, gather
 from daskmix.fitting.outliers import challenger, stratified
 from daskmix.fitting.subset import Subset

@@ -1,14 +1,13 @@
 """Every built-in family, and rows that all of them accept."""
 
-from dataclasses import MISSING, fields
-
 import numpy as np
 import pytest
 
 import daskmix as dm
-from daskmix.estimators.catalogue import FAMILIES
+from daskmix.families import BUILT_IN
 from daskmix.families.mixed import Mixed
 from daskmix.families.noise import Noisy
+from daskmix.families.registry import family_class, required_options
 
 _REQUIRED = {"n_factors": 1, "predictors": ["x1", "x2", "x3"]}
 _COMPOSITES = {
@@ -24,15 +23,12 @@ _COMPOSITES = {
 
 
 def _built(family):
-    needed = [
-        each.name for each in fields(family) if each.default is each.default_factory is MISSING
-    ]
-    return family(**{name: _REQUIRED[name] for name in needed})
+    return family(**{name: _REQUIRED[name] for name in required_options(family)})
 
 
 every_family = pytest.mark.parametrize(
     "family",
-    [pytest.param(_built(family), id=name) for name, family in FAMILIES.items()]
+    [pytest.param(_built(family_class(name)), id=name) for name in BUILT_IN]
     + [pytest.param(dm.Gaussian(kind), id=kind) for kind in ("diag", "spherical", "tied")]
     + [pytest.param(family, id=name) for name, family in _COMPOSITES.items()],
 )

@@ -243,7 +243,9 @@ def test_a_stream_has_the_errors_of_a_fit_to_its_rows():
 
 def test_partial_sums_hold_nothing_for_components_that_share_no_rows():
     model = dm.GaussianMixture(3).fit(x := three_blobs(300, 50.0)[0])
-    layout = Layout(model.fitted_.model, np.array(model.fitted_.report.counts))
+    layout = Layout(
+        model.fitted_.model, model.fitted_.family, np.array(model.fitted_.report.counts)
+    )
     sums = Information(layout, outer=False)(Tile(np.ascontiguousarray(x.T)))
     assert len((sums + sums).known) == 3 and not sums.lost and not sums.outer
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import daskmix as dm
-from daskmix.families.structures import CODES
+from daskmix.families.gaussian.structures import CODES
 from tests.inference.error_oracle import (
     elliptical,
     mixed,

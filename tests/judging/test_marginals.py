@@ -4,7 +4,6 @@ from scipy import integrate, stats
 
 import daskmix as dm
 from daskmix.estimators.tables import component_table, pair_table
-from daskmix.inference.marginals import marginal
 from tests.judging.cases import CASES, fitted, rows_of
 
 LAWS = {
@@ -22,7 +21,7 @@ LAWS = {
 @pytest.mark.parametrize("name", LAWS)
 def test_marginals_agree_with_scipy(name):
     model, x = fitted(name)[0], np.array([-2, 0, 0.5, 1, 3, 7.25, 20])
-    own, law = marginal(model.fitted_.model.components, 0), LAWS[name](model)
+    own, law = model.fitted_.model.components.marginal_distribution(0), LAWS[name](model)
     assert own.discrete == (name == "poisson")
     np.testing.assert_allclose(own.cdf(x), law.cdf(x), atol=1e-12)
     np.testing.assert_allclose(own.pdf(x), law.pmf(x) if own.discrete else law.pdf(x), atol=1e-12)
@@ -30,7 +29,7 @@ def test_marginals_agree_with_scipy(name):
 
 def test_mixed_columns_find_their_own_families():
     model = fitted("mixed")[0]
-    laws = [marginal(model.fitted_.model.components, j) for j in range(6)]
+    laws = [model.fitted_.model.components.marginal_distribution(j) for j in range(6)]
     assert [law and law.discrete for law in laws] == [False, True, True, True, None, None]
     shares = model.params_["t_probabilities"].to_numpy()
     np.testing.assert_allclose(
@@ -41,7 +40,7 @@ def test_mixed_columns_find_their_own_families():
 
 def test_noise_is_uniform_on_the_range():
     x = rows_of()["heavy"]
-    law = marginal(dm.GaussianMixture(2, noise=True).fit(x).fitted_.model.components, 0)
+    law = dm.GaussianMixture(2, noise=True).fit(x).fitted_.model.components.marginal_distribution(0)
     np.testing.assert_allclose(law.cdf(np.linspace(x.min(), x.max(), 3))[2], [0, 0.5, 1], atol=1e-9)
     assert law.pdf([0, x.max() + 1])[2] == pytest.approx([1 / np.ptp(x), 0])
 

@@ -25,7 +25,7 @@ def test_every_kind_of_family_is_drawn_with_gaps_and_weights(name):
     family = zoo.EVERY[name]
     x, labels = zoo.rows_for(family, gaps=True)
     noise, X, weights = "noise" in name, zoo.as_input(family, x), 1.0 + np.arange(len(x)) % 3
-    model = dm.Mixture(zoo.unwrapped(family), 3, noise=noise, max_iter=3, tol=0)
+    model = dm.Mixture(family.foreground(), 3, noise=noise, max_iter=3, tol=0)
     model.fit(X, init_labels=np.where(noise & (np.arange(len(x)) < 5), 3, labels))
     plots = [dm.plot.histogram, dm.plot.pca] + [dm.plot.qq, dm.plot.contours] * (
         name != "categorical"

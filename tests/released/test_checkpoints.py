@@ -101,7 +101,7 @@ def test_fields_may_be_renamed_and_added(key, monkeypatch):
 
     monkeypatch.setitem(catalogue.TAGS, LinearModel, "Regression")
     renamed = {"inputs": "predictors", "pooled": "shared_variance"}
-    monkeypatch.setitem(catalogue.RENAMED_FIELDS, LinearModel, renamed)
+    monkeypatch.setitem(catalogue.RENAMED_FIELDS, "Regression", renamed)
     for pooled in (False, True):
         assert key(LinearModel(("a",), pooled)) == key(dm.Regression(["a"], pooled))
     assert key(LinearModel(("a",), robust=True)) != key(dm.Regression(["a"]))

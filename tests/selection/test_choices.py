@@ -7,7 +7,7 @@ from scipy import stats
 import daskmix as dm
 from daskmix.analysis.selection import EXPLOIT
 from daskmix.estimators import first_look
-from daskmix.families.gaussian import Gaussian
+from daskmix.families.gaussian.family import Gaussian
 from tests.reference import table
 from tests.samples import blobs, three_blobs
 

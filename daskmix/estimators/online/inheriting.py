@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Flags, Floats
-from daskmix.core.protocols import Assignment, Components
+from daskmix.core.arrays import Floats
+from daskmix.core.protocols import Assignment
 from daskmix.data.bases import Knots, Periodic
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, Numeric
@@ -14,8 +14,6 @@ from daskmix.data.encoding import Encoding
 from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.online.reservoir import Piece, Reservoir, size_for
 from daskmix.estimators.online.state import Marks, Origin, Stream
-from daskmix.families.independent import IndependentTerm
-from daskmix.families.mixed import MixedTerm
 from daskmix.fitting.implied import implied
 from daskmix.fitting.stepwise import Totals
 from daskmix.fitting.watching import Watch, Window
@@ -101,7 +99,7 @@ def _random_rows(fitted: Fitted, labels: Any, rng: np.random.Generator) -> Block
     x = np.empty((len(labels), len(encoding.features)))
     for k, rows in enumerate(np.bincount(labels)):
         x[labels == k] = components.draw(k, rows, rng)
-    constant = _constant(fitted.components)
+    constant = fitted.components.constant_features()
     x[:, constant] = fitted.components.marginals()[0][0, constant]
     x = x if encoding.prepared is None else encoding.prepared.restore(x)
     names, rows = encoding.schema.features, len(labels)
@@ -110,20 +108,6 @@ def _random_rows(fitted: Fitted, labels: Any, rng: np.random.Generator) -> Block
         tuple(_random_covariate(encoding, name, rows, rng) for name in encoding.schema.covariates),
         coded=tuple(Coded(x[:, names.index(c.name)].astype(int), c.levels) for c in encoding.coded),
     )
-
-
-def _constant(term: Components) -> Flags:
-    """(d,) the columns whose variance is only a floor, which real rows would not show."""
-    spreads, state = term.marginals()[1], term.state()
-    flags = np.zeros(spreads.shape[1], bool)
-    if isinstance(term, MixedTerm):
-        for member, places in zip(term.terms, term.places, strict=True):
-            flags[list(places)] |= _constant(member)
-    elif isinstance(term, IndependentTerm) and term.family.discrete:
-        return flags  # no floor widens a count, and its mean need not be one
-    elif len(state.get("floor_redundant", ())) == len(flags):
-        flags = state["floor_redundant"] & (spreads**2 <= 4 * state["floor_variances"]).all(axis=0)
-    return flags
 
 
 def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.Generator) -> Any:

@@ -212,12 +212,10 @@ def _outgrown(old: Model, new: Model) -> bool:
 
     The likelihood cannot judge these: it favours the floor and the box that are too small.
     """
-    before, after = old.components.state(), new.components.state()
-    floors = [name for name in before if name.endswith("floor_redundant")]
-    if any(not np.array_equal(before[name], after[name]) for name in floors):
+    before, after = old.components, new.components
+    if not np.array_equal(before.redundant_features(), after.redundant_features()):
         return True
-    growth = np.sum(after.get("noise_log_sides", 0)) - np.sum(before.get("noise_log_sides", 0))
-    return bool(growth > _BOX_GROWTH)
+    return after.background_log_volume() - before.background_log_volume() > _BOX_GROWTH
 
 
 def _clearly_better(rival: Model, model: Model, sample: Subset, tile: Tile) -> bool:

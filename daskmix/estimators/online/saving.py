@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from daskmix.estimators.model_checks import check_levels, check_stream
 from daskmix.estimators.online.companion import digest_of
 from daskmix.estimators.online.reservoir import Piece, Reservoir, merged
 from daskmix.estimators.online.state import Marks, Origin, Stream
-from daskmix.families.mixed import Joint
 from daskmix.fitting.stepwise import Totals
 from daskmix.fitting.watching import Watch, Window
 from daskmix.mixture.model import Expectation
@@ -57,7 +56,7 @@ def with_stream(fitted: Fitted, state: Mapping[str, Any], rows: bytes | None) ->
     encoding, report = replace(fitted.encoding, known=known), fitted.report
     likes = fitted.model(encoding.placeholder()).statistics
     statistics, basis = (
-        [_shaped(like, arrays) for like in likes]
+        [like.with_leaves(map(_shaped, like.leaves(), repeat(arrays))) for like in likes]
         for arrays in (map(_array, state[name]) for name in ("statistics", "basis"))
     )
     expectation = Expectation(report.log_likelihood, np.array(report.counts, float), statistics)
@@ -88,7 +87,8 @@ def with_stream(fitted: Fitted, state: Mapping[str, Any], rows: bytes | None) ->
 
 def _arrays(statistics: Sequence[Statistics]) -> Iterator[Any]:
     for each in statistics:
-        yield from _arrays(each.parts) if isinstance(each, Joint) else (each.values, each.anchor)
+        for leaf in each.leaves():
+            yield from (leaf.values, leaf.anchor)
 
 
 def _array(saved: Any, dtype: type = np.float64) -> Any:
@@ -102,8 +102,6 @@ def _array(saved: Any, dtype: type = np.float64) -> Any:
 
 
 def _shaped(like: Statistics, arrays: Iterator[Any]) -> Statistics:
-    if isinstance(like, Joint):
-        return Joint([_shaped(part, arrays) for part in like.parts])
     found: list[Any] = list(islice(arrays, 2))
     wanted: list[Any] = [like.values, like.anchor]
     if list(map(np.shape, found)) != list(map(np.shape, wanted)) or not all(

@@ -8,13 +8,12 @@ import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import Flags, Floats
+from daskmix.core.derivatives import AT_THE_EDGE, ON_A_FLOOR, Range, Reported
 from daskmix.core.queries import Run
-from daskmix.families.wrapping import unwrapped
 from daskmix.inference.errors.directions import Curvature, curvature_of, empty_components
 from daskmix.inference.errors.information import Information, Sums
 from daskmix.inference.errors.inversion import Inverse, inverted, may_be_flat, ridges
 from daskmix.inference.errors.layout import Layout
-from daskmix.inference.errors.pieces import AT_THE_EDGE, ON_A_FLOOR, Range, Reported
 
 KINDS = ("observed", "outer_product", "sandwich")
 NOT_IDENTIFIED = "not identified: the likelihood is flat, or has no maximum, along it"
@@ -143,7 +142,7 @@ def _from_covariates(layout: Layout, sums: Sums) -> Floats:
 
 
 def _shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
-    own, count = unwrapped(layout.model.components).parameters(), len(layout.spans)
+    own, count = layout.model.components.parameters(), len(layout.spans)
     shapes = {"weights": (count,), **{name: values.shape for name, (_, values) in own.items()}}
     return shapes | (
         {"gate_coefficients": (count, layout.gate.columns)} if layout.gate.gated else {}
@@ -162,7 +161,7 @@ def _entries(
         )
 
     gate, places = layout.model.gate, layout.gate_places
-    names = list(unwrapped(layout.model.components).parameters())
+    names = list(layout.model.components.parameters())
     q, fixed, empty = layout.gate.columns, layout.fixed(), empty_components(sums)
     for k, pieces in enumerate(layout.components):
         if gate.n_parameters:

@@ -16,16 +16,17 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.derivatives import Range
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
-from daskmix.families.conjugate import NormalWishart, conjugate_structure
-from daskmix.families.covariances import diagonals, factored, matrices
 from daskmix.families.floors import Floors, floors_for
-from daskmix.families.gaps import filled_with_means
-from daskmix.families.gaussian import Gaussian, GaussianTerm
-from daskmix.families.prior import ConjugatePrior, checked_prior
+from daskmix.families.gaussian.conjugate import NormalWishart, conjugate_structure
+from daskmix.families.gaussian.covariances import diagonals, factored, matrices
+from daskmix.families.gaussian.family import Gaussian, GaussianTerm
+from daskmix.families.gaussian.prior import ConjugatePrior, checked_prior
+from daskmix.families.missing import filled_with_means
 
 
 def in_use(counts: Floats) -> Flags:
@@ -40,6 +41,8 @@ class VariationalGaussian(Gaussian):
     belief: ConjugatePrior = field(default_factory=lambda: ConjugatePrior(1.0))
     n_components: int = 1
     """A shared covariance takes the prior once for each, whether it is in use or not."""
+
+    variational = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,6 +114,12 @@ class VariationalGaussian(Gaussian):
     def _prior(self, mean: Floats, scale: Floats) -> NormalWishart:
         dof = self.copies * (len(mean) if self.belief.dof is None else self.belief.dof)
         return NormalWishart.prior(self.structure, mean, self.belief.shrinkage, dof, scale)
+
+    def display_name(self) -> str:
+        return "Bayesian Gaussian"
+
+    def without_posterior(self) -> Gaussian:
+        return Gaussian(self.covariance_type, self.reg_covar)
 
 
 def _definite(scatters: Floats, least: Floats, redundant: Flags) -> Floats:
@@ -214,3 +223,18 @@ class VariationalTerm(GaussianTerm):
             "degrees_of_freedom_prior": prior.dofs[0] / copies,
             "covariance_prior": scale[0] if structure.spherical else scale,
         }
+
+    def components_in_use(self) -> Flags:
+        return in_use(self.counts)
+
+    def invalid_parameters(self) -> list[str]:
+        sizes = {"strengths": self.strengths, "dofs": self.dofs}
+        return super().invalid_parameters() + [name for name in sizes if sizes[name].min() <= 0]
+
+    def sampling_prior(self, weights: Floats, given: ConjugatePrior | None) -> NormalWishart:
+        return self.before if given is None else super().sampling_prior(weights, given)
+
+    def entry_ranges(self) -> dict[str, Integers]:
+        """The ``Range`` of each entry of one component's parameters."""
+        variances = np.where(np.eye(self.means.shape[1]), Range.POSITIVE, Range.REAL)
+        return {"means": np.array(Range.REAL), "covariances": variances}

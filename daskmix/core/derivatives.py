@@ -8,12 +8,16 @@ at zero drops out of the others' errors.
 
 from abc import ABC, abstractmethod
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.tile import Tile
+
+if TYPE_CHECKING:
+    from daskmix.core.protocols import Assignment
 
 ON_A_FLOOR = "on a boundary: the component is empty, or a floor and not the data sets its spread"
 AT_THE_EDGE = "on a boundary: the likelihood is highest at the edge of the parameter's range"
@@ -32,11 +36,16 @@ class Range(IntEnum):
             return values + steps
         if self is Range.POSITIVE:
             return values * np.exp(steps)
-        return special.expit(special.logit(values) + steps)
+        return scipy.special.expit(scipy.special.logit(values) + steps)
 
     def slopes(self, values: Floats) -> Floats:
         """How fast such a step changes the values."""
         return (np.ones_like(values), values, values * (1 - values))[self]
+
+    def holds(self, values: Floats) -> bool:
+        """Whether all the values lie in the range or on its edge."""
+        low, high = ((-np.inf, np.inf), (0, np.inf), (0, 1))[self]
+        return bool(((values >= low) & (values <= high)).all())
 
 
 class Derivatives(NamedTuple):
@@ -64,12 +73,12 @@ class Reported(NamedTuple):
 
     jacobian: Floats
     """(entries, m)"""
-    ranges: Any = Range.REAL
+    ranges: Range | Integers = Range.REAL
     """(entries,), or one for all."""
     bounded: Flags | bool = False
     """(entries,) those that are known to be on a boundary."""
     reason: str = ON_A_FLOOR
-    entries: Any = slice(None)
+    entries: Integers | slice = slice(None)
     """Which of the flattened values these are. The others are constants."""
 
 
@@ -97,3 +106,28 @@ class Piece(ABC):
     def prior(self, count: float) -> tuple[Floats, Floats]:
         """The gradient and the information of the log prior, in a component of ``count`` rows."""
         return np.zeros(self.size), np.zeros((self.size, self.size))
+
+
+class GatePiece(ABC):
+    """A gate. The coordinates are (K, q) coefficients, with the baseline's among them."""
+
+    columns: int
+    """q"""
+    gated: bool
+    """Whether the design holds covariates."""
+
+    @abstractmethod
+    def rows(self, tile: Tile, memo: Any) -> tuple[Floats, Floats]:
+        """The (q, rows) design, and (K, rows) or (K, 1) weights."""
+
+    @abstractmethod
+    def sums(self, tile: Tile, assignment: "Assignment", memo: Any) -> tuple[Floats, Floats]:
+        """The gradient and the information, if the rows' components were known."""
+
+    @abstractmethod
+    def prior(self) -> tuple[Floats, Floats]:
+        """The gradient and the information of the log prior."""
+
+    @abstractmethod
+    def free(self) -> Flags:
+        """(K,) the components whose coefficients move."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.inference.errors.pieces import Derivatives
+from daskmix.core.derivatives import Derivatives
 from daskmix.kernels.cpu.curvature import add_curvature, add_gapped, row_scores
 
 

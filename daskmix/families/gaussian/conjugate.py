@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.statistics import Moments
-from daskmix.families.covariances import diagonals, factored, laid_out, with_ridge
-from daskmix.families.structures import Structure, structure_named
+from daskmix.families.gaussian.covariances import diagonals, factored, laid_out, with_ridge
+from daskmix.families.gaussian.structures import Structure, structure_named
 
+_DRAWS, _VALUES_AT_ONCE = 8000, 2**24
 _CODES = ("VVV", "EEE", "VVI", "VII")
 
 
@@ -119,3 +121,21 @@ class NormalWishart:
         else:
             scaled, pulls = own @ self.scatters, whiteners @ offsets[..., None]
         return 0.5 * float(np.vdot(scaled, own) + self.strengths[0] * np.vdot(pulls, pulls))
+
+    def quantiles(self, tails: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+        """Means are Student's t, and variances inverse gamma. Covariances have no closed form."""
+        structure, (count, d) = self.structure, self.means.shape
+        pooled = d if structure.spherical else 1
+        dofs = (pooled * self.dofs - (0 if structure.diagonal else d - 1))[:, None, None]
+        scatters = pooled * diagonals(self.scatters)[:, :, None]
+        scales = np.sqrt(scatters / dofs / self.strengths[:, None, None])
+        covariances = np.zeros((count, d, d, len(tails)))
+        if not structure.diagonal:
+            size = min(_DRAWS, max(_VALUES_AT_ONCE // (count * d * d), 500))
+            factors = np.linalg.inv(self.draw(rng, size)[1])
+            covariances[:] = np.moveaxis(np.quantile(factors @ factors.mT, tails, axis=0), 0, -1)
+        covariances[:, range(d), range(d)] = scatters / scipy.stats.chi2.isf(tails, dofs)
+        return {
+            "means": self.means[:, :, None] + scales * scipy.stats.t.ppf(tails, dofs),
+            "covariances": covariances,
+        }

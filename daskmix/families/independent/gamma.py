@@ -7,7 +7,9 @@ import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.families.independent import NARROWEST, Independent
+from daskmix.core.derivatives import Range
+from daskmix.families.floors import NARROWEST
+from daskmix.families.independent.family import Independent
 
 _SMALLEST = float(np.finfo(np.float64).tiny)
 
@@ -29,6 +31,7 @@ class Gamma(Independent):
     """Positive amounts, independent within a component. The mean is ``shapes / rates``."""
 
     names = ("shapes", "rates")
+    parameter_ranges = dict.fromkeys(names, Range.POSITIVE)
     support = "above zero"
 
     def allows(self, x: Array) -> Array:
@@ -55,3 +58,9 @@ class Gamma(Independent):
         self, shapes: Floats, rates: Floats, rng: np.random.Generator, size: tuple[int, int]
     ) -> Floats:
         return np.maximum(rng.gamma(shapes, 1 / rates, size), _SMALLEST)
+
+    def distribution_function(self, x: Floats, shapes: Floats, rates: Floats) -> Floats:
+        return special.gammainc(shapes, rates * np.maximum(x, 0))
+
+    def expected_sufficient(self, shapes: Floats, rates: Floats) -> list[Floats]:
+        return [shapes / rates, special.digamma(shapes) - np.log(rates)]

@@ -1,26 +1,29 @@
-"""Gaussian and Student components."""
+"""The derivatives of a Gaussian component, along the directions that its structure allows."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import block_diag, helmert, solve_triangular
 
-from daskmix.core.arrays import Flags, Floats
-from daskmix.families.covariances import diagonals, least_eigenvalues
-from daskmix.families.gaussian import GaussianTerm
-from daskmix.families.student import LEAST_DF, MOST_DF, StudentTerm
-from daskmix.inference.errors.elliptical import Ellipsoid
-from daskmix.inference.errors.pieces import Chart, Derivatives, Piece, Range, Reported
-from daskmix.inference.errors.structures import Moves, axes_of, has_axes
+from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
+from daskmix.families.gaussian.covariances import diagonals, least_eigenvalues
+from daskmix.families.gaussian.elliptical import Ellipsoid
+from daskmix.families.gaussian.structures import Structure, pooled, principal_axes
+
+if TYPE_CHECKING:
+    from daskmix.families.gaussian.family import GaussianTerm
 
 _AT_THE_SEPARATION = "on a boundary: min_separation holds neighbouring means apart"
-_AT_A_LIMIT = f"on a boundary: df is at its limit of {LEAST_DF:g} or {MOST_DF:g}"
 
 
 class GaussianPiece(Piece):
     """The coordinates are the mean's and the covariance's, where the component is standard."""
 
-    def __init__(self, term: GaussianTerm, k: int, counts: Floats, df: float = math.inf) -> None:
+    def __init__(self, term: "GaussianTerm", k: int, counts: Floats, df: float = math.inf) -> None:
         self._term, self._k, self._d = term, k, term.means.shape[1]
         structure, whitener, variances = term.family.structure, term.whiteners[k], None
         if has_axes(structure):
@@ -75,7 +78,7 @@ class GaussianPiece(Piece):
         scatter = scatter if diagonal else np.diag(scatter)
         rows, shrinkage, offset = 0.0, 0.0, np.zeros(d)
         if (prior := term.prior) is not None:
-            rows, own = prior._share(term.n_components)
+            rows, own = prior.share(term.n_components)
             shrinkage, offset = prior.options.shrinkage, prior.mean - term.means[self._k]
             scatter = scatter + own
         if diagonal:
@@ -108,7 +111,7 @@ class GaussianPiece(Piece):
         ]
 
 
-def _pressed(term: GaussianTerm, counts: Floats) -> Flags:
+def _pressed(term: "GaussianTerm", counts: Floats) -> Flags:
     """(K,) the components that ``min_separation`` holds apart."""
     pressed = np.zeros(term.n_components, bool)
     if gap := term.family.min_separation:
@@ -119,41 +122,84 @@ def _pressed(term: GaussianTerm, counts: Floats) -> Flags:
     return pressed
 
 
-class StudentPiece(Piece):
-    """The coordinates of a Gaussian, and then the degrees of freedom."""
+def has_axes(structure: Structure) -> bool:
+    """Whether the constraint treats eigenvalues and eigenvectors differently."""
+    return not structure.diagonal and structure.code[1] != structure.code[2]
 
-    def __init__(self, term: StudentTerm, k: int, counts: Floats) -> None:
-        self._df, self._option = float(term.df[k]), term.family.df
-        self._core = GaussianPiece(term.core, k, counts, self._df)
-        self._fitted = isinstance(self._option, str)
-        self._bounded = self._fitted and bool(
-            term.degenerate[k] or not 1.001 * LEAST_DF < self._df < 0.999 * MOST_DF
-        )
-        self.size = self._core.size + 1
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        return self._core.derivatives(x, gaps, shares, wanted)
+def axes_of(structure: Structure, covariances: Floats, component: int) -> tuple[Floats, Floats]:
+    """A component's variances along its axes, and those as rows. Components match in order."""
+    guide = covariances[component]
+    if structure.code[2] == "E":  # any generic blend of matrices with common axes has those axes
+        blend = np.sqrt(np.arange(len(covariances)) + 2) / covariances.trace(0, 1, 2)
+        guide = pooled(covariances, blend)
+    axes = principal_axes(guide)[1]
+    return ((axes @ covariances[component]) * axes).sum(axis=1), axes
 
-    def chart(self) -> Chart:
-        basis, owners, shared, held = self._core.chart()
-        return Chart(
-            block_diag(basis, self._df),
-            np.append(owners, 2),
-            np.append(shared, self._option == "shared"),
-            np.append(held, self._bounded or not self._fitted),
-        )
+
+@dataclass(frozen=True)
+class Moves:
+    """The directions in which a structure lets a covariance A A' move.
+
+    It becomes A T T' A', with T = exp(M) exp(N). A symmetric N stretches, and M turns the axes.
+    Volume and shape come first, and then one move for each pair of axes.
+    """
+
+    structure: Structure
+    d: int
+    variances: Floats | None = None
+    """Along the axes, if the structure ``has_axes``."""
+
+    @cached_property
+    def pairs(self) -> Integers:
+        """(pairs, 2) the entries of T T' that can change, the diagonal first."""
+        own = np.arange(self.d).repeat(2).reshape(-1, 2)
+        if self.structure.diagonal:
+            return own
+        return np.ascontiguousarray(np.vstack([own, np.column_stack(np.tril_indices(self.d, -1))]))
+
+    def _stretches(self) -> Floats:
+        """(moves, d) diagonals of N."""
+        volume, shape = self.structure.code[0], self.structure.code[1]
+        if volume == shape:
+            return np.eye(self.d)
+        return helmert(self.d, full=True)[: 1 if shape == "I" else None]
+
+    @property
+    def shared(self) -> Flags:
+        sizes = 1, len(self._stretches()) - 1, len(self.pairs) - self.d
+        return np.repeat([letter == "E" for letter in self.structure.code], sizes)
+
+    @cached_property
+    def _generators(self) -> Floats:
+        """(pairs, d, d) M + N for each move."""
+        d, (i, j) = self.d, self.pairs[self.d :].T
+        generators, moves = np.zeros((len(self.pairs), d, d)), np.arange(d, len(self.pairs))
+        generators[:d] = self._stretches()[:, :, None] * np.eye(d)
+        if self.variances is None:
+            generators[moves, i, j] = generators[moves, j, i] = 0.5
+        else:
+            ratios = np.sqrt(self.variances[j] / self.variances[i])
+            generators[moves, i, j], generators[moves, j, i] = ratios, -1 / ratios
+        return generators
+
+    def basis(self) -> Floats:
+        """(pairs, moves). The local coordinate of a diagonal entry is half its change."""
+        if self.structure.diagonal:
+            return self._stretches().T
+        i, j = self.pairs.T
+        return ((self._generators[:, i, j] + self._generators[:, j, i]) / (1 + (i == j))).T
 
     def bend(self, gradient: Floats) -> Floats:
-        return block_diag(self._core.bend(gradient[:-1]), self._df * gradient[-1])
-
-    def prior(self, count: float) -> tuple[Floats, Floats]:
-        gradient, information = self._core.prior(count)
-        return np.append(gradient, 0), np.pad(information, (0, 1))
-
-    def reported(self) -> list[Reported]:
-        core = [
-            each._replace(jacobian=np.pad(each.jacobian, [(0, 0), (0, 1)]))
-            for each in self._core.reported()
-        ]
-        df = Reported(np.eye(1, self.size, self.size - 1), Range.POSITIVE, self._bounded)
-        return [*core, df if LEAST_DF < self._df < MOST_DF else df._replace(reason=_AT_A_LIMIT)]
+        """With X = M + N, the second order of T T' is X X' + X X + M N - N M, made symmetric."""
+        if self.structure.diagonal:
+            return (self._stretches() * 2 * gradient) @ self._stretches().T
+        d, (i, j), moves = self.d, self.pairs.T, self._generators
+        slopes = np.empty((d, d))
+        slopes[i, j] = slopes[j, i] = gradient / 2
+        flat = len(moves), d * d
+        half = (slopes @ moves).reshape(flat) @ (moves + moves.mT).reshape(flat).T
+        if self.variances is not None:
+            commuted = (slopes @ moves[d:] - moves[d:] @ slopes).diagonal(0, 1, 2)
+            half[d:, :d] += commuted @ self._stretches().T
+        return half + half.T

@@ -8,8 +8,8 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.profile import Profile
-from daskmix.families.covariances import diagonals, laid_out, whitened_squares
-from daskmix.families.structures import Structure
+from daskmix.families.gaussian.covariances import diagonals, laid_out, whitened_squares
+from daskmix.families.gaussian.structures import Structure
 
 
 class ConjugatePrior(NamedTuple):
@@ -94,7 +94,7 @@ class Prior:
                 scale = diagonals(covariance[None]).mean() if structure.diagonal else covariance
         return cls(options, structure, np.zeros(d) + mean, laid_out(scale, d, structure.diagonal))
 
-    def _share(self, components: int) -> tuple[float, Floats]:
+    def share(self, components: int) -> tuple[float, Floats]:
         """What the prior on the covariance adds to each component's count and scatter."""
         d, structure = len(self.mean), self.structure
         dof = d + 2 if self.options.dof is None else self.options.dof
@@ -106,7 +106,7 @@ class Prior:
         self, means: Floats, covariances: Floats, counts: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """The same three, with the prior's rows among the components' own."""
-        (rows, scatter), shrinkage = self._share(len(counts)), self.options.shrinkage
+        (rows, scatter), shrinkage = self.share(len(counts)), self.options.shrinkage
         kept = (counts / np.maximum(counts + shrinkage, 1e-300))[:, None]
         offsets, sizes = means - self.mean, counts.reshape(-1, *[1] * scatter.ndim)
         pull = offsets * np.sqrt(shrinkage * kept)
@@ -116,7 +116,7 @@ class Prior:
 
     def penalty(self, means: Floats, whiteners: Floats) -> float:
         """Minus the log density of the prior, up to a constant."""
-        rows, scatter = self._share(len(means))
+        rows, scatter = self.share(len(means))
         scaled = whiteners * scatter if scatter.ndim == 1 else whiteners @ scatter
         pulls = self.options.shrinkage * whitened_squares(whiteners, means - self.mean).sum()
         log_heights = np.log(diagonals(whiteners)).sum()

@@ -1,9 +1,10 @@
 """Exponential families whose features are independent within a component.
 
 The log density of a value x is ``natural[0] + sum(natural[1:] * sufficient(x)) + log_base(x)``.
-A family gives those formulas. Gaps, weights, floors and saving come from here.
+A family gives those formulas. Missing values, weights, floors and saving come from here.
 """
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,19 +14,28 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.conjugacy import Conjugate
+from daskmix.core.derivatives import Piece, Range
+from daskmix.core.marginals import Marginal
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.protocols import (
+    Assignment,
+    Comparable,
+    Components,
+    Family,
+    LogDensity,
+    Parameters,
+)
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, floors_for, unearned
-from daskmix.families.gaps import filled_with_means
+from daskmix.families.floors import NARROWEST, Floors, floors_for, unearned
+from daskmix.families.missing import filled_with_means
 from daskmix.kernels import kernels_for
-
-NARROWEST = 1e-10
-"""A variance below this share of the squared mean is lost in the rounding of the statistics."""
 
 _ZERO = 1e-100  # but with a finite logarithm
 _HANDFUL = 6
+_DENSITY = {"names", "sufficient", "log_base", "natural"}
+_DERIVED = {"parameter_ranges", "distribution_function", "expected_sufficient", "conjugate_prior"}
 
 
 class Independent(Family):
@@ -36,6 +46,16 @@ class Independent(Family):
 
     sharpness: ClassVar[float] = 1.0
     """The height of a narrow component, over that of a Gaussian with the same variance."""
+    parameter_ranges: ClassVar[Mapping[str, Range]] = {}
+    """Of the parameters that cannot take any real value. Standard errors can find them out."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass that changes the density inherits no formula that was derived from it."""
+        super().__init_subclass__(**options)
+        own = vars(cls).keys()
+        if own & _DENSITY and not inspect.isabstract(cls.__mro__[1]):
+            for name in _DERIVED - own:
+                setattr(cls, name, getattr(Independent, name))
 
     @abstractmethod
     def sufficient(self, x: Array, xp: Any) -> Sequence[Array]:
@@ -63,6 +83,18 @@ class Independent(Family):
     @abstractmethod
     def draw(self, *parameters: Any, **rng_and_size: Any) -> Array:
         """Random values for one component's (d,) parameters, by keywords ``rng`` and ``size``."""
+
+    def distribution_function(self, *x_and_parameters: Any, **_: Any) -> Floats:
+        """Optional. (K, n) probabilities of no more than (n,) values x, for (K, 1) parameters."""
+        raise NotImplementedError
+
+    def expected_sufficient(self, *parameters: Any, **_: Any) -> Sequence[Floats] | None:
+        """Optional. The mean of each sufficient statistic."""
+        return None
+
+    def conjugate(self, term: "IndependentTerm", prior: Any) -> Conjugate:
+        """Optional. The components under what ``conjugate_prior`` gave, if that accepts any."""
+        raise NotImplementedError
 
     def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "IndependentTerm":
         floors = floors_for(profile)
@@ -168,7 +200,7 @@ class IndependentTerm(Components):
     def state(self) -> dict[str, Any]:
         return dict(zip(self.family.names, self.values, strict=True)) | self.floors.state()
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+    def parameters(self) -> Parameters:
         pairs = zip(self.family.names, self.values, strict=True)
         return {name: (("feature",), values) for name, values in pairs}
 
@@ -179,3 +211,57 @@ class IndependentTerm(Components):
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
         size = (rows, self.values.shape[2])
         return self.family.draw(*self.values[:, component], rng=rng, size=size)
+
+    def expected_statistics(self, counts: Floats, like: Statistics) -> Statistics:
+        if (averages := self.family.expected_sufficient(*self.values)) is None:
+            return like
+        return Statistics(np.array([np.ones_like(averages[0]), *averages]) * counts[:, None])
+
+    def parameter_ranges(self) -> Mapping[str, Range]:
+        return self.family.parameter_ranges
+
+    def invalid_parameters(self) -> list[str]:
+        """A family need not declare its ranges, as it gives no density outside them."""
+        valid = (
+            np.isfinite(self._natural).all()
+            and not (self.family.moments(*self.values)[1] < 0).any()
+        )
+        return super().invalid_parameters() or ([] if valid else [" or ".join(self.family.names)])
+
+    def comparable_parameters(self) -> dict[str, Comparable]:
+        events = np.arange(self.values.shape[2]) if self.family.discrete else None
+        return {name: Comparable(*own, events=events) for name, own in self.parameters().items()}
+
+    def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
+        from daskmix.families.independent.derivatives import IndependentPiece
+
+        return IndependentPiece(self, component)
+
+    def conjugate(self, weights: Floats, prior: Any, names: Sequence[str]) -> Conjugate:
+        return self.family.conjugate(self, prior)
+
+    def marginal_distribution(self, feature: int) -> Marginal | None:
+        family, values = self.family, self.values[:, :, feature, None]
+        if type(family).distribution_function is Independent.distribution_function:
+            return None
+
+        def pdf(x: Floats) -> Floats:
+            inside = np.isfinite(x) & (family.allows(x[None])[0] if family.support else True)
+            found = np.zeros((self.n_components, len(x)))
+            constant, *slopes = family.natural(*values)
+            base = family.log_base(own := x[None, inside], np)
+            logs = sum(map(np.multiply, slopes, family.sufficient(own, np)), constant)
+            found[:, inside] = np.exp(logs if base is None else logs + base)
+            return found
+
+        return Marginal(pdf, lambda x: family.distribution_function(x, *values), family.discrete)
+
+    def has_independent_features(self) -> bool:
+        return True
+
+    def redundant_features(self) -> Flags:
+        return self.floors.redundant
+
+    def constant_features(self) -> Flags:
+        """No floor widens a count, and its mean need not be one."""
+        return self.floors.sole_spread(self.marginals()[1]) & (not self.family.discrete)

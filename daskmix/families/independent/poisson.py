@@ -4,25 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from daskmix.core.arrays import Array, Floats, Integers
-from daskmix.families.independent import Independent
+from daskmix.families.independent.rates import RateFamily
 from daskmix.kernels import kernels_for
 
 
 @dataclass(frozen=True)
-class Poisson(Independent):
+class Poisson(RateFamily):
     """Counts, independent within a component. ``rates`` are their means."""
 
-    names = ("rates",)
     discrete = True
     support = "a count: a whole number, not negative"
 
     def allows(self, x: Array) -> Array:
         return (x >= 0) & (x == kernels_for(x).namespace(x).floor(x))
-
-    def sufficient(self, x: Array, xp: Any) -> list[Array]:
-        return [x]
 
     def log_base(self, x: Array, xp: Any) -> Array:
         return -xp.reshape(kernels_for(x).log_factorials(xp.reshape(x, (1, -1))), x.shape)
@@ -38,3 +35,6 @@ class Poisson(Independent):
 
     def draw(self, rates: Floats, rng: np.random.Generator, size: tuple[int, int]) -> Integers:
         return rng.poisson(rates, size)
+
+    def distribution_function(self, x: Floats, rates: Floats) -> Floats:
+        return special.pdtr(np.floor(np.maximum(x, 0)), rates) * (x >= 0)

@@ -2,12 +2,12 @@
 
 from functools import cached_property
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
-from daskmix.families.independent import NARROWEST, IndependentTerm
-from daskmix.inference.errors.pieces import (
+from daskmix.core.derivatives import (
     AT_THE_EDGE,
     ON_A_FLOOR,
     Chart,
@@ -16,6 +16,10 @@ from daskmix.inference.errors.pieces import (
     Range,
     Reported,
 )
+from daskmix.families.floors import NARROWEST
+
+if TYPE_CHECKING:
+    from daskmix.families.independent.family import IndependentTerm
 
 _STEP = 0.01
 # Central differences of sixth order, which leave about 12 digits.
@@ -27,7 +31,7 @@ _SECOND = np.array([2, -27, 270, -490, 270, -27, 2]) / (180 * _STEP**2)
 class IndependentPiece(Piece):
     """The coordinates are (parameters, d) steps on the scale of each parameter's range."""
 
-    def __init__(self, term: IndependentTerm, component: int) -> None:
+    def __init__(self, term: "IndependentTerm", component: int) -> None:
         self._family, self._floors = term.family, term.floors.variances
         self._values = term.values[:, component : component + 1]
         self.size = self._values.size
@@ -44,7 +48,9 @@ class IndependentPiece(Piece):
         return changed
 
     def _range(self, place: int) -> Range:
-        """A family does not declare its parameters' ranges, but gives no density outside them."""
+        """A family that does not declare a parameter's range still gives no density outside it."""
+        if (name := self._family.names[place]) in self._family.parameter_ranges:
+            return self._family.parameter_ranges[name]
 
         def allows(value: float) -> bool:
             values = self._with(place, value)

@@ -1,7 +1,7 @@
 """Gaussian components."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -9,12 +9,16 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers, shaped
+from daskmix.core.derivatives import Piece
+from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity
+from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
-from daskmix.families.covariances import (
+from daskmix.families.floors import Floors, floors_for, unearned
+from daskmix.families.gaussian.conjugate import NormalWishart, conjugate_structure
+from daskmix.families.gaussian.covariances import (
     definite,
     diagonals,
     factored,
@@ -22,15 +26,17 @@ from daskmix.families.covariances import (
     matrices,
     with_ridge,
 )
-from daskmix.families.floors import Floors, floors_for, unearned
-from daskmix.families.gaps import completed_moments, filled_with_means, weighted_fills
-from daskmix.families.prior import ConjugatePrior, Prior, check_size, checked_prior
-from daskmix.families.separation import separated
-from daskmix.families.structures import ONE_DIMENSIONAL, Structure, structure_named
+from daskmix.families.gaussian.prior import ConjugatePrior, Prior, check_size, checked_prior
+from daskmix.families.gaussian.sampling import Normals, normal_wishart
+from daskmix.families.gaussian.separation import separated
+from daskmix.families.gaussian.structures import ONE_DIMENSIONAL, Structure, structure_named
+from daskmix.families.missing import completed_moments, filled_with_means, weighted_fills
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cpu.drawing import normals
 from daskmix.kernels.gaps import Conditionals, condition
 from daskmix.kernels.single import Single
+
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -229,6 +235,21 @@ class Gaussian(Family):
         floored = floored | (raised > floors.redundant).any(axis=1)
         return GaussianTerm(self, floors, prior, means, covariances, whiteners, floored)
 
+    def n_statistics(self, levels: Sequence[int]) -> int:
+        return 4 * len(levels) if self.structure.diagonal else (len(levels) + 1) ** 2
+
+    def n_saved(self, features: int, predictors: Sequence[int]) -> int:
+        return features if self.structure.diagonal else features**2
+
+    def conjugate_prior(self, prior: Any) -> ConjugatePrior | None:
+        conjugate_structure(self.covariance_type, "sample_posterior")
+        for name in ("min_eigenvalue", "min_separation"):
+            if getattr(self, name):
+                raise ValueError(
+                    f"sample_posterior cannot sample a model with {name}; fit one without"
+                )
+        return None if prior is None else checked_prior(prior)
+
 
 @dataclass(frozen=True)
 class GaussianTerm(Components):
@@ -342,7 +363,7 @@ class GaussianTerm(Components):
             arrays |= {"prior_mean": self.prior.mean, "prior_scale": self.prior.scale}
         return {**arrays, "degenerate": self.floored, **self.floors.state()}
 
-    def parameters(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+    def parameters(self) -> Parameters:
         return {
             "means": (("feature",), self.means),
             "covariances": (("feature", "other_feature"), matrices(self.covariances)),
@@ -377,3 +398,58 @@ class GaussianTerm(Components):
         if whitener.size == len(whitener):
             return np.divide(noise, whitener.reshape(-1, 1), out=noise).T
         return (np.linalg.inv(whitener) @ noise).T
+
+    def expected_statistics(self, counts: Floats, like: Moments) -> Moments:
+        values = np.zeros_like(like.values)
+        values[..., 0, 0] = 1
+        values[..., 1:, 1:] = self.covariances.reshape(values[..., 1:, 1:].shape)
+        return Moments(values * counts[:, None, None, None], self.means.reshape(like.anchor.shape))
+
+    def invalid_parameters(self) -> list[str]:
+        factors, variances = self.whiteners, diagonals(self.covariances)
+        valid = {"covariances": (variances > 0).all(), "whiteners": (diagonals(factors) > 0).all()}
+        if factors.ndim == 3 and valid["covariances"]:
+            roots = np.sqrt(variances)
+            ratios = self.covariances / roots[:, :, None] / roots[:, None, :]
+            symmetric = (abs(ratios - ratios.mT) < _ROUNDING).all()
+            valid["covariances"] = symmetric and np.linalg.eigvalsh(ratios).min() > -_ROUNDING
+            valid["whiteners"] &= not np.triu(factors, 1).any()
+        return [name for name in valid if not valid[name]]
+
+    def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
+        from daskmix.families.gaussian.derivatives import GaussianPiece
+
+        return GaussianPiece(self, component, counts)
+
+    def conjugate(
+        self, weights: Floats, prior: ConjugatePrior | None, names: Sequence[str]
+    ) -> Normals:
+        if self.floors.redundant.any():
+            raise ValueError(
+                f"column {names[self.floors.redundant.argmax()]!r} is constant or a linear "
+                "function of others, so its variance has no posterior; fit the model without it"
+            )
+        return self.under(self.sampling_prior(weights, prior))
+
+    def sampling_prior(self, weights: Floats, given: ConjugatePrior | None) -> NormalWishart:
+        return normal_wishart(self, weights, given)
+
+    def under(self, prior: NormalWishart) -> Normals:
+        """Components like these, with that prior in place of any prior, ridge or posterior."""
+        arrays = self.means, self.covariances, self.whiteners, np.zeros(self.n_components, bool)
+        family = Gaussian(self.family.covariance_type)
+        return Normals(prior, GaussianTerm(family, self.floors, None, *arrays))
+
+    def marginal_distribution(self, feature: int) -> Marginal:
+        return Marginal.normal(*(each[:, feature] for each in self.marginals()))
+
+    def ellipses(self, pair: list[int]) -> Ellipses:
+        means, spreads = (each[:, pair] for each in self.marginals())
+        full = self.covariances.ndim == 3
+        return Ellipses.of(means, spreads, self.covariances[:, pair[0], pair[1]] if full else 0)
+
+    def redundant_features(self) -> Flags:
+        return self.floors.redundant
+
+    def constant_features(self) -> Flags:
+        return self.floors.sole_spread(self.marginals()[1])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
-from daskmix.families.orientations import principal_axes
+from daskmix.families.gaussian.structures import principal_axes
 from daskmix.kernels.cholesky import floored_whiteners
 
 

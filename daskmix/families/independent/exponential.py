@@ -2,27 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.families.independent import Independent
+from daskmix.families.independent.rates import RateFamily
 
 
 @dataclass(frozen=True)
-class Exponential(Independent):
+class Exponential(RateFamily):
     """Waiting times, independent within a component. ``rates`` are one over their means."""
 
-    names = ("rates",)
     sharpness = math.sqrt(2 * math.pi)
     support = "zero or more"
 
     def allows(self, x: Array) -> Array:
         return x >= 0
-
-    def sufficient(self, x: Array, xp: Any) -> list[Array]:
-        return [x]
 
     def natural(self, rates: Floats) -> list[Floats]:
         return [np.log(rates), -rates]
@@ -35,3 +30,6 @@ class Exponential(Independent):
 
     def draw(self, rates: Floats, rng: np.random.Generator, size: tuple[int, int]) -> Floats:
         return rng.exponential(1 / rates, size)
+
+    def distribution_function(self, x: Floats, rates: Floats) -> Floats:
+        return -np.expm1(-rates * np.maximum(x, 0))

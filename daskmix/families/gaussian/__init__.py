@@ -1,0 +1,1 @@
+"""Gaussian components: their fit, constraints, priors and derivatives."""

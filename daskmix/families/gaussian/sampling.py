@@ -1,0 +1,166 @@
+"""Gaussian components under a normal-Wishart prior, for Gibbs sampling and credible intervals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+from scipy import special
+
+from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.conjugacy import Conjugate, bounded_exp, sound_components
+from daskmix.core.statistics import Moments
+from daskmix.core.tile import Tile
+from daskmix.families.gaussian.conjugate import NormalWishart
+from daskmix.families.gaussian.covariances import diagonals, matrices, whitened_squares
+from daskmix.families.gaussian.prior import ConjugatePrior, check_size
+
+if TYPE_CHECKING:
+    from daskmix.families.gaussian.family import GaussianTerm
+
+_STRENGTH = 0.01
+_ROWS_EACH = 2**13
+
+
+@dataclass(frozen=True)
+class Normals(Conjugate):
+    """Coordinates are the means, and the whiteners' free entries, with logs on the diagonal."""
+
+    prior: NormalWishart
+    like: "GaussianTerm"
+
+    draws_missing = True
+
+    @cached_property
+    def _layout(self) -> tuple[Integers, Integers, Flags]:
+        """Where the free entries lie, which of them each entry is, and whether it is logged."""
+        structure, shape = self.prior.structure, self.like.whiteners.shape
+        places: Any = np.arange(np.prod(shape)).reshape(shape)
+        places = places[: 1 if structure.shared else None, : 1 if structure.spherical else None]
+        places = np.broadcast_to(places if structure.diagonal else np.tril(places), shape)
+        free, which = np.unique(places, return_inverse=True)
+        return free, which.reshape(shape), np.isin(free, diagonals(places))
+
+    def _packed(self, means: Floats, whiteners: Floats) -> Floats:
+        free, _, logged = self._layout
+        entries = whiteners.reshape(len(means), -1)[:, free]
+        entries[:, logged] = np.log(entries[:, logged])
+        return np.hstack([means.reshape(len(means), -1), entries])
+
+    def _unpacked(self, vectors: Floats) -> tuple[Floats, Floats]:
+        (_, which, logged), like = self._layout, self.like.means
+        entries = vectors[..., like.size :]
+        whiteners = np.where(logged, bounded_exp(entries), entries)[..., which]
+        if not self.prior.structure.diagonal:
+            whiteners = whiteners * np.tri(like.shape[1])
+        return vectors[..., : like.size].reshape(*vectors.shape[:-1], *like.shape), whiteners
+
+    def _covariances(self, whiteners: Floats) -> Floats:
+        if self.prior.structure.diagonal:
+            return whiteners**-2
+        factors = np.linalg.inv(whiteners)
+        return factors @ factors.mT
+
+    def draw(self, statistics: Moments, rng: np.random.Generator, size: int) -> Floats:
+        return self._packed(*self.prior.given(statistics).draw(rng, size))
+
+    def centre(self, statistics: Moments) -> Floats:
+        after = self.prior.given(statistics)
+        return self._packed(after.means[None], after.averaged(self.prior)[1][None])[0]
+
+    def term(self, vector: Floats) -> "GaussianTerm":
+        means, whiteners = map(np.ascontiguousarray, self._unpacked(vector))
+        covariances = self._covariances(whiteners)
+        return replace(self.like, means=means, covariances=covariances, whiteners=whiteners)
+
+    def log_prior(self, term: Any) -> float:
+        structure, logs = self.prior.structure, np.log(diagonals(term.whiteners))
+        powers = self.prior.dofs - np.arange(logs.shape[1])[::-1] * (not structure.diagonal)
+        heights = logs.sum() + (logs[: 1 if structure.shared else None] * powers).sum()
+        return heights - self.prior.spread(term.means, term.whiteners)
+
+    def parameters(self, vectors: Floats) -> dict[str, Floats]:
+        means, whiteners = self._unpacked(vectors)
+        covariances = self._covariances(whiteners)
+        if self.prior.structure.diagonal:
+            covariances = covariances[..., None] * np.eye(means.shape[-1])
+        return {"means": means, "covariances": covariances}
+
+    def hyperparameters(self) -> dict[str, float | list[float]]:
+        prior = self.prior
+        pooled = prior.means.size if prior.structure.spherical else 1
+        return {
+            "shrinkage": prior.strengths[0],
+            "dof": pooled * prior.dofs[0],
+            "mean": prior.means.ravel().tolist(),
+            "scale": (pooled * prior.scatters).ravel().tolist(),
+        }
+
+    def complete(self, term: "GaussianTerm", x: Floats, shares: Floats, uniform: Floats) -> Floats:
+        """The rows, with their missing values drawn from their own components.
+
+        For noise e with the component's covariance, that is e plus the conditional mean of x - e.
+        """
+        x, holed = x.copy(), np.isnan(x).any(axis=0)
+        for k, factor in enumerate(np.linalg.inv(matrices(term.whiteners))):
+            if len(rows := np.flatnonzero(holed & (shares[k] > 0))):
+                noise = factor @ special.ndtri(np.maximum(uniform[:, rows], 1e-17))
+                own, tile = (
+                    term.take(np.array([k])),
+                    Tile(np.subtract(x[:, rows], noise, order="C")),
+                )
+                tile.gaps = True
+                fills = own.fills(tile, np.ones((1, len(rows))), own.log_density(tile).memo)
+                x[:, rows] = np.where(np.isnan(tile.x), fills + noise, x[:, rows])
+        return x
+
+    def typical_rows(self, counts: Floats, rng: np.random.Generator) -> Tile:
+        """Evenly spread rows of each component, weighted to stand for the data."""
+        term = self.like
+        sobol = scipy.stats.qmc.Sobol(term.means.shape[1], seed=rng)
+        noise = special.ndtri(np.maximum(sobol.random(_ROWS_EACH), 1e-10)).T
+        noise = np.hstack([noise, -noise])
+        noise = np.linalg.solve(np.linalg.cholesky(noise @ noise.T / noise.shape[1]), noise)
+        rows = term.means[:, :, None] + np.linalg.inv(matrices(term.whiteners)) @ noise
+        return Tile(np.hstack(list(rows)), np.repeat(counts / noise.shape[1], noise.shape[1]))
+
+
+def normal_wishart(
+    term: "GaussianTerm", weights: Floats, given: ConjugatePrior | None
+) -> NormalWishart:
+    """The given prior, the model's own, or a weak one that has no units."""
+    structure, (count, d) = term.family.structure, term.means.shape
+    if given is None and term.prior is not None:
+        options = term.prior.options
+        scale = term.prior.scale * (count ** (-2 / d) if options.scale is None else 1)
+        dof = d + 2 if options.dof is None else options.dof
+        given = ConjugatePrior(options.shrinkage, term.prior.mean, dof, scale)
+    weak = _weak(term, weights)
+    if given is None:
+        return weak
+    check_size(given, d)
+    strength, mean, dof, scale = given
+    least = 0 if structure.diagonal else d - 1
+    if strength <= 0 or (dof is not None and dof <= least):
+        raise ValueError(f"sampling needs a prior with shrinkage above 0 and dof above {least}")
+    pooled = d if structure.spherical else 1  # its one variance has the given dof and scale
+    return NormalWishart.prior(
+        structure,
+        weak.means[0] if mean is None else np.zeros(d) + mean,
+        strength,
+        weak.dofs[0] if dof is None else dof / pooled,
+        weak.scatters[0] if scale is None else np.array(scale) / pooled,
+    )
+
+
+def _weak(term: "GaussianTerm", weights: Floats) -> NormalWishart:
+    """It follows the components and not all the data, whose spread would swamp a narrow one."""
+    structure, sound, d = term.family.structure, sound_components(term), term.means.shape[1]
+    mean, whiteners = weights @ term.means / weights.sum(), term.whiteners[sound]
+    factors = matrices(whiteners)
+    scale = np.linalg.inv((factors.mT @ factors).mean(axis=0))
+    prior = NormalWishart.prior(structure, mean, 1, 3 if structure.diagonal else d + 2, scale)
+    # The pull towards the mean then adds less to any component's scatter than one row does.
+    farthest = whitened_squares(whiteners, term.means[sound] - mean).max()
+    return replace(prior, strengths=np.array([1 / max(farthest, 1 / _STRENGTH)]))

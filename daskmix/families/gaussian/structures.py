@@ -1,0 +1,197 @@
+"""Constraints on the covariances. Codes are mclust's: volume, shape and orientation, each of them
+Equal, Variable, or the Identity."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.options import check_choice
+from daskmix.kernels.rotations import align, diagonalize
+from daskmix.kernels.volumes import diagonal_multiples, equal_volumes, matrix_multiples
+
+CODES = (
+    *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
+    *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
+)
+ONE_DIMENSIONAL = {"E": "EII", "V": "VVV"}
+_ALIASES = {"full": "VVV", "diag": "VVI", "tied": "EEE", "spherical": "VII"} | ONE_DIMENSIONAL
+
+
+@dataclass(frozen=True)
+class Structure:
+    code: str
+
+    @cached_property
+    def diagonal(self) -> bool:
+        return self.code[2] == "I"
+
+    @property
+    def spherical(self) -> bool:
+        return self.code[1] == "I"
+
+    @property
+    def shared(self) -> bool:
+        return "V" not in self.code
+
+    @cached_property
+    def averages(self) -> bool:
+        """Whether the constraint only averages, so that a floor applied afterwards keeps it."""
+        return self.shared or "E" not in self.code
+
+    def n_parameters(self, components: int, d: int) -> int:
+        copies = {"I": 0, "E": 1, "V": components}
+        sizes = (1, d - 1, d * (d - 1) // 2)
+        return sum(copies[letter] * size for letter, size in zip(self.code, sizes, strict=True))
+
+    def constrain(
+        self, covariances: Floats, counts: Floats, least: float, previous: Floats | None
+    ) -> Floats:
+        """The most likely allowed covariances, with no eigenvalue below ``least``.
+
+        They are (K, d) variances if the structure is ``diagonal``, and otherwise (K, d, d). Unless
+        it ``averages``, those given must be positive definite. ``previous`` ones are a guide.
+        """
+        if self.code == "VVV":
+            return clipped(covariances, least)
+        counts = counts + 1e-100  # extrapolation can leave every component empty
+        shares, spectrum = counts / counts.sum(), SPECTRA[self.code[:2]]
+        if self.diagonal:
+            return spectrum(covariances, shares, least)
+        if self.code == "EEE":
+            common = clipped(pooled(covariances, shares), least)
+            return common[None].repeat(len(shares), 0)
+        if self.code == "VEE":
+            return proportional(covariances, shares, least)
+        if self.code == "EVV" and not least:
+            return equal_determinants(covariances, shares)
+        if self.code[2] == "V":
+            return own_axes(covariances, shares, least, spectrum)
+        return common_axes(covariances, shares, least, self.code == "EVE", previous)
+
+
+def structure_named(name: str) -> Structure:
+    check_choice("covariance_type", name, [*_ALIASES, *CODES])
+    return Structure(_ALIASES.get(name, name))
+
+
+# Constraints on volume and shape, once the axes are known (Celeux and Govaert 1995). Each takes
+# (K, d) variances s along the axes and (K,) shares w of the rows. It returns the allowed variances
+# v, none below ``least``, that minimise sum(w (log v + s / v)).
+
+Spectrum: TypeAlias = Callable[[Floats, Floats, float], Floats]
+
+
+def _at_least(variances: Floats, least: float) -> Floats:
+    return np.maximum(variances, least) if least else variances
+
+
+def _equal_spheres(variances: Floats, shares: Floats, least: float) -> Floats:
+    return _at_least(np.full(variances.shape, (shares @ variances).mean()), least)
+
+
+def _spheres(variances: Floats, shares: Floats, least: float) -> Floats:
+    return _at_least(variances.mean(axis=1, keepdims=True).repeat(variances.shape[1], 1), least)
+
+
+def _equal(variances: Floats, shares: Floats, least: float) -> Floats:
+    return _at_least((shares @ variances)[None].repeat(len(shares), 0), least)
+
+
+def _free(variances: Floats, shares: Floats, least: float) -> Floats:
+    return _at_least(variances, least)
+
+
+def _equal_shapes(variances: Floats, shares: Floats, least: float) -> Floats:
+    volumes, shape = np.ones(len(shares)), np.empty(variances.shape[1])
+    diagonal_multiples(np.ascontiguousarray(variances), shares, float(least), volumes, shape)
+    return volumes[:, None] * shape
+
+
+def _equal_volumes(variances: Floats, shares: Floats, least: float) -> Floats:
+    fitted = np.empty(variances.shape)
+    equal_volumes(np.ascontiguousarray(variances), shares, float(least), fitted)
+    return fitted
+
+
+SPECTRA: dict[str, Spectrum] = {
+    "EI": _equal_spheres,
+    "VI": _spheres,
+    "EE": _equal,
+    "VE": _equal_shapes,
+    "EV": _equal_volumes,
+    "VV": _free,
+}
+"""By the letters for volume and shape."""
+
+
+# Constraints on whole matrices find the axes, and leave the rest to a spectrum. Each takes
+# (K, d, d) covariances in place of the variances.
+
+_LAPACK_FROM = 9
+
+
+def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
+    """Ascending eigenvalues, and the eigenvectors as rows."""
+    if (d := matrices.shape[-1]) < _LAPACK_FROM:
+        values, axes = np.empty(matrices.shape[:-1]), np.zeros(matrices.shape)
+        stacked = matrices.copy().reshape(-1, d, d)
+        diagonalize(stacked, values.reshape(-1, d), axes.reshape(-1, d, d))
+        return values, axes
+    # With the widest features first, LAPACK keeps the small ones when units differ greatly.
+    order = matrices.diagonal(0, -2, -1).reshape(-1, d).sum(0).argsort()[::-1]
+    values, vectors = np.linalg.eigh(matrices[..., order[:, None], order])
+    return values, np.ascontiguousarray(vectors.mT[..., order.argsort()])
+
+
+def clipped(matrices: Floats, least: float) -> Floats:
+    """The matrices, with their small eigenvalues raised."""
+    if not least:
+        return matrices
+    values, axes = principal_axes(matrices)
+    return matrices + _rebuilt(axes, np.maximum(least - values, 0))
+
+
+def pooled(covariances: Floats, shares: Floats) -> Floats:
+    return (shares @ covariances.reshape(len(shares), -1)).reshape(covariances.shape[1:])
+
+
+def proportional(covariances: Floats, shares: Floats, least: float) -> Floats:
+    """Multiples of one matrix. Without ``least``, the columns' units play no part."""
+    volumes, shape = np.ones(len(shares)), np.empty(covariances.shape[1:])
+    lines = np.ascontiguousarray(covariances).reshape(len(shares), -1)
+    matrix_multiples(lines, shares, float(least), volumes, shape)
+    return volumes[:, None, None] * shape
+
+
+def equal_determinants(covariances: Floats, shares: Floats) -> Floats:
+    volumes = np.exp(np.linalg.slogdet(covariances)[1] / covariances.shape[1])
+    return covariances * (shares @ volumes / volumes)[:, None, None]
+
+
+def own_axes(covariances: Floats, shares: Floats, least: float, spectrum: Spectrum) -> Floats:
+    axes = principal_axes(covariances)[1]
+    variances = ((axes @ covariances) * axes).sum(axis=2)  # truer than small eigenvalues are
+    return _rebuilt(axes, spectrum(variances, shares, least))
+
+
+def common_axes(
+    covariances: Floats, shares: Floats, least: float, same_volume: bool, previous: Floats | None
+) -> Floats:
+    """Axes and variances take turns. Starting from the previous axes, the step never descends."""
+    if previous is None:
+        guide = pooled(covariances, shares)
+    else:  # any generic blend of matrices with common axes has those axes
+        guide = pooled(previous, np.sqrt(np.arange(len(shares)) + 2) / previous.trace(0, 1, 2))
+    axes = principal_axes(guide)[1]
+    variances = np.empty(covariances.shape[:2])
+    align(axes @ covariances @ axes.T, shares, float(least), same_volume, axes, variances)
+    return _rebuilt(axes, variances)
+
+
+def _rebuilt(axes: Floats, variances: Floats) -> Floats:
+    roots = axes * np.sqrt(variances)[..., None]
+    return roots.mT @ roots

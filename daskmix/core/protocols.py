@@ -225,11 +225,11 @@ class Components(Term):
         return ()
 
     def update_holding(self, statistics: Any, name: str) -> Self:
-        """The M-step with one parameter held, if the family lists it in ``holds_alone``."""
+        """The M-step with one parameter fixed, if the family lists it in ``holds_alone``."""
         raise NotImplementedError
 
     def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
-        """(d, rows) conditional means of the gaps, given the rest. Other cells hold anything.
+        """(d, rows) conditional means of the missing values. Other cells hold anything.
 
         By default, features are independent within a component.
         """
@@ -357,7 +357,7 @@ class Part(ABC):
         """The term whose ``state`` was saved."""
 
     def freed(self) -> "Part":
-        """The same part with no parameter held. Its terms have the same state."""
+        """The same part with no parameter fixed. Its terms have the same state."""
         return self
 
     def without_posterior(self) -> "Part":
@@ -388,7 +388,7 @@ class Family(Part):
 
     @property
     def holds_alone(self) -> Collection[str]:
-        """The parameters that can be held while the others are fitted."""
+        """The parameters that can be fixed while the others are fitted."""
         return ()
 
     @property

@@ -198,22 +198,22 @@ class FactorTerm(Components):
         averages = statistics.values / np.where(counts > 0, counts, np.inf)
         shift, centres = averages[:, :d, :1], averages[:, d, None, 1:-1]
         spread = averages[:, d + 1 :, 1:-1] - centres.mT * centres
-        whiteners, flat = floored_whiteners(spread, np.full(q, 1e-100))
-        loadings = (averages[:, :d, 1:-1] - shift * centres) @ whiteners.mT
+        precision_factors, flat = floored_whiteners(spread, np.full(q, 1e-100))
+        loadings = (averages[:, :d, 1:-1] - shift * centres) @ precision_factors.mT
         loadings[flat.any(axis=1)] = 0
         variances = averages[:, :d, -1] - shift[:, :, 0] ** 2
         noise = variances - (loadings**2).sum(axis=2)
         least = np.maximum(self.floors.variances, _LEAST_UNIQUENESS * variances)
         floored = ((noise < least) > self.floors.redundant).any(axis=1) | flat.any(axis=1)
-        whiteners[flat.any(axis=1)] = np.eye(q)
-        slopes = loadings @ whiteners
+        precision_factors[flat.any(axis=1)] = np.eye(q)
+        slopes = loadings @ precision_factors
         intercepts = statistics.anchor[:, :, None] + shift - slopes @ centres.mT
         return FactorTerm(
             self.floors,
             np.concatenate([intercepts, slopes], axis=2),
             np.maximum(noise, least),
             centres[:, 0],
-            np.asarray(np.linalg.inv(whiteners), np.float64),
+            np.asarray(np.linalg.inv(precision_factors), np.float64),
             floored,
         )
 
@@ -223,8 +223,10 @@ class FactorTerm(Components):
         coefficients[:, :, 0] -= like.anchor
         natural[:, :d, :-1] = scaled = coefficients / self.noise[:, :, None]
         natural[:, :d, -1] = -0.5 / self.noise
-        whiteners = np.linalg.inv(self._from_standard)[:, 1:]
-        natural[:, d:, :-1] = -0.5 * (coefficients.mT @ scaled + whiteners.mT @ whiteners)
+        precision_factors = np.linalg.inv(self._from_standard)[:, 1:]
+        natural[:, d:, :-1] = -0.5 * (
+            coefficients.mT @ scaled + precision_factors.mT @ precision_factors
+        )
         natural[:, d, 0] -= 0.5 * np.log(2 * math.pi * self.noise).sum(axis=1)
         natural[:, d, 0] -= np.log(self.factor_roots.diagonal(0, 1, 2)).sum(axis=1)
         return natural
@@ -339,13 +341,17 @@ class FactorPiece(Piece):
 
         (d, q), loadings = self._loadings.shape, self._loadings
         root = np.linalg.cholesky(loadings @ loadings.T + np.diag(self._noise))
-        whitener = np.ascontiguousarray(scipy.linalg.solve_triangular(root, np.eye(d), lower=True))
+        precision_factor = np.ascontiguousarray(
+            scipy.linalg.solve_triangular(root, np.eye(d), lower=True)
+        )
         features = np.arange(d)
         first = np.append(features.repeat(q), features)
         second = np.append(np.tile(d + np.arange(q), d), features)
-        frame = np.ascontiguousarray(np.vstack([whitener.T, loadings.T @ whitener.T]))
+        frame = np.ascontiguousarray(
+            np.vstack([precision_factor.T, loadings.T @ precision_factor.T])
+        )
         pairs = np.column_stack([first, second])
-        return Ellipsoid(self._mean, whitener / self._deviations, pairs, frame)
+        return Ellipsoid(self._mean, precision_factor / self._deviations, pairs, frame)
 
     def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
         found, excess = self._ellipsoid.derivatives(x, gaps, shares, wanted)

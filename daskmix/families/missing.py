@@ -11,7 +11,7 @@ from daskmix.kernels.gaps import Conditionals, completed
 
 
 def filled_with_means(tile: Tile, profile: Profile) -> Floats:
-    """The features of a tile on the host, with each column's observed mean in its gaps."""
+    """The features of a tile on the host, with its column's mean for each missing value."""
     if not tile.gaps:
         return tile.x
     missing, low = np.isnan(tile.x), profile.low[:, None]
@@ -28,7 +28,7 @@ def completed_moments(
 
 
 def weighted_fills(x: Array, responsibilities: Array, given: Conditionals) -> Array:
-    """(d, rows) with the components' conditional means, averaged, in the gaps."""
+    """(d, rows) with the components' conditional means, averaged, for the missing values."""
     xp, fills = kernels_for(x).namespace(x), given.fills()
     if given.cells is None:
         return xp.where(xp.isnan(x), xp.asarray(fills.T) @ responsibilities, x)

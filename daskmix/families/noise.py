@@ -61,12 +61,12 @@ class Noisy(Wrapper):
         """
         tile = profile.sample.take(slice(_ROWS))
         if (complete := ~np.isnan(tile.x).any(axis=0)).sum() > 2 * len(tile.x):
-            tile = tile.take(complete)  # filled gaps would break a linear relation
+            tile = tile.take(complete)  # filled values would break a linear relation
         tile = tile.weighing(profile.total_weight)
         whole = Assignment(tile.frequencies[None], np.array([profile.total_weight]))
         one = _core(self.inner.start(tile, whole, profile))
         if isinstance(one, GaussianTerm):
-            return diagonals(one.whiteners)[0] ** -2
+            return diagonals(one.precision_factors)[0] ** -2
         return one.marginals()[1][0] ** 2
 
     def restore(self, state: Mapping[str, Any]) -> "NoisyTerm":
@@ -98,7 +98,7 @@ def _own(assignment: Assignment) -> Assignment:
 )
 @dataclass(frozen=True)
 class NoisyTerm(Wrapped):
-    """The noise has one density everywhere. Its box only serves gaps and random rows."""
+    """The noise has one density everywhere. Its box only serves missing values and draws."""
 
     centre: Floats
     log_sides: Floats
@@ -121,17 +121,24 @@ class NoisyTerm(Wrapped):
         """Each column that is a linear function of others, (d,) indicators of those, and by how
         much the logarithm of its range exceeds that of its side."""
         core, found = _core(self.inner), []
-        if isinstance(core, GaussianTerm) and core.whiteners.ndim == 3:
-            whitener, sides = core.whiteners[core.floored.argmin()], np.exp(self.log_sides)
+        if isinstance(core, GaussianTerm) and core.precision_factors.ndim == 3:
+            precision_factor, sides = (
+                core.precision_factors[core.floored.argmin()],
+                np.exp(self.log_sides),
+            )
             for j in np.flatnonzero(core.floors.redundant).tolist():
-                reach = np.abs(whitener[j] / whitener[j, j]) * sides * ~core.floors.redundant
+                reach = (
+                    np.abs(precision_factor[j] / precision_factor[j, j])
+                    * sides
+                    * ~core.floors.redundant
+                )
                 if reach.sum() > sides[j]:
                     parts = 1.0 * (reach > max(sides[j], 1e-3 * reach.max()))
                     found.append((j, parts, math.log(reach.sum() / sides[j])))
         return found
 
     def _gained_by_gaps(self, missing: Array) -> Array:
-        """(rows,) a gap takes a side from the box, but a total without all its parts gets one."""
+        """(rows,) a missing value takes a side from the box; a total that lacks a part gets one."""
         xp = kernels_for(missing).namespace(missing)
         gains = xp.asarray(self.log_sides) @ missing
         for j, parts, excess in self._relations:

@@ -183,7 +183,7 @@ class _Joint(NamedTuple):
 
     centres: Floats
     """(K, d) points on the planes."""
-    whiteners: Floats
+    precision_factors: Floats
     maps: Floats
     """(K, q + 1, d + 1), from [1, x - centre] to the u of ``Residuals``."""
 
@@ -225,7 +225,7 @@ class RegressionTerm(Components):
         return np.array([self.slopes, self.middles])
 
     def residuals(self, tile: Tile) -> tuple[Design, Array, Array | None]:
-        """The design; (K, rows) residuals, zero at gaps; and which rows have a response."""
+        """The design; (K, rows) residuals, zero where missing; and which rows have a response."""
         design, response = self.layout.design(tile), tile.x[0] - self.layout.centres[0]
         residuals = design.apply(-self.slopes)
         residuals += response
@@ -252,10 +252,10 @@ class RegressionTerm(Components):
         slips = centres - layout.centres - offsets
         if np.abs(maps[:, -1, 1:] * slips).sum(axis=1).max() > 1e-11 * self.variances.min() ** 0.5:
             return None  # so far from zero that rounding moves the centres off their lines
-        whiteners = np.zeros((count, size, size))
-        whiteners[:, -1] = maps[:, -1, 1:] / np.sqrt(self.variances[:, None])
+        precision_factors = np.zeros((count, size, size))
+        precision_factors[:, -1] = maps[:, -1, 1:] / np.sqrt(self.variances[:, None])
         maps[:, 1:, 0] = (maps[:, 1:, 1:] @ slips[..., None])[..., 0]
-        return _Joint(centres, whiteners, maps)
+        return _Joint(centres, precision_factors, maps)
 
     def log_density(self, tile: Tile) -> LogDensity:
         if len(tile) >= _ROWS_FOR_JOINT and not tile.gaps and (joint := self._joint):

@@ -149,18 +149,21 @@ class StudentTerm(Components):
         return np.array([shapes, constants, special.digamma(shapes) - log_half])
 
     @cached_property
-    def _whiteners(self) -> Floats:
+    def _precision_factors(self) -> Floats:
         """They give D / df."""
-        return (self.core.whiteners.T / np.sqrt(self.df)).T.copy()
+        return (self.core.precision_factors.T / np.sqrt(self.df)).T.copy()
 
     def log_density(self, tile: Tile) -> LogDensity:
         core, kernels = self.core, kernels_for(tile.x)
         if not tile.gaps:
             shapes, constants, _ = self._tables[:, :, -1]
-            stretches = kernels.squared_distances(tile.x, core.means, self._whiteners, 1.0)
+            stretches = kernels.squared_distances(tile.x, core.means, self._precision_factors, 1.0)
             logs, densities = stretch(stretches, -shapes)
             return LogDensity(densities, core.log_heights + constants, memo=(stretches, logs, None))
-        xp, given = kernels.namespace(tile.x), condition(tile.x, core.means, core.whiteners, 1.0)
+        xp, given = (
+            kernels.namespace(tile.x),
+            condition(tile.x, core.means, core.precision_factors, 1.0),
+        )
         stretches = given.distances / xp.asarray(self.df[:, None])
         logs, densities = stretch(stretches, -np.ones(len(self.df)))
         shapes, constants = xp.take(xp.asarray(self._tables[:2]), _observed(tile), axis=2)

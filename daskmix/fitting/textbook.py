@@ -33,7 +33,10 @@ class Textbook:
 
     def gap(self, tol: float) -> float:
         if self._previous is not None:
-            self._promises = [*self._promises[-3:], self.point.promise]
+            promise = self.point.promise
+            if not self.point.model.exact and promise < -self.point.rounding:
+                promise = -promise  # a step that overshoots shows that there is more to gain
+            self._promises = [*self._promises[-3:], promise]
             self._previous = None
         promises = self._promises
         if promises and promises[-1] <= 1e-6 * self.point.rounding:

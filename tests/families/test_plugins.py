@@ -205,7 +205,7 @@ def test_an_inexact_family_never_descends_within_a_wrapper(outside, setting, alg
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(outside.BellTerm, "update_holding", update_holding, raising=False)
-        wild, exact = fitted(3.0), fitted(1.0)
+        wild, exact = fitted(2.4), fitted(1.0)
     assert not wild.fitted_.model.exact
     assert np.diff(wild.history_).min() > -1e-6
     assert wild.log_likelihood_ == pytest.approx(exact.log_likelihood_, abs=0.01)

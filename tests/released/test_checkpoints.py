@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import daskmix as dm
+from daskmix.core.protocols import Part, Term
 from daskmix.estimators import catalogue, checkpoint
 from daskmix.estimators.checkpoint_keys import Arguments, fingerprint, format1_fingerprint
 from tests.checkpoints.test_resuming import cut_after
@@ -30,7 +31,10 @@ def in_a_folder(monkeypatch, tmp_path):
 
 @pytest.fixture
 def moved():
-    """Every dataclass of the package, in another module and under another name."""
+    """Every dataclass of the package, in another module and under another name.
+
+    A family or gate that is renamed must say so in its ``stored_name``, so those only move.
+    """
     modules = [each for name, each in sys.modules.items() if name.startswith("daskmix.")]
     names = {
         kind: (kind.__module__, kind.__name__, kind.__qualname__)
@@ -41,7 +45,8 @@ def moved():
     }
     for kind, (_, name, _) in names.items():
         kind.__module__ = "daskmix.elsewhere"
-        kind.__name__ = kind.__qualname__ = f"New{name}"
+        if not issubclass(kind, Part | Term):
+            kind.__name__ = kind.__qualname__ = f"New{name}"
     yield
     for kind, own in names.items():
         kind.__module__, kind.__name__, kind.__qualname__ = own

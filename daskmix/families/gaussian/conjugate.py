@@ -81,45 +81,47 @@ class NormalWishart:
         )
 
     @cached_property
-    def whiteners(self) -> Floats:
+    def precision_factors(self) -> Floats:
         """Of the scatters."""
         return factored(self.scatters.copy(), np.full(self.means.shape[1], 1e-300))[1]
 
     def averaged(self, prior: "NormalWishart") -> tuple[Floats, Floats, Flags]:
-        """The covariances whose inverses are the mean precisions, and their whiteners.
+        """The covariances whose inverses are the mean precisions, and their precision factors.
 
         Real rows only add to the prior's scatter. The (K,) flags say where it had to be restored.
         """
-        least = 0.5 * diagonals(prior.whiteners)[0] ** -2
-        scatters, whiteners, raised = factored(self.scatters.copy(), least)
+        least = 0.5 * diagonals(prior.precision_factors)[0] ** -2
+        scatters, precision_factors, raised = factored(self.scatters.copy(), least)
         dofs = self.dofs.reshape(-1, *[1] * (scatters.ndim - 1))
-        return scatters / dofs, whiteners * np.sqrt(dofs), raised.any(axis=1)
+        return scatters / dofs, precision_factors * np.sqrt(dofs), raised.any(axis=1)
 
     def draw(self, rng: np.random.Generator, size: int) -> tuple[Floats, Floats]:
-        """Random (size, K, d) means, and the whiteners of their covariances."""
+        """Random (size, K, d) means, and the Cholesky factors of their precisions."""
         structure, (count, d) = self.structure, self.means.shape
         dofs = self.dofs[: 1 if structure.shared else count, None]
         noise = rng.standard_normal((size, count, d)) / np.sqrt(self.strengths)[:, None]
         if structure.diagonal:
             pooled = d if structure.spherical else 1
             squares = rng.chisquare(pooled * dofs, (size, len(dofs), d // pooled)) / pooled
-            whiteners = np.sqrt(squares) * self.whiteners
-            return self.means + noise / whiteners, whiteners
-        # Bartlett's decomposition, with the factor on the right so that whiteners stay lower.
+            precision_factors = np.sqrt(squares) * self.precision_factors
+            return self.means + noise / precision_factors, precision_factors
+        # Bartlett's decomposition, with the factor on the right so that products stay lower.
         factors, places = np.tril(rng.standard_normal((size, len(dofs), d, d))), np.arange(d)
         squares = rng.chisquare(dofs - places[::-1], (size, len(dofs), d))
         factors[..., places, places] = np.sqrt(squares)
-        whiteners = factors @ self.whiteners
-        return self.means + np.linalg.solve(whiteners, noise[..., None])[..., 0], whiteners
+        precision_factors = factors @ self.precision_factors
+        return self.means + np.linalg.solve(precision_factors, noise[..., None])[
+            ..., 0
+        ], precision_factors
 
-    def spread(self, means: Floats, whiteners: Floats) -> float:
+    def spread(self, means: Floats, precision_factors: Floats) -> float:
         """Minus the exponent of this prior's density, at the given components."""
-        own = whiteners[: 1 if self.structure.shared else None]
+        own = precision_factors[: 1 if self.structure.shared else None]
         offsets = means - self.means
         if self.structure.diagonal:
-            scaled, pulls = own * self.scatters, whiteners * offsets
+            scaled, pulls = own * self.scatters, precision_factors * offsets
         else:
-            scaled, pulls = own @ self.scatters, whiteners @ offsets[..., None]
+            scaled, pulls = own @ self.scatters, precision_factors @ offsets[..., None]
         return 0.5 * float(np.vdot(scaled, own) + self.strengths[0] * np.vdot(pulls, pulls))
 
     def quantiles(self, tails: Floats, rng: np.random.Generator) -> dict[str, Floats]:

@@ -34,7 +34,7 @@ def least_eigenvalues(covariances: Floats) -> Floats:
 
 
 def factored(covariances: Floats, floors: Floats) -> tuple[Floats, Floats, Flags]:
-    """The covariances raised to (d,) floors, their whiteners, and (K, d) flags where raised."""
+    """The covariances raised to (d,) floors, their precision factors, and (K, d) where raised."""
     if covariances.ndim == 2:
         lifted = np.maximum(covariances, floors)
         return lifted, 1 / np.sqrt(lifted), covariances < floors
@@ -50,7 +50,11 @@ def definite(covariances: Floats, floors: Floats) -> tuple[Floats, Flags]:
     return covariances, raised
 
 
-def whitened_squares(whiteners: Floats, vectors: Floats) -> Floats:
+def whitened_squares(precision_factors: Floats, vectors: Floats) -> Floats:
     """(K,) values of |W v|^2 for (K, d) vectors v."""
-    whitened = whiteners * vectors if whiteners.ndim == 2 else whiteners @ vectors[:, :, None]
-    return (whitened**2).reshape(len(whiteners), -1).sum(axis=1)
+    whitened = (
+        precision_factors * vectors
+        if precision_factors.ndim == 2
+        else precision_factors @ vectors[:, :, None]
+    )
+    return (whitened**2).reshape(len(precision_factors), -1).sum(axis=1)

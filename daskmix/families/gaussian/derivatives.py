@@ -25,17 +25,24 @@ class GaussianPiece(Piece):
 
     def __init__(self, term: "GaussianTerm", k: int, counts: Floats, df: float = math.inf) -> None:
         self._term, self._k, self._d = term, k, term.means.shape[1]
-        structure, whitener, variances = term.family.structure, term.whiteners[k], None
+        structure, precision_factor, variances = (
+            term.family.structure,
+            term.precision_factors[k],
+            None,
+        )
         if has_axes(structure):
             variances, axes = axes_of(structure, term.covariances, k)
-            whitener, self._root = axes / np.sqrt(variances)[:, None], axes.T * np.sqrt(variances)
+            precision_factor, self._root = (
+                axes / np.sqrt(variances)[:, None],
+                axes.T * np.sqrt(variances),
+            )
         elif structure.diagonal:
-            self._root = 1 / whitener
+            self._root = 1 / precision_factor
         else:
-            self._root = solve_triangular(whitener, np.eye(self._d), lower=True)
+            self._root = solve_triangular(precision_factor, np.eye(self._d), lower=True)
         self._moves = Moves(structure, self._d, variances)
-        whitener = np.ascontiguousarray(whitener)
-        self._ellipsoid = Ellipsoid(term.means[k], whitener, self._moves.pairs, df=df)
+        precision_factor = np.ascontiguousarray(precision_factor)
+        self._ellipsoid = Ellipsoid(term.means[k], precision_factor, self._moves.pairs, df=df)
         self._pressed = _pressed(term, counts)
         self.size = self._d + len(self._moves.pairs)
 
@@ -55,7 +62,7 @@ class GaussianPiece(Piece):
 
     def chart(self) -> Chart:
         term, d, moves = self._term, self._d, self._moves
-        given_the_earlier = diagonals(term.whiteners)[self._k] ** -2
+        given_the_earlier = diagonals(term.precision_factors)[self._k] ** -2
         if not term.family.structure.averages:  # a ridge holds redundant features up, not a floor
             given_the_earlier = np.full(d, np.inf)
         means, spreads = self._floors(given_the_earlier)
@@ -72,8 +79,8 @@ class GaussianPiece(Piece):
 
     def prior(self, count: float) -> tuple[Floats, Floats]:
         """A prior or a ridge acts as extra rows."""
-        term, whitener, d = self._term, self._ellipsoid.whitener, self._d
-        diagonal, ridges = whitener.ndim == 1, term.family.ridges(term.floors)
+        term, precision_factor, d = self._term, self._ellipsoid.precision_factor, self._d
+        diagonal, ridges = precision_factor.ndim == 1, term.family.ridges(term.floors)
         scatter = np.zeros(d) if ridges is None else count * ridges
         scatter = scatter if diagonal else np.diag(scatter)
         rows, shrinkage, offset = 0.0, 0.0, np.zeros(d)
@@ -82,12 +89,12 @@ class GaussianPiece(Piece):
             shrinkage, offset = prior.options.shrinkage, prior.mean - term.means[self._k]
             scatter = scatter + own
         if diagonal:
-            y = whitener * offset
-            squares = scatter * whitener**2 + shrinkage * y * y
+            y = precision_factor * offset
+            squares = scatter * precision_factor**2 + shrinkage * y * y
             excess = squares - rows
         else:
-            y = whitener @ offset
-            squares = whitener @ scatter @ whitener.T + shrinkage * np.outer(y, y)
+            y = precision_factor @ offset
+            squares = precision_factor @ scatter @ precision_factor.T + shrinkage * np.outer(y, y)
             excess = (squares - rows * np.eye(d))[*self._moves.pairs.T]
         information = self._ellipsoid.from_sums(1.0 * rows, 1.0 * shrinkage, shrinkage * y, squares)
         return np.append(shrinkage * y, excess), information

@@ -24,7 +24,7 @@ class Whitened(NamedTuple):
     traces: Floats
     """(patterns, pairs) P at the pairs."""
     patterns: Integers
-    """(rows,) each one's pattern of gaps."""
+    """(rows,) each one's pattern of missing values."""
     information: Floats
     excess: Floats
     """The sum of u y y' - P. Only its diagonal, if the covariance is diagonal."""
@@ -33,7 +33,7 @@ class Whitened(NamedTuple):
 @dataclass(frozen=True)
 class Ellipsoid:
     mean: Floats
-    whitener: Floats
+    precision_factor: Floats
     """W, with W C W' = I. If it is (d,), the directions are the features' own."""
     pairs: Integers
     """(pairs, 2)"""
@@ -48,7 +48,7 @@ class Ellipsoid:
         self, count: Floats | float, u: Floats | float, uy: Floats, uyy: Floats
     ) -> Floats:
         """The information of complete rows with these sums."""
-        if self.whitener.ndim == 1:
+        if self.precision_factor.ndim == 1:
             cross = np.diag(2 * uy)
             own = np.diag(np.broadcast_to(u, uy.shape)), np.diag(4 * uyy - 2 * count)
             return np.block([[own[0], cross], [cross, own[1]]])
@@ -61,7 +61,7 @@ class Ellipsoid:
         return np.eye(len(self.mean)) if self.frame is None else self.frame @ self.frame.T
 
     def _diagonal(self, centred: Floats, gaps: bool, shares: Floats) -> Whitened:
-        y, seen = centred * self.whitener[:, None], np.ones((len(centred), 1))
+        y, seen = centred * self.precision_factor[:, None], np.ones((len(centred), 1))
         if gaps:
             seen, y = 1.0 * (y == y), np.where(y == y, y, 0)
         squares = y * y
@@ -74,7 +74,7 @@ class Ellipsoid:
         return Whitened(y, distances, seen.T.copy(), patterns, information, uyy - count)
 
     def _complete(self, centred: Floats, shares: Floats) -> Whitened:
-        y, precision, count = self.whitener @ centred, self._precision, shares.sum()
+        y, precision, count = self.precision_factor @ centred, self._precision, shares.sum()
         distances = np.einsum("ir,ir->r", y, y)
         weights = shares * self._factors(len(y), distances)
         y = y if self.frame is None else self.frame @ y
@@ -90,7 +90,7 @@ class Ellipsoid:
         frame = np.eye(len(centred)) if self.frame is None else self.frame
         lower = np.zeros((len(centred) + len(self.pairs),) * 2)
         excess, starts = np.zeros((len(frame),) * 2), np.flatnonzero(np.append(begins, True))
-        shape = self.pairs, self.whitener, frame
+        shape = self.pairs, self.precision_factor, frame
         rows = centred.take(order, axis=1).T.copy(), shares[order], starts
         y, distances, traces = add_gapped(lower, excess, *shape, *rows, self.df)
         back = np.empty_like(order)
@@ -103,7 +103,7 @@ class Ellipsoid:
     ) -> tuple[Derivatives, Floats]:
         """With the excess. If ``df`` is finite, it is a last coordinate."""
         centred, d = x - self.mean[:, None], len(x)
-        if self.whitener.ndim == 1:
+        if self.precision_factor.ndim == 1:
             rows = self._diagonal(centred, gaps, shares)
         else:
             rows = self._gapped(centred, shares) if gaps else self._complete(centred, shares)

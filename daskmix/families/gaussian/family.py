@@ -154,12 +154,12 @@ class Gaussian(Family):
         if (np.abs(given - given.mT) > slack).any():
             raise ValueError("each covariance or scale matrix must be symmetric")
         try:
-            whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(given)))
+            precision_factors = np.tril(np.linalg.inv(np.linalg.cholesky(given)))
         except np.linalg.LinAlgError:
             raise ValueError("each covariance or scale matrix must be positive definite") from None
         own = given
         if self.structure.diagonal:
-            own, whiteners = diagonals(given).copy(), diagonals(whiteners).copy()
+            own, precision_factors = diagonals(given).copy(), diagonals(precision_factors).copy()
         allowed = self.structure.constrain(own, np.ones(len(own)), self.min_eigenvalue or 0.0, own)
         if (np.abs(matrices(allowed) - given) > 100 * slack).any():
             raise ValueError(
@@ -168,7 +168,11 @@ class Gaussian(Family):
             )
         floored = np.zeros(len(own), bool)
         return replace(
-            like, means=values["means"], covariances=own, whiteners=whiteners, floored=floored
+            like,
+            means=values["means"],
+            covariances=own,
+            precision_factors=precision_factors,
+            floored=floored,
         )
 
     def moments(self, x: Array, weights: Array, means: Floats) -> Moments:
@@ -226,14 +230,14 @@ class Gaussian(Family):
     ) -> "GaussianTerm":
         """Components with the given covariances, raised to the floors if the structure allows."""
         if self.structure.averages:
-            covariances, whiteners, raised = factored(covariances, floors.variances)
+            covariances, precision_factors, raised = factored(covariances, floors.variances)
         else:
-            covariances, whiteners, raised = factored(covariances, 1e-50 * floors.variances)
-            raised |= diagonals(whiteners) ** 2 * floors.variances > 0.25
+            covariances, precision_factors, raised = factored(covariances, 1e-50 * floors.variances)
+            raised |= diagonals(precision_factors) ** 2 * floors.variances > 0.25
         if self.ridge:  # the ridge is most of what holds the component up
-            raised |= diagonals(whiteners) ** 2 * self.ridge > 0.5
+            raised |= diagonals(precision_factors) ** 2 * self.ridge > 0.5
         floored = floored | (raised > floors.redundant).any(axis=1)
-        return GaussianTerm(self, floors, prior, means, covariances, whiteners, floored)
+        return GaussianTerm(self, floors, prior, means, covariances, precision_factors, floored)
 
     def n_statistics(self, levels: Sequence[int]) -> int:
         return 4 * len(levels) if self.structure.diagonal else (len(levels) + 1) ** 2
@@ -253,15 +257,15 @@ class Gaussian(Family):
 
 @dataclass(frozen=True)
 class GaussianTerm(Components):
-    """Covariances and whiteners are (K, d) if the structure is diagonal, and else (K, d, d)."""
+    """Covariances and their factors are (K, d) if the structure is diagonal, or (K, d, d)."""
 
     family: Gaussian
     floors: Floors
     prior: Prior | None
     means: Floats
     covariances: Floats
-    whiteners: Floats
-    """Lower triangular W, with W C W' = I."""
+    precision_factors: Floats
+    """Cholesky factors of the precisions: lower triangular W, with W C W' = I."""
     floored: Flags
 
     @property
@@ -279,11 +283,15 @@ class GaussianTerm(Components):
     @cached_property
     def log_heights(self) -> Floats:
         """(K,) the log density of each component at its mean."""
-        return np.log(diagonals(self.whiteners) / math.sqrt(2 * math.pi)).sum(axis=1)
+        return np.log(diagonals(self.precision_factors) / math.sqrt(2 * math.pi)).sum(axis=1)
 
     @cached_property
     def _single(self) -> Single | None:
-        return Single.of(self.means, self.whiteners) if self.family.dtype == "float32" else None
+        return (
+            Single.of(self.means, self.precision_factors)
+            if self.family.dtype == "float32"
+            else None
+        )
 
     @property
     def error(self) -> float:
@@ -291,13 +299,15 @@ class GaussianTerm(Components):
 
     def log_density(self, tile: Tile) -> LogDensity:
         if tile.gaps:
-            given = condition(tile.x, self.means, self.whiteners, -0.5, summed=True)
+            given = condition(tile.x, self.means, self.precision_factors, -0.5, summed=True)
             return LogDensity(given.distances, self.log_heights, memo=given)
         single = self._single
         if single and isinstance(tile.x, np.ndarray) and (rows := single.rows(tile.x)) is not None:
             heights = self.log_heights + single.corrections
             return LogDensity(single.distances(rows), heights, memo=rows)
-        distances = kernels_for(tile.x).squared_distances(tile.x, self.means, self.whiteners, -0.5)
+        distances = kernels_for(tile.x).squared_distances(
+            tile.x, self.means, self.precision_factors, -0.5
+        )
         return LogDensity(distances, self.log_heights)
 
     def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Moments:
@@ -328,7 +338,7 @@ class GaussianTerm(Components):
 
     def natural(self, like: Moments) -> Floats:
         """-A'A / 2 with A = W [anchor - mean, I], and the log height in the corner."""
-        factors = self.whiteners.reshape(*like.anchor.shape, -1)
+        factors = self.precision_factors.reshape(*like.anchor.shape, -1)
         offsets = like.anchor - self.means.reshape(like.anchor.shape)
         whitened = np.concatenate([factors @ offsets[..., None], factors], axis=-1)
         natural = whitened.mT @ (-0.5 * whitened)
@@ -337,9 +347,11 @@ class GaussianTerm(Components):
 
     def penalty(self, counts: Floats) -> float:
         """Adding a ridge r to the covariances is the same as a penalty of n r trace(C^-1) / 2."""
-        total = 0.0 if self.prior is None else self.prior.penalty(self.means, self.whiteners)
+        total = (
+            0.0 if self.prior is None else self.prior.penalty(self.means, self.precision_factors)
+        )
         if (ridges := self.family.ridges(self.floors)) is not None:
-            traces = (self.whiteners**2 * ridges).reshape(len(counts), -1).sum(axis=1)
+            traces = (self.precision_factors**2 * ridges).reshape(len(counts), -1).sum(axis=1)
             total += 0.5 * float(counts @ traces)
         return total
 
@@ -350,15 +362,19 @@ class GaussianTerm(Components):
         )
         floored = self.floored & (not self.family.min_eigenvalue)
         return unearned(
-            diagonals(self.whiteners) ** -2, counts, self.floors, floored, unit, handful
+            diagonals(self.precision_factors) ** -2, counts, self.floors, floored, unit, handful
         )
 
     def take(self, components: Integers) -> Self:
-        names = ("means", "covariances", "whiteners", "floored")
+        names = ("means", "covariances", "precision_factors", "floored")
         return replace(self, **{name: getattr(self, name)[components] for name in names})
 
     def state(self) -> dict[str, Any]:
-        arrays = {"means": self.means, "covariances": self.covariances, "whiteners": self.whiteners}
+        arrays = {
+            "means": self.means,
+            "covariances": self.covariances,
+            "whiteners": self.precision_factors,
+        }
         if self.prior is not None:
             arrays |= {"prior_mean": self.prior.mean, "prior_scale": self.prior.scale}
         return {**arrays, "degenerate": self.floored, **self.floors.state()}
@@ -371,7 +387,7 @@ class GaussianTerm(Components):
 
     def attributes(self) -> dict[str, Floats]:
         """Shaped as in scikit-learn for its four types, and otherwise (K, d, d)."""
-        structure, factors = self.family.structure, self.whiteners
+        structure, factors = self.family.structure, self.precision_factors
         covariances = self.covariances
         if structure.diagonal and structure.code not in ("VVI", "VII"):
             covariances, factors = matrices(covariances), matrices(factors)
@@ -393,11 +409,11 @@ class GaussianTerm(Components):
 
     def deviations(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
         """(rows, d) random offsets from a component's mean."""
-        whitener = self.whiteners[component]
-        noise = normals(rng, len(whitener), rows)  # NumPy is slow along short rows
-        if whitener.size == len(whitener):
-            return np.divide(noise, whitener.reshape(-1, 1), out=noise).T
-        return (np.linalg.inv(whitener) @ noise).T
+        precision_factor = self.precision_factors[component]
+        noise = normals(rng, len(precision_factor), rows)  # NumPy is slow along short rows
+        if precision_factor.size == len(precision_factor):
+            return np.divide(noise, precision_factor.reshape(-1, 1), out=noise).T
+        return (np.linalg.inv(precision_factor) @ noise).T
 
     def expected_statistics(self, counts: Floats, like: Moments) -> Moments:
         values = np.zeros_like(like.values)
@@ -406,7 +422,7 @@ class GaussianTerm(Components):
         return Moments(values * counts[:, None, None, None], self.means.reshape(like.anchor.shape))
 
     def invalid_parameters(self) -> list[str]:
-        factors, variances = self.whiteners, diagonals(self.covariances)
+        factors, variances = self.precision_factors, diagonals(self.covariances)
         valid = {"covariances": (variances > 0).all(), "whiteners": (diagonals(factors) > 0).all()}
         if factors.ndim == 3 and valid["covariances"]:
             roots = np.sqrt(variances)
@@ -436,7 +452,12 @@ class GaussianTerm(Components):
 
     def under(self, prior: NormalWishart) -> Normals:
         """Components like these, with that prior in place of any prior, ridge or posterior."""
-        arrays = self.means, self.covariances, self.whiteners, np.zeros(self.n_components, bool)
+        arrays = (
+            self.means,
+            self.covariances,
+            self.precision_factors,
+            np.zeros(self.n_components, bool),
+        )
         family = Gaussian(self.family.covariance_type)
         return Normals(prior, GaussianTerm(family, self.floors, None, *arrays))
 

@@ -114,10 +114,12 @@ class Prior:
         covariances = (sizes * covariances + scatter) / (sizes + rows)
         return means - (1 - kept) * offsets, covariances, counts + rows
 
-    def penalty(self, means: Floats, whiteners: Floats) -> float:
+    def penalty(self, means: Floats, precision_factors: Floats) -> float:
         """Minus the log density of the prior, up to a constant."""
         rows, scatter = self.share(len(means))
-        scaled = whiteners * scatter if scatter.ndim == 1 else whiteners @ scatter
-        pulls = self.options.shrinkage * whitened_squares(whiteners, means - self.mean).sum()
-        log_heights = np.log(diagonals(whiteners)).sum()
-        return float(0.5 * ((scaled * whiteners).sum() + pulls) - rows * log_heights)
+        scaled = precision_factors * scatter if scatter.ndim == 1 else precision_factors @ scatter
+        pulls = (
+            self.options.shrinkage * whitened_squares(precision_factors, means - self.mean).sum()
+        )
+        log_heights = np.log(diagonals(precision_factors)).sum()
+        return float(0.5 * ((scaled * precision_factors).sum() + pulls) - rows * log_heights)

@@ -25,7 +25,7 @@ _ROWS_EACH = 2**13
 
 @dataclass(frozen=True)
 class Normals(Conjugate):
-    """Coordinates are the means, and the whiteners' free entries, with logs on the diagonal."""
+    """Coordinates are the means and the precision factors' free entries, with a log diagonal."""
 
     prior: NormalWishart
     like: "GaussianTerm"
@@ -35,31 +35,33 @@ class Normals(Conjugate):
     @cached_property
     def _layout(self) -> tuple[Integers, Integers, Flags]:
         """Where the free entries lie, which of them each entry is, and whether it is logged."""
-        structure, shape = self.prior.structure, self.like.whiteners.shape
+        structure, shape = self.prior.structure, self.like.precision_factors.shape
         places: Any = np.arange(np.prod(shape)).reshape(shape)
         places = places[: 1 if structure.shared else None, : 1 if structure.spherical else None]
         places = np.broadcast_to(places if structure.diagonal else np.tril(places), shape)
         free, which = np.unique(places, return_inverse=True)
         return free, which.reshape(shape), np.isin(free, diagonals(places))
 
-    def _packed(self, means: Floats, whiteners: Floats) -> Floats:
+    def _packed(self, means: Floats, precision_factors: Floats) -> Floats:
         free, _, logged = self._layout
-        entries = whiteners.reshape(len(means), -1)[:, free]
+        entries = precision_factors.reshape(len(means), -1)[:, free]
         entries[:, logged] = np.log(entries[:, logged])
         return np.hstack([means.reshape(len(means), -1), entries])
 
     def _unpacked(self, vectors: Floats) -> tuple[Floats, Floats]:
         (_, which, logged), like = self._layout, self.like.means
         entries = vectors[..., like.size :]
-        whiteners = np.where(logged, bounded_exp(entries), entries)[..., which]
+        precision_factors = np.where(logged, bounded_exp(entries), entries)[..., which]
         if not self.prior.structure.diagonal:
-            whiteners = whiteners * np.tri(like.shape[1])
-        return vectors[..., : like.size].reshape(*vectors.shape[:-1], *like.shape), whiteners
+            precision_factors = precision_factors * np.tri(like.shape[1])
+        return vectors[..., : like.size].reshape(
+            *vectors.shape[:-1], *like.shape
+        ), precision_factors
 
-    def _covariances(self, whiteners: Floats) -> Floats:
+    def _covariances(self, precision_factors: Floats) -> Floats:
         if self.prior.structure.diagonal:
-            return whiteners**-2
-        factors = np.linalg.inv(whiteners)
+            return precision_factors**-2
+        factors = np.linalg.inv(precision_factors)
         return factors @ factors.mT
 
     def draw(self, statistics: Moments, rng: np.random.Generator, size: int) -> Floats:
@@ -70,19 +72,21 @@ class Normals(Conjugate):
         return self._packed(after.means[None], after.averaged(self.prior)[1][None])[0]
 
     def term(self, vector: Floats) -> "GaussianTerm":
-        means, whiteners = map(np.ascontiguousarray, self._unpacked(vector))
-        covariances = self._covariances(whiteners)
-        return replace(self.like, means=means, covariances=covariances, whiteners=whiteners)
+        means, precision_factors = map(np.ascontiguousarray, self._unpacked(vector))
+        covariances = self._covariances(precision_factors)
+        return replace(
+            self.like, means=means, covariances=covariances, precision_factors=precision_factors
+        )
 
     def log_prior(self, term: Any) -> float:
-        structure, logs = self.prior.structure, np.log(diagonals(term.whiteners))
+        structure, logs = self.prior.structure, np.log(diagonals(term.precision_factors))
         powers = self.prior.dofs - np.arange(logs.shape[1])[::-1] * (not structure.diagonal)
         heights = logs.sum() + (logs[: 1 if structure.shared else None] * powers).sum()
-        return heights - self.prior.spread(term.means, term.whiteners)
+        return heights - self.prior.spread(term.means, term.precision_factors)
 
     def parameters(self, vectors: Floats) -> dict[str, Floats]:
-        means, whiteners = self._unpacked(vectors)
-        covariances = self._covariances(whiteners)
+        means, precision_factors = self._unpacked(vectors)
+        covariances = self._covariances(precision_factors)
         if self.prior.structure.diagonal:
             covariances = covariances[..., None] * np.eye(means.shape[-1])
         return {"means": means, "covariances": covariances}
@@ -103,7 +107,7 @@ class Normals(Conjugate):
         For noise e with the component's covariance, that is e plus the conditional mean of x - e.
         """
         x, holed = x.copy(), np.isnan(x).any(axis=0)
-        for k, factor in enumerate(np.linalg.inv(matrices(term.whiteners))):
+        for k, factor in enumerate(np.linalg.inv(matrices(term.precision_factors))):
             if len(rows := np.flatnonzero(holed & (shares[k] > 0))):
                 noise = factor @ special.ndtri(np.maximum(uniform[:, rows], 1e-17))
                 own, tile = (
@@ -122,7 +126,7 @@ class Normals(Conjugate):
         noise = special.ndtri(np.maximum(sobol.random(_ROWS_EACH), 1e-10)).T
         noise = np.hstack([noise, -noise])
         noise = np.linalg.solve(np.linalg.cholesky(noise @ noise.T / noise.shape[1]), noise)
-        rows = term.means[:, :, None] + np.linalg.inv(matrices(term.whiteners)) @ noise
+        rows = term.means[:, :, None] + np.linalg.inv(matrices(term.precision_factors)) @ noise
         return Tile(np.hstack(list(rows)), np.repeat(counts / noise.shape[1], noise.shape[1]))
 
 
@@ -157,10 +161,10 @@ def normal_wishart(
 def _weak(term: "GaussianTerm", weights: Floats) -> NormalWishart:
     """It follows the components and not all the data, whose spread would swamp a narrow one."""
     structure, sound, d = term.family.structure, sound_components(term), term.means.shape[1]
-    mean, whiteners = weights @ term.means / weights.sum(), term.whiteners[sound]
-    factors = matrices(whiteners)
+    mean, precision_factors = weights @ term.means / weights.sum(), term.precision_factors[sound]
+    factors = matrices(precision_factors)
     scale = np.linalg.inv((factors.mT @ factors).mean(axis=0))
     prior = NormalWishart.prior(structure, mean, 1, 3 if structure.diagonal else d + 2, scale)
     # The pull towards the mean then adds less to any component's scatter than one row does.
-    farthest = whitened_squares(whiteners, term.means[sound] - mean).max()
+    farthest = whitened_squares(precision_factors, term.means[sound] - mean).max()
     return replace(prior, strengths=np.array([1 / max(farthest, 1 / _STRENGTH)]))

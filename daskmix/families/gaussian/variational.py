@@ -163,7 +163,7 @@ class VariationalTerm(GaussianTerm):
         """(K,) the expected log density of each component at its expected mean."""
         doubt = digamma(self._halves(self.dofs)) - 1 / self.strengths[:, None]
         dofs = self.dofs[:, None] / self.family.copies
-        heights = diagonals(self.whiteners) / np.sqrt(np.pi * dofs)
+        heights = diagonals(self.precision_factors) / np.sqrt(np.pi * dofs)
         return (np.log(heights) + doubt / 2).sum(axis=1)
 
     def update(self, statistics: Moments) -> "VariationalTerm":
@@ -175,12 +175,17 @@ class VariationalTerm(GaussianTerm):
         prior, d = self.before, self.means.shape[1]
         own = slice(1 if self.family.structure.shared else None)
         dofs, ratios = self.dofs[own, None], prior.strengths / self.strengths
-        halves, growth = self._halves(self.dofs[own]), diagonals(prior.whiteners) * np.sqrt(dofs)
+        halves, growth = (
+            self._halves(self.dofs[own]),
+            diagonals(prior.precision_factors) * np.sqrt(dofs),
+        )
         wisharts = (dofs - prior.dofs) / 2 * digamma(halves) - dofs / 2
         wisharts += self.family.copies * (gammaln(self._halves(prior.dofs)) - gammaln(halves))
-        wisharts += prior.dofs * np.log(growth / diagonals(self.whiteners[own]))
+        wisharts += prior.dofs * np.log(growth / diagonals(self.precision_factors[own]))
         normals = d / 2 * (ratios - 1 - np.log(ratios))
-        return float(wisharts.sum() + normals.sum()) + prior.spread(self.means, self.whiteners)
+        return float(wisharts.sum() + normals.sum()) + prior.spread(
+            self.means, self.precision_factors
+        )
 
     def penalty(self, counts: Floats) -> float:
         return super().penalty(counts) + self._divergence

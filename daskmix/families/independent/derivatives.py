@@ -96,7 +96,7 @@ class IndependentPiece(Piece):
 
     def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
         seen = x == x
-        if gaps:  # a gap is given a value in the support, and then counts for nothing
+        if gaps:  # a missing value is given one in the support, and then counts for nothing
             x = np.where(seen, x, self._family.moments(*self._values)[0].T)
         statistics = np.array([seen, *self._family.sufficient(x, np)])
         if gaps:

@@ -156,7 +156,7 @@ class IndependentTerm(Components):
         if not tile.gaps:
             observed, base = None, self.family.log_base(x, xp)
             basis = list(self.family.sufficient(x, xp))
-        else:  # a gap is given a value in the support, and then counts for nothing
+        else:  # a missing value is given one in the support, and then counts for nothing
             missing, typical = xp.isnan(x), xp.asarray(self.marginals()[0][0, :, None])
             x, observed = xp.where(missing, typical, x), xp.where(missing, 0.0, 1.0)
             base = self.family.log_base(x, xp)

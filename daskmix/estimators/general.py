@@ -51,7 +51,6 @@ from daskmix.estimators.streaming import Streaming
 from daskmix.estimators.summary import unidentified
 from daskmix.estimators.training import Training
 from daskmix.fitting.subset import Subset
-from daskmix.gates.dirichlet import Dirichlet
 from daskmix.mixture.model import Model
 
 CACHE_BYTES = 256_000_000
@@ -160,7 +159,8 @@ class Mixture(Streaming, Inferring, Displaying, Predicting):
     ) -> Self:
         if settings_of(self).n_components != np.size(weights):
             raise ValueError(f"there are {np.size(weights)} weights; leave out n_components")
-        if self.noise or self.preparation or not isinstance(self.gate, Dirichlet | None):
+        gated = isinstance(self.gate, Gate) and self.gate.takes_covariates
+        if self.noise or self.preparation or gated:
             raise ValueError(
                 "noise, preparation and a gate with covariates are learned from data, so "
                 "from_parameters takes none of them; leave them out, or use fit"

@@ -16,7 +16,7 @@ import pandas as pd
 
 import daskmix as dm
 from benchmarks.timing import header, row, seconds
-from daskmix.estimators.reading import passes_over
+from daskmix.model.sampling import passes_over
 
 FLIGHTS = pd.read_parquet(Path(__file__).parents[1] / "examples" / "data" / "flights.parquet")
 DELAYS = ["dep_delay", "arr_delay"]

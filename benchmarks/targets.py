@@ -27,7 +27,7 @@ from benchmarks.iteration import problem, textbook
 from benchmarks.problems import clusters
 from benchmarks.scikit import Timed
 from benchmarks.timing import header, per_iteration, row, seconds
-from daskmix.estimators.reading import passes_over
+from daskmix.model.sampling import passes_over
 
 SMALL_FIT = """
 import pandas as pd

@@ -14,14 +14,14 @@ from daskmix.analysis.resampling import Resampler
 from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.tile import Tile, join
-from daskmix.estimators.assembly import family_from
 from daskmix.estimators.public import Mixture, load
-from daskmix.estimators.reading import passes_over
 from daskmix.fitting.chart import Chart
 from daskmix.fitting.points import Point
+from daskmix.fitting.specification import family_from
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
 from daskmix.mixture.model import Expectation, Model
+from daskmix.model.sampling import passes_over
 
 __all__ = ["check_family"]
 

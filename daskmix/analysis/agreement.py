@@ -9,10 +9,10 @@ from scipy.optimize import linear_sum_assignment
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
-from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.tables import family_figures, numeric_features
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction
+from daskmix.model.fitted import Fitted
+from daskmix.model.tables import family_figures, numeric_features
 
 
 def labels_of(model: Model, tile: Tile) -> Integers:

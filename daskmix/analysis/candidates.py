@@ -8,11 +8,11 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family
 from daskmix.data.naming import listed
 from daskmix.data.source import Roles
-from daskmix.estimators.assembly import family_from, with_options
 from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.gaussian import GaussianMixture
 from daskmix.estimators.general import Mixture
 from daskmix.families.gaussian.structures import CODES, ONE_DIMENSIONAL, structure_named
+from daskmix.fitting.specification import family_from, with_options
 
 MOST_SIZES = 1000
 

@@ -13,9 +13,9 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.encoding import Encoding
 from daskmix.data.survey import MOST_LEVELS
 from daskmix.engine.reduction import Answers
-from daskmix.estimators.other_columns import Other, own_tile
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
+from daskmix.model.other_columns import Other, own_tile
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskmix.estimators.plain_text import aligned
+from daskmix.model.plain_text import aligned
 
 
 class Findings:

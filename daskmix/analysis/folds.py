@@ -11,11 +11,11 @@ from daskmix.core.errors import DataError
 from daskmix.core.queries import Engine, Query, Run
 from daskmix.core.tile import Tile
 from daskmix.engine.reduction import Answers
-from daskmix.estimators.reading import UniformSample
-from daskmix.estimators.training import sample_of
 from daskmix.fitting.subset import Subset
+from daskmix.fitting.training import sample_of
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
+from daskmix.model.sampling import UniformSample
 
 
 def folds_of(chances: Floats, folds: int) -> Integers:

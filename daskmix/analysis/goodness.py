@@ -19,10 +19,7 @@ from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
 from daskmix.data.naming import shown
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from
-from daskmix.estimators.reading import passes_over
 from daskmix.fitting.points import evaluate
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
@@ -30,6 +27,9 @@ from daskmix.inference.distances import MOST_LEVELS, Columns, tally
 from daskmix.inference.refitting import likelihood_ratio, refitted
 from daskmix.inference.simulation import Simulator
 from daskmix.mixture.model import Model
+from daskmix.model.fitted import Fitted
+from daskmix.model.plain_text import counted, with_notes
+from daskmix.model.sampling import passes_over
 
 if TYPE_CHECKING:
     from daskmix.estimators.general import Mixture

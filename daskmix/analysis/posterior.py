@@ -8,23 +8,23 @@ import xarray as xr
 
 from daskmix import __version__
 from daskmix.analysis.draws import Posterior
+from daskmix.checkpoints.files import writable_folder
+from daskmix.checkpoints.journal import Journal, entry_for
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.devices import place_for
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
-from daskmix.estimators.assembly import check_progress
 from daskmix.estimators.bayesian import BayesianGaussianMixture
-from daskmix.estimators.checkpoint import Journal, entry_for
-from daskmix.estimators.checkpoint_files import writable_folder
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture, warn_unconverged
-from daskmix.estimators.given import occupied
 from daskmix.estimators.predicting import seed_from
+from daskmix.fitting.specification import check_progress
 from daskmix.inference.conjugacy import ConjugateMixture
 from daskmix.inference.gibbs import Chains, CheckedStep, Sampler
 from daskmix.mixture.model import Model
+from daskmix.model.fitted import Fitted
+from daskmix.model.inputs import occupied
 
 MOST_VALUES = 2**27
 

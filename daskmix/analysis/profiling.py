@@ -16,10 +16,6 @@ from daskmix.data.covariates import sorted_levels
 from daskmix.data.naming import find, has, listed, match_features, shown
 from daskmix.data.source import Schema
 from daskmix.data.survey import MOST_LEVELS
-from daskmix.estimators.given import occupied
-from daskmix.estimators.other_columns import OtherColumns, other_columns, outline
-from daskmix.estimators.plain_text import aligned, to_precision, with_notes
-from daskmix.estimators.reading import passes_over
 from daskmix.inference.association import (
     UNTESTED,
     Association,
@@ -28,6 +24,10 @@ from daskmix.inference.association import (
     of_numbers,
     unmixed,
 )
+from daskmix.model.inputs import occupied
+from daskmix.model.other_columns import OtherColumns, other_columns, outline
+from daskmix.model.plain_text import aligned, to_precision, with_notes
+from daskmix.model.sampling import passes_over
 
 if TYPE_CHECKING:
     from daskmix.estimators.general import Mixture

@@ -15,16 +15,16 @@ from daskmix.core.tile import Tile
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TileEngine
-from daskmix.estimators.census import census
-from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.given import occupied
-from daskmix.estimators.reading import Drawn
-from daskmix.estimators.training import sample_of
+from daskmix.fitting.data_summary import census
 from daskmix.fitting.subset import Subset
+from daskmix.fitting.training import sample_of
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import key_from
 from daskmix.mixture.model import Model
+from daskmix.model.fitted import Fitted
+from daskmix.model.inputs import occupied
+from daskmix.model.sampling import Drawn
 
 if TYPE_CHECKING:
     from daskmix.estimators.general import Mixture

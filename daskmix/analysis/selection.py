@@ -12,9 +12,9 @@ from daskmix.analysis.candidates import check_sweep, configured, roles_from, siz
 from daskmix.analysis.sweep import Sweep, Swept
 from daskmix.core.options import check_choice, check_number
 from daskmix.estimators.general import Mixture, warn_unconverged
-from daskmix.estimators.summary import too_many_parameters, unidentified
 from daskmix.fitting.contest import TIE, Contestant
 from daskmix.fitting.criteria import CRITERIA, HELD_OUT
+from daskmix.model.summary import too_many_parameters, unidentified
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -20,15 +20,15 @@ from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.data.naming import shown
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.estimators.assembly import settings_of
-from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.plain_text import counted, with_notes
 from daskmix.estimators.predicting import seed_from
-from daskmix.estimators.reading import passes_over
-from daskmix.estimators.tables import family_figures
 from daskmix.fitting.plan import fit
+from daskmix.fitting.specification import settings_of
 from daskmix.fitting.starts import nearest
 from daskmix.inference.refitting import refitted
+from daskmix.model.fitted import Fitted
+from daskmix.model.plain_text import counted, with_notes
+from daskmix.model.sampling import passes_over
+from daskmix.model.tables import family_figures
 
 if TYPE_CHECKING:
     from daskmix.estimators.general import Mixture

@@ -10,13 +10,13 @@ from daskmix.analysis.folds import Fold, make_folds
 from daskmix.core.queries import drive
 from daskmix.data.source import Roles, Source
 from daskmix.engine.passes import SourceEngine
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.training import History, Opened, Training
 from daskmix.fitting.contest import AllRows, Contest, Contestant, Split, winner
 from daskmix.fitting.criteria import Criterion
 from daskmix.fitting.plan import fit, numbered
 from daskmix.fitting.screening import screen
+from daskmix.fitting.training import History, Opened, Training
+from daskmix.model.fitted import Fitted
 
 _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
 

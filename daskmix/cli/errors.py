@@ -11,7 +11,7 @@ from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 
 if TYPE_CHECKING:
-    from daskmix.estimators.inferring import Uncertainty
+    from daskmix.uncertainty.standard_errors import Uncertainty
 
 
 @click.command()

@@ -72,7 +72,7 @@ def posterior(
 ) -> None:
     """Sample the posterior of a saved MODEL's parameters, given DATA."""
     from daskmix.analysis.draws import check_writable
-    from daskmix.estimators.plain_text import printable
+    from daskmix.model.plain_text import printable
 
     check_writable(output)
     estimator = saved_model(model)

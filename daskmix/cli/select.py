@@ -138,8 +138,8 @@ def _facts(found: Any) -> dict[str, Any]:
 
 
 def _text(found: Any) -> str:
-    from daskmix.estimators.plain_text import printable
     from daskmix.fitting.criteria import HELD_OUT
+    from daskmix.model.plain_text import printable
 
     held_out, ranking = found.criterion in HELD_OUT, found.ranking()
     shown = ranking.head(_SHOWN).drop(columns="chosen").dropna(axis=1, how="all")

@@ -83,8 +83,8 @@ def update(
     from daskmix.core.atomic import destination
     from daskmix.core.locks import exclusive
     from daskmix.data.source import Roles
-    from daskmix.estimators.online.resuming import update_and_save
-    from daskmix.estimators.streaming import check_forgetting
+    from daskmix.online.checkpoint import update_and_save
+    from daskmix.online.updates import check_forgetting
 
     try:
         check_forgetting(forgetting)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
+from daskmix.bayes.training import VariationalTraining, prior_caution
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.options import check_choice, check_number
 from daskmix.data.preparation import Preparation
@@ -14,14 +15,13 @@ from daskmix.data.source import Roles, Source
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.attributes import read_only
-from daskmix.estimators.bayesian_training import VariationalTraining, prior_caution
 from daskmix.estimators.general import CACHE_BYTES, Mixture
-from daskmix.estimators.given import occupied
-from daskmix.estimators.summary import describe
-from daskmix.estimators.training import Training
 from daskmix.families.gaussian.prior import ConjugatePrior
 from daskmix.families.gaussian.variational import VariationalGaussian, VariationalTerm, in_use
+from daskmix.fitting.training import Training
 from daskmix.gates.variational import VariationalWeights, WeightsTerm
+from daskmix.model.inputs import occupied
+from daskmix.model.summary import describe
 
 if TYPE_CHECKING:
     import xarray

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from daskmix.checkpoints.keys import Arguments
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.bases import split_bases
@@ -23,7 +24,18 @@ from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.progress import Verbosity
-from daskmix.estimators.assembly import (
+from daskmix.estimators.predicting import Predicting, seed_from
+from daskmix.fitting.data_summary import FirstLook
+from daskmix.fitting.given_parameters import specified_fit
+from daskmix.fitting.given_starts import (
+    Start,
+    check_start,
+    check_warm_start,
+    keeps_components,
+    reopen,
+    with_roles,
+)
+from daskmix.fitting.specification import (
     check_progress,
     checked_names,
     family_from,
@@ -32,26 +44,14 @@ from daskmix.estimators.assembly import (
     with_columns,
     with_options,
 )
-from daskmix.estimators.checkpoint_keys import Arguments
-from daskmix.estimators.displaying import Displaying
-from daskmix.estimators.first_look import FirstLook
-from daskmix.estimators.inferring import Inferring
-from daskmix.estimators.model_file import write_model
-from daskmix.estimators.predicting import Predicting, seed_from
-from daskmix.estimators.specification import specified_fit
-from daskmix.estimators.starting import (
-    Start,
-    check_start,
-    check_warm_start,
-    keeps_components,
-    reopen,
-    with_roles,
-)
-from daskmix.estimators.streaming import Streaming
-from daskmix.estimators.summary import unidentified
-from daskmix.estimators.training import Training
 from daskmix.fitting.subset import Subset
+from daskmix.fitting.training import Training
 from daskmix.mixture.model import Model
+from daskmix.model.file import write_model
+from daskmix.model.summary import unidentified
+from daskmix.model.tables import Displaying
+from daskmix.online.updates import Streaming
+from daskmix.uncertainty.standard_errors import Inferring
 
 CACHE_BYTES = 256_000_000
 

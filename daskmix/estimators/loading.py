@@ -8,7 +8,7 @@ from daskmix.core.protocols import Family
 from daskmix.estimators.bayesian import BayesianGaussianMixture
 from daskmix.estimators.gaussian import GaussianMixture
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.model_file import read_model
+from daskmix.model.file import read_model
 
 
 def restored(

@@ -16,13 +16,12 @@ from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.room import require_room
 from daskmix.engine.rowwise import map_rows
-from daskmix.estimators.drawing import decoded, given_predictors, random_rows
-from daskmix.estimators.imputing import Filling, shaped_like
-from daskmix.estimators.reading import passes_over
 from daskmix.estimators.results import Results
 from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction, Score
+from daskmix.model.imputation import Filling, shaped_like
+from daskmix.model.sampling import decoded, given_predictors, passes_over, random_rows
 
 _COUNTING = threading.Lock()
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
-from daskmix.estimators.assembly import checked_names
 from daskmix.estimators.attributes import REMEDY, read_only
-from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.summary import describe
 from daskmix.families import BUILT_IN
 from daskmix.families.registry import family_class
+from daskmix.fitting.specification import checked_names
+from daskmix.model.fitted import Fitted
+from daskmix.model.summary import describe
 
 if TYPE_CHECKING:
     import xarray

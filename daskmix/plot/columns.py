@@ -15,9 +15,9 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.calendars import DAYS_A_YEAR
 from daskmix.data.covariates import SECONDS_A_DAY
 from daskmix.data.source import Kind
-from daskmix.estimators.fitted import Fitted
-from daskmix.estimators.other_columns import Other, OtherColumns, other_columns
 from daskmix.kernels import kernels_for
+from daskmix.model.fitted import Fitted
+from daskmix.model.other_columns import Other, OtherColumns, other_columns
 from daskmix.plot.features import Feature, feature_named
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.inputs import fitted_of
 from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.data.naming import shown, suggestion
-from daskmix.estimators.fitted import Fitted
+from daskmix.model.fitted import Fitted
 from daskmix.plot.canvas import short
 
 

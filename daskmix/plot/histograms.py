@@ -9,7 +9,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.inputs import fitted_of
 from daskmix.plot.canvas import (
     GREY,
     INK,

@@ -14,16 +14,16 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding import Encoding
 from daskmix.engine.reduction import Answers
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import occupied
-from daskmix.estimators.other_columns import own_tile
 from daskmix.estimators.predicting import seed_from
-from daskmix.estimators.reading import UniformSample, passes_over
 from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import key_from
 from daskmix.mixture.model import Model
+from daskmix.model.fitted import Fitted
+from daskmix.model.inputs import occupied
+from daskmix.model.other_columns import own_tile
+from daskmix.model.sampling import UniformSample, passes_over
 from daskmix.plot.canvas import require_matplotlib
 from daskmix.plot.columns import Column, columns_for
 from daskmix.plot.extent import Extent, extent_of

@@ -9,9 +9,9 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Components
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.fitted import Fitted
+from daskmix.model.inputs import fitted_of
 from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend
 from daskmix.plot.extent import Extent
 from daskmix.plot.features import Feature, feature_named, features_of, most_telling

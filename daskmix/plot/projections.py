@@ -7,7 +7,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.inputs import fitted_of
 from daskmix.plot.canvas import axes_for, label_axes, legend
 from daskmix.plot.features import features_of
 from daskmix.plot.look import Look, look_at

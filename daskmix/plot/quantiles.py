@@ -7,7 +7,7 @@ from scipy import special
 
 from daskmix.core.arrays import Floats
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.inputs import fitted_of
 from daskmix.plot.canvas import (
     GREY,
     INK,

@@ -8,7 +8,7 @@ from daskmix.core.arrays import Floats
 from daskmix.data.bases import Periodic
 from daskmix.data.naming import shown
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.inputs import fitted_of
 from daskmix.plot.canvas import (
     GREY,
     INK,

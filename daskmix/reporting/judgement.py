@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from daskmix.analysis.goodness import goodness_of_fit
-from daskmix.estimators.displaying import Table, table_of
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.inferring import same_rows
-from daskmix.estimators.plain_text import to_precision
+from daskmix.model.plain_text import to_precision
+from daskmix.model.tables import Table, table_of
 from daskmix.plot.look import Look
 from daskmix.reporting.sections import Section
+from daskmix.uncertainty.standard_errors import same_rows
 
 _MOST_OF_A_KIND = 60
 

@@ -9,9 +9,9 @@ from daskmix.core.atomic import replacing
 from daskmix.data.companions import entries
 from daskmix.data.naming import listed
 from daskmix.data.outputs.target import checked_target
-from daskmix.estimators.displaying import overview, templates
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.given import fitted_of
+from daskmix.model.inputs import fitted_of
+from daskmix.model.tables import overview, templates
 from daskmix.plot.features import modelled_feature, most_telling
 from daskmix.plot.look import look_at
 from daskmix.reporting import sections

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from daskmix.estimators.plain_text import printable
+from daskmix.model.plain_text import printable
 from daskmix.plot.canvas import axes_for
 
 # The browser sets the text, in its own fonts. The salt makes the same picture the same bytes.

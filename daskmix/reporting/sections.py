@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmix.estimators.displaying import Table, by_component, table_of
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.tables import pair_table
+from daskmix.model.tables import Table, by_component, pair_table, table_of
 from daskmix.plot.columns import Column
 from daskmix.plot.curves import convergence
 from daskmix.plot.features import Feature, features_of

@@ -5,7 +5,7 @@ from typing import Any
 
 from daskmix.data.bases import Knots
 from daskmix.data.covariates import Categorical, Numeric
-from daskmix.estimators.fitted import Fitted
+from daskmix.model.fitted import Fitted
 from daskmix.serving.rows import kinds_of
 
 _NUMBER = {"type": ["number", "null"]}

@@ -10,9 +10,9 @@ from daskmix.core.arrays import LARGEST_VALUE
 from daskmix.core.tile import Tile
 from daskmix.data.covariates import Categorical, Numeric
 from daskmix.data.encoding import Covariate
-from daskmix.estimators.fitted import Fitted
 from daskmix.gates.logistic import LogisticTerm
 from daskmix.mixture.model import Model
+from daskmix.model.fitted import Fitted
 from daskmix.serving.rows import seconds_of
 
 _MOST_COMPONENTS, _MOST_FEATURES = 64, 128  # beyond these, loops in Python lose to arrays

@@ -12,9 +12,11 @@ import pytest
 from sklearn.base import clone
 
 import daskmix as dm
+from daskmix.checkpoints import files as checkpoint_files
+from daskmix.checkpoints import journal as checkpoint
 from daskmix.data.block import Block, Coded
 from daskmix.engine.digest import checksum
-from daskmix.estimators import checkpoint, checkpoint_files, first_look
+from daskmix.fitting import data_summary as first_look
 from daskmix.fitting import plan
 from tests.families.zoo import FAMILIES, rows_for
 from tests.samples import blobs, three_blobs

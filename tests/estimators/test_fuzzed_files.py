@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import daskmix as dm
-from daskmix.estimators.online.saving import packed_rows
+from daskmix.model.stream_file import packed_rows
 from tests.families.zoo import EVERY, as_input, rows_for
 
 KINDS = [

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
-from daskmix.estimators.model_file import _digest
+from daskmix.model.file import _digest
 from tests.samples import three_blobs
 
 FRAME = pd.DataFrame(three_blobs(200)[0], columns=["a", "b", "ü"]).assign(

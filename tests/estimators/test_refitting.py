@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import daskmix as dm
-from daskmix.estimators import first_look
+from daskmix.fitting import data_summary as first_look
 
 RNG = np.random.default_rng(0)
 GROUP = np.arange(600) % 2

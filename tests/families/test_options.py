@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import daskmix as dm
-from daskmix.estimators import first_look
+from daskmix.fitting import data_summary as first_look
 
 pytestmark = pytest.mark.filterwarnings("error")
 CENTRES = np.array([[0.0, 0], [5, 5], [10, 0]])

@@ -13,9 +13,9 @@ from scipy import stats
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.estimators.model_file import _digest
 from daskmix.families import BUILT_IN
 from daskmix.families.gaussian.family import GaussianTerm
+from daskmix.model.file import _digest
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(900) % 2

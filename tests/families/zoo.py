@@ -11,7 +11,6 @@ from daskmix.core.protocols import Assignment
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
 from daskmix.engine.tiling import TileEngine
-from daskmix.estimators.census import census
 from daskmix.families.categorical import Categorical
 from daskmix.families.factor import FactorAnalyzer
 from daskmix.families.gaussian.family import Gaussian
@@ -25,6 +24,7 @@ from daskmix.families.mixed import Mixed
 from daskmix.families.noise import Noisy
 from daskmix.families.regression import Regression
 from daskmix.families.student import StudentT
+from daskmix.fitting.data_summary import census
 from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 

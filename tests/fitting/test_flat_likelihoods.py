@@ -7,13 +7,13 @@ from scipy import stats
 import daskmix as dm
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
-from daskmix.estimators import first_look
-from daskmix.estimators.training import sample_of
+from daskmix.fitting import data_summary as first_look
 from daskmix.fitting.calibration import calibrated
 from daskmix.fitting.chart import Chart
 from daskmix.fitting.points import Point
 from daskmix.fitting.secants import Secants
 from daskmix.fitting.shapes import overlapping_pair
+from daskmix.fitting.training import sample_of
 
 
 def overlapping(rows, seed):

@@ -7,9 +7,9 @@ from sklearn.metrics import adjusted_rand_score
 import daskmix as dm
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
-from daskmix.estimators.training import sample_of
 from daskmix.fitting import opening
 from daskmix.fitting.moves import Moves
+from daskmix.fitting.training import sample_of
 from daskmix.gates.constant import Constant
 
 

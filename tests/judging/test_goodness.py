@@ -7,7 +7,7 @@ from scipy import stats
 
 import daskmix as dm
 from daskmix.analysis.resampling import uniform_sample
-from daskmix.estimators.reading import passes_over
+from daskmix.model.sampling import passes_over
 from tests.judging.cases import CASES, fitted, rows_of
 
 
@@ -144,7 +144,7 @@ def test_the_likelihood_ratio_stops_where_the_full_bootstrap_has_reached_it_ten_
         return 0.6 if np.isin(rows.tile.x, x).all() else rng.random()
 
     monkeypatch.setattr("daskmix.analysis.goodness.likelihood_ratio", ratio)
-    monkeypatch.setattr("daskmix.estimators.training._ROWS_FOR_THREADS", 1)
+    monkeypatch.setattr("daskmix.fitting.training._ROWS_FOR_THREADS", 1)
     model = dm.GaussianMixture().fit(x := rows_of()["a"].to_numpy())
     with dask.config.set(num_workers=4):
         early = dm.goodness_of_fit(model, x, n_bootstrap=60)

@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 import daskmix as dm
-from daskmix.estimators.tables import component_table, pair_table
+from daskmix.model.tables import component_table, pair_table
 from tests.judging.cases import CASES, fitted, rows_of
 
 LAWS = {

@@ -7,7 +7,7 @@ import numpy as np
 
 import daskmix as dm
 from daskmix.data.source import Roles
-from daskmix.estimators.online.resuming import update_and_save
+from daskmix.online.checkpoint import update_and_save
 
 RELEASE = Path(__file__).parent / "9b60574"
 MODELS, TABLE = RELEASE / "models", str(RELEASE / "table.csv")

@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 
 import daskmix as dm
+from daskmix.checkpoints import journal as checkpoint
+from daskmix.checkpoints import tags as catalogue
+from daskmix.checkpoints.keys import Arguments, fingerprint, format1_fingerprint
 from daskmix.core.protocols import Part, Term
-from daskmix.estimators import catalogue, checkpoint
-from daskmix.estimators.checkpoint_keys import Arguments, fingerprint, format1_fingerprint
 from tests.checkpoints.test_resuming import cut_after
 from tests.released.interrupted import FITS, MODELS, TABLE, run, update
 

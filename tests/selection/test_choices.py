@@ -6,8 +6,8 @@ from scipy import stats
 
 import daskmix as dm
 from daskmix.analysis.selection import EXPLOIT
-from daskmix.estimators import first_look
 from daskmix.families.gaussian.family import Gaussian
+from daskmix.fitting import data_summary as first_look
 from tests.reference import table
 from tests.samples import blobs, three_blobs
 

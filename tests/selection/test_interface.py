@@ -11,8 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 import daskmix as dm
+from daskmix.checkpoints import files as checkpoint_files
+from daskmix.checkpoints import journal as checkpoint
 from daskmix.cli.main import main
-from daskmix.estimators import checkpoint, checkpoint_files, first_look
+from daskmix.fitting import data_summary as first_look
 from tests.samples import blobs, three_blobs
 
 ROOT = Path(__file__).parents[2]

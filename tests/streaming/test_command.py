@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.estimators.streaming import Streaming
+from daskmix.online.updates import Streaming
 from tests.samples import three_blobs
 from tests.test_manual import blocks, elsewhere  # noqa: F401
 

@@ -17,7 +17,6 @@ from daskmix.analysis.drift.periods import Periods, stamp
 from daskmix.core.arrays import Floats
 from daskmix.core.tile import Tile
 from daskmix.data.missing import counted_columns
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.inference.drift.chance import Variation, resampled, share_amplifier
 from daskmix.inference.drift.checks import (
@@ -31,6 +30,7 @@ from daskmix.inference.drift.checks import (
 from daskmix.inference.drift.entries import Entries
 from daskmix.inference.drift.tally import CONFIDENCES, Tally, Tallying
 from daskmix.inference.simulation import drawn_like
+from daskmix.model.fitted import Fitted
 
 MOST_COMPARISONS = 5_000_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2**15, 2**23

@@ -10,9 +10,9 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, sorted_levels
 from daskmix.data.encoding import Encoding
 from daskmix.data.missing import counted_columns
-from daskmix.estimators.fitted import Fitted
 from daskmix.inference.drift.chance import count_p_values
 from daskmix.inference.drift.checks import Finding
+from daskmix.model.fitted import Fitted
 
 _NAMED_LEVELS = 3
 _SPARSE = 0.1  # a column with values in fewer rows is judged in proportion

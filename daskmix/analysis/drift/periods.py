@@ -30,9 +30,9 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.tiling import spans
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.other_columns import Other, other_columns
-from daskmix.estimators.reading import Drawn, UniformSample, passes_over
 from daskmix.kernels.hashing import key_from
+from daskmix.model.other_columns import Other, other_columns
+from daskmix.model.sampling import Drawn, UniformSample, passes_over
 
 MOST_PERIODS = 2000
 _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}

@@ -10,13 +10,13 @@ from daskmix.analysis.drift.gathering import Gathering
 from daskmix.analysis.drift.periods import Periods
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
-from daskmix.estimators.fitted import Report
 from daskmix.estimators.general import Mixture
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
 from daskmix.fitting.points import Point
 from daskmix.fitting.subset import matching
 from daskmix.mixture.model import Expectation, Model
+from daskmix.model.fitted import Report
 
 _TOLERANCE = 0.05  # nats: a third of a standard error
 MOST_ITERATIONS = 50

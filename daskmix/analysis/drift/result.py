@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskmix.analysis.findings import json_values
 from daskmix.estimators.general import Mixture
-from daskmix.estimators.plain_text import printable
+from daskmix.model.plain_text import printable
 
 _MOST_LINES = 20
 

@@ -16,10 +16,10 @@ from daskmix.analysis.drift.result import Drift
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_choice, check_number
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.estimators.fitted import Fitted
 from daskmix.estimators.general import Mixture
 from daskmix.estimators.loading import estimator_from
 from daskmix.estimators.predicting import seed_from
+from daskmix.model.fitted import Fitted
 
 THRESHOLDS = {
     "shares": 0.01,

@@ -1,0 +1,1 @@
+"""Saving the progress of long work, and resuming it."""

@@ -1,0 +1,174 @@
+"""Learning what a fit needs to know of its data: the encoding, and a profile with a sample.
+
+Totals over all rows that only some families need, and that cost them a pass each.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.errors import DataError, no_usable_rows
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Family
+from daskmix.core.queries import Run, drive
+from daskmix.core.tile import Tile
+from daskmix.data.bases import Basis
+from daskmix.data.encoding import Encoding
+from daskmix.data.preparation import Preparation, Prepared, Products, prepared_profile
+from daskmix.data.source import Source
+from daskmix.data.survey import Survey
+from daskmix.data.validation import Validator
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.tiling import TileEngine
+from daskmix.families.missing import filled_with_means
+from daskmix.fitting.opening import sample_size
+from daskmix.fitting.sizes import check_memory
+from daskmix.kernels import kernels_for
+from daskmix.model.fitted import support_of
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    family: Family
+    components: int
+    terms: tuple[Basis | str, ...]
+    """The covariates as the user listed them, if any is a basis."""
+    preparation: Preparation | None
+    previous: Encoding | None
+    """In a warm start, the encoding to keep."""
+    names: tuple[str, ...] = ()
+    """Of the components, if they have any."""
+    keeps_components: bool = False
+    """Whether a component stays even if it is made of clipped values."""
+
+    def __call__(
+        self, source: Source, engine: SourceEngine, rng: np.random.Generator
+    ) -> tuple[Encoding, Profile]:
+        self.check(source)
+        size = sample_size(self.components, len(source.schema.features))
+        preparation = self.preparation
+        validator = Validator(source.schema, support_of(self.family, source.schema.features))
+        survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
+        findings = engine.fold(survey)
+        if not findings.rows:
+            raise no_usable_rows(source.rows)
+        if findings.sampled < min(size // 8, findings.rows):  # most of the rows were skipped
+            findings = engine.fold(replace(survey, share=size / findings.rows))
+        if max(findings.rows, findings.weight) < self.components:
+            raise DataError(
+                f"n_components={self.components} is more than the rows that can be used "
+                f"(n_samples = {findings.rows}); fit fewer components, or give more rows"
+            )
+        noisy = bool(self.family.background)
+        known = partial(label_numbering, components=self.components, noisy=noisy, names=self.names)
+        try:
+            encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, known)
+        except DataError:
+            if self.previous is not None:
+                # The sample does not know its rows' numbers, so look for the fault in the input.
+                engine.encode = replace(self.previous, validator=validator, known=None)
+                engine.answer([Products(Prepared(), pairs=False)])
+            raise
+        prepared = self.previous.prepared if self.previous else None
+        if self.previous is None and preparation is not None:
+            engine.encode = encoding
+            prepared = drive(preparation.settle(profile), engine)
+        if prepared is not None:
+            encoding = replace(encoding, prepared=prepared)
+            profile = prepared_profile(profile, prepared)
+            profile = replace(profile, clipped=None) if self.keeps_components else profile
+        levels = {
+            n: len(own) or 1 for n, own in zip(encoding.features, encoding.levels, strict=True)
+        }
+        check_memory(self.family, self.components, levels, source.rows)
+        if wants := self.family.wants:
+            engine.encode = replace(encoding, labels=None)
+            whole = len(profile.sample) == profile.rows
+            profile = drive(census(profile, wants), TileEngine(profile.sample) if whole else engine)
+        return encoding, profile
+
+    def check(self, source: Source, starts: int = 0) -> None:
+        """Refuse what the numbers of rows and columns rule out, for a fit with so many starts."""
+        features, preparation = source.schema.features, self.preparation
+        if preparation is not None:
+            preparation.check_features(len(features))
+        if preparation is None or preparation.principal_components is None:
+            self.family.check_features(len(features))
+        else:  # a share of the variance keeps one or more
+            features = features[: max(int(preparation.principal_components), 1)]
+        check_memory(self.family, self.components, dict.fromkeys(features, 1), source.rows, starts)
+
+
+def label_numbering(
+    seen: tuple[Any, ...], components: int, noisy: bool, names: tuple[str, ...]
+) -> tuple[Any, ...]:
+    """The known label of each component: its number, its name, or text in sorted order."""
+    labels: tuple[Any, ...] = tuple(range(components + noisy))
+    if any(isinstance(label, str) for label in seen):
+        own = names or [each for each in seen if not (noisy and each == "noise")]
+        labels = (*own, *[None] * components)[:components] + ("noise",) * noisy
+    if stray := [label for label in seen if label not in labels]:
+        raise DataError(
+            f"known_labels holds {stray[0]!r}, but the components are {list(labels)}; "
+            "use those, with -1 or a missing value for unknown, or fit more components"
+        )
+    return labels
+
+
+def census(profile: Profile, wants: Collection[str]) -> Run[Profile]:
+    """The profile, with what a family ``wants``."""
+    x, weights = filled_with_means(profile.sample, profile), profile.sample.frequencies
+    anchor = x @ weights / weights.sum()
+    if "variances" in wants or "covariance" in wants:
+        ((counts, sums, products),) = yield [
+            Products(Prepared(centre=anchor), "covariance" in wants)
+        ]
+        profile = replace(profile, moments=_moments(anchor, counts, sums, products))
+    if "volume" in wants and 1 < len(x) < x.shape[1] and not profile.redundant.any():
+        centred = x - anchor[:, None]
+        axes = np.linalg.eigh((centred * weights) @ centred.T)[1].T.copy()
+        (box,) = yield [_Extent(anchor, axes)]
+        if box is not None and (box.high > box.low).all():
+            profile = replace(profile, log_volume=float(np.log(box.high - box.low).sum()))
+    return profile
+
+
+def _moments(
+    anchor: Floats, counts: Floats, sums: Floats, products: Floats
+) -> tuple[Floats, Floats]:
+    """Gaps count as the mean. They add nothing to the scatter, and are left out of the divisor."""
+    if counts.ndim == 1:
+        shift = sums / counts
+        return anchor + shift, (products - sums * shift) / np.maximum(counts - 1, 1)
+    shift, root = sums.diagonal() / counts.diagonal(), np.sqrt(np.maximum(counts.diagonal() - 1, 1))
+    scatter = products - sums * shift - (sums * shift).T + counts * np.outer(shift, shift)
+    return anchor + shift, scatter / np.outer(root, root)
+
+
+@dataclass
+class _Box:
+    low: Floats
+    high: Floats
+
+    def __add__(self, other: "_Box") -> "_Box":
+        return _Box(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+
+@dataclass(frozen=True)
+class _Extent:
+    """A query for the box around the rows on the given axes. A gap counts as the centre."""
+
+    centre: Floats
+    axes: Floats
+    width = 1
+
+    def __call__(self, tile: Tile) -> _Box:
+        kernels = kernels_for(tile.x)
+        xp = kernels.namespace(tile.x)
+        centred = tile.x - xp.asarray(self.centre[:, None])
+        scores = xp.asarray(self.axes) @ (xp.nan_to_num(centred) if tile.gaps else centred)
+        return _Box(kernels.to_host(scores.min(axis=1)), kernels.to_host(scores.max(axis=1)))

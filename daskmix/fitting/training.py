@@ -1,0 +1,226 @@
+"""Joining a source, an engine and the fitting algorithms."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from daskmix.checkpoints.files import writable_folder
+from daskmix.checkpoints.journal import Diverged, Journal, entry_for
+from daskmix.checkpoints.keys import Arguments, Stored
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Family, Part
+from daskmix.core.queries import Engine, drive
+from daskmix.core.tile import Tile
+from daskmix.data.encoding import Encoding
+from daskmix.data.source import Source
+from daskmix.engine.blas import single_threaded_blas
+from daskmix.engine.devices import Place
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress, Verbosity
+from daskmix.engine.threads import parallel_map
+from daskmix.engine.tiling import TileEngine
+from daskmix.fitting.data_summary import FirstLook
+from daskmix.fitting.given_starts import Start
+from daskmix.fitting.plan import fit, numbered
+from daskmix.fitting.points import Point
+from daskmix.fitting.settings import Settings
+from daskmix.fitting.sizes import check_gate
+from daskmix.fitting.subset import Subset
+from daskmix.mixture.model import Model
+from daskmix.model.file import templates
+from daskmix.model.fitted import Fitted, Report
+from daskmix.model.summary import too_many_parameters
+
+_ROWS_FOR_THREADS = 4096
+_SEARCHED = 8  # the fewest starts of a search
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The data of a fit, after the first look."""
+
+    encoding: Encoding
+    sample: Subset
+    start: Model | None
+    """The start that the user gave, if any."""
+    engine: Engine
+    """Answers for all the rows. With a checkpoint, it first replays the saved answers."""
+    rng: np.random.Generator
+    progress: Progress
+    passes: Callable[[], int]
+    n_skipped: int
+
+    def fitted(
+        self, parts: tuple[Part, ...], point: Point, converged: bool, history: list[float]
+    ) -> Fitted:
+        report = Report(
+            log_likelihood=point.expectation.log_likelihood,
+            counts=point.expectation.counts.tolist(),
+            n_samples=self.sample.profile.total_weight,
+            n_skipped=self.n_skipped,
+            n_iter=len(history),
+            n_passes=self.passes(),
+            resumed_from_pass=getattr(self.engine, "resumed_from_pass", 0),
+            converged=converged,
+            history=history,
+            missing=None if (own := self.sample.profile.missing) is None else own.tolist(),
+        )
+        return Fitted(parts, point.model, self.encoding, report)
+
+
+def sample_of(
+    parts: tuple[Part, ...], profile: Profile, engine_for: Callable[[Tile], Engine] = TileEngine
+) -> Subset:
+    """The profile's whole sample, standing for all the rows."""
+    spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
+    whole = Subset(parts, profile, profile.sample, engine_for, spread, profile.unit)
+    return whole.first(len(profile.sample))
+
+
+@dataclass(frozen=True)
+class Training:
+    """One fit, as the estimator's arguments describe it."""
+
+    parts: tuple[Part, ...]
+    settings: Settings
+    first_look: FirstLook
+    start: Start
+    seed: int
+    cache_bytes: int
+    progress: str | bool
+    place: Place
+    checkpoint: Any
+    arguments: Arguments
+    """All of the estimator's arguments."""
+    verbosity: Verbosity
+
+    def run(self, source: Source) -> Fitted:
+        with self.opened(source) as data:
+            history = History(self.settings, data.progress, report=self.verbosity.iteration)
+            point, converged = self._outcome(data, history)
+        return data.fitted(self.parts, point, converged, history.ending_at(point))
+
+    def _outcome(self, data: Opened, history: "History") -> tuple[Point, bool]:
+        journal = data.engine if isinstance(data.engine, Journal) else None
+
+        def observe(point: Point, gap: float) -> None:
+            history(point, gap)
+            if journal:
+                journal.best = point.model.terms
+
+        def climb(start: Model | None) -> tuple[Point, bool]:
+            return drive(fit(data.sample, self.settings, start, data.rng, observe), data.engine)
+
+        if journal is None or not self.settings.tol:  # a set number of steps is counted anew
+            return climb(data.start)
+        journal.best = ()
+        try:
+            return climb(data.start)
+        except Diverged as saved:
+            pairs = zip(self.parts, *saved.args, strict=True)
+            journal.best = tuple(part.restore(state) for part, state in pairs)
+        point, converged = climb(Model(journal.best))
+        return point if data.start else numbered(point), converged
+
+    @contextmanager
+    def opened(self, source: Source, *, warn_of_size: bool = True) -> Iterator[Opened]:
+        """Take the first look and make any given start. Passes can be made until the block ends."""
+        count = self.settings.n_components + cast(Family, self.parts[1]).background
+        self.first_look.check(source, self._starts())
+        if not self.first_look.terms:
+            check_gate(self.parts[0], count, source.schema)
+        rng = np.random.default_rng(self.seed)
+        folder = None if self.checkpoint is None else writable_folder(self.checkpoint)
+        with (
+            Progress(self.progress, source.rows) as progress,
+            SourceEngine(source, self.cache_bytes, progress, self.place) as engine,
+            single_threaded_blas(),
+            ExitStack() as exits,
+        ):
+            if folder:
+                engine.ask_checksum()
+            encoding, profile = self.first_look(source, engine, rng)
+            blank = Model(tuple(templates(self.parts, encoding, count)))
+            excess = too_many_parameters(blank, profile.total_weight)
+            if excess and warn_of_size:  # before the long wait
+                warnings.warn(excess, UserWarning, stacklevel=5)
+            sample = sample_of(
+                self.parts, profile, partial(TileEngine, on_pass=progress.keep_alive)
+            )
+            direct = cast(TileEngine, sample.engine) if sample.is_all else engine
+
+            def passes() -> int:
+                return engine.passes + (0 if direct is engine else direct.passes)
+
+            whole: Engine = direct
+            if folder:
+                entry = exits.enter_context(entry_for(folder, self._identity(source, engine)))
+                whole = Journal(entry, direct, progress, passes)
+            engine.encode = encoding
+            start = drive(self.start(sample, encoding, rng), whole)
+            engine.encode = encoding = replace(encoding, labels=None)
+            skipped = source.rows - profile.rows
+            yield Opened(encoding, sample, start, whole, rng, progress, passes, skipped)
+
+    def _starts(self) -> int:
+        """How many starts the fit holds at once, at the least."""
+        if self.start.previous or self.arguments.values.get("means_init") is not None:
+            return 0
+        if self.settings.n_init != "auto":
+            return min(int(self.settings.n_init), _SEARCHED)  # starts that coincide are held once
+        return _SEARCHED if self.settings.init_params == "auto" else 1
+
+    def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
+        """All that decides the result. Stored checkpoints are found by it, so its layout stays."""
+        values = dict(self.arguments.values)
+        del values["random_state"], values["warm_start"]  # the seed and the start stand for them
+        settings = replace(self.arguments, values=values)
+        old, columns = self.start.previous, [source.schema, self.first_look.terms]
+        start = old and [old.model.terms, Stored({"encoding": old.encoding.state()})]
+        return [engine.checksum, source.rows, columns, settings, self.parts, self.seed, start]
+
+
+def _serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return [function(item) for item in items]
+
+
+@dataclass
+class History:
+    """Keeps each iteration's log-likelihood, and shows how many more there may be."""
+
+    settings: Settings
+    progress: Progress
+    values: list[float] = field(default_factory=list)
+    gap: float = math.inf
+    report: Callable[[int, float], None] | None = None
+    """Is told each iteration's number and its value of ``lower_bounds_``."""
+    measure: ClassVar[str] = "log-likelihood"
+
+    def value_at(self, point: Point) -> float:
+        return point.expectation.log_likelihood
+
+    def bound_at(self, point: Point) -> float:
+        return self.value_at(point) / point.expectation.counts.sum()
+
+    def ending_at(self, point: Point) -> list[float]:
+        """The values, of which the last is the point's. A start that needed no work counts too."""
+        return [*self.values[:-1], self.value_at(point)] if self.settings.max_iter else []
+
+    def __call__(self, point: Point, gap: float) -> None:
+        self.values.append(self.value_at(point))
+        if self.report:
+            self.report(len(self.values), self.bound_at(point))
+        tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
+        status = f"{self.measure} {self.values[-1]:,.3f}"
+        if gap < math.inf:
+            rate = gap / self.gap if 0 < gap < self.gap < math.inf else 0.1
+            left = min(left, math.ceil(math.log(tol / gap) / math.log(rate)) if gap > tol else 0)
+            status += f", about {gap:.2g} to gain"
+        self.gap = gap
+        self.progress.step(status, left)

@@ -1,0 +1,1 @@
+"""The fitted model: it predicts, scores, samples, summarises and saves, without scikit-learn."""

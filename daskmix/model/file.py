@@ -1,0 +1,192 @@
+"""The model file: versioned JSON with a checksum, which holds numbers and names but no code.
+
+It holds no rows either. Those that a stream keeps go in a companion file.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daskmix import __version__
+from daskmix.checkpoints.tags import class_tagged, stored_name, tag_of
+from daskmix.core.atomic import replacing
+from daskmix.core.errors import DataError
+from daskmix.core.profile import Profile
+from daskmix.core.protocols import Assignment, Family, Part, Term
+from daskmix.data.covariates import Categorical
+from daskmix.data.encoding import Encoding
+from daskmix.data.preparation import Preparation
+from daskmix.mixture.model import Model
+from daskmix.model import file_checks as model_checks
+from daskmix.model.fitted import Fitted, Report, support_of
+from daskmix.model.stream_file import (
+    accompanied,
+    packed_rows,
+    rows_beside,
+    stream_state,
+    with_stream,
+)
+
+FORMAT, VERSION = "daskmix model", 1
+
+
+class _Refused(DataError):
+    """A file that may be whole, but is not for this reader."""
+
+
+def model_content(
+    estimator: str, arguments: Mapping[str, Any], fitted: Fitted, rows: bytes | None
+) -> Any:
+    """What a file holds of the model, as JSON values. Of the ``rows``, it holds only a digest."""
+    content = {
+        "estimator": estimator,
+        "arguments": arguments,
+        "parts": fitted.parts,
+        "terms": [term.state() for term in fitted.model.terms],
+        "encoding": fitted.encoding.state(),
+        "report": asdict(fitted.report),
+    }
+    if fitted.stream is not None:  # a reader that knows no streams still finds the whole model
+        content["stream"] = stream_state(fitted, fitted.stream, rows)
+    elif fitted.encoding.known is not None:
+        content["known_labels"] = fitted.encoding.known.levels
+    return json.loads(json.dumps(content, default=_plain, allow_nan=False))
+
+
+def write_model(
+    path: str | os.PathLike[str],
+    estimator: str,
+    arguments: Mapping[str, Any],
+    fitted: Fitted,
+    keep_rows: bool,
+) -> None:
+    rows = packed_rows(fitted.stream) if keep_rows else None
+    content = model_content(estimator, arguments, fitted, rows)
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "sha256": _digest(content),
+    }
+    with accompanied(path, rows), replacing(path) as draft:
+        draft.write_text(json.dumps(head | {"model": content}) + "\n", encoding="utf-8")
+
+
+def read_model(
+    path: str | os.PathLike[str], families: Iterable[type[Family]]
+) -> tuple[str, dict[str, Any], Fitted]:
+    """The estimator's class name and arguments, and its fit."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            if not file.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                raise _Refused(f"{path} is not a daskmix model file: it does not hold JSON")
+            file.seek(0)
+            document, nbytes = json.load(file), file.tell()
+        if document.get("format") != FORMAT:
+            raise _Refused(f"{path} is JSON, but not a daskmix model file")
+        if document["version"] != VERSION:
+            raise _Refused(
+                f"{path} has format version {document['version']!r}, and this daskmix reads "
+                f"version {VERSION}; upgrade daskmix"
+            )
+        if _digest(document["model"]) != document["sha256"]:
+            raise ValueError("its checksum does not match its contents")
+        with np.errstate(all="ignore"):
+            return _rebuilt(document["model"], families, path, nbytes)
+    except _Refused:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DataError(
+            f"the model file {path} is damaged ({cause}); restore it, or fit again"
+        ) from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Part | Preparation):
+        kind: Any = type(value)
+        options = {stored_name(kind, each.name): getattr(value, each.name) for each in fields(kind)}
+        return {"part": tag_of(kind), "options": options}
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value, None).tolist()
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
+
+
+def _rebuilt(
+    content: Any, families: Iterable[type[Family]], path: str | os.PathLike[str], nbytes: int
+) -> tuple[str, dict[str, Any], Fitted]:
+    given = {tag_of(kind): kind for kind in families}
+    features = content["encoding"]["schema"]["features"]
+
+    def revive(value: Any) -> Any:
+        if isinstance(value, list):
+            return [revive(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if value.keys() != {"part", "options"}:
+            return {name: revive(item) for name, item in value.items()}
+        if (kind := given.get(value["part"]) or class_tagged(value["part"])) is None:
+            raise _Refused(
+                f"the model uses {value['part']!r}, which is not built in; "
+                "install its package, or pass its class as dm.load(path, families=[...])"
+            )
+        names = {stored_name(kind, each.name): each.name for each in fields(kind)}
+        return kind(**{names.get(k, k): each for k, each in revive(value["options"]).items()})
+
+    parts, report = tuple(revive(content["parts"])), Report(**content["report"])
+    supports = support_of(parts[1], features)
+    encoding = Encoding.restore(content["encoding"], supports)
+    if "known_labels" in content:
+        labels = Categorical("known_labels", tuple(content["known_labels"]))
+        model_checks.check_known_labels(labels, len(report.counts))
+        encoding = replace(encoding, known=labels)
+    model_checks.check_report(report)
+    model_checks.check_encoding(encoding)
+    model_checks.check_parts(parts, encoding, len(report.counts), nbytes)
+    likes = templates(parts, encoding, len(report.counts))
+    terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
+    fitted = Fitted(parts, Model(tuple(terms)), encoding, report)
+    model_checks.check_model(fitted)
+    model_checks.check_arguments(arguments := revive(content["arguments"]), fitted)
+    if "stream" in content:
+        digest = content["stream"]["rows_sha256"]
+        rows = None if digest is None else rows_beside(path, digest)
+        fitted = with_stream(fitted, content["stream"], rows)
+    return content["estimator"], arguments, fitted
+
+
+def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
+    """Terms of the right shapes, fitted to nothing. Saved terms must match them."""
+    tile, shares = encoding.placeholder(), np.ones((components, 1))
+    profile = Profile(
+        tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0], names=encoding.features, levels=encoding.levels
+    )
+    return [part.start(tile, Assignment(shares, shares[:, 0]), profile) for part in parts]
+
+
+def _restored(part: Part, saved: Mapping[str, Any], template: Term) -> Term:
+    state = {}
+    for name, like in template.state().items():
+        state[name] = array = np.array(saved[name], like.dtype)
+        if array.shape != like.shape or not np.isfinite(array).all():
+            raise ValueError(f"{name} should be finite numbers of shape {like.shape}")
+        if like.dtype.kind == "i" and (array != like).any():
+            raise ValueError(f"{name} does not agree with the model's columns")
+    return part.restore(state)

@@ -1,0 +1,215 @@
+"""What a model file must satisfy beyond its checksum, which anyone who edits it can renew.
+
+Each check raises ``ValueError``, or whatever a value of the wrong type leads to.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+import numpy as np
+
+from daskmix.core.arrays import LARGEST_VALUE
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.protocols import Family, Gate
+from daskmix.data.bases import Knots, Spline
+from daskmix.data.calendars import DAYS_A_YEAR
+from daskmix.data.covariates import Categorical, Numeric
+from daskmix.data.encoding import Encoding
+from daskmix.data.missing import counted_columns
+from daskmix.data.naming import listed
+from daskmix.data.preparation import Preparation, Prepared
+from daskmix.data.source import Kind, Schema
+from daskmix.families.mixed import place_of
+from daskmix.fitting.specification import check_progress, checked_names
+from daskmix.model.fitted import Fitted, Report
+from daskmix.model.stream import Stream, largest_size
+
+_LARGEST = 1e300
+_LARGEST_PARAMETER = 1e250
+_ROUNDING = 1e-6
+_MOST_ROWS = 2.0**62
+_LATEST = 1e18  # seconds from 1970 that a date can hold
+
+
+def _require(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} is not as a fit leaves it")
+
+
+def _numbers(
+    name: str, values: Any, least: float = -_LARGEST, below: float = _LARGEST, whole: bool = False
+) -> None:
+    for value in values:
+        check_number(name, value, least=least, below=below, whole=whole)
+
+
+def _names(what: str, names: Any, among: Iterable[str] | None = None) -> None:
+    _require(isinstance(names, list | tuple) and all(isinstance(n, str) for n in names), what)
+    _require(among is None or set(names) <= set(among), what)
+
+
+def check_report(report: Report) -> None:
+    _require(isinstance(report.counts, list) and isinstance(report.history, list), "the report")
+    _numbers("a log-likelihood", [report.log_likelihood, *report.history])
+    _numbers("a count", report.counts, 0)
+    _numbers("the total weight", [report.n_samples, sum(report.counts)], 1 / _LARGEST, below=1e60)
+    whole = report.n_skipped, report.n_iter, report.n_passes, report.resumed_from_pass
+    _numbers("a count", whole, 0, below=_MOST_ROWS, whole=True)
+    _require(isinstance(report.converged, bool), "converged")
+
+
+def check_encoding(encoding: Encoding) -> None:
+    schema = encoding.schema
+    _check_schema(schema)
+    _require(tuple(each.name for each in encoding.coded) == schema.coded, "the list of levels")
+    _require({each.name for each in encoding.covariates} == {*schema.covariates}, "a covariate")
+    kinds = dict(zip(schema.covariates, schema.kinds, strict=True))
+    for each in encoding.covariates:
+        kind, what = kinds[each.name], f"the covariate {each.name!r}"
+        _require(isinstance(each, Categorical) == (kind == "categorical"), what)
+        furthest = _LATEST if kind == "datetime" else LARGEST_VALUE
+        if isinstance(each, Numeric):
+            _numbers(what, [each.centre, each.origin, *each.quantiles], -furthest, below=furthest)
+            _numbers(what, [each.scale, each.unit], 1 / _LARGEST, below=2 * furthest)
+        elif isinstance(each, Knots):
+            Spline(each.name, len(each.knots) - 1)  # it limits their number
+            _numbers(what, each.knots, -furthest, below=furthest)
+            _numbers(what, each.stretches, 1)
+            _require(len(each.stretches) in (0, len(each.knots) - 1), what)
+            _require(each.datetime is (kind == "datetime"), what)
+    for each in (*encoding.coded, *encoding.covariates):
+        if isinstance(each, Categorical):
+            check_levels(each)
+    if encoding.prepared is not None:
+        _require(not schema.coded, "the preparation")  # it would move the levels' positions
+        _check_prepared(encoding.prepared, len(schema.features))
+
+
+def check_levels(column: Categorical) -> None:
+    levels, what = column.levels, f"a level of {column.name!r}"
+    _require(isinstance(levels, tuple) and 0 < len(levels) == len(set(levels)), what)
+    _require(all(isinstance(each, str | int | float) and each == each for each in levels), what)
+
+
+def check_known_labels(labels: Categorical, components: int) -> None:
+    """There is one for each component, or None for a component that no row was labelled with."""
+    _require(len(labels.levels) == components, "known_labels")
+    _require(all(isinstance(each, str | int | None) for each in labels.levels), "known_labels")
+
+
+def _check_schema(schema: Schema) -> None:
+    for names in (schema.features, schema.covariates):
+        _names("a column's name", names)
+        _require(len(set(names)) == len(names), "a column's name")
+    for names in (schema.coded, schema.predictors, schema.unmodelled):
+        _names("a column's role", names, schema.features)
+    _names("a covariate's kind", schema.kinds, get_args(Kind))
+    _require(not {*schema.unmodelled} - {*schema.predictors}, "a column's role")
+    _require(len(schema.features) > len(schema.unmodelled), "the list of features")
+    _require(isinstance(schema.named, bool), "named")
+    for name, value in schema.selectors.items():
+        if name in ("width", "ndim"):
+            check_number(name, value, least=1, below=64 if name == "ndim" else 1e9, whole=True)
+        elif name in ("weights", "known_labels"):
+            _names(name, [value])
+        elif name == "calendars":
+            _names(name, list(value.values()), list(DAYS_A_YEAR))
+        elif name == "orders":
+            for column, levels in value.items():
+                _require(type(levels) is list, name)
+                check_levels(Categorical(column, tuple(levels)))
+        elif name != "anonymous":
+            _require(type(value) is list and all(isinstance(n, str | int) for n in value), name)
+    places = schema.selectors.get("positions", schema.features)
+    _require(len(places) == len(schema.features), "positions")
+
+
+def _check_prepared(prepared: Prepared, features: int) -> None:
+    kept = features if prepared.axes is None else len(prepared.axes)
+    shapes = {"limits": (2, features), "axes": (kept, features), "variances": (kept + 1,)}
+    for name, values in prepared.state().items():
+        what = f"the preparation's {name}"
+        if values is not None:
+            _require(values.shape == shapes.get(name, (features,)), what)
+            _require((abs(values) < _LARGEST).all(), what)
+            _require(name not in ("scale", "variances") or (values > 0).all(), what)
+    _require((prepared.axes is None) == (prepared.variances is None), "the preparation")
+    _require(prepared.scale is None or prepared.centre is not None, "the preparation")
+
+
+def check_parts(parts: tuple[Any, ...], encoding: Encoding, components: int, nbytes: int) -> None:
+    """They must suit the columns and fit in the file's bytes, before any kernel is let at them."""
+    gate, family = parts
+    _require(isinstance(gate, Gate) and isinstance(family, Family), "the gate or the family")
+    features, levels = encoding.features, [len(each) for each in encoding.levels]
+    numbers = len(levels) + sum(levels) * (not family.conditions)
+    # The kernels look levels up unchecked, so no row may lack a predictor's.
+    wanted = {features[place_of(name, features)] for name in family.conditions}
+    _require(wanted <= {*encoding.schema.predictors}, "the list of predictors")
+    for names, member in family.members:
+        given = [levels[place_of(name, features)] for name in member.conditions]
+        own = [levels[place_of(name, features)] for name in names] or levels[: 1 if given else None]
+        _require(all(bool(count) == member.categorical for count in own), "a column's family")
+        numbers = max(numbers, member.n_saved(len(own), given))
+    if components * numbers > nbytes:
+        raise ValueError(f"it is too short for {components:,} components of its columns")
+
+
+def _check_missing(counts: Any, schema: Schema) -> None:
+    what = "a count of missing values"
+    _require(isinstance(counts, list) and len(counts) == 2 + len(counted_columns(schema)), what)
+    _numbers(what, counts[:1], 1 / _LARGEST, below=1e60)
+    _numbers(what, counts, 0, below=counts[0] * (1 + _ROUNDING))
+
+
+def check_model(fitted: Fitted) -> None:
+    """The parameters must be those of a distribution."""
+    if fitted.report.missing is not None:
+        _check_missing(fitted.report.missing, fitted.encoding.schema)
+    weights, model = fitted.weights, fitted.model
+    _require(weights.min() >= 0 and abs(weights.sum() - 1) < _ROUNDING, "a weight")
+    for term in model.terms:
+        for name, values in term.state().items():
+            _require((abs(values) < _LARGEST_PARAMETER).all(), name)
+        _require(not (invalid := term.invalid_parameters()), " and ".join(invalid))
+    with np.errstate(over="raise"):
+        for name, (_, values) in fitted.variables().items():
+            _require(np.isfinite(values).all(), name)
+        _require(np.isfinite(fitted.components.marginals()[0]).all(), "a component's mean")
+    heights = model.posterior(fitted.encoding.placeholder(), by_row=True).log_densities
+    _require(heights[0] < np.inf, "the density")
+
+
+def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:
+    """Those that a fitted model reads. ``fit`` checks the others."""
+    check_choice("device", arguments.get("device", "cpu"), ["cpu", "cuda"])
+    check_progress(arguments.get("progress", True))
+    check_number("cache_bytes", arguments.get("cache_bytes", 0))
+    check_number("random_state", arguments.get("random_state"), whole=True, or_one_of=[None])
+    checked_names(arguments.get("component_names"), fitted.components.n_components)
+    _require(isinstance(arguments.get("family", ""), Family | str), "family")
+    _names("fixed", listed(arguments.get("fixed")) or ())
+    _require(isinstance(arguments.get("preparation"), Preparation | None), "preparation")
+
+
+def check_stream(stream: Stream, fitted: Fitted) -> None:
+    origin, reservoir, watch = stream.origin, stream.reservoir, stream.watch
+    components, covariates = fitted.model.n_components, fitted.encoding.covariates
+    _numbers("a mark", stream.marks, 0, below=_MOST_ROWS, whole=True)
+    check_number("the seed", origin.seed, below=2.0**63, whole=True)
+    splines = [each for each in covariates if isinstance(each, Knots)]
+    for each, df in zip(splines, origin.spline_dfs, strict=True):
+        Spline(each.name, df)
+    check_number("the half-life", stream.half_life, least=1, or_one_of=[None])
+    most = largest_size(components) + 1
+    check_number("the sample's size", reservoir.size, least=components, below=most, whole=True)
+    check_number("the sample's rows", reservoir.rows, least=1e-9, below=_MOST_ROWS)
+    _numbers("a threshold", [watch.spread, watch.patience], 0)
+    for window in (watch.usual, *filter(None, [watch.latest])):
+        check_number("a window's rows", window.rows, least=1, below=_MOST_ROWS)
+        _numbers("a window's log-likelihood", [window.log_likelihood])
+        _numbers("a window's count", window.counts, 0)
+        _require(window.counts.shape == (components,), "a window")
+    flags = origin.inherited, reservoir.whole, watch.alarmed
+    _require(all(isinstance(each, bool) for each in flags), "a flag of the stream")
+    _require(len(getattr(fitted.encoding.known, "levels", ())) <= components, "known_labels")

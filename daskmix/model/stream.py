@@ -1,0 +1,163 @@
+"""A weighted sample of a stream's rows, kept as they came, so that it outlives any encoding.
+
+What a stream carries from one batch to the next, beside the model.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.data.block import Block, Coded, joined
+from daskmix.data.encoding import coded_labels
+from daskmix.fitting.stepwise import Totals
+from daskmix.fitting.watching import Watch
+
+SMALL_GROUP = 0.25
+"""Thinning leaves each group at least this much of an equal share of the rows."""
+_FEWEST_ROWS = 2**14
+_ROWS_A_PARAMETER = 20
+_MOST_VALUES = 2**20
+_MOST_PIECES = 128
+_FAINTEST = 1e-30
+
+
+def size_for(parameters: int, columns: int, components: int) -> int:
+    """How many rows are left after thinning. Up to twice as many are held."""
+    wanted = max(_FEWEST_ROWS, _ROWS_A_PARAMETER * parameters)
+    return max(min(wanted, _MOST_VALUES // columns), 32 * components)
+
+
+def largest_size(components: int) -> int:
+    """The most that ``size_for`` can give."""
+    return size_for(_MOST_VALUES, 1, components)
+
+
+class Piece(NamedTuple):
+    block: Block
+    stands_for: Any
+    """How many rows of the stream each one does: a number, or (rows,)."""
+
+    def weighted(self) -> Block:
+        weights = np.maximum(self.block.weights * self.stands_for, _FAINTEST)
+        return replace(self.block, weights=weights)
+
+
+def merged(pieces: Sequence[Piece]) -> Piece:
+    """One piece in float64, with weights, and with known labels if any piece has them."""
+    labelled = any(block.known_labels is not None for block, _ in pieces)
+
+    def whole(block: Block) -> Block:
+        known = block.known_labels
+        if known is None and labelled:
+            known = Coded(np.full(len(block), -1), ())
+        return Block(
+            np.asarray(block.features, np.float64),
+            block.covariates,
+            np.ones(len(block)) if block.weights is None else np.asarray(block.weights, np.float64),
+            block.init_labels,
+            None if known is None else coded_labels(known, "known_labels"),
+            block.coded,
+        )
+
+    stands_for = np.concatenate([np.full(len(block), each) for block, each in pieces])
+    block = joined([whole(block) for block, _ in pieces])
+    return Piece(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
+
+
+def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
+    """For each level that occurs, its column's number and itself, and the first row that has it."""
+    known = block.known_labels
+    known = None if known is None else coded_labels(known, "known_labels")
+    for number, column in enumerate((*block.covariates, *block.coded, known)):
+        if isinstance(column, Coded):
+            for code, row in zip(*np.unique(column.codes, return_index=True), strict=True):
+                if code >= 0:
+                    yield (number, column.levels[code]), int(row)
+
+
+@dataclass(frozen=True)
+class Reservoir:
+    size: int
+    pieces: tuple[Piece, ...] = ()
+    """There are none in a model whose file came without its rows."""
+    held: int = 0
+    """How many rows the pieces have."""
+    rows: float = 0.0
+    """How many it stands for, less what is forgotten."""
+    whole: bool = True
+    """Whether it holds every row of the stream."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.held > 2 * self.size
+
+    def stride_for(self, rows: int) -> int:
+        """Of a batch with so many rows, one in this many is to be drawn."""
+        if self.whole and self.rows + rows <= 2 * self.size:
+            return 1
+        return max(round((self.rows + rows) / self.size), 1)
+
+    def faded(self, kept: float) -> "Reservoir":
+        if kept == 1:
+            return self
+        pieces = tuple(Piece(block, each * kept) for block, each in self.pieces)
+        return Reservoir(self.size, pieces, self.held, self.rows * kept, self.whole)
+
+    def added(self, drawn: Sequence[Piece], rows: int, whole: bool) -> "Reservoir":
+        """With the pieces that were drawn from a batch of so many rows."""
+        pieces = (*self.pieces, *drawn)
+        if len(pieces) > _MOST_PIECES:
+            pieces = (merged(pieces),)
+        held = self.held + sum(len(block) for block, _ in drawn)
+        return Reservoir(self.size, pieces, held, self.rows + rows, self.whole and whole)
+
+    def thinned(self, group: Callable[[Block], Integers], seed: Any) -> "Reservoir":
+        """Back to its size. Small groups and rare levels keep some rows."""
+        block, stands_for = merged(self.pieces)
+        groups = group(block)
+        sizes: Floats = np.maximum(np.bincount(groups, stands_for), _FAINTEST)
+        shares = np.maximum(self.size / sizes.sum(), SMALL_GROUP * self.size / len(sizes) / sizes)
+        odds = np.minimum(stands_for * shares[groups], 1)
+        chosen = np.random.default_rng(seed).random(len(odds)) < odds
+        stands_for = stands_for / np.where(chosen, odds, 1)
+        if levels := dict(first_of_each_level(block)):
+            present = dict(first_of_each_level(block[np.flatnonzero(chosen)]))
+            chosen[[row for level, row in levels.items() if level not in present]] = True
+        rows = np.flatnonzero(chosen)
+        piece = Piece(block[rows], stands_for[rows])
+        return Reservoir(self.size, (piece,), len(rows), self.rows, False)
+
+
+class Origin(NamedTuple):
+    """What was settled when the stream began."""
+
+    seed: int
+    spline_dfs: list[int]
+    """Of each spline among the covariates. The first rows may be too few for all its knots."""
+    inherited: bool
+    """Whether it began from a fit, whose preparation it keeps."""
+
+
+class Marks(NamedTuple):
+    """How many rows had been used at the latest of each event."""
+
+    now: int
+    refreshed: int
+    searched: int
+    changed: int
+    """The last alarm, or 0."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    origin: Origin
+    half_life: float | None
+    totals: Totals
+    reservoir: Reservoir
+    watch: Watch
+    marks: Marks
+    constant_columns: int
+    """How many had one value at the last search."""

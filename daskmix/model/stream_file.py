@@ -1,0 +1,233 @@
+"""A stream's state as JSON, to the last bit: its sums for the model file, and its rows apart.
+
+The file beside a model file that holds a stream's rows, which only its owner can read.
+
+Its name has a digest of its contents, and the model file has the same digest. New rows therefore
+never displace the old before the model file is replaced, and a save may die at any point.
+"""
+
+import glob
+import hashlib
+import json
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import fields, replace
+from itertools import islice, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daskmix.checkpoints.values import plain, revived
+from daskmix.core.atomic import clear_drafts, destination, replacing
+from daskmix.core.locks import exclusive, lock_file_of
+from daskmix.core.options import check_number
+from daskmix.core.statistics import Statistics
+from daskmix.data.block import Block, Coded
+from daskmix.data.covariates import Categorical
+from daskmix.fitting.stepwise import Totals
+from daskmix.fitting.watching import Watch, Window
+from daskmix.mixture.model import Expectation
+from daskmix.model.file_checks import check_levels, check_stream
+from daskmix.model.fitted import Fitted
+from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, merged
+
+
+def packed_rows(stream: Stream | None) -> bytes | None:
+    """The rows that a stream keeps, if it has any."""
+    if stream is None or not stream.reservoir.pieces:
+        return None
+    pieces = (merged([piece]) for piece in stream.reservoir.pieces)
+    saved = [[_packed(block), plain(stands_for)] for block, stands_for in pieces]
+    return json.dumps(saved, default=np.generic.item).encode()
+
+
+def stream_state(fitted: Fitted, stream: Stream, rows: bytes | None) -> dict[str, Any]:
+    """What the rest of the model file does not hold. The report has the weight and the counts."""
+    reservoir, known = stream.reservoir, fitted.encoding.known
+    return {
+        "origin": stream.origin._asdict(),
+        "half_life": stream.half_life,
+        "marks": stream.marks._asdict(),
+        "constant_columns": stream.constant_columns,
+        "known_labels": known and known.levels,
+        "watch": vars(stream.watch),
+        "statistics": plain(list(_arrays(stream.totals.expectation.statistics))),
+        "basis": plain(list(_arrays(stream.totals.basis))),
+        "reservoir": {"size": reservoir.size, "rows": reservoir.rows, "whole": reservoir.whole},
+        "rows_sha256": rows and digest_of(rows),
+    }
+
+
+def with_stream(fitted: Fitted, state: Mapping[str, Any], rows: bytes | None) -> Fitted:
+    known = None
+    if state["known_labels"] is not None:
+        check_levels(known := Categorical("known_labels", tuple(state["known_labels"])))
+    encoding, report = replace(fitted.encoding, known=known), fitted.report
+    likes = fitted.model(encoding.placeholder()).statistics
+    statistics, basis = (
+        [like.with_leaves(map(_shaped, like.leaves(), repeat(arrays))) for like in likes]
+        for arrays in (map(_array, state[name]) for name in ("statistics", "basis"))
+    )
+    expectation = Expectation(report.log_likelihood, np.array(report.counts, float), statistics)
+    windows = {
+        name: Window(sums[0], sums[1], np.array(sums[2], float))
+        for name in ("usual", "latest")
+        if (sums := state["watch"][name]) is not None
+    }
+    pieces = tuple(Piece(_unpacked(block), _array(n)) for block, n in json.loads(rows or "[]"))
+    held = sum(len(block) for block, _ in pieces)
+    # The kernels trust the shapes that they are given.
+    widths = {block.features.shape[1:] for block, _ in pieces} - {(len(encoding.schema.numeric),)}
+    if widths or (pieces and len(encoding(merged(pieces).weighted(), 0)) != held):
+        raise ValueError("the stream's rows do not agree with the model")
+    check_number("constant_columns", state["constant_columns"], whole=True)
+    stream = Stream(
+        Origin(**state["origin"]),
+        state["half_life"],
+        Totals(report.n_samples, expectation, basis),
+        Reservoir(pieces=pieces, held=held, **state["reservoir"]),
+        Watch(**state["watch"] | windows),
+        Marks(**state["marks"]),
+        state["constant_columns"],
+    )
+    check_stream(stream, fitted)
+    return replace(fitted, encoding=encoding, stream=stream)
+
+
+def _arrays(statistics: Sequence[Statistics]) -> Iterator[Any]:
+    for each in statistics:
+        for leaf in each.leaves():
+            yield from (leaf.values, leaf.anchor)
+
+
+def _array(saved: Any, dtype: type = np.float64) -> Any:
+    """An array or None, and none of the other things that ``revived`` can make."""
+    if saved is None:
+        return None
+    array = revived({name: saved[name] for name in ("array", "dtype", "shape", "order")})
+    if array.dtype != dtype or not array.ndim:
+        raise ValueError(f"an array of the stream holds {array.dtype}")
+    return array
+
+
+def _shaped(like: Statistics, arrays: Iterator[Any]) -> Statistics:
+    found: list[Any] = list(islice(arrays, 2))
+    wanted: list[Any] = [like.values, like.anchor]
+    if list(map(np.shape, found)) != list(map(np.shape, wanted)) or not all(
+        each is None or np.isfinite(each).all() for each in found
+    ):
+        raise ValueError("the stream's statistics do not agree with the model")
+    return type(like)(*found)
+
+
+def _packed(block: Block) -> dict[str, Any]:
+    def column(values: Any) -> Any:
+        if isinstance(values, tuple):
+            return [column(each) for each in values]
+        if isinstance(values, Coded):
+            return {"codes": plain(values.codes.astype(np.int64)), "levels": values.levels}
+        return plain(None if values is None else np.asarray(values, np.float64))
+
+    return {field.name: column(getattr(block, field.name)) for field in fields(block)}
+
+
+def _unpacked(saved: Mapping[str, Any]) -> Block:
+    def column(values: Any) -> Any:
+        if isinstance(values, list):
+            return tuple(map(column, values))
+        if values and "codes" in values:
+            found = Coded(_array(values["codes"], np.int64), tuple(values["levels"]))
+            shape = found.codes.shape
+        else:
+            found = _array(values)
+            shape = rows if found is None else found.shape
+        if shape != rows:
+            raise ValueError("the stream's columns differ in length")
+        return found
+
+    rows = (features := _array(saved["features"])).shape[:1]
+    return Block(features, **{name: column(saved[name]) for name in saved.keys() - {"features"}})
+
+
+ROWS_SUFFIX = ".private-rows"
+_TAG = 12  # digits of the digest
+_ROWS_NAME = re.compile(rf"(?s)(.+)\.([0-9a-f]{{{_TAG}}}){re.escape(ROWS_SUFFIX)}")
+_REFERENCE = re.compile(rb'"rows_sha256"\s*:\s*"([0-9a-f]{%d})' % _TAG)
+
+
+def digest_of(rows: bytes) -> str:
+    return hashlib.sha256(rows).hexdigest()
+
+
+@contextmanager
+def accompanied(path: str | os.PathLike[str], rows: bytes | None) -> Iterator[None]:
+    """Write any rows, let the caller replace the model file, and remove the unused rows."""
+    model = destination(path)
+    with exclusive(model):
+        earlier = _tag_in(model)
+        try:
+            if rows is not None:
+                with replacing(_rows_file(model, digest_of(rows)[:_TAG])) as draft:
+                    draft.touch(0o600)
+                    draft.write_bytes(rows)
+            yield
+        finally:
+            with suppress(OSError):
+                clear_drafts(model.parent, f"{glob.escape(model.name)}.*{ROWS_SUFFIX}")
+                _remove_unused(model, earlier)
+
+
+def _rows_file(model: Path, tag: str) -> Path:
+    return model.with_name(f"{model.name}.{tag}{ROWS_SUFFIX}")
+
+
+def _tag_in(file: Path) -> str | None:
+    """The rows that a file refers to, if it is a model file. It may have any name."""
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                if b'"daskmix model"' in (head := stream.read(4096)):
+                    found = _REFERENCE.search(head + stream.read())
+                    return found[1].decode() if found else None
+    return None
+
+
+def _remove_unused(model: Path, earlier: str | None) -> None:
+    """Remove rows that were this model's, unless a copy of it in the folder still needs them."""
+    unused, current = {}, _tag_in(model)
+    for file in model.parent.glob(f"*{ROWS_SUFFIX}"):
+        if found := _ROWS_NAME.fullmatch(file.name):
+            owner, tag = model.parent / found[1], found[2]
+            if owner == model:
+                ours = tag != current
+            elif re.fullmatch(rf"\.[0-9a-f]{{8}}\.{re.escape(model.name)}", owner.name):
+                ours = True  # a draft with no folder of its own, from a save that was killed
+            else:  # the model was renamed or copied. The owner may be half-way through a save.
+                ours = tag == earlier and not lock_file_of(owner).exists()
+            if ours:
+                unused[file] = tag
+    if not unused:
+        return
+    needed = set()
+    for file in model.parent.iterdir():
+        if (wanted := _tag_in(file)) is not None and wanted in unused.values():
+            own = _rows_file(file, wanted)
+            needed |= {own} if own.exists() else {f for f, tag in unused.items() if tag == wanted}
+    for file in unused.keys() - needed:
+        file.unlink(missing_ok=True)
+
+
+def rows_beside(path: str | os.PathLike[str], digest: str) -> bytes | None:
+    """None if the model file came alone, or its rows are another user's. It may be renamed."""
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise ValueError("rows_sha256 is not a digest")
+    for file in Path(path).expanduser().resolve().parent.glob(f"*.{digest[:_TAG]}{ROWS_SUFFIX}"):
+        with suppress(OSError):
+            if file.is_file() and digest_of(rows := file.read_bytes()) == digest:
+                return rows
+            warnings.warn(f"{file} is damaged, so its rows are not used", stacklevel=2)
+    return None

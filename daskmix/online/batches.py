@@ -1,0 +1,179 @@
+"""Cutting input into batches, and the two passes that a stream makes over one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.data.block import Block
+from daskmix.data.encoding import Encoding
+from daskmix.data.missing import missing_counts
+from daskmix.data.scheduler import compute
+from daskmix.data.source import Partition, Source
+from daskmix.data.validation import Validator
+from daskmix.engine.devices import Place
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.engine.tiling import TILE_BYTES, Job, sweep
+from daskmix.kernels import kernels_for
+from daskmix.kernels.hashing import key_from, row_chances
+from daskmix.mixture.model import Expectation, Model
+from daskmix.model.stream import Piece, first_of_each_level
+
+_SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
+
+
+@dataclass(slots=True)
+class Taken:
+    """What a pass finds in the rows that count."""
+
+    missing: Floats
+    """The ``missing_counts``, which are of all the rows."""
+    rows: int = 0
+    weight: float = 0.0
+    drawn: list[Block] = field(default_factory=list)
+    expectation: Expectation | None = None
+    witnesses: dict[Any, Block] = field(default_factory=dict)
+    """One row for each level of each column."""
+
+    def __add__(self, other: "Taken") -> "Taken":
+        mine, theirs = self.expectation, other.expectation
+        return Taken(
+            self.missing + other.missing,
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.drawn + other.drawn,
+            mine + theirs if mine and theirs else mine or theirs,
+            other.witnesses | self.witnesses,
+        )
+
+    def pieces(self, stride: int) -> list[Piece]:
+        """The rows drawn, and a row for any level that they lack."""
+        pieces = [Piece(block, float(stride)) for block in self.drawn]
+        if not self.witnesses:
+            return pieces
+        present = {level for block in self.drawn for level, _ in first_of_each_level(block)}
+        return pieces + [
+            Piece(row, 1.0) for key, row in self.witnesses.items() if key not in present
+        ]
+
+
+def _at_home(block: Block) -> Block:
+    if isinstance(block.features, np.ndarray):
+        return block
+    return replace(block, features=kernels_for(block.features).to_host(block.features))
+
+
+def _drawn(
+    block: Block, start: int, kept: Any, seed: int, stride: int, earlier: int = 0
+) -> list[Block]:
+    """One random row of each run of ``stride``, so that the work goes with the rows drawn."""
+    rows, (run, offset) = len(block), divmod(start, stride)
+    runs, key = np.arange(-offset, rows, stride), key_from(seed)
+    places = runs + (row_chances(earlier + run, len(runs), key) * stride).astype(np.int64)
+    places = places[int(places[0] < 0) : len(places) - int(places[-1] >= rows)]
+    if kept is not None:
+        places = np.intersect1d(places, kept, assume_unique=True)
+    return [_at_home(block[places])] if len(places) else []
+
+
+@dataclass(frozen=True)
+class Step:
+    """The job that makes the E-step, and draws one row in ``stride``."""
+
+    encoding: Encoding
+    model: Model
+    seed: int
+    stride: int
+    earlier: int = 0
+    """How many rows the stream has had, so that each batch draws fresh random numbers."""
+
+    @property
+    def width(self) -> int:
+        return self.model.width
+
+    def __call__(self, block: Block, start: int) -> Taken:
+        tile = self.encoding(block, start)
+        gaps = tile.gaps or self.encoding.prepared is not None  # principal components hide them
+        missing = missing_counts(block, tile.kept, gaps)
+        if not len(tile):
+            return Taken(missing)
+        weight = len(tile) if tile.weights is None else float(tile.weights.sum())
+        drawn = _drawn(block, start, tile.kept, self.seed, self.stride, self.earlier)
+        return Taken(missing, len(tile), weight, drawn, self.model(tile))
+
+
+@dataclass(frozen=True)
+class Look:
+    """The job that checks the rows, draws one in ``stride``, and finds every level."""
+
+    validator: Validator
+    seed: int
+    stride: int
+    width = 1
+
+    def __call__(self, block: Block, start: int) -> Taken:
+        _, counted, gaps, kept = self.validator(block, start)
+        missing = missing_counts(block, kept, gaps)
+        if not (rows := len(counted)):
+            return Taken(missing)
+        weight = rows if counted.weights is None else float(counted.weights.sum(dtype=np.float64))
+        found = {key: _at_home(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
+        drawn = _drawn(block, start, kept, self.seed, self.stride)
+        return Taken(missing, rows, weight, drawn, None, found)
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: Source
+    """Its partitions keep the row numbers of the whole input, for error messages."""
+    place: Place
+    progress: str | bool
+
+    @property
+    def rows(self) -> int:
+        return self.source.rows - self.source.partitions[0].start
+
+    def fold(self, job: Job) -> Any:
+        (first, *others), here = self.source.partitions, self.place is Place.HOST
+        if self.source.in_memory and here and not others and first.rows < _SMALL_ROWS:
+            return sweep(job, first.load(), first.start, True, TILE_BYTES)
+        with (
+            Progress(self.progress, self.rows) as shown,
+            SourceEngine(self.source, 0, shown, self.place) as engine,
+        ):
+            return engine.fold(job)
+
+
+def cut(source: Source, rows: int) -> Iterator[Source]:
+    """Consecutive sources of at most ``rows``. Nothing is read until one of them is."""
+    if source.rows <= rows:
+        yield source
+        return
+    group: list[Partition] = []
+    for partition in source.partitions:
+        if group and partition.start + partition.rows - group[0].start > rows:
+            yield replace(source, partitions=group)
+            group = []
+        if partition.rows <= rows:
+            group.append(partition)
+            continue
+        load = cache(partial(_loaded, source, partition))
+        size = -(-partition.rows // -(-partition.rows // rows))
+        for first in range(0, partition.rows, size):
+            count = min(size, partition.rows - first)
+            piece = partial(_sliced, load, slice(first, first + count))
+            yield Source(source.schema, [Partition(partition.start + first, count, piece)], True)
+    if group:
+        yield replace(source, partitions=group)
+
+
+def _loaded(source: Source, partition: Partition) -> Block:
+    return partition.load(*compute(source.graph, list(partition.needs)) if partition.needs else ())
+
+
+def _sliced(load: Callable[[], Block], rows: slice) -> Block:
+    return load()[rows]

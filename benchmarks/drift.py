@@ -16,7 +16,6 @@ import pandas as pd
 
 import daskmix as dm
 from benchmarks.timing import header, row, seconds
-from daskmix.model.sampling import passes_over
 
 FLIGHTS = pd.read_parquet(Path(__file__).parents[1] / "examples" / "data" / "flights.parquet")
 DELAYS = ["dep_delay", "arr_delay"]
@@ -120,7 +119,7 @@ def times(rows=10_000_000):
 
 
 def one_pass(model, x):
-    with passes_over(model, x) as (engine, _):
+    with model.fitted_.passes_over(x) as (engine, _):
         return engine.answer([model.fitted_.model])
 
 

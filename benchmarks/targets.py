@@ -27,7 +27,6 @@ from benchmarks.iteration import problem, textbook
 from benchmarks.problems import clusters
 from benchmarks.scikit import Timed
 from benchmarks.timing import header, per_iteration, row, seconds
-from daskmix.model.sampling import passes_over
 
 SMALL_FIT = """
 import pandas as pd
@@ -118,7 +117,7 @@ def single():
         x, start = problem(rows, d, k, "full", apart)
         models = [textbook(k, dtype=each, max_iter=1, **start) for each in ("float64", "float32")]
         seconds(lambda: [each.fit(x) for each in models])  # noqa: B023
-        with passes_over(models[0], x) as (engine, _):
+        with models[0].fitted_.passes_over(x) as (engine, _):
             passes = [partial(engine.answer, [each.fitted_.model]) for each in models]
             times = [[seconds(each)[0] for each in passes] for _ in range(25)]
         slow, fast = (1e6 * np.min(times, axis=0) / rows).tolist()

@@ -20,17 +20,17 @@ _HOMES = {
     "Range": "core.derivatives",
     "DataError": "core.errors",
     "Dirichlet": "gates.dirichlet",
-    "GaussianMixture": "estimators.public",
+    "GaussianMixture": "estimators.mixtures",
     "Logistic": "gates.logistic",
-    "Mixture": "estimators.public",
+    "Mixture": "estimators.mixtures",
     "Periodic": "data.bases",
     "Preparation": "data.preparation",
     "Spline": "data.bases",
     "cluster": "engine.clusters.session",
     "convert": "data.conversion",
-    "load": "estimators.public",
+    "load": "estimators.mixtures",
     "open": "data.location",
-    "BayesianGaussianMixture": "estimators.public",
+    "BayesianGaussianMixture": "estimators.mixtures",
     "drift": "analysis.drift",
     "goodness_of_fit": "analysis.goodness",
     "profile": "analysis.profiling",
@@ -59,10 +59,10 @@ if TYPE_CHECKING:
     from daskmix.data.location import open as open
     from daskmix.data.preparation import Preparation as Preparation
     from daskmix.engine.clusters.session import cluster as cluster
-    from daskmix.estimators.public import BayesianGaussianMixture as BayesianGaussianMixture
-    from daskmix.estimators.public import GaussianMixture as GaussianMixture
-    from daskmix.estimators.public import Mixture as Mixture
-    from daskmix.estimators.public import load as load
+    from daskmix.estimators.mixtures import BayesianGaussianMixture as BayesianGaussianMixture
+    from daskmix.estimators.mixtures import GaussianMixture as GaussianMixture
+    from daskmix.estimators.mixtures import Mixture as Mixture
+    from daskmix.estimators.mixtures import load as load
     from daskmix.families.categorical import Categorical as Categorical
     from daskmix.families.factor import FactorAnalyzer as FactorAnalyzer
     from daskmix.families.gaussian.family import Gaussian as Gaussian

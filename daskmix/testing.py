@@ -14,7 +14,7 @@ from daskmix.analysis.resampling import Resampler
 from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.tile import Tile, join
-from daskmix.estimators.public import Mixture, load
+from daskmix.estimators.mixtures import Mixture, load
 from daskmix.fitting.chart import Chart
 from daskmix.fitting.points import Point
 from daskmix.fitting.specification import family_from

@@ -11,8 +11,9 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction
-from daskmix.model.fitted import Fitted
-from daskmix.model.tables import family_figures, numeric_features
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.summary import numeric_features
+from daskmix.model.tables import family_figures
 
 
 def labels_of(model: Model, tile: Tile) -> Integers:
@@ -49,7 +50,7 @@ class Movement(NamedTuple):
 
 
 def movement(
-    fitted: Fitted, tile: Tile, assigned: Integers, other: Model, counts: Floats
+    fitted: FittedMixture, tile: Tile, assigned: Integers, other: Model, counts: Floats
 ) -> Movement:
     """Match the components by the rows that they share, and noise with noise."""
     model, own, noise = fitted.model, fitted.components.n_components, int(fitted.noisy)
@@ -76,7 +77,7 @@ def movement(
     return Movement(figures, shifts, jaccard, adjusted_rand(table), 1 - both.sum() / len(tile))
 
 
-def _shifts(fitted: Fitted, other: Model, old: Integers, new: Integers) -> Floats:
+def _shifts(fitted: FittedMixture, other: Model, old: Integers, new: Integers) -> Floats:
     """The mean square change in the means of numeric features, in standard deviations."""
     if not (numeric := numeric_features(fitted.encoding)):
         return np.full(len(old), np.nan)

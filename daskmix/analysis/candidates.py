@@ -1,18 +1,17 @@
 """From the arguments of ``select`` to its candidates. What cannot be swept is refused here."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family
 from daskmix.data.naming import listed
 from daskmix.data.source import Roles
-from daskmix.estimators.bayesian import BayesianGaussianMixture
-from daskmix.estimators.gaussian import GaussianMixture
-from daskmix.estimators.general import Mixture
 from daskmix.families.gaussian.structures import CODES, ONE_DIMENSIONAL, structure_named
-from daskmix.fitting.specification import family_from, with_options
+from daskmix.fitting.specification import with_options
+from daskmix.model.arguments import Arguments, BayesianArguments
 
 MOST_SIZES = 1000
 
@@ -38,38 +37,34 @@ def roles_from(fit_args: Mapping[str, Any]) -> Roles:
     return Roles(**{name: value for name, value in fit_args.items() if name != "y"})
 
 
-def check_sweep(estimator: Any, sizes: list[int], roles: Roles) -> None:
+def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
     """Refuse what belongs to one start or to one number of components."""
-    if not isinstance(estimator, Mixture):
-        raise ValueError(
-            f"select needs a dm.GaussianMixture or a dm.Mixture, not {type(estimator).__name__}"
-        )
-    if isinstance(estimator, BayesianGaussianMixture):
+    if isinstance(arguments, BayesianArguments):
         raise ValueError(
             "a BayesianGaussianMixture finds its own number of components; "
             "give select a dm.GaussianMixture"
         )
     starts = [f"{name}_init" for name in ("weights", "means", "precisions")]
-    starts = [name for name in starts if getattr(estimator, name, None) is not None]
-    starts += ["warm_start"] * bool(estimator.warm_start)
-    starts += ["fixed"] * bool(listed(estimator.fixed))
+    starts = [name for name in starts if getattr(arguments, name, None) is not None]
+    starts += ["warm_start"] * bool(arguments.warm_start)
+    starts += ["fixed"] * bool(listed(arguments.fixed))
     if starts := starts + ["init_labels"] * (roles.init_labels is not None):
         raise ValueError(f"select finds a start for each candidate; leave out {', '.join(starts)}")
-    if len(sizes) > 1 and estimator.component_names is not None:
+    if len(sizes) > 1 and arguments.component_names is not None:
         raise ValueError(
             "component_names suit only one n_components; leave them out, and set them on .best"
         )
-    if len(sizes) > 1 and estimator.noise and roles.known_labels is not None:
+    if len(sizes) > 1 and arguments.noise and roles.known_labels is not None:
         raise ValueError(
             "with noise and known_labels, the label of the noise depends on n_components; "
             "give one number of components"
         )
 
 
-def types_from(estimator: Mixture, covariance_type: Any) -> list[str | None]:
+def types_from(arguments: Arguments, covariance_type: Any) -> list[str | None]:
     """The distinct covariance types to try. By default the estimator's, if it has one."""
-    members = [each for _, each in estimator._family().members]
-    own = estimator._family().covariance_types()
+    members = [each for _, each in arguments.base_family().members]
+    own = arguments.base_family().covariance_types()
     if covariance_type is None:
         return [own.pop() if len(own) == 1 else None]
     if not own:
@@ -91,29 +86,15 @@ def distinct_for(features: int, types: list[str | None]) -> list[str | None]:
     return list(ONE_DIMENSIONAL) if features == 1 and types == list(CODES) else types
 
 
-def configured(estimator: Mixture, size: int, covariance_type: str | None) -> Mixture:
-    """An unfitted copy of the estimator, as one candidate."""
-    return _typed(estimator, covariance_type)._unfitted(n_components=size)
+def configured(arguments: Arguments, size: int, covariance_type: str | None) -> Arguments:
+    """The arguments of one candidate. They are a copy, so that no random generator is shared."""
+    return deepcopy(replace(_typed(arguments, covariance_type), n_components=size))
 
 
-def family_of(estimator: Mixture, covariance_type: str | None) -> Family:
-    own = _typed(estimator, covariance_type)._family()
-    return with_options(own, estimator.noise, (), estimator.preparation)
+def family_of(arguments: Arguments, covariance_type: str | None) -> Family:
+    own = _typed(arguments, covariance_type).base_family()
+    return with_options(own, arguments.noise, (), arguments.preparation)
 
 
-def _typed(estimator: Mixture, covariance_type: str | None) -> Mixture:
-    if covariance_type is None:
-        return estimator
-    typed: Any = copy(estimator)
-    if isinstance(estimator, GaussianMixture):
-        typed.covariance_type = covariance_type
-    else:
-        typed.family = _with_type(typed.family, covariance_type)
-    return typed
-
-
-def _with_type(given: Any, covariance_type: str) -> Any:
-    if isinstance(given, Mapping):
-        return {key: _with_type(each, covariance_type) for key, each in given.items()}
-    family = family_from(given)
-    return family.with_covariance_type(covariance_type) if family.covariance_types() else given
+def _typed(arguments: Arguments, covariance_type: str | None) -> Arguments:
+    return arguments if covariance_type is None else arguments.with_covariance_type(covariance_type)

@@ -1,7 +1,7 @@
 """Whether a model describes its rows, and whether one more component would do better."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,6 @@ from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
 from daskmix.data.naming import shown
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.estimators.predicting import seed_from
 from daskmix.fitting.points import evaluate
 from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
@@ -27,12 +26,10 @@ from daskmix.inference.distances import MOST_LEVELS, Columns, tally
 from daskmix.inference.refitting import likelihood_ratio, refitted
 from daskmix.inference.simulation import Simulator
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
+from daskmix.model.arguments import seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.plain_text import counted, with_notes
-from daskmix.model.sampling import passes_over
-
-if TYPE_CHECKING:
-    from daskmix.estimators.general import Mixture
 
 _USUAL_SAMPLE = 2000
 _EDGES_IN_ALL, _FEWEST_EDGES, _MOST_EDGES = 2**19, 2**11, 2**16
@@ -103,7 +100,7 @@ class GoodnessOfFit(Findings):
 
 
 def goodness_of_fit(
-    model: "Mixture",
+    model: ModelLike,
     X: Any,
     *,
     covariates: Any = None,
@@ -137,15 +134,15 @@ def goodness_of_fit(
     -------
     GoodnessOfFit
     """
-    (fitted, _), seed = refittable(model), seed_from(random_state)
+    (fitted, _), seed = refittable(fitted_mixture(model)), seed_from(random_state)
     check_number("n_bootstrap", n_bootstrap, whole=True, below=10**6)
     size, encoding = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.encoding
-    names, resampler = encoding.features, Resampler(fitted, model.progress)
+    names, resampler = encoding.features, Resampler(fitted, fitted.arguments.progress)
     given = [j for j, name in enumerate(names) if name in encoding.schema.unmodelled]
     modelled = [j for j in range(len(names)) if j not in given]
     edges = min(max(_EDGES_IN_ALL // len(names), _FEWEST_EDGES), _MOST_EDGES)
     with (
-        passes_over(model, X, covariates, sample_weight, model.cache_bytes) as (engine, source),
+        fitted.passes_over(X, covariates, sample_weight, cached=True) as (engine, source),
         single_threaded_blas(),
     ):
         drawn, total = uniform_sample(engine, source.rows, max(size, edges), seed)
@@ -252,7 +249,7 @@ def _p_values(statistics: Floats) -> Floats:
     return (statistics >= statistics[0] - _TIE).mean(axis=0)
 
 
-def _cautions(fitted: Fitted, columns: Columns, simulator: Simulator) -> list[str]:
+def _cautions(fitted: FittedMixture, columns: Columns, simulator: Simulator) -> list[str]:
     names, notes = fitted.encoding.features, []
     left_out = set(range(len(names))) - {*columns.judged, *simulator.given}
     remarks = {

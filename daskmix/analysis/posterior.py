@@ -1,6 +1,7 @@
 """Sampling the posterior of a mixture."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,39 +9,37 @@ import xarray as xr
 
 from daskmix import __version__
 from daskmix.analysis.draws import Posterior
+from daskmix.bayes.training import specification_for
 from daskmix.checkpoints.files import writable_folder
 from daskmix.checkpoints.journal import Journal, entry_for
+from daskmix.core.arrays import Columns, Data, FilePath, Seed
 from daskmix.core.options import check_number
+from daskmix.core.protocols import Gate
 from daskmix.core.queries import Engine, drive
+from daskmix.data.source import Roles
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.engine.devices import place_for
-from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
-from daskmix.estimators.bayesian import BayesianGaussianMixture
-from daskmix.estimators.general import Mixture, warn_unconverged
-from daskmix.estimators.predicting import seed_from
-from daskmix.fitting.specification import check_progress
+from daskmix.fitting.specification import warn_of_doubts, warn_unconverged
 from daskmix.inference.conjugacy import ConjugateMixture
 from daskmix.inference.gibbs import Chains, CheckedStep, Sampler
-from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
-from daskmix.model.inputs import occupied
+from daskmix.model.arguments import Arguments, check_progress, seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import Estimator, ModelLike, fitted_mixture
 
 MOST_VALUES = 2**27
 
 
 def sample_posterior(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     *,
     draws: int = 1000,
     chains: int = 4,
     warmup: int = 200,
     prior: Any = None,
     concentration: float | None = None,
-    sample_weight: Any = None,
-    random_state: Any = 0,
-    checkpoint: Any = None,
+    sample_weight: Columns = None,
+    random_state: Seed = 0,
+    checkpoint: FilePath | None = None,
     progress: str | bool | None = None,
 ) -> Posterior:
     """Draw from the posterior of a mixture's parameters, by Gibbs sampling on all the rows.
@@ -80,44 +79,50 @@ def sample_posterior(
     Posterior
         With ``posterior``, ``summary()``, ``to_arviz()`` and ``save(path)``.
     """
-    _check_model(model)
-    prior = model._family().conjugate_prior(prior)
-    concentration = _checked_concentration(model, concentration)
+    fitted: FittedMixture | None = None
+    if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
+        arguments = deepcopy(model.get_arguments())
+    else:
+        fitted = fitted_mixture(model)
+        arguments = fitted.arguments
+    _check_options(arguments, fitted)
+    prior = arguments.base_family().conjugate_prior(prior)
+    concentration = _checked_concentration(arguments.gate, concentration)
     check_number("draws", draws, least=4, whole=True)
     check_number("chains", chains, least=1, whole=True)
     check_number("warmup", warmup, whole=True)
-    progress = model.progress if progress is None else progress
+    progress = arguments.progress if progress is None else progress
     check_progress(progress)
     seed = seed_from(random_state)
     folder = None if checkpoint is None else writable_folder(checkpoint)
-    if not model.__sklearn_is_fitted__():
-        model = model._unfitted().fit(X, sample_weight=sample_weight)
+    if fitted is None:
+        roles = Roles(sample_weight=sample_weight)
+        warn_of_doubts(fitted := specification_for(arguments).fit(X, roles), roles)
 
-    fit, params = _start(model)
+    fit, params = fitted.occupied()[0].model, fitted.params()
+    if fitted.family.variational:
+        params = params.isel(component=fitted.model.components.components_in_use())
     if (values := chains * draws * sum(each.size for each in params.values())) > MOST_VALUES:
         raise ValueError(
             f"the draws would hold {values:,} numbers, and the limit is {MOST_VALUES:,}; "
             "ask for fewer draws or chains"
         )
-    features = model._fitted.encoding.features
+    features = fitted.encoding.features
     components = fit.components.conjugate(params["weights"].to_numpy(), prior, features)
     mixture = ConjugateMixture(concentration, components)
-    source = model._open(X, None, sample_weight, scoring=True)
-    place = place_for(X, "cpu", in_memory=source.in_memory)
+    reader = fitted.with_arguments(progress=progress, device="cpu")
     with (
-        closing(source),
-        Progress(progress, source.rows) as shown,
-        SourceEngine(source, int(model.cache_bytes), shown, place) as engine,
+        reader.passes_over(X, None, sample_weight, cached=True) as (engine, source),
         single_threaded_blas(),
         ExitStack() as exits,
     ):
-        engine.encode = model._fitted.encoding
+        shown = engine.progress
         if folder:
             engine.ask_checksum()
         (seen,) = engine.answer([CheckedStep(fit, components)])
         whole: Engine = engine
         if folder:
-            chosen = [model._fitted.parts, fit.terms, prior, concentration]
+            chosen = [fitted.parts, fit.terms, prior, concentration]
             identity = [engine.checksum, source.rows, chosen, seed, chains, draws, warmup]
             entry = exits.enter_context(entry_for(folder, identity))
             whole = Journal(entry, engine, shown, lambda: engine.passes)
@@ -140,40 +145,30 @@ def sample_posterior(
     return result
 
 
-def _check_model(model: Any) -> None:
+def _check_options(arguments: Arguments, fitted: FittedMixture | None) -> None:
     """Refuse the options that have no conjugate prior."""
-    if not isinstance(model, Mixture):
-        raise ValueError(f"model must be a daskmix estimator, not {type(model).__name__}")
-    fitted, gate = vars(model).get("fitted_"), model.gate
+    gate = arguments.gate
     options = {
         "a gate with covariates": fitted.gated if fitted else gate and gate.takes_covariates,
-        "noise": model.noise,
-        "fixed parameters": len(model.fixed or ()),
+        "noise": arguments.noise,
+        "fixed parameters": len(arguments.fixed or ()),
         "known_labels": fitted and _had_labels(fitted),
     }
     for name in filter(options.get, options):
         raise ValueError(f"sample_posterior cannot sample a model with {name}; fit one without")
 
 
-def _had_labels(fitted: Fitted) -> bool:
+def _had_labels(fitted: FittedMixture) -> bool:
     """A stream is ready for labels whether or not it had any. Some files keep only the column."""
     numbered = fitted.encoding.known is not None and fitted.stream is None
     return numbered or "known_labels" in fitted.encoding.schema.selectors
 
 
-def _checked_concentration(model: Mixture, concentration: Any) -> float:
+def _checked_concentration(gate: Gate | None, concentration: float | None) -> float:
     if concentration is None:
-        concentration = model.gate.dirichlet_concentration() if model.gate else 1
+        concentration = gate.dirichlet_concentration() if gate else 1
     check_number("concentration", concentration, least=1e-3)
     return float(concentration)
-
-
-def _start(model: Mixture) -> tuple[Model, xr.Dataset]:
-    """The components to sample, and their parameters."""
-    fitted, params = model._fitted, model.params_
-    if isinstance(model, BayesianGaussianMixture):
-        fitted, params = occupied(model)[0], params.isel(component=model.active_)
-    return fitted.model, params
 
 
 def _datasets(

@@ -1,7 +1,7 @@
 """Describing a model's components by columns that it was not fitted on."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,13 +24,9 @@ from daskmix.inference.association import (
     of_numbers,
     unmixed,
 )
-from daskmix.model.inputs import occupied
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.other_columns import OtherColumns, other_columns, outline
 from daskmix.model.plain_text import aligned, to_precision, with_notes
-from daskmix.model.sampling import passes_over
-
-if TYPE_CHECKING:
-    from daskmix.estimators.general import Mixture
 
 _LEVELS_SHOWN = 6
 _FEW_ROWS = 20
@@ -105,7 +101,7 @@ class ComponentProfile(Findings):
 
 
 def profile(
-    model: "Mixture",
+    model: ModelLike,
     X: Any,
     columns: Any = None,
     *,
@@ -128,10 +124,10 @@ def profile(
     -------
     ComponentProfile
     """
-    fitted, labels = occupied(model)
+    fitted, labels = fitted_mixture(model).occupied()
     gate_columns = fitted.encoding.schema.covariates
     others = _chosen(X, fitted.encoding.schema, columns, covariates, sample_weight)
-    with passes_over(model, X, covariates, sample_weight, others=others) as (engine, _):
+    with fitted.passes_over(X, covariates, sample_weight, others=others) as (engine, _):
         counts, *found = engine.fold(Summing(fitted.model, fitted.encoding, others.columns))
     tables: dict[str, list[Any]] = {"numeric": [], "datetime": [], "categorical": []}
     tests, empty, crowded = [], [], []

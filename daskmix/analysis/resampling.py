@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,27 +15,23 @@ from daskmix.core.tile import Tile
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TileEngine
-from daskmix.fitting.data_summary import census
+from daskmix.fitting.data_summary import with_totals
 from daskmix.fitting.subset import Subset
 from daskmix.fitting.training import sample_of
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import key_from
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
-from daskmix.model.inputs import occupied
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.sampling import Drawn
-
-if TYPE_CHECKING:
-    from daskmix.estimators.general import Mixture
 
 MOST_ROWS = 1_000_000
 _MOST_FOR_RARE = 20_000
 
 
-def refittable(model: "Mixture") -> tuple[Fitted, list[Any]]:
+def refittable(model: FittedMixture) -> tuple[FittedMixture, list[Any]]:
     """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
-    fitted, labels = occupied(model)
+    fitted, labels = model.occupied()
     if not fitted.family.variational:
         return fitted, labels
     parts = tuple(part.without_posterior() for part in fitted.parts)
@@ -44,7 +40,7 @@ def refittable(model: "Mixture") -> tuple[Fitted, list[Any]]:
     return replace(fitted, parts=parts, model=plain), labels
 
 
-def sample_size_for(fitted: Fitted, given: int | None, usual: int) -> int:
+def sample_size_for(fitted: FittedMixture, given: int | None, usual: int) -> int:
     """The size that the user gave, or else one at which the smallest component can be fitted."""
     check_number("sample_size", given, least=10, below=MOST_ROWS + 1, whole=True, or_one_of=[None])
     own, features = fitted.components.n_components, len(fitted.encoding.features)
@@ -52,7 +48,7 @@ def sample_size_for(fitted: Fitted, given: int | None, usual: int) -> int:
     return int(given or min(max(usual, 20 * own * features, min(rare, _MOST_FOR_RARE)), MOST_ROWS))
 
 
-def holds_parameters(fitted: Fitted) -> bool:
+def holds_parameters(fitted: FittedMixture) -> bool:
     return any(part.freed() != part for part in fitted.parts)
 
 
@@ -112,7 +108,7 @@ def uniform_sample(engine: Engine, rows: int, size: int, seed: int) -> tuple[Til
 class Resampler:
     """Prepares tiles for fits like a model's own."""
 
-    fitted: Fitted
+    fitted: FittedMixture
     progress: str | bool
 
     def check(self, tile: Tile, total: float) -> None:
@@ -138,7 +134,7 @@ class Resampler:
             tile, len(tile), len(tile), low, high, names=encoding.features, levels=encoding.levels
         )
         wants = cast(Family, parts[1]).foreground().wants
-        return sample_of(parts, drive(census(profile, wants), TileEngine(tile)))
+        return sample_of(parts, drive(with_totals(profile, wants), TileEngine(tile)))
 
     def repeat(
         self,

@@ -3,17 +3,22 @@
 import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pandas as pd
 
 from daskmix.analysis.candidates import check_sweep, configured, roles_from, sizes_from, types_from
 from daskmix.analysis.sweep import Sweep, Swept
+from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
-from daskmix.estimators.general import Mixture, warn_unconverged
+from daskmix.data.source import Roles
 from daskmix.fitting.contest import TIE, Contestant
 from daskmix.fitting.criteria import CRITERIA, HELD_OUT
+from daskmix.fitting.specification import warn_unconverged
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import Estimator
 from daskmix.model.summary import too_many_parameters, unidentified
 
 if TYPE_CHECKING:
@@ -22,9 +27,11 @@ if TYPE_CHECKING:
 EXPLOIT = "exploits a floor, rounding or a handful of rows"
 _MOST_FOLDS = 20
 
+Best = TypeVar("Best", bound=Estimator | FittedMixture)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection:
+class Selection(Generic[Best]):
     """What ``select`` found.
 
     Attributes
@@ -38,7 +45,7 @@ class Selection:
     criterion : str
     """
 
-    best: Mixture
+    best: Best
     table: pd.DataFrame
     criterion: str
 
@@ -59,15 +66,15 @@ class Selection:
 
 
 def select(
-    estimator: Mixture,
-    X: Any,
+    estimator: Best,
+    X: Data,
     *,
     n_components: int | Iterable[int],
     covariance_type: str | Iterable[str] | None = None,
     criterion: str = "bic",
     folds: int = 5,
     **fit_args: Any,
-) -> Selection:
+) -> Selection[Best]:
     """Fit every combination of a number of components and a structure, and choose among them.
 
     Candidates are screened on a sample, and then share passes over all the rows, in which those
@@ -102,26 +109,45 @@ def select(
     >>> dm.select(dm.GaussianMixture(), x, n_components=range(1, 6)).best.n_components_
     2
     """
+    if not isinstance(estimator, Estimator):
+        raise ValueError(
+            f"select needs a dm.GaussianMixture or a dm.Mixture, not {type(estimator).__name__}"
+        )
+    candidates = n_components, covariance_type
+    found = choose(
+        estimator.get_arguments(), X, roles_from(fit_args), *candidates, criterion, folds
+    )
+    return Selection(estimator.copy_with(found.best), found.table, criterion)
+
+
+def choose(
+    arguments: Arguments,
+    X: Data,
+    roles: Roles,
+    n_components: int | Iterable[int],
+    covariance_type: str | Iterable[str] | None,
+    criterion: str,
+    folds: int,
+) -> Selection[FittedMixture]:
+    """``select``, from an estimator's arguments to the best fit."""
     check_choice("criterion", criterion, CRITERIA)
     check_number("folds", folds, least=2, below=_MOST_FOLDS + 1, whole=True)
-    roles, sizes = roles_from(fit_args), sizes_from(n_components)
-    check_sweep(estimator, sizes, roles)
-    types = types_from(estimator, covariance_type)
-    swept = Sweep(estimator, sizes, types, criterion, int(folds)).run(X, roles)
-    best = configured(estimator, *swept.grid[swept.chosen])
-    best.fitted_ = swept.fitted
+    sizes = sizes_from(n_components)
+    check_sweep(arguments, sizes, roles)
+    types = types_from(arguments, covariance_type)
+    swept = Sweep(arguments, sizes, types, criterion, int(folds)).run(X, roles)
+    best = replace(swept.fitted, arguments=configured(arguments, *swept.grid[swept.chosen]))
     _warn(best, known=roles.known_labels is not None)
     return Selection(best, _table(swept, criterion), criterion)
 
 
-def _warn(best: Mixture, known: bool) -> None:
-    fitted = best.fitted_
+def _warn(fitted: FittedMixture, known: bool) -> None:
     excess = too_many_parameters(fitted.model, fitted.report.n_samples)
     for doubt in filter(None, [excess, None if known else unidentified(fitted)]):
-        warnings.warn(doubt, UserWarning, stacklevel=3)
-    if best.tol and best.max_iter and not best.converged_:
-        message = f"the chosen fit did not converge in {best.n_iter_} iterations"
-        warn_unconverged(f"{message}; raise max_iter or tol", 3)
+        warnings.warn(doubt, UserWarning, stacklevel=4)
+    if fitted.unconverged:
+        message = f"the chosen fit did not converge in {fitted.report.n_iter} iterations"
+        warn_unconverged(f"{message}; raise max_iter or tol", 4)
 
 
 def _table(swept: Swept, criterion: str) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """How far a model's components and labels move when its rows are resampled."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,22 +15,19 @@ from daskmix.analysis.resampling import (
     uniform_sample,
 )
 from daskmix.analysis.rivals import Space, against_k_means, dbscan, k_means, silhouette
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.data.naming import shown
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.estimators.predicting import seed_from
 from daskmix.fitting.plan import fit
 from daskmix.fitting.specification import settings_of
 from daskmix.fitting.starts import nearest
 from daskmix.inference.refitting import refitted
-from daskmix.model.fitted import Fitted
+from daskmix.model.arguments import seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.plain_text import counted, with_notes
-from daskmix.model.sampling import passes_over
 from daskmix.model.tables import family_figures
-
-if TYPE_CHECKING:
-    from daskmix.estimators.general import Mixture
 
 _USUAL_SAMPLE = 5000
 _POOL, _MOST_VALUES = 8, 2**23
@@ -112,17 +108,17 @@ class Stability(Findings):
 
 
 def stability(
-    model: "Mixture",
-    X: Any,
+    model: ModelLike,
+    X: Data,
     *,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     n_resamples: int = 50,
     sample_size: int | None = None,
     search: bool = True,
     eps: float | None = None,
     min_samples: int | None = None,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Stability:
     """Refit the model to resampled rows, and compare its labels with k-means and DBSCAN.
 
@@ -146,19 +142,22 @@ def stability(
     -------
     Stability
     """
-    (fitted, labels), seed = refittable(model), seed_from(random_state)
+    (fitted, labels), seed = refittable(fitted_mixture(model)), seed_from(random_state)
     check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
     check_number("eps", eps, least=1e-300, or_one_of=[None])
     check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
     size, own = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.components.n_components
-    resampler, rng = Resampler(_with_its_noise(fitted), model.progress), np.random.default_rng(seed)
+    resampler, rng = (
+        Resampler(_with_its_noise(fitted), fitted.arguments.progress),
+        np.random.default_rng(seed),
+    )
     settings = replace(
-        settings_of(model), n_components=own, algorithm="auto", tol=0.01, max_iter=200
+        settings_of(fitted.arguments), n_components=own, algorithm="auto", tol=0.01, max_iter=200
     )
     # Resamples come from a larger pool, so that they vary about the model and not about a sample.
     most = max(size, min(_POOL * size, _MOST_VALUES // len(fitted.encoding.features)))
     with (
-        passes_over(model, X, covariates, sample_weight, model.cache_bytes) as (engine, source),
+        fitted.passes_over(X, covariates, sample_weight, cached=True) as (engine, source),
         single_threaded_blas(),
     ):
         pool, total = uniform_sample(engine, source.rows, most, seed)
@@ -214,7 +213,7 @@ def stability(
     )
 
 
-def _with_its_noise(fitted: Fitted) -> Fitted:
+def _with_its_noise(fitted: FittedMixture) -> FittedMixture:
     """Refits keep the density of the noise, as a sample's own box is smaller."""
     if not fitted.noisy:
         return fitted
@@ -225,7 +224,7 @@ def _with_its_noise(fitted: Fitted) -> Fitted:
 
 
 def _movements(
-    fitted: Fitted, index: pd.Index, trials: Movement
+    fitted: FittedMixture, index: pd.Index, trials: Movement
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     values = {"share": fitted.weights} | family_figures(fitted)
     figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))

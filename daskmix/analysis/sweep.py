@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from daskmix.analysis.candidates import configured, distinct_for, family_of
 from daskmix.analysis.folds import Fold, make_folds
+from daskmix.core.arrays import Data
 from daskmix.core.queries import drive
 from daskmix.data.source import Roles, Source
 from daskmix.engine.passes import SourceEngine
-from daskmix.estimators.general import Mixture
 from daskmix.fitting.contest import AllRows, Contest, Contestant, Split, winner
 from daskmix.fitting.criteria import Criterion
 from daskmix.fitting.plan import fit, numbered
 from daskmix.fitting.screening import screen
+from daskmix.fitting.specification import Specification
 from daskmix.fitting.training import History, Opened, Training
-from daskmix.model.fitted import Fitted
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
 
 _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
 
@@ -26,36 +28,36 @@ class Swept(NamedTuple):
     """Each candidate's size and covariance type."""
     contestants: list[Contestant]
     chosen: int
-    fitted: Fitted
+    fitted: FittedMixture
     """The chosen candidate, on all the rows."""
 
 
 @dataclass(frozen=True)
 class Sweep:
-    estimator: Mixture
+    arguments: Arguments
     sizes: list[int]
     types: list[str | None]
     criterion: str
     folds: int
 
-    def run(self, X: Any, roles: Roles) -> Swept:
-        families = {name: family_of(self.estimator, name) for name in self.types}
-        # One first look serves all, and whole covariances ask the most of it.
+    def run(self, X: Data, roles: Roles) -> Swept:
+        families = {name: family_of(self.arguments, name) for name in self.types}
+        # One summary of the data serves all, and whole covariances ask the most of it.
         probe = max(families, key=lambda name: "covariance" in families[name].wants)
-        first = configured(self.estimator, self.sizes[0], probe)
-        with first._training(X, roles) as (training, source):
+        first = configured(self.arguments, self.sizes[0], probe)
+        with Specification(first).training(X, roles) as (training, source):
             if not getattr(first.preparation, "principal_components", None):
                 for family in families.values():
                     family.check_features(len(source.schema.features))
-            look = training.first_look
+            look = training.summarizer
             if roles.known_labels is None and source.rows > 100 * self.sizes[-1]:
                 look = replace(look, components=self.sizes[-1])  # it sets the sample's size
             grid = {"select": [self.sizes, self.types, self.criterion, self.folds]}
             shared = replace(
                 training,
-                first_look=look,
+                summarizer=look,
                 start=replace(training.start, settings=None),
-                arguments=replace(training.arguments, values={**training.arguments.values, **grid}),
+                further_keys=grid,
             )
             # Only the winner's parameters matter.
             with shared.opened(source, warn_of_size=False) as data:
@@ -64,7 +66,7 @@ class Sweep:
 
     def _on(self, data: Opened, training: Training, source: Source) -> Swept:
         grid, settings = list(product(self.sizes, self.types)), training.settings
-        families = [family_of(self.estimator, name) for name in self.types]
+        families = [family_of(self.arguments, name) for name in self.types]
         features = len(data.sample.tile.x)
         criterion = Criterion(self.criterion, data.sample.profile.total_weight, features)
         splits: Sequence[Split] = [AllRows(data.sample)]
@@ -101,7 +103,7 @@ class Sweep:
             return make_folds(data.sample, engine, *plan)
 
 
-def _fitted(best: Contestant, data: Opened, training: Training) -> Fitted:
+def _fitted(best: Contestant, data: Opened, training: Training) -> FittedMixture:
     """The winner on all the rows. One that was judged by folds is fitted anew."""
     leg, settings = best.legs[0], replace(training.settings, n_components=best.components)
     if isinstance(leg.split, AllRows):

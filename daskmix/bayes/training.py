@@ -1,22 +1,29 @@
-"""Running a variational fit, and doubting its default priors."""
+"""Running a variational fit."""
 
 import warnings
-from typing import cast
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from daskmix.core.arrays import Data
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.protocols import Gate
 from daskmix.core.queries import drive
-from daskmix.data.source import Source
-from daskmix.families.gaussian.variational import VariationalTerm
+from daskmix.data.source import Roles, Source
 from daskmix.fitting.points import Point
+from daskmix.fitting.specification import Specification
 from daskmix.fitting.training import History, Training
 from daskmix.fitting.variational import VariationalFit
-from daskmix.model.fitted import Fitted
-from daskmix.model.plain_text import printable
+from daskmix.gates.variational import VariationalWeights
+from daskmix.model.arguments import Arguments, BayesianArguments
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.summary import prior_caution
 
+_WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
 _WARNED_INFLATION = 10
 
 
 class VariationalTraining(Training):
-    def run(self, source: Source) -> Fitted:
+    def run(self, source: Source) -> FittedMixture:
         # Components that the rows cannot support stay empty, so no size is too large.
         with self.opened(source, warn_of_size=False) as data:
             history = _Bounds(self.settings, data.progress, report=self.verbosity.iteration)
@@ -24,8 +31,44 @@ class VariationalTraining(Training):
             point, converged = drive(run, data.engine)
         fitted = data.fitted(self.parts, point, converged, history.ending_at(point))
         if doubt := prior_caution(fitted, _WARNED_INFLATION):
-            warnings.warn(doubt, UserWarning, stacklevel=3)
+            warnings.warn(doubt, UserWarning, stacklevel=4)
         return fitted
+
+
+class VariationalSpecification(Specification):
+    training_class = VariationalTraining
+
+    def __init__(self, arguments: BayesianArguments) -> None:
+        super().__init__(arguments)
+        kind, count = arguments.weight_concentration_prior_type, arguments.n_components
+        given = arguments.weight_concentration_prior
+        check_choice("weight_concentration_prior_type", kind, _WEIGHT_PRIORS)
+        check_number("weight_concentration_prior", given, least=1e-100, or_one_of=[None])
+        self._gate = VariationalWeights(
+            kind == "dirichlet_process", float(given or 1 / count), int(count)
+        )
+
+    def gate(self, gated: bool) -> Gate:
+        return self._gate
+
+    @contextmanager
+    def training(
+        self, X: Data, roles: Roles, previous: FittedMixture | None = None
+    ) -> Iterator[tuple[Training, Source]]:
+        if roles.covariates is not None:
+            raise ValueError(
+                "BayesianGaussianMixture takes no covariates, as a gate has no conjugate prior; "
+                "use GaussianMixture"
+            )
+        with super().training(X, roles, previous) as opened:
+            yield opened
+
+
+def specification_for(arguments: Arguments) -> Specification:
+    """The variational or the maximum-likelihood fit, whichever the arguments describe."""
+    if isinstance(arguments, BayesianArguments):
+        return VariationalSpecification(arguments)
+    return Specification(arguments)
 
 
 class _Bounds(History):
@@ -37,20 +80,3 @@ class _Bounds(History):
         return point.objective
 
     bound_at = value_at
-
-
-def prior_caution(fitted: Fitted, limit: float) -> str | None:
-    """The default prior is as wide as all the data, which swamps narrow clusters far apart."""
-    term = cast(VariationalTerm, fitted.components)
-    if term.family.belief.scale is not None:
-        return None
-    ample = term.counts > 10 * (term.means.shape[1] + 1)
-    factors = (term.inflation() * ample[:, None] * ~term.floors.redundant).max(axis=0)
-    if factors.max() < limit:
-        return None
-    name = printable(fitted.encoding.features[int(factors.argmax())])
-    return (
-        f"the default priors, which follow the spread of all the data, make a component's variance "
-        f"in {name} at least {min(factors.max(), 1e6):,.0f} times that of its rows; give a "
-        "smaller covariance_prior and mean_precision_prior."
-    )

@@ -18,8 +18,8 @@ _INCIDENTAL = frozenset({"cache_bytes", "checkpoint", "device", "progress"})
 
 
 @dataclass(frozen=True)
-class Arguments:
-    """An estimator's arguments, as a part of what is fingerprinted."""
+class Call:
+    """An estimator's name and arguments, as a part of what is fingerprinted."""
 
     estimator: str
     values: Mapping[str, Any]
@@ -56,7 +56,7 @@ def format1_fingerprint(identity: object) -> str:
 
 def _options(record: Any) -> tuple[dict[str, Any], set[str]]:
     """A dataclass's values by their stored names, and which of those are not at their defaults."""
-    if isinstance(record, Arguments):
+    if isinstance(record, Call):
         values = {name: each for name, each in record.values.items() if name not in _INCIDENTAL}
         defaults = record.defaults
     else:
@@ -81,7 +81,7 @@ def _by_tag(record: Any) -> Any:
     if isinstance(record, Term):
         return {"state": {name: plain(each) for name, each in sorted(record.state().items())}}
     values, changed = _options(record)
-    if isinstance(record, Arguments):
+    if isinstance(record, Call):
         tag, changed = record.estimator, changed - DISPLAY_ARGUMENTS
     elif (tag := tag_of(type(record))) == "Schema":
         changed -= {"selectors"}  # they find the columns, whose values are in the checksum
@@ -100,7 +100,7 @@ def _by_module(record: Any) -> Any:
             "state": plain(record.state()),
         }
     values, changed = _options(record)
-    if isinstance(record, Arguments):
+    if isinstance(record, Call):
         known = _ARGUMENTS[record.estimator]
         changed -= DISPLAY_ARGUMENTS - known.keys()
         return plain(_as_released(values, changed, known), _by_module)

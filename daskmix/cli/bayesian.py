@@ -1,13 +1,15 @@
 """The options of ``daskmix fit --bayesian``."""
 
 from collections.abc import Callable
-from inspect import signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from daskmix.cli import options
 from daskmix.cli.modelling import described
+
+if TYPE_CHECKING:
+    from daskmix.model.arguments import Arguments
 
 
 def _numbers(_context: Any, _parameter: Any, value: str | None) -> Any:
@@ -61,10 +63,10 @@ def bayesian_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.option("--bayesian", is_flag=True, help=text)(command)
 
 
-def described_either_way(arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def described_either_way(arguments: dict[str, Any]) -> tuple["Arguments", dict[str, Any]]:
     """As ``described``, for a command that has ``bayesian_options`` too."""
     if arguments.pop("bayesian"):
-        model, columns = described(arguments, _estimator)
+        model, columns = described(arguments, _arguments)
         if "covariates" in columns:
             raise click.UsageError("--bayesian takes no covariates")
         return model, columns
@@ -74,16 +76,16 @@ def described_either_way(arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]
     return described(arguments)
 
 
-def _estimator(given: dict[str, Any]) -> Any:
-    from daskmix.estimators.bayesian import BayesianGaussianMixture
+def _arguments(given: dict[str, Any]) -> "Arguments":
+    from daskmix.model.arguments import BayesianArguments
 
     if [each.lower() for each in given.pop("family")] != ["gaussian"]:
         raise click.UsageError("--bayesian fits only --family gaussian")
     if "concentration" in given:
         given["weight_concentration_prior"] = given.pop("concentration")
     flags = {each.name: each.opts[-1] for each in click.get_current_context().command.params}
-    if stray := given.keys() - signature(BayesianGaussianMixture).parameters.keys():
+    if stray := given.keys() - BayesianArguments.defaults().keys():
         raise click.UsageError(f"{flags[min(stray)]} does not apply to --bayesian")
-    model = BayesianGaussianMixture(**given)
-    model._family()  # a wrong option is an error of usage
+    model = BayesianArguments(**given)
+    model.base_family()  # a wrong option is an error of usage
     return model

@@ -46,8 +46,9 @@ def errors(
     as_json: bool,
 ) -> None:
     """Print standard errors and intervals for a MODEL that was fitted to DATA."""
+    from daskmix.uncertainty.standard_errors import uncertainty_of
 
-    uncertainty = saved_model(model)._uncertainty(data, kind, None, weights, known_labels)
+    uncertainty = uncertainty_of(saved_model(model), data, kind, None, weights, known_labels)
     click.echo(_as_json(uncertainty, level) if as_json else _as_table(uncertainty, level))
 
 

@@ -40,7 +40,14 @@ NOT_CONVERGED = 3
 def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
     """Fit a mixture to DATA, a path or URL, and save it."""
     model, columns = described_either_way(arguments)
-    model.fit(data, **columns).save(output)
-    print_model(model, as_json)
-    if model.tol and not model.converged_:
+
+    from daskmix.bayes.training import specification_for
+    from daskmix.data.source import Roles
+    from daskmix.fitting.specification import warn_of_doubts
+
+    fitted = specification_for(model).fit(data, roles := Roles(**columns))
+    warn_of_doubts(fitted, roles)
+    fitted.save(output)
+    print_model(fitted, as_json)
+    if model.tol and not fitted.report.converged:
         raise SystemExit(NOT_CONVERGED)

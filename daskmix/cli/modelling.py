@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import daskmix as dm
 from daskmix.cli import guard, options
+
+if TYPE_CHECKING:
+    from daskmix.model.arguments import Arguments
 
 _FAMILY_FLAGS = {
     "covariance_type": "--covariance",
@@ -197,11 +200,11 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def described(
-    arguments: dict[str, Any], build: Callable[[dict[str, Any]], Any] | None = None
-) -> tuple[Any, dict[str, Any]]:
-    """The estimator that the options describe, and the arguments for its ``fit``.
+    arguments: dict[str, Any], build: Callable[[dict[str, Any]], "Arguments"] | None = None
+) -> tuple["Arguments", dict[str, Any]]:
+    """The estimator's arguments that the options describe, and those for its ``fit``.
 
-    ``build`` makes another kind of estimator from the options that were given.
+    ``build`` makes those of another estimator from the options that were given.
     """
     given = {name: value for name, value in arguments.items() if value is not None}
     columns = {name: given.pop(name) for name in _ROLES if name in given}
@@ -211,7 +214,7 @@ def described(
             columns["covariates"] = [*columns.get("covariates", []), *curves]
         if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
             given["preparation"] = dm.Preparation(**steps)
-        return (build or _estimator)(given), columns
+        return (build or _arguments)(given), columns
     except (ValueError, TypeError) as error:
         raise click.UsageError(str(error)) from error
 
@@ -224,9 +227,8 @@ def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
     return [dm.Spline(*parts(each)) for each in splines] + [dm.Periodic(*parts(c)) for c in cycles]
 
 
-def _estimator(given: dict[str, Any]) -> Any:
-    from daskmix.estimators.gaussian import GaussianMixture
-    from daskmix.estimators.general import Mixture
+def _arguments(given: dict[str, Any]) -> "Arguments":
+    from daskmix.model.arguments import GaussianArguments, MixtureArguments
 
     if "l2" in given and "concentration" in given:
         raise click.UsageError("--l2 is for covariates and --concentration is not; give one")
@@ -244,13 +246,13 @@ def _estimator(given: dict[str, Any]) -> Any:
             f"{_FAMILY_FLAGS[min(stray)]} does not apply to --family {', '.join(texts)}"
         )
     if all(columns for columns, _ in groups) and len(dict(groups)) == len(groups):
-        return Mixture(dict(groups), **given)
+        return MixtureArguments(family=dict(groups), **given)
     if len(groups) > 1:
         raise click.UsageError("give each of several --family its own columns, as in poisson:a,b")
     family = groups[0][1]
     if texts[0].lower().rstrip(":") == "gaussian":
-        return GaussianMixture(**own, **given)
-    return Mixture(family, **given)
+        return GaussianArguments(**own, **given)
+    return MixtureArguments(family=family, **given)
 
 
 def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:

@@ -75,11 +75,11 @@ def posterior(
     from daskmix.model.plain_text import printable
 
     check_writable(output)
-    estimator = saved_model(model)
+    fitted = saved_model(model)
     if cache_bytes is not None:
-        estimator.cache_bytes = cache_bytes
+        fitted = fitted.with_arguments(cache_bytes=cache_bytes)
     given = {name: value for name, value in arguments.items() if value is not None}
-    result = dm.sample_posterior(estimator, data, progress=False if quiet else "auto", **given)
+    result = dm.sample_posterior(fitted, data, progress=False if quiet else "auto", **given)
     result.save(output)
     table = result.summary(level)
     if as_json:

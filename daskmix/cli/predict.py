@@ -56,18 +56,14 @@ def predict(
     from contextlib import closing
     from dataclasses import replace
 
-    from daskmix.data.opening import open_source
-    from daskmix.data.source import Roles
     from daskmix.data.writing import write_results
     from daskmix.engine.devices import place_for
     from daskmix.engine.rowwise import defer_rows
     from daskmix.mixture.predictions import Prediction
 
-    estimator = saved_model(model)
-    fitted, place = estimator.fitted_, place_for(data, device, in_memory=False, required=True)
-    with closing(open_source(data, Roles(), fitted.encoding.schema, want_weights=False)) as source:
+    fitted, place = saved_model(model), place_for(data, device, in_memory=False, required=True)
+    with closing(fitted.open(data)) as source:
         prediction = Prediction(fitted.model, tuple(results))
         found = defer_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
-        components = fitted.labels(estimator.component_names or ())
-        names = {name: components if name == "probability" else None for name in results}
+        names = {name: fitted.labels if name == "probability" else None for name in results}
         write_results(data, source, found, names, output, keep=keep or ())

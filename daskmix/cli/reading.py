@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from daskmix.cli.options import names
+
+if TYPE_CHECKING:
+    from daskmix.model.fitted import FittedMixture
 
 _READING: dict[str, dict[str, Any]] = {
     "--format": {
@@ -30,10 +33,10 @@ _READING: dict[str, dict[str, Any]] = {
 }
 
 
-def saved_model(path: str) -> Any:
-    from daskmix.estimators.loading import restored
+def saved_model(path: str) -> "FittedMixture":
+    from daskmix.model.fitted import FittedMixture
 
-    return restored(path)
+    return FittedMixture.load(path)
 
 
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:

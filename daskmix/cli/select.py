@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-import daskmix as dm
 from daskmix.cli import guard, options
 from daskmix.cli.fit import NOT_CONVERGED
 from daskmix.cli.modelling import described, model_options
@@ -89,15 +88,12 @@ def select(
     named: list[Any] = ["full"] if types == ["all"] else [*types] if types else [None]
     for name in named:  # each must suit the family
         model, columns = described(arguments | {"covariance_type": name})
-    found = dm.select(
-        model,
-        data,
-        n_components=sizes,
-        covariance_type="all" if types == ["all"] else types,
-        criterion=criterion,
-        folds=folds,
-        **columns,
-    )
+
+    from daskmix.analysis.selection import choose
+    from daskmix.data.source import Roles
+
+    structures = "all" if types == ["all"] else types
+    found = choose(model, data, Roles(**columns), sizes, structures, criterion, folds)
     if output:
         found.best.save(output)
     if table:
@@ -106,7 +102,7 @@ def select(
     if draw:
         draw(found)
     click.echo(json.dumps(_facts(found)) if as_json else _text(found))
-    if found.best.tol and not found.best.converged_:
+    if model.tol and not found.best.report.converged:
         raise SystemExit(NOT_CONVERGED)
 
 

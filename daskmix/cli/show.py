@@ -1,12 +1,15 @@
 """``daskmix show``"""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from daskmix.cli import guard, options
 from daskmix.cli.reading import saved_model
+
+if TYPE_CHECKING:
+    from daskmix.model.fitted import FittedMixture
 
 _REPORTED = (
     *("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged"),
@@ -14,27 +17,26 @@ _REPORTED = (
 )
 
 
-def fit_facts(model: Any) -> dict[str, Any]:
+def fit_facts(fitted: "FittedMixture") -> dict[str, Any]:
     """What ``--json`` tells of any fit."""
-    return {name: getattr(model, f"{name}_", None) for name in _REPORTED}
+    return dict.fromkeys(_REPORTED) | fitted.facts() | {"n_parameters": fitted.model.n_parameters}
 
 
-def print_model(model: Any, as_json: bool) -> None:
+def print_model(fitted: "FittedMixture", as_json: bool) -> None:
     if not as_json:
-        click.echo(model.summary())
+        click.echo(fitted.summary())
         return
-    fitted = model.fitted_
     variables = fitted.variables() | fitted.noise_variables()
-    facts: dict[str, Any] = fit_facts(model) | {
+    facts: dict[str, Any] = fit_facts(fitted) | {
         "features": fitted.encoding.features,
         "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
-        "degenerate": model.degenerate_.tolist(),
-        "components": fitted.labels(model.component_names or ()),
+        "degenerate": fitted.degenerate.tolist(),
+        "components": fitted.labels,
         "params": {name: values.tolist() for name, (_, values) in variables.items()},
     }
-    if hasattr(model, "active_"):
-        facts |= {name: getattr(model, f"{name}_") for name in ("lower_bound", "n_active")}
-        facts["active"] = model.active_.tolist()
+    if fitted.family.variational:
+        active = fitted.model.components.components_in_use().tolist()
+        facts |= {"lower_bound": fitted.lower_bound, "n_active": sum(active), "active": active}
     click.echo(json.dumps(facts))
 
 

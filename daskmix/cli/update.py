@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -12,6 +12,9 @@ from daskmix.cli.modelling import described, model_options
 from daskmix.cli.reading import reading_options, saved_model
 from daskmix.cli.running import on_cluster
 from daskmix.cli.show import print_model
+
+if TYPE_CHECKING:
+    from daskmix.model.fitted import FittedMixture
 
 _BATCH_ROWS = 2**20
 _WITH_A_MODEL = {
@@ -81,10 +84,12 @@ def update(
         raise click.UsageError("give a MODEL and then DATA, or begin with -k and DATA alone")
 
     from daskmix.core.atomic import destination
+    from daskmix.core.errors import DataError
     from daskmix.core.locks import exclusive
     from daskmix.data.source import Roles
-    from daskmix.online.checkpoint import update_and_save
-    from daskmix.online.updates import check_forgetting
+    from daskmix.model.fitted import FittedMixture
+    from daskmix.online.checkpoint import update_resumably
+    from daskmix.online.updates import Updater, check_forgetting
 
     try:
         check_forgetting(forgetting)
@@ -92,11 +97,18 @@ def update(
         raise click.UsageError(str(error)) from error
     # From before the model is read, so that each update builds on the one before it.
     with exclusive(destination(output), partial(_announce_wait, output, arguments["quiet"])):
-        model, columns = described(arguments) if begins else _loaded(data.path, arguments)
-        batch_rows = batch_rows or model._batch_rows(forgetting, _BATCH_ROWS)
-        saving = output, arguments["checkpoint"], not no_rows
-        update_and_save(model, inputs, Roles(**columns), forgetting, batch_rows, *saving)
-    print_model(model, as_json)
+        fitted = None if begins else _loaded(data.path, arguments)
+        model, columns = described(arguments)
+        if fitted:
+            fitted = fitted.with_arguments(progress=model.progress, device=model.device)
+            model = fitted.arguments
+        updater = Updater(model, Roles(**columns), forgetting, batch_rows)
+        updater = replace(updater, batch_rows=updater.rows_in_a_batch(fitted, _BATCH_ROWS))
+        save = partial(FittedMixture.save, path=output, rows=not no_rows)
+        fitted = update_resumably(updater, fitted, inputs, arguments["checkpoint"], save)
+    if fitted is None:
+        raise DataError("no row of the data can be used, so there is no model to write")
+    print_model(fitted, as_json)
 
 
 def _announce_wait(output: str, quiet: bool) -> None:
@@ -104,8 +116,8 @@ def _announce_wait(output: str, quiet: bool) -> None:
         click.echo(f"Waiting for another update of {output} to finish.", err=True)
 
 
-def _loaded(path: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The saved estimator, and the arguments for its ``partial_fit``."""
+def _loaded(path: str, arguments: dict[str, Any]) -> "FittedMixture":
+    """The saved model, unless the options describe a new one."""
     context = click.get_current_context()
     for option in context.command.params:
         describes = option.name in arguments.keys() - _WITH_A_MODEL
@@ -114,8 +126,9 @@ def _loaded(path: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
                 f"{option.opts[-1]} describes a new model; leave it out, or give -k and no MODEL"
             )
 
-    model, (asked, columns) = saved_model(path), described(arguments)
-    if not hasattr(model, "partial_fit"):
-        raise click.ClickException(f"a {type(model).__name__} cannot be updated; fit it again")
-    model.progress, model.device = asked.progress, asked.device
-    return model, columns
+    fitted = saved_model(path)
+    if fitted.family.variational:
+        raise click.ClickException(
+            f"a {fitted.arguments.estimator} cannot be updated; fit it again"
+        )
+    return fitted

@@ -1,5 +1,6 @@
 """Names for the kinds of array that the package passes around."""
 
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,15 @@ Flags: TypeAlias = Any
 
 Array: TypeAlias = Any
 """An array that grows with the rows, and so lives wherever they do: NumPy or CuPy."""
+
+Data: TypeAlias = Any
+"""Rows as a user gives them: a path, a URL, or an array, table or cube of any supported library."""
+Columns: TypeAlias = Any
+"""Names in the ``Data``, or values aligned with its rows, or None."""
+RowResults: TypeAlias = Any
+"""A result for each row, in the library and with the index or coordinates of the ``Data``."""
+Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
+FilePath: TypeAlias = str | os.PathLike[str]
 
 LARGEST_VALUE = 1e100
 """Limit on the size of a value, so that sums of squared, scaled values stay finite."""

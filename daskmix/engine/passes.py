@@ -98,7 +98,7 @@ class SourceEngine:
         """What turns blocks into tiles. ``answer`` needs it."""
         self.checksum: int | None = None
         """Of all the values in the source, once a pass has been made after ``ask_checksum``."""
-        self._source, self._progress, self._digesting = source, progress, False
+        self._source, self.progress, self._digesting = source, progress, False
         self._witness, self._exits = witness_for(source), ExitStack()
         self._files = Watch(source.stamps)
         self._client = None if source.in_memory else current_client()
@@ -152,7 +152,7 @@ class SourceEngine:
         """The job's total over all rows."""
         self._files.check_if_due()
         self.passes += 1
-        self._progress.begin_pass(self.passes)
+        self.progress.begin_pass(self.passes)
         partitions = self._source.partitions
         job = Digesting(job) if self._digesting else job
         if self._on_gpu:
@@ -195,7 +195,7 @@ class SourceEngine:
             cache = replace(cache, budget=budget, share=source.rows // max(len(workers), 1))
             width = len(source.schema.features) + job.width
             largest = len(partitions) / task_count(source.rows * width, threads)
-            if self._progress.draws():
+            if self.progress.draws():
                 self._dispatch.listen()
                 tell = partial(announce, cache.token)
         else:

@@ -1,1 +1,1 @@
-"""The scikit-learn interface, and the model file."""
+"""The scikit-learn estimators: thin classes around ``fitting`` and ``model``."""

@@ -1,9 +1,13 @@
 """Arrays that show a fitted model's values, and explain why they cannot be edited."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+
+from daskmix.families import BUILT_IN
+from daskmix.families.registry import family_class
 
 REMEDY = (
     "to get a model with other parameters use from_parameters, as in "
@@ -59,3 +63,18 @@ def read_only(value: Any) -> Any:
     array = np.array(value)
     array.flags.writeable = False
     return array.view(FittedArray)
+
+
+@cache
+def usual_attributes() -> frozenset[str]:
+    """The names, less the underscore, that a fit may set. None can be assigned even before one."""
+    return frozenset(
+        {
+            *(name for family in BUILT_IN for name in family_class(family).names),
+            *("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged"),
+            *("resumed_from_pass", "n_components", "n_features_in", "feature_names_in"),
+            *("weights", "gate_coefficients", "preparation", "precisions", "precisions_cholesky"),
+            *("noise_weight", "hypervolume", "noise_gate_coefficients"),
+            *("mean_precision", "degrees_of_freedom"),
+        }
+    )

@@ -1,7 +1,4 @@
-"""Learning what a fit needs to know of its data: the encoding, and a profile with a sample.
-
-Totals over all rows that only some families need, and that cost them a pass each.
-"""
+"""The summary of the data that a fit begins with: its encoding, its totals and a sample."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -28,11 +25,13 @@ from daskmix.families.missing import filled_with_means
 from daskmix.fitting.opening import sample_size
 from daskmix.fitting.sizes import check_memory
 from daskmix.kernels import kernels_for
-from daskmix.model.fitted import support_of
+from daskmix.model.parts import support_of
 
 
 @dataclass(frozen=True)
-class FirstLook:
+class DataSummarizer:
+    """Makes the first passes of a fit."""
+
     family: Family
     components: int
     terms: tuple[Basis | str, ...]
@@ -88,7 +87,9 @@ class FirstLook:
         if wants := self.family.wants:
             engine.encode = replace(encoding, labels=None)
             whole = len(profile.sample) == profile.rows
-            profile = drive(census(profile, wants), TileEngine(profile.sample) if whole else engine)
+            profile = drive(
+                with_totals(profile, wants), TileEngine(profile.sample) if whole else engine
+            )
         return encoding, profile
 
     def check(self, source: Source, starts: int = 0) -> None:
@@ -119,8 +120,8 @@ def label_numbering(
     return labels
 
 
-def census(profile: Profile, wants: Collection[str]) -> Run[Profile]:
-    """The profile, with what a family ``wants``."""
+def with_totals(profile: Profile, wants: Collection[str]) -> Run[Profile]:
+    """The profile, with the totals over all rows that a family ``wants``. Each costs a pass."""
     x, weights = filled_with_means(profile.sample, profile), profile.sample.frequencies
     anchor = x @ weights / weights.sum()
     if "variances" in wants or "covariance" in wants:

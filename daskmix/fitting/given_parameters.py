@@ -22,26 +22,37 @@ from daskmix.data.opening import open_source
 from daskmix.data.source import Roles
 from daskmix.data.validation import Validator
 from daskmix.engine.tiling import TileEngine
-from daskmix.fitting.data_summary import census
-from daskmix.fitting.specification import with_columns
+from daskmix.fitting.data_summary import with_totals
+from daskmix.fitting.specification import gate_from, settings_of, with_columns, with_options
 from daskmix.mixture.model import Model
-from daskmix.model.file import templates
+from daskmix.model.arguments import Arguments, checked_names
 from daskmix.model.file_checks import check_model
-from daskmix.model.fitted import Fitted, Report, support_of
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report, support_of, templates
 
 _ROWS = 4096
 _ZERO = 1e-100  # but with a finite logarithm
 
 
 def specified_fit(
-    gate: Gate,
-    family: Family,
+    arguments: Arguments,
     weights: ArrayLike,
     parameters: Mapping[str, ArrayLike],
     features: Sequence[str] | str | None,
     levels: Mapping[str, Sequence[Any]],
-) -> Fitted:
+) -> FittedMixture:
     """Random rows of the model stand in for data: they set its floors, and fill its report."""
+    if settings_of(arguments).n_components != np.size(weights):
+        raise ValueError(f"there are {np.size(weights)} weights; leave out n_components")
+    gated = isinstance(arguments.gate, Gate) and arguments.gate.takes_covariates
+    if arguments.noise or arguments.preparation or gated:
+        raise ValueError(
+            "noise, preparation and a gate with covariates are learned from data, so "
+            "from_parameters takes none of them; leave them out, or use fit"
+        )
+    checked_names(arguments.component_names, arguments.n_components)
+    gate = gate_from(arguments.gate, arguments.fixed, gated=False)
+    family = with_options(arguments.base_family(), False, arguments.fixed, None)
     shares = _checked("weights", shaped("weights", weights, (np.size(weights),)), counted=True)
     if abs(shares.sum() - 1) > 1e-6:
         raise ValueError(f"weights must sum to 1, not {shares.sum():.8g}; divide them by their sum")
@@ -66,7 +77,7 @@ def specified_fit(
     profile = Profile(
         tile, len(tile), _ROWS, *ends, names=encoding.features, levels=encoding.levels
     )
-    profile = drive(census(profile, free.wants), TileEngine(tile))
+    profile = drive(with_totals(profile, free.wants), TileEngine(tile))
     own = 1.0 * (labels == np.arange(count)[:, None])
     like = cast(Components, free.start(tile, Assignment(own, own.sum(axis=1)), profile))
     terms = (
@@ -77,7 +88,7 @@ def specified_fit(
     if not np.isfinite(log_likelihood):
         raise ValueError("the parameters describe no distribution: its density is not finite")
     report = Report(log_likelihood, (shares * _ROWS).tolist(), _ROWS, 0, 0, 0, False, [])
-    fitted = Fitted((gate, family), Model(terms), encoding, report)
+    fitted = FittedMixture((gate, family), Model(terms), encoding, report, arguments)
     check_model(fitted)
     return fitted
 

@@ -2,59 +2,64 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 
+from daskmix.core.arrays import Floats, shaped
 from daskmix.core.errors import DataError
-from daskmix.core.protocols import Gate, Part
+from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
-from daskmix.data.bases import Basis, Knots, Spline
+from daskmix.data.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.companions import entries
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding import Covariate, Encoding
 from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.source import Roles, Schema, Source
+from daskmix.families.gaussian.family import GaussianTerm
 from daskmix.fitting.labels import from_labels, numbered_by_known
 from daskmix.fitting.opening import opening
 from daskmix.fitting.settings import Settings
+from daskmix.fitting.starts import named_start, nearest
 from daskmix.fitting.subset import Subset
+from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
 
-if TYPE_CHECKING:
-    from daskmix.estimators.general import Mixture
+_FIRST_NOISE = 0.1
+_ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the terms
 
 
-def check_start(estimator: "Mixture", roles: Roles, previous: Fitted | None) -> None:
+def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | None) -> None:
     """Refuse options that need a start or a numbering which the others do not give."""
-    fixed = listed(estimator.fixed)
-    unset = set(fixed or ()) - estimator._spelled_parameters()
+    fixed = listed(arguments.fixed)
+    unset = set(fixed or ()) - arguments.initial_parameters().keys()
     if unset and not previous and roles.init_labels is None:
         raise ValueError(
             "fixed holds parameters at their starting values, so it needs a start for "
             f"{', '.join(sorted(map(str, unset)))}: give "
             "init_labels, warm_start, or a GaussianMixture's means_init and the like"
         )
-    if roles.init_labels is not None and estimator._spelled_parameters() and not previous:
+    if roles.init_labels is not None and arguments.initial_parameters() and not previous:
         raise ValueError(
             "init_labels is a whole start, which leaves no use for weights_init, means_init or "
             "precisions_init; give the labels or the parameters"
         )
-    if keeps_components(estimator, roles) and _prunes(estimator):
+    if keeps_components(arguments, roles) and arguments.prunes:
         raise ValueError(
             "fixed, known_labels and component_names need every component to stay; leave out "
             "min_weight, merge_within and any Dirichlet concentration below 1"
         )
-    if previous and previous.noisy != bool(estimator.noise):
+    if previous and previous.noisy != bool(arguments.noise):
         raise ValueError(f"warm_start needs noise={previous.noisy}, as in the earlier fit")
 
 
-def keeps_components(estimator: "Mixture", roles: Roles) -> bool:
+def keeps_components(arguments: Arguments, roles: Roles) -> bool:
     """Whether the user refers to the components by number, so that none may be dropped."""
-    named = roles.known_labels is not None or estimator.component_names is not None
-    return named or bool(listed(estimator.fixed))
+    named = roles.known_labels is not None or arguments.component_names is not None
+    return named or bool(listed(arguments.fixed))
 
 
 def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
@@ -84,7 +89,7 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
     return open_source(X, roles)
 
 
-def with_roles(fitted: Fitted, roles: Roles) -> Fitted:
+def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
     """A warm start's fit, which remembers its own columns of weights and of known labels."""
     validator = fitted.encoding.validator
     old = validator.schema
@@ -100,14 +105,14 @@ def with_roles(fitted: Fitted, roles: Roles) -> Fitted:
 
 
 def check_warm_start(
-    estimator: "Mixture", previous: Fitted, new: Schema, terms: Sequence[Basis | str]
+    arguments: Arguments, previous: FittedMixture, new: Schema, terms: Sequence[Basis | str]
 ) -> None:
     """Refuse an earlier fit of another size, to other columns, or with another encoding."""
     old = previous.encoding.schema
-    count, wanted = previous.components.n_components, estimator.n_components
-    prepared, preparation = previous.encoding.prepared or Prepared(), estimator.preparation
-    may_drop = _prunes(estimator) or (
-        prepared.limits is not None and estimator.component_names is None
+    count, wanted = previous.components.n_components, arguments.n_components
+    prepared, preparation = previous.encoding.prepared or Prepared(), arguments.preparation
+    may_drop = arguments.prunes or (
+        prepared.limits is not None and arguments.component_names is None
     )
     if count > wanted or (count < wanted and not may_drop):
         raise ValueError(f"warm_start has {count} components, but n_components is {wanted}")
@@ -117,23 +122,35 @@ def check_warm_start(
             f"{list(old.covariates)}, but got {list(new.features)} and {list(new.covariates)}"
         )
     remedy = "repeat those of that fit, or fit afresh with warm_start=False"
-    if not prepared.follows(preparation or Preparation()):
+    steps = preparation or Preparation()
+    if not prepared.follows(steps) or _differ(steps, previous.arguments.preparation):
         raise ValueError(f"warm_start keeps the earlier fit's steps of preparation; {remedy}")
-    curves = {type(each) for each in previous.encoding.covariates}
-    if any((Knots if isinstance(t, Spline) else type(t)) not in {*curves, str} for t in terms):
+    curves = previous.encoding.covariates
+    if not all(isinstance(t, str) or any(_gave(t, own) for own in curves) for t in terms):
         raise ValueError(f"warm_start keeps the earlier fit's splines and cycles; {remedy}")
 
 
-def _prunes(estimator: "Mixture") -> bool:
-    empties = isinstance(estimator.gate, Gate) and estimator.gate.empties
-    return bool(estimator.min_weight or estimator.merge_within or empties)
+def _differ(new: Preparation, old: Preparation | None) -> bool:
+    """Whether they clip at other quantiles, or keep another share of the variance."""
+
+    def amounts(steps: Preparation) -> list[float]:
+        return [*np.ravel(steps.winsorize), (steps.principal_components or 0) % 1]
+
+    return old is not None and amounts(new) != amounts(old)
+
+
+def _gave(basis: Basis, settled: Covariate) -> bool:
+    """Whether a fit that was given the basis could have settled on this covariate."""
+    if isinstance(basis, Spline):
+        return isinstance(settled, Knots) and (basis.name, basis.df) == (settled.name, settled.df)
+    return isinstance(settled, Periodic) and replace(basis, calendar=settled.calendar) == settled
 
 
 @dataclass(frozen=True)
 class Start:
     components: int
     from_parameters: Callable[[Subset, np.random.Generator], Model | None]
-    previous: Fitted | None
+    previous: FittedMixture | None
     settings: Settings | None = None
     """They steer the search for a start that agrees with known labels."""
 
@@ -184,3 +201,62 @@ def _under(parts: tuple[Part, ...], model: Model) -> Model:
     return Model(
         tuple(part.restore(term.state()) for part, term in zip(parts, model.terms, strict=True))
     )
+
+
+def initial_model(arguments: Arguments, sample: Subset, rng: np.random.Generator) -> Model | None:
+    """The model that ``means_init`` and the like describe, if any of them is given."""
+    if not (given := arguments.initial_parameters()):
+        return None
+    rows = _ROWS_FOR_SHAPES if len(given) == 3 else max(4096, 50 * arguments.n_components)
+    few = sample.first(rows)
+    if (family := sample.family).background:
+        dense = replace(few.tile, weights=few.clustered)
+        model = _gaussians(
+            arguments, replace(few, tile=dense, parts=(Constant(), family.foreground())), rng
+        )
+        shares = np.append(model.gate.mixing_weights() * (1 - _FIRST_NOISE), _FIRST_NOISE)
+        gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.profile)
+        return Model((gate, family.with_background(model.components, sample.profile)))
+    return _gaussians(arguments, few, rng)
+
+
+def _gaussians(arguments: Arguments, few: Subset, rng: np.random.Generator) -> Model:
+    components, given = arguments.n_components, arguments.initial_parameters()
+    if "means" not in given:
+        name = "kmeans" if arguments.init_params == "auto" else arguments.init_params
+        model = named_start(name, few, components, rng)
+        means = cast(GaussianTerm, model.components).means
+    else:
+        means = shaped("means_init", given["means"], (components, len(few.tile.x)))
+        filled = np.where(np.isnan(few.tile.x), means.mean(axis=0)[:, None], few.tile.x)
+        # A share of every row keeps a mean that no row is nearest to from starting empty.
+        shares = np.arange(components)[:, None] == nearest(filled, means)
+        shares = shares + (shares.sum(axis=1, keepdims=True) <= len(filled)) / components
+        model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
+    gate, term = model.terms[0], replace(cast(GaussianTerm, model.components), means=means)
+    if "weights" in given:
+        weights = shaped("weights_init", given["weights"], (components,))
+        if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
+            raise ValueError(f"weights_init must be shares that sum to 1, not {weights.tolist()}")
+        gate = few.parts[0].start(few.tile, Assignment(None, weights), few.profile)
+    if "covariances" in given:
+        shape = term.attributes()["precisions"].shape
+        covariances = _inverted(shaped("precisions_init", given["covariances"], shape), term)
+        floored = np.zeros(components, bool)
+        term = term.family.term(means, covariances, term.floors, term.prior, floored)
+    return Model((gate, term, *model.terms[2:]))
+
+
+def _inverted(precisions: Floats, like: GaussianTerm) -> Floats:
+    """The covariances, in the term's own layout, of precisions in scikit-learn's."""
+    if like.covariances.ndim == 2:
+        variances = precisions.diagonal(0, 1, 2) if precisions.ndim == 3 else precisions
+        if variances.min() > 0:
+            return np.ones_like(like.covariances) / variances.reshape(len(variances), -1)
+    elif np.allclose(precisions, precisions.mT, atol=1e-8 * np.abs(precisions).max()):
+        try:
+            factors = np.linalg.inv(np.linalg.cholesky(precisions))
+            return np.zeros_like(like.covariances) + factors.mT @ factors
+        except np.linalg.LinAlgError:
+            pass
+    raise ValueError("precisions_init must be symmetric and positive definite")

@@ -8,7 +8,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.data.source import Schema
 from daskmix.data.validation import Validator
 from daskmix.engine.room import require_room
-from daskmix.model.file import templates
+from daskmix.model.parts import templates
 
 # Sets of statistics or parameters that are alive at once, from the peak memory of wide fits.
 _SETS, _SETS_A_START = 12, 3

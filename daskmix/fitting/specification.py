@@ -1,50 +1,136 @@
-"""From an estimator's arguments to its parts. What does not combine is refused here, unread."""
+"""From an estimator's arguments to a fitted model. What does not combine is refused unread."""
 
-from collections.abc import Mapping
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import fields, replace
-from typing import Any
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
+from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
+from daskmix.data.bases import split_bases
+from daskmix.data.companions import entries
 from daskmix.data.naming import listed
+from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation
-from daskmix.data.source import Roles
-from daskmix.families.mixed import Mixed
+from daskmix.data.source import Roles, Source
+from daskmix.engine.devices import place_for
+from daskmix.engine.progress import Verbosity
 from daskmix.families.noise import Noisy
-from daskmix.families.registry import family_class, required_options
 from daskmix.families.wrappers import Fixed
+from daskmix.fitting.data_summary import DataSummarizer
+from daskmix.fitting.given_starts import (
+    Start,
+    check_start,
+    check_warm_start,
+    initial_model,
+    keeps_components,
+    reopen,
+    with_roles,
+)
 from daskmix.fitting.settings import Settings
+from daskmix.fitting.training import Training
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
+from daskmix.model.arguments import Arguments, check_progress, checked_names, seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.summary import unidentified
 
 
-def settings_of(estimator: Any) -> Settings:
-    return Settings(**{field.name: getattr(estimator, field.name) for field in fields(Settings)})
+class Specification:
+    """Checked arguments, from which a model can be fitted to any rows."""
+
+    training_class: ClassVar[type[Training]] = Training
+
+    def __init__(self, arguments: Arguments) -> None:
+        self.arguments, self.settings = arguments, settings_of(arguments)
+        family, self.seed = arguments.base_family(), seed_from(arguments.random_state)
+        check_number("cache_bytes", arguments.cache_bytes)
+        check_progress(arguments.progress)
+        if not isinstance(arguments.verbose, bool | np.bool_):
+            check_number("verbose", arguments.verbose, whole=True)
+        check_number("verbose_interval", arguments.verbose_interval, least=1, whole=True)
+        if not isinstance(gate := arguments.gate, Gate | None):
+            raise ValueError(f"gate must be a gate such as dm.Logistic(), not {gate!r}")
+        if not isinstance(preparation := arguments.preparation, Preparation | None):
+            raise ValueError(f"preparation must be a dm.Preparation(...), not {preparation!r}")
+        self.family = with_options(family, arguments.noise, arguments.fixed, preparation)
+        self.names = checked_names(arguments.component_names, self.settings.n_components)
+        place_for(None, arguments.device, in_memory=False, required=True)
+
+    def gate(self, gated: bool) -> Gate:
+        """The gate for data with or without covariates."""
+        return gate_from(self.arguments.gate, self.arguments.fixed, gated)
+
+    def fit(self, X: Data, roles: Roles, previous: FittedMixture | None = None) -> FittedMixture:
+        """Fit the model to all the rows, from a ``previous`` fit if one is given."""
+        with self.training(X, roles, previous) as (training, source):
+            training.verbosity.begin()
+            fitted = training.run(source)
+        if self.arguments.verbose:
+            training.verbosity.end(fitted.report.converged, fitted.lower_bound)
+        return with_roles(fitted, roles) if previous else fitted
+
+    @contextmanager
+    def training(
+        self, X: Data, roles: Roles, previous: FittedMixture | None = None
+    ) -> Iterator[tuple[Training, Source]]:
+        """Check the roles of the columns, before any data is read, and then open the input."""
+        arguments, family, count = self.arguments, self.family, self.settings.n_components
+        old = previous.encoding if previous else None
+        covariates, terms = split_bases(roles.covariates)
+        by_default = roles.features is None
+        roles = with_columns(replace(roles, covariates=covariates), family)
+        check_start(arguments, roles, previous)
+        gated = covariates is not None and len(entries(covariates)) > 0
+        self.gate(gated or bool(old and old.covariates))
+        opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
+        with closing(opened) as source:
+            if previous is not None:
+                check_warm_start(arguments, previous, source.schema, terms)
+            whole = keeps_components(arguments, roles)
+            training = self.training_class(
+                arguments=arguments,
+                parts=(self.gate(bool(source.schema.covariates)), family),
+                settings=self.settings,
+                summarizer=DataSummarizer(
+                    family, count, terms, arguments.preparation, old, self.names, whole
+                ),
+                start=Start(count, partial(initial_model, arguments), previous, self.settings),
+                seed=self.seed,
+                place=place_for(X, arguments.device, in_memory=source.in_memory, required=True),
+                verbosity=Verbosity(arguments.verbose, arguments.verbose_interval),
+            )
+            yield training, source
 
 
-def check_progress(progress: Any) -> None:
-    if not isinstance(progress, bool):
-        check_choice("progress", progress, ["auto", "bar", "log"])
+def warn_of_doubts(fitted: FittedMixture, roles: Roles) -> None:
+    """Tell whoever called ``fit`` if the model is not identified, or did not converge."""
+    if roles.known_labels is None and (doubt := unidentified(fitted)):
+        warnings.warn(doubt, UserWarning, stacklevel=3)
+    if fitted.unconverged:
+        steps, advice = fitted.report.n_iter, "raise max_iter or tol, or fit fewer components"
+        warn_unconverged(f"the fit did not converge in {steps} iterations; {advice}", 3)
 
 
-def family_from(given: Any) -> Family:
-    """The family that a name, a family or a dict of either stands for."""
-    if isinstance(given, Family):
-        return given
-    if isinstance(given, Mapping):
-        groups = [(tuple(map(str, listed(key) or ())), family_from(given[key])) for key in given]
-        if any(family.names_columns() for _, family in groups):
-            raise ValueError("a dict of families cannot hold another; put all the columns in one")
-        return Mixed(groups)
-    if needed := required_options(kind := family_class(given)):
-        shown = ", ".join(f"{name}=..." for name in needed)
-        raise ValueError(f"{given} needs its {' and '.join(needed)}; give {kind.__name__}({shown})")
-    return kind()
+def warn_unconverged(message: str, stacklevel: int) -> None:
+    """With scikit-learn's category, unless that would mean importing it just for this."""
+    category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", UserWarning)
+    warnings.warn(message, category, stacklevel=stacklevel + 1)
 
 
-def with_options(family: Family, noise: Any, fixed: Any, preparation: Preparation | None) -> Family:
+def settings_of(arguments: Arguments) -> Settings:
+    return Settings(**{field.name: getattr(arguments, field.name) for field in fields(Settings)})
+
+
+def with_options(
+    family: Family, noise: bool | float, fixed: Sequence[str], preparation: Preparation | None
+) -> Family:
     """The family with its parameters held, and its noise."""
     kind, members = type(family).__name__, [each for _, each in family.members]
     if preparation and (family.names_columns() or family.categorical or family.conditions):
@@ -70,7 +156,7 @@ def with_options(family: Family, noise: Any, fixed: Any, preparation: Preparatio
     return Noisy(family, float(noise))
 
 
-def gate_from(gate: Gate | None, fixed: Any, gated: bool) -> Gate:
+def gate_from(gate: Gate | None, fixed: Sequence[str], gated: bool) -> Gate:
     held = "weights" in (listed(fixed) or ())
     if isinstance(gate, Gate) and not gate.takes_covariates and (gated or held):
         kind = type(gate).__name__
@@ -106,17 +192,3 @@ def with_columns(roles: Roles, family: Family) -> Roles:
     return replace(
         roles, features=named, predictors=family.conditions, categorical=coded, by_name=True
     )
-
-
-def checked_names(given: Any, components: int) -> tuple[str, ...]:
-    """The names of the components, or () if they only have numbers."""
-    names = tuple(listed(given) or ())
-    if given is not None and not (
-        all(isinstance(name, str) and name != "noise" for name in names)
-        and len(set(names)) == len(names) == components
-    ):
-        raise ValueError(
-            f"component_names must be {components} different strings other than 'noise', "
-            f"not {given!r}"
-        )
-    return names

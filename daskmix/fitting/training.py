@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +12,7 @@ import numpy as np
 
 from daskmix.checkpoints.files import writable_folder
 from daskmix.checkpoints.journal import Diverged, Journal, entry_for
-from daskmix.checkpoints.keys import Arguments, Stored
+from daskmix.checkpoints.keys import Stored
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
@@ -25,7 +25,7 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress, Verbosity
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import TileEngine
-from daskmix.fitting.data_summary import FirstLook
+from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
 from daskmix.fitting.plan import fit, numbered
 from daskmix.fitting.points import Point
@@ -33,8 +33,9 @@ from daskmix.fitting.settings import Settings
 from daskmix.fitting.sizes import check_gate
 from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
-from daskmix.model.file import templates
-from daskmix.model.fitted import Fitted, Report
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report, templates
 from daskmix.model.summary import too_many_parameters
 
 _ROWS_FOR_THREADS = 4096
@@ -43,8 +44,9 @@ _SEARCHED = 8  # the fewest starts of a search
 
 @dataclass(frozen=True)
 class Opened:
-    """The data of a fit, after the first look."""
+    """The data of a fit, after its summary."""
 
+    arguments: Arguments
     encoding: Encoding
     sample: Subset
     start: Model | None
@@ -58,7 +60,7 @@ class Opened:
 
     def fitted(
         self, parts: tuple[Part, ...], point: Point, converged: bool, history: list[float]
-    ) -> Fitted:
+    ) -> FittedMixture:
         report = Report(
             log_likelihood=point.expectation.log_likelihood,
             counts=point.expectation.counts.tolist(),
@@ -71,7 +73,7 @@ class Opened:
             history=history,
             missing=None if (own := self.sample.profile.missing) is None else own.tolist(),
         )
-        return Fitted(parts, point.model, self.encoding, report)
+        return FittedMixture(parts, point.model, self.encoding, report, self.arguments)
 
 
 def sample_of(
@@ -87,20 +89,18 @@ def sample_of(
 class Training:
     """One fit, as the estimator's arguments describe it."""
 
+    arguments: Arguments
     parts: tuple[Part, ...]
     settings: Settings
-    first_look: FirstLook
+    summarizer: DataSummarizer
     start: Start
     seed: int
-    cache_bytes: int
-    progress: str | bool
     place: Place
-    checkpoint: Any
-    arguments: Arguments
-    """All of the estimator's arguments."""
     verbosity: Verbosity
+    further_keys: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else decides the result, and so which checkpoint is used."""
 
-    def run(self, source: Source) -> Fitted:
+    def run(self, source: Source) -> FittedMixture:
         with self.opened(source) as data:
             history = History(self.settings, data.progress, report=self.verbosity.iteration)
             point, converged = self._outcome(data, history)
@@ -130,26 +130,30 @@ class Training:
 
     @contextmanager
     def opened(self, source: Source, *, warn_of_size: bool = True) -> Iterator[Opened]:
-        """Take the first look and make any given start. Passes can be made until the block ends."""
+        """Summarise the data and make any given start. Passes can be made until the block ends."""
         count = self.settings.n_components + cast(Family, self.parts[1]).background
-        self.first_look.check(source, self._starts())
-        if not self.first_look.terms:
+        self.summarizer.check(source, self._starts())
+        if not self.summarizer.terms:
             check_gate(self.parts[0], count, source.schema)
         rng = np.random.default_rng(self.seed)
-        folder = None if self.checkpoint is None else writable_folder(self.checkpoint)
+        folder = (
+            None
+            if self.arguments.checkpoint is None
+            else writable_folder(self.arguments.checkpoint)
+        )
         with (
-            Progress(self.progress, source.rows) as progress,
-            SourceEngine(source, self.cache_bytes, progress, self.place) as engine,
+            Progress(self.arguments.progress, source.rows) as progress,
+            SourceEngine(source, int(self.arguments.cache_bytes), progress, self.place) as engine,
             single_threaded_blas(),
             ExitStack() as exits,
         ):
             if folder:
                 engine.ask_checksum()
-            encoding, profile = self.first_look(source, engine, rng)
+            encoding, profile = self.summarizer(source, engine, rng)
             blank = Model(tuple(templates(self.parts, encoding, count)))
             excess = too_many_parameters(blank, profile.total_weight)
             if excess and warn_of_size:  # before the long wait
-                warnings.warn(excess, UserWarning, stacklevel=5)
+                warnings.warn(excess, UserWarning, stacklevel=6)
             sample = sample_of(
                 self.parts, profile, partial(TileEngine, on_pass=progress.keep_alive)
             )
@@ -166,11 +170,13 @@ class Training:
             start = drive(self.start(sample, encoding, rng), whole)
             engine.encode = encoding = replace(encoding, labels=None)
             skipped = source.rows - profile.rows
-            yield Opened(encoding, sample, start, whole, rng, progress, passes, skipped)
+            yield Opened(
+                self.arguments, encoding, sample, start, whole, rng, progress, passes, skipped
+            )
 
     def _starts(self) -> int:
         """How many starts the fit holds at once, at the least."""
-        if self.start.previous or self.arguments.values.get("means_init") is not None:
+        if self.start.previous or "means" in self.arguments.initial_parameters():
             return 0
         if self.settings.n_init != "auto":
             return min(int(self.settings.n_init), _SEARCHED)  # starts that coincide are held once
@@ -178,10 +184,11 @@ class Training:
 
     def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
         """All that decides the result. Stored checkpoints are found by it, so its layout stays."""
-        values = dict(self.arguments.values)
+        call = self.arguments.keyed()
+        values = {**call.values, **self.further_keys}
         del values["random_state"], values["warm_start"]  # the seed and the start stand for them
-        settings = replace(self.arguments, values=values)
-        old, columns = self.start.previous, [source.schema, self.first_look.terms]
+        settings = replace(call, values=values)
+        old, columns = self.start.previous, [source.schema, self.summarizer.terms]
         start = old and [old.model.terms, Stored({"encoding": old.encoding.state()})]
         return [engine.checksum, source.rows, columns, settings, self.parts, self.seed, start]
 

@@ -9,22 +9,23 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from daskmix import __version__
 from daskmix.checkpoints.tags import class_tagged, stored_name, tag_of
+from daskmix.core.arrays import FilePath
 from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
-from daskmix.core.profile import Profile
-from daskmix.core.protocols import Assignment, Family, Part, Term
+from daskmix.core.protocols import Family, Part, Term
 from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
 from daskmix.mixture.model import Model
-from daskmix.model import file_checks as model_checks
-from daskmix.model.fitted import Fitted, Report, support_of
+from daskmix.model import file_checks
+from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments
+from daskmix.model.parts import Report, support_of, templates
 from daskmix.model.stream_file import (
     accompanied,
     packed_rows,
@@ -33,6 +34,9 @@ from daskmix.model.stream_file import (
     with_stream,
 )
 
+if TYPE_CHECKING:
+    from daskmix.model.fitted import FittedMixture
+
 FORMAT, VERSION = "daskmix model", 1
 
 
@@ -40,13 +44,11 @@ class _Refused(DataError):
     """A file that may be whole, but is not for this reader."""
 
 
-def model_content(
-    estimator: str, arguments: Mapping[str, Any], fitted: Fitted, rows: bytes | None
-) -> Any:
+def model_content(fitted: "FittedMixture", rows: bytes | None) -> dict[str, Any]:
     """What a file holds of the model, as JSON values. Of the ``rows``, it holds only a digest."""
     content = {
-        "estimator": estimator,
-        "arguments": arguments,
+        "estimator": fitted.arguments.estimator,
+        "arguments": fitted.arguments.stored(),
         "parts": fitted.parts,
         "terms": [term.state() for term in fitted.model.terms],
         "encoding": fitted.encoding.state(),
@@ -59,15 +61,9 @@ def model_content(
     return json.loads(json.dumps(content, default=_plain, allow_nan=False))
 
 
-def write_model(
-    path: str | os.PathLike[str],
-    estimator: str,
-    arguments: Mapping[str, Any],
-    fitted: Fitted,
-    keep_rows: bool,
-) -> None:
+def write_model(path: FilePath, fitted: "FittedMixture", keep_rows: bool) -> None:
     rows = packed_rows(fitted.stream) if keep_rows else None
-    content = model_content(estimator, arguments, fitted, rows)
+    content = model_content(fitted, rows)
     head = {
         "format": FORMAT,
         "version": VERSION,
@@ -79,9 +75,9 @@ def write_model(
 
 
 def read_model(
-    path: str | os.PathLike[str], families: Iterable[type[Family]]
-) -> tuple[str, dict[str, Any], Fitted]:
-    """The estimator's class name and arguments, and its fit."""
+    path: FilePath, families: Iterable[type[Family]], kind: type["FittedMixture"]
+) -> "FittedMixture":
+    """The model in a file. Any ``families`` of the user's own come before those installed."""
     try:
         with Path(path).expanduser().open("rb") as file:
             if not file.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
@@ -98,7 +94,7 @@ def read_model(
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
         with np.errstate(all="ignore"):
-            return _rebuilt(document["model"], families, path, nbytes)
+            return _rebuilt(document["model"], families, path, nbytes, kind)
     except _Refused:
         raise
     except (
@@ -130,8 +126,12 @@ def _digest(content: Any) -> str:
 
 
 def _rebuilt(
-    content: Any, families: Iterable[type[Family]], path: str | os.PathLike[str], nbytes: int
-) -> tuple[str, dict[str, Any], Fitted]:
+    content: Any,
+    families: Iterable[type[Family]],
+    path: FilePath,
+    nbytes: int,
+    build: type["FittedMixture"],
+) -> "FittedMixture":
     given = {tag_of(kind): kind for kind in families}
     features = content["encoding"]["schema"]["features"]
 
@@ -155,30 +155,33 @@ def _rebuilt(
     encoding = Encoding.restore(content["encoding"], supports)
     if "known_labels" in content:
         labels = Categorical("known_labels", tuple(content["known_labels"]))
-        model_checks.check_known_labels(labels, len(report.counts))
+        file_checks.check_known_labels(labels, len(report.counts))
         encoding = replace(encoding, known=labels)
-    model_checks.check_report(report)
-    model_checks.check_encoding(encoding)
-    model_checks.check_parts(parts, encoding, len(report.counts), nbytes)
+    file_checks.check_report(report)
+    file_checks.check_encoding(encoding)
+    file_checks.check_parts(parts, encoding, len(report.counts), nbytes)
     likes = templates(parts, encoding, len(report.counts))
     terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
-    fitted = Fitted(parts, Model(tuple(terms)), encoding, report)
-    model_checks.check_model(fitted)
-    model_checks.check_arguments(arguments := revive(content["arguments"]), fitted)
+    arguments = _arguments(content["estimator"], revive(content["arguments"]), path)
+    fitted = build(parts, Model(tuple(terms)), encoding, report, arguments)
+    file_checks.check_model(fitted)
+    file_checks.check_arguments(fitted)
     if "stream" in content:
         digest = content["stream"]["rows_sha256"]
         rows = None if digest is None else rows_beside(path, digest)
         fitted = with_stream(fitted, content["stream"], rows)
-    return content["estimator"], arguments, fitted
+    return fitted
 
 
-def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
-    """Terms of the right shapes, fitted to nothing. Saved terms must match them."""
-    tile, shares = encoding.placeholder(), np.ones((components, 1))
-    profile = Profile(
-        tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0], names=encoding.features, levels=encoding.levels
-    )
-    return [part.start(tile, Assignment(shares, shares[:, 0]), profile) for part in parts]
+def _arguments(estimator: str, values: dict[str, Any], path: FilePath) -> Arguments:
+    try:
+        if "fixed" in values:
+            values["fixed"] = tuple(values["fixed"])
+        return ARGUMENT_CLASSES[estimator](**values)
+    except (KeyError, TypeError) as error:
+        raise _Refused(
+            f"the model file {path} describes no estimator of this daskmix ({error})"
+        ) from error
 
 
 def _restored(part: Part, saved: Mapping[str, Any], template: Term) -> Term:

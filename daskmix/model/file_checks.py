@@ -3,8 +3,8 @@
 Each check raises ``ValueError``, or whatever a value of the wrong type leads to.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any, get_args
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -20,9 +20,12 @@ from daskmix.data.naming import listed
 from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.source import Kind, Schema
 from daskmix.families.mixed import place_of
-from daskmix.fitting.specification import check_progress, checked_names
-from daskmix.model.fitted import Fitted, Report
+from daskmix.model.arguments import check_progress, checked_names
+from daskmix.model.parts import Report
 from daskmix.model.stream import Stream, largest_size
+
+if TYPE_CHECKING:
+    from daskmix.model.fitted import FittedMixture
 
 _LARGEST = 1e300
 _LARGEST_PARAMETER = 1e250
@@ -162,7 +165,7 @@ def _check_missing(counts: Any, schema: Schema) -> None:
     _numbers(what, counts, 0, below=counts[0] * (1 + _ROUNDING))
 
 
-def check_model(fitted: Fitted) -> None:
+def check_model(fitted: "FittedMixture") -> None:
     """The parameters must be those of a distribution."""
     if fitted.report.missing is not None:
         _check_missing(fitted.report.missing, fitted.encoding.schema)
@@ -180,19 +183,20 @@ def check_model(fitted: Fitted) -> None:
     _require(heights[0] < np.inf, "the density")
 
 
-def check_arguments(arguments: Mapping[str, Any], fitted: Fitted) -> None:
+def check_arguments(fitted: "FittedMixture") -> None:
     """Those that a fitted model reads. ``fit`` checks the others."""
-    check_choice("device", arguments.get("device", "cpu"), ["cpu", "cuda"])
-    check_progress(arguments.get("progress", True))
-    check_number("cache_bytes", arguments.get("cache_bytes", 0))
-    check_number("random_state", arguments.get("random_state"), whole=True, or_one_of=[None])
-    checked_names(arguments.get("component_names"), fitted.components.n_components)
-    _require(isinstance(arguments.get("family", ""), Family | str), "family")
-    _names("fixed", listed(arguments.get("fixed")) or ())
-    _require(isinstance(arguments.get("preparation"), Preparation | None), "preparation")
+    arguments = fitted.arguments
+    check_choice("device", arguments.device, ["cpu", "cuda"])
+    check_progress(arguments.progress)
+    check_number("cache_bytes", arguments.cache_bytes)
+    check_number("random_state", arguments.random_state, whole=True, or_one_of=[None])
+    checked_names(arguments.component_names, fitted.n_components)
+    _require(isinstance(getattr(arguments, "family", ""), Family | str), "family")
+    _names("fixed", listed(arguments.fixed) or ())
+    _require(isinstance(arguments.preparation, Preparation | None), "preparation")
 
 
-def check_stream(stream: Stream, fitted: Fitted) -> None:
+def check_stream(stream: Stream, fitted: "FittedMixture") -> None:
     origin, reservoir, watch = stream.origin, stream.reservoir, stream.watch
     components, covariates = fitted.model.n_components, fitted.encoding.covariates
     _numbers("a mark", stream.marks, 0, below=_MOST_ROWS, whole=True)

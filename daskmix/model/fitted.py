@@ -1,46 +1,75 @@
-"""Everything that a fit leaves behind."""
+"""The fitted model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
+from daskmix.core.options import check_number
 from daskmix.core.protocols import Components, Family, Part
+from daskmix.data.bases import split_bases
+from daskmix.data.columns import on_device
 from daskmix.data.encoding import Encoding
-from daskmix.data.validation import Support
-from daskmix.families.mixed import place_of
+from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.source import Roles, Source
+from daskmix.engine.devices import Place, place_for
+from daskmix.engine.passes import SourceEngine
+from daskmix.engine.progress import Progress
+from daskmix.engine.room import require_room
+from daskmix.engine.rowwise import map_rows
+from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
+from daskmix.mixture.predictions import Prediction, Score
+from daskmix.model.arguments import Arguments, checked_names, seed_from
+from daskmix.model.file import read_model, write_model
+from daskmix.model.imputation import Filling, shaped_like
+from daskmix.model.other_columns import OtherColumns
+from daskmix.model.parts import Report
+from daskmix.model.sampling import decoded, given_predictors, random_rows
 from daskmix.model.stream import Stream
+from daskmix.model.summary import describe
+
+if TYPE_CHECKING:
+    import xarray
+
+RowResult = Literal["label", "probability", "log_density", "uncertainty"]
 
 
 @dataclass(frozen=True)
-class Report:
-    """How the fit went. Every field is a JSON value."""
+class FittedMixture:
+    """Everything that a fit leaves behind, and all that can be done with it.
 
-    log_likelihood: float
-    counts: list[float]
-    """The weight of the rows in each component."""
-    n_samples: float
-    n_skipped: int
-    n_iter: int
-    n_passes: int
-    converged: bool
-    history: list[float]
-    resumed_from_pass: int = 0
-    missing: list[float] | None = None
-    """The ``missing_counts`` of the input, if they were kept."""
+    It never changes. An estimator holds one as ``fitted_``, and documents its methods for users.
+    """
 
-
-@dataclass(frozen=True)
-class Fitted:
     parts: tuple[Part, ...]
+    """The gate and the family."""
     model: Model
+    """Their parameters."""
     encoding: Encoding
+    """How the columns of an input become the model's features and covariates."""
     report: Report
+    arguments: Arguments
+    """Those that it was fitted with. They include the device and how to show progress."""
     stream: Stream | None = None
     """What ``partial_fit`` carries from one batch to the next."""
+
+    @classmethod
+    def load(cls, path: FilePath, families: Iterable[type[Family]] = ()) -> "FittedMixture":
+        return read_model(path, families, cls)
+
+    def save(self, path: FilePath, *, rows: bool = True) -> None:
+        """Write the model file and, if ``rows``, any stream's sample of rows beside it."""
+        checked_names(self.arguments.component_names, self.n_components)  # or it would not load
+        write_model(path, self, rows)
+
+    def with_arguments(self, **changes: Any) -> Self:
+        """The same fit with, for example, another device or other names for its components."""
+        return replace(self, arguments=replace(self.arguments, **changes))
 
     @property
     def family(self) -> Family:
@@ -63,10 +92,6 @@ class Fitted:
     def components(self) -> Components:
         """The family's own components, without the noise."""
         return self.model.components.foreground()
-
-    def labels(self, names: Sequence[str]) -> list[Any]:
-        """What to call each component, and then any noise: its name, or else its number."""
-        return [*names, *["noise"] * self.noisy] if names else [*range(self.model.n_components)]
 
     @property
     def gate_coefficients(self) -> Floats:
@@ -101,10 +126,205 @@ class Fitted:
             variables["noise_gate_coefficients"] = (("covariate",), self.gate_coefficients[-1])
         return variables
 
+    @property
+    def n_components(self) -> int:
+        """How many components remain after dropping and merging. Noise is not counted."""
+        return self.components.n_components
 
-def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:
-    return tuple(
-        Support(each.allows, each.support, tuple(features[place_of(n, features)] for n in names))
-        for names, each in family.members
-        if each.support is not None
-    )
+    @property
+    def labels(self) -> list[str] | list[int]:
+        """What to call each component, and then any noise: its name, or else its number."""
+        if (names := self.arguments.component_names) is None:
+            return [*range(self.model.n_components)]
+        return [*checked_names(names, self.n_components), *["noise"] * self.noisy]
+
+    @property
+    def degenerate(self) -> Flags:
+        """(K,) whether each component rests on a floor."""
+        return self.model.degenerate[: self.n_components]
+
+    @property
+    def lower_bound(self) -> float:
+        """The mean log-likelihood, or a variational fit's bound on the evidence of all the rows."""
+        report = self.report
+        if self.family.variational:
+            return report.log_likelihood - self.model.penalty(np.array(report.counts))
+        return float(report.log_likelihood / report.n_samples)
+
+    @property
+    def unconverged(self) -> bool:
+        """Whether the fit was asked to converge, and did not."""
+        return bool(self.arguments.tol and self.arguments.max_iter and not self.report.converged)
+
+    def facts(self) -> dict[str, float]:
+        """The figures that describe the fit. A model that has seen no rows has none about them."""
+        report = self.report
+        of_rows = () if self.specified else ("log_likelihood", "n_samples", "n_skipped")
+        names = (*of_rows, "n_iter", "n_passes", "converged", "resumed_from_pass")
+        return {name: getattr(report, name) for name in names} | {"n_components": self.n_components}
+
+    def params(self) -> "xarray.Dataset":
+        """Every parameter, with a leading ``component`` dimension."""
+        import xarray
+
+        variables = {
+            name: (("component", *dims), np.array(values))
+            for name, (dims, values) in self.variables().items()
+        }
+        for name, (dims, values) in self.noise_variables().items():
+            variables[name] = dims, np.array(values)
+        labels = {
+            "component": self.labels[: self.n_components],
+            **self.components.coordinates(self.encoding.features, self.encoding.levels),
+            "covariate": self.encoding.design_columns,
+        }
+        used = {dim for dims, _ in variables.values() for dim in dims}
+        units = {"units": self.encoding.prepared.units} if self.encoding.prepared else {}
+        return xarray.Dataset(variables, {dim: labels[dim] for dim in labels if dim in used}, units)
+
+    def occupied(self) -> tuple[Self, list[Any]]:
+        """The fit without any components that Bayes left empty, and what to call the rest."""
+        names = [*self.labels[: self.n_components], *["noise"] * self.noisy]
+        if not self.family.variational:
+            return self, names
+        used = np.flatnonzero(self.model.components.components_in_use())
+        report = replace(self.report, counts=[self.report.counts[k] for k in used])
+        return replace(self, model=self.model.take(used), report=report), [names[k] for k in used]
+
+    def summary(self) -> str:
+        """The fit and its components, as text to print."""
+        return describe(self)
+
+    def predict(
+        self, X: Data, covariates: Columns = None, result: RowResult = "label"
+    ) -> RowResults:
+        """One kind of result for each row. It is lazy for lazy or stored input."""
+        source = self.open(X, covariates)
+        place = place_for(X, self.arguments.device, in_memory=source.in_memory)
+        return self._map_rows(source, self.model, result, result, place)
+
+    def predict_weights(self, covariates: Columns) -> RowResults:
+        """(rows, K) the weights at the given covariates, before any feature is seen."""
+        if not self.gated:
+            raise ValueError(
+                "this model was fitted without covariates, so its weights are weights_"
+            )
+        source = open_covariates(covariates, self.encoding.schema)
+        place = place_for(covariates, "cpu", in_memory=source.in_memory)
+        return self._map_rows(source, Model((self.model.gate,)), "probability", "weight", place)
+
+    def impute(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """The features, with each missing value replaced by its mean given the rest of its row."""
+        if coded := self.encoding.schema.coded:
+            raise ValueError(f"impute gives means, which the categorical column {coded[0]!r} lacks")
+        encoding, source = self.encoding, self.open(X, covariates)
+        model, names = self.model, encoding.schema.features
+        filling = Filling(
+            Imputation(model), encoding.prepared, model.width, [np.full(len(names), np.nan)]
+        )
+        place = place_for(X, self.arguments.device, in_memory=source.in_memory)
+        # A row that has only its predictors is of no use to a fit, but can be filled.
+        validator = replace(encoding.validator, schema=replace(encoding.schema, unmodelled=()))
+        (values,) = map_rows(
+            source, replace(encoding, prepared=None, validator=validator), filling, place
+        )
+        return shaped_like(X, source.dress(values, "imputed", names), encoding.schema)
+
+    def score(self, X: Data, covariates: Columns = None, sample_weight: Columns = None) -> float:
+        """The mean log-likelihood of the rows."""
+        with self.passes_over(X, covariates, sample_weight) as (engine, _):
+            ((log_likelihood, rows, _),) = engine.answer([Score(self.model, False)])
+        return float(log_likelihood / rows)
+
+    def criterion(
+        self,
+        name: Literal["aic", "bic", "icl"],
+        X: Data,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+    ) -> float:
+        """An information criterion on the rows. Lower is better."""
+        with self.passes_over(X, covariates, sample_weight) as (engine, _):
+            ((fit, rows, certainty),) = engine.answer([Score(self.model, name == "icl")])
+        cost = self.model.n_parameters * (2 if name == "aic" else math.log(rows))
+        return float(cost - 2 * (fit + certainty if name == "icl" else fit))
+
+    def sample(
+        self,
+        n_samples: int | None = None,
+        *,
+        covariates: Columns = None,
+        random_state: "Seed | np.random.SeedSequence" = None,
+    ) -> tuple[RowResults, Integers]:
+        """Random rows and their labels. By default, the seed is that of the arguments."""
+        check_number("n_samples", n_samples, least=1, whole=True, or_one_of=[None])
+        weights, given = self.weights[None], given_predictors(covariates, self.encoding)
+        if covariates is not None and (self.gated or given is None):
+            found = self.predict_weights(covariates)
+            weights = np.reshape(
+                np.asarray(found.get() if on_device(found) else found), (-1, weights.size)
+            )
+        lengths = {len(weights), 1 if given is None else len(given)}
+        rows = n_samples or max(lengths)
+        if lengths - {1, rows} or np.isnan(weights).any():
+            raise ValueError(
+                f"give one complete row of covariates, or one for each of {rows:,} draws"
+            )
+        nbytes = 8 * int(rows) * (len(self.encoding.schema.features) + 2)
+        require_room(nbytes, f"drawing {rows:,} rows", "draw them in batches")
+        seed = self.arguments.random_state if random_state is None else random_state
+        seed = seed if isinstance(seed, np.random.SeedSequence) else seed_from(seed)
+        rng = np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's generators
+        shape = rows, len(self.encoding.features)
+        draws, labels = random_rows(self.model.components, weights, given, shape, rng)
+        if (prepared := self.encoding.prepared) is not None:
+            return prepared.restore(draws), labels
+        return decoded(draws, self.encoding), labels
+
+    def open(self, X: Data, covariates: Columns = None) -> Source:
+        """The model's columns in an input, without the row weights."""
+        roles = Roles(covariates=split_bases(covariates)[0])
+        return open_source(X, roles, self.encoding.schema, want_weights=False)
+
+    @contextmanager
+    def passes_over(
+        self,
+        X: Data,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        *,
+        cached: bool = False,
+        others: OtherColumns | None = None,
+        labelled: bool = False,
+        known_labels: Columns = None,
+        device: str | None = None,
+    ) -> Iterator[tuple[SourceEngine, Source]]:
+        """An engine for the rows of ``X``. If ``cached``, it keeps them between passes.
+
+        Its blocks hold any ``others`` too, for jobs that encode them with ``own_tile``. If
+        ``labelled``, they hold ``known_labels``, or else the fit's column of them.
+        """
+        schema, covariates = self.encoding.schema, split_bases(covariates)[0]
+        if others is not None:
+            schema, covariates = others.schema, others.covariates(X, covariates, schema)
+        roles = Roles(covariates=covariates, sample_weight=sample_weight, known_labels=known_labels)
+        source = open_source(X, roles, schema, want_known=labelled)
+        place = place_for(X, device or self.arguments.device, in_memory=source.in_memory)
+        with (
+            closing(source),
+            Progress(self.arguments.progress, source.rows) as shown,
+            SourceEngine(
+                source, int(self.arguments.cache_bytes) if cached else 0, shown, place
+            ) as engine,
+        ):
+            engine.encode = self.encoding
+            yield engine, source
+
+    def _map_rows(
+        self, source: Source, model: Model, result: str, name: str, place: Place
+    ) -> RowResults:
+        encoding = self.encoding
+        if len(model.terms) == 1:  # the gate alone reads no features
+            encoding = replace(encoding, prepared=None)
+        (values,) = map_rows(source, encoding, Prediction(model, (result,)), place)
+        return source.dress(values, name, self.labels if values.ndim > 1 else None)

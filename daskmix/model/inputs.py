@@ -1,34 +1,55 @@
-"""The model that a user hands to a plot, a report or an analysis."""
+"""What a user may hand to a plot, a report, an analysis or the server as the model."""
 
-from dataclasses import replace
-from typing import Any
+import os
+from abc import ABC, abstractmethod
+from typing import Self, TypeAlias
 
-import numpy as np
-
-from daskmix.model.fitted import Fitted
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
 
 _ADVICE = {
     "Selection": "use its .best",
     "Pipeline": "give its last step, and the rows as the earlier steps transform them",
     "GridSearchCV": "use its .best_estimator_",
-    "str": "read a model file with dm.load",
 }
 
 
-def fitted_of(model: Any) -> Fitted:
-    if not hasattr(type(model), "_fitted"):
-        kind = type(model).__name__
-        advice = _ADVICE.get(kind, "the model comes first, and then the rows")
-        raise TypeError(f"model must be a fitted daskmix estimator, not a {kind}; {advice}")
-    return model._fitted
+class Estimator(ABC):
+    """All that the rest of the package knows of a scikit-learn estimator."""
+
+    @abstractmethod
+    def get_arguments(self) -> Arguments:
+        """Its present arguments, as one value."""
+
+    @abstractmethod
+    def get_fitted(self) -> FittedMixture:
+        """Its fit. If it has none, this raises scikit-learn's ``NotFittedError``."""
+
+    @abstractmethod
+    def copy_with(self, fitted: FittedMixture) -> Self:
+        """A copy of it that holds another fit, and has the arguments of that fit."""
+
+    @abstractmethod
+    def __sklearn_is_fitted__(self) -> bool: ...
 
 
-def occupied(model: Any) -> tuple[Fitted, list[Any]]:
-    """A model's fit without any components that Bayes left empty, and what to call the rest."""
-    fitted = fitted_of(model)
-    names = [*model._labels[: model.n_components_], *["noise"] * fitted.noisy]
-    if not fitted.family.variational:
-        return fitted, names
-    used = np.flatnonzero(fitted.model.components.components_in_use())
-    report = replace(fitted.report, counts=[fitted.report.counts[k] for k in used])
-    return replace(fitted, model=fitted.model.take(used), report=report), [names[k] for k in used]
+ModelLike: TypeAlias = Estimator | FittedMixture | str | os.PathLike[str]
+
+
+class NotAModel(TypeError, ValueError):
+    """Something else was given in place of a model."""
+
+
+def fitted_mixture(model: ModelLike) -> FittedMixture:
+    """The fit that an estimator or a model file holds."""
+    if isinstance(model, FittedMixture):
+        return model
+    if isinstance(model, Estimator):
+        return model.get_fitted()
+    if isinstance(model, str | os.PathLike):
+        return FittedMixture.load(model)
+    kind = type(model).__name__
+    advice = _ADVICE.get(kind, "the model comes first, and then the rows")
+    raise NotAModel(
+        f"model must be a fitted daskmix estimator or a model file, not a {kind}; {advice}"
+    )

@@ -1,33 +1,21 @@
-"""Random rows of a model, from the users' predictors to the users' columns.
+"""Random rows of a model in the user's own columns, and uniform samples of an input's rows."""
 
-Passes over rows, encoded as a fitted model encodes them.
-"""
-
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components
 from daskmix.core.tile import Tile, join
-from daskmix.data.bases import split_bases
 from daskmix.data.columns import as_coded, as_numbers
 from daskmix.data.encoding import Encoding
-from daskmix.data.opening import open_source
-from daskmix.data.source import Roles, Source
-from daskmix.engine.devices import place_for
-from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
 from daskmix.inference.rows import chances_of
 from daskmix.inference.simulation import drawn_labels
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cpu.drawing import members_of, put_rows
-from daskmix.model.other_columns import OtherColumns
 
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call
@@ -97,43 +85,6 @@ def decoded(draws: Any, encoding: Encoding) -> Any:
     if len(order) == schema.selectors.get("width"):
         table = table.iloc[:, np.argsort([int(name[1:]) for name in order])]
     return table.to_numpy()
-
-
-if TYPE_CHECKING:
-    from daskmix.estimators.predicting import Predicting
-
-
-@contextmanager
-def passes_over(
-    model: "Predicting",
-    X: Any,
-    covariates: Any = None,
-    sample_weight: Any = None,
-    cache: int = 0,
-    *,
-    others: OtherColumns | None = None,
-    labelled: bool = False,
-    known_labels: Any = None,
-    device: str | None = None,
-) -> Iterator[tuple[SourceEngine, Source]]:
-    """An engine for queries on the rows of ``X``. It keeps ``cache`` bytes between passes.
-
-    Its blocks hold any ``others`` too, for jobs that encode them with ``own_tile``. If
-    ``labelled``, they hold the fit's column of known labels, unless ``known_labels`` are given.
-    """
-    schema, covariates = model._fitted.encoding.schema, split_bases(covariates)[0]
-    if others is not None:
-        schema, covariates = others.schema, others.covariates(X, covariates, schema)
-    roles = Roles(covariates=covariates, sample_weight=sample_weight, known_labels=known_labels)
-    source = open_source(X, roles, schema, want_known=labelled)
-    place = place_for(X, device or model.device, in_memory=source.in_memory)
-    with (
-        closing(source),
-        Progress(model.progress, source.rows) as shown,
-        SourceEngine(source, cache, shown, place) as engine,
-    ):
-        engine.encode = model._fitted.encoding
-        yield engine, source
 
 
 @dataclass

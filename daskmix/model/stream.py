@@ -1,6 +1,6 @@
-"""A weighted sample of a stream's rows, kept as they came, so that it outlives any encoding.
+"""What a stream carries from one batch to the next, beside the model.
 
-What a stream carries from one batch to the next, beside the model.
+That includes a weighted sample of its rows, kept as they came so that it outlives any encoding.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,6 @@
 """A stream's state as JSON, to the last bit: its sums for the model file, and its rows apart.
 
-The file beside a model file that holds a stream's rows, which only its owner can read.
-
+The rows go in a file beside the model file, which only its owner can read.
 Its name has a digest of its contents, and the model file has the same digest. New rows therefore
 never displace the old before the model file is replaced, and a save may die at any point.
 """
@@ -17,7 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,8 +31,10 @@ from daskmix.fitting.stepwise import Totals
 from daskmix.fitting.watching import Watch, Window
 from daskmix.mixture.model import Expectation
 from daskmix.model.file_checks import check_levels, check_stream
-from daskmix.model.fitted import Fitted
 from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, merged
+
+if TYPE_CHECKING:
+    from daskmix.model.fitted import FittedMixture
 
 
 def packed_rows(stream: Stream | None) -> bytes | None:
@@ -45,7 +46,7 @@ def packed_rows(stream: Stream | None) -> bytes | None:
     return json.dumps(saved, default=np.generic.item).encode()
 
 
-def stream_state(fitted: Fitted, stream: Stream, rows: bytes | None) -> dict[str, Any]:
+def stream_state(fitted: "FittedMixture", stream: Stream, rows: bytes | None) -> dict[str, Any]:
     """What the rest of the model file does not hold. The report has the weight and the counts."""
     reservoir, known = stream.reservoir, fitted.encoding.known
     return {
@@ -62,7 +63,9 @@ def stream_state(fitted: Fitted, stream: Stream, rows: bytes | None) -> dict[str
     }
 
 
-def with_stream(fitted: Fitted, state: Mapping[str, Any], rows: bytes | None) -> Fitted:
+def with_stream(
+    fitted: "FittedMixture", state: Mapping[str, Any], rows: bytes | None
+) -> "FittedMixture":
     known = None
     if state["known_labels"] is not None:
         check_levels(known := Categorical("known_labels", tuple(state["known_labels"])))

@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
+from daskmix.data.encoding import Encoding
+from daskmix.inference.overlap import overlaps
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
 from daskmix.model.plain_text import aligned, counted, printable, to_precision, with_notes
-from daskmix.model.tables import pair_columns
+
+if TYPE_CHECKING:
+    from daskmix.families.gaussian.variational import VariationalTerm
+    from daskmix.gates.variational import WeightsTerm
+    from daskmix.model.fitted import FittedMixture
 
 _MOST_NAMES, _MOST_PAIRS = 40, 10
+_NOTED_INFLATION = 2
 _PAIR_LAYOUTS = {
     "overlap": ".3f",
     "confusion": ".1%",
@@ -20,7 +28,7 @@ _PAIR_LAYOUTS = {
 }
 
 
-def heading(fitted: Fitted) -> list[str]:
+def heading(fitted: "FittedMixture") -> list[str]:
     """A line that names the model, and then a line for each fact of the fit."""
     model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
     kind, count = fitted.family.display_name(), fitted.components.n_components
@@ -59,7 +67,27 @@ def heading(fitted: Fitted) -> list[str]:
     ]
 
 
-def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
+def describe(fitted: "FittedMixture") -> str:
+    if not fitted.family.variational:
+        return _describe(fitted, fitted.labels)
+    used, labels = fitted.occupied()
+    prior = cast("WeightsTerm", fitted.model.gate).prior
+    (structure,) = fitted.family.covariance_types()
+    lines = [
+        f"Bayesian Gaussian mixture with {used.n_components:,} of {fitted.n_components:,} "
+        f"components in use, {structure} covariances",
+        f"Weights: Dirichlet {'process' if prior.process else 'distribution'}, "
+        f"concentration {prior.concentration:.4g}",
+        f"Lower bound: {fitted.lower_bound:,.3f}",
+        _describe(used, labels).partition("\n")[2],
+    ]
+    notes = [note] if (note := prior_caution(fitted, _NOTED_INFLATION)) else []
+    if used.n_components == fitted.n_components > 1:
+        notes.append("every component is in use, so the data may support more.")
+    return with_notes(lines, notes)
+
+
+def _describe(fitted: "FittedMixture", labels: Sequence[Any]) -> str:
     lines, report, count = [*heading(fitted), ""], fitted.report, fitted.components.n_components
     header = ["component", *map(str, labels[:count]), *["noise"] * fitted.noisy]
     table = [
@@ -84,13 +112,13 @@ def describe(fitted: Fitted, labels: Sequence[Any]) -> str:
     return with_notes(lines, cautions(fitted, labels))
 
 
-def gate_lines(fitted: Fitted) -> list[list[str]]:
+def gate_lines(fitted: "FittedMixture") -> list[list[str]]:
     """The name of each column of the gate, and then its coefficient in each component."""
     columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
     return [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
 
 
-def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
+def cautions(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes, model, own = [], fitted.model, fitted.components.n_components
     if flagged := [
@@ -106,7 +134,7 @@ def cautions(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
     return notes + list(filter(None, [excess, unidentified(fitted)]))
 
 
-def unidentified(fitted: Fitted) -> str | None:
+def unidentified(fitted: "FittedMixture") -> str | None:
     """Latent classes need three columns that vary, and no more parameters than free cells."""
     shape, count = fitted.components.tallies, fitted.components.n_components
     varying, free = sum(size > 1 for size in shape), fitted.components.n_parameters
@@ -120,6 +148,23 @@ def unidentified(fitted: Fitted) -> str | None:
     )
 
 
+def prior_caution(fitted: "FittedMixture", limit: float) -> str | None:
+    """The default prior is as wide as all the data, which swamps narrow clusters far apart."""
+    term = cast("VariationalTerm", fitted.components)
+    if term.family.belief.scale is not None:
+        return None
+    ample = term.counts > 10 * (term.means.shape[1] + 1)
+    factors = (term.inflation() * ample[:, None] * ~term.floors.redundant).max(axis=0)
+    if factors.max() < limit:
+        return None
+    name = printable(fitted.encoding.features[int(factors.argmax())])
+    return (
+        f"the default priors, which follow the spread of all the data, make a component's variance "
+        f"in {name} at least {min(factors.max(), 1e6):,.0f} times that of its rows; give a "
+        "smaller covariance_prior and mean_precision_prior."
+    )
+
+
 def too_many_parameters(model: Model, rows: float) -> str | None:
     if (parameters := model.n_parameters) <= rows * model.components.n_cells:
         return None
@@ -129,7 +174,7 @@ def too_many_parameters(model: Model, rows: float) -> str | None:
     )
 
 
-def _pairs(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
+def _pairs(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
     columns = pair_columns(fitted, labels)
     total, layouts = len(columns["first"]), {k: v for k, v in _PAIR_LAYOUTS.items() if k in columns}
     table = [["pair", *(name.replace("_", " ") for name in layouts)]]
@@ -147,3 +192,40 @@ def _pairs(fitted: Fitted, labels: Sequence[Any]) -> list[str]:
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(map(printable, names[:_MOST_NAMES])) + more
+
+
+def pair_columns(fitted: "FittedMixture", labels: Sequence[Any]) -> dict[str, Any]:
+    """The columns of ``pair_table``, as arrays."""
+    components, encoding = fitted.components, fitted.encoding
+    weights = np.maximum(fitted.weights[: components.n_components], 1e-100)
+    plain, weighted = overlaps(components, weights)
+    first, second = np.triu_indices(len(weights), 1)
+    order = np.argsort(-plain[first, second], kind="stable")
+    first, second, names = first[order], second[order], np.array(labels, object)
+    columns = {
+        "first": names[first].tolist(),
+        "second": names[second].tolist(),
+        "overlap": plain[first, second],
+        "confusion": weighted[first, second] / (weights[first] + weights[second]),
+    }
+    if not (numeric := numeric_features(encoding)):
+        return columns
+    means, spreads = (each[:, numeric] for each in components.marginals())
+    spreads = np.maximum(spreads, 1e-150)
+    gaps, ratios = means[second] - means[first], spreads[second] / spreads[first]
+    squares = 2 * (gaps / np.hypot(spreads[first], spreads[second])) ** 2
+    # Bhattacharyya's distance between normals, which sees spreads as well as means.
+    best = (squares / 4 + np.log(ratios + 1 / ratios)).argmax(axis=1)
+    chosen = np.arange(len(best)), best
+    return columns | {
+        "distance": np.sqrt(squares.sum(axis=1)),
+        "feature": [encoding.features[numeric[j]] for j in best],
+        "gap": gaps[chosen],
+        "variance_ratio": ratios[chosen] ** 2,
+    }
+
+
+def numeric_features(encoding: Encoding) -> list[int]:
+    """The features whose means say something: those that are modelled, and are not levels."""
+    pairs = enumerate(zip(encoding.features, encoding.levels, strict=True))
+    return [j for j, (name, own) in pairs if not own and name not in encoding.schema.unmodelled]

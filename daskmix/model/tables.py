@@ -1,7 +1,4 @@
-"""The figures of the summary, as data.
-
-How an estimator shows in a notebook. The report is made of the same tables.
-"""
+"""A model's figures as tables: for the summary, for pandas, for notebooks and for the report."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,18 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from daskmix.data.encoding import Encoding
-from daskmix.inference.overlap import overlaps
-from daskmix.model.fitted import Fitted
-from daskmix.model.inputs import occupied
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import printable, to_precision
-from daskmix.model.summary import cautions, gate_lines, heading
+from daskmix.model.summary import cautions, gate_lines, heading, pair_columns
 
 if TYPE_CHECKING:
+    import jinja2
     import pandas
 
 
-def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":
+def component_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.DataFrame":
     """See the estimator's method of this name."""
     import pandas as pd
 
@@ -29,57 +24,21 @@ def component_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame"
     return pd.DataFrame(columns, pd.Index(labels, name="component"))
 
 
-def family_figures(fitted: Fitted) -> dict[str, Any]:
+def family_figures(fitted: FittedMixture) -> dict[str, Any]:
     """The family's own lines of the summary, which are NaN for any noise."""
     lines = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
     return {line.label: np.append(line.values, [np.nan] * fitted.noisy) for line in lines}
 
 
-def pair_table(fitted: Fitted, labels: Sequence[Any]) -> "pandas.DataFrame":
+def pair_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.DataFrame":
     """See the estimator's method of this name."""
     import pandas as pd
 
     return pd.DataFrame(pair_columns(fitted, labels))
 
 
-def pair_columns(fitted: Fitted, labels: Sequence[Any]) -> dict[str, Any]:
-    """The columns of ``pair_table``, as arrays."""
-    components, encoding = fitted.components, fitted.encoding
-    weights = np.maximum(fitted.weights[: components.n_components], 1e-100)
-    plain, weighted = overlaps(components, weights)
-    first, second = np.triu_indices(len(weights), 1)
-    order = np.argsort(-plain[first, second], kind="stable")
-    first, second, names = first[order], second[order], np.array(labels, object)
-    columns = {
-        "first": names[first].tolist(),
-        "second": names[second].tolist(),
-        "overlap": plain[first, second],
-        "confusion": weighted[first, second] / (weights[first] + weights[second]),
-    }
-    if not (numeric := numeric_features(encoding)):
-        return columns
-    means, spreads = (each[:, numeric] for each in components.marginals())
-    spreads = np.maximum(spreads, 1e-150)
-    gaps, ratios = means[second] - means[first], spreads[second] / spreads[first]
-    squares = 2 * (gaps / np.hypot(spreads[first], spreads[second])) ** 2
-    # Bhattacharyya's distance between normals, which sees spreads as well as means.
-    best = (squares / 4 + np.log(ratios + 1 / ratios)).argmax(axis=1)
-    chosen = np.arange(len(best)), best
-    return columns | {
-        "distance": np.sqrt(squares.sum(axis=1)),
-        "feature": [encoding.features[numeric[j]] for j in best],
-        "gap": gaps[chosen],
-        "variance_ratio": ratios[chosen] ** 2,
-    }
-
-
-def numeric_features(encoding: Encoding) -> list[int]:
-    """The features whose means say something: those that are modelled, and are not levels."""
-    pairs = enumerate(zip(encoding.features, encoding.levels, strict=True))
-    return [j for j, (name, own) in pairs if not own and name not in encoding.schema.unmodelled]
-
-
 if TYPE_CHECKING:
+    import jinja2
     import pandas
 
 _MOST_ROWS, _MOST_COLUMNS = 100, 25
@@ -113,7 +72,7 @@ def by_component(title: str, names: Sequence[Any], lines: list[list[str]], remar
     )
 
 
-def overview(fitted: Fitted, names: Sequence[Any]) -> dict[str, Any]:
+def overview(fitted: FittedMixture, names: Sequence[Any]) -> dict[str, Any]:
     """What the template ``model`` shows."""
     title, *facts = heading(fitted)
     frame = component_table(fitted, names).drop(columns="degenerate")
@@ -135,7 +94,7 @@ def overview(fitted: Fitted, names: Sequence[Any]) -> dict[str, Any]:
 
 
 @cache
-def templates() -> Any:
+def templates() -> "jinja2.Environment":
     """All that they insert is escaped. Names are paths within the package."""
     import jinja2
 
@@ -148,44 +107,7 @@ def templates() -> Any:
     )
 
 
-class Displaying:
-    def component_table(self: Any) -> "pandas.DataFrame":
-        """The summary's figures for each component, and then for any noise.
-
-        Returns
-        -------
-        DataFrame
-            ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and ``"x sd"``,
-            which are NaN for the noise) and ``degenerate``.
-        """
-        return component_table(*occupied(self))
-
-    def pair_table(self: Any) -> "pandas.DataFrame":
-        """The summary's figures for every pair of components, those that overlap most first.
-
-        Returns
-        -------
-        DataFrame
-            ``first``, ``second``
-                The components. Noise is left out.
-            ``overlap``
-                The area under both densities: 1 if they are the same, and 0 if they never meet.
-            ``confusion``
-                The share of the two components' rows that are more probable in the other one.
-            ``distance``
-                Between the means, each numeric feature in the pair's pooled standard deviations.
-            ``feature``
-                The numeric feature that tells the two apart best.
-            ``gap``, ``variance_ratio``
-                On it, the second's mean less the first's, and its variance over the first's.
-
-            The last four are absent if every feature is categorical.
-        """
-        return pair_table(*occupied(self))
-
-    def _html_repr(self: Any) -> str:
-        """scikit-learn's hook for notebooks, which obeys its ``display`` setting."""
-        if not self.__sklearn_is_fitted__():
-            return super()._html_repr()  # type: ignore[misc]
-        template = templates().get_template("estimators/displaying.html")
-        return template.render(model=overview(*occupied(self)))
+def as_html(fitted: FittedMixture) -> str:
+    """How a model shows in a notebook."""
+    template = templates().get_template("model/tables.html")
+    return template.render(model=overview(*fitted.occupied()))

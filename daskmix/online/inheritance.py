@@ -15,14 +15,14 @@ from daskmix.fitting.implied import implied
 from daskmix.fitting.stepwise import Totals
 from daskmix.fitting.watching import Watch, Window
 from daskmix.mixture.model import Expectation, Posterior
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, size_for
 
 _ANY_TIME = 1e9  # a range that holds many turns of any cycle
 _TRUSTED_ROWS = 1024  # how many real rows the random ones count as, when the next are judged
 
 
-def inherited(fitted: Fitted, seed: int) -> Stream:
+def inherited(fitted: FittedMixture, seed: int) -> Stream:
     """The parameters imply the statistics, and random rows of the model stand in for the sample."""
     model, encoding, report = fitted.model, fitted.encoding, fitted.report
     columns = len(encoding.schema.features) + len(encoding.schema.covariates)
@@ -51,7 +51,7 @@ def inherited(fitted: Fitted, seed: int) -> Stream:
     )
 
 
-def restocked(fitted: Fitted, stream: Stream) -> Stream:
+def restocked(fitted: FittedMixture, stream: Stream) -> Stream:
     """With random rows of the model in place of the sample. The statistics are the true ones."""
     block, own = _stand_ins(fitted, stream.reservoir.size, stream.origin.seed)
     return replace(
@@ -64,7 +64,7 @@ def restocked(fitted: Fitted, stream: Stream) -> Stream:
     )
 
 
-def _stand_ins(fitted: Fitted, size: int, seed: int) -> tuple[Block, Floats]:
+def _stand_ins(fitted: FittedMixture, size: int, seed: int) -> tuple[Block, Floats]:
     """Random rows, and (K, size) the weight of each in its own component."""
     model, counts = fitted.model, np.array(fitted.report.counts)
     # The components have equally many rows, so that a small one is as well known as the others.
@@ -92,7 +92,7 @@ def constant_columns(block: Block) -> int:
     return int((~(np.fmax.reduce(block.features) > np.fmin.reduce(block.features))).sum())
 
 
-def _random_rows(fitted: Fitted, labels: Any, rng: np.random.Generator) -> Block:
+def _random_rows(fitted: FittedMixture, labels: Any, rng: np.random.Generator) -> Block:
     """A row of each label's component, in the input's own units."""
     encoding, components = fitted.encoding, fitted.model.components
     x = np.empty((len(labels), len(encoding.features)))

@@ -16,7 +16,7 @@ from daskmix.data.encoding import Covariate, Encoding
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
-from daskmix.fitting.data_summary import FirstLook
+from daskmix.fitting.data_summary import DataSummarizer
 
 _GHOST = 1e-12  # the weight of a made-up row, against a real one
 _NO_LEVEL = "(none yet)"
@@ -24,7 +24,7 @@ _MOVED = 0.25  # root mean square change in an encoded column, in its standard d
 
 
 def looked_at(
-    block: Block, schema: Schema, look: FirstLook, rng: np.random.Generator
+    block: Block, schema: Schema, look: DataSummarizer, rng: np.random.Generator
 ) -> tuple[Encoding, Profile]:
     """The first look at a weighted block, which may be too small for a fit."""
     block = _padded(block, schema, look)
@@ -33,7 +33,7 @@ def looked_at(
         return look(source, engine, rng)
 
 
-def _padded(block: Block, schema: Schema, look: FirstLook) -> Block:
+def _padded(block: Block, schema: Schema, look: DataSummarizer) -> Block:
     """Rows enough for the components, a value in every column, and two under every spline."""
     if (times := -(-2 * look.components // len(block))) > 1:
         block = block[np.arange(times * len(block)) % len(block)]

@@ -14,7 +14,7 @@ from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Validator
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.fitting.data_summary import FirstLook
+from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
 from daskmix.fitting.opening import sample_size
 from daskmix.fitting.points import evaluate
@@ -31,7 +31,9 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.training import sample_of
 from daskmix.fitting.watching import Watch
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted, support_of
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import support_of
 from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, merged, size_for
 from daskmix.online.batches import Batch, Look, Step, Taken
 from daskmix.online.inheritance import constant_columns, spread_of
@@ -67,9 +69,10 @@ class _Drawn(NamedTuple):
 class Reviewer:
     """Holds what the estimator's arguments say."""
 
+    arguments: Arguments
     parts: tuple[Part, ...]
     settings: Settings
-    look: FirstLook
+    summarizer: DataSummarizer
     start: Start
 
     @property
@@ -77,14 +80,14 @@ class Reviewer:
         return [part.freed() != part for part in self.parts]
 
     @single_threaded_blas()
-    def begun(self, batch: Batch, seed: int, half_life: float | None) -> Fitted | None:
+    def begun(self, batch: Batch, seed: int, half_life: float | None) -> FittedMixture | None:
         """The stream that begins with this batch. None if none of its rows counts."""
         schema, family = batch.source.schema, cast(Family, self.parts[1])
         drawn = self._draw(batch, Validator(schema, support_of(family, schema.features)), seed)
         if drawn is None:
             return None
         rng, block = np.random.default_rng(seed), drawn.piece.weighted()
-        encoding, profile = looked_at(block, schema, self.look, rng)
+        encoding, profile = looked_at(block, schema, self.summarizer, rng)
         sample = sample_of(self.parts, profile)
         given = sample.drive(self.start(sample, encoding, rng))
         model = climbed(
@@ -98,20 +101,24 @@ class Reviewer:
         )
         columns = len(schema.features) + len(schema.covariates)
         reservoir = Reservoir(size_for(model.n_parameters, columns, model.n_components))
-        dfs = [term.df for term in self.look.terms if isinstance(term, Spline)]
+        dfs = [term.df for term in self.summarizer.terms if isinstance(term, Spline)]
         origin = Origin(seed, dfs, inherited=False)
         stream = _restarted(encoding, model, batch, drawn, block, reservoir, origin, half_life)
         report = reported(stream, None, batch.rows - drawn.taken.rows, drawn.taken.missing)
-        return _finished(Fitted(self.parts, Model(model.terms), encoding, report, stream))
+        return _finished(
+            FittedMixture(self.parts, Model(model.terms), encoding, report, self.arguments, stream)
+        )
 
     def numbered(self) -> Categorical:
         """The known labels to expect: the components' names, or else their numbers."""
-        own, background = self.look.components, self.look.family.background
-        names = self.look.names and (*self.look.names, *["noise"] * background)
+        own, background = self.summarizer.components, self.summarizer.family.background
+        names = self.summarizer.names and (*self.summarizer.names, *["noise"] * background)
         return Categorical("known_labels", names or tuple(range(own + background)))
 
     @single_threaded_blas()
-    def reviewed(self, before: Fitted, after: Fitted | None, batch: Batch) -> Fitted:
+    def reviewed(
+        self, before: FittedMixture, after: FittedMixture | None, batch: Batch
+    ) -> FittedMixture:
         """The stream with the batch, from a new fit if that is needed or clearly better.
 
         ``after`` is where a plain step led, or None if the old encoding refused the batch.
@@ -135,12 +142,12 @@ class Reviewer:
         if exact and not any(self._held) and (given := self.start.from_parameters(sample, rng)):
             model = climbed(given, sample, self.settings).model
             shares = model.posterior(tile).assignment.responsibilities
-        if any(self._held) or self.look.components == 1:
+        if any(self._held) or self.summarizer.components == 1:
             model = climbed(model, sample, self.settings).model
         else:
             model = best_of(model, sample, self.settings, rng, brief=not exact)
             shares *= np.where(is_past, 1, 1e-6)
-            model = numbered_like(model, tile, shares, self.look.components)
+            model = numbered_like(model, tile, shares, self.summarizer.components)
 
         alarmed = after is not None and stream_of(after).watch.alarmed
         now = old.marks.now + drawn.taken.rows
@@ -155,26 +162,28 @@ class Reviewer:
         )
         stream = replace(stream, marks=marks)
         report = reported(stream, before.report, batch.rows - drawn.taken.rows, drawn.taken.missing)
-        return _finished(Fitted(self.parts, Model(model.terms), encoding, report, stream))
+        return _finished(
+            FittedMixture(self.parts, Model(model.terms), encoding, report, self.arguments, stream)
+        )
 
     def _draw(self, batch: Batch, validator: Validator, seed: int) -> _Drawn | None:
-        wanted = sample_size(self.look.components, len(validator.schema.features)) // 2
+        wanted = sample_size(self.summarizer.components, len(validator.schema.features)) // 2
         taken = batch.fold(Look(validator, seed, stride := max(round(batch.rows / wanted), 1)))
         if 8 * sum(map(len, taken.drawn)) < min(wanted, taken.rows):  # most rows were skipped
             taken = batch.fold(Look(validator, seed, stride := max(round(taken.rows / wanted), 1)))
         return _Drawn(merged(taken.pieces(stride)), taken, stride == 1) if taken.rows else None
 
     def _recoded(
-        self, before: Fitted, block: Block, rng: np.random.Generator, stale: bool
+        self, before: FittedMixture, block: Block, rng: np.random.Generator, stale: bool
     ) -> tuple[Encoding, Subset, bool]:
         """The encoding to use, the block as a sample in it, and whether it is a new one."""
         old, origin = before.encoding, stream_of(before).origin
         pinned = origin.inherited or any(self._held)  # parameters are in the prepared units
         look = replace(
-            self.look,
+            self.summarizer,
             terms=terms_of(old, origin.spline_dfs),
-            names=label_names(block, old.known, self.look.components, origin.inherited),
-            preparation=None if pinned and old.prepared is None else self.look.preparation,
+            names=label_names(block, old.known, self.summarizer.components, origin.inherited),
+            preparation=None if pinned and old.prepared is None else self.summarizer.preparation,
         )
         new = with_old_levels(old, looked_at(block, old.schema, look, rng)[0])
         new = replace(new, prepared=old.prepared) if pinned else new
@@ -195,7 +204,7 @@ class Reviewer:
         return Model(tuple(kept if held else own for held, kept, own in triples))
 
 
-def _side_by_side(before: Fitted, drawn: Piece, kept: float) -> Block:
+def _side_by_side(before: FittedMixture, drawn: Piece, kept: float) -> Block:
     """The rows that stand for the past, and then those that stand for the batch."""
     stream = stream_of(before)
     past = merged(stream.reservoir.pieces).weighted()
@@ -225,7 +234,7 @@ def _clearly_better(rival: Model, model: Model, sample: Subset, tile: Tile) -> b
     return new > old + doubt
 
 
-def _with_sample(fitted: Fitted, past: Reservoir, drawn: _Drawn) -> Fitted:
+def _with_sample(fitted: FittedMixture, past: Reservoir, drawn: _Drawn) -> FittedMixture:
     """The large sample of the batch takes the place of the small one: it may hold a rare group."""
     reservoir = past.added([drawn.piece], drawn.taken.rows, drawn.whole)
     return replace(fitted, stream=replace(stream_of(fitted), reservoir=reservoir))
@@ -238,7 +247,9 @@ def _watched(encoding: Encoding, model: Model, batch: Batch, block: Block) -> tu
     return Watch(spread_of(densities, tile.frequencies), window_of(taken)), taken
 
 
-def _calmed(fitted: Fitted, batch: Batch, block: Block, marks: Marks, alarmed: bool) -> Fitted:
+def _calmed(
+    fitted: FittedMixture, batch: Batch, block: Block, marks: Marks, alarmed: bool
+) -> FittedMixture:
     """After a search that found nothing."""
     stream = stream_of(fitted)
     watch = _watched(fitted.encoding, fitted.model, batch, block)[0]
@@ -280,6 +291,6 @@ def _restarted(
     )
 
 
-def _finished(fitted: Fitted) -> Fitted:
+def _finished(fitted: FittedMixture) -> FittedMixture:
     """A fit to a sample is then corrected by the statistics of all the rows."""
     return fitted if stream_of(fitted).reservoir.whole else with_refresh(fitted)

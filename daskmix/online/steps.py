@@ -13,7 +13,8 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.stepwise import refreshed
 from daskmix.fitting.watching import Window
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted, Report
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report
 from daskmix.model.stream import SMALL_GROUP, Marks, Stream, merged
 from daskmix.online.batches import Batch, Step, Taken
 from daskmix.online.inheritance import constant_columns
@@ -24,7 +25,7 @@ _LEAST_KEPT = 1e-12
 _NEW_WHEN_CALM, _NEW_WHEN_WHOLE, _NEW_WHEN_UNSETTLED = 0.85, 0.3, 0.05
 
 
-def stream_of(fitted: Fitted) -> Stream:
+def stream_of(fitted: FittedMixture) -> Stream:
     if fitted.stream is None:
         raise ValueError("the model is in no stream")
     return fitted.stream
@@ -42,7 +43,7 @@ def window_of(taken: Taken) -> Window:
     return Window(taken.rows, found.log_likelihood * rows, found.counts * rows)
 
 
-def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
+def stepped(fitted: FittedMixture, batch: Batch) -> FittedMixture | None:
     """After one E-step on the batch and an M-step. None if the encoding refuses the batch."""
     stream, model, rows = stream_of(fitted), fitted.model, batch.rows
     marks, stride = stream.marks, stream.reservoir.stride_for(rows)
@@ -69,7 +70,7 @@ def stepped(fitted: Fitted, batch: Batch) -> Fitted | None:
     )
     report = reported(stream, fitted.report, rows - taken.rows, taken.missing)
     model = Model(model.update(totals.expectation.statistics).terms)
-    return Fitted(fitted.parts, model, fitted.encoding, report, stream)
+    return FittedMixture(fitted.parts, model, fitted.encoding, report, fitted.arguments, stream)
 
 
 def reported(
@@ -121,7 +122,7 @@ def wants_refresh(stream: Stream, unsettled: bool) -> bool:
 
 
 @single_threaded_blas()
-def with_refresh(fitted: Fitted, shifting: bool = False) -> Fitted:
+def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture:
     """In a ``shifting`` stream, each batch's likelihood says little of the final model's."""
     stream = stream_of(fitted)
     piece = merged(stream.reservoir.pieces)
@@ -142,10 +143,10 @@ def with_refresh(fitted: Fitted, shifting: bool = False) -> Fitted:
         marks=stream.marks._replace(refreshed=stream.marks.now),
     )
     report = reported(stream, fitted.report, 0, 0.0, batches=0)
-    return Fitted(fitted.parts, model, fitted.encoding, report, stream)
+    return FittedMixture(fitted.parts, model, fitted.encoding, report, fitted.arguments, stream)
 
 
-def with_thinning(fitted: Fitted) -> Fitted:
+def with_thinning(fitted: FittedMixture) -> FittedMixture:
     stream = stream_of(fitted)
     if not stream.reservoir.is_full:
         return fitted
@@ -154,7 +155,7 @@ def with_thinning(fitted: Fitted) -> Fitted:
     return replace(fitted, stream=replace(stream, reservoir=reservoir))
 
 
-def _groups(fitted: Fitted, block: Block) -> Integers:
+def _groups(fitted: FittedMixture, block: Block) -> Integers:
     """Each row's component; or one group for all, if no component is small."""
     counts = fitted.report.counts
     if min(counts) * len(counts) > SMALL_GROUP * sum(counts):

@@ -1,33 +1,30 @@
-"""Fitting batch by batch.
-
-Progress over many batches, each of which is too quick to show its own.
-"""
+"""Fitting batch by batch."""
 
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
-from typing import Any, Self, cast
 
+from daskmix.core.arrays import Data
 from daskmix.core.errors import NoRows
 from daskmix.core.options import check_number
-from daskmix.core.protocols import Family
 from daskmix.data.bases import split_bases
 from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
-from daskmix.data.preparation import Preparation
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.progress import Progress
-from daskmix.estimators.predicting import seed_from
-from daskmix.fitting.data_summary import FirstLook
-from daskmix.fitting.given_starts import Start
-from daskmix.fitting.specification import checked_names, settings_of
+from daskmix.fitting.data_summary import DataSummarizer
+from daskmix.fitting.given_starts import Start, initial_model
+from daskmix.fitting.specification import Specification, settings_of
 from daskmix.fitting.training import Training
-from daskmix.model.fitted import Fitted, Report
+from daskmix.model.arguments import Arguments, checked_names, seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report
 from daskmix.online.batches import Batch, cut
 from daskmix.online.inheritance import inherited, restocked
 from daskmix.online.review import Reviewer
@@ -45,7 +42,7 @@ _SHORTEST_HALF_LIFE = 10
 _FEWEST_ROWS_A_CUT = 1024
 
 
-def check_forgetting(forgetting: Any) -> None:
+def check_forgetting(forgetting: float | None) -> None:
     if forgetting is not None and forgetting != math.inf:
         check_number("forgetting, a half-life in rows,", forgetting, least=_SHORTEST_HALF_LIFE)
 
@@ -60,129 +57,92 @@ def _later(roles: Roles, schema: Schema) -> Roles:
     return roles
 
 
-class Streaming:
-    """Every step makes a new state, so a batch that fails leaves the estimator as it was."""
+@dataclass(frozen=True)
+class Updater:
+    """Takes batches into a stream. Every step makes a new model, so one that fails loses none."""
 
-    fitted_: Fitted
-    component_names: Any
-    device: str
-    preparation: Preparation | None
-    progress: str | bool
-    random_state: Any
-    _given_start: Callable[..., Any]
-    _training: Callable[[Any, Roles], AbstractContextManager[tuple[Training, Source]]]
+    arguments: Arguments
+    roles: Roles
+    forgetting: float | None = None
+    batch_rows: int | None = None
 
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        features: Any = None,
-        feature_dims: Any = None,
-        covariates: Any = None,
-        sample_weight: Any = None,
-        init_labels: Any = None,
-        known_labels: Any = None,
-        forgetting: float | None = None,
-        batch_rows: int | None = None,
-    ) -> Self:
-        """Add a batch of rows to the fit, by stepwise EM.
+    def __post_init__(self) -> None:
+        check_forgetting(self.forgetting)
+        check_number("batch_rows", self.batch_rows, least=1, whole=True, or_one_of=[None])
 
-        It begins a stream, or goes on from an earlier ``fit``, ``partial_fit`` or ``dm.load``.
-        Components keep their numbers. The model keeps a sample of the rows in memory, and ``save``
-        writes that to a private file beside the model file.
-
-        Parameters
-        ----------
-        X : path, URL, array or table
-            Any input that ``fit`` takes, with any number of rows.
-        y : ignored
-        features, feature_dims, covariates, sample_weight, known_labels
-            As for ``fit``. All names but that of the labels are remembered.
-        init_labels : name in X, or array of shape (rows,), optional
-            As for ``fit``. Only the batch that begins a stream uses them.
-        forgetting : float, optional
-            A half-life: a row counts half once this many more have come. It is remembered, and
-            ``math.inf`` ends it. By default nothing is forgotten.
-        batch_rows : int, optional
-            Take ``X`` in batches of at most this many rows. By default it is one batch, or with
-            ``forgetting`` as many as it needs for four to a half-life.
-        """
-        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
-        latest, shown = None, Ticker(self.progress)
-        for latest, share in self._updates(X, roles, forgetting, batch_rows):
+    def update(self, fitted: FittedMixture | None, X: Data) -> FittedMixture | None:
+        """The model after all of ``X``. A stream has not begun until some row can be used."""
+        latest, shown = fitted, Ticker(self.arguments.progress)
+        for latest, share in self.steps(fitted, X):
             if latest is not None and share < 1:
                 shown.tick(share, "the rows", latest.report)
-        if latest is not None:
-            self.fitted_ = latest
-        return self
+        return latest
 
-    def _updates(
-        self, X: Any, roles: Roles, forgetting: float | None, batch_rows: int | None, skip: int = 0
-    ) -> Iterator[tuple[Fitted | None, float]]:
+    def steps(
+        self, fitted: FittedMixture | None, X: Data, skip: int = 0
+    ) -> Iterator[tuple[FittedMixture | None, float]]:
         """The fit, and the share of ``X`` that is done, after each batch but the first ``skip``."""
-        check_forgetting(forgetting)
-        check_number("batch_rows", batch_rows, least=1, whole=True, or_one_of=[None])
-        fitted, half_life = vars(self).get("fitted_"), self._half_life(forgetting)
-        batch_rows = batch_rows or self._batch_rows(forgetting, sys.maxsize)
-        with self._stream_input(X, roles) as (training, source):
+        arguments, half_life = self.arguments, self._half_life(fitted)
+        batch_rows = self.rows_in_a_batch(fitted)
+        with self.opened(fitted, X) as (training, source):
             if source is None:
                 return
             fitted = fitted and self._resumed(fitted, half_life)
-            place = place_for(X, self.device, in_memory=source.in_memory, required=True)
+            place = place_for(X, arguments.device, in_memory=source.in_memory, required=True)
             for part in islice(cut(source, batch_rows), skip, None):
-                batch = Batch(part, place, part is source and self.progress)
+                batch = Batch(part, place, part is source and arguments.progress)
                 if fitted is not None:
                     fitted = self._advanced(fitted, batch)
                 elif training is not None:
-                    start = replace(training.start, settings=None)
-                    first = Reviewer(training.parts, training.settings, training.first_look, start)
+                    start, summarizer = replace(training.start, settings=None), training.summarizer
+                    first = Reviewer(
+                        arguments, training.parts, training.settings, summarizer, start
+                    )
                     fitted = first.begun(batch, training.seed, half_life)
                 fitted = fitted and with_thinning(fitted)
                 yield fitted, part.rows / source.rows
 
-    def _half_life(self, forgetting: float | None) -> float | None:
-        if forgetting is not None:
-            return None if forgetting == math.inf else float(forgetting)
-        fitted = vars(self).get("fitted_")
-        return fitted.stream.half_life if fitted and fitted.stream else None
-
-    def _batch_rows(self, forgetting: float | None, most: int) -> int:
+    def rows_in_a_batch(self, fitted: FittedMixture | None, most: int = sys.maxsize) -> int:
         """All the rows of a batch count the same, so it should be short beside the half-life."""
-        half_life = self._half_life(forgetting)
-        return (
-            most if half_life is None else min(max(int(half_life) // 4, _FEWEST_ROWS_A_CUT), most)
-        )
+        if self.batch_rows or (half_life := self._half_life(fitted)) is None:
+            return self.batch_rows or most
+        return min(max(int(half_life) // 4, _FEWEST_ROWS_A_CUT), most)
 
     @contextmanager
-    def _stream_input(
-        self, X: Any, roles: Roles
+    def opened(
+        self, fitted: FittedMixture | None, X: Data
     ) -> Iterator[tuple[Training | None, Source | None]]:
-        """The opened input, if it has rows; and the checked arguments, if it begins a stream."""
+        """The checked arguments, if the input begins a stream; and the input, if it has rows."""
         found: tuple[Training | None, Source | None] = None, None
         with ExitStack() as exits:
             with suppress(NoRows):
-                if fitted := vars(self).get("fitted_"):
+                if fitted:
                     schema = fitted.encoding.schema
-                    source = open_source(X, _later(roles, schema), schema)
+                    source = open_source(X, _later(self.roles, schema), schema)
                     found = None, exits.enter_context(closing(source))
                 else:
                     self._check_beginning()
-                    found = exits.enter_context(self._training(X, roles))
+                    training = Specification(self.arguments).training(X, self.roles)
+                    found = exits.enter_context(training)
             yield found
+
+    def _half_life(self, fitted: FittedMixture | None) -> float | None:
+        if self.forgetting is not None:
+            return None if self.forgetting == math.inf else float(self.forgetting)
+        return fitted.stream.half_life if fitted and fitted.stream else None
 
     def _check_beginning(self) -> None:
         for name in ("min_weight", "merge_within"):
-            if getattr(self, name):
+            if getattr(self.arguments, name):
                 raise ValueError(
                     f"a stream keeps every component, so it cannot begin with {name}; leave that "
                     "out, or fit the first rows with it and go on with partial_fit"
                 )
 
-    def _resumed(self, fitted: Fitted, half_life: float | None) -> Fitted:
+    def _resumed(self, fitted: FittedMixture, half_life: float | None) -> FittedMixture:
         if fitted.stream is None:
             known = fitted.encoding.known or self._reviewer(fitted).numbered()
-            stream = inherited(fitted, seed_from(self.random_state))
+            stream = inherited(fitted, seed_from(self.arguments.random_state))
             fitted = replace(fitted, encoding=replace(fitted.encoding, known=known), stream=stream)
         elif not fitted.stream.reservoir.pieces:
             fitted = replace(fitted, stream=restocked(fitted, fitted.stream))
@@ -190,7 +150,7 @@ class Streaming:
             return fitted
         return replace(fitted, stream=replace(stream, half_life=half_life))
 
-    def _advanced(self, before: Fitted, batch: Batch) -> Fitted:
+    def _advanced(self, before: FittedMixture, batch: Batch) -> FittedMixture:
         after = stepped(before, batch)
         if after is not None:
             stream = stream_of(after)
@@ -201,19 +161,22 @@ class Streaming:
                 return with_refresh(after, unsettled) if wants_refresh(stream, unsettled) else after
         return self._reviewer(before).reviewed(before, after, batch)
 
-    def _reviewer(self, fitted: Fitted) -> Reviewer:
+    def _reviewer(self, fitted: FittedMixture) -> Reviewer:
         """The model, and not the arguments, says which family and how many components there are."""
-        count, family = fitted.components.n_components, cast(Family, fitted.parts[1])
-        settings = replace(settings_of(self), n_components=count)
-        names = checked_names(self.component_names, count)
-        look = FirstLook(family, count, (), self.preparation, None, names)
-        return Reviewer(fitted.parts, settings, look, Start(count, self._given_start, None))
+        arguments, count, family = self.arguments, fitted.n_components, fitted.family
+        settings = replace(settings_of(arguments), n_components=count)
+        names = checked_names(arguments.component_names, count)
+        summarizer = DataSummarizer(family, count, (), arguments.preparation, None, names)
+        start = Start(count, partial(initial_model, arguments), None)
+        return Reviewer(arguments, fitted.parts, settings, summarizer, start)
 
 
 _SECONDS_BETWEEN_LINES = 2.0
 
 
 class Ticker:
+    """Shows progress over many batches, each of which is too quick to show its own."""
+
     def __init__(self, mode: str | bool) -> None:
         self._mode = mode
         self._began = self._spoke = time.monotonic()

@@ -16,7 +16,7 @@ from daskmix.data.calendars import DAYS_A_YEAR
 from daskmix.data.covariates import SECONDS_A_DAY
 from daskmix.data.source import Kind
 from daskmix.kernels import kernels_for
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import Other, OtherColumns, other_columns
 from daskmix.plot.features import Feature, feature_named
 
@@ -75,7 +75,7 @@ class Column:
 
 
 def columns_for(
-    fitted: Fitted, X: Any, against: Sequence[Any], period: Any
+    fitted: FittedMixture, X: Any, against: Sequence[Any], period: Any
 ) -> tuple[list[Column], OtherColumns]:
     """A column for each entry of ``against``, and those of them that are not features."""
     schema = fitted.encoding.schema
@@ -90,7 +90,7 @@ def columns_for(
     return [replace(each, cycle=_cycle(each, period, fitted)) for each in columns], others
 
 
-def _feature(fitted: Fitted, entry: Any) -> Column | None:
+def _feature(fitted: FittedMixture, entry: Any) -> Column | None:
     schema = fitted.encoding.schema
     if not isinstance(entry, str) or entry in schema.covariates:
         return None
@@ -102,7 +102,7 @@ def _feature(fitted: Fitted, entry: Any) -> Column | None:
     return None
 
 
-def _cycle(column: Column, period: Any, fitted: Fitted) -> Cycle | None:
+def _cycle(column: Column, period: Any, fitted: FittedMixture) -> Cycle | None:
     """By default, a covariate that enters the gate only as a cycle is drawn over that cycle."""
     if isinstance(period, str) and period == "auto":
         terms = [each for each in fitted.encoding.covariates if each.name == column.name]

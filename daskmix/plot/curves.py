@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmix.estimators.general import Mixture
-from daskmix.model.inputs import fitted_of
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) -> "Axes":
+def convergence(model: ModelLike, *, gap: bool = False, ax: "Axes | None" = None) -> "Axes":
     """The log-likelihood of all the rows after each iteration that followed the search.
 
     A Bayesian fit shows its lower bound, and a stream its total over the batches so far.
@@ -70,12 +69,13 @@ def convergence(model: Mixture, *, gap: bool = False, ax: "Axes | None" = None) 
         Draw the distance to the last value instead, on a logarithmic scale. It shows the rate.
     ax : matplotlib Axes, optional
     """
-    fitted, history, ax = fitted_of(model), model.history_, axes_for(ax)
+    fitted, ax = fitted_mixture(model), axes_for(ax)
+    report, history = fitted.report, np.array(fitted.report.history)
     from matplotlib import ticker
 
-    steps, last = np.arange(1, len(history) + 1), max(model.n_iter_, len(history), 1)
+    steps, last = np.arange(1, len(history) + 1), max(report.n_iter, len(history), 1)
     label = "lower bound" if fitted.family.variational else "log-likelihood"
-    step, verdict = "iteration", "converged" if model.converged_ else "not converged"
+    step, verdict = "iteration", "converged" if report.converged else "not converged"
     if fitted.stream is not None:  # a long stream forgets its first batches
         steps, step, verdict = steps + last - len(steps), "batch", "the total of the rows so far"
     ax.set_xlim(steps.min(initial=last) - 0.5, last + 0.5)

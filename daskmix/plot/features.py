@@ -9,7 +9,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.data.naming import shown, suggestion
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 from daskmix.plot.canvas import short
 
 
@@ -38,7 +38,7 @@ class Feature:
         return (values - self.centre) / self.scale
 
 
-def features_of(fitted: Fitted) -> list[Feature]:
+def features_of(fitted: FittedMixture) -> list[Feature]:
     encoding, prepared = fitted.encoding, fitted.encoding.prepared
     count, winsorised = len(encoding.features), False
     centres, scales = np.zeros(count), np.ones(count)
@@ -53,7 +53,7 @@ def features_of(fitted: Fitted) -> list[Feature]:
     ]
 
 
-def feature_named(fitted: Fitted, name: Any) -> Feature:
+def feature_named(fitted: FittedMixture, name: Any) -> Feature:
     """The feature with a name or, failing that, a position."""
     features, names = features_of(fitted), fitted.encoding.features
     if str(name) in names:
@@ -68,7 +68,7 @@ def feature_named(fitted: Fitted, name: Any) -> Feature:
     )
 
 
-def modelled_feature(fitted: Fitted, name: Any) -> Feature:
+def modelled_feature(fitted: FittedMixture, name: Any) -> Feature:
     """A feature that has a distribution: by default, the first."""
     feature = feature_named(fitted, fitted.encoding.features[0] if name is None else name)
     if not feature.modelled:
@@ -79,7 +79,7 @@ def modelled_feature(fitted: Fitted, name: Any) -> Feature:
     return feature
 
 
-def most_telling(fitted: Fitted) -> list[Feature]:
+def most_telling(fitted: FittedMixture) -> list[Feature]:
     """The modelled features, led by those in which the components differ most."""
     means, spreads = fitted.components.marginals()
     weights = fitted.weights[: len(means)] / fitted.weights[: len(means)].sum()

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.core.options import check_number
-from daskmix.estimators.general import Mixture
-from daskmix.model.inputs import fitted_of
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import (
     GREY,
     INK,
@@ -40,8 +39,8 @@ _SPIKE = 6
 
 
 def histogram(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     feature: str | int | None = None,
     *,
     bins: int | None = None,
@@ -49,8 +48,8 @@ def histogram(
     log: bool = False,
     components: bool = True,
     kde: bool = True,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A histogram of all the rows, with the fitted density, its components and a kernel estimate.
@@ -74,12 +73,13 @@ def histogram(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    chosen = modelled_feature(fitted_of(model), feature)
+    fitted = fitted_mixture(model)
+    chosen = modelled_feature(fitted, feature)
     check_number("bins", bins, least=1, below=1001, whole=True, or_one_of=[None])
     if range is not None and not (np.shape(range) == (2,) and 0 < range[1] - range[0] < math.inf):
         raise ValueError(f"range must be two finite numbers, the lower first, not {range!r}")
     windows = None if range is None else {chosen: (float(range[0]), float(range[1]))}
-    look = look_at(model, X, covariates, sample_weight, features=[chosen], windows=windows)
+    look = look_at(fitted, X, covariates, sample_weight, features=[chosen], windows=windows)
     if chosen not in look.binned:
         raise no_values(chosen.name)
     ax = draw_histogram(axes_for(ax), look, chosen, bins, log, components, kde)

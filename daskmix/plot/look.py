@@ -7,23 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Columns, Data, Floats, Integers, Seed
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding import Encoding
 from daskmix.engine.reduction import Answers
-from daskmix.estimators.general import Mixture
-from daskmix.estimators.predicting import seed_from
 from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
 from daskmix.kernels.hashing import key_from
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
-from daskmix.model.inputs import occupied
+from daskmix.model.arguments import seed_from
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import own_tile
-from daskmix.model.sampling import UniformSample, passes_over
+from daskmix.model.sampling import UniformSample
 from daskmix.plot.canvas import require_matplotlib
 from daskmix.plot.columns import Column, columns_for
 from daskmix.plot.extent import Extent, extent_of
@@ -62,7 +60,7 @@ class Scores(NamedTuple):
 class Look:
     """A model, and what was seen of the rows."""
 
-    fitted: Fitted
+    fitted: FittedMixture
     names: list[Any]
     """Of the components, with any noise last."""
     sample: Tile
@@ -144,11 +142,11 @@ class _Gathering:
 
 
 def look_at(
-    model: Mixture,
-    X: Any,
-    covariates: Any = None,
-    sample_weight: Any = None,
-    random_state: Any = 0,
+    model: FittedMixture,
+    X: Data,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
+    random_state: Seed = 0,
     *,
     size: int = SAMPLE_ROWS,
     features: Sequence[Feature] = (),
@@ -164,11 +162,11 @@ def look_at(
     """
     require_matplotlib()
     check_number("n_samples", size, least=2, below=1e6 + 1, whole=True)
-    (fitted, names), seed = occupied(model), seed_from(random_state)
+    (fitted, names), seed = model.occupied(), seed_from(random_state)
     size = min(size, max(_MOST_SAMPLE_CELLS // len(fitted.encoding.features), 100))
     columns, others = columns_for(fitted, X, against, period)
     axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]
-    with passes_over(model, X, covariates, sample_weight, others=others) as (engine, source):
+    with model.passes_over(X, covariates, sample_weight, others=others) as (engine, source):
         sampler = UniformSample(size, source.rows, key_from(seed))
         everywhere = dict.fromkeys(axes, EVERYWHERE)
         job = _Gathering(fitted.encoding, fitted.model, sampler, everywhere, score)

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Components
-from daskmix.estimators.general import Mixture
-from daskmix.model.fitted import Fitted
-from daskmix.model.inputs import fitted_of
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend
 from daskmix.plot.extent import Extent
 from daskmix.plot.features import Feature, feature_named, features_of, most_telling
@@ -27,16 +26,16 @@ _CELLS = 300
 
 
 def contours(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     features: Sequence[str | int] | None = None,
     *,
     levels: Sequence[float] = LEVELS,
     ellipses: float | None = 0.95,
     n_samples: int = DOTS,
-    random_state: Any = 0,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A uniform sample in two features, with the density's contours and each component's ellipse.
@@ -60,18 +59,19 @@ def contours(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    pair = _chosen_pair(fitted_of(model), features)
+    fitted = fitted_mixture(model)
+    pair = _chosen_pair(fitted, features)
     check_number("n_samples", n_samples, least=2, whole=True)
     check_number("ellipses", ellipses, least=1e-6, below=1, or_one_of=[None])
     for level in np.ravel(levels).tolist():
         check_number("each of levels", level, least=1e-6, below=1)
     look = look_at(
-        model, X, covariates, sample_weight, random_state, size=max(n_samples, SAMPLE_ROWS)
+        fitted, X, covariates, sample_weight, random_state, size=max(n_samples, SAMPLE_ROWS)
     )
     return draw_contours(axes_for(ax), look, pair, levels, ellipses, n_samples)
 
 
-def default_pair(fitted: Fitted) -> list[Feature]:
+def default_pair(fitted: FittedMixture) -> list[Feature]:
     """Two numeric features, or as many as there are. A response comes after its predictor."""
     numeric = [each for each in most_telling(fitted) if not each.levels]
     predictors = [each for each in features_of(fitted) if not (each.modelled or each.levels)]
@@ -81,7 +81,7 @@ def default_pair(fitted: Fitted) -> list[Feature]:
     return predictors[:1] + numeric
 
 
-def _chosen_pair(fitted: Fitted, names: Sequence[str | int] | None) -> list[Feature]:
+def _chosen_pair(fitted: FittedMixture, names: Sequence[str | int] | None) -> list[Feature]:
     if names is None:
         if len(pair := default_pair(fitted)) < 2:
             raise ValueError(

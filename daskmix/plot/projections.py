@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
-from daskmix.estimators.general import Mixture
-from daskmix.model.inputs import fitted_of
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import axes_for, label_axes, legend
 from daskmix.plot.features import features_of
 from daskmix.plot.look import Look, look_at
@@ -20,14 +20,14 @@ TSNE_ROWS, _MOST_TSNE_ROWS, _TSNE_DIMENSIONS, _MOST_INDICATORS = 2000, 50_000, 5
 
 
 def pca(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     *,
     standardize: bool | None = None,
     n_samples: int = DOTS,
-    random_state: Any = 0,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A uniform sample on its first two principal axes, coloured by component.
@@ -48,21 +48,22 @@ def pca(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    _require_a_plane(model, "pca")
-    look = look_at(model, X, covariates, sample_weight, random_state, size=n_samples)
+    fitted = fitted_mixture(model)
+    _require_a_plane(fitted, "pca")
+    look = look_at(fitted, X, covariates, sample_weight, random_state, size=n_samples)
     return draw_pca(axes_for(ax), look, standardize, n_samples)
 
 
 def tsne(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     *,
     standardize: bool | None = None,
     perplexity: float = 30,
     n_samples: int = TSNE_ROWS,
-    random_state: Any = 0,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A uniform sample laid out by t-SNE, coloured by component.
@@ -79,15 +80,16 @@ def tsne(
     n_samples : int, default=2000
         At most 50,000.
     """
-    _require_a_plane(model, "tsne")
+    fitted = fitted_mixture(model)
+    _require_a_plane(fitted, "tsne")
     check_number("perplexity", perplexity, least=1)
     check_number("n_samples", n_samples, least=2, below=_MOST_TSNE_ROWS + 1, whole=True)
-    look = look_at(model, X, covariates, sample_weight, random_state, size=n_samples)
+    look = look_at(fitted, X, covariates, sample_weight, random_state, size=n_samples)
     return draw_tsne(axes_for(ax), look, standardize, n_samples, perplexity)
 
 
-def _require_a_plane(model: Mixture, name: str) -> None:
-    if len(fitted_of(model).encoding.features) < 2:
+def _require_a_plane(fitted: FittedMixture, name: str) -> None:
+    if len(fitted.encoding.features) < 2:
         raise ValueError(
             f"{name} needs two or more features, and the model has 1; use dm.plot.histogram"
         )

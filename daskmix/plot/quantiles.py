@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from daskmix.core.arrays import Floats
-from daskmix.estimators.general import Mixture
-from daskmix.model.inputs import fitted_of
+from daskmix.core.arrays import Columns, Data, Floats, Seed
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import (
     GREY,
     INK,
@@ -29,14 +28,14 @@ _MOST_DOTS, _BAND_POINTS = 400, 80
 
 
 def qq(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     feature: str | int | None = None,
     *,
     n_samples: int = SAMPLE_ROWS,
-    random_state: Any = 0,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A uniform sample's quantiles of one feature against the fitted mixture's.
@@ -56,12 +55,13 @@ def qq(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    chosen = modelled_feature(fitted_of(model), feature)
+    fitted = fitted_mixture(model)
+    chosen = modelled_feature(fitted, feature)
     if chosen.levels:
         raise ValueError(
             f"{chosen.name!r} is categorical, so it has no quantiles; use dm.plot.histogram"
         )
-    look = look_at(model, X, covariates, sample_weight, random_state, size=n_samples)
+    look = look_at(fitted, X, covariates, sample_weight, random_state, size=n_samples)
     if np.isnan(look.values(chosen)).all():
         raise no_values(chosen.name)
     return draw_qq(axes_for(ax), look, chosen)

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.data.bases import Periodic
 from daskmix.data.naming import shown
-from daskmix.estimators.general import Mixture
-from daskmix.model.inputs import fitted_of
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import (
     GREY,
     INK,
@@ -34,13 +33,13 @@ _MOST_DOTS, _MOST_VALUES, _MOST_LEVELS = 40, 60, 30
 
 
 def weights(
-    model: Mixture,
-    X: Any,
+    model: ModelLike,
+    X: Data,
     against: Any = None,
     *,
     period: float | str | None = "auto",
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The components' fitted weights and observed shares against a column, over all the rows.
@@ -61,14 +60,15 @@ def weights(
         As for ``score``.
     ax : matplotlib Axes, optional
     """
-    schema = fitted_of(model).encoding.schema
+    fitted = fitted_mixture(model)
+    schema = fitted.encoding.schema
     if against is None and not schema.covariates:
         raise ValueError(
             "this model was fitted without covariates, so its weights are constant; to see the "
             f"observed shares, name any column with against=, such as {shown(schema.features[:1])}"
         )
     against = schema.covariates[0] if against is None else against
-    look = look_at(model, X, covariates, sample_weight, against=[against], period=period)
+    look = look_at(fitted, X, covariates, sample_weight, against=[against], period=period)
     if not look.binned:
         raise no_values(against if isinstance(against, str) else "against")
     (column,) = look.binned

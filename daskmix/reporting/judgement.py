@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from daskmix.analysis.goodness import goodness_of_fit
-from daskmix.estimators.general import Mixture
+from daskmix.core.arrays import Data
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import to_precision
 from daskmix.model.tables import Table, table_of
 from daskmix.plot.look import Look
 from daskmix.reporting.sections import Section
-from daskmix.uncertainty.standard_errors import same_rows
+from daskmix.uncertainty.standard_errors import same_rows, uncertainty_of
 
 _MOST_OF_A_KIND = 60
 
 
-def about_distances(model: Mixture, X: Any, look: Look, **reading: Any) -> Section:
+def about_distances(model: FittedMixture, X: Data, look: Look, **reading: Any) -> Section:
     title = "Goodness of fit"
     try:
         found = goodness_of_fit(model, X, n_bootstrap=0, random_state=look.seed, **reading)
@@ -32,7 +33,7 @@ def about_distances(model: Mixture, X: Any, look: Look, **reading: Any) -> Secti
     return Section(title, text, [table_of("Kolmogorov-Smirnov distances", cells, notes)])
 
 
-def about_errors(model: Mixture, X: Any, look: Look, **reading: Any) -> Section:
+def about_errors(model: FittedMixture, X: Data, look: Look, **reading: Any) -> Section:
     title, fitted = "Standard errors", look.fitted
     assert look.scores is not None
     # A stream's likelihood is an estimate, and that of labelled rows includes their labels.
@@ -42,11 +43,11 @@ def about_errors(model: Mixture, X: Any, look: Look, **reading: Any) -> Section:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
-            errors = model.standard_errors(X, **reading)
+            errors = uncertainty_of(model, X, **reading).standard_errors()
         except ValueError as refusal:
             return Section(title, f"There are none: {refusal}")
     doubts = [f"Note: {each.message}." for each in caught if each.category is UserWarning]
-    tables = [_table(str(name), values, errors[name]) for name, values in model.params_.items()]
+    tables = [_table(str(name), values, errors[name]) for name, values in model.params().items()]
     text = " ".join(["From the observed information.", *doubts])
     return Section(title, text, [each for each in tables if len(each.cells) > 1])
 

@@ -1,16 +1,15 @@
 """The report: one HTML page that needs nothing else."""
 
-import os
 from html import escape
 from typing import Any
 
 from daskmix import __version__
+from daskmix.core.arrays import Columns, Data, FilePath, Seed
 from daskmix.core.atomic import replacing
 from daskmix.data.companions import entries
 from daskmix.data.naming import listed
 from daskmix.data.outputs.target import checked_target
-from daskmix.estimators.general import Mixture
-from daskmix.model.inputs import fitted_of
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.tables import overview, templates
 from daskmix.plot.features import modelled_feature, most_telling
 from daskmix.plot.look import look_at
@@ -34,18 +33,18 @@ class Page(str):
 
 
 def report(
-    model: Mixture,
-    X: Any,
-    output: str | os.PathLike[str] | None = None,
+    model: ModelLike,
+    X: Data,
+    output: FilePath | None = None,
     *,
     title: str | None = None,
     features: Any = None,
     against: Any = None,
     judge: bool = False,
     tsne: bool = False,
-    random_state: Any = 0,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    random_state: Seed = 0,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
 ) -> Page:
     """One self-contained HTML page about a model, and how it fits the rows of ``X``.
 
@@ -79,7 +78,7 @@ def report(
     str
         The page.
     """
-    fitted = fitted_of(model)
+    fitted = fitted_mixture(model)
     arrays = [each for each in (*entries(covariates), sample_weight) if not isinstance(each, str)]
     target = None if output is None else checked_target(output, [X, *arrays])
     if target is not None and target.is_dir():
@@ -90,7 +89,7 @@ def report(
         chosen = [modelled_feature(fitted, name) for name in listed(features) or ()]
     columns = fitted.encoding.schema.covariates[:_MOST_COVARIATES] if against is None else against
     look = look_at(
-        model,
+        fitted,
         X,
         covariates,
         sample_weight,
@@ -107,12 +106,12 @@ def report(
         sections.about_features(look, chosen),
         sections.about_clusters(look, tsne),
         sections.about_weights(look, coefficients),
-        sections.about_convergence(model),
+        sections.about_convergence(fitted),
     ]
     filled = [each for each in parts if each.tables or each.pictures]
     if judge:
         reading = {"covariates": covariates, "sample_weight": sample_weight}
-        filled += [about(model, X, look, **reading) for about in (about_distances, about_errors)]
+        filled += [about(fitted, X, look, **reading) for about in (about_distances, about_errors)]
     template = templates().get_template("reporting/page.html")
     page = Page(template.render(title=title, model=shown, sections=filled, version=__version__))
     if target is not None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskmix.estimators.general import Mixture
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.tables import Table, by_component, pair_table, table_of
 from daskmix.plot.columns import Column
 from daskmix.plot.curves import convergence
@@ -119,11 +119,11 @@ def about_weights(look: Look, tables: Sequence[Table]) -> Section:
     return Section("Weights", text * bool(pictures), tables, pictures)
 
 
-def about_convergence(model: Mixture) -> Section:
+def about_convergence(fitted: FittedMixture) -> Section:
     def draw(ax: Any) -> None:
-        convergence(model, ax=ax)
+        convergence(fitted, ax=ax)
 
     description = "The log-likelihood after each iteration"
-    history = model.history_  # a search often leaves the iterations nothing to gain
-    iterated = len(history) > 1 and np.ptp(history) > 0.01 and model._fitted.stream is None
+    history = fitted.report.history  # a search often leaves the iterations nothing to gain
+    iterated = len(history) > 1 and np.ptp(history) > 0.01 and fitted.stream is None
     return Section("Convergence", pictures=[picture(description, draw)] if iterated else [])

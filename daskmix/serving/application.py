@@ -1,6 +1,5 @@
 """The web application around a model."""
 
-import os
 from typing import Any
 
 from fastapi import FastAPI
@@ -10,17 +9,14 @@ from starlette.routing import Route
 
 from daskmix import __version__
 from daskmix.core.options import check_number
-from daskmix.estimators.general import Mixture
-from daskmix.estimators.loading import estimator_from
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.serving.description import example_row, levels_of, predict_operation
 from daskmix.serving.endpoint import Predict
 from daskmix.serving.rows import kinds_of
 from daskmix.serving.scoring import Scorer
 
 
-def create_app(
-    model: Mixture | str | os.PathLike[str], *, max_bytes: int = 4_000_000, max_rows: int = 10_000
-) -> FastAPI:
+def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 10_000) -> FastAPI:
     """A FastAPI application with ``POST /predict``, ``GET /model``, ``/health`` and ``/docs``.
 
     Parameters
@@ -32,8 +28,8 @@ def create_app(
     """
     check_number("max_bytes", max_bytes, least=1, whole=True)
     check_number("max_rows", max_rows, least=1, whole=True)
-    estimator = estimator_from(model)
-    fitted, scorer = estimator._fitted, Scorer(estimator)
+    fitted = fitted_mixture(model)
+    scorer = Scorer(fitted)
     # Kernels are compiled on first use, which no request should wait for.
     example = example_row(fitted)
     scorer.at_once(example)

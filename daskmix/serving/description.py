@@ -5,19 +5,19 @@ from typing import Any
 
 from daskmix.data.bases import Knots
 from daskmix.data.covariates import Categorical, Numeric
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import kinds_of
 
 _NUMBER = {"type": ["number", "null"]}
 _DATE = {"type": ["string", "null"], "description": "ISO 8601; UTC unless it has a zone."}
 
 
-def levels_of(fitted: Fitted) -> dict[str, tuple[Any, ...]]:
+def levels_of(fitted: FittedMixture) -> dict[str, tuple[Any, ...]]:
     columns = *fitted.encoding.coded, *fitted.encoding.covariates
     return {each.name: each.levels for each in columns if isinstance(each, Categorical)}
 
 
-def example_row(fitted: Fitted) -> dict[str, Any]:
+def example_row(fitted: FittedMixture) -> dict[str, Any]:
     """A typical row of the first component."""
     encoding, levels = fitted.encoding, levels_of(fitted)
     means = fitted.components.marginals()[0][:1]
@@ -44,7 +44,7 @@ def example_row(fitted: Fitted) -> dict[str, Any]:
 
 
 def predict_operation(
-    fitted: Fitted, components: list[str], max_bytes: int, max_rows: int
+    fitted: FittedMixture, components: list[str], max_bytes: int, max_rows: int
 ) -> dict[str, Any]:
     levels, example = levels_of(fitted), example_row(fitted)
     columns = {

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 
 from daskmix.core.errors import DataError
 from daskmix.engine.tiling import spans
-from daskmix.estimators.general import Mixture
 from daskmix.mixture.predictions import Prediction
+from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import block_of
 from daskmix.serving.single import SingleRow, has_short_way
 
@@ -25,11 +25,11 @@ class Scorer:
     Numbers are put in a form, as a dict for each row would take longer than all else.
     """
 
-    def __init__(self, model: Mixture) -> None:
-        self.encoding, self.components = model._fitted.encoding, [*map(str, model._labels)]
-        self._predict = Prediction(model._fitted.model, ("probability", "log_density"))
+    def __init__(self, fitted: FittedMixture) -> None:
+        self.encoding, self.components = fitted.encoding, [*map(str, fitted.labels)]
+        self._predict = Prediction(fitted.model, ("probability", "log_density"))
         self._width = self._predict.width + len(self.encoding.features)
-        self._single = SingleRow(model._fitted) if has_short_way(model._fitted) else None
+        self._single = SingleRow(fitted) if has_short_way(fitted) else None
         names = [*map(to_json, self.components)]
         self._heads = [b'"label":%d,"component":%s' % pair for pair in enumerate(names)]
         shares = b",".join(name.replace(b"%", b"%%") + b":%s" for name in names)

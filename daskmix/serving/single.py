@@ -12,14 +12,14 @@ from daskmix.data.covariates import Categorical, Numeric
 from daskmix.data.encoding import Covariate
 from daskmix.gates.logistic import LogisticTerm
 from daskmix.mixture.model import Model
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import seconds_of
 
 _MOST_COMPONENTS, _MOST_FEATURES = 64, 128  # beyond these, loops in Python lose to arrays
 _LEAST_LOG = -700.0  # as in predict_proba, a smaller probability is zero
 
 
-def has_short_way(fitted: Fitted) -> bool:
+def has_short_way(fitted: FittedMixture) -> bool:
     model = fitted.model
     small = model.n_components <= _MOST_COMPONENTS
     small &= len(fitted.encoding.schema.features) <= _MOST_FEATURES
@@ -32,7 +32,7 @@ class SingleRow:
     That way deals with gaps, and says what is wrong with a bad row.
     """
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: FittedMixture) -> None:
         encoding, gate = fitted.encoding, fitted.model.gate
         names, coded = encoding.schema.features, {each.name: each for each in encoding.coded}
         self._features = [(n, _places(coded[n]) if n in coded else _number) for n in names]

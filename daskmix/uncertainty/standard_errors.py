@@ -1,28 +1,29 @@
-"""Standard errors and intervals of a fitted estimator."""
+"""Standard errors and intervals of a fitted model."""
 
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from daskmix.core.options import check_choice, check_number
+from daskmix.core.arrays import Columns, Data
+from daskmix.core.options import check_choice
 from daskmix.core.queries import drive
 from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical, sorted_levels
 from daskmix.data.encoding import coded_labels
-from daskmix.estimators.results import Results
 from daskmix.fitting.data_summary import label_numbering
-from daskmix.model.fitted import Report
+from daskmix.inference.errors.estimates import KINDS, Errors, Findings, errors_of
+from daskmix.inference.errors.layout import Layout
+from daskmix.model.arguments import checked_names
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report
 from daskmix.model.plain_text import printable
-from daskmix.model.sampling import passes_over
 
 if TYPE_CHECKING:
     import xarray
 
-    from daskmix.estimators.predicting import Predicting
-    from daskmix.inference.errors.estimates import Errors, Findings
 
 _MOST_NAMED = 6
 _SHORTFALL = 0.1  # nats: the estimates are then about half a standard error from the maximum
@@ -33,7 +34,7 @@ class Uncertainty:
     """What one reading of the rows says of every variable in ``params_``."""
 
     params: "xarray.Dataset"
-    found: dict[str, "Errors"]
+    found: dict[str, Errors]
     kind: str
 
     def standard_errors(self) -> "xarray.Dataset":
@@ -69,129 +70,81 @@ class Uncertainty:
         return "\n".join(lines)
 
 
-class Inferring(Results):
-    def standard_errors(
-        self,
-        X: Any,
-        *,
-        kind: str = "observed",
-        covariates: Any = None,
-        sample_weight: Any = None,
-        known_labels: Any = None,
-    ) -> "xarray.Dataset":
-        """The standard error of every parameter, in one pass over the rows, or at most two.
-
-        Parameters
-        ----------
-        X : path, URL, array or table
-            The rows that the model was fitted to.
-        kind : {"observed", "outer_product", "sandwich"}, default="observed"
-            The inverse of the observed information; that of the outer product of the rows'
-            scores; or the sandwich of the two, which holds even if the family is wrong.
-        covariates, sample_weight, known_labels : optional
-            As in ``fit``. They are needed only if it was given them as arrays.
-
-        Returns
-        -------
-        xarray.Dataset
-            Shaped like ``params_``, with 0 for fixed parameters and the gate's baseline. One that
-            is on a boundary or not identified has NaN; a warning and ``attrs["reasons"]`` say why.
-        """
-        return self._uncertainty(X, kind, covariates, sample_weight, known_labels).standard_errors()
-
-    def confidence_intervals(
-        self,
-        X: Any,
-        level: float = 0.95,
-        *,
-        kind: str = "observed",
-        covariates: Any = None,
-        sample_weight: Any = None,
-        known_labels: Any = None,
-    ) -> "xarray.Dataset":
-        """Wald intervals, taken in logs for positive parameters and in log odds for shares.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            The chance that each interval holds its parameter.
-        X, kind, covariates, sample_weight, known_labels
-            As in ``standard_errors``.
-
-        Returns
-        -------
-        xarray.Dataset
-            Shaped like ``params_``, with a last dimension ``bound`` of "lower" and "upper".
-        """
-        check_number("level", level, least=1e-9, below=1)
-        return self._uncertainty(X, kind, covariates, sample_weight, known_labels).intervals(level)
-
-    def _uncertainty(
-        self, X: Any, kind: str, covariates: Any, sample_weight: Any, known_labels: Any
-    ) -> Uncertainty:
-        from daskmix.inference.errors.estimates import KINDS, Errors, errors_of
-        from daskmix.inference.errors.layout import Layout
-
-        check_choice("kind", kind, KINDS)
-        fitted, params = self._fitted, self.params_
-        layout, encoding = (
-            Layout(fitted.model, fitted.family, np.array(fitted.report.counts)),
-            fitted.encoding,
+def uncertainty_of(
+    fitted: FittedMixture,
+    X: Data,
+    kind: str = "observed",
+    covariates: Columns = None,
+    sample_weight: Columns = None,
+    known_labels: Columns = None,
+) -> Uncertainty:
+    """Read the rows of the fit, once or at most twice, for the errors of every parameter."""
+    if fitted.family.variational:
+        raise ValueError(
+            "BayesianGaussianMixture has no standard_errors or confidence_intervals; "
+            "use its credible_intervals, or dm.sample_posterior"
         )
-        labelled = known_labels is not None or "known_labels" in encoding.schema.selectors
-        # A stream is ready for labels, whether or not it has had any.
-        if encoding.known is not None and not labelled and fitted.stream is None:
-            raise ValueError("the fit had known_labels, so its errors need them too; pass them")
-        own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
-        with passes_over(
-            cast("Predicting", self),
-            X,
-            covariates,
-            sample_weight,
-            labelled=labelled,
-            known_labels=known_labels,
-            device="cpu",
-        ) as (engine, _):
-            if labelled and encoding.known is None:  # some model files lack their numbering
-                encoding = replace(encoding, known=self._numbering(engine.fold(_LabelsSeen())))
-            engine.encode = encoding
-            findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
+    check_choice("kind", kind, KINDS)
+    params = fitted.params()
+    layout, encoding = (
+        Layout(fitted.model, fitted.family, np.array(fitted.report.counts)),
+        fitted.encoding,
+    )
+    labelled = known_labels is not None or "known_labels" in encoding.schema.selectors
+    # A stream is ready for labels, whether or not it has had any.
+    if encoding.known is not None and not labelled and fitted.stream is None:
+        raise ValueError("the fit had known_labels, so its errors need them too; pass them")
+    own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
+    with fitted.passes_over(
+        X,
+        covariates,
+        sample_weight,
+        labelled=labelled,
+        known_labels=known_labels,
+        device="cpu",
+    ) as (engine, _):
+        if labelled and encoding.known is None:  # some model files lack their numbering
+            encoding = replace(encoding, known=_numbering(fitted, engine.fold(_LabelsSeen())))
+        engine.encode = encoding
+        findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
 
-        own, found = self.n_components_, findings.parameters
-        errors = {name: each[:own] for name, each in found.items()}
-        if fitted.noisy:
-            errors |= {"noise_weight": found["weights"][own], "hypervolume": Errors.zero(())}
-            if fitted.gated:
-                errors["noise_gate_coefficients"] = found["gate_coefficients"][own]
-        uncertainty = Uncertainty(params, errors, kind)
-        if doubt := self._doubt(findings):
-            warnings.warn(doubt, UserWarning, stacklevel=3)
-        if reasons := uncertainty.reasons():
-            warnings.warn(f"no standard error for\n{reasons}", UserWarning, stacklevel=3)
-        return uncertainty
+    own, found = fitted.n_components, findings.parameters
+    errors = {name: each[:own] for name, each in found.items()}
+    if fitted.noisy:
+        errors |= {"noise_weight": found["weights"][own], "hypervolume": Errors.zero(())}
+        if fitted.gated:
+            errors["noise_gate_coefficients"] = found["gate_coefficients"][own]
+    uncertainty = Uncertainty(params, errors, kind)
+    if doubt := _doubt(fitted, findings):
+        warnings.warn(doubt, UserWarning, stacklevel=3)
+    if reasons := uncertainty.reasons():
+        warnings.warn(f"no standard error for\n{reasons}", UserWarning, stacklevel=3)
+    return uncertainty
 
-    def _numbering(self, seen: Counter[Any]) -> Categorical:
-        """The components that known labels stand for, by the rule of the fit."""
-        names = () if self.component_names is None else tuple(self._labels[: self.n_components_])
-        levels = label_numbering(sorted_levels(seen), self.n_components_, self._fitted.noisy, names)
-        return Categorical("known_labels", levels)
 
-    def _doubt(self, findings: "Findings") -> str | None:
-        report, found = self._fitted.report, findings.log_likelihood
-        if not self._fitted.stream and not same_rows(report, found):
-            return (
-                f"these rows have a log-likelihood of {found:,.3f}, but the fit had "
-                f"{report.log_likelihood:,.3f}. Standard errors hold only for the rows of the fit: "
-                "give those, with any sample_weight and known_labels that it had"
-            )
-        if findings.shortfall > _SHORTFALL:
-            remedy = "with a smaller tol or a larger max_iter"
-            return (
-                f"the fit is about {findings.shortfall:.2g} below its maximum log-likelihood, so "
-                "its standard errors are rough; fit again "
-                + ("on these rows, with warm_start" if self._fitted.stream else remedy)
-            )
-        return None
+def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categorical:
+    """The components that known labels stand for, by the rule of the fit."""
+    names = checked_names(fitted.arguments.component_names, fitted.n_components)
+    levels = label_numbering(sorted_levels(seen), fitted.n_components, fitted.noisy, names)
+    return Categorical("known_labels", levels)
+
+
+def _doubt(fitted: FittedMixture, findings: Findings) -> str | None:
+    report, found = fitted.report, findings.log_likelihood
+    if not fitted.stream and not same_rows(report, found):
+        return (
+            f"these rows have a log-likelihood of {found:,.3f}, but the fit had "
+            f"{report.log_likelihood:,.3f}. Standard errors hold only for the rows of the fit: "
+            "give those, with any sample_weight and known_labels that it had"
+        )
+    if findings.shortfall > _SHORTFALL:
+        remedy = "with a smaller tol or a larger max_iter"
+        return (
+            f"the fit is about {findings.shortfall:.2g} below its maximum log-likelihood, so "
+            "its standard errors are rough; fit again "
+            + ("on these rows, with warm_start" if fitted.stream else remedy)
+        )
+    return None
 
 
 def same_rows(report: Report, log_likelihood: float) -> bool:

@@ -181,7 +181,7 @@ def test_rows_stay_together_in_other_processes(visits, model, scheduler):
 
 
 def test_every_pass_reads_the_rows_in_one_order(by_day, model):
-    for schema in None, model._fitted.encoding.schema:
+    for schema in None, model.fitted_.encoding.schema:
         source = open_source(by_day[["x"]], Roles(), schema)
         assert not shuffles_in(source.graph)
         source.close()

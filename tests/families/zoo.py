@@ -24,7 +24,7 @@ from daskmix.families.mixed import Mixed
 from daskmix.families.noise import Noisy
 from daskmix.families.regression import Regression
 from daskmix.families.student import StudentT
-from daskmix.fitting.data_summary import census
+from daskmix.fitting.data_summary import with_totals
 from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 
@@ -103,7 +103,7 @@ def started(family, tile, labels, gate=None):
     profile = Profile(replace(tile), len(tile), tile.frequencies.sum(), low, high)
     profile.names = tuple(f"x{j}" for j in range(len(low)))
     profile.levels = tuple(tuple(range(count)) for count in levels_for(family, len(low)))
-    profile = drive(census(profile, family.wants), TileEngine(tile))
+    profile = drive(with_totals(profile, family.wants), TileEngine(tile))
     assignment = Assignment(shares, shares.sum(axis=1))
     parts = gate or Constant(), family
     return Model(tuple(part.start(tile, assignment, profile) for part in parts))

@@ -7,7 +7,6 @@ from scipy import stats
 
 import daskmix as dm
 from daskmix.analysis.resampling import uniform_sample
-from daskmix.model.sampling import passes_over
 from tests.judging.cases import CASES, fitted, rows_of
 
 
@@ -93,7 +92,7 @@ def test_many_lazy_rows_give_nearly_the_exact_distance():
 def test_near_seeds_draw_unrelated_rows():
     rows = np.arange(50_000.0)
     model = dm.GaussianMixture(1).fit(rows)
-    with passes_over(model, rows) as (engine, source):
+    with model.fitted_.passes_over(rows) as (engine, source):
         first, second = (uniform_sample(engine, source.rows, 200, seed)[0].x for seed in (0, 1))
     assert np.median(np.abs(first - second.T).min(axis=0)) > 20
 
@@ -107,7 +106,7 @@ def test_a_weight_equals_repeated_rows():
 
 def test_the_sample_draws_each_copy_of_a_weighted_row_alike():
     x, weights = np.arange(3000.0), np.tile([0.25, 1, 30], 1000)
-    with passes_over(dm.GaussianMixture().fit(x), x, None, weights) as (engine, _):
+    with dm.GaussianMixture().fit(x).fitted_.passes_over(x, None, weights) as (engine, _):
         tiles = [uniform_sample(engine, 3000, 500, 7919 * seed)[0] for seed in range(40)]
     assert all(len(tile) == 500 and tile.weights is None for tile in tiles)
     kinds = np.bincount(np.concatenate([tile.x[0] for tile in tiles]).astype(int) % 3)

@@ -1,4 +1,4 @@
-"""The calls whose checkpoints are stored. They use only what the first release had."""
+"""The calls whose checkpoints are stored. They use only options that the first release had."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,8 @@ import numpy as np
 
 import daskmix as dm
 from daskmix.data.source import Roles
-from daskmix.online.checkpoint import update_and_save
+from daskmix.online.checkpoint import update_resumably
+from daskmix.online.updates import Updater
 
 RELEASE = Path(__file__).parent / "9b60574"
 MODELS, TABLE = RELEASE / "models", str(RELEASE / "table.csv")
@@ -74,5 +75,8 @@ def run(name, **arguments):
 
 def update(folder):
     model = dm.load(MODELS / "stream.json")
-    update_and_save(model, [TABLE], Roles(), None, 100, "updated.json", folder, True)
+    updater = Updater(model.get_arguments(), Roles(), None, 100)
+    model.fitted_ = update_resumably(
+        updater, model.fitted_, [TABLE], folder, lambda fitted: fitted.save("updated.json")
+    )
     return model

@@ -16,7 +16,7 @@ import pytest
 import daskmix as dm
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.checkpoints import tags as catalogue
-from daskmix.checkpoints.keys import Arguments, fingerprint, format1_fingerprint
+from daskmix.checkpoints.keys import Call, fingerprint, format1_fingerprint
 from daskmix.core.protocols import Part, Term
 from tests.checkpoints.test_resuming import cut_after
 from tests.released.interrupted import FITS, MODELS, TABLE, run, update
@@ -116,7 +116,7 @@ def test_fields_may_be_renamed_and_added(key, monkeypatch):
 @pytest.mark.parametrize("key", [fingerprint, format1_fingerprint])
 def test_a_new_argument_counts_only_when_it_is_used(key):
     def with_arguments(**values):
-        return key(Arguments("Mixture", {"tol": 0.1, **values}, {"tol": 1e-3, "new": None}))
+        return key(Call("Mixture", {"tol": 0.1, **values}, {"tol": 1e-3, "new": None}))
 
     assert with_arguments() == with_arguments(new=None) != with_arguments(new=1)
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.online.updates import Streaming
+from daskmix.online.updates import Updater
 from tests.samples import three_blobs
 from tests.test_manual import blocks, elsewhere  # noqa: F401
 
@@ -42,7 +42,7 @@ def test_one_file_of_rows_goes_with_the_model_unless_none_is_wanted(tmp_path):
 
 
 def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
-    advanced, calls = Streaming._advanced, []
+    advanced, calls = Updater._advanced, []
 
     def interrupted(*arguments):
         calls.append(None)
@@ -51,7 +51,7 @@ def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
         return advanced(*arguments)
 
     run(f"{BEGIN} whole.json")
-    monkeypatch.setattr(Streaming, "_advanced", interrupted)
+    monkeypatch.setattr(Updater, "_advanced", interrupted)
     assert run(f"{BEGIN} m.json --checkpoint saved").exit_code == 130
     assert not (tmp_path / "m.json").exists()
     (rows,) = (tmp_path / "saved").glob("*.private-rows")

@@ -17,7 +17,6 @@ from daskmix.analysis.drift.periods import Periods, stamp
 from daskmix.core.arrays import Floats
 from daskmix.core.tile import Tile
 from daskmix.data.missing import counted_columns
-from daskmix.estimators.general import Mixture
 from daskmix.inference.drift.chance import Variation, resampled, share_amplifier
 from daskmix.inference.drift.checks import (
     Baseline,
@@ -30,7 +29,7 @@ from daskmix.inference.drift.checks import (
 from daskmix.inference.drift.entries import Entries
 from daskmix.inference.drift.tally import CONFIDENCES, Tally, Tallying
 from daskmix.inference.simulation import drawn_like
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 
 MOST_COMPARISONS = 5_000_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2**15, 2**23
@@ -67,14 +66,14 @@ class Survey:
 
 @dataclass(frozen=True)
 class Comparison:
-    fitted: Fitted
+    fitted: FittedMixture
     tallying: Tallying
     entries: Entries
     weighting: str
     seed: int
 
     @classmethod
-    def of(cls, fitted: Fitted, weighting: str, seed: int) -> "Comparison":
+    def of(cls, fitted: FittedMixture, weighting: str, seed: int) -> "Comparison":
         counts, encoding = np.array(fitted.report.counts), fitted.encoding
         tallying = Tallying(fitted.model, None if fitted.gated else counts / counts.sum())
         entries = Entries(fitted.model.components, encoding.features, encoding.levels, counts.sum())
@@ -224,15 +223,15 @@ class Comparison:
         }
 
     def refitted_values(
-        self, details: pd.DataFrame, survey: Survey, models: Mapping[Hashable, Mixture]
+        self, details: pd.DataFrame, survey: Survey, models: Mapping[Hashable, FittedMixture]
     ) -> Any:
         """For each row of ``details``, its value in the period's own fit, if there is one."""
         values = np.full(len(details), np.nan)
         places = details.groupby(["period", "check"]).indices
         for number, key in enumerate(survey.periods):
             if key in models:
-                own = models[key]._fitted
+                own = models[key]
                 values[places[number, "shares"]] = own.weights
                 values[places[number, "parameters"]] = self.entries.of(own.components)
-                values[places[number, "fit"]] = models[key].lower_bound_
+                values[places[number, "fit"]] = models[key].lower_bound
         return values

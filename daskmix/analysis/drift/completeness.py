@@ -12,7 +12,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.data.missing import counted_columns
 from daskmix.inference.drift.chance import count_p_values
 from daskmix.inference.drift.checks import Finding
-from daskmix.model.fitted import Fitted
+from daskmix.model.fitted import FittedMixture
 
 _NAMED_LEVELS = 3
 _SPARSE = 0.1  # a column with values in fewer rows is judged in proportion
@@ -80,7 +80,7 @@ def first_levels(levels: Any) -> tuple[Any, ...]:
 class CompletenessChecks:
     """Compares periods with the ``reference`` rows, or else with the fit's own counts."""
 
-    fitted: Fitted
+    fitted: FittedMixture
     whole: Completeness
     """Of all the periods."""
     reference: Completeness | None

@@ -17,7 +17,7 @@ from daskmix.analysis.drift.completeness import (
     first_levels,
     without_new_levels,
 )
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Columns, Data, Floats, Integers
 from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
@@ -29,10 +29,10 @@ from daskmix.data.missing import missing_flags, row_weights
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.tiling import spans
-from daskmix.estimators.general import Mixture
 from daskmix.kernels.hashing import key_from
+from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import Other, other_columns
-from daskmix.model.sampling import Drawn, UniformSample, passes_over
+from daskmix.model.sampling import Drawn, UniformSample
 
 MOST_PERIODS = 2000
 _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -219,15 +219,15 @@ class Periods:
 
 @contextmanager
 def periods_of(
-    model: Mixture,
-    X: Any,
+    fitted: FittedMixture,
+    X: Data,
     by: Any = None,
     freq: str | None = None,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
 ) -> Iterator[Periods]:
     """Open ``X`` as the model reads it, divided by a column's name or an array of its length."""
-    encoding, offset = model._fitted.encoding, _offset(freq)
+    encoding, offset = fitted.encoding, _offset(freq)
     if freq is not None and by is None:
         raise ValueError("freq needs a column of dates; name it with by")
     if on_device(X):
@@ -238,8 +238,8 @@ def periods_of(
     column = next(iter(others.columns), None)
     if offset is not None and column and column.kind == "numeric":
         raise DataError("freq is for dates, but by holds numbers; leave freq out")
-    with passes_over(
-        model, X, covariates, sample_weight, int(model.cache_bytes), others=others, device="cpu"
+    with fitted.passes_over(
+        X, covariates, sample_weight, cached=True, others=others, device="cpu"
     ) as (engine, source):
         yield Periods(engine, encoding, Calendar(column, offset), source.rows)
 

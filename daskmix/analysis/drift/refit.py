@@ -1,6 +1,5 @@
 """Fitting a model again to each of several periods, which share their passes."""
 
-import copy
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
@@ -10,28 +9,31 @@ from daskmix.analysis.drift.gathering import Gathering
 from daskmix.analysis.drift.periods import Periods
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
-from daskmix.estimators.general import Mixture
+from daskmix.data.naming import listed
 from daskmix.fitting.accelerated import Accelerated
 from daskmix.fitting.loop import converge
 from daskmix.fitting.points import Point
 from daskmix.fitting.subset import matching
 from daskmix.mixture.model import Expectation, Model
-from daskmix.model.fitted import Report
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report
 
 _TOLERANCE = 0.05  # nats: a third of a standard error
 MOST_ITERATIONS = 50
 
 
 def refitted(
-    estimator: Mixture, periods: Periods, starts: Mapping[Hashable, Expectation], sample: Tile
-) -> dict[Hashable, Mixture]:
-    """A copy of the estimator for each period, given the period's E-step under the estimator."""
-    runs = [_refit(estimator, key, expectation, sample) for key, expectation in starts.items()]
+    fitted: FittedMixture, periods: Periods, starts: Mapping[Hashable, Expectation], sample: Tile
+) -> dict[Hashable, FittedMixture]:
+    """A fit for each period, given the period's E-step under the present one."""
+    runs = [_refit(fitted, key, expectation, sample) for key, expectation in starts.items()]
     return dict(zip(starts, drive(together(runs), periods), strict=True))
 
 
-def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) -> Run[Mixture]:
-    fitted, history, passes = estimator._fitted, [], 1
+def _refit(
+    fitted: FittedMixture, key: Hashable, start: Expectation, sample: Tile
+) -> Run[FittedMixture]:
+    history, passes = [], 1
 
     def evaluate(model: Model) -> Run[Point]:
         nonlocal passes
@@ -48,7 +50,7 @@ def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) 
     )
     model, expectation = solver.point.model, solver.point.expectation
     order, own = np.arange(model.n_components), fitted.components.n_components
-    if not estimator.fixed:  # a held parameter says which component is which
+    if not listed(fitted.arguments.fixed):  # a held parameter says which component is which
         old, new = (each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
         order[:own] = matching(new @ old.T + 1e-9 * np.eye(own))  # a tie keeps the numbers
     if (order != np.arange(len(order))).any():
@@ -63,6 +65,4 @@ def _refit(estimator: Mixture, key: Hashable, start: Expectation, sample: Tile) 
         converged=converged,
         history=history,
     )
-    result = copy.copy(estimator)
-    result.fitted_ = replace(fitted, model=model, report=report, stream=None)
-    return result
+    return replace(fitted, model=model, report=report, stream=None)

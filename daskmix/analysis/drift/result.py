@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from daskmix.analysis.findings import json_values
-from daskmix.estimators.general import Mixture
 from daskmix.model.plain_text import printable
 
 _MOST_LINES = 20
@@ -36,7 +35,7 @@ class Drift:
 
     table: pd.DataFrame
     details: pd.DataFrame
-    models: Mapping[Any, Mixture]
+    models: Mapping[Any, Any]
     alpha: float
     thresholds: Mapping[str, float]
     n_passes: int

@@ -1,7 +1,6 @@
 """``drift``: from its arguments to its tables."""
 
 import math
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -13,13 +12,13 @@ from daskmix.analysis.drift.completeness import categorical_columns
 from daskmix.analysis.drift.periods import periods_of
 from daskmix.analysis.drift.refit import refitted
 from daskmix.analysis.drift.result import Drift
+from daskmix.core.arrays import Columns, Data, Seed
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_choice, check_number
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.estimators.general import Mixture
-from daskmix.estimators.loading import estimator_from
-from daskmix.estimators.predicting import seed_from
-from daskmix.model.fitted import Fitted
+from daskmix.model.arguments import seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import Estimator, ModelLike, fitted_mixture
 
 THRESHOLDS = {
     "shares": 0.01,
@@ -34,8 +33,8 @@ _ROWS_TO_MATCH = 2048
 
 
 def drift(
-    model: Mixture | str | os.PathLike[str],
-    X: Any,
+    model: ModelLike,
+    X: Data,
     *,
     by: Any = None,
     freq: str | None = None,
@@ -43,10 +42,10 @@ def drift(
     thresholds: Mapping[str, float] | None = None,
     alpha: float = 0.02,
     refit: str = "drifted",
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     weighting: str = "auto",
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Drift:
     """Compare new rows with a model: shares, parameters, fit, missing values and levels.
 
@@ -86,8 +85,7 @@ def drift(
     Drift
         With ``drifted``, ``table``, ``details``, ``models`` and ``summary()``.
     """
-    estimator = estimator_from(model)
-    fitted, seed = estimator._fitted, seed_from(random_state)
+    fitted, seed = fitted_mixture(model), seed_from(random_state)
     limits = _thresholds(thresholds, fitted)
     check_number("alpha", alpha, least=1e-100, below=1)
     check_choice("refit", refit, ["drifted", "all", "none"])
@@ -102,17 +100,17 @@ def drift(
     comparison = Comparison.of(fitted, weighting, seed)
     with (
         single_threaded_blas(),
-        periods_of(estimator, X, by, freq, covariates, sample_weight) as periods,
+        periods_of(fitted, X, by, freq, covariates, sample_weight) as periods,
     ):
         known = None
         if reference is not None:
             weights = sample_weight if isinstance(sample_weight, str) else None
-            with periods_of(estimator, reference, sample_weight=weights) as whole:
+            with periods_of(fitted, reference, sample_weight=weights) as whole:
                 known = comparison.survey(whole)
             if known.usable is None:
                 raise DataError("the model can use none of the reference's rows; give other rows")
         survey = comparison.survey(periods)
-        details = comparison.details(survey, known, estimator._labels, limits)
+        details = comparison.details(survey, known, fitted.labels, limits)
         details["drifted"] = (details["p_value"] < alpha) & (
             details["size"] > details["check"].map(limits)
         )
@@ -126,7 +124,7 @@ def drift(
         models = {}
         if survey.usable is not None:
             sample = survey.usable.rows.take(slice(_ROWS_TO_MATCH))
-            models = refitted(estimator, periods, starts, sample)
+            models = refitted(fitted, periods, starts, sample)
         names = {key: periods.calendar.name(key) for key in survey.periods}
     details.insert(6, "refitted", comparison.refitted_values(details, survey, models))
     table = _by_period(details, limits)
@@ -134,11 +132,11 @@ def drift(
     table.insert(0, "rows", [rows.get(key, 0.0) for key in survey.periods])
     table.index = pd.Index(list(names.values()), name="period")
     details["period"] = table.index[details["period"]]
-    named = {names[key]: each for key, each in models.items()}
+    named = {names[key]: _like(model, each) for key, each in models.items()}
     return Drift(table, details, named, alpha, limits, periods.engine.passes)
 
 
-def _thresholds(given: Mapping[str, float] | None, fitted: Fitted) -> dict[str, float]:
+def _thresholds(given: Mapping[str, float] | None, fitted: FittedMixture) -> dict[str, float]:
     if not isinstance(given, Mapping | None):
         raise ValueError(f"thresholds must be a dict such as {{'shares': 0.02}}, not {given!r}")
     for check, limit in (given or {}).items():
@@ -160,3 +158,14 @@ def _by_period(details: pd.DataFrame, limits: Mapping[str, float]) -> pd.DataFra
     flags = flags.eq(True)  # a period with no rows to use lacks the model's checks
     alarms = [", ".join(flags.columns[row]) for row in flags.to_numpy(bool)]
     return table.assign(drifted=flags.any(axis=1), alarms=alarms).rename_axis(columns=None)
+
+
+def _like(model: ModelLike, refit: FittedMixture) -> Estimator | FittedMixture:
+    """A period's fit in the form that the model was given in. A file stands for an estimator."""
+    if isinstance(model, FittedMixture):
+        return refit
+    if isinstance(model, Estimator):
+        return model.copy_with(refit)
+    from daskmix.estimators.mixtures import estimator_of
+
+    return estimator_of(refit)

@@ -1,0 +1,443 @@
+"""What all the estimators share."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from daskmix.bayes.training import specification_for
+from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
+from daskmix.core.options import check_number
+from daskmix.data.source import Roles
+from daskmix.estimators.attributes import REMEDY, read_only, usual_attributes
+from daskmix.fitting.specification import warn_of_doubts
+from daskmix.model.arguments import USAGE_ARGUMENTS, Arguments, seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import Estimator
+from daskmix.model.tables import as_html, component_table, pair_table
+
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+
+_COUNTING = threading.Lock()
+
+
+class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
+    """Holds the constructor's arguments and a ``FittedMixture``, which does the work.
+
+    Results for each row are lazy for lazy or stored input, and eager for eager input. They keep
+    the input's index or coordinates. A row with no data gets label -1 and NaN. ``covariates`` and
+    ``sample_weight`` are needed only if ``fit`` was given them as arrays.
+    """
+
+    _arguments_class: ClassVar[type[Arguments]]
+
+    fitted_: FittedMixture
+    weights_: Floats
+    log_likelihood_: float
+    n_samples_: float
+    n_skipped_: int
+    n_components_: int
+    n_features_in_: int
+    n_iter_: int
+    n_passes_: int
+    converged_: bool
+
+    def fit(
+        self,
+        X: Data,
+        y: object = None,
+        *,
+        features: Columns = None,
+        feature_dims: Columns = None,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        init_labels: Columns = None,
+        known_labels: Columns = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : path, URL, array or table
+            A NumPy, CuPy, Dask, Zarr, xarray or pandas object, or where one is stored.
+            A one-dimensional array is one feature.
+        y : ignored
+        features : list of str, optional
+            The columns or variables to model. By default, the numeric ones with no other role.
+        feature_dims : str or list of str, optional
+            The dimensions of a cube that hold features. All others index rows.
+        covariates : names in X, or arrays aligned with its rows, optional
+            What the weights depend on: numbers, categories or times. A name may be wrapped in
+            ``dm.Spline`` or ``dm.Periodic``.
+        sample_weight : name in X, or array of shape (rows,), optional
+            Frequencies: a weight of 2 is the same as a repeated row.
+        init_labels : name in X, or array of shape (rows,), optional
+            Start with one M-step from this partition, and keep its numbering. -1 is unknown.
+        known_labels : name in X, or array of shape (rows,), optional
+            Holds rows in a component, given by its number or name. -1 or a gap is unknown.
+        """
+        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
+        arguments = self.get_arguments()
+        previous = vars(self).get("fitted_") if arguments.warm_start else None
+        self.fitted_ = specification_for(arguments).fit(X, roles, previous)
+        vars(self).pop("_samples_drawn", None)
+        warn_of_doubts(self.fitted_, roles)
+        return self
+
+    def fit_predict(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
+        """Fit the model, and label the same rows."""
+        return self.fit(X, **fit_args).predict(X, covariates=fit_args.get("covariates"))
+
+    def predict(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """The most probable component of each row: (rows,) integers."""
+        return self.get_fitted().predict(X, covariates, "label")
+
+    def predict_proba(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """The probability of each component for each row: (rows, K)."""
+        return self.get_fitted().predict(X, covariates, "probability")
+
+    def score_samples(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """The log density of each row, given its covariates: (rows,). Low values are anomalies."""
+        return self.get_fitted().predict(X, covariates, "log_density")
+
+    def uncertainty(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """One minus the probability of each row's most probable component: (rows,)."""
+        return self.get_fitted().predict(X, covariates, "uncertainty")
+
+    def impute(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """The features, with each gap filled by its mean given the rest of its row.
+
+        They keep their own units and, for a cube, their own dimensions.
+        """
+        return self.get_fitted().impute(X, covariates=covariates)
+
+    def predict_weights(self, covariates: Columns) -> RowResults:
+        """The components' weights at the given covariates, before any feature is seen: (rows, K).
+
+        ``covariates`` is a table, an array or a dict, with the covariates of the fit.
+        """
+        return self.get_fitted().predict_weights(covariates)
+
+    def score(
+        self,
+        X: Data,
+        y: object = None,
+        *,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+    ) -> float:
+        """The mean log-likelihood of the rows."""
+        return self.get_fitted().score(X, covariates, sample_weight)
+
+    def aic(self, X: Data, *, covariates: Columns = None, sample_weight: Columns = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return self.get_fitted().criterion("aic", X, covariates, sample_weight)
+
+    def bic(self, X: Data, *, covariates: Columns = None, sample_weight: Columns = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        return self.get_fitted().criterion("bic", X, covariates, sample_weight)
+
+    def icl(self, X: Data, *, covariates: Columns = None, sample_weight: Columns = None) -> float:
+        """The integrated completed likelihood: BIC with a charge for overlap. Lower is better."""
+        return self.get_fitted().criterion("icl", X, covariates, sample_weight)
+
+    def sample(
+        self, n_samples: int | None = None, *, covariates: Columns = None, random_state: Seed = None
+    ) -> tuple[RowResults, Integers]:
+        """Draw random rows, in the input's own units.
+
+        Parameters
+        ----------
+        n_samples : int, optional
+            How many. By default one, or one for each row of ``covariates``.
+        covariates : table, array or dict, optional
+            One row for each draw, or one for all. Without them, the weights are ``weights_``.
+            A table or dict may hold a regression's predictors too.
+        random_state : int or random generator, optional
+            A seed gives the same rows every time. By default, each call continues one stream from
+            the estimator's ``random_state``, which ``fit`` and ``dm.load`` start again.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, d)
+            A DataFrame if the model has predictors or categorical features, and named columns.
+        labels : ndarray of shape (n_samples,)
+        """
+        fitted = self.get_fitted()
+        seed = (
+            self._next_seed(fitted.arguments.random_state) if random_state is None else random_state
+        )
+        return fitted.sample(n_samples, covariates=covariates, random_state=seed)
+
+    def standard_errors(
+        self,
+        X: Data,
+        *,
+        kind: str = "observed",
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        known_labels: Columns = None,
+    ) -> "xarray.Dataset":
+        """The standard error of every parameter, in one pass over the rows, or at most two.
+
+        Parameters
+        ----------
+        X : path, URL, array or table
+            The rows that the model was fitted to.
+        kind : {"observed", "outer_product", "sandwich"}, default="observed"
+            The inverse of the observed information; that of the outer product of the rows'
+            scores; or the sandwich of the two, which holds even if the family is wrong.
+        covariates, sample_weight, known_labels : optional
+            As in ``fit``. They are needed only if it was given them as arrays.
+
+        Returns
+        -------
+        xarray.Dataset
+            Shaped like ``params_``, with 0 for fixed parameters and the gate's baseline. One that
+            is on a boundary or not identified has NaN; a warning and ``attrs["reasons"]`` say why.
+        """
+        from daskmix.uncertainty.standard_errors import uncertainty_of
+
+        return uncertainty_of(
+            self.get_fitted(), X, kind, covariates, sample_weight, known_labels
+        ).standard_errors()
+
+    def confidence_intervals(
+        self,
+        X: Data,
+        level: float = 0.95,
+        *,
+        kind: str = "observed",
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        known_labels: Columns = None,
+    ) -> "xarray.Dataset":
+        """Wald intervals, taken in logs for positive parameters and in log odds for shares.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The chance that each interval holds its parameter.
+        X, kind, covariates, sample_weight, known_labels
+            As in ``standard_errors``.
+
+        Returns
+        -------
+        xarray.Dataset
+            Shaped like ``params_``, with a last dimension ``bound`` of "lower" and "upper".
+        """
+        from daskmix.uncertainty.standard_errors import uncertainty_of
+
+        check_number("level", level, least=1e-9, below=1)
+        return uncertainty_of(
+            self.get_fitted(), X, kind, covariates, sample_weight, known_labels
+        ).intervals(level)
+
+    def summary(self) -> str:
+        """The fit and its components, as text to print."""
+        return self.get_fitted().summary()
+
+    def component_table(self) -> "pandas.DataFrame":
+        """The summary's figures for each component, and then for any noise.
+
+        Returns
+        -------
+        DataFrame
+            ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and ``"x sd"``,
+            which are NaN for the noise) and ``degenerate``.
+        """
+        return component_table(*self.get_fitted().occupied())
+
+    def pair_table(self) -> "pandas.DataFrame":
+        """The summary's figures for every pair of components, those that overlap most first.
+
+        Returns
+        -------
+        DataFrame
+            ``first``, ``second``
+                The components. Noise is left out.
+            ``overlap``
+                The area under both densities: 1 if they are the same, and 0 if they never meet.
+            ``confusion``
+                The share of the two components' rows that are more probable in the other one.
+            ``distance``
+                Between the means, each numeric feature in the pair's pooled standard deviations.
+            ``feature``
+                The numeric feature that tells the two apart best.
+            ``gap``, ``variance_ratio``
+                On it, the second's mean less the first's, and its variance over the first's.
+
+            The last four are absent if every feature is categorical.
+        """
+        return pair_table(*self.get_fitted().occupied())
+
+    def save(self, path: FilePath, *, rows: bool = True) -> None:
+        """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The model file, which never holds rows of the data.
+        rows : bool, default=True
+            After ``partial_fit``, whether to write the stream's sample of rows beside it, as
+            ``<path>.<digest>.private-rows``, which only its owner can read. With that file a
+            stream goes on to the bit. Without it, random rows of the model stand in.
+        """
+        replace(self.get_fitted(), arguments=self.get_arguments()).save(path, rows=rows)
+
+    def transform(self, X: Data, *, covariates: Columns = None) -> RowResults:
+        """The same as ``predict_proba``, for use in a ``Pipeline``."""
+        return self.predict_proba(X, covariates=covariates)
+
+    def fit_transform(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
+        """Fit the model, and give the same rows' probabilities."""
+        return self.fit(X, **fit_args).transform(X, covariates=fit_args.get("covariates"))
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """The names of the columns of ``transform``."""
+        labels = self.get_fitted().labels
+        return np.array([k if isinstance(k, str) else f"component{k}" for k in labels], object)
+
+    @property
+    def params_(self) -> "xarray.Dataset":
+        """Every parameter, with a leading ``component`` dimension."""
+        from daskmix.estimators.dataset import read_only_dataset
+
+        return read_only_dataset(self.get_fitted().params())
+
+    @property
+    def history_(self) -> Floats:
+        """The log-likelihood after each iteration."""
+        return read_only(np.array(self.get_fitted().report.history))
+
+    @property
+    def lower_bound_(self) -> float:
+        """The mean log-likelihood, under scikit-learn's name for it."""
+        if (fitted := self.get_fitted()).specified:
+            raise AttributeError("a model from parameters has seen no rows, so has no lower_bound_")
+        return fitted.lower_bound
+
+    @property
+    def lower_bounds_(self) -> Floats:
+        """``lower_bound_`` after each iteration."""
+        fitted = self.get_fitted()
+        return read_only(
+            self.history_ / (1 if fitted.family.variational else fitted.report.n_samples)
+        )
+
+    @property
+    def degenerate_(self) -> Flags:
+        """(K,) whether each component rests on a floor."""
+        return read_only(self.get_fitted().degenerate)
+
+    @property
+    def n_parameters_(self) -> int:
+        """How many free parameters the model has."""
+        return self.get_fitted().model.n_parameters
+
+    def get_arguments(self) -> Arguments:
+        kind = self._arguments_class
+        return kind(**{name: getattr(self, name) for name in kind.defaults()})
+
+    def get_fitted(self) -> FittedMixture:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self.fitted_
+
+    def copy_with(self, fitted: FittedMixture) -> Self:
+        twin = copy(self)
+        vars(twin).pop("_samples_drawn", None)
+        vars(twin).update(fitted.arguments.values())
+        twin.fitted_ = fitted
+        return twin
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's ``locals()`` untouched, as scikit-learn requires."""
+        del arguments["self"]
+        vars(self).update(arguments)
+
+    def _attributes(self, fitted: FittedMixture) -> Iterator[tuple[str, Any]]:
+        """The fitted attributes that are not properties, without their trailing underscores."""
+        encoding, count = fitted.encoding, fitted.n_components
+        yield from fitted.facts().items()
+        yield "weights", fitted.weights[:count]
+        yield "n_features_in", len(encoding.schema.features)
+        if encoding.schema.named:
+            yield "feature_names_in", np.array(encoding.schema.features, object)
+        if prepared := encoding.prepared:
+            arrays = {name: read_only(each) for name, each in prepared.state().items()}
+            yield "preparation", replace(prepared, **arrays)
+        if fitted.gated:
+            yield "gate_coefficients", fitted.gate_coefficients[:count]
+        yield from ((name, values) for name, (_, values) in fitted.noise_variables().items())
+        yield from self._family_attributes(fitted).items()
+
+    def _family_attributes(self, fitted: FittedMixture) -> Mapping[str, Floats]:
+        return fitted.components.attributes()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Keep the fit and the attributes in step, so that no assignment is silently lost."""
+        own = vars(self)
+        if name == "fitted_":
+            found = {f"{key}_": read_only(each) for key, each in self._attributes(value)}
+            for stale in own.get("_from_the_fit", ()):
+                own.pop(stale, None)
+            own.update(found, _from_the_fit=tuple(found))
+        elif name in USAGE_ARGUMENTS and "fitted_" in own:
+            own["fitted_"] = self.fitted_.with_arguments(**{name: value})
+        elif name.endswith("_") and self._comes_from_the_fit(name):
+            raise AttributeError(f"{name} comes from the fit, and cannot be assigned; {REMEDY}")
+        super().__setattr__(name, value)
+
+    def _comes_from_the_fit(self, name: str) -> bool:
+        """A subclass is free to keep attributes of its own."""
+        if (declared := getattr(type(self), name, None)) is not None:
+            return isinstance(declared, property) and declared.fset is None
+        own = vars(self)
+        parameters = getattr(own.get("family"), "names", ())
+        return name in own.get("_from_the_fit", ()) or name[:-1] in {
+            *usual_attributes(),
+            *parameters,
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the attributes that the fit holds too. They are made again, read-only."""
+        state = super().__getstate__()
+        copies = state.get("_from_the_fit", ())
+        return {name: each for name, each in state.items() if name not in copies}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self.fitted_ = self.fitted_
+
+    def _next_seed(self, random_state: Seed) -> np.random.SeedSequence:
+        """The first call's is the estimator's seed, and each later call has a branch of that."""
+        seed = seed_from(random_state)
+        with _COUNTING:
+            last, calls = vars(self).get("_samples_drawn", (seed, 0))
+            calls = calls if last == seed else 0
+            vars(self)["_samples_drawn"] = seed, calls + 1
+        # The pieces of the first call take the branches with keys of one number.
+        return np.random.SeedSequence(seed, spawn_key=(calls, 0) if calls else ())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _html_repr(self) -> str:
+        """scikit-learn's hook for notebooks, which obeys its ``display`` setting."""
+        return as_html(self.fitted_) if self.__sklearn_is_fitted__() else super()._html_repr()

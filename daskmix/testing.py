@@ -17,11 +17,10 @@ from daskmix.core.tile import Tile, join
 from daskmix.estimators.mixtures import Mixture, load
 from daskmix.fitting.chart import Chart
 from daskmix.fitting.points import Point
-from daskmix.fitting.specification import family_from
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
 from daskmix.mixture.model import Expectation, Model
-from daskmix.model.sampling import passes_over
+from daskmix.model.arguments import family_from
 
 __all__ = ["check_family"]
 
@@ -73,7 +72,7 @@ def check_family(
         ]
         _run(_a_saved_model_is_the_same, "", estimator, X)
         _run(_standard_errors_can_be_had, "", estimator, X)
-    with passes_over(estimator, X) as (engine, _):
+    with estimator.fitted_.passes_over(X) as (engine, _):
         tile = join(engine.answer([_Rows()])[0])
     resampler, rng = Resampler(estimator.fitted_, False), np.random.default_rng(0)
     covariates = rng.normal(labels - 1.0, 2)[None]

@@ -46,8 +46,8 @@ class Spline:
             raise DataError(f"covariate {self.name!r} is constant, so it can carry no spline")
         reach = _SCALES_A_STRETCH * densest_part(values, weights)[1]
         stretches = np.clip((knots[1:] - knots[0]) / reach, 1, 1e30)
-        dated, unused = kind == "datetime", int(self.df) + 1 - len(knots)
-        return Knots(self.name, tuple(knots.tolist()), dated, tuple(stretches.tolist()), unused)
+        dated, df = kind == "datetime", int(self.df)
+        return Knots(self.name, tuple(knots.tolist()), dated, tuple(stretches.tolist()), df)
 
 
 @dataclass(frozen=True)
@@ -120,13 +120,8 @@ class Knots:
     stretches: tuple[float, ...] = ()
     """The unit of each coefficient inside, if not 1. Even a gentle slope gives huge log odds at a
     knot far out in a tail, and the penalty must not forbid them."""
-    unused_df: int = 0
-    """How many more coefficients were asked for than the column had distinct values for."""
-
-    @property
-    def df(self) -> int:
-        """That of the ``Spline``."""
-        return len(self.knots) - 1 + self.unused_df
+    df: int | None = None
+    """What was asked for, which few distinct values may not allow. Some model files lack it."""
 
     @property
     def columns(self) -> list[str]:

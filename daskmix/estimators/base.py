@@ -87,9 +87,9 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
         arguments = self.get_arguments()
-        previous = vars(self).get("fitted_") if arguments.warm_start else None
+        previous = self.__dict__.get("fitted_") if arguments.warm_start else None
         self.fitted_ = specification_for(arguments).fit(X, roles, previous)
-        vars(self).pop("_samples_drawn", None)
+        self.__dict__.pop("_samples_drawn", None)
         warn_of_doubts(self.fitted_, roles)
         return self
 
@@ -355,15 +355,15 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
     def copy_with(self, fitted: FittedMixture) -> Self:
         twin = copy(self)
-        vars(twin).pop("_samples_drawn", None)
-        vars(twin).update(fitted.arguments.values())
+        twin.__dict__.pop("_samples_drawn", None)
+        twin.__dict__.update(fitted.arguments.values())
         twin.fitted_ = fitted
         return twin
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()`` untouched, as scikit-learn requires."""
         del arguments["self"]
-        vars(self).update(arguments)
+        self.__dict__.update(arguments)
 
     def _attributes(self, fitted: FittedMixture) -> Iterator[tuple[str, Any]]:
         """The fitted attributes that are not properties, without their trailing underscores."""
@@ -386,7 +386,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Keep the fit and the attributes in step, so that no assignment is silently lost."""
-        own = vars(self)
+        own = self.__dict__
         if name == "fitted_":
             found = {f"{key}_": read_only(each) for key, each in self._attributes(value)}
             for stale in own.get("_from_the_fit", ()):
@@ -402,7 +402,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """A subclass is free to keep attributes of its own."""
         if (declared := getattr(type(self), name, None)) is not None:
             return isinstance(declared, property) and declared.fset is None
-        own = vars(self)
+        own = self.__dict__
         parameters = getattr(own.get("family"), "names", ())
         return name in own.get("_from_the_fit", ()) or name[:-1] in {
             *usual_attributes(),
@@ -424,14 +424,14 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """The first call's is the estimator's seed, and each later call has a branch of that."""
         seed = seed_from(random_state)
         with _COUNTING:
-            last, calls = vars(self).get("_samples_drawn", (seed, 0))
+            last, calls = self.__dict__.get("_samples_drawn", (seed, 0))
             calls = calls if last == seed else 0
-            vars(self)["_samples_drawn"] = seed, calls + 1
+            self.__dict__["_samples_drawn"] = seed, calls + 1
         # The pieces of the first call take the branches with keys of one number.
         return np.random.SeedSequence(seed, spawn_key=(calls, 0) if calls else ())
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "fitted_" in vars(self)
+        return "fitted_" in self.__dict__
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -220,7 +220,7 @@ class Mixture(BaseMixture):
         """
         roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
         updater = Updater(self.get_arguments(), roles, forgetting, batch_rows)
-        if fitted := update_once(updater, vars(self).get("fitted_"), X):
+        if fitted := update_once(updater, self.__dict__.get("fitted_"), X):
             self.fitted_ = fitted
         return self
 

@@ -134,7 +134,10 @@ def _differ(new: Preparation, old: Preparation | None) -> bool:
     """Whether they clip at other quantiles, or keep another share of the variance."""
 
     def amounts(steps: Preparation) -> list[float]:
-        return [*np.ravel(steps.winsorize), (steps.principal_components or 0) % 1]
+        return [
+            *np.ravel(() if steps.winsorize is None else steps.winsorize),
+            (steps.principal_components or 0) % 1,
+        ]
 
     return old is not None and amounts(new) != amounts(old)
 
@@ -142,7 +145,9 @@ def _differ(new: Preparation, old: Preparation | None) -> bool:
 def _gave(basis: Basis, settled: Covariate) -> bool:
     """Whether a fit that was given the basis could have settled on this covariate."""
     if isinstance(basis, Spline):
-        return isinstance(settled, Knots) and (basis.name, basis.df) == (settled.name, settled.df)
+        if not isinstance(settled, Knots) or settled.name != basis.name:
+            return False
+        return basis.df == settled.df if settled.df else basis.df >= len(settled.columns)
     return isinstance(settled, Periodic) and replace(basis, calendar=settled.calendar) == settled
 
 

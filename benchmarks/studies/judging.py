@@ -1,13 +1,10 @@
 """The cost of judging a fit, and whether its p-values are uniform under the null.
 
-python -m benchmarks.judging           times, beside one scoring pass and mclustBootstrapLRT
-python -m benchmarks.judging null      the simulation
+python -m benchmarks.studies.judging         times, beside one scoring pass and mclustBootstrapLRT
+python -m benchmarks.studies.judging null    the simulation
 """
 
-import shutil
-import subprocess
 import sys
-import tempfile
 from functools import partial
 
 import numpy as np
@@ -15,6 +12,7 @@ import pandas as pd
 from scipy import stats
 
 import daskmix as dm
+from benchmarks.peers import has_r, run_r
 from benchmarks.timing import header, row, seconds
 from tests.judging.cases import fitted
 
@@ -22,8 +20,7 @@ SIMULATED = ["gaussian", "gaps", "rounded", "gate", "poisson", "categorical", "r
 
 # mclust tests 1 against 2 on its way, so that time is taken off. The rest is scaled to 199.
 MCLUST = """
-suppressMessages(library(mclust)); x <- read.csv(commandArgs(TRUE)[1])
-n <- as.integer(commandArgs(TRUE)[2])
+n <- as.integer(given[1])
 time <- function(g) system.time(
   found <<- mclustBootstrapLRT(x, "VVV", nboot = n, maxG = g, verbose = FALSE))[["elapsed"]]
 first <- time(1); cat((time(2) - first) * 200 / (n + 1), found$obs[2])
@@ -71,11 +68,8 @@ def against_mclust():
             times.append(time)
             tests.append(found.likelihood_ratio)
         peer = ["not installed", ""]
-        if shutil.which("Rscript"):
-            with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-                pd.DataFrame(x).to_csv(file.name, index=False)
-                command = ["Rscript", "-e", MCLUST, file.name, "19" if rows > 2000 else "199"]
-                peer = map(float, subprocess.check_output(command).split())
+        if has_r("mclust"):
+            peer = run_r("mclust", MCLUST, x, 19 if rows > 2000 else 199)
         made = np.mean([len(test.null_statistics) for test in tests])
         row(f"{rows:,} x {features}", np.mean(times), made, tests[-1].statistic, *peer)
 

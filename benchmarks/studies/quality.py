@@ -2,7 +2,7 @@
 
 Target: at least as good on 95% of the problems, and quicker on every one.
 
-    python -m benchmarks.quality
+    python -m benchmarks.studies.quality
 """
 
 import numpy as np

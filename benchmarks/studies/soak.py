@@ -3,7 +3,7 @@
 Targets: the result does not change by a bit, and a dead driver loses at most a pass or a few
 seconds of passes. A fit that ends is compared and begun again.
 
-    python -m benchmarks.soak [SEED]
+    python -m benchmarks.studies.soak [SEED]
 """
 
 import json
@@ -20,9 +20,9 @@ import psutil
 import zarr
 
 import daskmix as dm
-from benchmarks.iteration import problem
+from benchmarks.internals import SourceEngine
+from benchmarks.sections.iteration import problem
 from benchmarks.timing import header, row
-from daskmix.engine.passes import SourceEngine
 
 D, K, KILLS = 8, 8, 20
 
@@ -57,7 +57,7 @@ def kill(pids):
 
 def attempt(folder, plan, rng):
     """Run the driver, and kill as planned. Give its passes after the first look, and any result."""
-    command = [sys.executable, "-m", "benchmarks.soak", "--driver", folder]
+    command = [sys.executable, "-m", "benchmarks.studies.soak", "--driver", folder]
     made, result, wait = [], None, rng.randint(1, 3)
     with (
         (folder / "log").open("a") as log,

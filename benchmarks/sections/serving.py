@@ -1,6 +1,6 @@
 """Requests a second of ``daskmix serve``, beside a FastAPI route that does nothing.
 
-    python -m benchmarks.serving [SECONDS]
+    python -m benchmarks.sections.serving [TURNS]
 
 It needs wrk. Both servers are one uvicorn process on loopback, with no access log. They
 take turns of a second, and the medians are shown.
@@ -8,6 +8,7 @@ take turns of a second, and the medians are shown.
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,12 +18,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 import daskmix as dm
-from benchmarks.timing import header, row
+from benchmarks.problems import FLIGHTS, clusters
+from benchmarks.timing import header, row, some
 
-FLIGHTS = Path(__file__).parents[1] / "examples" / "data" / "flights.parquet"
 CONNECTIONS = (32, 1)
 
 
@@ -47,57 +47,50 @@ def server(*arguments):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = re.search(r"http://\S+/predict", process.stderr.readline())[0]
-            yield url, psutil.Process(process.pid)
+            yield url
         finally:
             process.terminate()
 
 
-def load(running, body, connections, seconds, folder):
-    """Requests a second, and the microseconds of the server's CPU that each took."""
-    (url, process), script = running, folder / "post.lua"
+def load(url, body, connections, folder):
+    """The requests that are answered in a second."""
+    script = folder / "post.lua"
     script.write_text(
         'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\n'
         f"wrk.body = [==[{json.dumps(body)}]==]\n"
     )
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script, url]
-    before = sum(process.cpu_times()[:2])
+    command = ["wrk", "-t1", f"-c{connections}", "-d1s", "-s", script, url]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     if "Non-2xx" in text:
         raise RuntimeError(text)
-    requests = int(re.search(r"(\d+) requests in", text)[1])
-    rate = float(re.search(r"Requests/sec:\s+(\S+)", text)[1])
-    return rate, 1e6 * (sum(process.cpu_times()[:2]) - before) / requests
+    return float(re.search(r"Requests/sec:\s+(\S+)", text)[1])
 
 
 def cases():
-    rng = np.random.default_rng(0)
-    for d, k in [(1, 2), (8, 8)]:
-        x = rng.normal(size=(4000, d)) + 4 * rng.normal(size=(k, d))[rng.integers(k, size=4000)]
-        table = pd.DataFrame(x).add_prefix("x")
-        yield f"d = {d}, K = {k}", dm.GaussianMixture(k).fit(table), table
+    table = pd.DataFrame(clusters(4000, 8, 8, 4)[0]).add_prefix("x")
+    yield "d = K = 8", dm.GaussianMixture(8, progress=False).fit(table), table
     flights = pd.read_parquet(FLIGHTS).dropna()[::50]
     gated = dm.GaussianMixture(3, progress=False).fit(flights, covariates=["hour", "carrier"])
-    yield "flights, with a gate", gated, flights
+    yield "Flight delays, gated", gated, flights
 
 
-def main(seconds="5"):
-    header(
-        "model", "rows", "connections", "requests/s", "empty route", "ratio", "CPU us", "empty, us"
-    )
-    with tempfile.TemporaryDirectory() as name, server("benchmarks.serving", "empty") as empty:
+def main(turns="3"):
+    if not shutil.which("wrk"):
+        sys.exit("the serving benchmark needs wrk: install it with your system's package manager")
+    header("Model", "Rows a request", "Connections", "Requests a second", "The empty route")
+    with tempfile.TemporaryDirectory() as name, server(__spec__.name, "empty") as empty:
         folder = Path(name)
-        for title, model, table in cases():
+        for title, model, table in some(cases()):
             model.save(folder / "model.json")
             batch = table[:1000].to_dict("records")
             with server("daskmix", "serve", folder / "model.json", "--port", "0") as real:
-                for body, connections in [*((batch[0], n) for n in CONNECTIONS), (batch, 1)]:
-                    turns = [
-                        [load(each, body, connections, 1, folder) for each in (real, empty)]
-                        for _ in range(1 if body is batch else int(seconds))
+                for connections in CONNECTIONS:
+                    rates = [
+                        [load(url, batch[0], connections, folder) for url in (real, empty)]
+                        for _ in some(range(int(turns)))
                     ]
-                    (rate, cpu), (most, least) = np.median(turns, axis=0).tolist()
-                    rows = len(body) if body is batch else 1
-                    row(title, rows, connections, rate, most, f"{rate / most:.0%}", cpu, least)
+                    row(title, 1, connections, *np.median(rates, axis=0))
+                row(title, f"{len(batch):,}", 1, load(real, batch, 1, folder), "")
 
 
 if __name__ == "__main__":

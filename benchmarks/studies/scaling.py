@@ -1,59 +1,30 @@
-"""Prediction, wide and many components, starting up, and growth with the rows, against targets.
+"""Wide and many components, float32 against float64, and growth with the rows.
 
-    python -m benchmarks.targets [--only predicting,wide,single,starting,growing]
+    python -m benchmarks.studies.scaling [--only wide,single,growing]
 
 Memory is the peak of a fresh process, less what it held before the fit.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import threading
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
-from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import psutil
 import zarr
-from sklearn.mixture import GaussianMixture
 
 import daskmix as dm
-from benchmarks.iteration import problem, textbook
-from benchmarks.problems import clusters
-from benchmarks.scikit import Timed
-from benchmarks.timing import header, per_iteration, row, seconds
-from daskmix.estimators.reading import passes_over
-
-SMALL_FIT = """
-import pandas as pd
-from {} import GaussianMixture
-GaussianMixture(3, random_state=0).fit(pd.read_csv("small.csv"))
-"""
+from benchmarks.internals import passes_over
+from benchmarks.peers import Timed
+from benchmarks.sections.iteration import problem, textbook
+from benchmarks.timing import fresh, header, per_iteration, row, seconds
 
 
 def verdict(value, at_least=0, at_most=np.inf):
     target = f"at least {at_least}" if at_least else f"at most {at_most}"
     return float(value), target + ": MISSED" * (not at_least <= value <= at_most)
-
-
-def predicting():
-    header("method", "d", "K", "rows", "daskmix, µs", "scikit-learn, µs", "times faster", "target")
-    for d, k in [(2, 3), (8, 8), (24, 5)]:
-        x = clusters(1_000_000, d, k, 3)[0]
-        ours = dm.GaussianMixture(k, progress=False).fit(x[:5000])
-        theirs = GaussianMixture(k, random_state=0).fit(x[:5000])
-        for method in ("predict", "predict_proba"):
-            for rows, repeats, target in [(len(x), (5, 2), 10), (1, (500, 500), 1)]:
-                fast, slow = (
-                    1e6 * seconds(partial(getattr(model, method), x[:rows]), count)[0]
-                    for model, count in zip((ours, theirs), repeats, strict=True)
-                )
-                row(method, d, k, f"{rows:,}", fast, slow, *verdict(slow / fast, target))
 
 
 def with_peak(call):
@@ -69,11 +40,6 @@ def with_peak(call):
     took, result = seconds(call)
     done.set()
     return took, (max(held) - held[0]) / 1e6, result
-
-
-def fresh(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def iteration(peer, rows, d, k, kind):
@@ -100,14 +66,14 @@ def iteration(peer, rows, d, k, kind):
 def wide():
     times = "daskmix, µs a row", "scikit-learn, µs a row", "times faster", "target"
     header("an iteration", "rows", *times, "daskmix, MB", "scikit-learn, MB")
-    for rows, d, k, kind, target in [
+    for rows, d, k, kind, least in [
         (30_000, 128, 8, "full", 3),
         (20_000, 256, 8, "full", 3),
         (30_000, 60, 2048, "diag", 8),
     ]:
         (fast, ours), (slow, theirs) = (fresh(iteration, p, rows, d, k, kind) for p in (0, 1))
         shape = f"d = {d}, K = {k:,}, {kind}"
-        row(shape, f"{rows:,}", fast, slow, *verdict(slow / fast, target), ours, theirs)
+        row(shape, f"{rows:,}", fast, slow, *verdict(slow / fast, least), ours, theirs)
 
 
 def single():
@@ -123,28 +89,6 @@ def single():
             times = [[seconds(each)[0] for each in passes] for _ in range(25)]
         slow, fast = (1e6 * np.min(times, axis=0) / rows).tolist()
         row(d, k, "apart" if apart else "overlapping", slow, fast, *verdict(slow / fast, 1.6))
-
-
-def starting():
-    header("a new process", "seconds", "figure", "target")
-    with tempfile.TemporaryDirectory() as folder:
-        x = clusters(1000, 4, 3, 4)[0]
-        np.savetxt(Path(folder, "small.csv"), x, delimiter=",", header="a,b,c,d", comments="")
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
-
-        def python(*arguments, repeats=3):
-            command = [sys.executable, *arguments]
-            options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
-            return seconds(partial(subprocess.run, command, **options), repeats)[0]
-
-        took = python("-m", "daskmix", "--help")
-        row("`daskmix --help`", took, *verdict(took, at_most=0.5))
-        took = python("-c", SMALL_FIT.format("daskmix"), repeats=1)
-        row("the first fit, which compiles", took, *verdict(took, at_most=15))
-        scripts = [SMALL_FIT.format(name) for name in ("daskmix", "sklearn.mixture")]
-        turns = [[python("-c", script, repeats=1) for script in scripts] for _ in range(5)]
-        ours, theirs = np.min(turns, axis=0).tolist()
-        row("a later fit, over scikit-learn's", ours, *verdict(ours / theirs, at_most=1.5))
 
 
 def stored_fit(path):
@@ -176,7 +120,7 @@ def growing():
 
 
 def main():
-    parts = {part.__name__: part for part in (predicting, wide, single, starting, growing)}
+    parts = {part.__name__: part for part in (wide, single, growing)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", default=",".join(parts))
     for name in parser.parse_args().only.split(","):

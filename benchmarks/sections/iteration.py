@@ -1,11 +1,9 @@
 """Time for one EM iteration, in nanoseconds a row, beside scikit-learn and gmmx on all cores.
 
 Targets: 2x the fastest peer at every shape and 4x as a geometric mean; 20x scikit-learn up to
-d = 16 and 5x up to d = 64. The ratios use the worst case: "overlapping" clusters share every row,
-so none can be skipped. "Apart" has means drawn with a standard deviation of 3. gmmx runs in
-float32. Each peer gets its best of three sizes, and an allocator that keeps freed memory.
+d = 16 and 5x up to d = 64.
 
-    python -m benchmarks.iteration
+    python -m benchmarks.sections.iteration
 """
 
 import os
@@ -14,22 +12,10 @@ from multiprocessing import TimeoutError, get_context
 
 import numpy as np
 
-from benchmarks.scikit import Timed
-from benchmarks.timing import header, per_iteration, row, seconds
+from benchmarks.peers import Timed
+from benchmarks.timing import header, per_iteration, row, seconds, sized, some, target
 
-SHAPES = [
-    (1, 2),
-    (2, 4),
-    (3, 3),
-    (5, 12),
-    (8, 8),
-    (11, 3),
-    (16, 16),
-    (23, 6),
-    (32, 32),
-    (47, 4),
-    (64, 16),
-]
+SHAPES = [(1, 2), (2, 4), (8, 8), (23, 6), (64, 16)]
 CASES = [*((d, k, "full") for d, k in SHAPES), (10, 20, "diag"), (64, 128, "diag")]
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
@@ -57,15 +43,16 @@ def textbook(*arguments, **settings):
 
 def own_rows(d, k, covariance_type):
     work = k * (d * (3 if covariance_type == "diag" else d) + 30)
-    return int(np.clip(6e8 / work, 60_000, 8e6))
+    return sized(int(np.clip(6e8 / work, 60_000, 8e6)))
 
 
 def peer_sizes(d, k):
-    return [max(int(values / (k * (d + 2))), 30 * k) for values in (1e5, 6e5, 4e6)]
+    return [max(int(values / (k * (d + 2))), 30 * k) for values in some([1e5, 6e5, 4e6])]
 
 
-def time_daskmix(*case, apart):
-    return time_estimator(textbook, *problem(own_rows(*case), *case, apart), case[2], 10)
+def time_daskmix(*case, apart=False, dtype="float64"):
+    x, start = problem(own_rows(*case), *case, apart)
+    return time_estimator(partial(textbook, dtype=dtype), x, start, case[2], 10)
 
 
 def time_scikit_learn(d, k, covariance_type):
@@ -111,25 +98,20 @@ class Peers:
 
 
 def main():
-    header(
-        "d",
-        "K",
-        "type",
-        "overlapping",
-        "apart",
-        "gmmx",
-        "scikit-learn",
-        "x fastest peer",
-        "x scikit-learn",
-    )
+    ours = "daskmix", "Apart", "In float32"
+    header("d", "K", "Type", *ours, "gmmx", "scikit-learn", "Speed-up over the faster peer")
     ratios, peers = [], Peers()
-    for case in CASES:
-        ours, apart = (time_daskmix(*case, apart=apart) for apart in (False, True))
+    for case in some(CASES):
+        ours = [time_daskmix(*case, **how) for how in ({}, {"apart": True}, {"dtype": "float32"})]
         theirs = [peers.time(timer, case) for timer in (time_gmmx, time_scikit_learn)]
-        ratios.append(min(theirs) / ours)
-        row(*case, ours, apart, *theirs, ratios[-1], theirs[1] / ours)
+        ratios.append(min(theirs) / ours[0])
+        row(*case, *ours, *theirs, ratios[-1])
+        target("over the faster peer", ratios[-1], at_least=2)
+        target("over scikit-learn", theirs[1] / ours[0], at_least=20 if case[0] <= 16 else 5)
     peers.pool.terminate()
-    print(f"\nGeometric mean against the fastest peer: {np.exp(np.mean(np.log(ratios))):.1f}x")
+    mean = np.exp(np.mean(np.log(ratios)))
+    print(f"\nThe geometric mean of the speed-ups is {mean:.1f}.")
+    target("geometric mean", mean, at_least=4)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ Targets: two workers reach 85% efficiency and take at most 1.25x the threads' ti
 cost under 5% in graph and scheduling; the driver's bytes and everyone's memory stay flat; a pass
 is 20x a Spark MLlib iteration. Spark needs Java, and pyspark and numpy in another environment.
 
-    python -m benchmarks.cluster [PYTHON_WITH_PYSPARK]
+    python -m benchmarks.studies.cluster [PYTHON_WITH_PYSPARK]
 """
 
 import os
@@ -27,14 +27,17 @@ from distributed import get_task_stream
 from scipy.optimize import brentq, nnls
 
 import daskmix as dm
-from benchmarks.iteration import problem, textbook
+from benchmarks.internals import (
+    PARTITION_BYTES,
+    Progress,
+    Roles,
+    SourceEngine,
+    dispatch,
+    open_source,
+)
+from benchmarks.sections.iteration import problem, textbook
+from benchmarks.sections.workers import workers
 from benchmarks.timing import header, row, seconds
-from daskmix.data.boxes import PARTITION_BYTES
-from daskmix.data.opening import open_source
-from daskmix.data.source import Roles
-from daskmix.engine.clusters import dispatch
-from daskmix.engine.passes import SourceEngine
-from daskmix.engine.progress import Progress
 
 D, K, ROWS, CHUNK = 16, 16, 2**22, 2**14
 ROW_BYTES = 4 * D
@@ -55,10 +58,6 @@ def timed(steps):
 _, (short, few), (long, many) = timed(3), timed(1), timed(7)
 print((long - short) / (many - few) / len(rows))
 """
-
-
-def workers(count):
-    return dm.cluster({"kind": "processes", "workers": count, "threads": 1})
 
 
 def repeated(path, x, chunks):

@@ -1,6 +1,6 @@
 """PyMC's NUTS on a mixture of two normals. It needs PyMC, but not daskmix.
 
-python benchmarks/pymc_peer.py [DRAWS]
+python benchmarks/studies/pymc_peer.py [DRAWS]
 """
 
 import json

@@ -1,33 +1,14 @@
-"""Variational Bayes against scikit-learn, its passes, and the sampler's effective draws a second.
+"""The passes of a default variational fit, and the sampler's effective draws a second.
 
-python -m benchmarks.bayesian
+python -m benchmarks.studies.posterior
 """
 
 import time
 
-from sklearn import mixture
-
 import daskmix as dm
 from benchmarks.problems import clusters
-from benchmarks.pymc_peer import PRIOR, two_normals
-from benchmarks.timing import header, per_iteration, row, seconds
-
-
-def iterations():
-    header("d", "K", "scikit-learn, ns", "daskmix, ns", "ratio")
-    for d, k in [(1, 2), (2, 4), (8, 8), (16, 16)]:
-        x = clusters(500_000, d, k, 3)[0]
-        options = {"n_components": k, "init_params": "random_from_data", "tol": 0}
-
-        def theirs(count, few=x[:50_000], options=options):
-            mixture.BayesianGaussianMixture(**options, max_iter=count, random_state=0).fit(few)
-
-        def ours(count, x=x, options=options):
-            model = dm.BayesianGaussianMixture(**options, algorithm="em", progress=False)
-            model.set_params(max_iter=count + 10).fit(x)  # up to 10, the start is settled too
-
-        slow, fast = per_iteration(theirs, 8) / 50_000, per_iteration(ours, 30) / len(x)
-        row(d, k, 1e9 * slow, 1e9 * fast, slow / fast)
+from benchmarks.studies.pymc_peer import PRIOR, two_normals
+from benchmarks.timing import header, row, seconds
 
 
 def passes():
@@ -53,6 +34,5 @@ def sampling():
 
 
 if __name__ == "__main__":
-    iterations()
     passes()
     sampling()

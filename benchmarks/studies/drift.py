@@ -1,6 +1,6 @@
 """The time of ``dm.drift`` beside one pass; and how often it alarms, with and without a change.
 
-    python -m benchmarks.drift [both | time | alarms] [REPEATS]
+    python -m benchmarks.studies.drift [both | time | alarms] [REPEATS]
 
 Every repeat draws new training rows and fits a new model.
 """
@@ -9,16 +9,16 @@ import sys
 import warnings
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import daskmix as dm
+from benchmarks import problems
+from benchmarks.internals import passes_over
 from benchmarks.timing import header, row, seconds
-from daskmix.estimators.reading import passes_over
 
-FLIGHTS = pd.read_parquet(Path(__file__).parents[1] / "examples" / "data" / "flights.parquet")
+FLIGHTS = pd.read_parquet(problems.FLIGHTS)
 DELAYS = ["dep_delay", "arr_delay"]
 ANY_SIZE = dict.fromkeys(
     ["shares", "gate", "parameters", "fit", "predictions", "missing", "levels"], 0

@@ -2,7 +2,7 @@
 
 Targets: two threads give 1.7x one. A pass over Zarr takes at most 1.2x (reading + computing).
 
-    python -m benchmarks.threads
+    python -m benchmarks.studies.threads
 """
 
 import tempfile
@@ -14,11 +14,9 @@ import dask.system
 import zarr
 
 import daskmix as dm
-from benchmarks.iteration import own_rows, problem, textbook, time_estimator
+from benchmarks.internals import Roles, open_source, parallel_map
+from benchmarks.sections.iteration import own_rows, problem, textbook, time_estimator
 from benchmarks.timing import header, row, seconds
-from daskmix.data.opening import open_source
-from daskmix.data.source import Roles
-from daskmix.engine.threads import parallel_map
 
 
 def scaling():

@@ -1,0 +1,1 @@
+"""Measurements that take too long for the page, or that need other software."""

@@ -1,5 +1,7 @@
 """All that the studies import from inside daskmix, so that a move there is mended here alone."""
 
+from daskmix.families.structures import CODES
+
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.opening import open_source
 from daskmix.data.source import Roles
@@ -7,8 +9,6 @@ from daskmix.engine.clusters import dispatch
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import parallel_map
-from daskmix.estimators.reading import passes_over
-from daskmix.families.structures import CODES
 
 __all__ = [
     "CODES",
@@ -19,5 +19,4 @@ __all__ = [
     "dispatch",
     "open_source",
     "parallel_map",
-    "passes_over",
 ]

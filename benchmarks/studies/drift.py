@@ -15,7 +15,6 @@ import pandas as pd
 
 import daskmix as dm
 from benchmarks import problems
-from benchmarks.internals import passes_over
 from benchmarks.timing import header, row, seconds
 
 FLIGHTS = pd.read_parquet(problems.FLIGHTS)

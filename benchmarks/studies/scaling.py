@@ -16,7 +16,6 @@ import psutil
 import zarr
 
 import daskmix as dm
-from benchmarks.internals import passes_over
 from benchmarks.peers import Timed
 from benchmarks.sections.iteration import problem, textbook
 from benchmarks.timing import fresh, header, per_iteration, row, seconds
@@ -84,7 +83,7 @@ def single():
         x, start = problem(rows, d, k, "full", apart)
         models = [textbook(k, dtype=each, max_iter=1, **start) for each in ("float64", "float32")]
         seconds(lambda: [each.fit(x) for each in models])  # noqa: B023
-        with passes_over(models[0], x) as (engine, _):
+        with models[0].fitted_.passes_over(x) as (engine, _):
             passes = [partial(engine.answer, [each.fitted_.model]) for each in models]
             times = [[seconds(each)[0] for each in passes] for _ in range(25)]
         slow, fast = (1e6 * np.min(times, axis=0) / rows).tolist()

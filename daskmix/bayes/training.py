@@ -1,0 +1,82 @@
+"""Running a variational fit."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from daskmix.core.arrays import Data
+from daskmix.core.options import check_choice, check_number
+from daskmix.core.protocols import Gate
+from daskmix.core.queries import drive
+from daskmix.data.source import Roles, Source
+from daskmix.fitting.points import Point
+from daskmix.fitting.specification import Specification
+from daskmix.fitting.training import History, Training
+from daskmix.fitting.variational import VariationalFit
+from daskmix.gates.variational import VariationalWeights
+from daskmix.model.arguments import Arguments, BayesianArguments
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.summary import prior_caution
+
+_WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
+_WARNED_INFLATION = 10
+
+
+class VariationalTraining(Training):
+    def run(self, source: Source) -> FittedMixture:
+        # Components that the rows cannot support stay empty, so no size is too large.
+        with self.opened(source, warn_of_size=False) as data:
+            history = _Bounds(self.settings, data.progress, report=self.verbosity.iteration)
+            run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
+            point, converged = drive(run, data.engine)
+        fitted = data.fitted(self.parts, point, converged, history.ending_at(point))
+        if doubt := prior_caution(fitted, _WARNED_INFLATION):
+            warnings.warn(doubt, UserWarning, stacklevel=4)
+        return fitted
+
+
+class VariationalSpecification(Specification):
+    training_class = VariationalTraining
+
+    def __init__(self, arguments: BayesianArguments) -> None:
+        super().__init__(arguments)
+        kind, count = arguments.weight_concentration_prior_type, arguments.n_components
+        given = arguments.weight_concentration_prior
+        check_choice("weight_concentration_prior_type", kind, _WEIGHT_PRIORS)
+        check_number("weight_concentration_prior", given, least=1e-100, or_one_of=[None])
+        self._gate = VariationalWeights(
+            kind == "dirichlet_process", float(given or 1 / count), int(count)
+        )
+
+    def gate(self, gated: bool) -> Gate:
+        return self._gate
+
+    @contextmanager
+    def training(
+        self, X: Data, roles: Roles, previous: FittedMixture | None = None
+    ) -> Iterator[tuple[Training, Source]]:
+        if roles.covariates is not None:
+            raise ValueError(
+                "BayesianGaussianMixture takes no covariates, as a gate has no conjugate prior; "
+                "use GaussianMixture"
+            )
+        with super().training(X, roles, previous) as opened:
+            yield opened
+
+
+def specification_for(arguments: Arguments) -> Specification:
+    """The variational or the maximum-likelihood fit, whichever the arguments describe."""
+    if isinstance(arguments, BayesianArguments):
+        return VariationalSpecification(arguments)
+    return Specification(arguments)
+
+
+class _Bounds(History):
+    """Keeps and shows the bound, in place of the log-likelihood."""
+
+    measure = "lower bound"
+
+    def value_at(self, point: Point) -> float:
+        return point.objective
+
+    bound_at = value_at

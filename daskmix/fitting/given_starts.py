@@ -1,0 +1,267 @@
+"""The start that the user gives: labels, parameters, or the model of an earlier fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, shaped
+from daskmix.core.errors import DataError
+from daskmix.core.protocols import Assignment, Part
+from daskmix.core.queries import Run
+from daskmix.data.bases import Basis, Knots, Periodic, Spline
+from daskmix.data.companions import entries
+from daskmix.data.encoding import Covariate, Encoding
+from daskmix.data.naming import listed
+from daskmix.data.opening import open_source
+from daskmix.data.preparation import Preparation, Prepared
+from daskmix.data.source import Roles, Schema, Source
+from daskmix.families.gaussian.family import GaussianTerm
+from daskmix.fitting.labels import from_labels, numbered_by_known
+from daskmix.fitting.opening import opening
+from daskmix.fitting.settings import Settings
+from daskmix.fitting.starts import named_start, nearest
+from daskmix.fitting.subset import Subset
+from daskmix.gates.constant import Constant
+from daskmix.mixture.model import Model
+from daskmix.model.arguments import Arguments
+from daskmix.model.fitted import FittedMixture
+
+_FIRST_NOISE = 0.1
+_ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the terms
+
+
+def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | None) -> None:
+    """Refuse options that need a start or a numbering which the others do not give."""
+    fixed = listed(arguments.fixed)
+    unset = set(fixed or ()) - arguments.initial_parameters().keys()
+    if unset and not previous and roles.init_labels is None:
+        raise ValueError(
+            "fixed holds parameters at their starting values, so it needs a start for "
+            f"{', '.join(sorted(map(str, unset)))}: give "
+            "init_labels, warm_start, or a GaussianMixture's means_init and the like"
+        )
+    if roles.init_labels is not None and arguments.initial_parameters() and not previous:
+        raise ValueError(
+            "init_labels is a whole start, which leaves no use for weights_init, means_init or "
+            "precisions_init; give the labels or the parameters"
+        )
+    if keeps_components(arguments, roles) and arguments.prunes:
+        raise ValueError(
+            "fixed, known_labels and component_names need every component to stay; leave out "
+            "min_weight, merge_within and any Dirichlet concentration below 1"
+        )
+    if previous and previous.noisy != bool(arguments.noise):
+        raise ValueError(f"warm_start needs noise={previous.noisy}, as in the earlier fit")
+
+
+def keeps_components(arguments: Arguments, roles: Roles) -> bool:
+    """Whether the user refers to the components by number, so that none may be dropped."""
+    named = roles.known_labels is not None or arguments.component_names is not None
+    return named or bool(listed(arguments.fixed))
+
+
+def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
+    """Open the input of a warm start, with its columns in the order of the earlier fit.
+
+    If the features are chosen ``by_default``, the fit's covariates and weights are found too.
+    """
+
+    def columns(names: Any) -> set[str]:
+        """An array's columns may be named by their positions."""
+        given = map(str, listed(names) or ())
+        return {name if name in old.features else f"x{name}" for name in given}
+
+    modelled = [name for name in old.features if name not in old.unmodelled]
+    same = columns(roles.features) == set(modelled)
+    if (
+        by_default
+        and (same or roles.features is None)
+        and columns(roles.predictors) <= {*old.predictors}
+    ):
+        return open_source(X, replace(roles, features=None), old)
+    if same and (old.named or roles.by_name):
+        roles = replace(roles, features=modelled)
+    covariates = entries(roles.covariates)
+    if all(isinstance(name, str) for name in covariates) and {*covariates} == {*old.covariates}:
+        roles = replace(roles, covariates=list(old.covariates) or None)
+    return open_source(X, roles)
+
+
+def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
+    """A warm start's fit, which remembers its own columns of weights and of known labels."""
+    validator = fitted.encoding.validator
+    old = validator.schema
+    selectors = {name: each for name, each in old.selectors.items() if name != "known_labels"}
+    if roles.sample_weight is not None:
+        selectors.pop("weights", None)
+    for role, column in (("weights", roles.sample_weight), ("known_labels", roles.known_labels)):
+        if isinstance(column, str):
+            others = list(dict.fromkeys([*selectors.get("others", ()), column]))
+            selectors |= {role: column, "others": others}
+    validator = replace(validator, schema=replace(old, selectors=selectors))
+    return replace(fitted, encoding=replace(fitted.encoding, validator=validator))
+
+
+def check_warm_start(
+    arguments: Arguments, previous: FittedMixture, new: Schema, terms: Sequence[Basis | str]
+) -> None:
+    """Refuse an earlier fit of another size, to other columns, or with another encoding."""
+    old = previous.encoding.schema
+    count, wanted = previous.components.n_components, arguments.n_components
+    prepared, preparation = previous.encoding.prepared or Prepared(), arguments.preparation
+    may_drop = arguments.prunes or (
+        prepared.limits is not None and arguments.component_names is None
+    )
+    if count > wanted or (count < wanted and not may_drop):
+        raise ValueError(f"warm_start has {count} components, but n_components is {wanted}")
+    if (old.features, old.covariates, old.kinds) != (new.features, new.covariates, new.kinds):
+        raise DataError(
+            f"warm_start needs the features {list(old.features)} and covariates "
+            f"{list(old.covariates)}, but got {list(new.features)} and {list(new.covariates)}"
+        )
+    remedy = "repeat those of that fit, or fit afresh with warm_start=False"
+    steps = preparation or Preparation()
+    if not prepared.follows(steps) or _differ(steps, previous.arguments.preparation):
+        raise ValueError(f"warm_start keeps the earlier fit's steps of preparation; {remedy}")
+    curves = previous.encoding.covariates
+    if not all(isinstance(t, str) or any(_gave(t, own) for own in curves) for t in terms):
+        raise ValueError(f"warm_start keeps the earlier fit's splines and cycles; {remedy}")
+
+
+def _differ(new: Preparation, old: Preparation | None) -> bool:
+    """Whether they clip at other quantiles, or keep another share of the variance."""
+
+    def amounts(steps: Preparation) -> list[float]:
+        return [
+            *np.ravel(() if steps.winsorize is None else steps.winsorize),
+            (steps.principal_components or 0) % 1,
+        ]
+
+    return old is not None and amounts(new) != amounts(old)
+
+
+def _gave(basis: Basis, settled: Covariate) -> bool:
+    """Whether a fit that was given the basis could have settled on this covariate."""
+    if isinstance(basis, Spline):
+        if not isinstance(settled, Knots) or settled.name != basis.name:
+            return False
+        return basis.df == settled.df if settled.df else basis.df >= len(settled.columns)
+    return isinstance(settled, Periodic) and replace(basis, calendar=settled.calendar) == settled
+
+
+@dataclass(frozen=True)
+class Start:
+    components: int
+    from_parameters: Callable[[Subset, np.random.Generator], Model | None]
+    previous: FittedMixture | None
+    settings: Settings | None = None
+    """They steer the search for a start that agrees with known labels."""
+
+    def __call__(
+        self, sample: Subset, encoding: Encoding, rng: np.random.Generator
+    ) -> Run[Model | None]:
+        """The first model, or None if it is to be searched for."""
+        parts = tuple(part.freed() for part in sample.parts)
+        if parts == sample.parts:
+            return (yield from self._free(sample, encoding, rng))
+        model = yield from self._free(replace(sample, parts=parts), encoding, rng)
+        return model and _under(sample.parts, model)
+
+    def _free(
+        self, sample: Subset, encoding: Encoding, rng: np.random.Generator
+    ) -> Run[Model | None]:
+        """The same, while no parameter is held."""
+        if encoding.labels is not None:
+            background = sample.family.background
+            if len(labels := encoding.labels.levels) != self.components + background:
+                shown = ", ".join(map(repr, labels[:10])) + ", ..." * (len(labels) > 10)
+                raise DataError(
+                    f"init_labels has {len(labels)} different labels ({shown}), but "
+                    f"n_components is {self.components}; give every component some rows"
+                    + f", and label some as noise with {self.components}"
+                    * background
+                )
+            return (yield from from_labels(sample, len(labels)))
+        if self.previous is None:
+            model = self.from_parameters(sample, rng)
+            if model is None and encoding.known is not None and self.settings is not None:
+                return (yield from numbered_by_known(opening(sample, self.settings, rng), sample))
+            return model
+        old, same = self.previous, tuple(p.freed() for p in self.previous.parts) == sample.parts
+        if same and not old.specified:
+            return _under(sample.parts, old.model)
+        model = sample.model_from(old.model.posterior(sample.tile).assignment[0])
+        if not same:
+            return model
+        # Given parameters came without data, which set the floors and any default prior.
+        values = {name: each for name, (_, each) in old.components.parameters().items()}
+        components = sample.family.with_parameters(model.components, values)
+        return _under(sample.parts, Model((old.model.gate, components)))
+
+
+def _under(parts: tuple[Part, ...], model: Model) -> Model:
+    """The same parameters, held or free as the parts say."""
+    return Model(
+        tuple(part.restore(term.state()) for part, term in zip(parts, model.terms, strict=True))
+    )
+
+
+def initial_model(arguments: Arguments, sample: Subset, rng: np.random.Generator) -> Model | None:
+    """The model that ``means_init`` and the like describe, if any of them is given."""
+    if not (given := arguments.initial_parameters()):
+        return None
+    rows = _ROWS_FOR_SHAPES if len(given) == 3 else max(4096, 50 * arguments.n_components)
+    few = sample.first(rows)
+    if (family := sample.family).background:
+        dense = replace(few.tile, weights=few.clustered)
+        model = _gaussians(
+            arguments, replace(few, tile=dense, parts=(Constant(), family.foreground())), rng
+        )
+        shares = np.append(model.gate.mixing_weights() * (1 - _FIRST_NOISE), _FIRST_NOISE)
+        gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.profile)
+        return Model((gate, family.with_background(model.components, sample.profile)))
+    return _gaussians(arguments, few, rng)
+
+
+def _gaussians(arguments: Arguments, few: Subset, rng: np.random.Generator) -> Model:
+    components, given = arguments.n_components, arguments.initial_parameters()
+    if "means" not in given:
+        name = "kmeans" if arguments.init_params == "auto" else arguments.init_params
+        model = named_start(name, few, components, rng)
+        means = cast(GaussianTerm, model.components).means
+    else:
+        means = shaped("means_init", given["means"], (components, len(few.tile.x)))
+        filled = np.where(np.isnan(few.tile.x), means.mean(axis=0)[:, None], few.tile.x)
+        # A share of every row keeps a mean that no row is nearest to from starting empty.
+        shares = np.arange(components)[:, None] == nearest(filled, means)
+        shares = shares + (shares.sum(axis=1, keepdims=True) <= len(filled)) / components
+        model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
+    gate, term = model.terms[0], replace(cast(GaussianTerm, model.components), means=means)
+    if "weights" in given:
+        weights = shaped("weights_init", given["weights"], (components,))
+        if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
+            raise ValueError(f"weights_init must be shares that sum to 1, not {weights.tolist()}")
+        gate = few.parts[0].start(few.tile, Assignment(None, weights), few.profile)
+    if "covariances" in given:
+        shape = term.attributes()["precisions"].shape
+        covariances = _inverted(shaped("precisions_init", given["covariances"], shape), term)
+        floored = np.zeros(components, bool)
+        term = term.family.term(means, covariances, term.floors, term.prior, floored)
+    return Model((gate, term, *model.terms[2:]))
+
+
+def _inverted(precisions: Floats, like: GaussianTerm) -> Floats:
+    """The covariances, in the term's own layout, of precisions in scikit-learn's."""
+    if like.covariances.ndim == 2:
+        variances = precisions.diagonal(0, 1, 2) if precisions.ndim == 3 else precisions
+        if variances.min() > 0:
+            return np.ones_like(like.covariances) / variances.reshape(len(variances), -1)
+    elif np.allclose(precisions, precisions.mT, atol=1e-8 * np.abs(precisions).max()):
+        try:
+            factors = np.linalg.inv(np.linalg.cholesky(precisions))
+            return np.zeros_like(like.covariances) + factors.mT @ factors
+        except np.linalg.LinAlgError:
+            pass
+    raise ValueError("precisions_init must be symmetric and positive definite")

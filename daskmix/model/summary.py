@@ -1,0 +1,231 @@
+"""A fit, described in plain text."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from daskmix.data.encoding import Encoding
+from daskmix.inference.overlap import overlaps
+from daskmix.mixture.model import Model
+from daskmix.model.plain_text import aligned, counted, printable, to_precision, with_notes
+
+if TYPE_CHECKING:
+    from daskmix.families.gaussian.variational import VariationalTerm
+    from daskmix.gates.variational import WeightsTerm
+    from daskmix.model.fitted import FittedMixture
+
+_MOST_NAMES, _MOST_PAIRS = 40, 10
+_NOTED_INFLATION = 2
+_PAIR_LAYOUTS = {
+    "overlap": ".3f",
+    "confusion": ".1%",
+    "distance": ".3g",
+    "feature": "",
+    "gap": ".4g",
+    "variance_ratio": ".3g",
+}
+
+
+def heading(fitted: "FittedMixture") -> list[str]:
+    """A line that names the model, and then a line for each fact of the fit."""
+    model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
+    kind, count = fitted.family.display_name(), fitted.components.n_components
+    whole = not fitted.family.names_columns()
+    structure = "".join(
+        f", {name} covariances" for name in fitted.family.covariance_types() if whole
+    )
+    bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
+    skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
+    unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
+    if fitted.stream is None:
+        course = (
+            f"{'Converged' if report.converged else 'Not converged'} after "
+            f"{counted(report.n_iter, 'iteration')} "
+            f"({counted(report.n_passes, 'pass', 'es')} over the rows)"
+        )
+    else:
+        course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
+    title = f"{kind} mixture of {counted(count, 'component')}{structure}"
+    columns = [
+        f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
+        *([f"Predictors: {_listed(schema.predictors)}"] if schema.predictors else []),
+    ]
+    if fitted.specified:
+        return [title, *columns, f"Parameters: {model.n_parameters:,}, given and not fitted"]
+    return [
+        title + ", and noise" * fitted.noisy,
+        f"Rows: {report.n_samples:,.12g}{skipped}",
+        *columns,
+        *([f"Columns not used: {_listed(unused)}"] if unused else []),
+        *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),
+        *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
+        f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
+        f"Parameters: {model.n_parameters:,}",
+        course,
+    ]
+
+
+def describe(fitted: "FittedMixture") -> str:
+    if not fitted.family.variational:
+        return _describe(fitted, fitted.labels)
+    used, labels = fitted.occupied()
+    prior = cast("WeightsTerm", fitted.model.gate).prior
+    (structure,) = fitted.family.covariance_types()
+    lines = [
+        f"Bayesian Gaussian mixture with {used.n_components:,} of {fitted.n_components:,} "
+        f"components in use, {structure} covariances",
+        f"Weights: Dirichlet {'process' if prior.process else 'distribution'}, "
+        f"concentration {prior.concentration:.4g}",
+        f"Lower bound: {fitted.lower_bound:,.3f}",
+        _describe(used, labels).partition("\n")[2],
+    ]
+    notes = [note] if (note := prior_caution(fitted, _NOTED_INFLATION)) else []
+    if used.n_components == fitted.n_components > 1:
+        notes.append("every component is in use, so the data may support more.")
+    return with_notes(lines, notes)
+
+
+def _describe(fitted: "FittedMixture", labels: Sequence[Any]) -> str:
+    lines, report, count = [*heading(fitted), ""], fitted.report, fitted.components.n_components
+    header = ["component", *map(str, labels[:count]), *["noise"] * fitted.noisy]
+    table = [
+        header,
+        ["weight", *(f"{weight:.4g}" for weight in fitted.weights)],
+    ]
+    if not fitted.specified:
+        table.append(["rows", *(f"{size:,.0f}" for size in report.counts)])
+    shown = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
+    for label, values, spreads in shown:
+        cells = map(to_precision, values, 0 * values if spreads is None else spreads)
+        table.append([label, *cells, *[""] * fitted.noisy])
+    lines += aligned(table, "params_")
+    if count > 1:
+        lines += _pairs(fitted, labels)
+    if fitted.gated:
+        lines += [
+            "",
+            f"Weights: log odds against component {printable(header[1])}",
+            *aligned([header, *gate_lines(fitted)], "params_"),
+        ]
+    return with_notes(lines, cautions(fitted, labels))
+
+
+def gate_lines(fitted: "FittedMixture") -> list[list[str]]:
+    """The name of each column of the gate, and then its coefficient in each component."""
+    columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
+    return [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
+
+
+def cautions(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
+    """What a reader should know before trusting the fit."""
+    notes, model, own = [], fitted.model, fitted.components.n_components
+    if flagged := [
+        printable(str(labels[k])) for k, flag in enumerate(model.degenerate[:own]) if flag
+    ]:
+        notes.append(
+            f"degenerate: component {', '.join(flagged)} is empty or rests on a floor, as an "
+            "outlier or a repeated value does. The floor, not the data, sets its density."
+        )
+    if fitted.specified:
+        return notes
+    excess = too_many_parameters(model, fitted.report.n_samples)
+    return notes + list(filter(None, [excess, unidentified(fitted)]))
+
+
+def unidentified(fitted: "FittedMixture") -> str | None:
+    """Latent classes need three columns that vary, and no more parameters than free cells."""
+    shape, count = fitted.components.tallies, fitted.components.n_components
+    varying, free = sum(size > 1 for size in shape), fitted.components.n_parameters
+    if not shape or count == 1 or not free or (fitted.gated and varying > 1):
+        return None
+    if varying > 2 and free + count <= math.prod(shape):
+        return None
+    return (
+        f"the model cannot be identified from {counted(varying, 'categorical column')} alone: "
+        "very different parameters fit equally well; add columns, or use fewer components."
+    )
+
+
+def prior_caution(fitted: "FittedMixture", limit: float) -> str | None:
+    """The default prior is as wide as all the data, which swamps narrow clusters far apart."""
+    term = cast("VariationalTerm", fitted.components)
+    if term.family.belief.scale is not None:
+        return None
+    ample = term.counts > 10 * (term.means.shape[1] + 1)
+    factors = (term.inflation() * ample[:, None] * ~term.floors.redundant).max(axis=0)
+    if factors.max() < limit:
+        return None
+    name = printable(fitted.encoding.features[int(factors.argmax())])
+    return (
+        f"the default priors, which follow the spread of all the data, make a component's variance "
+        f"in {name} at least {min(factors.max(), 1e6):,.0f} times that of its rows; give a "
+        "smaller covariance_prior and mean_precision_prior."
+    )
+
+
+def too_many_parameters(model: Model, rows: float) -> str | None:
+    if (parameters := model.n_parameters) <= rows * model.components.n_cells:
+        return None
+    return (
+        f"the model has too many parameters ({parameters:,}) for its {rows:,.12g} rows, so its "
+        "estimates are unreliable; use fewer components or features, or a simpler covariance_type."
+    )
+
+
+def _pairs(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
+    columns = pair_columns(fitted, labels)
+    total, layouts = len(columns["first"]), {k: v for k, v in _PAIR_LAYOUTS.items() if k in columns}
+    table = [["pair", *(name.replace("_", " ") for name in layouts)]]
+    for at in range(min(total, _MOST_PAIRS)):
+        cells = (format(columns[name][at], layout) for name, layout in layouts.items())
+        table.append([f"{columns['first'][at]}, {columns['second'][at]}", *cells])
+    title = (
+        f"The {_MOST_PAIRS} of {total:,} pairs that overlap most"
+        if total > _MOST_PAIRS
+        else "Pairs"
+    )
+    return ["", title, *aligned(table, "pair_table()")]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(printable, names[:_MOST_NAMES])) + more
+
+
+def pair_columns(fitted: "FittedMixture", labels: Sequence[Any]) -> dict[str, Any]:
+    """The columns of ``pair_table``, as arrays."""
+    components, encoding = fitted.components, fitted.encoding
+    weights = np.maximum(fitted.weights[: components.n_components], 1e-100)
+    plain, weighted = overlaps(components, weights)
+    first, second = np.triu_indices(len(weights), 1)
+    order = np.argsort(-plain[first, second], kind="stable")
+    first, second, names = first[order], second[order], np.array(labels, object)
+    columns = {
+        "first": names[first].tolist(),
+        "second": names[second].tolist(),
+        "overlap": plain[first, second],
+        "confusion": weighted[first, second] / (weights[first] + weights[second]),
+    }
+    if not (numeric := numeric_features(encoding)):
+        return columns
+    means, spreads = (each[:, numeric] for each in components.marginals())
+    spreads = np.maximum(spreads, 1e-150)
+    gaps, ratios = means[second] - means[first], spreads[second] / spreads[first]
+    squares = 2 * (gaps / np.hypot(spreads[first], spreads[second])) ** 2
+    # Bhattacharyya's distance between normals, which sees spreads as well as means.
+    best = (squares / 4 + np.log(ratios + 1 / ratios)).argmax(axis=1)
+    chosen = np.arange(len(best)), best
+    return columns | {
+        "distance": np.sqrt(squares.sum(axis=1)),
+        "feature": [encoding.features[numeric[j]] for j in best],
+        "gap": gaps[chosen],
+        "variance_ratio": ratios[chosen] ** 2,
+    }
+
+
+def numeric_features(encoding: Encoding) -> list[int]:
+    """The features whose means say something: those that are modelled, and are not levels."""
+    pairs = enumerate(zip(encoding.features, encoding.levels, strict=True))
+    return [j for j, (name, own) in pairs if not own and name not in encoding.schema.unmodelled]

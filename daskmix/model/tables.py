@@ -1,0 +1,113 @@
+"""A model's figures as tables: for the summary, for pandas, for notebooks and for the report."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.plain_text import printable, to_precision
+from daskmix.model.summary import cautions, gate_lines, heading, pair_columns
+
+if TYPE_CHECKING:
+    import jinja2
+    import pandas
+
+
+def component_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.DataFrame":
+    """See the estimator's method of this name."""
+    import pandas as pd
+
+    sizes = {"share": fitted.weights, "rows": fitted.report.counts}
+    columns = sizes | family_figures(fitted) | {"degenerate": fitted.model.degenerate}
+    return pd.DataFrame(columns, pd.Index(labels, name="component"))
+
+
+def family_figures(fitted: FittedMixture) -> dict[str, Any]:
+    """The family's own lines of the summary, which are NaN for any noise."""
+    lines = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
+    return {line.label: np.append(line.values, [np.nan] * fitted.noisy) for line in lines}
+
+
+def pair_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.DataFrame":
+    """See the estimator's method of this name."""
+    import pandas as pd
+
+    return pd.DataFrame(pair_columns(fitted, labels))
+
+
+if TYPE_CHECKING:
+    import jinja2
+    import pandas
+
+_MOST_ROWS, _MOST_COLUMNS = 100, 25
+
+
+class Table(NamedTuple):
+    """Cells of text, whose first row and first column are labels."""
+
+    title: str
+    cells: list[list[str]]
+    remark: str
+
+
+def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> Table:
+    """As much of a table as is worth showing."""
+    shown = [
+        [printable(str(c)) for c in row[: _MOST_COLUMNS + 1]] for row in cells[: _MOST_ROWS + 1]
+    ]
+    if len(shown) < len(cells):
+        remark += f" The first {_MOST_ROWS} of {len(cells) - 1:,} rows are shown."
+    if len(shown[0]) < len(cells[0]):
+        remark += f" The first {_MOST_COLUMNS} of {len(cells[0]) - 1:,} columns are shown."
+    return Table(title, shown, remark.strip())
+
+
+def by_component(title: str, names: Sequence[Any], lines: list[list[str]], remark: str) -> Table:
+    """From labelled lines of one cell for each component. The longer side runs down the page."""
+    cells = [["component", *names], *lines]
+    return table_of(
+        title, cells if len(names) <= len(lines) else [*zip(*cells, strict=True)], remark
+    )
+
+
+def overview(fitted: FittedMixture, names: Sequence[Any]) -> dict[str, Any]:
+    """What the template ``model`` shows."""
+    title, *facts = heading(fitted)
+    frame = component_table(fitted, names).drop(columns="degenerate")
+    lines = [
+        ["share", *(f"{100 * share:.3g}%" for share in frame.pop("share"))],
+        ["rows", *(f"{rows:,.0f}" for rows in frame.pop("rows"))],
+    ]
+    for label, values in frame.items():
+        spreads = frame.get(f"{label.removesuffix(' mean')} sd", 0 * values)
+        pairs = zip(values, spreads, strict=True)
+        lines.append([label, *(to_precision(v, spread) if v == v else "" for v, spread in pairs)])
+    tables = [by_component("Components", names, lines, "")]
+    if fitted.gated:
+        lines = gate_lines(fitted)
+        remark = f"Log odds against component {printable(str(names[0]))}."
+        tables.append(by_component("Coefficients of the weights", names, lines, remark))
+    notes = cautions(fitted, names)
+    return {"heading": title, "facts": facts, "notes": notes, "tables": tables}
+
+
+@cache
+def templates() -> "jinja2.Environment":
+    """All that they insert is escaped. Names are paths within the package."""
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("daskmix", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def as_html(fitted: FittedMixture) -> str:
+    """How a model shows in a notebook."""
+    template = templates().get_template("model/tables.html")
+    return template.render(model=overview(*fitted.occupied()))

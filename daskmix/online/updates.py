@@ -1,0 +1,191 @@
+"""Fitting batch by batch."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+from daskmix.core.arrays import Data
+from daskmix.core.errors import NoRows
+from daskmix.core.options import check_number
+from daskmix.data.bases import split_bases
+from daskmix.data.naming import listed
+from daskmix.data.opening import open_source
+from daskmix.data.source import Roles, Schema, Source
+from daskmix.engine.devices import place_for
+from daskmix.engine.progress import Progress
+from daskmix.fitting.data_summary import DataSummarizer
+from daskmix.fitting.given_starts import Start, initial_model
+from daskmix.fitting.specification import Specification, settings_of
+from daskmix.fitting.training import Training
+from daskmix.model.arguments import Arguments, checked_names, seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report
+from daskmix.online.batches import Batch, cut
+from daskmix.online.inheritance import inherited, restocked
+from daskmix.online.review import Reviewer
+from daskmix.online.steps import (
+    is_unsettled,
+    stepped,
+    stream_of,
+    wants_refresh,
+    wants_search,
+    with_refresh,
+    with_thinning,
+)
+
+_SHORTEST_HALF_LIFE = 10
+_FEWEST_ROWS_A_CUT = 1024
+
+
+def check_forgetting(forgetting: float | None) -> None:
+    if forgetting is not None and forgetting != math.inf:
+        check_number("forgetting, a half-life in rows,", forgetting, least=_SHORTEST_HALF_LIFE)
+
+
+def _later(roles: Roles, schema: Schema) -> Roles:
+    """The arguments that began a stream may be given again with every batch."""
+    if roles.covariates is not None or roles.init_labels is not None:
+        roles = replace(roles, covariates=split_bases(roles.covariates)[0], init_labels=None)
+    if schema.unmodelled and (names := listed(roles.features)):
+        predictors = (name for name in schema.unmodelled if name not in names)
+        return replace(roles, features=[*names, *predictors])
+    return roles
+
+
+@dataclass(frozen=True)
+class Updater:
+    """Takes batches into a stream. Every step makes a new model, so one that fails loses none."""
+
+    arguments: Arguments
+    roles: Roles
+    forgetting: float | None = None
+    batch_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        check_forgetting(self.forgetting)
+        check_number("batch_rows", self.batch_rows, least=1, whole=True, or_one_of=[None])
+
+    def update(self, fitted: FittedMixture | None, X: Data) -> FittedMixture | None:
+        """The model after all of ``X``. A stream has not begun until some row can be used."""
+        latest, shown = fitted, Ticker(self.arguments.progress)
+        for latest, share in self.steps(fitted, X):
+            if latest is not None and share < 1:
+                shown.tick(share, "the rows", latest.report)
+        return latest
+
+    def steps(
+        self, fitted: FittedMixture | None, X: Data, skip: int = 0
+    ) -> Iterator[tuple[FittedMixture | None, float]]:
+        """The fit, and the share of ``X`` that is done, after each batch but the first ``skip``."""
+        arguments, half_life = self.arguments, self._half_life(fitted)
+        batch_rows = self.rows_in_a_batch(fitted)
+        with self.opened(fitted, X) as (training, source):
+            if source is None:
+                return
+            fitted = fitted and self._resumed(fitted, half_life)
+            place = place_for(X, arguments.device, in_memory=source.in_memory, required=True)
+            for part in islice(cut(source, batch_rows), skip, None):
+                batch = Batch(part, place, part is source and arguments.progress)
+                if fitted is not None:
+                    fitted = self._advanced(fitted, batch)
+                elif training is not None:
+                    start, summarizer = replace(training.start, settings=None), training.summarizer
+                    first = Reviewer(
+                        arguments, training.parts, training.settings, summarizer, start
+                    )
+                    fitted = first.begun(batch, training.seed, half_life)
+                fitted = fitted and with_thinning(fitted)
+                yield fitted, part.rows / source.rows
+
+    def rows_in_a_batch(self, fitted: FittedMixture | None, most: int = sys.maxsize) -> int:
+        """All the rows of a batch count the same, so it should be short beside the half-life."""
+        if self.batch_rows or (half_life := self._half_life(fitted)) is None:
+            return self.batch_rows or most
+        return min(max(int(half_life) // 4, _FEWEST_ROWS_A_CUT), most)
+
+    @contextmanager
+    def opened(
+        self, fitted: FittedMixture | None, X: Data
+    ) -> Iterator[tuple[Training | None, Source | None]]:
+        """The checked arguments, if the input begins a stream; and the input, if it has rows."""
+        found: tuple[Training | None, Source | None] = None, None
+        with ExitStack() as exits:
+            with suppress(NoRows):
+                if fitted:
+                    schema = fitted.encoding.schema
+                    source = open_source(X, _later(self.roles, schema), schema)
+                    found = None, exits.enter_context(closing(source))
+                else:
+                    self._check_beginning()
+                    training = Specification(self.arguments).training(X, self.roles)
+                    found = exits.enter_context(training)
+            yield found
+
+    def _half_life(self, fitted: FittedMixture | None) -> float | None:
+        if self.forgetting is not None:
+            return None if self.forgetting == math.inf else float(self.forgetting)
+        return fitted.stream.half_life if fitted and fitted.stream else None
+
+    def _check_beginning(self) -> None:
+        for name in ("min_weight", "merge_within"):
+            if getattr(self.arguments, name):
+                raise ValueError(
+                    f"a stream keeps every component, so it cannot begin with {name}; leave that "
+                    "out, or fit the first rows with it and go on with partial_fit"
+                )
+
+    def _resumed(self, fitted: FittedMixture, half_life: float | None) -> FittedMixture:
+        if fitted.stream is None:
+            known = fitted.encoding.known or self._reviewer(fitted).numbered()
+            stream = inherited(fitted, seed_from(self.arguments.random_state))
+            fitted = replace(fitted, encoding=replace(fitted.encoding, known=known), stream=stream)
+        elif not fitted.stream.reservoir.pieces:
+            fitted = replace(fitted, stream=restocked(fitted, fitted.stream))
+        if (stream := stream_of(fitted)).half_life == half_life:
+            return fitted
+        return replace(fitted, stream=replace(stream, half_life=half_life))
+
+    def _advanced(self, before: FittedMixture, batch: Batch) -> FittedMixture:
+        after = stepped(before, batch)
+        if after is not None:
+            stream = stream_of(after)
+            if stream is before.stream:  # no row counted
+                return after
+            unsettled = is_unsettled(stream)
+            if not wants_search(stream, unsettled):
+                return with_refresh(after, unsettled) if wants_refresh(stream, unsettled) else after
+        return self._reviewer(before).reviewed(before, after, batch)
+
+    def _reviewer(self, fitted: FittedMixture) -> Reviewer:
+        """The model, and not the arguments, says which family and how many components there are."""
+        arguments, count, family = self.arguments, fitted.n_components, fitted.family
+        settings = replace(settings_of(arguments), n_components=count)
+        names = checked_names(arguments.component_names, count)
+        summarizer = DataSummarizer(family, count, (), arguments.preparation, None, names)
+        start = Start(count, partial(initial_model, arguments), None)
+        return Reviewer(arguments, fitted.parts, settings, summarizer, start)
+
+
+_SECONDS_BETWEEN_LINES = 2.0
+
+
+class Ticker:
+    """Shows progress over many batches, each of which is too quick to show its own."""
+
+    def __init__(self, mode: str | bool) -> None:
+        self._mode = mode
+        self._began = self._spoke = time.monotonic()
+
+    def say(self, line: str) -> None:
+        Progress(self._mode, 0).say(line)
+
+    def tick(self, share: float, of: str, report: Report) -> None:
+        """Say how far the work has come, if nothing has been said for a while."""
+        if (now := time.monotonic()) > self._spoke + _SECONDS_BETWEEN_LINES:
+            mean, self._spoke = report.log_likelihood / report.n_samples, now
+            self.say(f"{share:.0%} of {of}: {mean:.4f} nats a row ({now - self._began:.0f} s)")

@@ -1,0 +1,164 @@
+"""Standard errors and intervals of a fitted model."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from daskmix.core.arrays import Columns, Data
+from daskmix.core.options import check_choice
+from daskmix.core.queries import drive
+from daskmix.data.block import Block
+from daskmix.data.covariates import Categorical, sorted_levels
+from daskmix.data.encoding import coded_labels
+from daskmix.fitting.data_summary import label_numbering
+from daskmix.inference.errors.estimates import KINDS, Errors, Findings, errors_of
+from daskmix.inference.errors.layout import Layout
+from daskmix.model.arguments import checked_names
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.parts import Report
+from daskmix.model.plain_text import printable
+
+if TYPE_CHECKING:
+    import xarray
+
+
+_MOST_NAMED = 6
+_SHORTFALL = 0.1  # nats: the estimates are then about half a standard error from the maximum
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """What one reading of the rows says of every variable in ``params_``."""
+
+    params: "xarray.Dataset"
+    found: dict[str, Errors]
+    kind: str
+
+    def standard_errors(self) -> "xarray.Dataset":
+        errors = self.params.copy(data={name: own.errors for name, own in self.found.items()})
+        return errors.assign_attrs(kind=self.kind, reasons=self.reasons())
+
+    def intervals(self, level: float) -> "xarray.Dataset":
+        bounds = {
+            name: ((*values.dims, "bound"), self.found[str(name)].bounds(values.to_numpy(), level))
+            for name, values in self.params.items()
+        }
+        intervals = self.params.assign(bounds).assign_coords(bound=["lower", "upper"])
+        return intervals.assign_attrs(kind=self.kind, level=level, reasons=self.reasons())
+
+    def label(self, name: str, place: tuple[int, ...]) -> str:
+        """Such as ``means[0, height]``. Text that a terminal would obey is quoted."""
+        values = self.params[name]
+        at = [
+            str(values[dim].values[i]) if dim in values.coords else str(i)
+            for dim, i in zip(values.dims, place, strict=True)
+        ]
+        return printable(f"{name}[{', '.join(at)}]" if at else name)
+
+    def reasons(self) -> str:
+        """One line for each parameter and each reason for a NaN in it."""
+        lines = []
+        for name, own in self.found.items():
+            for reason in sorted(set(own.reasons.flat) - {""}):
+                places = np.argwhere(own.reasons == reason)
+                named = ", ".join(self.label(name, place) for place in places[:_MOST_NAMED])
+                more = len(places) - _MOST_NAMED
+                lines.append(named + f" and {more:,} more" * (more > 0) + f": {reason}")
+        return "\n".join(lines)
+
+
+def uncertainty_of(
+    fitted: FittedMixture,
+    X: Data,
+    kind: str = "observed",
+    covariates: Columns = None,
+    sample_weight: Columns = None,
+    known_labels: Columns = None,
+) -> Uncertainty:
+    """Read the rows of the fit, once or at most twice, for the errors of every parameter."""
+    if fitted.family.variational:
+        raise ValueError(
+            "BayesianGaussianMixture has no standard_errors or confidence_intervals; "
+            "use its credible_intervals, or dm.sample_posterior"
+        )
+    check_choice("kind", kind, KINDS)
+    params = fitted.params()
+    layout, encoding = (
+        Layout(fitted.model, fitted.family, np.array(fitted.report.counts)),
+        fitted.encoding,
+    )
+    labelled = known_labels is not None or "known_labels" in encoding.schema.selectors
+    # A stream is ready for labels, whether or not it has had any.
+    if encoding.known is not None and not labelled and fitted.stream is None:
+        raise ValueError("the fit had known_labels, so its errors need them too; pass them")
+    own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
+    with fitted.passes_over(
+        X,
+        covariates,
+        sample_weight,
+        labelled=labelled,
+        known_labels=known_labels,
+        device="cpu",
+    ) as (engine, _):
+        if labelled and encoding.known is None:  # some model files lack their numbering
+            encoding = replace(encoding, known=_numbering(fitted, engine.fold(_LabelsSeen())))
+        engine.encode = encoding
+        findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
+
+    own, found = fitted.n_components, findings.parameters
+    errors = {name: each[:own] for name, each in found.items()}
+    if fitted.noisy:
+        errors |= {"noise_weight": found["weights"][own], "hypervolume": Errors.zero(())}
+        if fitted.gated:
+            errors["noise_gate_coefficients"] = found["gate_coefficients"][own]
+    uncertainty = Uncertainty(params, errors, kind)
+    if doubt := _doubt(fitted, findings):
+        warnings.warn(doubt, UserWarning, stacklevel=3)
+    if reasons := uncertainty.reasons():
+        warnings.warn(f"no standard error for\n{reasons}", UserWarning, stacklevel=3)
+    return uncertainty
+
+
+def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categorical:
+    """The components that known labels stand for, by the rule of the fit."""
+    names = checked_names(fitted.arguments.component_names, fitted.n_components)
+    levels = label_numbering(sorted_levels(seen), fitted.n_components, fitted.noisy, names)
+    return Categorical("known_labels", levels)
+
+
+def _doubt(fitted: FittedMixture, findings: Findings) -> str | None:
+    report, found = fitted.report, findings.log_likelihood
+    if not fitted.stream and not same_rows(report, found):
+        return (
+            f"these rows have a log-likelihood of {found:,.3f}, but the fit had "
+            f"{report.log_likelihood:,.3f}. Standard errors hold only for the rows of the fit: "
+            "give those, with any sample_weight and known_labels that it had"
+        )
+    if findings.shortfall > _SHORTFALL:
+        remedy = "with a smaller tol or a larger max_iter"
+        return (
+            f"the fit is about {findings.shortfall:.2g} below its maximum log-likelihood, so "
+            "its standard errors are rough; fit again "
+            + ("on these rows, with warm_start" if fitted.stream else remedy)
+        )
+    return None
+
+
+def same_rows(report: Report, log_likelihood: float) -> bool:
+    """Whether rows with this log-likelihood can be those of the fit."""
+    return abs(log_likelihood - report.log_likelihood) <= 1e-6 * report.n_samples
+
+
+class _LabelsSeen:
+    """The job that finds which known labels occur."""
+
+    width = 1
+
+    def __call__(self, block: Block, start: int) -> Counter[Any]:
+        if block.known_labels is None:
+            return Counter()
+        labels = coded_labels(block.known_labels, "known_labels")
+        return Counter(labels.levels[code] for code in np.unique(labels.codes) if code >= 0)

@@ -5,8 +5,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from daskmix.core.options import check_choice, check_number
+from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.data.naming import listed
 from daskmix.data.source import Roles
 from daskmix.families.gaussian.structures import CODES, ONE_DIMENSIONAL, structure_named
@@ -31,10 +32,7 @@ def sizes_from(n_components: Any) -> list[int]:
 
 
 def roles_from(fit_args: Mapping[str, Any]) -> Roles:
-    names = ["y", "features", "feature_dims", "covariates", "sample_weight"]
-    for name in fit_args:
-        check_choice("each argument for fit", name, [*names, "init_labels", "known_labels"])
-    return Roles(**{name: value for name, value in fit_args.items() if name != "y"})
+    return Roles.from_keywords({name: value for name, value in fit_args.items() if name != "y"})
 
 
 def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
@@ -48,13 +46,13 @@ def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
     starts = [name for name in starts if getattr(arguments, name, None) is not None]
     starts += ["warm_start"] * bool(arguments.warm_start)
     starts += ["fixed"] * bool(listed(arguments.fixed))
-    if starts := starts + ["init_labels"] * (roles.init_labels is not None):
+    if starts := starts + ["init_labels"] * (roles.has(INIT_LABELS)):
         raise ValueError(f"select finds a start for each candidate; leave out {', '.join(starts)}")
     if len(sizes) > 1 and arguments.component_names is not None:
         raise ValueError(
             "component_names suit only one n_components; leave them out, and set them on .best"
         )
-    if len(sizes) > 1 and arguments.noise and roles.known_labels is not None:
+    if len(sizes) > 1 and arguments.noise and roles.has(KNOWN_LABELS):
         raise ValueError(
             "with noise and known_labels, the label of the noise depends on n_components; "
             "give one number of components"

@@ -14,6 +14,7 @@ from daskmix.analysis.resampling import (
     sample_size_for,
     uniform_sample,
 )
+from daskmix.core.arrays import Columns as Given
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
@@ -109,6 +110,7 @@ def goodness_of_fit(
     sample_size: int | None = None,
     likelihood_ratio: bool = True,
     random_state: Any = 0,
+    **inputs: Given,
 ) -> GoodnessOfFit:
     """Measure how far each feature is from the model, and test the model and its size.
 
@@ -119,7 +121,7 @@ def goodness_of_fit(
     ----------
     model : fitted estimator
     X : path, URL, array or table
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     n_bootstrap : int, default=199
         The least p-value is ``1 / (n_bootstrap + 1)``. With 0, there are only distances.
@@ -142,7 +144,7 @@ def goodness_of_fit(
     modelled = [j for j in range(len(names)) if j not in given]
     edges = min(max(_EDGES_IN_ALL // len(names), _FEWEST_EDGES), _MOST_EDGES)
     with (
-        fitted.passes_over(X, covariates, sample_weight, cached=True) as (engine, source),
+        fitted.passes_over(X, covariates, sample_weight, inputs, cached=True) as (engine, source),
         single_threaded_blas(),
     ):
         drawn, total = uniform_sample(engine, source.rows, max(size, edges), seed)
@@ -262,4 +264,6 @@ def _cautions(fitted: FittedMixture, columns: Columns, simulator: Simulator) -> 
             notes.append(remark.format(shown(names[j] for j in sorted(chosen))))
     if (prepared := fitted.encoding.prepared) and prepared.limits is not None:
         notes.append("winsorising piles values on its limits, which adds to the distances.")
+    if inputs := fitted.encoding.schema.selectors.get("inputs"):
+        notes.append(f"distances are at the default {shown(inputs)}; only p-values allow for that.")
     return notes

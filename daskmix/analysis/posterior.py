@@ -16,6 +16,7 @@ from daskmix.core.arrays import Columns, Data, FilePath, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import Engine, drive
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.source import Roles
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.fitting.specification import warn_of_doubts, warn_unconverged
@@ -161,7 +162,7 @@ def _check_options(arguments: Arguments, fitted: FittedMixture | None) -> None:
 def _had_labels(fitted: FittedMixture) -> bool:
     """A stream is ready for labels whether or not it had any. Some files keep only the column."""
     numbered = fitted.encoding.known is not None and fitted.stream is None
-    return numbered or "known_labels" in fitted.encoding.schema.selectors
+    return numbered or KNOWN_LABELS.name in fitted.encoding.schema.remembered
 
 
 def _checked_concentration(gate: Gate | None, concentration: float | None) -> float:

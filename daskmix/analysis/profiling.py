@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskmix.analysis.column_sums import LevelSums, NumberSums, Summing
 from daskmix.analysis.findings import Findings, table_lines
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Floats
 from daskmix.core.errors import DataError
 from daskmix.data.columns import is_a
 from daskmix.data.companions import entries
@@ -107,6 +107,7 @@ def profile(
     *,
     covariates: Any = None,
     sample_weight: Any = None,
+    **inputs: Columns,
 ) -> ComponentProfile:
     """Describe the components by other columns, and test their differences, in one pass.
 
@@ -117,7 +118,7 @@ def profile(
     columns : names in X, or an array, dict or table aligned with its rows, optional
         Numbers, categories or times, with or without gaps. By default, all the columns of ``X``
         but the features and the weights.
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
 
     Returns
@@ -127,7 +128,7 @@ def profile(
     fitted, labels = fitted_mixture(model).occupied()
     gate_columns = fitted.encoding.schema.covariates
     others = _chosen(X, fitted.encoding.schema, columns, covariates, sample_weight)
-    with fitted.passes_over(X, covariates, sample_weight, others=others) as (engine, _):
+    with fitted.passes_over(X, covariates, sample_weight, inputs, others=others) as (engine, _):
         counts, *found = engine.fold(Summing(fitted.model, fitted.encoding, others.columns))
     tables: dict[str, list[Any]] = {"numeric": [], "datetime": [], "categorical": []}
     tests, empty, crowded = [], [], []

@@ -131,7 +131,14 @@ class Resampler:
         low, high = (np.nan_to_num(end.reduce(tile.x, axis=1)) for end in (np.fmin, np.fmax))
         low, high = np.where(sizes > 0, 0, low), np.where(sizes > 0, sizes - 1, high)
         profile = Profile(
-            tile, len(tile), len(tile), low, high, names=encoding.features, levels=encoding.levels
+            tile,
+            len(tile),
+            len(tile),
+            low,
+            high,
+            names=encoding.features,
+            levels=encoding.levels,
+            labels=encoding.label_levels,
         )
         wants = cast(Family, parts[1]).foreground().wants
         return sample_of(parts, drive(with_totals(profile, wants), TileEngine(tile)))

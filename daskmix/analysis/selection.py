@@ -12,6 +12,7 @@ from daskmix.analysis.candidates import check_sweep, configured, roles_from, siz
 from daskmix.analysis.sweep import Sweep, Swept
 from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.source import Roles
 from daskmix.fitting.contest import TIE, Contestant
 from daskmix.fitting.criteria import CRITERIA, HELD_OUT
@@ -96,7 +97,7 @@ def select(
     folds : int, default=5
         From 2 to 20. ``"cv"`` holds out each fold in turn, and ``"holdout"`` only the first.
     **fit_args
-        ``features``, ``feature_dims``, ``covariates``, ``sample_weight`` or ``known_labels``.
+        ``features``, ``feature_dims``, ``covariates``, ``sample_weight`` or a per-row input.
 
     Returns
     -------
@@ -137,7 +138,7 @@ def choose(
     types = types_from(arguments, covariance_type)
     swept = Sweep(arguments, sizes, types, criterion, int(folds)).run(X, roles)
     best = replace(swept.fitted, arguments=configured(arguments, *swept.grid[swept.chosen]))
-    _warn(best, known=roles.known_labels is not None)
+    _warn(best, known=roles.has(KNOWN_LABELS))
     return Selection(best, _table(swept, criterion), criterion)
 
 

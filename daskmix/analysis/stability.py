@@ -119,6 +119,7 @@ def stability(
     eps: float | None = None,
     min_samples: int | None = None,
     random_state: Seed = 0,
+    **inputs: Columns,
 ) -> Stability:
     """Refit the model to resampled rows, and compare its labels with k-means and DBSCAN.
 
@@ -126,7 +127,7 @@ def stability(
     ----------
     model : fitted estimator
     X : path, URL, array or table
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     n_resamples : int, default=50
     sample_size : int, optional
@@ -157,7 +158,7 @@ def stability(
     # Resamples come from a larger pool, so that they vary about the model and not about a sample.
     most = max(size, min(_POOL * size, _MOST_VALUES // len(fitted.encoding.features)))
     with (
-        fitted.passes_over(X, covariates, sample_weight, cached=True) as (engine, source),
+        fitted.passes_over(X, covariates, sample_weight, inputs, cached=True) as (engine, source),
         single_threaded_blas(),
     ):
         pool, total = uniform_sample(engine, source.rows, most, seed)

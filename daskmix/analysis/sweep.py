@@ -9,6 +9,7 @@ from daskmix.analysis.candidates import configured, distinct_for, family_of
 from daskmix.analysis.folds import Fold, make_folds
 from daskmix.core.arrays import Data
 from daskmix.core.queries import drive
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.source import Roles, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.fitting.contest import AllRows, Contest, Contestant, Split, winner
@@ -50,7 +51,7 @@ class Sweep:
                 for family in families.values():
                     family.check_features(len(source.schema.features))
             look = training.summarizer
-            if roles.known_labels is None and source.rows > 100 * self.sizes[-1]:
+            if not roles.has(KNOWN_LABELS) and source.rows > 100 * self.sizes[-1]:
                 look = replace(look, components=self.sizes[-1])  # it sets the sample's size
             grid = {"select": [self.sizes, self.types, self.criterion, self.folds]}
             shared = replace(

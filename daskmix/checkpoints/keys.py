@@ -12,6 +12,8 @@ from typing import Any
 from daskmix.checkpoints.tags import TAGS, stored_name, tag_of
 from daskmix.checkpoints.values import attributes_of, digest, plain
 from daskmix.core.protocols import Term
+from daskmix.core.row_inputs import COMPONENT_LABELS
+from daskmix.data.source import Roles, Schema
 
 DISPLAY_ARGUMENTS = frozenset({"verbose", "verbose_interval"})
 _INCIDENTAL = frozenset({"cache_bytes", "checkpoint", "device", "progress"})
@@ -38,7 +40,9 @@ class Stored:
         def only(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
             return {name: each for name, each in values.items() if name in names}
 
-        encoding = only(self.content["encoding"], {"schema", "covariates", "prepared", "coded"})
+        encoding = only(
+            self.content["encoding"], {"schema", "covariates", "prepared", "coded", "labels"}
+        )
         encoding["covariates"] = [only(each, _COVARIATE) for each in encoding["covariates"]]
         if "report" not in self.content:
             return encoding
@@ -68,6 +72,12 @@ def _options(record: Any) -> tuple[dict[str, Any], set[str]]:
             )
             for each in fields(record)
         }
+    if isinstance(record, Roles):  # each input is an option, and the parts stand for the rest
+        del values["inputs"], values["declared"]
+        values |= dict.fromkeys(COMPONENT_LABELS) | {**record.inputs}
+        defaults = {**defaults, **dict.fromkeys(COMPONENT_LABELS)}
+    elif isinstance(record, Schema):
+        del values["inputs"]
     return values, {
         name
         for name, each in values.items()

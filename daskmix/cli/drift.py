@@ -66,6 +66,7 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @options.as_json
+@options.inputs
 @on_cluster
 @reading_options
 def drift(
@@ -80,6 +81,7 @@ def drift(
     """Compare DATA with a saved MODEL. The exit status is 4 if it has drifted."""
     known = reference and replace(data, path=reference)
     settings |= {"reference": known, "sample_weight": weights, "random_state": seed}
+    settings |= settings.pop("inputs")
     found = dm.drift(saved_model(model), data, **settings)
     click.echo(json.dumps(found.to_dict()) if as_json else found.summary())
     if found.drifted:

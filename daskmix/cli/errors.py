@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 )
 @click.option("--weights", metavar="W", help="Column of row frequencies, if not that of the fit.")
 @click.option("--known-labels", metavar="L", help="Column of known labels, if not that of the fit.")
+@options.inputs
 @options.as_json
 @on_cluster
 @reading_options
@@ -43,12 +44,15 @@ def errors(
     level: float,
     weights: str | None,
     known_labels: str | None,
+    inputs: dict[str, str | list[str]],
     as_json: bool,
 ) -> None:
     """Print standard errors and intervals for a MODEL that was fitted to DATA."""
     from daskmix.uncertainty.standard_errors import uncertainty_of
 
-    uncertainty = uncertainty_of(saved_model(model), data, kind, None, weights, known_labels)
+    uncertainty = uncertainty_of(
+        saved_model(model), data, kind, None, weights, **{"known_labels": known_labels, **inputs}
+    )
     click.echo(_as_json(uncertainty, level) if as_json else _as_table(uncertainty, level))
 
 

@@ -45,7 +45,7 @@ def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
     from daskmix.data.source import Roles
     from daskmix.fitting.specification import warn_of_doubts
 
-    fitted = specification_for(model).fit(data, roles := Roles(**columns))
+    fitted = specification_for(model).fit(data, roles := Roles.from_keywords(columns))
     warn_of_doubts(fitted, roles)
     fitted.save(output)
     print_model(fitted, as_json)

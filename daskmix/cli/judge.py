@@ -38,12 +38,13 @@ def _judging(judge: Callable[..., Any]) -> Callable[..., Any]:
         metavar="W",
         help="A column of frequencies, if not the fit's own.",
     )
+    @options.inputs
     @options.as_json
     @on_cluster
     @reading_options
     @functools.wraps(judge)
-    def command(model: str, as_json: bool, **arguments: Any) -> None:
-        findings = judge(saved_model(model), **arguments)
+    def command(model: str, as_json: bool, inputs: dict[str, Any], **arguments: Any) -> None:
+        findings = judge(saved_model(model), **arguments, **inputs)
         click.echo(json.dumps(findings.to_dict()) if as_json else str(findings))
 
     return command

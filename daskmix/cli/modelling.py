@@ -74,6 +74,7 @@ _OPTIONS = [
     click.option("--weights", "sample_weight", metavar="W", help="Column of row frequencies."),
     click.option("--init-labels", metavar="L", help="Column with a partition to start from."),
     click.option("--known-labels", metavar="L", help="Column that holds rows in a component."),
+    options.inputs,
     click.option(
         "--family",
         multiple=True,
@@ -208,6 +209,7 @@ def described(
     """
     given = {name: value for name, value in arguments.items() if value is not None}
     columns = {name: given.pop(name) for name in _ROLES if name in given}
+    columns |= given.pop("inputs", {})
     given["progress"] = False if given.pop("quiet") else "auto"
     try:
         if curves := _curves(given.pop("splines"), given.pop("cycles")):

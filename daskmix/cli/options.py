@@ -29,6 +29,24 @@ def number_or_word(_context: Any, _parameter: Any, value: str | None) -> Any:
     return value
 
 
+def _pairs(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[str, str | list[str]]:
+    found: dict[str, str | list[str]] = {}
+    for text in given:
+        name, _, columns = text.partition("=")
+        if not (own := names(None, None, columns)) or not name.isidentifier() or name in found:
+            raise click.BadParameter(f"give each name once, as NAME=COLUMN, not {text!r}")
+        found[name] = own[0] if len(own) == 1 else own
+    return found
+
+
+inputs = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    callback=_pairs,
+    metavar="NAME=A[,B]",
+    help="The columns of a per-row input that the family takes. A model remembers them.",
+)
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary."
 )

@@ -43,10 +43,17 @@ _RESULTS = ("label", "probability", "log_density", "uncertainty")
     show_default=True,
     help="Where to compute.",
 )
+@options.inputs
 @on_cluster
 @reading_options
 def predict(
-    model: str, data: Any, output: str, keep: list[str] | None, results: list[str], device: str
+    model: str,
+    data: Any,
+    output: str,
+    keep: list[str] | None,
+    results: list[str],
+    device: str,
+    inputs: dict[str, str | list[str]],
 ) -> None:
     """Apply a saved MODEL to every row of DATA, in one pass."""
     if not results or set(results) - set(_RESULTS):
@@ -62,7 +69,7 @@ def predict(
     from daskmix.mixture.predictions import Prediction
 
     fitted, place = saved_model(model), place_for(data, device, in_memory=False, required=True)
-    with closing(fitted.open(data)) as source:
+    with closing(fitted.open(data, None, inputs)) as source:
         prediction = Prediction(fitted.model, tuple(results))
         found = defer_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
         names = {name: fitted.labels if name == "probability" else None for name in results}

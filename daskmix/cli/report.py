@@ -35,9 +35,10 @@ from daskmix.cli.running import on_cluster
 )
 @click.option("--tsne", is_flag=True, help="Add a t-SNE view of a sample.")
 @click.option("--seed", "random_state", default=0, show_default=True, help="Chooses the sample.")
+@options.inputs
 @on_cluster
 @reading_options
-def report(model: str, data: Any, output: str, **choices: Any) -> None:
+def report(model: str, data: Any, output: str, inputs: dict[str, Any], **choices: Any) -> None:
     """Write one self-contained HTML page about a saved MODEL and how it fits DATA."""
-    dm.report(saved_model(model), data, output, **choices)
+    dm.report(saved_model(model), data, output, **choices, **inputs)
     click.echo(output)

@@ -93,7 +93,7 @@ def select(
     from daskmix.data.source import Roles
 
     structures = "all" if types == ["all"] else types
-    found = choose(model, data, Roles(**columns), sizes, structures, criterion, folds)
+    found = choose(model, data, Roles.from_keywords(columns), sizes, structures, criterion, folds)
     if output:
         found.best.save(output)
     if table:

@@ -23,6 +23,7 @@ _WITH_A_MODEL = {
     "covariates",
     "sample_weight",
     "known_labels",
+    "inputs",
     "device",
     "checkpoint",
     "quiet",
@@ -102,7 +103,7 @@ def update(
         if fitted:
             fitted = fitted.with_arguments(progress=model.progress, device=model.device)
             model = fitted.arguments
-        updater = Updater(model, Roles(**columns), forgetting, batch_rows)
+        updater = Updater(model, Roles.from_keywords(columns), forgetting, batch_rows)
         updater = replace(updater, batch_rows=updater.rows_in_a_batch(fitted, _BATCH_ROWS))
         save = partial(FittedMixture.save, path=output, rows=not no_rows)
         fitted = update_resumably(updater, fitted, inputs, arguments["checkpoint"], save)

@@ -17,18 +17,7 @@ SUPPORTS: dict[str, tuple[Callable[[Floats], Flags], str]] = {
 }
 """For each support, its test and the same in words."""
 _SHAPES = ("scalar", "vector", "matrix")
-_RESERVED = [
-    "X",
-    "y",
-    "features",
-    "feature_dims",
-    "covariates",
-    "sample_weight",
-    "weights",
-    "coded",
-    "kind",
-    "level",
-]
+_RESERVED = ("features", "feature_dims", "covariates", "sample_weight", "weights", "coded")
 
 
 @dataclass(frozen=True)

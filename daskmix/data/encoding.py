@@ -121,7 +121,7 @@ class Encoding:
         values = np.array(column.T, np.float64, order="C")
         values[np.isnan(values)] = declared.default
         if not declared.ndim:
-            return values
+            return values.ravel()
         features, axes = self.schema.features, declared.ndim
         places = [features.index(name) for name in self.schema.features_of(declared)]
         values = values.reshape((len(places),) * axes + (len(tile),))

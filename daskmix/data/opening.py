@@ -1,6 +1,6 @@
 """Opening any input as a source of blocks, for a fit or for a fitted model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +29,10 @@ from daskmix.data.source import Kind, Roles, Schema, Source
 from daskmix.data.table import MISSING_WORDS, Column, Grid, Hints, Table, unnamed
 
 
+class UnknownKeyword(TypeError, ValueError):
+    """A keyword names none of the model's per-row inputs."""
+
+
 def open_source(
     X: Data,
     roles: Roles,
@@ -48,12 +52,12 @@ def open_source(
         return plain
     parts = fitted.inputs if fitted else roles.declared
     declared = COMPONENT_LABELS | {each.name: each for each in parts}
-    check_keywords(roles.inputs, declared)
+    check_keywords(roles.inputs, declared.values())
     aligned = {"covariates": roles.covariates, "sample_weight": roles.sample_weight, **roles.inputs}
     require_one_order({"X": X} | aligned)
     usual = {} if fitted else {each.name: each.column for each in parts if each.column}
     inputs = {
-        name: _entries(own, declared[name]) for name, own in {**usual, **roles.inputs}.items()
+        name: input_entries(own, declared[name]) for name, own in {**usual, **roles.inputs}.items()
     }
     remembered = fitted.selectors if fitted else {}
     features, dims = listed(roles.features), listed(roles.feature_dims)
@@ -159,9 +163,10 @@ def open_source(
     )
 
 
-def check_keywords(given: Collection[str], known: Collection[str]) -> None:
+def check_keywords(given: Iterable[str], declared: Iterable[RowInput]) -> None:
+    known = [each.name for each in declared]
     if unknown := [name for name in given if name not in known]:
-        raise TypeError(
+        raise UnknownKeyword(
             f"unexpected keyword argument {unknown[0]!r}; the per-row inputs that the model "
             f"takes here are: {shown(known) or 'none'}"
         )
@@ -175,7 +180,7 @@ def _absent_error(name: str, columns: Sequence[str] | None) -> DataError:
     )
 
 
-def _entries(given: Columns, declared: RowInput) -> list[Columns]:
+def input_entries(given: Columns, declared: RowInput) -> list[Columns]:
     """The names and arrays that an input is made of. A list of single values is one array."""
     return (declared.ndim and entries(given)) or [given]
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from daskmix.core.errors import DataError
-from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.data.calendars import require_calendars
 from daskmix.data.companions import ANONYMOUS
 from daskmix.data.naming import find, has, shown
-from daskmix.data.source import Kind, Schema
+from daskmix.data.source import Kind, Schema, input_selectors
 from daskmix.data.table import Column, Table
 
 
@@ -50,14 +49,6 @@ def selectors_of(
     }
     dims = {} if table.feature_dims is None else {"feature_dims": list(table.feature_dims)}
     return {key: value for key, value in selectors.items() if value} | dims
-
-
-def input_selectors(columns: Mapping[str, list[str]]) -> dict[str, Any]:
-    """How a schema stores the columns of the inputs, which it gives back as ``remembered``."""
-    return {
-        KNOWN_LABELS.name: next(iter(columns.get(KNOWN_LABELS.name, ())), None),
-        "inputs": {name: own for name, own in columns.items() if name not in COMPONENT_LABELS},
-    }
 
 
 def remembered_covariates(table: Table, fitted: Schema) -> list[str]:

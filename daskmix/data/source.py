@@ -1,7 +1,7 @@
 """What the rest of the package knows of its input, whatever the format."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -84,14 +84,30 @@ class Schema:
         known = self.selectors.get(KNOWN_LABELS.name)
         return ({KNOWN_LABELS.name: [known]} if known else {}) | self.selectors.get("inputs", {})
 
+    def remembering(self, columns: Mapping[str, list[str]]) -> "Schema":
+        """The same, with these in place of what it ``remembered``."""
+        selectors = {**self.selectors, **input_selectors(columns)}
+        for key, value in input_selectors(columns).items():
+            if not value:
+                del selectors[key]
+        return replace(self, selectors=selectors)
+
     def features_of(self, declared: RowInput) -> list[str]:
         """Those that a vector or a matrix runs along. An array's may be named by position."""
         named = [name if name in self.features else f"x{name}" for name in declared.features]
-        return named or [name for name in self.numeric if name not in self.unmodelled]
+        return named or [name for name in self.numeric if name not in self.predictors]
 
     def width_of(self, declared: RowInput) -> int:
         """How many values of an input a row has."""
         return int(len(self.features_of(declared)) ** declared.ndim)
+
+
+def input_selectors(columns: Mapping[str, list[str]]) -> dict[str, Any]:
+    """How a schema stores the columns of the inputs, which it gives back as ``remembered``."""
+    return {
+        KNOWN_LABELS.name: next(iter(columns.get(KNOWN_LABELS.name, ())), None),
+        "inputs": {name: own for name, own in columns.items() if name not in COMPONENT_LABELS},
+    }
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,8 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     """Holds the constructor's arguments and a ``FittedMixture``, which does the work.
 
     Results for each row are lazy for lazy or stored input, and eager for eager input. They keep
-    the input's index or coordinates. A row with no data gets label -1 and NaN. ``covariates`` and
-    ``sample_weight`` are needed only if ``fit`` was given them as arrays.
+    the input's index or coordinates. A row with no data gets label -1 and NaN. ``covariates``,
+    ``sample_weight`` and per-row ``inputs`` are needed only if ``fit`` was given them as arrays.
     """
 
     _arguments_class: ClassVar[type[Arguments]]
@@ -62,6 +62,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         sample_weight: Columns = None,
         init_labels: Columns = None,
         known_labels: Columns = None,
+        **inputs: Columns,
     ) -> Self:
         """Fit the model.
 
@@ -84,8 +85,11 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
             Start with one M-step from this partition, and keep its numbering. -1 is unknown.
         known_labels : name in X, or array of shape (rows,), optional
             Holds rows in a component, given by its number or name. -1 or a gap is unknown.
+        **inputs : names in X, or arrays aligned with its rows
+            The per-row inputs that the family or the gate declares, such as an exposure.
         """
-        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
+        inputs |= {"init_labels": init_labels, "known_labels": known_labels}
+        roles = Roles(features, feature_dims, covariates, sample_weight, inputs)
         arguments = self.get_arguments()
         previous = self.__dict__.get("fitted_") if arguments.warm_start else None
         self.fitted_ = specification_for(arguments).fit(X, roles, previous)
@@ -95,30 +99,34 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
     def fit_predict(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
         """Fit the model, and label the same rows."""
-        return self.fit(X, **fit_args).predict(X, covariates=fit_args.get("covariates"))
+        return self.fit(X, **fit_args).predict(X, **self._for_prediction(fit_args))
 
-    def predict(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def predict(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The most probable component of each row: (rows,) integers."""
-        return self.get_fitted().predict(X, covariates, "label")
+        return self.get_fitted().predict(X, covariates, "label", **inputs)
 
-    def predict_proba(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def predict_proba(
+        self, X: Data, *, covariates: Columns = None, **inputs: Columns
+    ) -> RowResults:
         """The probability of each component for each row: (rows, K)."""
-        return self.get_fitted().predict(X, covariates, "probability")
+        return self.get_fitted().predict(X, covariates, "probability", **inputs)
 
-    def score_samples(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def score_samples(
+        self, X: Data, *, covariates: Columns = None, **inputs: Columns
+    ) -> RowResults:
         """The log density of each row, given its covariates: (rows,). Low values are anomalies."""
-        return self.get_fitted().predict(X, covariates, "log_density")
+        return self.get_fitted().predict(X, covariates, "log_density", **inputs)
 
-    def uncertainty(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def uncertainty(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """One minus the probability of each row's most probable component: (rows,)."""
-        return self.get_fitted().predict(X, covariates, "uncertainty")
+        return self.get_fitted().predict(X, covariates, "uncertainty", **inputs)
 
-    def impute(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def impute(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The features, with each gap filled by its mean given the rest of its row.
 
         They keep their own units and, for a cube, their own dimensions.
         """
-        return self.get_fitted().impute(X, covariates=covariates)
+        return self.get_fitted().impute(X, covariates=covariates, **inputs)
 
     def predict_weights(self, covariates: Columns) -> RowResults:
         """The components' weights at the given covariates, before any feature is seen: (rows, K).
@@ -134,21 +142,43 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         *,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        **inputs: Columns,
     ) -> float:
         """The mean log-likelihood of the rows."""
-        return self.get_fitted().score(X, covariates, sample_weight)
+        return self.get_fitted().score(X, covariates, sample_weight, **inputs)
 
-    def aic(self, X: Data, *, covariates: Columns = None, sample_weight: Columns = None) -> float:
+    def aic(
+        self,
+        X: Data,
+        *,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        **inputs: Columns,
+    ) -> float:
         """Akaike's information criterion. Lower is better."""
-        return self.get_fitted().criterion("aic", X, covariates, sample_weight)
+        return self.get_fitted().criterion("aic", X, covariates, sample_weight, **inputs)
 
-    def bic(self, X: Data, *, covariates: Columns = None, sample_weight: Columns = None) -> float:
+    def bic(
+        self,
+        X: Data,
+        *,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        **inputs: Columns,
+    ) -> float:
         """The Bayesian information criterion. Lower is better."""
-        return self.get_fitted().criterion("bic", X, covariates, sample_weight)
+        return self.get_fitted().criterion("bic", X, covariates, sample_weight, **inputs)
 
-    def icl(self, X: Data, *, covariates: Columns = None, sample_weight: Columns = None) -> float:
+    def icl(
+        self,
+        X: Data,
+        *,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        **inputs: Columns,
+    ) -> float:
         """The integrated completed likelihood: BIC with a charge for overlap. Lower is better."""
-        return self.get_fitted().criterion("icl", X, covariates, sample_weight)
+        return self.get_fitted().criterion("icl", X, covariates, sample_weight, **inputs)
 
     def sample(
         self, n_samples: int | None = None, *, covariates: Columns = None, random_state: Seed = None
@@ -186,6 +216,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         covariates: Columns = None,
         sample_weight: Columns = None,
         known_labels: Columns = None,
+        **inputs: Columns,
     ) -> "xarray.Dataset":
         """The standard error of every parameter, in one pass over the rows, or at most two.
 
@@ -196,7 +227,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         kind : {"observed", "outer_product", "sandwich"}, default="observed"
             The inverse of the observed information; that of the outer product of the rows'
             scores; or the sandwich of the two, which holds even if the family is wrong.
-        covariates, sample_weight, known_labels : optional
+        covariates, sample_weight, known_labels, **inputs : optional
             As in ``fit``. They are needed only if it was given them as arrays.
 
         Returns
@@ -208,7 +239,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         from daskmix.uncertainty.standard_errors import uncertainty_of
 
         return uncertainty_of(
-            self.get_fitted(), X, kind, covariates, sample_weight, known_labels
+            self.get_fitted(),
+            X,
+            kind,
+            covariates,
+            sample_weight,
+            known_labels=known_labels,
+            **inputs,
         ).standard_errors()
 
     def confidence_intervals(
@@ -220,6 +257,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         covariates: Columns = None,
         sample_weight: Columns = None,
         known_labels: Columns = None,
+        **inputs: Columns,
     ) -> "xarray.Dataset":
         """Wald intervals, taken in logs for positive parameters and in log odds for shares.
 
@@ -239,7 +277,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
         check_number("level", level, least=1e-9, below=1)
         return uncertainty_of(
-            self.get_fitted(), X, kind, covariates, sample_weight, known_labels
+            self.get_fitted(),
+            X,
+            kind,
+            covariates,
+            sample_weight,
+            known_labels=known_labels,
+            **inputs,
         ).intervals(level)
 
     def summary(self) -> str:
@@ -294,13 +338,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """
         replace(self.get_fitted(), arguments=self.get_arguments()).save(path, rows=rows)
 
-    def transform(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def transform(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The same as ``predict_proba``, for use in a ``Pipeline``."""
-        return self.predict_proba(X, covariates=covariates)
+        return self.predict_proba(X, covariates=covariates, **inputs)
 
     def fit_transform(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
         """Fit the model, and give the same rows' probabilities."""
-        return self.fit(X, **fit_args).transform(X, covariates=fit_args.get("covariates"))
+        return self.fit(X, **fit_args).transform(X, **self._for_prediction(fit_args))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """The names of the columns of ``transform``."""
@@ -359,6 +403,10 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         twin.__dict__.update(fitted.arguments.values())
         twin.fitted_ = fitted
         return twin
+
+    def _for_prediction(self, fit_args: Mapping[str, Columns]) -> dict[str, Columns]:
+        names = "covariates", *(each.name for each in self.fitted_.encoding.schema.inputs)
+        return {name: fit_args[name] for name in names if name in fit_args}
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()`` untouched, as scikit-learn requires."""

@@ -195,6 +195,7 @@ class Mixture(BaseMixture):
         known_labels: Columns = None,
         forgetting: float | None = None,
         batch_rows: int | None = None,
+        **inputs: Columns,
     ) -> Self:
         """Add a batch of rows to the fit, by stepwise EM.
 
@@ -207,7 +208,7 @@ class Mixture(BaseMixture):
         X : path, URL, array or table
             Any input that ``fit`` takes, with any number of rows.
         y : ignored
-        features, feature_dims, covariates, sample_weight, known_labels
+        features, feature_dims, covariates, sample_weight, known_labels, **inputs
             As for ``fit``. All names but that of the labels are remembered.
         init_labels : name in X, or array of shape (rows,), optional
             As for ``fit``. Only the batch that begins a stream uses them.
@@ -218,7 +219,8 @@ class Mixture(BaseMixture):
             Take ``X`` in batches of at most this many rows. By default it is one batch, or with
             ``forgetting`` as many as it needs for four to a half-life.
         """
-        roles = Roles(features, feature_dims, covariates, sample_weight, init_labels, known_labels)
+        inputs |= {"init_labels": init_labels, "known_labels": known_labels}
+        roles = Roles(features, feature_dims, covariates, sample_weight, inputs)
         updater = Updater(self.get_arguments(), roles, forgetting, batch_rows)
         if fitted := update_once(updater, self.__dict__.get("fitted_"), X):
             self.fitted_ = fitted

@@ -332,11 +332,17 @@ class MixedTerm(Components):
         return self.draw_given(component, np.full((rows, self._features), np.nan), rng)
 
     def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Floats:
+        return self.draw_like(component, Tile(given.T), rng)
+
+    def draw_like(self, component: int, tile: Tile, rng: np.random.Generator) -> Floats:
         """Groups without predictors come first, as the others may depend on them."""
-        x, later = given.copy(), [bool(family.conditions) for _, family in self.family.groups]
-        for number in np.argsort(later, kind="stable"):
-            at = list(self.places[number])
-            drawn = self.terms[number].draw_given(component, x[:, at], rng)
+        x, families = tile.x.T.copy(), [family for _, family in self.family.groups]
+        for number in np.argsort([bool(each.conditions) for each in families], kind="stable"):
+            at, term = list(self.places[number]), self.terms[number]
+            if any(map(tile.has, families[number].row_inputs)):
+                drawn = term.draw_like(component, replace(tile, x=x.T).columns(at), rng)
+            else:
+                drawn = term.draw_given(component, x[:, at], rng)
             x[:, at] = np.where(np.isnan(x[:, at]), drawn, x[:, at])
         return x
 

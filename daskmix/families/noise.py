@@ -183,6 +183,11 @@ class NoisyTerm(Wrapped):
     def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Array:
         return self.draw(component, len(given), rng)
 
+    def draw_like(self, component: int, tile: Tile, rng: np.random.Generator) -> Array:
+        if component < self.inner.n_components:
+            return self.inner.draw_like(component, tile, rng)
+        return self.draw(component, len(tile), rng)
+
     def penalty(self, counts: Floats) -> float:
         return self.inner.penalty(counts[: self.inner.n_components])
 

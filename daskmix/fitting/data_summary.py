@@ -12,6 +12,7 @@ from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family
 from daskmix.core.queries import Run, drive
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Basis
 from daskmix.data.encoding import Encoding
@@ -69,7 +70,9 @@ class DataSummarizer:
         except DataError:
             if self.previous is not None:
                 # The sample does not know its rows' numbers, so look for the fault in the input.
-                engine.encode = replace(self.previous, validator=validator, known=None)
+                engine.encode = replace(self.previous, validator=validator).with_labels(
+                    KNOWN_LABELS, None
+                )
                 engine.answer([Products(Prepared(), pairs=False)])
             raise
         prepared = self.previous.prepared if self.previous else None
@@ -85,7 +88,7 @@ class DataSummarizer:
         }
         check_memory(self.family, self.components, levels, source.rows)
         if wants := self.family.wants:
-            engine.encode = replace(encoding, labels=None)
+            engine.encode = encoding.with_labels(INIT_LABELS, None)
             whole = len(profile.sample) == profile.rows
             profile = drive(
                 with_totals(profile, wants), TileEngine(profile.sample) if whole else engine

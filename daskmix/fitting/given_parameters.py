@@ -14,6 +14,7 @@ from daskmix.core.derivatives import Range
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
+from daskmix.core.row_inputs import united
 from daskmix.core.tile import Tile
 from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
@@ -141,6 +142,9 @@ def _encoding(
             f"{list(schema.coded)}; it has {list(known)}"
         )
     family.check_features(len(schema.features))
+    inputs = united(family.row_inputs)
+    needed = {each.name: listed(each.column) or [] for each in inputs if each.required}
+    schema = replace(schema, inputs=inputs).remembering(needed)
     validator = Validator(schema, support_of(family, schema.features))
     return Encoding(validator, coded=tuple(Categorical(name, known[name]) for name in schema.coded))
 

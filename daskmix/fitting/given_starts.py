@@ -10,11 +10,12 @@ from daskmix.core.arrays import Floats, shaped
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
+from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
 from daskmix.data.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.companions import entries
 from daskmix.data.encoding import Covariate, Encoding
 from daskmix.data.naming import listed
-from daskmix.data.opening import open_source
+from daskmix.data.opening import input_entries, open_source
 from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.families.gaussian.family import GaussianTerm
@@ -36,13 +37,13 @@ def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | No
     """Refuse options that need a start or a numbering which the others do not give."""
     fixed = listed(arguments.fixed)
     unset = set(fixed or ()) - arguments.initial_parameters().keys()
-    if unset and not previous and roles.init_labels is None:
+    if unset and not previous and not roles.has(INIT_LABELS):
         raise ValueError(
             "fixed holds parameters at their starting values, so it needs a start for "
             f"{', '.join(sorted(map(str, unset)))}: give "
             "init_labels, warm_start, or a GaussianMixture's means_init and the like"
         )
-    if roles.init_labels is not None and arguments.initial_parameters() and not previous:
+    if roles.has(INIT_LABELS) and arguments.initial_parameters() and not previous:
         raise ValueError(
             "init_labels is a whole start, which leaves no use for weights_init, means_init or "
             "precisions_init; give the labels or the parameters"
@@ -58,7 +59,7 @@ def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | No
 
 def keeps_components(arguments: Arguments, roles: Roles) -> bool:
     """Whether the user refers to the components by number, so that none may be dropped."""
-    named = roles.known_labels is not None or arguments.component_names is not None
+    named = roles.has(KNOWN_LABELS) or arguments.component_names is not None
     return named or bool(listed(arguments.fixed))
 
 
@@ -77,6 +78,7 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
     same = columns(roles.features) == set(modelled)
     if (
         by_default
+        and roles.declared == old.inputs
         and (same or roles.features is None)
         and columns(roles.predictors) <= {*old.predictors}
     ):
@@ -90,17 +92,25 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
 
 
 def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
-    """A warm start's fit, which remembers its own columns of weights and of known labels."""
+    """A warm start's fit, which remembers its own columns of weights and of per-row inputs."""
     validator = fitted.encoding.validator
     old = validator.schema
-    selectors = {name: each for name, each in old.selectors.items() if name != "known_labels"}
+    selectors, others = {**old.selectors}, [*old.selectors.get("others", ())]
     if roles.sample_weight is not None:
         selectors.pop("weights", None)
-    for role, column in (("weights", roles.sample_weight), ("known_labels", roles.known_labels)):
-        if isinstance(column, str):
-            others = list(dict.fromkeys([*selectors.get("others", ()), column]))
-            selectors |= {role: column, "others": others}
-    validator = replace(validator, schema=replace(old, selectors=selectors))
+    if isinstance(roles.sample_weight, str):
+        selectors["weights"] = roles.sample_weight
+        others.append(roles.sample_weight)
+    columns = {name: own for name, own in old.remembered.items() if name not in COMPONENT_LABELS}
+    for name, given in roles.inputs.items():
+        if name != INIT_LABELS.name:
+            own = input_entries(given, old.declared[name])
+            columns[name] = own if all(isinstance(each, str) for each in own) else []
+            others += columns[name]
+    if others:
+        selectors["others"] = list(dict.fromkeys(others))
+    schema = replace(old, selectors=selectors).remembering(columns)
+    validator = replace(validator, schema=schema)
     return replace(fitted, encoding=replace(fitted.encoding, validator=validator))
 
 
@@ -173,9 +183,9 @@ class Start:
         self, sample: Subset, encoding: Encoding, rng: np.random.Generator
     ) -> Run[Model | None]:
         """The same, while no parameter is held."""
-        if encoding.labels is not None:
+        if (partition := encoding.labels.get(INIT_LABELS.name)) is not None:
             background = sample.family.background
-            if len(labels := encoding.labels.levels) != self.components + background:
+            if len(labels := partition.levels) != self.components + background:
                 shown = ", ".join(map(repr, labels[:10])) + ", ..." * (len(labels) > 10)
                 raise DataError(
                     f"init_labels has {len(labels)} different labels ({shown}), but "

@@ -13,6 +13,7 @@ import numpy as np
 from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
+from daskmix.core.row_inputs import KNOWN_LABELS, united
 from daskmix.data.bases import split_bases
 from daskmix.data.companions import entries
 from daskmix.data.naming import listed
@@ -88,11 +89,18 @@ class Specification:
         roles = with_columns(replace(roles, covariates=covariates), family)
         check_start(arguments, roles, previous)
         gated = covariates is not None and len(entries(covariates)) > 0
-        self.gate(gated or bool(old and old.covariates))
+        gate = self.gate(gated or bool(old and old.covariates))
+        roles = replace(roles, declared=united((*gate.row_inputs, *family.row_inputs)))
         opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
         with closing(opened) as source:
             if previous is not None:
                 check_warm_start(arguments, previous, source.schema, terms)
+            if arguments.preparation and arguments.preparation.moves_values:
+                for each in roles.declared:
+                    if each.ndim and each.name in source.schema.remembered:
+                        raise ValueError(
+                            f"{each.name} is in the features' own units; only winsorize applies"
+                        )
             whole = keeps_components(arguments, roles)
             training = self.training_class(
                 arguments=arguments,
@@ -111,7 +119,7 @@ class Specification:
 
 def warn_of_doubts(fitted: FittedMixture, roles: Roles) -> None:
     """Tell whoever called ``fit`` if the model is not identified, or did not converge."""
-    if roles.known_labels is None and (doubt := unidentified(fitted)):
+    if not roles.has(KNOWN_LABELS) and (doubt := unidentified(fitted)):
         warnings.warn(doubt, UserWarning, stacklevel=3)
     if fitted.unconverged:
         steps, advice = fitted.report.n_iter, "raise max_iter or tol, or fit fewer components"

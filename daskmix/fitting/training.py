@@ -16,6 +16,7 @@ from daskmix.checkpoints.keys import Stored
 from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
+from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.encoding import Encoding
 from daskmix.data.source import Source
@@ -168,7 +169,7 @@ class Training:
                 whole = Journal(entry, direct, progress, passes)
             engine.encode = encoding
             start = drive(self.start(sample, encoding, rng), whole)
-            engine.encode = encoding = replace(encoding, labels=None)
+            engine.encode = encoding = encoding.with_labels(INIT_LABELS, None)
             skipped = source.rows - profile.rows
             yield Opened(
                 self.arguments, encoding, sample, start, whole, rng, progress, passes, skipped

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.profile import Profile
+from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.mixture.model import Model
 
@@ -32,17 +33,22 @@ def drawn_labels(weights: Floats, chances: Floats) -> Integers:
 
 
 def drawn_like(
-    model: Model, weights: Floats, x: Floats, given: Flags, rng: np.random.Generator
+    model: Model, weights: Floats, like: Tile, given: Flags, rng: np.random.Generator
 ) -> Floats:
-    """(d, rows) new values under (K, rows) or (K, 1) weights, with the gaps of ``x``.
+    """(d, rows) new values under (K, rows) or (K, 1) weights, with the gaps and inputs of a tile.
 
     The (d,) ``given`` features keep their values.
     """
+    x, inputs = like.x, {k: v for k, v in like.inputs.items() if k not in COMPONENT_LABELS}
     labels = drawn_labels(weights.T, rng.random(len(x.T)))
     drawn = np.where(given, x.T, np.nan)
     for k in np.unique(labels).tolist():
         rows = labels == k
-        drawn[rows] = model.components.draw_given(k, drawn[rows], rng)
+        if inputs:
+            own = Tile(drawn.T, inputs=inputs).take(rows)
+            drawn[rows] = model.components.draw_like(k, own, rng)
+        else:
+            drawn[rows] = model.components.draw_given(k, drawn[rows], rng)
     return np.where(given[:, None] | np.isnan(x), x, drawn.T).copy("C")
 
 
@@ -80,7 +86,7 @@ class Simulator:
     def __call__(self, rng: np.random.Generator) -> Tile:
         like = self.like.sample
         given = np.isin(np.arange(len(like.x)), self.given)
-        x = drawn_like(self.model, gate_weights(self.model, like), like.x, given, rng)
+        x = drawn_like(self.model, gate_weights(self.model, like), like, given, rng)
         for j in self.rounded:
             x[j] = self._snapped(x[j], j)
         x[self.like.constant] = like.x[self.like.constant]

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from daskmix.core.arrays import FilePath
 from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part, Term
+from daskmix.core.row_inputs import KNOWN_LABELS, united
 from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.preparation import Preparation
@@ -151,12 +152,13 @@ def _rebuilt(
         return kind(**{names.get(k, k): each for k, each in revive(value["options"]).items()})
 
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
+    inputs = united(each for part in parts for each in part.row_inputs)
     supports = support_of(parts[1], features)
-    encoding = Encoding.restore(content["encoding"], supports)
+    encoding = Encoding.restore(content["encoding"], supports, inputs)
     if "known_labels" in content:
-        labels = Categorical("known_labels", tuple(content["known_labels"]))
+        labels = Categorical(KNOWN_LABELS.name, tuple(content["known_labels"]))
         file_checks.check_known_labels(labels, len(report.counts))
-        encoding = replace(encoding, known=labels)
+        encoding = encoding.with_labels(KNOWN_LABELS, labels)
     file_checks.check_report(report)
     file_checks.check_encoding(encoding)
     file_checks.check_parts(parts, encoding, len(report.counts), nbytes)

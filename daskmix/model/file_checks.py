@@ -115,6 +115,11 @@ def _check_schema(schema: Schema) -> None:
             check_number(name, value, least=1, below=64 if name == "ndim" else 1e9, whole=True)
         elif name in ("weights", "known_labels"):
             _names(name, [value])
+        elif name == "inputs":
+            _names(name, list(value), [each.name for each in schema.inputs])
+            for own, columns in value.items():
+                _names(own, columns)
+                _require(len(columns) in (0, schema.width_of(schema.declared[own])), own)
         elif name == "calendars":
             _names(name, list(value.values()), list(DAYS_A_YEAR))
         elif name == "orders":

@@ -1,7 +1,7 @@
 """The fitted model."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
@@ -11,10 +11,11 @@ import numpy as np
 from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Components, Family, Part
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.bases import split_bases
 from daskmix.data.columns import on_device
 from daskmix.data.encoding import Encoding
-from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.opening import check_keywords, open_covariates, open_source
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.passes import SourceEngine
@@ -196,10 +197,10 @@ class FittedMixture:
         return describe(self)
 
     def predict(
-        self, X: Data, covariates: Columns = None, result: RowResult = "label"
+        self, X: Data, covariates: Columns = None, result: RowResult = "label", **inputs: Columns
     ) -> RowResults:
         """One kind of result for each row. It is lazy for lazy or stored input."""
-        source = self.open(X, covariates)
+        source = self.open(X, covariates, inputs)
         place = place_for(X, self.arguments.device, in_memory=source.in_memory)
         return self._map_rows(source, self.model, result, result, place)
 
@@ -213,11 +214,11 @@ class FittedMixture:
         place = place_for(covariates, "cpu", in_memory=source.in_memory)
         return self._map_rows(source, Model((self.model.gate,)), "probability", "weight", place)
 
-    def impute(self, X: Data, *, covariates: Columns = None) -> RowResults:
+    def impute(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The features, with each missing value replaced by its mean given the rest of its row."""
         if coded := self.encoding.schema.coded:
             raise ValueError(f"impute gives means, which the categorical column {coded[0]!r} lacks")
-        encoding, source = self.encoding, self.open(X, covariates)
+        encoding, source = self.encoding, self.open(X, covariates, inputs)
         model, names = self.model, encoding.schema.features
         filling = Filling(
             Imputation(model), encoding.prepared, model.width, [np.full(len(names), np.nan)]
@@ -230,9 +231,11 @@ class FittedMixture:
         )
         return shaped_like(X, source.dress(values, "imputed", names), encoding.schema)
 
-    def score(self, X: Data, covariates: Columns = None, sample_weight: Columns = None) -> float:
+    def score(
+        self, X: Data, covariates: Columns = None, sample_weight: Columns = None, **inputs: Columns
+    ) -> float:
         """The mean log-likelihood of the rows."""
-        with self.passes_over(X, covariates, sample_weight) as (engine, _):
+        with self.passes_over(X, covariates, sample_weight, inputs, predicting=True) as (engine, _):
             ((log_likelihood, rows, _),) = engine.answer([Score(self.model, False)])
         return float(log_likelihood / rows)
 
@@ -242,9 +245,10 @@ class FittedMixture:
         X: Data,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        **inputs: Columns,
     ) -> float:
         """An information criterion on the rows. Lower is better."""
-        with self.passes_over(X, covariates, sample_weight) as (engine, _):
+        with self.passes_over(X, covariates, sample_weight, inputs, predicting=True) as (engine, _):
             ((fit, rows, certainty),) = engine.answer([Score(self.model, name == "icl")])
         cost = self.model.n_parameters * (2 if name == "aic" else math.log(rows))
         return float(cost - 2 * (fit + certainty if name == "icl" else fit))
@@ -281,10 +285,13 @@ class FittedMixture:
             return prepared.restore(draws), labels
         return decoded(draws, self.encoding), labels
 
-    def open(self, X: Data, covariates: Columns = None) -> Source:
+    def open(
+        self, X: Data, covariates: Columns = None, inputs: Mapping[str, Columns] = {}
+    ) -> Source:
         """The model's columns in an input, without the row weights."""
-        roles = Roles(covariates=split_bases(covariates)[0])
-        return open_source(X, roles, self.encoding.schema, want_weights=False)
+        check_keywords(inputs, self.encoding.schema.inputs)
+        roles = Roles(covariates=split_bases(covariates)[0], inputs=inputs)
+        return open_source(X, roles, self.encoding.schema, want_weights=False, predicting=True)
 
     @contextmanager
     def passes_over(
@@ -292,23 +299,25 @@ class FittedMixture:
         X: Data,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        inputs: Mapping[str, Columns] = {},
         *,
         cached: bool = False,
         others: OtherColumns | None = None,
         labelled: bool = False,
-        known_labels: Columns = None,
+        predicting: bool = False,
         device: str | None = None,
     ) -> Iterator[tuple[SourceEngine, Source]]:
         """An engine for the rows of ``X``. If ``cached``, it keeps them between passes.
 
         Its blocks hold any ``others`` too, for jobs that encode them with ``own_tile``. If
-        ``labelled``, they hold ``known_labels``, or else the fit's column of them.
+        ``labelled``, they hold any known labels. If ``predicting``, no statistics are gathered.
         """
         schema, covariates = self.encoding.schema, split_bases(covariates)[0]
+        check_keywords(inputs, (*schema.inputs, *[KNOWN_LABELS] * labelled))
         if others is not None:
             schema, covariates = others.schema, others.covariates(X, covariates, schema)
-        roles = Roles(covariates=covariates, sample_weight=sample_weight, known_labels=known_labels)
-        source = open_source(X, roles, schema, want_known=labelled)
+        roles = Roles(covariates=covariates, sample_weight=sample_weight, inputs=inputs)
+        source = open_source(X, roles, schema, want_known=labelled, predicting=predicting)
         place = place_for(X, device or self.arguments.device, in_memory=source.in_memory)
         with (
             closing(source),

@@ -43,6 +43,13 @@ def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> l
     """Terms of the right shapes, fitted to nothing. Saved terms must match them."""
     tile, shares = encoding.placeholder(), np.ones((components, 1))
     profile = Profile(
-        tile, 1, 1.0, tile.x[:, 0], tile.x[:, 0], names=encoding.features, levels=encoding.levels
+        tile,
+        1,
+        1.0,
+        tile.x[:, 0],
+        tile.x[:, 0],
+        names=encoding.features,
+        levels=encoding.levels,
+        labels=encoding.label_levels,
     )
     return [part.start(tile, Assignment(shares, shares[:, 0]), profile) for part in parts]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.block import Block, Coded, joined
 from daskmix.data.encoding import coded_labels
 from daskmix.fitting.stepwise import Totals
@@ -46,21 +47,16 @@ class Piece(NamedTuple):
 
 
 def merged(pieces: Sequence[Piece]) -> Piece:
-    """One piece in float64, with weights, and with known labels if any piece has them."""
-    labelled = any(block.known_labels is not None for block, _ in pieces)
+    """One piece in float64, with weights, and with the labels that any piece has."""
+    labels = {name for block, _ in pieces for name in block.inputs if name in COMPONENT_LABELS}
 
     def whole(block: Block) -> Block:
-        known = block.known_labels
-        if known is None and labelled:
-            known = Coded(np.full(len(block), -1), ())
-        return Block(
-            np.asarray(block.features, np.float64),
-            block.covariates,
-            np.ones(len(block)) if block.weights is None else np.asarray(block.weights, np.float64),
-            block.init_labels,
-            None if known is None else coded_labels(known, "known_labels"),
-            block.coded,
-        )
+        inputs = {**block.inputs}
+        for name in labels:
+            inputs[name] = coded_labels(inputs.get(name, Coded(np.full(len(block), -1), ())), name)
+        weights = np.ones(len(block)) if block.weights is None else block.weights
+        features, weights = (np.asarray(each, np.float64) for each in (block.features, weights))
+        return Block(features, block.covariates, weights, inputs, block.coded)
 
     stands_for = np.concatenate([np.full(len(block), each) for block, each in pieces])
     block = joined([whole(block) for block, _ in pieces])
@@ -68,10 +64,11 @@ def merged(pieces: Sequence[Piece]) -> Piece:
 
 
 def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
-    """For each level that occurs, its column's number and itself, and the first row that has it."""
-    known = block.known_labels
-    known = None if known is None else coded_labels(known, "known_labels")
-    for number, column in enumerate((*block.covariates, *block.coded, known)):
+    """For each level that occurs, its column's number and itself, and the first row that has it.
+
+    The block is a ``merged`` one.
+    """
+    for number, column in enumerate((*block.covariates, *block.coded, *block.inputs.values())):
         if isinstance(column, Coded):
             for code, row in zip(*np.unique(column.codes, return_index=True), strict=True):
                 if code >= 0:

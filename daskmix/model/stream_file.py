@@ -13,7 +13,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ from daskmix.checkpoints.values import plain, revived
 from daskmix.core.atomic import clear_drafts, destination, replacing
 from daskmix.core.locks import exclusive, lock_file_of
 from daskmix.core.options import check_number
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical
@@ -68,8 +69,8 @@ def with_stream(
 ) -> "FittedMixture":
     known = None
     if state["known_labels"] is not None:
-        check_levels(known := Categorical("known_labels", tuple(state["known_labels"])))
-    encoding, report = replace(fitted.encoding, known=known), fitted.report
+        check_levels(known := Categorical(KNOWN_LABELS.name, tuple(state["known_labels"])))
+    encoding, report = fitted.encoding.with_labels(KNOWN_LABELS, known), fitted.report
     likes = fitted.model(encoding.placeholder()).statistics
     statistics, basis = (
         [like.with_leaves(map(_shaped, like.leaves(), repeat(arrays))) for like in likes]
@@ -135,11 +136,14 @@ def _packed(block: Block) -> dict[str, Any]:
             return {"codes": plain(values.codes.astype(np.int64)), "levels": values.levels}
         return plain(None if values is None else np.asarray(values, np.float64))
 
-    return {field.name: column(getattr(block, field.name)) for field in fields(block)}
+    # Stored checkpoints are found by a digest of this, so the order stays.
+    first = {"features": block.features, "covariates": block.covariates, "weights": block.weights}
+    columns = {**first, **dict.fromkeys(COMPONENT_LABELS), **block.inputs, "coded": block.coded}
+    return {name: column(values) for name, values in columns.items()}
 
 
 def _unpacked(saved: Mapping[str, Any]) -> Block:
-    def column(values: Any) -> Any:
+    def column(values: Any, wide: bool = False) -> Any:
         if isinstance(values, list):
             return tuple(map(column, values))
         if values and "codes" in values:
@@ -147,13 +151,17 @@ def _unpacked(saved: Mapping[str, Any]) -> Block:
             shape = found.codes.shape
         else:
             found = _array(values)
-            shape = rows if found is None else found.shape
+            shape = rows if found is None else found.shape[: 1 if wide else None]
         if shape != rows:
             raise ValueError("the stream's columns differ in length")
         return found
 
     rows = (features := _array(saved["features"])).shape[:1]
-    return Block(features, **{name: column(saved[name]) for name in saved.keys() - {"features"}})
+    own = {name: saved[name] for name in ("features", "covariates", "weights", "coded")}
+    inputs = {name: column(each, True) for name, each in saved.items() if each and name not in own}
+    return Block(
+        features, column(own["covariates"]), column(own["weights"]), inputs, column(own["coded"])
+    )
 
 
 ROWS_SUFFIX = ".private-rows"

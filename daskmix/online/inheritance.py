@@ -7,10 +7,12 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment
+from daskmix.core.row_inputs import RowInput
 from daskmix.data.bases import Knots, Periodic
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, Numeric
 from daskmix.data.encoding import Encoding
+from daskmix.data.source import Schema
 from daskmix.fitting.implied import implied
 from daskmix.fitting.stepwise import Totals
 from daskmix.fitting.watching import Watch, Window
@@ -105,8 +107,20 @@ def _random_rows(fitted: FittedMixture, labels: Any, rng: np.random.Generator) -
     return Block(
         x[:, [names.index(name) for name in encoding.schema.numeric]],
         tuple(_random_covariate(encoding, name, rows, rng) for name in encoding.schema.covariates),
+        inputs={
+            each.name: _default_input(encoding.schema, each, rows)
+            for each in encoding.schema.inputs
+            if each.name in encoding.schema.remembered
+        },
         coded=tuple(Coded(x[:, names.index(c.name)].astype(int), c.levels) for c in encoding.coded),
     )
+
+
+def _default_input(schema: Schema, declared: RowInput, rows: int) -> Floats | Coded:
+    if declared.labels:
+        return Coded(np.full(rows, -1), ())
+    width = schema.width_of(declared)
+    return np.full(rows if width == 1 else (rows, width), float(declared.default))
 
 
 def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.Generator) -> Any:

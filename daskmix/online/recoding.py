@@ -8,11 +8,12 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.core.profile import Profile
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, sorted_levels
-from daskmix.data.encoding import Covariate, Encoding
+from daskmix.data.encoding import Covariate, Encoding, coded_labels
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
@@ -75,7 +76,7 @@ def label_names(
 
     If the components are ``settled``, no order of arrival can tell which is which.
     """
-    labels = block.known_labels
+    labels = block.inputs.get(KNOWN_LABELS.name)
     seen = {each for each in labels.levels if isinstance(each, str)} if labels else set()  # type: ignore[union-attr]
     held = [each for each in (known.levels if known else ()) if isinstance(each, str)]
     background = {"noise"} if known and len(known.levels) > own else set()
@@ -100,7 +101,16 @@ def with_old_levels(encoding: Encoding, new: Encoding) -> Encoding:
         return replace(own, levels=levels or own.levels)
 
     covariates = tuple(map(united, encoding.covariates, new.covariates))
-    return replace(new, covariates=covariates, coded=tuple(map(united, encoding.coded, new.coded)))
+    labels = {
+        name: own if name in COMPONENT_LABELS else united(encoding.labels[name], own)
+        for name, own in new.labels.items()
+    }
+    return replace(
+        new,
+        covariates=covariates,
+        labels=labels,
+        coded=tuple(map(united, encoding.coded, new.coded)),
+    )
 
 
 def leniently(encoding: Encoding, block: Block) -> Tile:
@@ -115,7 +125,15 @@ def leniently(encoding: Encoding, block: Block) -> Tile:
 
     covariates = map(within, block.covariates, map(levels.get, encoding.schema.covariates))
     coded = map(within, block.coded, (each.levels for each in encoding.coded))
-    return encoding(replace(block, covariates=tuple(covariates), coded=tuple(coded)), 0)
+    inputs: dict[str, Any] = {
+        name: within(coded_labels(block.inputs[name], name), own)
+        for name, own in encoding.label_levels.items()
+        if name not in COMPONENT_LABELS
+    }
+    inputs = {**block.inputs, **inputs}
+    return encoding(
+        replace(block, covariates=tuple(covariates), inputs=inputs, coded=tuple(coded)), 0
+    )
 
 
 def has_moved(old: Tile, new: Tile) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.bases import Spline
 from daskmix.data.block import Block
@@ -95,11 +96,13 @@ class Reviewer:
         ).model
         if given is None and encoding.known is None:
             model = numbered_by_means(model)
-        encoding = replace(encoding, labels=None, known=encoding.known or self.numbered())
+        encoding = encoding.with_labels(INIT_LABELS, None)
+        encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or self.numbered())
+        kept = {k: v for k, v in drawn.piece.block.inputs.items() if k != INIT_LABELS.name}
         drawn = drawn._replace(
-            piece=drawn.piece._replace(block=replace(drawn.piece.block, init_labels=None))
+            piece=drawn.piece._replace(block=replace(drawn.piece.block, inputs=kept))
         )
-        columns = len(schema.features) + len(schema.covariates)
+        columns = len(schema.features) + len(schema.covariates) + block.n_inputs
         reservoir = Reservoir(size_for(model.n_parameters, columns, model.n_components))
         dfs = [term.df for term in self.summarizer.terms if isinstance(term, Spline)]
         origin = Origin(seed, dfs, inherited=False)
@@ -113,7 +116,7 @@ class Reviewer:
         """The known labels to expect: the components' names, or else their numbers."""
         own, background = self.summarizer.components, self.summarizer.family.background
         names = self.summarizer.names and (*self.summarizer.names, *["noise"] * background)
-        return Categorical("known_labels", names or tuple(range(own + background)))
+        return Categorical(KNOWN_LABELS.name, names or tuple(range(own + background)))
 
     @single_threaded_blas()
     def reviewed(
@@ -135,7 +138,7 @@ class Reviewer:
         encoding, sample, stale = self._recoded(before, block, rng, exact or after is None)
         tile = encoding(block, 0)
         lifted = before.model.lifted(old.totals.expectation.counts)
-        earlier = leniently(replace(before.encoding, known=encoding.known), block)
+        earlier = leniently(before.encoding.with_labels(KNOWN_LABELS, encoding.known), block)
         shares = lifted.posterior(earlier).assignment.responsibilities
         model = self._carried(before.model, replace(sample, tile=tile).model_from(shares))
         stale |= _outgrown(before.model, model)
@@ -195,7 +198,7 @@ class Reviewer:
                 "the batch holds a level that the model lacks, and fixed keeps it from learning "
                 "one; map the level to one of the model's, or leave out fixed"
             )
-        encoding = replace(encoding, known=encoding.known or old.known)
+        encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or old.known)
         return encoding, sample_of(self.parts, profile), stale
 
     def _carried(self, old: Model, new: Model) -> Model:

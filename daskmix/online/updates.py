@@ -12,6 +12,7 @@ from itertools import islice
 from daskmix.core.arrays import Data
 from daskmix.core.errors import NoRows
 from daskmix.core.options import check_number
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.data.bases import split_bases
 from daskmix.data.naming import listed
 from daskmix.data.opening import open_source
@@ -49,8 +50,12 @@ def check_forgetting(forgetting: float | None) -> None:
 
 def _later(roles: Roles, schema: Schema) -> Roles:
     """The arguments that began a stream may be given again with every batch."""
-    if roles.covariates is not None or roles.init_labels is not None:
-        roles = replace(roles, covariates=split_bases(roles.covariates)[0], init_labels=None)
+    if roles.covariates is not None or roles.inputs:
+        inputs = {**roles.inputs, INIT_LABELS.name: None}
+        roles = replace(roles, covariates=split_bases(roles.covariates)[0], inputs=inputs)
+    for each in schema.inputs:
+        if roles.has(each) and each.name not in schema.remembered:
+            raise ValueError(f"the model began without {each.name}; leave it out, or begin anew")
     if schema.unmodelled and (names := listed(roles.features)):
         predictors = (name for name in schema.unmodelled if name not in names)
         return replace(roles, features=[*names, *predictors])
@@ -143,7 +148,9 @@ class Updater:
         if fitted.stream is None:
             known = fitted.encoding.known or self._reviewer(fitted).numbered()
             stream = inherited(fitted, seed_from(self.arguments.random_state))
-            fitted = replace(fitted, encoding=replace(fitted.encoding, known=known), stream=stream)
+            fitted = replace(
+                fitted, encoding=fitted.encoding.with_labels(KNOWN_LABELS, known), stream=stream
+            )
         elif not fitted.stream.reservoir.pieces:
             fitted = replace(fitted, stream=restocked(fitted, fitted.stream))
         if (stream := stream_of(fitted)).half_life == half_life:

@@ -51,6 +51,7 @@ def histogram(
     covariates: Columns = None,
     sample_weight: Columns = None,
     ax: "Axes | None" = None,
+    **inputs: Columns,
 ) -> "Axes":
     """A histogram of all the rows, with the fitted density, its components and a kernel estimate.
 
@@ -69,7 +70,7 @@ def histogram(
     components, kde : bool, default=True
         Whether to draw each component, and the kernel estimate. Counts and levels have no kernel
         estimate.
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     ax : matplotlib Axes, optional
     """
@@ -79,7 +80,9 @@ def histogram(
     if range is not None and not (np.shape(range) == (2,) and 0 < range[1] - range[0] < math.inf):
         raise ValueError(f"range must be two finite numbers, the lower first, not {range!r}")
     windows = None if range is None else {chosen: (float(range[0]), float(range[1]))}
-    look = look_at(fitted, X, covariates, sample_weight, features=[chosen], windows=windows)
+    look = look_at(
+        fitted, X, covariates, sample_weight, inputs=inputs, features=[chosen], windows=windows
+    )
     if chosen not in look.binned:
         raise no_values(chosen.name)
     ax = draw_histogram(axes_for(ax), look, chosen, bins, log, components, kde)

@@ -148,6 +148,7 @@ def look_at(
     sample_weight: Columns = None,
     random_state: Seed = 0,
     *,
+    inputs: Mapping[str, Columns] = {},
     size: int = SAMPLE_ROWS,
     features: Sequence[Feature] = (),
     against: Sequence[Any] = (),
@@ -166,7 +167,9 @@ def look_at(
     size = min(size, max(_MOST_SAMPLE_CELLS // len(fitted.encoding.features), 100))
     columns, others = columns_for(fitted, X, against, period)
     axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]
-    with model.passes_over(X, covariates, sample_weight, others=others) as (engine, source):
+    with model.passes_over(
+        X, covariates, sample_weight, inputs, predicting=True, others=others
+    ) as (engine, source):
         sampler = UniformSample(size, source.rows, key_from(seed))
         everywhere = dict.fromkeys(axes, EVERYWHERE)
         job = _Gathering(fitted.encoding, fitted.model, sampler, everywhere, score)

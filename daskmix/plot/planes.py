@@ -37,6 +37,7 @@ def contours(
     covariates: Columns = None,
     sample_weight: Columns = None,
     ax: "Axes | None" = None,
+    **inputs: Columns,
 ) -> "Axes":
     """A uniform sample in two features, with the density's contours and each component's ellipse.
 
@@ -55,7 +56,7 @@ def contours(
         The share of each component that its ellipse, contour or band encloses.
     n_samples : int, default=5000
     random_state : int or random generator, default=0
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     ax : matplotlib Axes, optional
     """
@@ -66,7 +67,13 @@ def contours(
     for level in np.ravel(levels).tolist():
         check_number("each of levels", level, least=1e-6, below=1)
     look = look_at(
-        fitted, X, covariates, sample_weight, random_state, size=max(n_samples, SAMPLE_ROWS)
+        fitted,
+        X,
+        covariates,
+        sample_weight,
+        random_state,
+        inputs=inputs,
+        size=max(n_samples, SAMPLE_ROWS),
     )
     return draw_contours(axes_for(ax), look, pair, levels, ellipses, n_samples)
 

@@ -29,6 +29,7 @@ def pca(
     covariates: Columns = None,
     sample_weight: Columns = None,
     ax: "Axes | None" = None,
+    **inputs: Columns,
 ) -> "Axes":
     """A uniform sample on its first two principal axes, coloured by component.
 
@@ -44,13 +45,15 @@ def pca(
         features are principal components already.
     n_samples : int, default=5000
     random_state : int or random generator, default=0
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     ax : matplotlib Axes, optional
     """
     fitted = fitted_mixture(model)
     _require_a_plane(fitted, "pca")
-    look = look_at(fitted, X, covariates, sample_weight, random_state, size=n_samples)
+    look = look_at(
+        fitted, X, covariates, sample_weight, random_state, inputs=inputs, size=n_samples
+    )
     return draw_pca(axes_for(ax), look, standardize, n_samples)
 
 
@@ -65,6 +68,7 @@ def tsne(
     covariates: Columns = None,
     sample_weight: Columns = None,
     ax: "Axes | None" = None,
+    **inputs: Columns,
 ) -> "Axes":
     """A uniform sample laid out by t-SNE, coloured by component.
 
@@ -73,7 +77,7 @@ def tsne(
 
     Parameters
     ----------
-    model, X, standardize, random_state, covariates, sample_weight, ax
+    model, X, standardize, random_state, covariates, sample_weight, ax, **inputs
         As for ``pca``.
     perplexity : float, default=30
         About how many neighbours count. It is lowered to suit a small sample.
@@ -84,7 +88,9 @@ def tsne(
     _require_a_plane(fitted, "tsne")
     check_number("perplexity", perplexity, least=1)
     check_number("n_samples", n_samples, least=2, below=_MOST_TSNE_ROWS + 1, whole=True)
-    look = look_at(fitted, X, covariates, sample_weight, random_state, size=n_samples)
+    look = look_at(
+        fitted, X, covariates, sample_weight, random_state, inputs=inputs, size=n_samples
+    )
     return draw_tsne(axes_for(ax), look, standardize, n_samples, perplexity)
 
 

@@ -37,6 +37,7 @@ def qq(
     covariates: Columns = None,
     sample_weight: Columns = None,
     ax: "Axes | None" = None,
+    **inputs: Columns,
 ) -> "Axes":
     """A uniform sample's quantiles of one feature against the fitted mixture's.
 
@@ -51,7 +52,7 @@ def qq(
         A name or a position. By default, the first.
     n_samples : int, default=20_000
     random_state : int or random generator, default=0
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     ax : matplotlib Axes, optional
     """
@@ -61,7 +62,9 @@ def qq(
         raise ValueError(
             f"{chosen.name!r} is categorical, so it has no quantiles; use dm.plot.histogram"
         )
-    look = look_at(fitted, X, covariates, sample_weight, random_state, size=n_samples)
+    look = look_at(
+        fitted, X, covariates, sample_weight, random_state, inputs=inputs, size=n_samples
+    )
     if np.isnan(look.values(chosen)).all():
         raise no_values(chosen.name)
     return draw_qq(axes_for(ax), look, chosen)

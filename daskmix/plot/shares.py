@@ -41,6 +41,7 @@ def weights(
     covariates: Columns = None,
     sample_weight: Columns = None,
     ax: "Axes | None" = None,
+    **inputs: Columns,
 ) -> "Axes":
     """The components' fitted weights and observed shares against a column, over all the rows.
 
@@ -56,7 +57,7 @@ def weights(
         first covariate.
     period : float, "day", "week", "year", "auto" or None, default="auto"
         Folds the column onto one cycle. ``"auto"`` does so for a ``dm.Periodic`` covariate.
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     ax : matplotlib Axes, optional
     """
@@ -68,7 +69,9 @@ def weights(
             f"observed shares, name any column with against=, such as {shown(schema.features[:1])}"
         )
     against = schema.covariates[0] if against is None else against
-    look = look_at(fitted, X, covariates, sample_weight, against=[against], period=period)
+    look = look_at(
+        fitted, X, covariates, sample_weight, inputs=inputs, against=[against], period=period
+    )
     if not look.binned:
         raise no_values(against if isinstance(against, str) else "against")
     (column,) = look.binned

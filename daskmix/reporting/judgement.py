@@ -8,6 +8,7 @@ import numpy as np
 
 from daskmix.analysis.goodness import goodness_of_fit
 from daskmix.core.arrays import Data
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import to_precision
 from daskmix.model.tables import Table, table_of
@@ -37,7 +38,7 @@ def about_errors(model: FittedMixture, X: Data, look: Look, **reading: Any) -> S
     title, fitted = "Standard errors", look.fitted
     assert look.scores is not None
     # A stream's likelihood is an estimate, and that of labelled rows includes their labels.
-    comparable = not fitted.stream and "known_labels" not in fitted.encoding.schema.selectors
+    comparable = not fitted.stream and KNOWN_LABELS.name not in fitted.encoding.schema.remembered
     if comparable and not same_rows(fitted.report, look.scores.log_likelihood):
         return Section(title, "There are none, as these rows do not give the fit's likelihood.")
     with warnings.catch_warnings(record=True) as caught:

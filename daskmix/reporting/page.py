@@ -45,6 +45,7 @@ def report(
     random_state: Seed = 0,
     covariates: Columns = None,
     sample_weight: Columns = None,
+    **inputs: Columns,
 ) -> Page:
     """One self-contained HTML page about a model, and how it fits the rows of ``X``.
 
@@ -70,7 +71,7 @@ def report(
     tsne : bool, default=False
         Adds a t-SNE view, which takes some seconds.
     random_state : int or random generator, default=0
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
 
     Returns
@@ -79,7 +80,8 @@ def report(
         The page.
     """
     fitted = fitted_mixture(model)
-    arrays = [each for each in (*entries(covariates), sample_weight) if not isinstance(each, str)]
+    given = *entries(covariates), sample_weight, *inputs.values()
+    arrays = [each for each in given if not isinstance(each, str)]
     target = None if output is None else checked_target(output, [X, *arrays])
     if target is not None and target.is_dir():
         raise IsADirectoryError(f"cannot write the report to {output}: it is a folder")
@@ -94,6 +96,7 @@ def report(
         covariates,
         sample_weight,
         random_state,
+        inputs=inputs,
         features=chosen,
         against=[*dict.fromkeys(listed(columns) or ())],
         score=True,
@@ -110,7 +113,7 @@ def report(
     ]
     filled = [each for each in parts if each.tables or each.pictures]
     if judge:
-        reading = {"covariates": covariates, "sample_weight": sample_weight}
+        reading = {"covariates": covariates, "sample_weight": sample_weight, **inputs}
         filled += [about(fitted, X, look, **reading) for about in (about_distances, about_errors)]
     template = templates().get_template("reporting/page.html")
     page = Page(template.render(title=title, model=shown, sections=filled, version=__version__))

@@ -6,7 +6,7 @@ from typing import Any
 from daskmix.data.bases import Knots
 from daskmix.data.covariates import Categorical, Numeric
 from daskmix.model.fitted import FittedMixture
-from daskmix.serving.rows import kinds_of
+from daskmix.serving.rows import input_columns, kinds_of
 
 _NUMBER = {"type": ["number", "null"]}
 _DATE = {"type": ["string", "null"], "description": "ISO 8601; UTC unless it has a zone."}
@@ -14,7 +14,9 @@ _DATE = {"type": ["string", "null"], "description": "ISO 8601; UTC unless it has
 
 def levels_of(fitted: FittedMixture) -> dict[str, tuple[Any, ...]]:
     columns = *fitted.encoding.coded, *fitted.encoding.covariates
-    return {each.name: each.levels for each in columns if isinstance(each, Categorical)}
+    levels = {each.name: each.levels for each in columns if isinstance(each, Categorical)}
+    keys, labels = input_columns(fitted.encoding.schema), fitted.encoding.label_levels
+    return levels | {keys[name][0]: labels[name] for name in keys.keys() & labels.keys()}
 
 
 def example_row(fitted: FittedMixture) -> dict[str, Any]:
@@ -27,6 +29,8 @@ def example_row(fitted: FittedMixture) -> dict[str, Any]:
         for name in support.columns or encoding.schema.numeric:
             if not support.allows(means[:, [encoding.schema.features.index(name)]]).all():
                 values[name] = round(values[name])
+    for name, keys in input_columns(encoding.schema).items():
+        values = dict.fromkeys(keys, encoding.schema.declared[name].default) | values
     for each in encoding.covariates:
         if isinstance(each, Numeric | Knots):
             middle = each.centre if isinstance(each, Numeric) else each.knots[len(each.knots) // 2]

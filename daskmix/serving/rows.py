@@ -12,6 +12,7 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.columns import coded
 from daskmix.data.naming import shown
 from daskmix.data.source import Kind, Schema
+from daskmix.data.table import element_names
 
 _NUMBERS = {int, float, bool, type(None)}
 _LEVELS = {str, *_NUMBERS}
@@ -22,11 +23,23 @@ _WANTED: dict[Kind, str] = {
 }
 
 
+def input_columns(schema: Schema) -> dict[str, list[str]]:
+    """The keys of each input that prediction needs. One that came as an array goes by its name."""
+    found = {}
+    for each in schema.inputs:
+        if each.predicts and each.name in schema.remembered:
+            keys = element_names(each.name, schema.width_of(each)) if each.ndim else [each.name]
+            found[each.name] = schema.remembered[each.name] or keys
+    return found
+
+
 def kinds_of(schema: Schema) -> dict[str, Kind]:
     """The columns that a row must have."""
     kinds: dict[str, Kind] = {
         name: "categorical" if name in schema.coded else "numeric" for name in schema.features
     }
+    for name, keys in input_columns(schema).items():
+        kinds |= dict.fromkeys(keys, "categorical" if schema.declared[name].labels else "numeric")
     return kinds | dict(zip(schema.covariates, schema.kinds, strict=True))
 
 
@@ -44,9 +57,16 @@ def block_of(rows: Sequence[Any], schema: Schema) -> Block:
     features = np.empty((len(schema.numeric), len(rows)))
     for place, name in enumerate(schema.numeric):
         features[place] = column(name, "numeric")
+    inputs = {
+        name: column(keys[0], "categorical")
+        if schema.declared[name].labels
+        else np.array([column(key, "numeric") for key in keys]).T
+        for name, keys in input_columns(schema).items()
+    }
     return Block(
         features.T,
         tuple(map(column, schema.covariates, schema.kinds)),
+        inputs=inputs,
         coded=tuple(column(name, "categorical") for name in schema.coded),
     )
 

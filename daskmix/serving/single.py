@@ -23,6 +23,7 @@ def has_short_way(fitted: FittedMixture) -> bool:
     model = fitted.model
     small = model.n_components <= _MOST_COMPONENTS
     small &= len(fitted.encoding.schema.features) <= _MOST_FEATURES
+    small &= "inputs" not in fitted.encoding.schema.selectors
     return small and (not fitted.gated or type(model.gate) is LogisticTerm)
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from daskmix.core.arrays import Columns, Data
 from daskmix.core.options import check_choice
 from daskmix.core.queries import drive
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical, sorted_levels
 from daskmix.data.encoding import coded_labels
@@ -76,7 +77,7 @@ def uncertainty_of(
     kind: str = "observed",
     covariates: Columns = None,
     sample_weight: Columns = None,
-    known_labels: Columns = None,
+    **inputs: Columns,
 ) -> Uncertainty:
     """Read the rows of the fit, once or at most twice, for the errors of every parameter."""
     if fitted.family.variational:
@@ -90,7 +91,9 @@ def uncertainty_of(
         Layout(fitted.model, fitted.family, np.array(fitted.report.counts)),
         fitted.encoding,
     )
-    labelled = known_labels is not None or "known_labels" in encoding.schema.selectors
+    labelled = (
+        inputs.get(KNOWN_LABELS.name) is not None or KNOWN_LABELS.name in encoding.schema.remembered
+    )
     # A stream is ready for labels, whether or not it has had any.
     if encoding.known is not None and not labelled and fitted.stream is None:
         raise ValueError("the fit had known_labels, so its errors need them too; pass them")
@@ -99,12 +102,14 @@ def uncertainty_of(
         X,
         covariates,
         sample_weight,
-        labelled=labelled,
-        known_labels=known_labels,
+        inputs,
+        labelled=True,
         device="cpu",
     ) as (engine, _):
         if labelled and encoding.known is None:  # some model files lack their numbering
-            encoding = replace(encoding, known=_numbering(fitted, engine.fold(_LabelsSeen())))
+            encoding = encoding.with_labels(
+                KNOWN_LABELS, _numbering(fitted, engine.fold(_LabelsSeen()))
+            )
         engine.encode = encoding
         findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
 
@@ -126,7 +131,7 @@ def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categorical:
     """The components that known labels stand for, by the rule of the fit."""
     names = checked_names(fitted.arguments.component_names, fitted.n_components)
     levels = label_numbering(sorted_levels(seen), fitted.n_components, fitted.noisy, names)
-    return Categorical("known_labels", levels)
+    return Categorical(KNOWN_LABELS.name, levels)
 
 
 def _doubt(fitted: FittedMixture, findings: Findings) -> str | None:
@@ -158,7 +163,7 @@ class _LabelsSeen:
     width = 1
 
     def __call__(self, block: Block, start: int) -> Counter[Any]:
-        if block.known_labels is None:
+        if (given := block.inputs.get(KNOWN_LABELS.name)) is None:
             return Counter()
-        labels = coded_labels(block.known_labels, "known_labels")
+        labels = coded_labels(given, KNOWN_LABELS.name)
         return Counter(labels.levels[code] for code in np.unique(labels.codes) if code >= 0)

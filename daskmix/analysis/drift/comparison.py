@@ -96,7 +96,7 @@ class Comparison:
             )
         rows = resampled(drawn.tile, size, rng)
         given = np.isin(encoding.features, encoding.schema.unmodelled)
-        x = drawn_like(self.fitted.model, self.tallying.priors(rows), rows.x, given, rng)
+        x = drawn_like(self.fitted.model, self.tallying.priors(rows), rows, given, rng)
         twin = replace(rows, x=x)
         return Survey(sums, Usable(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin))
 

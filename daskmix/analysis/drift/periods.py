@@ -226,6 +226,7 @@ def periods_of(
     freq: str | None = None,
     covariates: Columns = None,
     sample_weight: Columns = None,
+    inputs: Mapping[str, Columns] = {},
 ) -> Iterator[Periods]:
     """Open ``X`` as the model reads it, divided by a column's name or an array of its length."""
     encoding, offset = fitted.encoding, _offset(freq)
@@ -240,7 +241,7 @@ def periods_of(
     if offset is not None and column and column.kind == "numeric":
         raise DataError("freq is for dates, but by holds numbers; leave freq out")
     with fitted.passes_over(
-        X, covariates, sample_weight, cached=True, others=others, device="cpu"
+        X, covariates, sample_weight, inputs, cached=True, others=others, device="cpu"
     ) as (engine, source):
         yield Periods(engine, encoding, Calendar(column, offset), source.rows)
 

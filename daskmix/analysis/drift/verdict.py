@@ -46,6 +46,7 @@ def drift(
     sample_weight: Columns = None,
     weighting: str = "auto",
     random_state: Seed = 0,
+    **inputs: Columns,
 ) -> Drift:
     """Compare new rows with a model: shares, parameters, fit, missing values and levels.
 
@@ -73,7 +74,7 @@ def drift(
         The chance of any alarm on unchanged data, over all checks and periods together.
     refit : {"drifted", "all", "none"}, default="drifted"
         The periods to fit again, from the model, in further passes that they share.
-    covariates, sample_weight : optional
+    covariates, sample_weight, **inputs : optional
         As for ``score``.
     weighting : {"auto", "frequency", "sampling"}, default="auto"
         Whether a weight counts that many independent rows, or is one row's importance.
@@ -100,12 +101,13 @@ def drift(
     comparison = Comparison.of(fitted, weighting, seed)
     with (
         single_threaded_blas(),
-        periods_of(fitted, X, by, freq, covariates, sample_weight) as periods,
+        periods_of(fitted, X, by, freq, covariates, sample_weight, inputs) as periods,
     ):
         known = None
         if reference is not None:
             weights = sample_weight if isinstance(sample_weight, str) else None
-            with periods_of(fitted, reference, sample_weight=weights) as whole:
+            named = {name: each for name, each in inputs.items() if isinstance(each, str)}
+            with periods_of(fitted, reference, sample_weight=weights, inputs=named) as whole:
                 known = comparison.survey(whole)
             if known.usable is None:
                 raise DataError("the model can use none of the reference's rows; give other rows")

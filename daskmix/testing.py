@@ -11,7 +11,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskmix.analysis.resampling import Resampler
-from daskmix.core.arrays import Array, Floats, Integers
+from daskmix.core.arrays import Array, Columns, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.tile import Tile, join
 from daskmix.estimators.mixtures import Mixture, load
@@ -34,6 +34,7 @@ def check_family(
     labels: Any = None,
     log_density: Callable[[dict[str, Floats], Floats], Floats] | None = None,
     noise: bool | float = False,
+    **inputs: Columns,
 ) -> None:
     """Check that a family keeps the contract on which fitting, saving and inference rest.
 
@@ -52,8 +53,11 @@ def check_family(
     log_density : callable, optional
         An independent formula to compare with, such as SciPy's. It is given one component's
         parameters by name and (rows, d) values, and returns their (rows,) log densities.
+        Any inputs are at their defaults.
     noise : bool or float, default=False
         As in ``dm.Mixture``. The last of the three groups is then the noise.
+    **inputs : names in X, or arrays aligned with its rows
+        The family's ``row_inputs``. Any that it requires need ``X`` too.
 
     Examples
     --------
@@ -66,13 +70,15 @@ def check_family(
     estimator = Mixture(family, _COMPONENTS - bool(noise), noise=noise, max_iter=1, tol=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the fit stops far from its maximum
-        estimator.set_params(init_params="kmeans", progress=False).fit(X, init_labels=labels)
-        labels = np.unique(estimator.predict(X) if labels is None else labels, return_inverse=True)[
-            1
-        ]
-        _run(_a_saved_model_is_the_same, "", estimator, X)
-        _run(_standard_errors_can_be_had, "", estimator, X)
-    with estimator.fitted_.passes_over(X) as (engine, _):
+        estimator.set_params(init_params="kmeans", progress=False).fit(
+            X, init_labels=labels, **inputs
+        )
+        labels = np.unique(
+            estimator.predict(X, **inputs) if labels is None else labels, return_inverse=True
+        )[1]
+        _run(_a_saved_model_is_the_same, "", estimator, X, inputs)
+        _run(_standard_errors_can_be_had, "", estimator, X, inputs)
+    with estimator.fitted_.passes_over(X, inputs=inputs) as (engine, _):
         tile = join(engine.answer([_Rows()])[0])
     resampler, rng = Resampler(estimator.fitted_, False), np.random.default_rng(0)
     covariates = rng.normal(labels - 1.0, 2)[None]
@@ -87,7 +93,7 @@ def check_family(
     term = estimator.fitted_.components
     _run(_random_rows_follow_the_marginals, "", term)
     if log_density is not None:
-        _run(_the_density_is_the_given_one, "", term, tile, log_density)
+        _run(_the_density_is_the_given_one, "", term, replace(tile, inputs={}), log_density)
 
 
 def _run(check: Callable[..., None], setting: str, *arguments: Any) -> None:
@@ -278,20 +284,20 @@ _CHECKS = (
 )
 
 
-def _a_saved_model_is_the_same(model: Mixture, X: Any) -> None:
+def _a_saved_model_is_the_same(model: Mixture, X: Any, inputs: dict[str, Columns]) -> None:
     kinds = [type(member) for _, member in model.fitted_.family.members]
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.json"))
         loaded = load(path, families=kinds)
     _require(loaded.fitted_.parts == model.fitted_.parts, "the options differ")
-    assert_array_equal(loaded.score_samples(X), model.score_samples(X))
+    assert_array_equal(loaded.score_samples(X, **inputs), model.score_samples(X, **inputs))
     assert_array_equal(loaded.sample(5)[0], model.sample(5)[0])
     _require(loaded.summary() == model.summary(), "the summaries differ")
     _require(loaded.params_.equals(model.params_), "the parameters differ")
 
 
-def _standard_errors_can_be_had(model: Mixture, X: Any) -> None:
-    model.standard_errors(X)
+def _standard_errors_can_be_had(model: Mixture, X: Any, inputs: dict[str, Columns]) -> None:
+    model.standard_errors(X, **inputs)
 
 
 def _random_rows_follow_the_marginals(whole: Components) -> None:

@@ -17,6 +17,7 @@ from daskmix.core.options import check_number
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import Engine, drive
 from daskmix.core.row_inputs import KNOWN_LABELS
+from daskmix.data.row_inputs import check_keywords
 from daskmix.data.source import Roles
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.fitting.specification import warn_of_doubts, warn_unconverged
@@ -42,6 +43,7 @@ def sample_posterior(
     random_state: Seed = 0,
     checkpoint: FilePath | None = None,
     progress: str | bool | None = None,
+    **inputs: Columns,
 ) -> Posterior:
     """Draw from the posterior of a mixture's parameters, by Gibbs sampling on all the rows.
 
@@ -66,7 +68,7 @@ def sample_posterior(
     concentration : float, optional
         Of the symmetric Dirichlet prior on the weights. By default 1, or that of the model's
         ``dm.Dirichlet``.
-    sample_weight : name in X, or array of shape (rows,), optional
+    sample_weight, **inputs : name in X, or array of shape (rows,), optional
         Whole numbers: a weight of 2 is the same as a repeated row. A column that ``fit`` was given
         by name is remembered.
     random_state : int, random generator or None, default=0
@@ -97,7 +99,8 @@ def sample_posterior(
     seed = seed_from(random_state)
     folder = None if checkpoint is None else writable_folder(checkpoint)
     if fitted is None:
-        roles = Roles(sample_weight=sample_weight)
+        check_keywords(inputs, arguments.base_family().row_inputs)
+        roles = Roles(sample_weight=sample_weight, inputs=inputs)
         warn_of_doubts(fitted := specification_for(arguments).fit(X, roles), roles)
 
     fit, params = fitted.occupied()[0].model, fitted.params()
@@ -113,7 +116,7 @@ def sample_posterior(
     mixture = ConjugateMixture(concentration, components)
     reader = fitted.with_arguments(progress=progress, device="cpu")
     with (
-        reader.passes_over(X, None, sample_weight, cached=True) as (engine, source),
+        reader.passes_over(X, None, sample_weight, inputs, cached=True) as (engine, source),
         single_threaded_blas(),
         ExitStack() as exits,
     ):

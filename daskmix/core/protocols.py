@@ -246,7 +246,7 @@ class Components(Term):
         return self.draw(component, len(given), rng)
 
     def draw_like(self, component: int, tile: Tile, rng: np.random.Generator) -> Array:
-        """As ``draw_given`` for ``tile.x.T``, but at the tile's inputs, if it has ``row_inputs``."""
+        """As ``draw_given`` for ``tile.x.T``, but at the tile's values of the ``row_inputs``."""
         raise ValueError(
             f"this needs random rows with the same {', '.join(tile.inputs)} as the real ones; "
             f"give {type(self).__name__} a draw_like method"

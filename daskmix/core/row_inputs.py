@@ -68,6 +68,8 @@ class RowInput:
     features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        if not isinstance(self.column, str | None):
+            object.__setattr__(self, "column", tuple(self.column or ()))
         if not self.name.isidentifier() or self.name in _RESERVED:
             raise ValueError(f"{self.name!r} cannot be a keyword of fit; choose another name")
         check_choice("shape", self.shape, _SHAPES[:1] if self.labels else _SHAPES)

@@ -1,14 +1,13 @@
 """Opening any input as a source of blocks, for a fit or for a fitted model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Columns, Data
+from daskmix.core.arrays import Data
 from daskmix.core.errors import DataError
-from daskmix.core.row_inputs import COMPONENT_LABELS, RowInput
 from daskmix.data.alignment import require_one_order
 from daskmix.data.binding import bind_rows, source_of
 from daskmix.data.calendars import calendars_of
@@ -17,8 +16,16 @@ from daskmix.data.companions import ANONYMOUS, beside, entries, every_column
 from daskmix.data.formats import open_table
 from daskmix.data.formats.arrays import as_array
 from daskmix.data.loading import Auxiliary
-from daskmix.data.naming import choose_features, find, has, listed, match_features, shown
+from daskmix.data.naming import choose_features, find, has, listed, match_features
 from daskmix.data.plain import open_plain
+from daskmix.data.row_inputs import (
+    arranged,
+    flattened,
+    given_inputs,
+    names_in,
+    names_to_remember,
+    with_remembered,
+)
 from daskmix.data.selectors import (
     matched_covariates,
     remembered_covariates,
@@ -27,10 +34,6 @@ from daskmix.data.selectors import (
 )
 from daskmix.data.source import Kind, Roles, Schema, Source
 from daskmix.data.table import MISSING_WORDS, Column, Grid, Hints, Table, unnamed
-
-
-class UnknownKeyword(TypeError, ValueError):
-    """A keyword names none of the model's per-row inputs."""
 
 
 def open_source(
@@ -51,28 +54,20 @@ def open_source(
     if (plain := open_plain(X, roles, fitted)) is not None:
         return plain
     parts = fitted.inputs if fitted else roles.declared
-    declared = COMPONENT_LABELS | {each.name: each for each in parts}
-    check_keywords(roles.inputs, declared.values())
+    inputs = given_inputs(roles.inputs, parts, first=fitted is None)
     aligned = {"covariates": roles.covariates, "sample_weight": roles.sample_weight, **roles.inputs}
     require_one_order({"X": X} | aligned)
-    usual = {} if fitted else {each.name: each.column for each in parts if each.column}
-    inputs = {
-        name: input_entries(own, declared[name]) for name, own in {**usual, **roles.inputs}.items()
-    }
     remembered = fitted.selectors if fitted else {}
     features, dims = listed(roles.features), listed(roles.feature_dims)
-    given = (*entries(roles.covariates), roles.sample_weight, *_names(inputs), *roles.predictors)
+    given = (*entries(roles.covariates), roles.sample_weight, *names_in(inputs), *roles.predictors)
     others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
     hints = replace(hints_from(fitted) if fitted else Hints(), others=others)
     if features is not None:
         hints = replace(hints, features=[str(name) for name in features])
     if dims is not None:
         hints = replace(hints, feature_dims=dims, remembered=False)
-    classes = [
-        column
-        for found in (inputs, fitted.remembered if fitted else {})
-        for column in _names({name: found[name] for name in found if declared[name].labels})
-    ]
+    earlier = {fitted.declared[k]: own for k, own in fitted.remembered.items()} if fitted else {}
+    classes = [*names_in(inputs, labels=True), *names_in(earlier, labels=True)]
     hints = replace(
         hints,
         categorical=() if fitted else roles.categorical,
@@ -88,17 +83,8 @@ def open_source(
         covariates = covariates or remembered_covariates(table, fitted)
         if want_weights and weights is None and has(table, remembered.get("weights"), fitted):
             weights = remembered["weights"]
-        for name, own in fitted.remembered.items():
-            optional, columns = name in COMPONENT_LABELS, own or listed(declared[name].column)
-            needed = want_known if optional else declared[name].predicts or not predicting
-            if needed and name not in inputs:
-                if columns and all(has(table, column, fitted) for column in columns):
-                    inputs[name] = columns
-                elif not optional:
-                    raise _absent_error(name, columns)
-    elif absent := [each.name for each in parts if each.required and each.name not in inputs]:
-        raise _absent_error(absent[0], None)
-    given = (*covariates, weights, *_names(inputs))
+        inputs = with_remembered(inputs, table, fitted, want_known, predicting)
+    given = (*covariates, weights, *names_in(inputs))
     extras = [name for name in given if isinstance(name, str)]
     taken = set(find(table, extras))
     if fitted is None:
@@ -116,8 +102,8 @@ def open_source(
 
     wanted: dict[str, Kind] = dict.fromkeys(names, "numeric")
     wanted |= {name: table.kinds[name] for name in find(table, extras)}
-    numbers = {name: own for name, own in inputs.items() if not declared[name].labels}
-    wanted |= dict.fromkeys(find(table, _names({**numbers, "weights": [weights]})), "numeric")
+    numbers = [name for name in (weights, *names_in(inputs, labels=False)) if isinstance(name, str)]
+    wanted |= dict.fromkeys(find(table, numbers), "numeric")
     wanted |= {name: table.kinds[name] for name in coded}
     grid = bind_rows(table, wanted | text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
@@ -126,7 +112,7 @@ def open_source(
     columns = (
         _named_apart(columns) if fitted is None else matched_covariates(columns, covariates, fitted)
     )
-    sources = {name: find(table, own) if _all_names(own) else [] for name, own in inputs.items()}
+    sources = {name: find(table, own) for name, own in names_to_remember(inputs).items()}
     weight = _single(weights, "sample_weight", table, grid)
     named = table.named and table.labelled
     kept = table.labelled or roles.by_name
@@ -151,73 +137,16 @@ def open_source(
         tuple(columns),
         weight and replace(weight, kind="numeric"),
         {
-            name: _input_columns(inputs[name], each, schema, table, grid)
-            for name, each in declared.items()
-            if name in inputs
+            each.name: arranged(
+                _gather(flattened(given, each, table), each.name, table, grid)[0], each, schema
+            )
+            for each, given in inputs.items()
         },
         tuple(replace(grid.columns[name], kind="categorical") for name in names if name in coded),
     )
     numeric = [grid.columns[name] for name in names if name not in coded]
     return source_of(
         schema, X, table, grid, numeric, auxiliary, repeated=fitted is None, reduced=want_weights
-    )
-
-
-def check_keywords(given: Iterable[str], declared: Iterable[RowInput]) -> None:
-    known = [each.name for each in declared]
-    if unknown := [name for name in given if name not in known]:
-        raise UnknownKeyword(
-            f"unexpected keyword argument {unknown[0]!r}; the per-row inputs that the model "
-            f"takes here are: {shown(known) or 'none'}"
-        )
-
-
-def _absent_error(name: str, columns: Sequence[str] | None) -> DataError:
-    lack = f", and the input lacks some of {shown(columns)}" if columns else ""
-    return DataError(
-        f"the model needs {name} for each row{lack}; give a column's name or an array with "
-        f"{name}=, or on the command line --input {name}=COLUMN"
-    )
-
-
-def input_entries(given: Columns, declared: RowInput) -> list[Columns]:
-    """The names and arrays that an input is made of. A list of single values is one array."""
-    return (declared.ndim and entries(given)) or [given]
-
-
-def _names(inputs: Mapping[str, Sequence[Columns]]) -> list[str]:
-    return [entry for own in inputs.values() for entry in own if isinstance(entry, str)]
-
-
-def _all_names(given: Sequence[Columns]) -> bool:
-    return all(isinstance(entry, str) for entry in given)
-
-
-def _input_columns(
-    given: Sequence[Columns], declared: RowInput, schema: Schema, table: Table, grid: Grid
-) -> tuple[Column, ...]:
-    """In the order of the features, where the last of a matrix's two axes runs fastest."""
-    name, features, width = declared.name, schema.features_of(declared), schema.width_of(declared)
-    if declared.ndim == 2 and getattr(matrices := given[0], "ndim", 0) > 2:
-        matrices = matrices.data if is_a(matrices, "xarray", "DataArray") else matrices
-        if not hasattr(matrices, "reshape"):  # a stored array
-            import dask.array
-
-            matrices = dask.array.from_array(matrices, matrices.chunks or "auto")
-        given = [matrices.reshape(*matrices.shape[:-2], -1)]
-    columns, _ = _gather(given, name, table, grid)
-    by_name = {column.name: column for column in columns}
-    if declared.ndim == 1 and by_name.keys() >= set(features):
-        columns = [by_name[feature] for feature in features]
-    if len(columns) != width:
-        wanted = ("one value for each row", "one for each of", "one for each pair of")
-        raise DataError(
-            f"{name} has {len(columns)} columns; give {wanted[declared.ndim]}"
-            + f" the features {shown(features)}" * (declared.ndim > 0)
-        )
-    return tuple(
-        replace(each, name=each.name or name, kind=each.kind if declared.labels else "numeric")
-        for each in columns
     )
 
 

@@ -15,8 +15,9 @@ from daskmix.data.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.companions import entries
 from daskmix.data.encoding import Covariate, Encoding
 from daskmix.data.naming import listed
-from daskmix.data.opening import input_entries, open_source
+from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation, Prepared
+from daskmix.data.row_inputs import given_inputs, names_in, names_to_remember
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.families.gaussian.family import GaussianTerm
 from daskmix.fitting.labels import from_labels, numbered_by_known
@@ -102,11 +103,9 @@ def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
         selectors["weights"] = roles.sample_weight
         others.append(roles.sample_weight)
     columns = {name: own for name, own in old.remembered.items() if name not in COMPONENT_LABELS}
-    for name, given in roles.inputs.items():
-        if name != INIT_LABELS.name:
-            own = input_entries(given, old.declared[name])
-            columns[name] = own if all(isinstance(each, str) for each in own) else []
-            others += columns[name]
+    inputs = given_inputs({**roles.inputs, INIT_LABELS.name: None}, old.inputs, first=False)
+    columns |= names_to_remember(inputs)
+    others += names_in(inputs)
     if others:
         selectors["others"] = list(dict.fromkeys(others))
     schema = replace(old, selectors=selectors).remembering(columns)

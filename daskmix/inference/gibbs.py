@@ -89,7 +89,9 @@ class _Deal:
         if not (tile.gaps and self.conjugate.draws_missing):
             return model.collect(tile, posterior)
         uniform = np.array([chances(len(shares) + j) for j in range(len(tile.x))])
-        whole = Tile(self.conjugate.complete(model.components, tile.x, shares, uniform))
+        whole = Tile(
+            self.conjugate.complete(model.components, tile.x, shares, uniform), inputs=tile.inputs
+        )
         return model.collect(whole, posterior._replace(memos=[None, None]))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from daskmix.core.arrays import LARGEST_VALUE
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
+from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.bases import Knots, Spline
 from daskmix.data.calendars import DAYS_A_YEAR
 from daskmix.data.covariates import Categorical, Numeric
@@ -80,7 +81,8 @@ def check_encoding(encoding: Encoding) -> None:
             _numbers(what, each.stretches, 1)
             _require(len(each.stretches) in (0, len(each.knots) - 1), what)
             _require(each.datetime is (kind == "datetime"), what)
-    for each in (*encoding.coded, *encoding.covariates):
+    labels = (own for name, own in encoding.labels.items() if name not in COMPONENT_LABELS)
+    for each in (*encoding.coded, *encoding.covariates, *labels):
         if isinstance(each, Categorical):
             check_levels(each)
     if encoding.prepared is not None:

@@ -15,7 +15,8 @@ from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.bases import split_bases
 from daskmix.data.columns import on_device
 from daskmix.data.encoding import Encoding
-from daskmix.data.opening import check_keywords, open_covariates, open_source
+from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.row_inputs import check_keywords
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.passes import SourceEngine

@@ -32,12 +32,16 @@ def contents(source):
         x=np.concatenate([block.features for block in found]),
         covariates=[_joined(parts) for parts in zip(*(b.covariates for b in found), strict=True)],
         weights=_joined([block.weights for block in found]),
-        labels=_joined([block.init_labels for block in found]),
+        labels=_joined([block.inputs.get("init_labels") for block in found]),
     )
 
 
+def roles_of(init_labels=None, known_labels=None, **others):
+    return Roles(inputs={"init_labels": init_labels, "known_labels": known_labels}, **others)
+
+
 def read(X, fitted=None, **roles):
-    return contents(open_source(X, Roles(**roles), fitted))
+    return contents(open_source(X, roles_of(**roles), fitted))
 
 
 def lazily(source, values):

@@ -144,11 +144,16 @@ def test_other_columns_at_prediction_are_refused(other, message):
 
 def test_the_column_of_known_labels_is_remembered_and_read_only_on_request():
     table = pd.DataFrame({"x": [1.0, 2.0, 3.0], "kind": [0, -1, 1]})
-    schema = open_source(table, Roles(known_labels="kind")).schema
+    schema = open_source(table, Roles(inputs={"known_labels": "kind"})).schema
     assert schema.selectors["known_labels"] == "kind"
 
     def known(X, **options):
-        return open_source(X, Roles(), schema, **options).partitions[0].load().known_labels
+        return (
+            open_source(X, Roles(), schema, **options)
+            .partitions[0]
+            .load()
+            .inputs.get("known_labels")
+        )
 
     assert known(table) is None
     assert known(table[["x"]], want_known=True) is None

@@ -16,11 +16,11 @@ def test_each_kind_of_row_gets_its_total_weight():
     x, z, weights = rng.integers(4, size=(2, 3000)) * 1.0, rng.random(2), rng.random(3000)
     x[1, ::7] = np.nan
     tile = Tile(x, weights, z[rng.integers(2, size=(1, 3000))], gaps=True)
-    tile.known_labels = rng.integers(-1, 2, 3000)
+    tile.inputs = {"known_labels": rng.integers(-1, 2, 3000)}
 
     def totals(tile):
         found = Counter()
-        rows = np.vstack([tile.x, tile.covariates, tile.known_labels]).T
+        rows = np.vstack([tile.x, tile.covariates, tile.inputs["known_labels"]]).T
         for row, weight in zip(rows, tile.weights, strict=True):
             found[row.tobytes()] += weight
         return found

@@ -154,7 +154,9 @@ class Information:
         )
         scores = np.empty((wanted, whole.stop - whole.start))
         for piece, features, span in self.layout.components[k]:
-            found = piece.derivatives_at(own.columns(features), shares, wanted)
+            found = piece.derivatives_at(
+                own if isinstance(features, slice) else own.columns(features), shares, wanted
+            )
             sums.gradient[span] += found.gradient
             sums.sizes[span] += found.information.diagonal()
             sums.known.add(span, span, found.information)

@@ -1,7 +1,5 @@
 """All that the studies import from inside daskmix, so that a move there is mended here alone."""
 
-from daskmix.families.structures import CODES
-
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.opening import open_source
 from daskmix.data.source import Roles
@@ -9,6 +7,7 @@ from daskmix.engine.clusters import dispatch
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import parallel_map
+from daskmix.families.gaussian.structures import CODES
 
 __all__ = [
     "CODES",

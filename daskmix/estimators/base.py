@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -41,7 +42,6 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     _arguments_class: ClassVar[type[Arguments]]
 
     fitted_: FittedMixture
-    weights_: Floats
     log_likelihood_: float
     n_samples_: float
     n_skipped_: int
@@ -310,9 +310,14 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     @property
     def params_(self) -> "xarray.Dataset":
         """Every parameter, with a leading ``component`` dimension."""
-        from daskmix.estimators.dataset import read_only_dataset
+        from daskmix.estimators.dataset import read_only_params
 
-        return read_only_dataset(self.get_fitted().params())
+        return read_only_params(self.get_fitted())
+
+    @property
+    def weights_(self) -> Floats:
+        """(K,) the weights. With a gate, their average over the rows."""
+        return read_only(self.get_fitted().weights[: self.n_components_])
 
     @property
     def history_(self) -> Floats:
@@ -345,8 +350,15 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         return self.get_fitted().model.n_parameters
 
     def get_arguments(self) -> Arguments:
-        kind = self._arguments_class
-        return kind(**{name: getattr(self, name) for name in kind.defaults()})
+        kind, fitted = self._arguments_class, self.__dict__.get("fitted_")
+        read = attrgetter(*kind.defaults())
+        if (
+            fitted
+            and type(fitted.arguments) is kind
+            and all(map(is_, read(self), read(fitted.arguments)))
+        ):
+            return fitted.arguments  # a stream asks for them with every batch
+        return kind(**dict(zip(kind.defaults(), read(self), strict=True)))
 
     def get_fitted(self) -> FittedMixture:
         if not self.__sklearn_is_fitted__():
@@ -365,19 +377,16 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         del arguments["self"]
         self.__dict__.update(arguments)
 
-    def _attributes(self, fitted: FittedMixture) -> Iterator[tuple[str, Any]]:
-        """The fitted attributes that are not properties, without their trailing underscores."""
-        encoding, count = fitted.encoding, fitted.n_components
-        yield from fitted.facts().items()
-        yield "weights", fitted.weights[:count]
-        yield "n_features_in", len(encoding.schema.features)
+    def _arrays(self, fitted: FittedMixture) -> Iterator[tuple[str, Any]]:
+        """The attributes that only some fits have, without their trailing underscores."""
+        encoding = fitted.encoding
         if encoding.schema.named:
             yield "feature_names_in", np.array(encoding.schema.features, object)
         if prepared := encoding.prepared:
             arrays = {name: read_only(each) for name, each in prepared.state().items()}
             yield "preparation", replace(prepared, **arrays)
         if fitted.gated:
-            yield "gate_coefficients", fitted.gate_coefficients[:count]
+            yield "gate_coefficients", fitted.gate_coefficients[: fitted.n_components]
         yield from ((name, values) for name, (_, values) in fitted.noise_variables().items())
         yield from self._family_attributes(fitted).items()
 
@@ -388,7 +397,9 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """Keep the fit and the attributes in step, so that no assignment is silently lost."""
         own = self.__dict__
         if name == "fitted_":
-            found = {f"{key}_": read_only(each) for key, each in self._attributes(value)}
+            found = {f"{key}_": each for key, each in value.facts().items()}
+            found["n_features_in_"] = len(value.encoding.schema.features)
+            found.update((f"{key}_", read_only(each)) for key, each in self._arrays(value))
             for stale in own.get("_from_the_fit", ()):
                 own.pop(stale, None)
             own.update(found, _from_the_fit=tuple(found))

@@ -5,6 +5,7 @@ from typing import Any
 import xarray
 
 from daskmix.estimators.attributes import REMEDY, read_only
+from daskmix.model.fitted import FittedMixture
 
 
 class Dataset(xarray.Dataset):
@@ -19,12 +20,9 @@ class Dataset(xarray.Dataset):
         return super().update(other)
 
 
-def read_only_dataset(params: xarray.Dataset) -> Dataset:
-    variables = {
-        name: (each.dims, read_only(each.data))
-        for name, each in params.variables.items()
-        if name in params.data_vars
-    }
-    dataset = Dataset(variables, params.coords, params.attrs)
-    dataset._parameters = tuple(variables)
+def read_only_params(fitted: FittedMixture) -> Dataset:
+    variables, coordinates, attrs = fitted.labelled_parameters()
+    arrays = {name: (dims, read_only(values)) for name, (dims, values) in variables.items()}
+    dataset = Dataset(arrays, coordinates, attrs)
+    dataset._parameters = tuple(arrays)
     return dataset

@@ -167,6 +167,10 @@ class FittedMixture:
         """Every parameter, with a leading ``component`` dimension."""
         import xarray
 
+        return xarray.Dataset(*self.labelled_parameters())
+
+    def labelled_parameters(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
+        """The variables, coordinates and attributes of ``params``."""
         variables = {
             name: (("component", *dims), np.array(values))
             for name, (dims, values) in self.variables().items()
@@ -180,7 +184,7 @@ class FittedMixture:
         }
         used = {dim for dims, _ in variables.values() for dim in dims}
         units = {"units": self.encoding.prepared.units} if self.encoding.prepared else {}
-        return xarray.Dataset(variables, {dim: labels[dim] for dim in labels if dim in used}, units)
+        return variables, {dim: labels[dim] for dim in labels if dim in used}, units
 
     def occupied(self) -> tuple[Self, list[Any]]:
         """The fit without any components that Bayes left empty, and what to call the rest."""

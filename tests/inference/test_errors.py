@@ -224,7 +224,7 @@ def test_the_command_prints_what_python_gives(tmp_path, passes):
     passes.clear()
     with warnings.catch_warnings(action="always"):
         shown = CliRunner().invoke(main, command)
-        assert len(passes) == 2 and "rows of the fit" not in shown.stderr
+        assert len(passes) == 1 and "rows of the fit" not in shown.stderr
         facts = json.loads(CliRunner().invoke(main, [*command, "--json"]).stdout)
     assert_allclose(np.array(facts["upper"]["means"], float), bounds.means.sel(bound="upper"))
     assert facts["standard_errors"]["means"][0][2] is None and "means[0, c]" in facts["reasons"][0]

@@ -131,8 +131,8 @@ def test_covariates_given_as_values_are_read_beside_other_columns():
 def test_what_is_not_a_model_is_refused_with_advice(judge):
     with pytest.raises(TypeError, match="the model comes first"):
         judge(rows_of(), dm.GaussianMixture())
-    with pytest.raises(TypeError, match=r"dm\.load"):
-        judge("model.json", "rows.csv")
+    with pytest.raises(dm.DataError, match="not a daskmix model file"):
+        judge(__file__, dm.GaussianMixture())
 
 
 def test_what_cannot_be_profiled_is_named():

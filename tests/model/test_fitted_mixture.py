@@ -33,7 +33,7 @@ def test_an_analysis_takes_an_estimator_its_fit_or_its_file(tmp_path):
     model = dm.GaussianMixture(3).fit(FRAME, features=["a", "b"])
     model.save(path := tmp_path / "model.json")
     forms = model, model.fitted_, path
-    assert len({dm.profile(each, FRAME).summary() for each in forms}) == 1
+    assert len({repr(dm.profile(each, FRAME)) for each in forms}) == 1
     refits = [next(iter(dm.drift(each, FRAME, refit="all").models.values())) for each in forms]
     assert [*map(type, refits)] == [dm.GaussianMixture, FittedMixture, dm.GaussianMixture]
     with pytest.raises(NotFittedError):

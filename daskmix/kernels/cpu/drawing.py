@@ -1,5 +1,6 @@
 """Drawing many random rows."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def members_of(labels: Integers, count: int) -> list[Integers]:
     """For each label, the rows that have it."""
     order, ends = np.empty_like(labels), np.zeros(count + 1, np.int64)
     _sort(labels, order, ends)
-    return np.split(order, ends[: count - 1])
+    return [order[a:b] for a, b in pairwise([0, *ends[: count - 1].tolist(), len(order)])]
 
 
 @kernel

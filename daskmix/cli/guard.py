@@ -57,7 +57,7 @@ def _check(command: click.Command, arguments: dict[str, Any]) -> None:
         if (kind := parameter.type) is INPUT:
             continue
         from daskmix.data.outputs.target import checked_target
-        from daskmix.model.stream_file import ROWS_SUFFIX
+        from daskmix.model.private_rows import ROWS_SUFFIX
 
         # Without -k, the first input of an update is the model.
         spared = inputs[1:] if kind is UPDATED_MODEL and not arguments["n_components"] else inputs

@@ -26,13 +26,8 @@ from daskmix.mixture.model import Model
 from daskmix.model import file_checks
 from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments
 from daskmix.model.parts import Report, support_of, templates
-from daskmix.model.stream_file import (
-    accompanied,
-    packed_rows,
-    rows_beside,
-    stream_state,
-    with_stream,
-)
+from daskmix.model.private_rows import accompanied, rows_beside
+from daskmix.model.stream_file import packed_rows, stream_state, with_stream
 
 if TYPE_CHECKING:
     from daskmix.model.fitted import FittedMixture

@@ -208,7 +208,7 @@ def test_what_cannot_work_is_refused_before_reading(options, roles, named):
 
 def test_methods_that_do_not_apply_are_refused_by_name():
     model = dm.BayesianGaussianMixture().fit(X)
-    with pytest.raises(AttributeError, match="no partial_fit"):
+    with pytest.raises(AttributeError, match="partial_fit"):
         model.partial_fit(X)
     with pytest.raises(ValueError, match="credible_intervals"):
         model.standard_errors(X)

@@ -56,7 +56,7 @@ def test_the_short_way_agrees_with_predict_and_leaves_odd_rows_alone(kind, model
     elif kind == "bayesian":
         model = dm.BayesianGaussianMixture(3, max_iter=3).fit(table[["spend", "visits"]])
     scorer, rows = (
-        Scorer(model),
+        Scorer(model.fitted_),
         json.loads(table[:30].to_json(orient="records", date_format="iso")),
     )
     answers = pd.DataFrame(json.loads(scorer.at_once(row)) for row in rows)

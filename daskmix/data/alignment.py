@@ -48,9 +48,14 @@ def require_one_order(given: Mapping[Any, Any], related: bool = False) -> None:
     Dask frames with a common source are compared only if ``related``, since counting their rows
     shows more cheaply that they have one index.
     """
+    present = [value for value in given.values() if value is not None]
+    if len(present) == 1 and is_a(present[0], "xarray", "DataArray", "Dataset"):
+        return  # A cube agrees with itself.
     distinct: list[_Labels] = []
     for role, value in given.items():
-        for labels in () if value is None else _labels_in(str(role), value):
+        if value is None or isinstance(value, np.ndarray):
+            continue
+        for labels in _labels_in(str(role), value):
             rivals = [other for other in distinct if _may_pair(labels, other)]
             if any(_is_aligned(labels, other, related) for other in rivals):
                 continue
@@ -72,7 +77,8 @@ def _labels_in(name: str, value: Any) -> Iterator[_Labels]:
                 yield _Labels(name, value, indexes[dim].to_pandas_index(), dim)
     elif isinstance(value, Mapping):
         for key, member in value.items():
-            yield from _labels_in(f"{name} {key!r}", member)
+            if not isinstance(member, np.ndarray):
+                yield from _labels_in(f"{name} {key!r}", member)
     elif isinstance(value, list | tuple):
         # A list of names and arrays is short. A list of values is not worth going through.
         members = itertools.takewhile(lambda v: isinstance(v, str) or getattr(v, "ndim", 0), value)

@@ -24,10 +24,11 @@ class NotANumber(DataError, TypeError):
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
     """``isinstance`` for classes of a module that is not worth importing just to ask."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(
-        value, tuple(getattr(loaded, name, ()) for name in classes)
-    )
+    if (loaded := sys.modules.get(module)) is not None:
+        for name in classes:  # A generator would double the cost of this frequent call.
+            if isinstance(value, getattr(loaded, name, ())):
+                return True
+    return False
 
 
 def on_device(values: Any) -> bool:

@@ -199,6 +199,8 @@ class File:
 
 def _absolute(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path).removeprefix("file://")
+    if text.startswith("/") and not text.endswith("/") and "//" not in text and "/." not in text:
+        return text  # as for each file of a folder, where making a Path would add up
     return text if "://" in text else str(Path(text).expanduser().absolute())
 
 

@@ -32,6 +32,8 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
         if names != fitted.features if fitted else any(each.kind not in "iuf" for each in X.dtypes):
             return None
         X = X.to_numpy()
+    elif fitted and fitted.named and type(X) is dict and _is_small_table(X, fitted.features):
+        X = np.stack(list(X.values()), axis=1)
     elif isinstance(X, np.memmap):
         X = np.asarray(X)
     elif type(X) is not np.ndarray:
@@ -50,6 +52,15 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     from daskmix.data.formats.frames import on_index
 
     return Source(fitted, partitions, True, dress=partial(on_index, index, ()))
+
+
+def _is_small_table(columns: dict[Any, Any], names: tuple[str, ...]) -> bool:
+    """Whether a dict holds just these columns, as short arrays of one length and numeric type."""
+    if tuple(columns) != names or any(type(each) is not np.ndarray for each in columns.values()):
+        return False
+    (shape, dtype), *others = {(each.shape, each.dtype) for each in columns.values()}
+    small = len(shape) == 1 and 8 * shape[0] * len(names) <= PARTITION_BYTES
+    return small and not others and dtype.kind in "iuf"
 
 
 def _converts_freely(frame: Any) -> bool:

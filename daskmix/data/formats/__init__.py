@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from daskmix.data.changes import stamps_behind, watched
 from daskmix.data.columns import as_levels, is_a
 from daskmix.data.formats.arrays import open_array
@@ -24,6 +26,8 @@ def is_zarr(value: Any) -> bool:
 
 def open_table(X: Any, hints: Hints) -> Table:
     """Describe any supported input."""
+    if type(X) is np.ndarray:  # as each column of a dict may be, so that asking further adds up
+        return watched(open_array(X, hints), stamps_behind(X))
     table = _open_location(located(X), hints) if _is_located(X) else _open_object(X, hints)
     return table if table.order is None else replace(table, bind=partial(_with_orders, table))
 

@@ -125,7 +125,14 @@ def open_cube(
         places |= {label: (name, position) for position, label in enumerate(labels)}
 
     def read_variable(name: str) -> Stored:
-        return stored(dataset[name]) if read is None else read(name)
+        if read is not None:
+            return read(name)
+        variable = variables[name]
+        if not variable.encoding and in_memory(variable):  # Making a DataArray takes a while.
+            data = variable.data
+            if isinstance(data, np.ndarray):
+                return data, None, False
+        return stored(dataset[name])
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         opened = {}
@@ -141,8 +148,10 @@ def open_cube(
         eager = read is None and all(in_memory(variables[name]) for name in lead or opened)
         mapped = next(filter(grid_mapping, (variables[name] for name in (*lead, *opened))), None)
         projections = [] if mapped is None else grid_mapping(mapped)
-        frame = dataset.set_coords([n for n in projections if n in variables]).coords.to_dataset()
-        frame = frame.drop_dims([dim for dim in frame.dims if dim not in along])
+        projections = [name for name in projections if name in variables]
+        frame = (dataset.set_coords(projections) if projections else dataset).coords.to_dataset()
+        if others := [dim for dim in frame.dims if dim not in along]:
+            frame = frame.drop_dims(others)
         shape = tuple(dataset.sizes[dim] for dim in along)
         align = partial(_align, frame, dict(zip(along, shape, strict=True)))
         return Grid(shape, columns, eager, partial(_on_cube, frame, along, mapped), align)
@@ -285,7 +294,7 @@ def _on_cube(
         last += "_"
     labels = {} if columns is None else {last: list(columns)}
     array = xr.DataArray(on_grid(chunks, values), frame.coords, [*dims, *labels], name)
-    array = array.assign_coords(labels)
+    array = array.assign_coords(labels) if labels else array
     if mapped is not None:
         array.attrs, array.encoding = _mapping_in(mapped.attrs), _mapping_in(mapped.encoding)
     return array

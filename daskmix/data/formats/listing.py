@@ -201,15 +201,18 @@ def _logs_above(listing: Listing, location: Location) -> Iterator[str]:
     """Entries of the logs of table formats, in the folders that hold the files."""
     system, searched = listing.system, tuple(f"{folder}/" for folder in listing.folders)
     starts = {posixpath.dirname(file.path) for file in listing.files}
-    if location.is_local:
+    local = location.is_local
+    is_folder = os.path.isdir if local else system.isdir
+    if local:
         starts |= {_real(folder, location) for folder in starts}
     elif starts:  # The files of a table share its folder, which spares a request for each.
         starts = {min(starts), max(starts)}
     for folder in {above for start in starts for above in _folders_above(f"{start}/")}:
         if f"{folder}/".startswith(searched):
             continue
-        if system.isdir(f"{folder}/{DELTA_LOG}"):
+        if is_folder(f"{folder}/{DELTA_LOG}"):
             yield f"{folder}/{DELTA_LOG}/"
         for log, _ in _UNREAD_TABLES.values():
-            with suppress(OSError):
-                yield from system.ls(f"{folder}/{log}", detail=False)
+            if not local or is_folder(f"{folder}/{log}"):
+                with suppress(OSError):
+                    yield from system.ls(f"{folder}/{log}", detail=False)

@@ -97,6 +97,7 @@ def open_source(
     grid = bind_rows(table, wanted | text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
     numbered += [n for n in coded if n in table.numbered or grid.columns[n].kind == "numeric"]
+    numbered = [name for name in numbered if name not in grid.texts]
     anonymous = any(column.name == ANONYMOUS for column in columns)
     columns = (
         _named_apart(columns) if fitted is None else matched_covariates(columns, covariates, fitted)
@@ -154,6 +155,7 @@ def hints_from(fitted: Schema) -> Hints:
         known.get("others", ()),
         remembered=True,
         ndim=known.get("ndim"),
+        fitted=list(words),
         word_levels=words,
     )
 

@@ -60,6 +60,10 @@ class Grid:
     dress: Dresser | None = None
     align: Callable[[str, Any], Column | None] | None = None
     """``align(role, array)`` broadcasts an xarray DataArray to the grid by its dimensions."""
+    texts: frozenset[str] = frozenset()
+    """The columns that began as numbers, and proved to be text once all rows were read."""
+    require_order: Callable[[], None] = lambda: None
+    """Raises if the rows have no order of their own, by which others could be matched to them."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +119,13 @@ class Hints:
     """Whether the hints come from a fit on other input, and so need not suit this one."""
     typed: bool = False
     """Whether raw text is to be parsed into the numbers and dates that it spells."""
+    spelled: bool = False
+    """Whether raw text is written as text again, so that no number need lose its spelling."""
     ndim: int | None = None
     categorical: bool | Sequence[str] = ()
     """The features that are read as levels, or True for all."""
+    fitted: Sequence[str] = ()
+    """The covariates and coded features of a model, which says how each is read."""
     word_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The ``MISSING_WORDS`` that are levels of a column, where a model or a role settles that."""
 

@@ -49,12 +49,13 @@ def write_results(
     """
     path = checked_target(target, [X])
     write, drafting = _writer(path)
+    kind = format_of(path.name)
     columns = {name: labels for name, labels in names.items() if labels is not None}
     frame = _frame(source, columns)
     with drafting as draft:
         carried = {}
         if keep:
-            table = open_table(X, hints_from(source.schema))
+            table = open_table(X, replace(hints_from(source.schema), spelled=kind == "csv"))
             kept = find(table, keep)
             spread = {f"{name}_{label}" for name, labels in columns.items() for label in labels}
             if clash := [name for name in kept if name in {*names, *spread, "component"}]:
@@ -66,9 +67,9 @@ def write_results(
                 raise DataError("the input changed while it was read; run the prediction again")
             carried = dict(grid.columns)
         # NetCDF's library may also be reading the input, and allows only one thread at a time.
-        in_waves = bool(source.graph) or format_of(path.name) == "netcdf"
+        in_waves = bool(source.graph) or kind == "netcdf"
         found = pieces(frame.chunks, carried, results, names, in_waves=in_waves)
-        gridded = format_of(path.name) in ("zarr", "netcdf")
+        gridded = kind in ("zarr", "netcdf")
         write(draft, frame, without_decimals(found) if gridded else found)
 
 

@@ -1,7 +1,9 @@
 """Arrays without names: matrices, single features and images, in memory, in Dask or stored."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,32 @@ from daskmix.data.boxes import on_grid
 from daskmix.data.columns import is_a, kind_of, on_device
 from daskmix.data.lazy import is_long
 from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
+
+_PRINTED_VECTOR = re.compile(r"(?s)(?=.*\d\.\d)\[(?:[-+\s\d.,e()\[\]]|nan|np\.float)*\]")
+_VETTED_CELLS = 20
+
+
+def refuse_unread_vectors(cells: Sequence[Any], name: str) -> None:
+    """Raise if a column that is about to be passed over holds numbers of one shape in each cell."""
+    cells = list(cells[:_VETTED_CELLS])
+    if len(cells) < 2:
+        return
+    if all(isinstance(cell, str) and _PRINTED_VECTOR.fullmatch(cell) for cell in cells):
+        widths = {len(re.findall(r"[^\s,\[\]]+", cell)) for cell in cells}
+        if len(widths) == 1 and 2 * len(set(cells)) > len(cells):  # Labels of intervals repeat.
+            raise DataError(
+                f"column {name!r} holds vectors as text, as CSV files and Dask DataFrames make of "
+                "them; give a Parquet file or an array, or name the other columns with features="
+            )
+    elif isinstance(cells[0], list | tuple | np.ndarray):
+        shape: tuple[int, ...] = ()
+        with suppress(ValueError, TypeError):
+            shape = np.array([[*map(list, cell)] for cell in cells], float).shape[1:]
+        if len(shape) > 1 and all(shape):
+            raise DataError(
+                f"column {name!r} holds arrays of shape {shape}; flatten each into one list, or "
+                "name the other columns to use with features="
+            )
 
 
 def as_array(values: Any) -> Any:

@@ -184,4 +184,7 @@ class _Times:
         import xarray as xr
 
         stored = xr.Variable([f"axis{n}" for n in range(values.ndim)], values, self.attributes)
-        return xr.decode_cf(xr.Dataset({"v": stored}), decode_timedelta=True)["v"].to_numpy()
+        # Nanoseconds reach only from 1678 to 2262. Whole numbers get them if their unit needs it.
+        times = xr.coders.CFDatetimeCoder(time_unit="us" if values.dtype.kind in "iu" else "ns")
+        found = xr.decode_cf(xr.Dataset({"v": stored}), decode_times=times, decode_timedelta=True)
+        return found["v"].to_numpy()

@@ -171,9 +171,16 @@ def open_group(group: zarr.Group, location: Location) -> tuple[Any, dict[str, An
     arrays = {key: arrays[key] for key in names} | arrays
     if not all(_has_dims(array) for array in arrays.values()):
         return cubes.outline(arrays), arrays
-    dataset = cubes.open_lazily(
-        store, engine="zarr", group=group.path or None, consolidated=False, zarr_format=version
-    )
+    options: dict[str, Any] = {
+        "group": group.path or None,
+        "consolidated": False,
+        "zarr_format": version,
+    }
+    if order:  # A table's dates may lie beyond the range of nanoseconds, as 9999-12-31 does.
+        from xarray.coders import CFDatetimeCoder
+
+        options["decode_times"] = CFDatetimeCoder(time_unit="us")
+    dataset = cubes.open_lazily(store, engine="zarr", **options)
     dataset = dataset[list(arrays)].rename({k: name for k, name in names.items() if k != name})
     return dataset, {names.get(key, key): array for key, array in arrays.items()}
 

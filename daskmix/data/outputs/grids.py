@@ -17,7 +17,7 @@ from daskmix.data.boxes import extent
 from daskmix.data.formats.segments import from_arrow
 from daskmix.data.location import require
 from daskmix.data.marks import mark
-from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
+from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, as_text
 from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
@@ -133,6 +133,7 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
     stored: dict[str, str] = {}
     dtypes: dict[str, Any] = {}
     described: dict[str, dict[str, Any]] = {}
+    clashing: set[str] = set()
     auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
     shared = {"coordinates": auxiliary} if auxiliary else {}
     shared |= {key: value for key, value in frame.attrs.items() if key == "grid_mapping"}
@@ -141,6 +142,8 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
             if name in frame.coords:
                 continue
             array, attributes = _encoded(name, cells)
+            if _holds_gap_value(cells, array):
+                clashing.add(name)
             tail = array.shape[1:]
             if name not in variables:
                 stored[name] = storable(name, [*frame.dims, *stored.values()])
@@ -156,10 +159,23 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
                 )
             variables[name][0][box] = array.reshape(extent(box) + tail)
             described[name] |= attributes
+            if name in clashing and (gap := described[name].get("missing_value")):
+                raise DataError(
+                    f"column {name!r} holds both missing values and {gap}, which stands for them "
+                    "in Zarr and NetCDF; make the column text, or write Parquet or CSV"
+                )
     for name, (_, describe) in variables.items():
         if described[name]:
             describe(described[name])
     return stored
+
+
+def _holds_gap_value(cells: Any, encoded: np.ndarray) -> bool:
+    """Whether an integer that is present would be read back as missing."""
+    if encoded.dtype.kind not in "iu" or encoded.dtype.itemsize < 8:
+        return False
+    count = np.count_nonzero(encoded == integer_gap(encoded.dtype))
+    return bool(count and count > as_arrow(cells).null_count)
 
 
 def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
@@ -190,4 +206,4 @@ def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
         return from_arrow(column), {}
     if types.is_nested(column.type):
         raise DataError(f"column {name!r} holds {column.type}, which this format cannot store")
-    return column.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False), {}
+    return as_text(column).fill_null("").to_numpy(zero_copy_only=False), {}

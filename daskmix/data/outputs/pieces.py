@@ -117,7 +117,12 @@ def as_text(cells: Any) -> Any:
         import pandas as pd
 
         cells = pa.array(pd.array(cells, "string"))
-    return as_arrow(cells).cast(pa.string())
+    column = as_arrow(cells)
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowInvalid:  # Bytes that are not UTF-8 are escaped, as they are in levels.
+        texts = [each and each.decode(errors="backslashreplace") for each in column.to_pylist()]
+        return pa.array(texts, pa.string())
 
 
 def as_arrow(cells: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmix.data.boxes import extent
-from daskmix.data.outputs.pieces import Frame, Piece, as_arrow
+from daskmix.data.outputs.pieces import Frame, Piece, as_arrow, as_text
 
 _FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+].*([^\d.]|\..*\.))"
 
@@ -67,8 +67,8 @@ def _inert(column: Any) -> Any:
     """A column for CSV: durations in seconds, and an apostrophe before text that is a formula."""
     if pa.types.is_duration(column.type):
         return pa.array(column.to_numpy() / np.timedelta64(1, "s"), from_pandas=True)
-    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-        column = column.cast(pa.string())
+    if "binary" in str(column.type):  # of any of Arrow's layouts
+        column = as_text(column)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     return pc.replace_substring_regex(column, f"(?s){_FORMULA}", r"'\0", max_replacements=1)

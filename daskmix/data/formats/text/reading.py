@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, Literal
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.ahead import ahead
+from daskmix.data.formats.arrays import refuse_unread_vectors
 from daskmix.data.formats.segments import Columns, Segment, from_arrow, grid_of, spool
 from daskmix.data.formats.text.blocks import blocks, parsed, squeeze
 from daskmix.data.formats.text.cells import (
@@ -25,17 +27,18 @@ from daskmix.data.formats.text.cells import (
     plain_numbers,
     trimmed,
 )
-from daskmix.data.formats.text.layout import EVIDENCE, Layout, find_layout
+from daskmix.data.formats.text.codes import loses_zeros, may_be_codes
+from daskmix.data.formats.text.layout import Layout, find_layout
 from daskmix.data.location import File, Location
 from daskmix.data.naming import shown
 from daskmix.data.scratch import Scratch
 from daskmix.data.source import Kind
 from daskmix.data.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 
-_Read = Wanted | Literal["exact", "digits", "floats", "levels"]
-"""Exact numbers stay integers if all of them are. Digits are codes that stay text, such as 007 or
-042.0, unless another number among them makes them floats. Levels are numbers if all of them are,
-and otherwise text."""
+_Read = Wanted | Literal["exact", "digits", "floats", "levels", "codes"]
+"""Exact numbers stay integers if all of them are. Digits are codes that stay text, such as 007,
+042.0 or 1.10, unless another number among them makes them floats. Levels are numbers if all of them
+are, and codes if all are plain integers. Otherwise both are text."""
 _WHOLE = r"^[-+]?\d+([eE]\d+)?$"
 
 
@@ -58,17 +61,17 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     defaults = [n for n, kind in kinds.items() if kind == "numeric" and n not in passed_over]
 
     for name in location.categorical:
-        if name in empty or (name in kinds and not _survives(first.sample[name], pa.int64())):
+        if name in empty or (name in kinds and not _are_short_integers(first.sample[name])):
             kinds[name] = "categorical"
 
     def planned(name: str, kind: Wanted) -> _Read:
+        declared = kinds[name] == "numeric" and name in location.categorical
         if kind == "raw" and hints.typed:
             if kinds[name] != "numeric":
                 return kinds[name]
-            padded = pc.match_substring_regex(first.sample[name][:EVIDENCE], r"^0\d+\.\d")
-            return "digits" if padded.true_count else "exact"
-        if kind == "categorical" and kinds[name] == "numeric" and name in location.categorical:
-            return "numeric"
+            return "codes" if declared else "exact"
+        if kind == "categorical" and declared and name not in hints.fitted:
+            return "codes"
         chosen = hints.categorical
         coded = chosen if isinstance(chosen, bool) else name in _by_name(chosen, first)
         return "levels" if kind == "numeric" and coded and name not in hints.others else kind
@@ -81,7 +84,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
         batches = (
             batch
             for file, layout in zip(files, layouts, strict=True)
-            for batch in _batches(file, layout, reads, types, partial(gaps, file, layout))
+            for batch in _batches(file, layout, reads, types, partial(gaps, file, layout), hints)
         )
         segments, scratch = spool(batches, location.shown)
         if types:
@@ -98,11 +101,13 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
                 reads |= found.reads
                 continue
             texts = [name for name, read in reads.items() if read == "categorical"]
-            return grid_of(
-                segments, {**wanted, **dict.fromkeys(texts, "categorical")}, holds=scratch
-            )
+            found_kinds: dict[str, Wanted] = {**wanted, **dict.fromkeys(texts, "categorical")}
+            return replace(grid_of(segments, found_kinds, holds=scratch), texts=frozenset(texts))
 
-    return Table(kinds, bind, first.named, defaults)
+    def vet(name: str) -> None:
+        refuse_unread_vectors(first.evidence[name], name)
+
+    return Table(kinds, bind, first.named, defaults, vet=vet)
 
 
 def _by_name(columns: Collection[Any], layout: Layout) -> set[str]:
@@ -153,6 +158,7 @@ def _batches(
     wanted: Mapping[str, _Read],
     types: dict[str, list[Any]],
     gaps: Callable[[str], Sequence[str]],
+    hints: Hints,
 ) -> Iterator[tuple[int, Columns]]:
     """Typed columns, block by block. Drops from ``types`` what would alter a raw column."""
     if missing := [name for name in wanted if name not in layout.names]:
@@ -170,7 +176,11 @@ def _batches(
     plain = [name for name, read in readers.items() if getattr(read, "decimal", None) == "."]
     if options.decimal is options.thousands is None:  # a column with fractions holds no integers
         plain += [
-            n for n, kind in wanted.items() if kind == "exact" and layout.marks.get(n) == {"."}
+            name
+            for name, kind in wanted.items()
+            if kind == "exact"
+            and layout.marks.get(name) == {"."}
+            and not may_be_codes(layout.sample[name])
         ]
     floats = {name: pa.float64() for name in plain if name not in texts}
 
@@ -234,6 +244,11 @@ def _batches(
                 rows, columns = convert(text, start, layout.skip + lines)
             for name, possible in types.items():
                 possible[:] = [each for each in possible if _survives(columns[name], each)]
+                fractions = possible == [pa.float64()] and columns[name].type == pa.string()
+                if fractions and loses_zeros(
+                    columns[name], layout.sample[name], any_zero=hints.spelled
+                ):
+                    possible.clear()
             if rows:
                 yield rows, list(columns.values())
             start += rows
@@ -270,22 +285,39 @@ def _reader(
     marks = layout.marks.get(name) or set().union(*layout.marks.values())
     numbers = Numbers.learn(cells, layout.evidence[name], marks, layout.delimiter, options)
     if kind == "exact":
-        return partial(_exact, numbers)
+        return partial(_exact, numbers, layout.sample[name])
+    if kind == "codes":
+        return partial(_codes, numbers)
     if kind == "floats":
         return lambda column, start: pa.array(numbers(column, start))
     return partial(_digits, numbers) if kind == "digits" else numbers
 
 
-def _exact(numbers: Numbers, column: Any, start: int) -> Any:
+def _codes(numbers: Numbers, column: Any, start: int) -> Any:
+    if not _are_short_integers(cells := _present(numbers, column)):
+        raise _Reread({numbers.name: "categorical"})
+    return from_arrow(cells.cast(pa.int64()).dictionary_encode())
+
+
+def _are_short_integers(text: Any) -> bool:
+    """Whether floats, as which a model reads its numbered levels, would tell these apart."""
+    return not pc.match_substring_regex(text, r"^(0|-?[1-9]\d{0,14})$").false_count
+
+
+def _exact(numbers: Numbers, sample: Any, column: Any, start: int) -> Any:
     if column.type != pa.string():
         return pa.array(numbers(column, start))
-    if _survives(column, pa.int64()) and not plain_numbers(numbers.gaps):
+    first = (column[0].as_py() or "").strip() if len(column) else ""
+    fractional = "." in first and first not in numbers.gaps
+    if not fractional and _survives(column, pa.int64()) and not plain_numbers(numbers.gaps):
         return column.cast(pa.int64())
-    if _is_whole(_present(numbers, column[:PROBE])):
+    if not fractional and _is_whole(_present(numbers, column[:PROBE])):
         if _survives(cells := _present(numbers, column), pa.int64()):
             return cells.cast(pa.int64())
         if _is_whole(cells):
             raise _Reread({numbers.name: "digits"})
+    if numbers.decimal == "." and loses_zeros(column, sample):
+        raise _Reread({numbers.name: "digits"})
     return pa.array(numbers(column, start))
 
 

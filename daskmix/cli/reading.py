@@ -10,7 +10,7 @@ from daskmix.cli.options import names
 
 _READING: dict[str, dict[str, Any]] = {
     "--format": {
-        "type": click.Choice(["zarr", "parquet", "csv", "netcdf", "hdf5", "npy", "image"]),
+        "type": click.Choice(["zarr", "parquet", "delta", "csv", "netcdf", "hdf5", "npy", "image"]),
         "help": "The format of DATA, where its name does not tell.",
     },
     "--group": {"help": "The group or array inside a Zarr, NetCDF or HDF5 file."},

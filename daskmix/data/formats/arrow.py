@@ -2,9 +2,11 @@
 
 import json
 import re
+import uuid
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -15,7 +17,7 @@ import pyarrow as pa
 from daskmix.core.errors import DataError
 from daskmix.data.boxes import PARTITION_BYTES
 from daskmix.data.columns import is_a
-from daskmix.data.formats.arrays import open_array
+from daskmix.data.formats.arrays import open_array, refuse_unread_vectors
 from daskmix.data.formats.segments import Columns, from_arrow, grid_of, spool
 from daskmix.data.location import Location
 from daskmix.data.naming import column_names
@@ -23,8 +25,11 @@ from daskmix.data.source import Kind
 from daskmix.data.table import Column, Grid, Hints, Table, Variable, Wanted, element_names
 
 SAMPLE_ROWS = 1000
+_VETTED_ROWS = 50
 _PANDAS_TYPES = ("pandas.period", "pandas.interval")
 _SAVED_INDEX = re.compile(r"__index_level_\d+__")
+_UNORDERED = re.compile(r"\b(AGGREGATE|JOIN|UNIQUE|SORT|UNION)\b")
+"""The steps of a Polars plan that may give their rows in any order."""
 _DRAINED: WeakKeyDictionary[pa.RecordBatchReader, pa.Table] = WeakKeyDictionary()
 """The rows of each stream that can be read only once, for as long as the stream is alive."""
 
@@ -123,6 +128,10 @@ def _values(column: Any, field: Field, wanted: Wanted) -> Any:
         return from_arrow(column)  # the usual case, which many small row groups repeat often
     if pa.types.is_null(column.type):
         column = pa.nulls(len(column), field.type)
+    if field.extension == "arrow.uuid":
+        texts = [each and str(uuid.UUID(bytes=each)) for each in column.to_pylist()]
+        column = pa.array(texts, pa.string())
+        return column if wanted == "raw" else from_arrow(column)
     if field.extension in _PANDAS_TYPES:
         if pa.types.is_dictionary(column.type):
             column = _stored(column.dictionary).take(column.indices)
@@ -274,7 +283,10 @@ def describe(
     def vet(name: str) -> None:
         field = fields[name]
         declared = name in keys or pa.types.is_dictionary(schema.field(field.name).type)
-        if field.type in (pa.string(), pa.large_string()) and not declared:
+        if hasattr(getattr(field.type, "value_type", None), "value_type"):  # lists of lists
+            for sample in islice(samples(field.name), 1):
+                refuse_unread_vectors(_stored(sample)[:_VETTED_ROWS].drop_null().to_pylist(), name)
+        elif field.type in (pa.string(), pa.large_string()) and not declared:
             from daskmix.data.formats.frames import refuse_stray_text
 
             for sample in islice(samples(field.name), 1):
@@ -404,13 +416,45 @@ def open_query(X: Any) -> Table:
 
     def bind(picks: Mapping[str, Pick]) -> Grid:
         chosen = list(picks.values())
-        stream = batches(
-            stored_names(chosen) or schema.names[:1], PARTITION_BYTES // row_bytes(chosen) + 1
-        )
+        names = stored_names(chosen) or schema.names[:1]
+        evaluate = partial(batches, names, PARTITION_BYTES // row_bytes(chosen) + 1)
+        stream, order = evaluate(), None
+        if is_a(X, "polars", "LazyFrame") and _UNORDERED.search(X.explain(optimized=False)):
+            order = _Order()
+            stream = map(order.add, stream)
         segments, scratch = spool(_convert(chosen, stream), location.shown)
-        return grid_of(segments, kinds_of(picks), holds=scratch)
+        grid = grid_of(segments, kinds_of(picks), holds=scratch)
+        if order is None:
+            return grid
+        return replace(grid, require_order=cache(partial(order.require_same, evaluate)))
 
     return describe(schema, samples, bind, keys)
+
+
+class _Order:
+    """A checksum of the rows of one evaluation of a Polars query, in their order."""
+
+    def __init__(self) -> None:
+        self.checksum = 0
+
+    def add(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        import polars as pl
+
+        # The last bits of a sum depend on the order in which threads add it up.
+        rows = pl.DataFrame(batch).cast({pl.Float64: pl.Float32})
+        self.checksum = zlib.crc32(rows.hash_rows().to_numpy().tobytes(), self.checksum)
+        return batch
+
+    def require_same(self, evaluate: Callable[[], Iterator[pa.RecordBatch]]) -> None:
+        again = _Order()
+        for batch in evaluate():
+            again.add(batch)
+        if again.checksum != self.checksum:
+            raise DataError(
+                "the LazyFrame gives its rows in another order each time, as after group_by, join "
+                "or unique, so results and other inputs cannot be matched to them; end the query "
+                "with a sort on distinct keys, give maintain_order, or collect it first"
+            )
 
 
 def _convert(picks: Sequence[Pick], batches: Iterable[Any]) -> Iterator[tuple[int, Columns]]:

@@ -11,6 +11,7 @@ import pandas as pd
 from daskmix.core.errors import DataError
 from daskmix.data.alignment import require_one_order
 from daskmix.data.columns import as_coded, coded, kind_of
+from daskmix.data.formats.arrays import refuse_unread_vectors
 from daskmix.data.naming import column_names
 from daskmix.data.source import Kind
 from daskmix.data.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, element_names
@@ -115,7 +116,7 @@ def _renamed(table: Table, name: str) -> Table:
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         grid = table.bind({old[new]: kind for new, kind in wanted.items()})
         columns = {new: replace(grid.columns[old[new]], name=new) for new in wanted}
-        return Grid(grid.shape, columns, grid.in_memory)
+        return Grid(grid.shape, columns, grid.in_memory, require_order=grid.require_order)
 
     return Table(
         {new: table.kinds[old[new]] for new in names},
@@ -153,6 +154,13 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
             if own:
                 grids[key] = part.bind(own)
         first = next(iter(grids))
+
+        def require_order() -> None:
+            for grid in grids.values():
+                grid.require_order()
+
+        if len(grids) > 1:
+            require_order()
         for name, grid in grids.items():
             if grid.shape != grids[first].shape:
                 raise DataError(
@@ -161,7 +169,8 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
                 )
         found = {name: column for grid in grids.values() for name, column in grid.columns.items()}
         found = {name: found[name] for name in wanted or found}
-        return Grid(grids[first].shape, found, all(grid.in_memory for grid in grids.values()))
+        in_memory = all(grid.in_memory for grid in grids.values())
+        return Grid(grids[first].shape, found, in_memory, require_order=require_order)
 
     def vet(name: str) -> None:
         values = next(values for key, values in columns.items() if name in parts[str(key)].kinds)
@@ -182,6 +191,8 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
 
 def _holds_durations(values: Any) -> bool:
     """Of a column in any container."""
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return values.dtype.kind == "m"
     if (
         str(getattr(values, "type", None) or getattr(values, "dtype", ""))
         .lower()
@@ -249,6 +260,7 @@ def refuse_stray_text(series: Any, name: str, within: str = "") -> None:
             "Parquet files or a Dask array, or name the other columns to use with features="
         )
     sample = series.iloc[:: max(1, len(series) // _VETTED_ROWS)].dropna()
+    refuse_unread_vectors(sample.array, name)
     numbers = pd.to_numeric(sample.astype(str), errors="coerce").dropna()
     # Whole numbers that were all stored as text are codes.
     if len(numbers) <= len(sample) / 2 or (len(numbers) == len(sample) and not any(numbers % 1)):

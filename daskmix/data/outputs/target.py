@@ -19,6 +19,9 @@ from daskmix.data.columns import is_a
 from daskmix.data.location import Location, redacted
 from daskmix.data.marks import read_mark
 
+_SCAN = re.compile(r"SCAN \[(.+)\]")
+"""How the plan of a Polars query names its files. Of many, it gives only the first."""
+
 
 def checked_target(
     target: str | os.PathLike[str], inputs: Iterable[object], *, replaced: bool = True
@@ -73,10 +76,17 @@ def _local_names(X: object) -> Iterator[str]:
         yield str(held.root)
     elif is_a(held, "zarr.storage", "ZipStore"):
         yield str(held.path)
-    elif is_a(held, "h5py", "Dataset"):
+    elif is_a(held, "h5py", "Dataset", "Group"):
         yield held.file.filename
     elif is_a(held, "pyarrow.dataset", "FileSystemDataset"):
         yield from held.files
+    elif is_a(held, "deltalake", "DeltaTable"):
+        yield from _local_names(held.table_uri)
+    elif is_a(held, "netCDF4", "Variable"):
+        yield held.group().filepath()
+    elif is_a(held, "polars", "LazyFrame"):
+        for scanned in _SCAN.findall(held.explain(optimized=False)):
+            yield from _local_names([each for each in scanned.split(", ") if each[:3] != "..."])
     elif isinstance(held, np.memmap) and held.filename:
         yield os.fspath(held.filename)
     elif isinstance(held, Mapping):

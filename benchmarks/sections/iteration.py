@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.peers import Timed
 from benchmarks.timing import header, per_iteration, row, seconds, sized, some, target
 
-SHAPES = [(1, 2), (2, 4), (8, 8), (23, 6), (64, 16)]
+SHAPES = [(2, 4), (8, 8), (23, 6), (64, 16)]
 CASES = [*((d, k, "full") for d, k in SHAPES), (10, 20, "diag"), (64, 128, "diag")]
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 

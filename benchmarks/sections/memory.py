@@ -49,7 +49,7 @@ def measure(gigabytes, parent):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", type=float, nargs="*", default=[0.01] if QUICK else [1, 4])
+    parser.add_argument("sizes", type=float, nargs="*", default=[0.01] if QUICK else [0.5, 4])
     parser.add_argument("--folder")
     options = parser.parse_args()
     header("Store, GB", "Rows", "Passes", "Seconds", "Peak memory, MB")

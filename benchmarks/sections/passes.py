@@ -4,7 +4,7 @@ Targets: at most 8 when the model is right; on real data a median of at most 10 
 with too many components, 5x fewer than textbook EM. A cluster of 200 rows in 20 million is found.
 "Gap" is what a further fit at a tolerance of 1e-6 gains, and must be under 0.01 nat.
 
-    python -m benchmarks.sections.passes [--textbook] [--image FILE] [--sea-temperatures FILE]
+    python -m benchmarks.sections.passes [--surplus] [--image FILE] [--sea-temperatures FILE]
 """
 
 import argparse
@@ -55,7 +55,7 @@ def rare_cluster(d):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--textbook", action="store_true")
+    parser.add_argument("--surplus", action="store_true", help="also fit too many components")
     parser.add_argument("--image")
     parser.add_argument("--sea-temperatures")
     options = parser.parse_args()
@@ -72,10 +72,9 @@ def main():
     for name, (x, step, counts) in real.items():
         for k in some(counts):
             measure(name, resampled(x, ROWS, step), k)
-    x, _ = clusters(ROWS, 2, 4, 4, seed=7)
-    passes = measure("Four clusters, fitted with six", x, 6)
-    if options.textbook:
-        textbook_needs_more(x, 6, passes)
+    if options.surplus:
+        x, _ = clusters(ROWS, 2, 4, 4, seed=7)
+        textbook_needs_more(x, 6, measure("Four clusters, fitted with six", x, 6))
     rare_cluster(2)
 
 

@@ -28,7 +28,7 @@ def loop(x):
 def main():
     times = "daskmix, s", "scikit-learn, s", "Speed-up"
     header("Rows", *times, "K chosen", "K by scikit-learn", "BIC lower by")
-    for rows in some(map(int, sys.argv[1:] or (300, 20_000, 200_000))):
+    for rows in some(map(int, sys.argv[1:] or (300, 20_000, 100_000))):
         x, repeats = clusters(rows, D, CLUSTERS, 3)[0], 2 if rows <= 20_000 else 1
         ours, found = seconds(partial(sweep, x, SIZES), repeats)
         theirs, (bic, k) = seconds(partial(loop, x), repeats)

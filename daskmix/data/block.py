@@ -76,7 +76,10 @@ class Block:
     @property
     def n_inputs(self) -> int:
         """How many values a row has in those inputs that run along the features."""
-        return sum(own.shape[1] for own in self.inputs.values() if getattr(own, "ndim", 1) > 1)
+        if not self.inputs:
+            return 0
+        numbers = (own for own in self.inputs.values() if not isinstance(own, Coded))
+        return sum(own.shape[1] for own in numbers if own.ndim > 1)
 
     def __getitem__(self, rows: Any) -> "Block":
         """The rows chosen by a slice or an array of positions."""
@@ -84,7 +87,7 @@ class Block:
             _taken(self.features, rows),
             tuple(column[rows] for column in self.covariates),
             None if self.weights is None else self.weights[rows],
-            {name: column[rows] for name, column in self.inputs.items()},
+            {name: column[rows] for name, column in self.inputs.items()} if self.inputs else {},
             tuple(column[rows] for column in self.coded),
         )
 

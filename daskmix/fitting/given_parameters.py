@@ -143,8 +143,8 @@ def _encoding(
         )
     family.check_features(len(schema.features))
     inputs = united(family.row_inputs)
-    needed = {each.name: listed(each.column) or [] for each in inputs if each.required}
-    schema = replace(schema, inputs=inputs).remembering(needed)
+    required = {each.name: listed(each.column) or [] for each in inputs if each.required}
+    schema = replace(schema, inputs=inputs).remembering(required)
     validator = Validator(schema, support_of(family, schema.features))
     return Encoding(validator, coded=tuple(Categorical(name, known[name]) for name in schema.coded))
 

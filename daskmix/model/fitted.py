@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     import xarray
 
 RowResult = Literal["label", "probability", "log_density", "uncertainty"]
+_NO_ROLES = Roles()
 
 
 @dataclass(frozen=True)
@@ -294,8 +295,10 @@ class FittedMixture:
         self, X: Data, covariates: Columns = None, inputs: Mapping[str, Columns] = {}
     ) -> Source:
         """The model's columns in an input, without the row weights."""
-        check_keywords(inputs, self.encoding.schema.inputs)
-        roles = Roles(covariates=split_bases(covariates)[0], inputs=inputs)
+        roles = _NO_ROLES
+        if inputs or covariates is not None:
+            check_keywords(inputs, self.encoding.schema.inputs)
+            roles = Roles(covariates=split_bases(covariates)[0], inputs=inputs)
         return open_source(X, roles, self.encoding.schema, want_weights=False, predicting=True)
 
     @contextmanager
@@ -318,7 +321,8 @@ class FittedMixture:
         ``labelled``, they hold any known labels. If ``predicting``, no statistics are gathered.
         """
         schema, covariates = self.encoding.schema, split_bases(covariates)[0]
-        check_keywords(inputs, (*schema.inputs, *[KNOWN_LABELS] * labelled))
+        if inputs:
+            check_keywords(inputs, (*schema.inputs, *[KNOWN_LABELS] * labelled))
         if others is not None:
             schema, covariates = others.schema, others.covariates(X, covariates, schema)
         roles = Roles(covariates=covariates, sample_weight=sample_weight, inputs=inputs)

@@ -106,8 +106,8 @@ def drift(
         known = None
         if reference is not None:
             weights = sample_weight if isinstance(sample_weight, str) else None
-            named = {name: each for name, each in inputs.items() if isinstance(each, str)}
-            with periods_of(fitted, reference, sample_weight=weights, inputs=named) as whole:
+            columns = {name: each for name, each in inputs.items() if isinstance(each, str)}
+            with periods_of(fitted, reference, sample_weight=weights, inputs=columns) as whole:
                 known = comparison.survey(whole)
             if known.usable is None:
                 raise DataError("the model can use none of the reference's rows; give other rows")

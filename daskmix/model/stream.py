@@ -48,7 +48,8 @@ class Piece(NamedTuple):
 
 def merged(pieces: Sequence[Piece]) -> Piece:
     """One piece in float64, with weights, and with the labels that any piece has."""
-    labels = {name for block, _ in pieces for name in block.inputs if name in COMPONENT_LABELS}
+    columns = [pair for block, _ in pieces for pair in block.inputs.items()]
+    labels = {name for name, own in columns if name in COMPONENT_LABELS or isinstance(own, Coded)}
 
     def whole(block: Block) -> Block:
         inputs = {**block.inputs}

@@ -313,3 +313,7 @@ def test_labels_keep_their_numbers_in_a_saved_model():
     assert loaded.fitted_.encoding.label_levels == {"site": ("a", "b")}
     loaded.partial_fit(table[:90].replace({"lab": {"a": "c"}}))
     assert loaded.fitted_.encoding.label_levels["site"] == ("a", "b", "c")
+    numbered = (
+        dm.Mixture(fitted.family, 1).fit(COUNTS, site=GROUP).partial_fit(COUNTS, site=GROUP + 1)
+    )
+    assert numbered.fitted_.encoding.label_levels["site"] == (0, 1, 2)

@@ -17,7 +17,9 @@ SUPPORTS: dict[str, tuple[Callable[[Floats], Flags], str]] = {
 }
 """For each support, its test and the same in words."""
 _SHAPES = ("scalar", "vector", "matrix")
-_RESERVED = ("features", "feature_dims", "covariates", "sample_weight", "weights", "coded")
+COLUMN_KEYWORDS = ("features", "feature_dims", "covariates", "sample_weight")
+"""The keywords of ``fit`` that choose columns, and need no declaration."""
+_RESERVED = (*COLUMN_KEYWORDS, "weights", "coded")  # a stream's file has those beside the inputs
 
 
 @dataclass(frozen=True)

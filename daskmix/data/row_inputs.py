@@ -7,7 +7,7 @@ import numpy as np
 
 from daskmix.core.arrays import Columns
 from daskmix.core.errors import DataError
-from daskmix.core.row_inputs import COMPONENT_LABELS, RowInput
+from daskmix.core.row_inputs import COLUMN_KEYWORDS, COMPONENT_LABELS, RowInput
 from daskmix.data.columns import is_a
 from daskmix.data.companions import entries
 from daskmix.data.naming import has, listed, shown
@@ -22,19 +22,19 @@ class UnknownKeyword(TypeError, ValueError):
     """A keyword names none of the model's per-row inputs."""
 
 
-def check_keywords(given: Iterable[str], declared: Iterable[RowInput]) -> None:
-    known = [each.name for each in declared]
+def check_keywords(given: Iterable[str], declared: Iterable[RowInput], *usual: str) -> None:
+    known = [*usual, *(each.name for each in declared)]
     if unknown := [name for name in given if name not in known]:
         raise UnknownKeyword(
-            f"unexpected keyword argument {unknown[0]!r}; the per-row inputs that the model "
-            f"takes here are: {shown(known) or 'none'}"
+            f"unexpected keyword argument {unknown[0]!r}; the model takes these per-row "
+            f"inputs here: {shown(known) or 'none'}"
         )
 
 
 def given_inputs(given: Mapping[str, Columns], parts: Sequence[RowInput], first: bool) -> Entries:
     """What the keywords give. The ``first`` fit also takes the declared columns."""
     declared, found = (*COMPONENT_LABELS.values(), *parts), {}
-    check_keywords(given, declared)
+    check_keywords(given, declared, *COLUMN_KEYWORDS)
     for each in declared:
         if (own := given.get(each.name, each.column if first else None)) is not None:
             found[each] = (each.ndim and entries(own)) or [own]  # a list of values is one array

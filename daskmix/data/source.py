@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from daskmix.core.arrays import Columns
-from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
+from daskmix.core.row_inputs import COLUMN_KEYWORDS, COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.data.block import Block
 
 Kind = Literal["numeric", "categorical", "datetime"]
@@ -39,8 +39,8 @@ class Roles:
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Columns]) -> "Roles":
         """The roles in the keywords of ``fit``."""
-        inputs, own = dict(keywords), ("features", "feature_dims", "covariates", "sample_weight")
-        return cls(**{name: inputs.pop(name, None) for name in own}, inputs=inputs)
+        inputs = dict(keywords)
+        return cls(**{name: inputs.pop(name, None) for name in COLUMN_KEYWORDS}, inputs=inputs)
 
     def has(self, declared: RowInput) -> bool:
         return declared.name in self.inputs

@@ -26,7 +26,7 @@ _MOVED = 0.25  # root mean square change in an encoded column, in its standard d
 def looked_at(
     block: Block, schema: Schema, look: DataSummarizer, rng: np.random.Generator
 ) -> tuple[Encoding, Profile]:
-    """The first look at a weighted block, which may be too small for a fit."""
+    """The summary of a weighted block, which may be too small for a fit."""
     block = _padded(block, schema, look)
     source = Source(schema, [Partition(0, len(block), lambda: block)], True)
     with SourceEngine(source, 0, Progress(False, len(block))) as engine:

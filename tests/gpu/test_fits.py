@@ -194,7 +194,8 @@ def test_a_bad_value_is_reported_with_its_row(memory):
 def test_on_a_cluster(on_cpu, tmp_path):
     distributed = pytest.importorskip("distributed")
     store = zarr.create_array(tmp_path / "x.zarr", data=X, chunks=(20_000, 4))
-    with distributed.Client(n_workers=1, threads_per_worker=2, dashboard_address=None):
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(n_workers=1, threads_per_worker=2, **loopback):
         model = few_steps(device="cuda").fit(store)
         labels = model.predict(store).compute()
     assert_same_fit(model, on_cpu)

@@ -131,7 +131,8 @@ def test_a_cluster_gives_the_same_table(small_sample):
         return dm.select(dm.GaussianMixture(), x, n_components=[1, 2], criterion="holdout").table
 
     expected = sweep()
-    with Client(processes=False, n_workers=1, dashboard_address=None, protocol="inproc"):
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with Client(processes=False, n_workers=1, host="127.0.0.1", protocol="tcp", **loopback):
         pd.testing.assert_frame_equal(sweep(), expected)
 
 

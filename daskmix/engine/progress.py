@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from functools import cache
 from typing import Any, Self
 
 _QUIET_SECONDS = 2.0
@@ -136,13 +137,24 @@ class Progress:
     def _draw(self) -> None:
         total = max((self._pass + self._passes_left) * self._rows, self._done)
         if self._bar is None:
-            from tqdm.auto import tqdm
-
             layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-            self._bar = tqdm(
+            self._bar = _bar_class()(
                 total=total, initial=self._done, bar_format=layout, smoothing=0, leave=False
             )
         self._bar.total = total
         self._bar.set_description_str(f"pass {self._pass}", refresh=False)
         self._bar.set_postfix_str(self._status, refresh=False)
         self._bar.update(self._done - self._bar.n)
+
+
+@cache
+def _bar_class() -> Any:
+    """tqdm's own lock spans processes, and making it fixes multiprocessing's start method."""
+    from tqdm.auto import tqdm
+    from tqdm.std import TqdmDefaultWriteLock
+
+    class Bar(tqdm):
+        monitor_interval = 0  # no thread that outlives the fit
+
+    Bar.set_lock(TqdmDefaultWriteLock.th_lock)
+    return Bar

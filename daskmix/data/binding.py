@@ -1,10 +1,12 @@
 """From the chosen columns of a table to a source that reads them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.companions import settled
@@ -15,7 +17,7 @@ from daskmix.data.loading import Companions, partition, relocate
 from daskmix.data.shuffles import CAUSE, REMEDY, pin, shuffles_behind, unmatched_error
 from daskmix.data.source import Schema, Source
 from daskmix.data.staging import staged
-from daskmix.data.table import Column, Grid, Table, Variable, Wanted
+from daskmix.data.table import Chunks, Column, Dresser, Grid, Table, Variable, Wanted
 
 
 def bind_rows(table: Table, wanted: Mapping[str, Wanted]) -> Grid:
@@ -55,7 +57,8 @@ def source_of(
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
 
     def copied(column: Column) -> Column:
-        return replace(column, variable=copies[column.variable])
+        copy = copies[column.variable]
+        return column if copy is column.variable else replace(column, variable=copy)
 
     partitions, graph, chunks = partition(
         grid, [*map(copied, features)], companions.map(copied), holds
@@ -67,15 +70,28 @@ def source_of(
 
     stamps = [stamp for each in variables for stamp in (*each.stamps, *stamps_within(each.data))]
     stamps += () if grid.in_memory else table.stamps
-    source = Source(schema, partitions, grid.in_memory, graph, close=close, chunks=chunks)
-    source = replace(source, stamps=tuple({id(each): each for each in stamps}.values()))
-    if grid.dress is not None:
-        source = replace(source, dress=partial(grid.dress, chunks))
-    if not reduced:
+    for rows in {each.data.origin.rows for each in copies if hasattr(each.data, "origin")}:
+        stamps += rows.stamps
+    distinct = tuple({id(each): each for each in stamps}.values())
+    dress = partial(_wrap_result, grid.require_order, grid.dress, chunks)
+    source = Source(schema, partitions, grid.in_memory, graph, dress, close, chunks, distinct)
+    if not reduced and graph:
         source = _for_results(source, grid, _by_row(list(copies.values())))
     if repeated and not grid.in_memory and any(each.slow for each in variables):
         return staged(source, 8 * source.rows * len(columns))
     return source
+
+
+def _wrap_result(
+    require_order: Callable[[], None],
+    dress: Dresser | None,
+    chunks: Chunks,
+    values: Any,
+    name: str,
+    columns: Sequence[Any] | None,
+) -> Any:
+    require_order()
+    return values if dress is None else dress(chunks, values, name, columns)
 
 
 def _by_row(variables: Sequence[Variable]) -> list[Variable]:
@@ -119,7 +135,10 @@ def prepared(
     X: Any, variables: Sequence[Variable], *, pinned: bool = True
 ) -> dict[Variable, Variable]:
     """For each variable, the one to read: checked for absent chunks, and copied if it must be."""
-    watched = {each: watch_origins(each, located(X)) for each in dict.fromkeys(variables)}
+    if all(isinstance(each.data, np.ndarray) and each.chunks is None for each in variables):
+        return {each: each for each in variables}
+    location = located(X)
+    watched = {each: watch_origins(each, location) for each in dict.fromkeys(variables)}
     copies = _one_evaluation(list(watched.values()), pinned)
     regrained = along_the_grain([each for each in copies.values() if each.chunks is not None])
     return {given: regrained.get(copies[own], copies[own]) for given, own in watched.items()}

@@ -4,6 +4,7 @@ A stamp is taken before anything is read of a file, and is checked after each re
 read returns comes from the version that was opened.
 """
 
+import math
 import os
 import platform
 import time
@@ -164,6 +165,11 @@ class Guarded(Generic[T]):
             return self.read(*arguments)
 
 
+def share_of(stamps: Sequence[Stamp], number: int, count: int) -> Sequence[Stamp]:
+    """Those that one of ``count`` partitions checks, so that each is checked about once."""
+    return stamps[len(stamps) * number // count : math.ceil(len(stamps) * (number + 1) / count)]
+
+
 def read_once(table: Table, stamps: tuple[Stamp, ...]) -> Table:
     """A table whose ``bind`` makes a private copy of these files."""
     return replace(table, bind=Guarded(table.bind, stamps))
@@ -196,6 +202,13 @@ def _mapped_path(array: np.ndarray) -> Any:
     return array.filename if isinstance(array, np.memmap) else None
 
 
+def _flushed_path(dataset: Any) -> str:
+    """Earlier writes to an open HDF5 file must not reach the disk after its stamp."""
+    if dataset.file.mode != "r":
+        dataset.file.flush()
+    return str(dataset.file.filename)
+
+
 def _was_computed(array: Any) -> bool:
     """Whether a chunked DataArray no longer reads the file that its encoding still names."""
     graph = array.__dask_graph__()
@@ -203,17 +216,22 @@ def _was_computed(array: Any) -> bool:
 
 
 def stamps_behind(X: Any) -> tuple[Stamp, ...]:
-    """Of the local files from which a memory map, an h5py dataset or an xarray object reads."""
+    """Of the local files behind a memory map, an xarray object, or h5py datasets, also in Dask."""
     paths: list[Any] = []
     if isinstance(X, np.ndarray):
         if (mapped := _mapped_path(X)) is None:
             return ()
         paths = [mapped]
     elif is_a(X, "h5py", "Dataset"):
-        paths = [X.file.filename]
+        paths = [_flushed_path(X)]
+    elif is_a(X, "dask.array", "Array"):
+        layers = X.dask.layers
+        leaves = (layers[name][name] for name in layers if name.startswith("original-"))
+        paths = [_flushed_path(each) for each in leaves if is_a(each, "h5py", "Dataset")]
     elif is_a(X, "xarray", "DataArray", "Dataset"):
-        arrays = X.data_vars.values() if is_a(X, "xarray", "Dataset") else [X]
-        paths = [each.encoding.get("source") for each in arrays if not _was_computed(each)]
+        arrays = [X.variables[n] for n in X.data_vars] if is_a(X, "xarray", "Dataset") else [X]
+        sourced = [each for each in arrays if "source" in each.encoding]
+        paths = [each.encoding["source"] for each in sourced if not _was_computed(each)]
     found = []
     for path in dict.fromkeys(each for each in paths if isinstance(each, str | os.PathLike)):
         with suppress(OSError):

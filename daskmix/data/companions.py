@@ -55,7 +55,7 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
             return [aligned], frozenset()
         given = given.data if given.name is None or given.ndim != 1 else {given.name: given.data}
         return beside(given, role, grid)
-    forms = "ndim", "__arrow_c_stream__", "__arrow_c_array__"
+    forms = "ndim", "__arrow_c_stream__", "__arrow_c_array__", "collect_schema", "to_batches"
     if not (
         any(hasattr(given, form) for form in forms) or isinstance(given, os.PathLike | Location)
     ):
@@ -69,6 +69,8 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
         hints = Hints(feature_dims=range(len(grid.shape), given.ndim))
     table = open_table(given, hints)
     own = table.bind({name: table.kinds[name] for name in every_column(table)})
+    grid.require_order()
+    own.require_order()
     if len(grid.shape) > 1 and own.shape == (math.prod(grid.shape),) and own.in_memory:
         return [_refolded(column, table.named, grid) for column in own.columns.values()], (
             table.numbered
@@ -131,4 +133,4 @@ def settled(column: Column, grid: Grid) -> Column:
         codes = replace(flat, codes=flat.codes.reshape(data.shape))
         axes = tuple(axis for axis in variable.axes if axis is not None)
         return replace(column, variable=Variable(codes, axes), position=0)
-    return replace(column, variable=variable)
+    return column if variable is column.variable else replace(column, variable=variable)

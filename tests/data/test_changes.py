@@ -4,6 +4,7 @@ import os
 import pickle
 from dataclasses import replace
 
+import dask.array as da
 import fsspec
 import numpy as np
 import pandas as pd
@@ -70,6 +71,22 @@ def test_a_change_under_a_lazy_result_is_named(model, tmp_path, suffix, change):
     CHANGES[change](path)
     with named(path):
         labels.compute()
+
+
+def test_an_hdf5_file_behind_a_dask_array_is_watched(model, tmp_path):
+    path = write(tmp_path / "rows.h5", X)
+    with pytest.importorskip("h5py").File(path) as file:
+        labels = model.predict(da.from_array(file["v"], chunks=100))
+        CHANGES["replaced"](path)
+        with named(path):
+            labels.compute()
+
+
+def test_rows_just_written_to_an_open_hdf5_file_are_no_change(model, tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "rows.h5", "w") as file:
+        file.create_dataset("v", data=X, chunks=(100, 2))
+        file["labels"] = model.predict(file["v"]).compute()
+        assert model.score(file["v"]) == pytest.approx(model.score(X))
 
 
 @pytest.mark.parametrize("change", ["replaced", "truncated", "deleted"])

@@ -4,10 +4,11 @@ Two evaluations of a partition need not hold its rows in one order. So the colum
 frames are read by one expression, and results are an expression of the frame itself.
 """
 
+import bisect
 import itertools
 import secrets
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,12 +17,18 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 
 from daskmix.core.errors import DataError
 from daskmix.data.alignment import are_related, require_one_order
+from daskmix.data.changes import Guarded, Stamp, share_of, stamps_of, unchanged
 from daskmix.data.columns import as_numbers
-from daskmix.data.formats.expressions import guard_alignment, map_frames, with_sort_keys
+from daskmix.data.formats.expressions import (
+    files_behind,
+    guard_alignment,
+    map_frames,
+    with_sort_keys,
+)
 from daskmix.data.formats.frames import (
     dtype_kind,
     numbered,
@@ -45,23 +52,24 @@ class _Look(NamedTuple):
     """What counting finds in a partition of some frames."""
 
     lengths: set[int]
-    span: object
-    """The least and greatest label. It equals no other span if those are costly to find."""
+    span: tuple[Any, ...] | None
+    """The least and greatest label, unless those are costly to find."""
     dtypes: dict[Hashable, Any]
-    """Those that the first frame really has: a gap makes floats of declared integers."""
+    """Those that the raw columns really have: a gap makes floats of declared integers."""
     one_index: bool
     increasing: bool
 
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """One evaluation of some frames, as a task for each partition that gives a part of each."""
+    """One evaluation of some frames, as a task for each partition that gives its parts."""
 
     frames: tuple[dd.DataFrame, ...]
     graph: Mapping[Any, Any]
     keys: Sequence[Any]
     looks: Sequence[_Look]
     shuffles: frozenset[str]
+    stamps: tuple[Stamp, ...]
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @property
@@ -98,7 +106,10 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         chosen = frame[[labels[name] for name in dict.fromkeys([*wanted, *suspects])]]
-        rows = _count((chosen,), {name: labels[name] for name in suspects})
+        stamps = stamps_of(files_behind(frame))
+        vetted = {name: labels[name] for name in suspects}
+        raw = [labels[name] for name in wanted if wanted[name] == "raw"]
+        rows = _count((chosen,), stamps, partial(_look, vetted, raw))
         columns = {}
         for name in wanted:
             meta = np.empty(0, _DTYPES[kinds[name]])
@@ -120,38 +131,53 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
     return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
 
 
-def _side_by_side(number: int, *parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
+def _side_by_side(*parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
     return parts
 
 
+def _joiner(number: int, count: int) -> Callable[..., Any]:
+    return _side_by_side
+
+
+def _parts(partition: pd.DataFrame | tuple[pd.DataFrame, ...]) -> tuple[pd.DataFrame, ...]:
+    return partition if isinstance(partition, tuple) else (partition,)
+
+
 def _count(
-    frames: tuple[dd.DataFrame, ...], vetted: Mapping[str, Hashable], known: Sequence[_Look] = ()
+    frames: tuple[dd.DataFrame, ...],
+    stamps: tuple[Stamp, ...],
+    look: Callable[..., _Look],
+    known: Sequence[Sequence[_Look]] = (),
 ) -> _Rows:
-    """Evaluate the frames together, unless each is ``known`` to look the same."""
+    """Evaluate the frames together, unless it is ``known`` how so many partitions look."""
     # Dask merges the small partitions of files that another step reads. A lone frame keeps its own.
     lone = len(frames) == 1
-    joint = frames[0] if lone else map_frames(_side_by_side, frames, pd.Series(dtype=object))
+    joint = frames[0] if lone else map_frames(_joiner, frames, pd.Series(dtype=object))
     joint = joint.optimize()
     graph, keys, name = dict(joint.__dask_graph__()), joint.__dask_keys__(), secrets.token_hex(8)
-    if lone:
-        own = [Task((f"part-{name}", n), _side_by_side, n, TaskRef(k)) for n, k in enumerate(keys)]
-        graph, keys = graph | {task.key: task for task in own}, [task.key for task in own]
-    if len(known) != len(keys):
-        look = partial(_look, vetted, frames[0].known_divisions)
+    # The aliases of ``loc`` do not know their own keys, without which they cannot be fused.
+    graph |= {key: Alias(key, node.target) for key, node in graph.items() if type(node) is Alias}
+    looks = next((each for each in known if len(each) == len(keys)), None)
+    if looks is None:
+        look = partial(look, frames[0].known_divisions)
         tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
-        known = compute(graph | {task.key: task for task in tasks}, [task.key for task in tasks])
-    return _Rows(frames, graph, keys, known, shuffles_in(graph))
+        with unchanged(stamps):
+            looks = compute(graph | {task.key: task for task in tasks}, [t.key for t in tasks])
+    return _Rows(frames, graph, keys, looks, shuffles_in(graph), stamps)
 
 
-def _look(vetted: Mapping[str, Hashable], divided: bool, parts: Sequence[pd.DataFrame]) -> _Look:
+def _look(
+    vetted: Mapping[str, Hashable], raw: Sequence[Hashable], divided: bool, partition: Any
+) -> _Look:
+    parts = _parts(partition)
     part, index = parts[0], parts[0].index
     if len(part) >= 20:  # A handful of codes can all look like numbers by chance.
         for name, label in vetted.items():
             refuse_stray_text(part[label], name, " of a partition")
     return _Look(
         set(map(len, parts)),
-        (index.min(), index.max()) if index.dtype.kind in "iufmM" else object(),
-        part.dtypes.to_dict(),
+        (index.min(), index.max()) if index.dtype.kind in "iufmM" else None,
+        {label: part[label].dtype for label in raw},
         all(each.index.equals(index) for each in parts[1:]),
         divided and index.is_monotonic_increasing and index.is_unique,
     )
@@ -163,10 +189,10 @@ def _variable(origin: _Origin, meta: Any) -> Variable:
     starts = itertools.accumulate(lengths, initial=0)
     filled = [each for each in zip(rows.keys, starts, lengths, strict=False) if each[2]]
     take = partial(_take, origin.frame, origin.take)
-    layer: dict[Any, Any] = {
-        (name, at): Task((name, at), take, TaskRef(key), start, length)
-        for at, (key, start, length) in enumerate(filled)
-    }
+    layer: dict[Any, Any] = {}
+    for at, (key, start, length) in enumerate(filled):
+        guarded = Guarded(take, share_of(rows.stamps, at, len(filled))) if rows.stamps else take
+        layer[name, at] = Task((name, at), guarded, TaskRef(key), start, length)
     layers = HighLevelGraph(
         {rows.token: rows.graph, name: layer}, {rows.token: set(), name: {rows.token}}
     )
@@ -176,7 +202,8 @@ def _variable(origin: _Origin, meta: Any) -> Variable:
     return Variable(array, (0,), chunks, slow=True)
 
 
-def _take(frame: int, take: Take, parts: Sequence[pd.DataFrame], start: int, length: int) -> Any:
+def _take(frame: int, take: Take, partition: Any, start: int, length: int) -> Any:
+    parts = _parts(partition)
     if len(parts[frame]) != length:
         raise DataError(
             f"a partition of the Dask DataFrame had {length:,} rows and now has "
@@ -229,8 +256,11 @@ def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         return {}
     joint = None
     if all(f.npartitions == frames[0].npartitions and are_related(f, frames[0]) for f in frames):
-        first, *others = ([look[:2] for look in rows.looks] for rows in separate)
-        joint = _count(frames, {}, separate[0].looks if all(o == first for o in others) else ())
+        stamps = {
+            getattr(each.file, "path", each.file): each for rows in separate for each in rows.stamps
+        }
+        known = [rows.looks for rows in separate] if _look_alike(separate) else []
+        joint = _count(frames, tuple(stamps.values()), partial(_look, {}, ()), known)
     if joint is None or not all(look.one_index for look in joint.looks):
         require_one_order(_named(frames), related=True)
     if (
@@ -245,6 +275,24 @@ def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         meta = da.utils.meta_from_array(each.data)
         copies[each] = _variable(_Origin(joint, separate.index(rows), take), meta)
     return copies
+
+
+def _look_alike(separate: Sequence[_Rows]) -> bool:
+    """Whether lengths and spans agree, in the longest of the partitions that Dask has merged."""
+    coarsest = min(separate, key=lambda rows: len(rows.looks))
+    ends = list(itertools.accumulate(coarsest.lengths))
+    outlines = []
+    for rows in separate:
+        merged: dict[int, tuple[int, Any, Any]] = {}
+        for end, look in zip(itertools.accumulate(rows.lengths), rows.looks, strict=True):
+            if look.span is None:
+                return False
+            if any(look.lengths):
+                at, (low, high) = bisect.bisect_left(ends, end), look.span
+                _, least, greatest = merged.get(at, (end, low, high))
+                merged[at] = end, min(low, least), max(high, greatest)
+        outlines.append(merged)
+    return all(outline == outlines[0] for outline in outlines)
 
 
 def _by_position(
@@ -264,22 +312,29 @@ class _Results:
     result: PartitionResult
     locate: Callable[[int, int], Partition]
     takes: Sequence[tuple[int, Take]]
-    starts: Mapping[tuple[int, int], int]
-    """The first row of each partition, by its number and length when it was counted."""
+    starts: Mapping[int, tuple[int, int]]
+    """The first row and the length of each partition, when it was counted."""
     name: str
     columns: Sequence[Any] | None
+    stamps: Sequence[Stamp]
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def __dask_tokenize__(self) -> str:
         return self.token
 
-    def __call__(self, number: int, *parts: pd.DataFrame) -> Any:
+    def __call__(self, number: int, count: int) -> Callable[..., Any]:
+        """The function for one partition, which carries nothing about the others."""
+        own = replace(self, starts={}, stamps=())
+        read = partial(own.compute, self.starts.get(number))
+        return Guarded(read, share_of(self.stamps, number, count))
+
+    def compute(self, counted: tuple[int, int] | None, *parts: pd.DataFrame) -> Any:
         index, blank = parts[0].index, self.result.blank
         if not len(index):
             values = np.empty((0, *blank.shape), blank.dtype)
             return on_index(index, (), values, self.name, self.columns)
         # Dask may have merged or chosen partitions since they were counted.
-        known = self.starts.get((number, len(index)))
+        known = counted[0] if counted and counted[1] == len(index) else None
         start = known or 0
         try:
             cells = [_take(frame, take, parts, start, len(index)) for frame, take in self.takes]
@@ -302,7 +357,7 @@ def on_partitions(
     rows = variables[0].data.origin.rows
     takes = [each.data.origin[1:] for each in variables]
     lengths = rows.lengths
-    starts = dict(zip(enumerate(lengths), itertools.accumulate(lengths, initial=0), strict=False))
-    results = _Results(result, locate, takes, starts, name, columns)
+    starts = dict(enumerate(zip(itertools.accumulate(lengths, initial=0), lengths, strict=False)))
+    results = _Results(result, locate, takes, starts, name, columns, rows.stamps)
     frames = [with_sort_keys(frame) for frame in rows.frames]
-    return map_frames(results, frames, results(0, dd.utils.make_meta(rows.frames[0])))
+    return map_frames(results, frames, results.compute(None, dd.utils.make_meta(rows.frames[0])))

@@ -1,17 +1,30 @@
 """Steps in the query plan of a Dask DataFrame, which keep results with their rows.
 
-The methods with a leading underscore are those that Dask asks of any expression.
+The methods with a leading underscore are those that Dask asks of any expression. Only a Parquet
+reader's own attributes tell which files it reads.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from os import PathLike
+from os.path import isfile
+from pathlib import Path
 from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
 from dask.dataframe.dask_expr import expr, new_collection
-from dask.task_spec import Task, TaskRef
+from dask.dataframe.dask_expr.io import FromMap, ReadParquetFSSpec, ReadParquetPyarrowFS
+from dask.delayed import Delayed
+from dask.task_spec import DataNode, Task, TaskRef
+from fsspec.core import OpenFile
+from fsspec.implementations.arrow import ArrowFSWrapper
+from fsspec.implementations.local import LocalFileSystem
 
 from daskmix.core.errors import DataError
+from daskmix.data.location import File, Location
+
+PartitionFunction = Callable[[int, int], Callable[..., Any]]
+"""Gives the function for the partition of some number, among so many."""
 
 
 class _RowWise(expr.Elemwise):
@@ -30,13 +43,13 @@ class _RowWise(expr.Elemwise):
 
     def _task(self, name: Any, index: int) -> Task:
         parts = (TaskRef((frame._name, index)) for frame in (self.frame, *self.operands[3:]))
-        return Task(name, self.operand("function"), index, *parts)
+        return Task(name, self.operand("function")(index, self.npartitions), *parts)
 
 
 def map_frames(
-    function: Callable[..., Any], frames: Sequence[dd.DataFrame], meta: pd.DataFrame | pd.Series
+    function: PartitionFunction, frames: Sequence[dd.DataFrame], meta: pd.DataFrame | pd.Series
 ) -> Any:
-    """``function(number, *partitions)`` of the frames, which must treat each row by itself.
+    """Map the frames' partitions with functions that treat each row by itself.
 
     ``map_partitions`` would not do. Dask moves ``head`` below a sort for the columns of a frame
     but not for a mapped result, and may shuffle once more for a subset of the columns.
@@ -53,6 +66,58 @@ def with_sort_keys(frame: dd.DataFrame) -> dd.DataFrame:
     sorts = [step for step in whole.walk() if type(step).__name__ == "SortValues"]
     keys = [key for step in sorts for key in step.by if key in whole.columns]
     return new_collection(whole)[list(dict.fromkeys([*frame.columns, *keys]))] if keys else frame
+
+
+def files_behind(frame: dd.DataFrame) -> list[File]:
+    """The files that Dask's readers, or ``from_map`` over local paths, read for a frame."""
+    found = {path: system for step in frame.expr.walk() for system, path in _files_of(step)}
+    return [
+        File(system, path, Location(path if _is_local(system) else system.unstrip_protocol(path)))
+        for path, system in found.items()
+    ]
+
+
+def _is_local(system: Any) -> bool:
+    return "local" in system.protocol
+
+
+def _files_of(step: Any) -> Iterator[tuple[Any, str]]:
+    if isinstance(step, ReadParquetFSSpec):
+        paths = (item for item in _contents(step._plan["parts"]) if isinstance(item, str))
+        files = set(step._dataset_info["ds"].files)
+        yield from ((step._dataset_info["fs"], path) for path in paths if path in files)
+    elif isinstance(step, ReadParquetPyarrowFS):
+        system = ArrowFSWrapper(step.fs)
+        yield from ((system, each.path) for each in step.fragments_unsorted)
+    elif isinstance(step, FromMap) or type(step).__name__ == "DelayedsExpr":
+        mapped = isinstance(step, FromMap)
+        for item in _contents(step.iterables if mapped else step.operands):
+            if isinstance(item, OpenFile):
+                yield item.fs, item.path
+            elif mapped and isinstance(item, str | PathLike) and isfile(item):  # noqa: PTH113
+                yield LocalFileSystem(), str(Path(item).absolute())
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """What is nested in containers and in the arguments of tasks."""
+    waiting, seen = [value], set()
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Task):
+            waiting += item.args
+        elif isinstance(item, DataNode):
+            waiting.append(item.value)
+        elif isinstance(item, Delayed):
+            graph = item.__dask_graph__()
+            for name, layer in getattr(graph, "layers", {item.key: graph}).items():
+                waiting += () if name in seen else layer.values()
+                seen.add(name)
+        elif isinstance(item, dict):
+            waiting += item.values()
+        elif isinstance(item, list | tuple):
+            waiting += item
+        else:
+            yield item
 
 
 def _same(part: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Accelerated EM."""
+"""EM accelerated by quasi-Newton extrapolation in the space of sufficient statistics."""
 
 import math
 from collections import deque
@@ -13,27 +13,29 @@ from daskmix.fitting.points import Evaluate, Point, evaluate
 from daskmix.fitting.secants import Secants
 from daskmix.fitting.textbook import em_step
 
-_TRIALS = 4
+_TRIALS = 4  # the most evaluations in one line search
 _UNSEEN_CURVATURE = 1e-3  # a direction this flat may not have shown itself yet
 
 
 class State(NamedTuple):
-    """A point, as vectors of a chart."""
+    """An EM state written as vectors in ``Coordinates``."""
 
     position: Floats
-    """The statistics that gave its parameters."""
+    """The statistics whose M-step gave the parameters."""
     natural: Floats
+    """The natural parameters."""
     gradient: Floats
-    """The objective's, by position: the change in ``natural`` that an EM step makes."""
+    """The gradient of the objective, which is the change that an EM step makes in ``natural``."""
     residual: Floats
     """The change in ``position`` that an EM step makes."""
 
 
 class Accelerated:
-    """Extrapolates in the space of statistics, and keeps a proposal only if it is no worse.
+    """A solver that extrapolates the statistics, and keeps the result only if it is no worse.
 
-    The M-step turns any statistics into parameters that meet every constraint. ``like`` is the
-    memory of a solver whose problem had nearly the same curvature.
+    The M-step turns any statistics into parameters that meet every constraint, so the extrapolation
+    needs no constraints of its own. ``like`` gives the coordinates and memory of an earlier solver
+    whose problem had nearly the same curvature.
     """
 
     def __init__(
@@ -44,67 +46,76 @@ class Accelerated:
         self.chart, self.secants = like or (chart := Chart(point), Secants(chart.size))
         self.state: State | None = None
         self._direction: Floats | None = None
-        self._arrive(point)
+        self._accept(point)
 
     def step(self) -> Run[None]:
         point = self.point
         reached = (yield from self._extrapolate()) or (yield from em_step(point, self._evaluate))
         self.gains.append(reached.gain_over(point))
-        self._arrive(reached)
+        self._accept(reached)
 
     def gap(self, tol: float) -> float:
         if len(self.gains) == self.gains.maxlen and abs(sum(self.gains)) <= self.point.rounding:
             return 0.0
-        return math.inf if self.state is None else self._gap(self.state)
+        return math.inf if self.state is None else self._estimate_gain(self.state)
 
-    def _gap(self, state: State) -> float:
+    def _estimate_gain(self, state: State) -> float:
+        """The largest of three estimates: from the slope, the curvature and the last gain."""
         if not self.gains:
             return math.inf
-        flattest = min(self.secants.flattest, _UNSEEN_CURVATURE)
-        promise, slope = state.gradient @ state.residual / 2, state.gradient @ self._aim(state)
-        return max(5 * abs(float(slope)), abs(float(promise)) / flattest, self.gains[-1])
+        curvature = min(self.secants.flattest, _UNSEEN_CURVATURE)
+        em_gain, slope = (
+            state.gradient @ state.residual / 2,
+            state.gradient @ self._full_step(state),
+        )
+        return max(5 * abs(float(slope)), abs(float(em_gain)) / curvature, self.gains[-1])
 
-    def _aim(self, state: State) -> Floats:
+    def _full_step(self, state: State) -> Floats:
         """The step to the predicted maximum."""
         if self._direction is None:
-            self._direction = self.secants.direction(state.gradient, state.residual, self._amplify)
+            self._direction = self.secants.direction(
+                state.gradient, state.residual, self._precondition
+            )
         return self._direction
 
-    def _amplify(self, residual: Floats) -> Floats:
-        """The step to take for an EM step that no past step explains."""
+    def _precondition(self, residual: Floats) -> Floats:
+        """Scale up the part of the EM step that the L-BFGS memory does not explain."""
         return residual * self.secants.scale
 
-    def _judge(self, gain: float, slope: float) -> None:
-        """Is told what a proposal gained, and twice what it was expected to."""
+    def _record_trial(self, gain: float, slope: float) -> None:
+        """Let a subclass learn from a trial's gain. ``slope`` is twice the predicted gain."""
 
     def _extrapolate(self) -> Run[Point | None]:
-        """Try the proposal, and then points between it and the EM step."""
+        """Search backwards from the quasi-Newton step towards the EM step. None if all fail."""
         if self.state is None:
             return None
         point, (position, _, gradient, residual) = self.point, self.state
-        beyond = self._aim(self.state) - residual
-        least, more = float(gradient @ residual), float(gradient @ beyond)
-        if not more:
+        extra = self._full_step(self.state) - residual
+        em_slope, extra_slope = float(gradient @ residual), float(gradient @ extra)
+        if not extra_slope:
             return None
-        reach = 1.0
+        step_size = 1.0
         for _ in range(_TRIALS):
-            if not (slope := least + reach * more) > least / 2:
-                self._judge(-math.inf, slope)
+            if not (slope := em_slope + step_size * extra_slope) > em_slope / 2:
+                self._record_trial(-math.inf, slope)
                 break
-            model = point.model.update(self.chart.unflatten(position + residual + reach * beyond))
+            model = point.model.update(
+                self.chart.unflatten(position + residual + step_size * extra)
+            )
             if (model.degenerate > point.successor.degenerate).any():
-                reach /= 3
+                step_size /= 3
                 continue
             trial = yield from self._evaluate(model)
             gain = trial.gain_over(point)
-            self._judge(gain, slope)
+            self._record_trial(gain, slope)
             if gain >= -point.rounding:
                 return trial
-            reach *= min(max(0.1, 0.5 * slope / (slope - gain)), 0.5)  # the top of a parabola
+            step_size *= min(max(0.1, 0.5 * slope / (slope - gain)), 0.5)  # the top of a parabola
         self.secants.clear()
         return None
 
-    def _arrive(self, point: Point) -> None:
+    def _accept(self, point: Point) -> None:
+        """Make this the current state, and add the step that led to it to the memory."""
         previous, self.point, self.state = self.state, point, None
         self._direction = None
         if point.model.origin is None:

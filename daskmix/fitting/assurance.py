@@ -1,8 +1,9 @@
-"""Knowing when a search can stop, and when a move is sure to pay.
+"""The rule that decides when a search can stop.
 
-A move takes one component away and adds another. If every component is worth much, any move that
-repays the loss shows in a small subset. If each is worth several times what another would add, no
-move can help, and the model leaves little for any other maximum to explain.
+A move removes one component and adds another. The search stops early when removing any component
+would cost far more likelihood than adding one would gain: no move can then help, and the model
+leaves little for another maximum to explain. When every removal is costly, any addition that would
+repay it is also large enough to show in a small subsample.
 """
 
 from functools import cached_property
@@ -18,26 +19,31 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.tournament import entrants
 from daskmix.mixture.model import Model
 
-_TRIED = 3
-_DEAR = 10**6  # values times components
+_TRIED = 3  # how many removals, and how many additions, are tried
+_EXPENSIVE = 10**6  # values times components, from which a long search is expensive
 _VERY_MANY = 32  # components
-_UNSEEN = 150.0  # nats of the subset: what a cluster with only a few rows in it might gain
+# Nats that a cluster with only a few rows in the subsample might gain.
+_UNSEEN = 150.0
 _NOISE = 20.0  # nats
-_AMPLE = 5  # rows of a component, for each feature and four more
+_AMPLE = 5  # rows that a component needs, for each feature and four more
 
 
 class Assurance:
-    """Figures are in nats of the subset's own likelihood, except the margin."""
+    """Compares the loss from removing a component of one model with the gain from adding one.
+
+    All figures but ``margin`` are in nats of the subsample's own rows.
+    """
 
     def __init__(self, subset: Subset, point: Point, rng: np.random.Generator) -> None:
         self._subset, self._point, self.moves = subset, point, Moves(subset, point.model, rng)
         fewer = point.model.take(np.arange(1, point.model.n_components))
-        self._size = point.model.n_parameters - fewer.n_parameters
-        self._beyond_doubt = _UNSEEN + 4 * self._size
+        self._component_size = point.model.n_parameters - fewer.n_parameters
+        self._decisive_loss = _UNSEEN + 4 * self._component_size
         rows = np.median(point.expectation.counts) / subset.unit
-        self._ample = rows >= _AMPLE * (len(subset.tile.x) + 4)
+        self._has_enough_rows = rows >= _AMPLE * (len(subset.tile.x) + 4)
 
     def _change(self, models: list[Model], steps: int) -> float:
+        """The change in the objective for the best of the models, after a few EM steps."""
         subset = self._subset
         found = subset.drive(entrants(models))
         subset.drive(together([each.advance(steps, subset, False) for each in found]))
@@ -45,8 +51,8 @@ class Assurance:
         return (best - subset.merit(self._point)) / subset.unit
 
     @cached_property
-    def _worth(self) -> float:
-        """Of the least needed component."""
+    def _removal_loss(self) -> float:
+        """The log-likelihood lost by removing the least useful component."""
         subset, moves = self._subset, self.moves
         if self._point.model.degenerate.any() or subset.tile.known_labels is not None:
             return 0.0
@@ -57,8 +63,8 @@ class Assurance:
         return self.moves.growths()
 
     @cached_property
-    def _gain(self) -> float:
-        """From one more component."""
+    def _addition_gain(self) -> float:
+        """The log-likelihood gained by adding the most useful component."""
         try:
             models = self._subset.map(self.moves.grown, self.growths[:_TRIED])
         except DataError:  # the gate is at its limit of size
@@ -66,38 +72,48 @@ class Assurance:
         return self._change(models, 3)
 
     @property
-    def _misfits(self) -> bool:
+    def _underfits(self) -> bool:
         """Whether one more component gains more than it would by chance."""
-        return self._gain >= 1.5 * self._size + 5
+        return self._addition_gain >= 1.5 * self._component_size + 5
 
     @property
     def margin(self) -> float:
-        """What the least needed component is worth on all rows, beyond what the subset may miss."""
-        unseen = (1 if self._ample else 2) * self._size + _UNSEEN * (not self._subset.is_all)
-        return max(self._worth - unseen, 0.0) * self._subset.unit
+        """The loss from removing a component, less what a cluster missed by the sample may gain.
+
+        It is on the scale of all the rows. If it is positive, the subsample has shown that every
+        component is needed, and later stages look less hard for better maxima.
+        """
+        unseen = (1 if self._has_enough_rows else 2) * self._component_size + (
+            0.0 if self._subset.is_all else _UNSEEN
+        )
+        return max(self._removal_loss - unseen, 0.0) * self._subset.unit
 
     def is_final(self, agreed: bool) -> bool:
-        """``agreed`` says that several starts led here.
+        """Whether the search can stop. ``agreed`` says that several starts led to this model.
 
-        Other maxima may be close if the model misfits, or if few rows let it fit their noise.
+        The rule is stricter if the model underfits, or if it has so few rows that it can fit their
+        noise, since other maxima may then be close.
         """
-        if not self._ample:
-            spare = agreed * self.margin / self._subset.unit
-            return spare > 0 and spare > (16 if self._misfits else 4) * self._gain
-        least = _NOISE + 1.5 * self._size if agreed else self._beyond_doubt
-        if self._worth <= least:
+        if not self._has_enough_rows:
+            spare = self.margin / self._subset.unit if agreed else 0.0
+            return spare > 0 and spare > (16 if self._underfits else 4) * self._addition_gain
+        least = _NOISE + 1.5 * self._component_size if agreed else self._decisive_loss
+        if self._removal_loss <= least:
             return False
-        return self._worth > _NOISE + (6 if self._misfits else 3) * self._gain
+        return self._removal_loss > _NOISE + (6 if self._underfits else 3) * self._addition_gain
 
     def is_likely_final(self) -> bool:
-        """Whether a shorter search will do, where a long one would be dear."""
+        """Whether a shorter search will do, where a long one would be expensive."""
         count = self._point.model.n_components
-        if count * self._subset.tile.x.size < _DEAR:
+        if count * self._subset.tile.x.size < _EXPENSIVE:
             return False
-        if count >= _VERY_MANY and not self._misfits:  # a start would be lucky to place them all
+        if count >= _VERY_MANY and not self._underfits:  # a start would be lucky to place them all
             return True
-        return self._worth > self._beyond_doubt and self._worth > 4 * self._gain
+        return (
+            self._removal_loss > self._decisive_loss
+            and self._removal_loss > 4 * self._addition_gain
+        )
 
     def is_mendable(self) -> bool:
         """Whether one component is clearly lacking, and another could make way for it."""
-        return self._misfits and self._gain > 2 * self._worth
+        return self._underfits and self._addition_gain > 2 * self._removal_loss

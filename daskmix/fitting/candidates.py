@@ -1,4 +1,4 @@
-"""One size of one family in a sweep, and the starts that its fit offers to others."""
+"""The candidates of model selection, and the starts that the fit of one offers to the others."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,19 +15,20 @@ from daskmix.fitting.tournament import Entrant
 from daskmix.mixture.model import Model
 
 FAILURES = (ValueError, ArithmeticError)
-"""What ends one candidate, and not the sweep. Linear algebra's errors are among them."""
+"""The errors that end one candidate but not the selection. ``LinAlgError`` is among them."""
 REACH = 6.0
-"""How far behind a candidate may be and yet lead, in nats of the sample's own likelihood."""
+"""How far behind a candidate may be and still get effort, in nats of the subsample's own rows."""
 
-_HOPE = 5  # how many times its present pace a short run is expected to gain
+_REMAINING_GAIN_FACTOR = 5  # a short run is expected to have this many times its recent gain left
 _HEADROOM = 0.05  # nats for each row and feature
 
 Starts = Callable[[Subset], list[Model]]
+"""A function that makes starting models for the family of the subsample that it is given."""
 
 
 @dataclass(eq=False)
 class Candidate:
-    """One size of one family, and the best fit found so far."""
+    """One family with one number of components, and its best fit on the sample so far."""
 
     sample: Subset
     """The whole sample, with this candidate's family."""
@@ -45,21 +46,22 @@ class Candidate:
         return self.best.point
 
     @property
-    def outlook(self) -> float:
-        """The loss that more steps may lead to."""
+    def optimistic_loss(self) -> float:
+        """The lowest loss that further steps are expected to reach."""
         pace = self.best.pace if self.best else 0.0
-        return self.loss - min(_HOPE * pace, 4 * REACH * self.subset.unit)
+        return self.loss - min(_REMAINING_GAIN_FACTOR * pace, 4 * REACH * self.subset.unit)
 
     @property
-    def headroom(self) -> float:
-        """Generously, the most that its short runs have left to gain."""
+    def gain_bound(self) -> float:
+        """A generous bound on what its short runs have left to gain."""
         return self.subset.unit * max(4 * REACH, _HEADROOM * self.subset.tile.x.size)
 
     def responsibilities(self) -> Floats:
         return self.point.model.posterior(self.subset.tile).assignment.responsibilities
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def catch_failure(self) -> Iterator[None]:
+        """Record a failure as this candidate's ``error``, instead of raising it."""
         try:
             yield
         except FAILURES as error:
@@ -67,15 +69,17 @@ class Candidate:
 
 
 def flattery(subset: Subset, model: Model) -> float:
-    """Roughly how much better a model fitted to a subset looks there than it is on all the rows."""
+    """Roughly how much higher the likelihood is on the fitted subsample than on all the rows."""
     return (subset.unit - subset.profile.unit) * model.n_parameters
 
 
 def joined(*several: Starts) -> Starts:
+    """The starts of several sources, one after another."""
     return lambda subset: [model for starts in several for model in starts(subset)]
 
 
 def own_fit(candidate: Candidate) -> Starts:
+    """The candidate's own best model, if it has one."""
     return lambda _: [candidate.point.model] if candidate.best else []
 
 
@@ -84,14 +88,16 @@ def taken_from(sources: Sequence[Candidate | None]) -> Starts:
     fitted = [each for each in dict.fromkeys(sources) if each and each.best]
 
     def starts(subset: Subset) -> list[Model]:
-        shares = [each.responsibilities() for each in reversed(fitted)]
-        return list(map(subset.model_from, {partition(each): each for each in shares}.values()))
+        responsibilities = [each.responsibilities() for each in reversed(fitted)]
+        return list(
+            map(subset.model_from, {partition(each): each for each in responsibilities}.values())
+        )
 
     return starts
 
 
 def shrunk_from(source: Candidate | None, number: int, rng: np.random.Generator) -> Starts:
-    """Starts with one component fewer."""
+    """Starts that each remove one component from the fit of ``source``."""
 
     def starts(subset: Subset) -> list[Model]:
         if source is None or source.best is None:
@@ -103,5 +109,5 @@ def shrunk_from(source: Candidate | None, number: int, rng: np.random.Generator)
 
 
 def partition(responsibilities: Floats) -> bytes:
-    """Equal for fits of one size that give every row the same label."""
+    """A key that is equal for fits of one size that give every row the same label."""
     return np.append(responsibilities.argmax(axis=0), len(responsibilities)).tobytes()

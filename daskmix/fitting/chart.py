@@ -16,7 +16,7 @@ from daskmix.mixture.model import Model
 
 
 class Chart:
-    """Coordinates about the anchors of one point."""
+    """Converts statistics and parameters to vectors, with moments about one state's anchors."""
 
     def __init__(self, origin: Point) -> None:
         self._like = origin.expectation.statistics
@@ -26,6 +26,7 @@ class Chart:
         self._magnitude = 0.0
 
     def flatten(self, statistics: Sequence[Statistics]) -> Floats:
+        """The statistics of all the terms as one vector."""
         pairs = zip(statistics, self._like, strict=True)
         return np.concatenate([each.about(like).ravel() for each, like in pairs])
 
@@ -34,11 +35,12 @@ class Chart:
         return [like.holding(vector[place]) for like, place in pairs]
 
     def natural(self, model: Model) -> Floats:
+        """The model's natural parameters as one vector, laid out like the statistics."""
         pairs = zip(model.terms, self._like, strict=True)
         return np.concatenate([term.natural(like).ravel() for term, like in pairs])
 
     def outgrown(self, natural: Floats, statistics: Floats) -> bool:
-        """Whether a point lies so far from the anchors that its products would lose digits."""
+        """Whether a state lies so far from the anchors that its products would lose digits."""
         magnitude = float(np.abs(natural) @ np.abs(statistics))
         self._magnitude = min(self._magnitude or magnitude, magnitude)
         return not magnitude <= 100 * self._magnitude

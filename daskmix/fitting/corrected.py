@@ -1,7 +1,8 @@
-"""EM on all rows, whose proposals come from a sample that each pass corrects.
+"""EM on all the rows, with steps that are worked out on a sample and corrected by each pass.
 
-While the sample predicts well, the next pass is made at the surrogate's maximum. Where it misleads,
-damping rises, and that maximum only takes the place of the EM step in the extrapolation.
+While the sample predicts well, the next pass is made at the maximum of a ``Surrogate``. When it
+predicts badly the damping rises, as in the Levenberg-Marquardt method, and the surrogate's maximum
+only replaces the EM step within the L-BFGS extrapolation.
 """
 
 import math
@@ -18,54 +19,60 @@ from daskmix.fitting.gathering import gather
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.secants import Secants
 from daskmix.fitting.subset import Subset
-from daskmix.fitting.surrogate import Proposal, Surrogate
+from daskmix.fitting.surrogate import SurrogateStep, Surrogate
 from daskmix.mixture.model import Model
 
-_LESSONS, _FEW_STEPS = 3, 5
-_MANY = 16
-_FEWER, _ENOUGH = 8, 2**15  # times fewer rows than all, and the rows that are never too many
-_FLATTEST = 1e-4
-_VENTURE = 0.5  # nats
+# Passes that correct the surrogate; steps of its first trial.
+_PAST_PASSES, _FEW_STEPS = 3, 5
+_MANY = 16  # how many times larger than a thin sample the data must be
+# The sample may keep an eighth of all the rows, or this many.
+_FEWER, _ENOUGH = 8, 2**15
+_LEAST_CURVATURE = 1e-4
+_CONVEX_GAIN = 0.5  # nats that a step may gain on a slope that steepens
 _LEAST_DAMPING = 1e-8
-_FAR = 0.02  # nats a row, between the complete data of two models
+# The divergence between two models, in nats a row, that calls for a new sample.
+_FAR = 0.02
 
 
 def stand_in(sample: Subset, model: Model) -> Subset | None:
-    """As much of the sample as it pays to step on in place of all the rows, if any does."""
+    """The part of the sample to build a surrogate on, or None if a surrogate would not pay."""
     profile, rows = sample.profile, len(sample.tile)
     wanted = max(profile.rows // _FEWER, _ENOUGH, 8 * model.n_parameters)
     if (step := rows // wanted) > 1:
         tile = sample.tile.take(slice(None, None, step)).weighing(profile.total_weight)
         unit = profile.total_weight / len(tile)
         return replace(sample, profile=profile.sampling(len(tile)), tile=tile, unit=unit)
-    # With few rows for each parameter, it takes many steps.
+    # With few rows for each parameter, the surrogate takes many steps to maximise.
     return sample if profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1) else None
 
 
 def solver_for(point: Point, sample: Subset, rng: np.random.Generator) -> Accelerated:
-    few = stand_in(sample, point.model)
-    return Accelerated(point) if few is None else Corrected(point, few, rng)
+    """The accelerated solver, which is helped by the sample where that saves time."""
+    rows_used = stand_in(sample, point.model)
+    return Accelerated(point) if rows_used is None else Corrected(point, rows_used, rng)
 
 
 class Corrected(Accelerated):
-    """``sample`` is weighted to stand for all rows."""
+    """Accelerated EM whose steps come from ``sample``, weighted to stand for all the rows."""
 
     def __init__(self, point: Point, sample: Subset, rng: np.random.Generator) -> None:
         super().__init__(point, self._pass)
         self._sample, self._rng = sample, rng
         self._noise = 1 / math.sqrt(max(len(sample.tile), 4))  # the sample's error in curvature
-        self._damping, self._held = self._noise / 32, 0
+        self._damping, self._steps_to_hold = self._noise / 32, 0
         self._inner = self.chart, Secants(self.chart.size)
-        self._passes, self._next_draw, self._scouted = 0, 1, -math.inf
-        self._seen = deque([point], _LESSONS + 1)
-        self._expected, self._surprised = 0.0, False
+        self._passes, self._next_draw, self._last_probe = 0, 1, -math.inf
+        self._history = deque([point], _PAST_PASSES + 1)
+        self._predicted_gain, self._mispredicted = 0.0, False
 
     @property
     def _trusted(self) -> bool:
+        """Whether the sample predicts well enough to go straight to the surrogate's maximum."""
         return self._damping < self._noise
 
     @property
     def _usable(self) -> bool:
+        """Whether the sample still helps enough to be kept."""
         return self._damping < 8 * self._noise
 
     def _pass(self, model: Model) -> Run[Point]:
@@ -77,107 +84,121 @@ class Corrected(Accelerated):
         else:
             point, _, drawn = yield from gather(model, self._sample, self._rng)
             if point.gain_over(self.point) >= 0:
-                self._sample, self._next_draw, self._held = drawn, 2 * self._passes + 1, 0
+                self._sample, self._next_draw, self._steps_to_hold = drawn, 2 * self._passes + 1, 0
                 self._damping = min(self._damping, 16 * self._noise)
-                self._seen.clear()
-        self._seen.append(point)
+                self._history.clear()
+        self._history.append(point)
         return point
 
     def _distance(self, model: Model) -> float:
+        """The symmetric complete-data divergence from the current model, in nats a row."""
         if self.state is None or model.origin is None:
             return 0.0
         step = self.chart.flatten(model.origin) - self.state.position
-        turn = self.chart.natural(model) - self.state.natural
-        return float(turn @ step) / float(self.point.expectation.counts.sum())
+        natural_step = self.chart.natural(model) - self.state.natural
+        return float(natural_step @ step) / float(self.point.expectation.counts.sum())
 
     def _extrapolate(self) -> Run[Point | None]:
-        """A line search would leave a curved ridge, so a trusted sample learns and tries again."""
+        """Try the surrogate's maximum twice before a line search, which leaves a curved ridge."""
         point, state = self.point, self.state
         if state is None:
             return None
         for _ in range(2):
-            step = self._aim(state)
-            if not self._trusted:  # which aiming may have changed
+            step = self._full_step(state)
+            if not self._trusted:  # finding the step may have raised the damping
                 break
             model = point.model.update(self.chart.unflatten(state.position + step))
             trial = yield from self._pass(model)
-            self._judge(gain := trial.gain_over(point), 2 * self._expected)
+            self._record_trial(gain := trial.gain_over(point), 2 * self._predicted_gain)
             if gain >= -point.rounding:
                 return trial
             self._direction = None
         return (yield from super()._extrapolate())
 
-    def _aim(self, state: State) -> Floats:
+    def _full_step(self, state: State) -> Floats:
         if self._trusted:
             self.secants.clear()
-        return super()._aim(state)
+        return super()._full_step(state)
 
     def gap(self, tol: float) -> float:
-        """Damping hides a nearly level ridge, so before the end it is lifted to look along one."""
-        gap, hidden = super().gap(tol), self._flattest < _FLATTEST
-        if not (gap <= tol and hidden and self._usable and self._damping > _LEAST_DAMPING):
-            return gap
-        if self.point.objective < self._scouted + 3 * tol:  # the last look led nowhere
-            return gap
-        kept = self._damping, self._direction, self._expected
-        self._scouted, self._damping, self._direction = self.point.objective, _LEAST_DAMPING, None
-        if (wider := super().gap(tol)) > tol and self._damping == _LEAST_DAMPING:
-            return wider
-        self._damping, self._direction, self._expected = kept
-        return gap
+        """Before declaring convergence, look once without damping, which can hide a flat ridge."""
+        estimate, hidden = super().gap(tol), self._least_curvature < _LEAST_CURVATURE
+        if not (estimate <= tol and hidden and self._usable and self._damping > _LEAST_DAMPING):
+            return estimate
+        if self.point.objective < self._last_probe + 3 * tol:  # the last look led nowhere
+            return estimate
+        kept = self._damping, self._direction, self._predicted_gain
+        self._last_probe, self._damping, self._direction = (
+            self.point.objective,
+            _LEAST_DAMPING,
+            None,
+        )
+        if (undamped := super().gap(tol)) > tol and self._damping == _LEAST_DAMPING:
+            return undamped
+        self._damping, self._direction, self._predicted_gain = kept
+        return estimate
 
     @property
-    def _flattest(self) -> float:
+    def _least_curvature(self) -> float:
         return min(self.secants.flattest, self._inner[1].flattest - self._damping)
 
-    def _gap(self, state: State) -> float:
-        slope = abs(float(state.gradient @ self._aim(state)))
-        gap = 1.5 * self._expected if self._trusted else slope
-        gap *= 1 + self._damping / max(self._flattest, _FLATTEST)  # damping hides flat directions
+    def _estimate_gain(self, state: State) -> float:
+        slope = abs(float(state.gradient @ self._full_step(state)))
+        estimate = 1.5 * self._predicted_gain if self._trusted else slope
+        estimate *= 1 + self._damping / max(
+            self._least_curvature, _LEAST_CURVATURE
+        )  # damping hides flat directions
         # On the way to a boundary, such as a rate of zero, the slope stays while the gains vanish.
-        return min(gap, 20 * abs(sum(self.gains))) if len(self.gains) == self.gains.maxlen else gap
+        return (
+            min(estimate, 20 * abs(sum(self.gains)))
+            if len(self.gains) == self.gains.maxlen
+            else estimate
+        )
 
-    def _judge(self, gain: float, slope: float) -> None:
-        self._surprised = not abs(2 * gain - slope) < 0.03 * slope
+    def _record_trial(self, gain: float, slope: float) -> None:
+        """Raise the damping after a step that gained too little, and otherwise lower it."""
+        self._mispredicted = not abs(2 * gain - slope) < 0.03 * slope
         if not gain > slope / 16 - self.point.rounding:
-            self._damping, self._held = min(max(4 * self._damping, self._noise / 8), 1), 1
-        elif self._held and gain < 0.75 * slope:
-            self._held -= 1
+            self._damping, self._steps_to_hold = min(max(4 * self._damping, self._noise / 8), 1), 1
+        elif self._steps_to_hold and gain < 0.75 * slope:
+            self._steps_to_hold -= 1
         else:
             self._damping /= 8 if self._trusted and gain > slope / 4 else 2
 
-    def _amplify(self, residual: Floats) -> Floats:
+    def _precondition(self, residual: Floats) -> Floats:
+        """Replace the EM step by the step to the surrogate's maximum, if there is one."""
         if self._inner[0] is not self.chart:
             self._inner = self.chart, Secants(self.chart.size)
         proposal = self._propose(residual)
-        self._expected = max(proposal.gain, 0.0) if proposal else 0.0
-        return proposal.step if proposal else super()._amplify(residual)
+        self._predicted_gain = max(proposal.gain, 0.0) if proposal else 0.0
+        return proposal.step if proposal else super()._precondition(residual)
 
-    def _propose(self, residual: Floats) -> Proposal | None:
+    def _propose(self, residual: Floats) -> SurrogateStep | None:
+        """Maximise the surrogate, with more damping each time that it fails."""
         assert self.state is not None
         here, secants, brief = (self.point, self.state, self.chart), self._inner[1], None
-        if not self._passes and self._scouted == -math.inf:
+        if not self._passes and self._last_probe == -math.inf:
             # Where EM is quick, a few steps reach the top, and the sample needs no calibration.
             plain = Surrogate(*here, self._sample, [])
             brief = plain.maximum(residual, self._damping, secants, 0.0, _FEW_STEPS)
             if brief and brief.reached:
                 return brief
             secants.clear()
-        stale = self._surprised or len(self._seen) == 1
-        if stale and self._usable and self._seen[-1] is self.point:
+        stale = self._mispredicted or len(self._history) == 1
+        if stale and self._usable and self._history[-1] is self.point:
             self._sample = calibrated(self._sample, self.point, *self._inner)
-        lessons = [each for each in self._seen if each is not self.point and self._trusted]
-        surrogate = Surrogate(*here, self._sample, lessons)
+        past = [each for each in self._history if each is not self.point and self._trusted]
+        surrogate = Surrogate(*here, self._sample, past)
         while self._damping < 1:
-            venture = _VENTURE * self._trusted
-            if proposal := surrogate.maximum(residual, self._damping, secants, venture):
+            convex_gain = _CONVEX_GAIN * self._trusted
+            if proposal := surrogate.maximum(residual, self._damping, secants, convex_gain):
                 return proposal
             secants.clear()
-            if lessons:  # they may be what bent the ridge upwards
-                surrogate = Surrogate(*here, self._sample, lessons := [])
+            if past:  # their correction may be what made the surrogate convex
+                surrogate = Surrogate(*here, self._sample, past := [])
                 continue
             self._damping = min(max(3 * self._damping, self._noise / 8), 1)
-            self._held = min(self._passes, 3)
+            self._steps_to_hold = min(self._passes, 3)
             if brief:
                 return brief
         return None

@@ -1,4 +1,4 @@
-"""Comparing models of different sizes: each criterion as a loss in nats, where lower is better."""
+"""The criteria that compare models of different sizes, each as a loss in nats to be minimised."""
 
 import math
 from dataclasses import dataclass
@@ -10,11 +10,14 @@ from daskmix.mixture.predictions import Score
 
 HELD_OUT = ("cv", "holdout")
 CRITERIA = ("bic", "aic", "icl", *HELD_OUT)
-_BARRED = 50.0  # nats for each row and feature: more than any floor gains
+# Nats for each row and feature, which is more than a variance floor can gain.
+_SINGULAR_PENALTY = 50.0
 
 
 @dataclass(frozen=True)
 class Criterion:
+    """One of the ``CRITERIA``, for data of a given size. Its losses are half the usual BIC."""
+
     name: str
     rows: float
     """The total weight of the rows."""
@@ -25,34 +28,38 @@ class Criterion:
         return self.name in HELD_OUT
 
     @property
-    def price(self) -> float:
-        """Of one parameter. Held-out rows set their own; this one only directs the search."""
+    def parameter_penalty(self) -> float:
+        """The penalty for one parameter. With held-out rows, it only guides the screening."""
         return 2.0 if self.held_out else 1.0 if self.name == "aic" else math.log(self.rows) / 2
 
     def query(self, model: Model) -> Score | None:
-        """What must be asked of the rows, if the model's E-step does not say enough."""
+        """The query for what the criterion needs beyond the E-step, or None if that suffices."""
         return None if self.name in ("bic", "aic") else Score(model, classify=self.name == "icl")
 
     def loss(self, point: Point, score: Floats | None) -> float:
-        """Given the answer to ``query``. Without one, it goes by the rows that were fitted."""
+        """The loss, given the answer to ``query``. Without an answer it uses the training rows."""
         if self.held_out and score is not None:
             return -float(score[0])
         certainty = 0.0 if score is None else float(score[2])
-        return self.price * point.model.n_parameters - point.expectation.log_likelihood - certainty
+        return (
+            self.parameter_penalty * point.model.n_parameters
+            - point.expectation.log_likelihood
+            - certainty
+        )
 
     def unearned(self, point: Point, score: Floats | None, unit: float) -> float:
-        """The part of the likelihood in ``loss`` that rounding or chance supplies."""
+        """The part of the likelihood in ``loss`` that is due to rounded values or to chance."""
         counts = point.expectation.counts
         if self.held_out and score is not None:
             # New rows are on the same grid, but do not repeat a chance handful.
             return point.model.unearned(counts, 1e-9 * unit) * float(score[1] / counts.sum())
-        return point.model.unearned(counts, unit) + self.bar(point, unit)
+        return point.model.unearned(counts, unit) + self.singularity_penalty(point, unit)
 
-    def bar(self, point: Point, unit: float) -> float:
-        """Puts a fit behind all sound ones, if much of it is singular for want of rows."""
+    def singularity_penalty(self, point: Point, unit: float) -> float:
+        """A penalty that ranks a fit last if much of it is singular for lack of rows."""
         model, counts = point.model, point.expectation.counts
         singular = model.degenerate & (counts < (self.features + 0.5) * unit)
-        # Where nothing is unearned, as among categories, a floor does not raise the likelihood.
+        # Without a degeneracy penalty, as for categories, a floor does not raise the likelihood.
         if counts @ singular > counts.sum() / 4 and model.unearned(counts, unit) > unit:
-            return _BARRED * self.features * self.rows
+            return _SINGULAR_PENALTY * self.features * self.rows
         return 0.0

@@ -1,7 +1,7 @@
-"""The start for very many components.
+"""With very many components, a search would have too few rows for each, and its moves would repair
+only one component at a time.
 
-A search would have too few rows for each, and its moves would mend one component at a time. So
-there is one start: k-means with spare centres.
+Such a model gets a single start, from k-means with spare centres.
 """
 
 from dataclasses import replace
@@ -20,6 +20,7 @@ _STEPS = 4
 
 
 def is_crowded(settings: Settings) -> bool:
+    """Whether there are too many components to search, and the user left the choice to us."""
     searches = settings.init_params == "auto" and settings.starts is None
     return searches and settings.n_components > _MOST_SEARCHED
 
@@ -27,7 +28,10 @@ def is_crowded(settings: Settings) -> bool:
 def crowded_start(
     sample: Subset, small: Subset, components: int, rng: np.random.Generator
 ) -> Model:
-    """``small`` is the first part of the sample: few enough rows to hold every responsibility."""
+    """Start from k-means with spare centres.
+
+    ``small`` is the first part of the sample, with few enough rows to hold every responsibility.
+    """
     rows = sample.first(_ROWS_A_COMPONENT * components)
     partition = with_spares(k_means_of(_STEPS), 0.25)
     labels = partition(rows.embedding, rows.tile.frequencies, components, rng)

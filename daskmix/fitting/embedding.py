@@ -1,4 +1,4 @@
-"""Rows as points in a space with no units and no gaps, where starts and moves measure distances."""
+"""Rows as points without units or missing values, among which starts and moves measure distances."""
 
 import numpy as np
 
@@ -10,30 +10,36 @@ from daskmix.fitting.shapes import abnormality
 _MOST_DIMENSIONS = 64
 _MOST_INDICATORS = 8
 _ROWS_FOR_AXES = 4096
-_CLEARLY_ODD = 20.0  # nats
+# Nats by which an axis must depart from a Gaussian to be kept as it is.
+_CLEARLY_NON_NORMAL = 20.0
 
 
-def embed(tile: Tile, profile: Profile, own_units: bool) -> Floats:
-    """(r, rows) standardised features, or their leading axes if they are many."""
+def embed(tile: Tile, profile: Profile, shared_units: bool) -> Floats:
+    """(r, rows) standardised features, or their leading axes if they are many.
+
+    Missing values become the median. With ``shared_units`` all the features get the same scale.
+    """
     x, varying = tile.x, ~profile.constant
     if any(profile.levels) and varying.any():
         x = _with_indicators(tile, profile)
     elif varying.any() and not varying.all():
         x = x[varying]
     middle = np.sort(x[:, :_ROWS_FOR_AXES], axis=1)
-    present = (middle == middle).sum(axis=1)
+    present = (~np.isnan(middle)).sum(axis=1)
     z = x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None]
     if tile.gaps:
-        z[z != z] = 0
+        z[np.isnan(z)] = 0
     # About the median, which is within a standard deviation of the mean, little cancels.
     means, squares = z.mean(axis=1), np.vecdot(z, z) / z.shape[1]
-    variances = squares.mean() - means.mean() ** 2 if own_units else (squares - means**2)[:, None]
+    variances = (
+        squares.mean() - means.mean() ** 2 if shared_units else (squares - means**2)[:, None]
+    )
     z /= _nonzero(np.sqrt(np.maximum(variances, 0)))
     return np.ascontiguousarray(leading(z, _MOST_DIMENSIONS))
 
 
 def leading(z: Floats, count: int) -> Floats:
-    """At most ``count`` axes: the least Gaussian of z's own, and principal axes of the others.
+    """Reduce to ``count`` axes: the least Gaussian ones of ``z``, and principal axes of the rest.
 
     Principal axes alone would miss groups that differ in only one standardised column.
     """
@@ -44,11 +50,11 @@ def leading(z: Floats, count: int) -> Floats:
     few = z[:, :_ROWS_FOR_AXES] - z[:, :_ROWS_FOR_AXES].mean(axis=1, keepdims=True)
     rows = few.shape[1]
     scores, _ = abnormality(few / _nonzero(few.std(axis=1, keepdims=True)), np.full(rows, 1 / rows))
-    odd = np.argsort(-scores, kind="stable")[: count // 4]
-    odd = odd[scores[odd] * rows > _CLEARLY_ODD]
-    few[odd] = 0
-    axes, lengths, _ = randomized_svd(few, count - len(odd), n_iter=3, random_state=0)
-    return np.vstack([z[odd], axes.T[lengths >= 1e-7 * lengths[0]][::-1] @ z])
+    non_normal = np.argsort(-scores, kind="stable")[: count // 4]
+    non_normal = non_normal[scores[non_normal] * rows > _CLEARLY_NON_NORMAL]
+    few[non_normal] = 0
+    axes, lengths, _ = randomized_svd(few, count - len(non_normal), n_iter=3, random_state=0)
+    return np.vstack([z[non_normal], axes.T[lengths >= 1e-7 * lengths[0]][::-1] @ z])
 
 
 def _with_indicators(tile: Tile, profile: Profile) -> Floats:
@@ -56,11 +62,11 @@ def _with_indicators(tile: Tile, profile: Profile) -> Floats:
     columns = []
     for values, levels, constant in zip(tile.x, profile.levels, profile.constant, strict=True):
         if levels and not constant:
-            counts = np.bincount(values[values == values].astype(int), minlength=len(levels))
+            counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=len(levels))
             chosen = np.argsort(-counts, kind="stable")[
                 : _MOST_INDICATORS if len(levels) > 2 else 1
             ]
-            columns += [np.where(values == values, values == level, np.nan) for level in chosen]
+            columns += [np.where(np.isnan(values), np.nan, values == level) for level in chosen]
         elif not constant:
             columns.append(values)
     return np.array(columns)
@@ -84,12 +90,13 @@ def by_quartiles(z: Floats) -> Floats:
 
 
 def whitener(covariance: Floats) -> Floats:
-    """(s, r) rows that make the covariance the identity, widest axis last and flat ones gone."""
+    """The (s, r) matrix that whitens a covariance, with the widest axis last and none flat."""
     values, vectors = np.linalg.eigh(covariance)
     kept = values > max(1e-13 * values[-1], 1e-250)
     return (vectors[:, kept] / np.sqrt(values[kept])).T if kept.any() else vectors.T
 
 
 def whitened(z: Floats) -> Floats:
+    """Centre (r, rows) points, and transform them to have the identity as their covariance."""
     centred = z - z.mean(axis=1, keepdims=True)
     return whitener(centred @ centred.T / z.shape[1]) @ centred

@@ -1,4 +1,4 @@
-"""Where one more component would help: a cut across a component, or a birth among the rows."""
+"""Proposals for one more component: a split of a component, or a birth among the rows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,22 +15,26 @@ _ROWS_FOR_SHAPE = 65_536
 OWN = 0.02  # the responsibility from which a row counts as the component's
 _ROWS_FOR_MOMENTS = 1000
 _SMALLEST_CELL = 8
-_CLEAR_GAIN = 8.0  # nats for each dimension and one more, of the rows seen
-_CLEAR_SHAPE = 2.0  # nats for each dimension and four more
-_CLEAR_EXCESS = 7.0  # robust standard deviations
+# Nats, for each dimension and one more, that make a cut significant.
+_SIGNIFICANT_GAIN = 8.0
+# The same for an overlapping pair, for each dimension and four more.
+_SIGNIFICANT_SHAPE = 2.0
+_SIGNIFICANT_EXCESS = 7.0  # robust standard deviations that make a dense cell significant
 
 
 class Growth(NamedTuple):
+    """A way to add one component."""
+
     parent: int
     """The component to split, or -1 for a birth."""
     rows: Integers
-    """Those that the new component takes."""
-    promise: float
-    """Ranks growths of one kind."""
+    """The rows that the new component takes."""
+    priority: float
+    """A score that ranks proposals of the same kind."""
     clear: bool
-    """Whether chance alone could hardly suggest it."""
+    """Whether the evidence is more than chance could give."""
     soft: tuple[Integers, Floats] | None = None
-    """Rows, and how much of each to take, that make a better start than ``rows``."""
+    """Rows, and the fraction of each to take, if they make a better start than ``rows``."""
 
 
 def splits(
@@ -43,9 +47,12 @@ def splits(
     covariance: Floats,
     typical: Floats,
 ) -> Iterator[Growth]:
-    """Cuts across a component's (r, rows) points: where they look least Gaussian, across their
-    length, and between their core and their tails. ``typical`` is the usual covariance,
-    ``weights`` are the component's responsibilities, and ``units`` the rows' own weights."""
+    """Propose splits of one component, whose (r, rows) points are ``z``.
+
+    The cuts go across the least Gaussian direction, across the longest axis, and between the core
+    and the tails. ``typical`` is the components' usual covariance, ``weights`` are this component's
+    weighted responsibilities, and ``units`` are the rows' own weights.
+    """
     factor, total, own = whitener(covariance), float(weights.sum()), weights > OWN * units
     y = factor @ (z - mean[:, None])
     some = np.flatnonzero(own)[:: own.sum() // _ROWS_FOR_CUT + 1]
@@ -64,12 +71,12 @@ def splits(
         if not side.any():
             continue
         if effective > _ROWS_FOR_MOMENTS:  # where groups overlap, a cut starts far below the parent
-            shares, gentle = overlapping_pair(values, weights)
-            if gentle >= gain:
-                clear = gentle * effective > _CLEAR_SHAPE * (len(y) + 4)
-                yield Growth(parent, rows[side], score * total, clear, (rows, shares))
+            memberships, overlap_gain = overlapping_pair(values, weights)
+            if overlap_gain >= gain:
+                clear = overlap_gain * effective > _SIGNIFICANT_SHAPE * (len(y) + 4)
+                yield Growth(parent, rows[side], score * total, clear, (rows, memberships))
                 continue
-        clear = gain * total / units[side].mean() > _CLEAR_GAIN * (len(y) + 1)
+        clear = gain * total / units[side].mean() > _SIGNIFICANT_GAIN * (len(y) + 1)
         yield Growth(parent, rows[side], (score + max(gain, 0)) * total, clear)
     if kurtosis.mean() > 0 and (tails := own & ((y * y).sum(axis=0) > len(y))).any():
         yield Growth(
@@ -78,20 +85,20 @@ def splits(
 
 
 def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, float]:
-    """The log-likelihood a row gained by a Gaussian on each side of the best cut, and the cut.
+    """Find the best cut for a Gaussian on each side. Return its gain per row, and the cut.
 
-    Each side's variance is drawn towards the given one, as if by two more rows.
+    Each side's variance is shrunk towards the given one, as if by two more rows.
     """
     order = values.argsort()
-    values, shares = values[order], weights[order] / weights.sum()
-    powers = np.array([shares, shares * values, shares * values**2])
+    values, fractions = values[order], weights[order] / weights.sum()
+    powers = np.array([fractions, fractions * values, fractions * values**2])
     sides = np.cumsum(powers, axis=1)[:, :-1], np.cumsum(powers[:, ::-1], axis=1)[:, -2::-1]
     whole = max(powers[2].sum() - powers[1].sum() ** 2, 1e-300)
     counts, gains = np.arange(1, len(values)), np.log(whole) / 2
-    for (share, first, second), count in zip(sides, (counts, counts[::-1]), strict=True):
-        own = np.maximum(second / share - (first / share) ** 2, 0)
-        gains = gains + share * np.log(
-            share / np.sqrt((count * own + 2 * variance) / (count + 2) + 1e-300)
+    for (fraction, first, second), count in zip(sides, (counts, counts[::-1]), strict=True):
+        own = np.maximum(second / fraction - (first / fraction) ** 2, 0)
+        gains = gains + fraction * np.log(
+            fraction / np.sqrt((count * own + 2 * variance) / (count + 2) + 1e-300)
         )
     gains = np.where(values[1:] > values[:-1], gains, -np.inf)
     best = int(gains.argmax())
@@ -99,7 +106,7 @@ def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, 
 
 
 def outlying_birth(y: Floats, log_densities: Floats) -> Growth:
-    """The row that is explained worst, with those near it that are explained badly too."""
+    """Propose a component of the worst row and of those near it that are explained badly too."""
     worst, some = int(log_densities.argmin()), slice(None, None, y.shape[1] // _ROWS_FOR_CUT + 1)
     usual = np.median(log_densities[some])
     rows = np.flatnonzero(log_densities <= (log_densities[worst] + usual) / 2)
@@ -116,7 +123,7 @@ def is_outlying(shortfall: float, dimensions: int, rows: int) -> bool:
 
 
 def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int) -> list[Growth]:
-    """The cells of a k-d tree, of any size, whose density most exceeds the model's."""
+    """Propose components in the k-d tree cells whose density most exceeds the model's."""
     from scipy.spatial import KDTree
 
     order = KDTree(y.T, leafsize=_SMALLEST_CELL, compact_nodes=False).indices
@@ -137,7 +144,7 @@ def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int)
         if len(births) < number and all(
             ((centre - at) ** 2).sum() > max(far, reach) for at, far in taken
         ):
-            births.append(Growth(-1, order[first:last], score, score > _CLEAR_EXCESS))
+            births.append(Growth(-1, order[first:last], score, score > _SIGNIFICANT_EXCESS))
             taken.append((centre, reach))
     return births
 
@@ -163,7 +170,7 @@ def _cells(y: Floats) -> Iterator[tuple[Integers, Floats]]:
 
 
 def unrounded(z: Floats, rng: np.random.Generator) -> Floats:
-    """Spread each value over the usual gap between values, so that ties do not look dense."""
-    gaps = np.diff(np.sort(z[:, :: z.shape[1] // 2048 + 1], axis=1), axis=1)
-    steps = np.array([np.median(each[each > 0]) if each.any() else 1 for each in gaps])
+    """Jitter each value by the usual spacing between values, so that ties do not look dense."""
+    spacings = np.diff(np.sort(z[:, :: z.shape[1] // 2048 + 1], axis=1), axis=1)
+    steps = np.array([np.median(each[each > 0]) if each.any() else 1 for each in spacings])
     return z + steps[:, None] * (rng.random(z.shape) - 0.5)

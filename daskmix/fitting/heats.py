@@ -1,4 +1,4 @@
-"""Ways to find where the best of some starts leads, from the dearest to the cheapest."""
+"""Model selection needs only the best run, and has three ways to find it at different costs."""
 
 from collections.abc import Callable
 
@@ -8,15 +8,19 @@ from daskmix.fitting.tournament import Entrant, entrants, tournament
 from daskmix.mixture.model import Model
 
 Runner = Callable[[list[Model], Subset, int], Entrant | None]
+"""A function from starts, their subsample and a number of steps to the best run."""
 
 
 def by_tournament(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
-    """Where the best of the models leads."""
+    """The best run of a full successive halving. This is the most thorough way."""
     return next(iter(subset.drive(tournament(models, subset, steps))), None) if models else None
 
 
 def by_halving(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
-    """Much the same in a few plain steps, which on few rows cost half as much as others."""
+    """The best run after three stages of plain EM, each of which keeps a third of the runs.
+
+    On few rows, a plain step costs half as much as an accelerated one.
+    """
     running = subset.drive(entrants(models))
     for stage in (steps // 3, steps // 3, steps - steps // 3 * 2):
         subset.drive(together([each.advance(stage, subset, False) for each in running]))
@@ -25,7 +29,7 @@ def by_halving(models: list[Model], subset: Subset, steps: int) -> Entrant | Non
 
 
 def by_likeliest(models: list[Model], subset: Subset, steps: int) -> Entrant | None:
-    """Where the model that is best at the start leads."""
+    """A run from only the start with the highest objective. This is the cheapest way."""
     entered = subset.drive(entrants(models))
     entrant = max(entered, key=lambda each: each.point.objective, default=None)
     if entrant is not None:

@@ -12,7 +12,7 @@ _ROUNDS = 12
 def implied(model: Model, counts: Floats, drawn: Sequence[Statistics]) -> list[Statistics]:
     """Statistics of components with (K,) ``counts`` rows, whose M-step gives the model back.
 
-    ``drawn`` are those of random rows of the model. They stand wherever no formula is known.
+    ``drawn`` are the statistics of rows simulated from the model, used where no formula is known.
     """
     found = []
     for term, like in zip(model.terms, drawn, strict=True):

@@ -1,4 +1,4 @@
-"""Starting from a partition that the user gives."""
+"""Starting from labels that the user gives, and numbering components to agree with them."""
 
 from dataclasses import dataclass, replace
 
@@ -28,12 +28,12 @@ class _Agreement(_ModelQuery):
     """A query for the (components, labels) overlap of the responsibilities with known labels."""
 
     def __call__(self, tile: Tile) -> Floats:
-        shares = self.model.posterior(replace(tile, known_labels=None)).assignment[0]
+        responsibilities = self.model.posterior(replace(tile, known_labels=None)).assignment[0]
         known = indicators(tile.known_labels, self.model.n_components)
-        return kernels_for(shares).to_host(shares @ known.T)
+        return kernels_for(responsibilities).to_host(responsibilities @ known.T)
 
 
-class _Labelled(_ModelQuery):
+class _LabelStatistics(_ModelQuery):
     """A query for the statistics of the rows, each given whole to the component of its label."""
 
     def __call__(self, tile: Tile) -> Expectation | None:
@@ -41,9 +41,11 @@ class _Labelled(_ModelQuery):
         if not len(tile):
             return None
         xp = kernels.namespace(tile.x)
-        shares = indicators(tile.init_labels, self.model.n_components)
-        shares = shares if tile.weights is None else shares * tile.weights
-        assignment = Assignment(shares, kernels.to_host(xp.sum(shares, axis=1)))
+        responsibilities = indicators(tile.init_labels, self.model.n_components)
+        responsibilities = (
+            responsibilities if tile.weights is None else responsibilities * tile.weights
+        )
+        assignment = Assignment(responsibilities, kernels.to_host(xp.sum(responsibilities, axis=1)))
         return self.model.collect(
             tile, Posterior(assignment, 0.0, None, self.model.log_joint(tile).memo)
         )
@@ -55,23 +57,23 @@ def _labelled_rows(tile: Tile) -> Tile:
 
 
 def from_labels(sample: Subset, components: int) -> Run[Model]:
-    """One M-step from the labels of all rows."""
+    """Build a model by one M-step from the ``init_labels`` of all the rows."""
     tile = _labelled_rows(sample.tile)
     if not len(tile):  # any model will do to take moments about
         tile = replace(sample.tile, init_labels=np.arange(len(sample.tile)) % components)
-    shares = indicators(tile.init_labels, components) * tile.frequencies
-    model = replace(sample, tile=tile).model_from(shares, _NEWTON_STEPS)
+    responsibilities = indicators(tile.init_labels, components) * tile.frequencies
+    model = replace(sample, tile=tile).model_from(responsibilities, _NEWTON_STEPS)
     return model if sample.is_all else (yield from relabelled(model))
 
 
 def relabelled(model: Model) -> Run[Model]:
-    """An M-step from the rows' ``init_labels``."""
-    (expectation,) = yield [_Labelled(model)]
+    """Update a model by one pass and an M-step from the rows' ``init_labels``."""
+    (expectation,) = yield [_LabelStatistics(model)]
     return model.update(expectation.statistics)
 
 
 def numbered_by_known(model: Model, sample: Subset) -> Run[Model]:
-    """Renumber a found model by the labels of all rows: the search may have seen too few."""
+    """Renumber a model by the known labels of all the rows, as the search may have seen few."""
     own = model.n_components - sample.family.background
     (agreement,) = yield [_Agreement(model)]
     return model.take(np.r_[matching(agreement[:own, :own]), own : model.n_components])

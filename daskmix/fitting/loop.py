@@ -9,40 +9,47 @@ from daskmix.fitting.points import Point
 
 
 class Solver(Protocol):
+    """An algorithm that raises the objective one step at a time."""
+
     @property
-    def point(self) -> Point: ...
+    def point(self) -> Point:
+        """The current model with its E-step."""
 
     def step(self) -> Run[None]:
-        """An M-step and then an E-step, so that ``point`` is always a model with its likelihood."""
+        """Take an M-step and then an E-step, so that ``state`` always has its likelihood."""
 
     def gap(self, tol: float) -> float:
-        """How far below its limit the objective is thought to be. Precise to about ``tol``."""
+        """Estimate how far the objective is below its limit, to a precision of about ``tol``."""
 
 
 Observer = Callable[[Point, float], None]
-"""Is told of each iteration's point and gap."""
+"""A function that is called with the state and the remaining gain after each iteration."""
 
 
 def converge(
     solver: Solver, tol: float, max_iter: int, observe: Observer | None = None
 ) -> Run[bool]:
-    """Step until the gap is within ``tol``, and say whether it is. ``tol=0`` never stops early."""
+    """Step until the remaining gain is within ``tol``, and return whether that was reached.
+
+    With ``tol=0`` all ``max_iter`` steps are taken.
+    """
     for iteration in range(max_iter + 1):
         if iteration:
             yield from solver.step()
-        gap = solver.gap(tol) if tol else math.inf
+        remaining = solver.gap(tol) if tol else math.inf
         if iteration and observe:
-            observe(solver.point, gap)
-        if gap <= max(tol, solver.point.rounding):
+            observe(solver.point, remaining)
+        if remaining <= max(tol, solver.point.rounding):
             return True
     return False
 
 
 class Race:
-    """Solvers that share their passes. One that can no longer catch the leader is dropped.
+    """Several solvers that share their passes and act as one, whose state is the best of theirs.
 
-    On a flat likelihood a solver's gap is far too hopeful. So once the leader has converged, the
-    others have only as many steps again as it took, and one more.
+    A solver is dropped when it can no longer catch up with the best. On a flat likelihood the
+    estimates of the remaining gain are far too large, so once the best solver has converged, the
+    others get only as many further steps as it took, and one more.
     """
 
     def __init__(self, solvers: Sequence[Solver], unit: float) -> None:
@@ -57,15 +64,19 @@ class Race:
         yield from together([solver.step() for solver in self._unfinished or self._solvers])
 
     def gap(self, tol: float) -> float:
-        best, gaps = self.point, {solver: solver.gap(tol) for solver in self._solvers}
-        leader = next(solver for solver in gaps if solver.point is best)
-        unfinished = [solver for solver in gaps if gaps[solver] > max(tol, solver.point.rounding)]
+        """Drop the solvers that cannot catch up, and return the largest remaining gain."""
+        best, remaining = self.point, {solver: solver.gap(tol) for solver in self._solvers}
+        leader = next(solver for solver in remaining if solver.point is best)
+        unfinished = [
+            solver for solver in remaining if remaining[solver] > max(tol, solver.point.rounding)
+        ]
         self._spare_steps += 1 if leader in unfinished else -1
-        bar = best.merit(self._unit) if self._spare_steps > 0 else math.inf
+        threshold = best.merit(self._unit) if self._spare_steps > 0 else math.inf
         self._solvers = [
             solver
-            for solver in gaps
-            if solver is leader or solver.point.merit(self._unit) + 2 * gaps[solver] >= bar
+            for solver in remaining
+            if solver is leader
+            or solver.point.merit(self._unit) + 2 * remaining[solver] >= threshold
         ]
         self._unfinished = [solver for solver in unfinished if solver in self._solvers]
-        return max(gaps[solver] for solver in self._solvers)
+        return max(remaining[solver] for solver in self._solvers)

@@ -1,6 +1,6 @@
-"""Ways out of a local maximum: remove the component that is least needed, and add a better one.
+"""Split-and-merge moves, which leave a local maximum by removing one component and adding another.
 
-Moves edit responsibilities and leave the rest to an M-step, so they serve every family.
+A move edits the responsibilities and leaves the rest to an M-step, so it works for every family.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ Removal = tuple[int, int]
 
 
 class Moves:
-    """The moves from one model, most promising first."""
+    """The moves that can be made from one model on a subsample, the most promising first."""
 
     def __init__(self, subset: Subset, model: Model, rng: np.random.Generator) -> None:
         self._subset, self._model, self._rng = subset, model, rng
@@ -45,49 +45,50 @@ class Moves:
 
     @cached_property
     def removals(self) -> list[Removal]:
-        shares, counts = self.responsibilities / self._weights, self._counts
+        """Deletions, the least costly first, in turn with merges, the most overlapping first."""
+        memberships, counts = self.responsibilities / self._weights, self._counts
         own = len(counts) - self._subset.family.background
         if own == 1:
             return [(0, 1)]
         # The likelihood lost without each component, were the others to stay as they are.
-        losses = -np.log(np.maximum(1 - shares, 1e-15)) @ self._weights
+        losses = -np.log(np.maximum(1 - memberships, 1e-15)) @ self._weights
         losses += counts.sum() * np.log(np.maximum(1 - counts / counts.sum(), 1e-15))
         order = np.argsort(losses)
-        # A spike's own density says that it is much needed, so the least of those comes second.
+        # A degenerate component overstates its own loss, so one of them is put second.
         spike = order[self._model.degenerate[order]][:1]
-        deaths = [(int(k), -1) for k in dict.fromkeys([order[0], *spike, *order])]
-        overlaps = self.responsibilities @ shares.T
+        deletions = [(int(k), -1) for k in dict.fromkeys([order[0], *spike, *order])]
+        overlaps = self.responsibilities @ memberships.T
         sizes = np.sqrt(np.maximum(overlaps.diagonal(), 1e-300))
         later, earlier = np.tril_indices(len(counts), -1)
         order = np.argsort(-(overlaps[later, earlier] / sizes[later] / sizes[earlier]))
         merges = [(int(later[i]), int(earlier[i])) for i in order[: len(counts)]]
-        return [removal for removal in _alternate(deaths, merges) if removal[0] < own]
+        return [removal for removal in _alternate(deletions, merges) if removal[0] < own]
 
     @cached_property
-    def _typical(self) -> Floats:
-        """An average of the shapes, which one very wide component does not rule."""
-        covariances, shares = self.shapes[1], self._counts / self._counts.sum()
+    def _typical_covariance(self) -> Floats:
+        """An average of the covariances, scaled so that one very wide component cannot dominate."""
+        covariances, mixing_weights = self.shapes[1], self._counts / self._counts.sum()
         sizes = np.einsum("kii->k", covariances) + 1e-300
-        return np.tensordot(shares / sizes, covariances, 1) * sizes[shares.argmax()]
+        return np.tensordot(mixing_weights / sizes, covariances, 1) * sizes[mixing_weights.argmax()]
 
     def splits(self) -> list[Growth]:
-        """Cuts across the components. Any for which there is clear cause come first."""
+        """Proposals to split a component in two, the significant ones first."""
         (means, covariances), z, weights = self.shapes, self._z, self._weights
         cuts: list[Growth] = []
         for k, own in enumerate(self.responsibilities):
             if (own > OWN * weights).sum() > 1 and covariances[k].trace() > 1e-250:
                 rows = np.flatnonzero(own > 1e-4 * weights)  # without its tails, it would look flat
-                shape = means[k], covariances[k], self._typical
+                shape = means[k], covariances[k], self._typical_covariance
                 cuts += splits(k, z.take(rows, axis=1), rows, own[rows], weights[rows], *shape)
-        return sorted(cuts, key=lambda growth: (not growth.clear, -growth.promise))[:16]
+        return sorted(cuts, key=lambda growth: (not growth.clear, -growth.priority))[:16]
 
     def outlying(self) -> list[Growth]:
-        """The birth among the rows that are explained worst."""
-        return [outlying_birth(whitener(self._typical) @ self._z, self.log_densities)]
+        """The proposal of a new component among the rows that are explained worst."""
+        return [outlying_birth(whitener(self._typical_covariance) @ self._z, self.log_densities)]
 
     def growths(self) -> list[Growth]:
-        """Splits and births in turn, but any for which there is clear cause come first."""
-        y = whitener(self._typical) @ unrounded(self._z, self._rng)
+        """Split and birth proposals in turn, the significant ones first."""
+        y = whitener(self._typical_covariance) @ unrounded(self._z, self._rng)
         jobs = [partial(dense_births, y, self._weights, self.log_densities, 3), self.splits]
         births, cuts = self._subset.map(call, jobs)
         births.insert(1, outlying_birth(y, self.log_densities))
@@ -95,51 +96,54 @@ class Moves:
 
     def _without(self, removal: Removal) -> Floats:
         """The responsibilities, with those of one component given away and its own left at zero."""
-        (gone, heir), shares = removal, self.responsibilities.copy()
-        if heir >= 0:
-            shares[heir] += shares[gone]
+        (removed, recipient), responsibilities = removal, self.responsibilities.copy()
+        if recipient >= 0:
+            responsibilities[recipient] += responsibilities[removed]
         else:
-            others = np.delete(np.arange(len(shares)), gone)
+            others = np.delete(np.arange(len(responsibilities)), removed)
             tile = replace(self._subset.tile, known_labels=None)
-            shares[others] = self._model.take(others).posterior(tile).assignment[0]
-        shares[gone] = 0
-        return shares
+            responsibilities[others] = self._model.take(others).posterior(tile).assignment[0]
+        responsibilities[removed] = 0
+        return responsibilities
 
     def grown(self, growth: Growth) -> Model:
         """The model with one more component, which is the last before any noise."""
-        shares = self.responsibilities.copy()
-        born, place = _taken(shares, growth), len(shares) - self._subset.family.background
-        return self._subset.model_from(np.insert(shares, place, born, axis=0))
+        responsibilities = self.responsibilities.copy()
+        born, place = (
+            _take_rows(responsibilities, growth),
+            len(responsibilities) - self._subset.family.background,
+        )
+        return self._subset.model_from(np.insert(responsibilities, place, born, axis=0))
 
     def shrunk(self, removal: Removal) -> Model:
         """The model with one component fewer."""
         return self._subset.model_from(np.delete(self._without(removal), removal[0], axis=0))
 
     def pairings(self, growths: list[Growth]) -> list[Callable[[], Model]]:
-        """Each move as a function that makes its model, the most promising first."""
+        """Pair each proposal with each removal. Each move is a function that builds its model."""
 
-        def moved(growth: Growth, removal: Removal) -> Model:
-            shares = self._without(removal)
-            shares[removal[0]] = _taken(shares, growth)
-            return self._subset.model_from(shares)
+        def make_move(growth: Growth, removal: Removal) -> Model:
+            responsibilities = self._without(removal)
+            responsibilities[removal[0]] = _take_rows(responsibilities, growth)
+            return self._subset.model_from(responsibilities)
 
         ranked = product(enumerate(growths), enumerate(self.removals[:12]))
         ordered = sorted(ranked, key=lambda pair: (pair[0][0] + 2) * (pair[1][0] + 1))
         return [
-            partial(moved, growth, removal)
+            partial(make_move, growth, removal)
             for (_, growth), (_, removal) in ordered
             if growth.parent not in removal or growth.parent < 0
         ]
 
     def combinations(self, growths: list[Growth]) -> list[Callable[[], Model]]:
-        """The same for 2, 4, 8, ... moves at once: splits and merges of different components."""
+        """Moves that make 2, 4, 8, ... splits and merges at once, all of different components."""
 
-        def moved(pairs: list[tuple[Growth, Removal]]) -> Model:
-            shares = self.responsibilities.copy()
-            for growth, (gone, heir) in pairs:
-                shares[heir] += shares[gone]
-                shares[gone] = _taken(shares, growth)
-            return self._subset.model_from(shares)
+        def make_move(pairs: list[tuple[Growth, Removal]]) -> Model:
+            responsibilities = self.responsibilities.copy()
+            for growth, (removed, recipient) in pairs:
+                responsibilities[recipient] += responsibilities[removed]
+                responsibilities[removed] = _take_rows(responsibilities, growth)
+            return self._subset.model_from(responsibilities)
 
         pairs, busy = [], {-1}
         for growth in growths:
@@ -148,19 +152,20 @@ class Moves:
                 pairs.append((growth, merge))
                 busy |= {growth.parent, *merge}
         sizes = (2**power for power in range(1, len(pairs).bit_length()))
-        return [partial(moved, pairs[:size]) for size in sizes]
+        return [partial(make_move, pairs[:size]) for size in sizes]
 
 
-def _taken(shares: Floats, growth: Growth) -> Floats:
-    """(rows,) the responsibilities of a new component, which are taken out of ``shares``."""
-    (rows, portions), born = growth.soft or (growth.rows, 1.0), np.zeros(shares.shape[1])
+def _take_rows(responsibilities: Floats, growth: Growth) -> Floats:
+    """Take a new component's (rows,) responsibilities out of the others', in place."""
+    (rows, portions), born = growth.soft or (growth.rows, 1.0), np.zeros(responsibilities.shape[1])
     donors = slice(None) if growth.parent < 0 else slice(growth.parent, growth.parent + 1)
-    born[rows] = shares[donors, rows].sum(axis=0) * portions
-    shares[donors, rows] *= 1 - portions
+    born[rows] = responsibilities[donors, rows].sum(axis=0) * portions
+    responsibilities[donors, rows] *= 1 - portions
     return born
 
 
 def _alternate(first: list[T], second: list[T]) -> list[T]:
+    """Interleave two lists, and end with the rest of the longer."""
     shorter = min(len(first), len(second))
     mixed = [item for pair in zip(first, second, strict=False) for item in pair]
     return mixed + first[shorter:] + second[shorter:]

@@ -1,4 +1,7 @@
-"""A second opinion on a searched model, from the rows that a full pass gathered."""
+"""Looking for a better model among the rows that a full pass collected.
+
+The search sees only a sample, which may lack a rare cluster. The worst rows of a pass contain it.
+"""
 
 import math
 from collections.abc import Callable
@@ -19,7 +22,7 @@ from daskmix.fitting.tournament import Entrant
 from daskmix.mixture.model import Model
 
 _MOVES = 4
-_HANDFUL = 200  # rows for each feature, generously
+_FEW_ROWS = 200  # rows for each feature, below which a component counts as small
 
 
 def _log_densities(model: Model, subset: Subset) -> Floats:
@@ -28,19 +31,22 @@ def _log_densities(model: Model, subset: Subset) -> Floats:
 
 
 def stratified(sample: Subset, model: Model, worst: Worst) -> Subset:
-    """The worst rows, each standing for itself, after the sample's, which stand for the others."""
+    """Join the sample and the worst rows into a stratified sample.
+
+    Each of the worst rows stands for itself, and the sample is reweighted to stand for the rest.
+    """
     tile, total = sample.tile, sample.profile.total_weight
     if (step := math.ceil(len(tile) * model.n_components / MOST_RESPONSIBILITIES)) > 1:
         tile = tile.take(slice(None, None, step)).weighing(total)
         sample = replace(sample, tile=tile, unit=total / len(tile))
     if sample.is_all or not worst.tiles:
         return sample
-    (extremes,), bar = worst.tiles, worst.log_densities[-1]
-    # Rows tied at the bar may be many more than were kept, so the sample speaks for them.
+    (extremes,), threshold = worst.tiles, worst.log_densities[-1]
+    # More rows may be tied at the threshold than were kept, so the sample stands for those.
     if len(worst.log_densities) == WORST_ROWS:
-        extremes = extremes.take(worst.log_densities < bar)
-        bar = np.nextafter(bar, -np.inf)
-    others = tile.take(_log_densities(model, sample) > bar)
+        extremes = extremes.take(worst.log_densities < threshold)
+        threshold = np.nextafter(threshold, -np.inf)
+    others = tile.take(_log_densities(model, sample) > threshold)
     rest = total - extremes.frequencies.sum()
     return replace(sample, tile=join([others.weighing(rest), extremes])) if len(others) else sample
 
@@ -51,57 +57,71 @@ def challenger(
     rng: np.random.Generator,
     growths: Callable[[Moves], list[Growth]] = Moves.growths,
 ) -> Model | None:
-    """A model that might beat this one on all rows, by moves for which there is clear cause."""
-    rival = None
+    """Return a model that may beat this one on all the rows, from significant moves only."""
+    alternative = None
     for _ in range(2 * (model.n_components - 1)):
-        if (better := _moved(rival or model, subset, rng, growths)) is None:
+        if (better := _best_move(alternative or model, subset, rng, growths)) is None:
             break
-        rival = better
-    return rival
+        alternative = better
+    return alternative
 
 
-def _merit(point: Point, subset: Subset) -> float:
-    """A small component may rest on the worst rows, which are all here, or on a few heavy ones."""
+def _stratified_objective(point: Point, subset: Subset) -> float:
+    """The adjusted objective, allowing for the number of rows behind the smallest component.
+
+    That component may consist of the worst rows, which are all present, or of a few sampled rows
+    with large weights, which is weaker evidence.
+    """
     counts, unit = point.expectation.counts, subset.profile.unit
-    if subset.is_all or counts.min() > _HANDFUL * len(subset.tile.x) * subset.unit:
+    if subset.is_all or counts.min() > _FEW_ROWS * len(subset.tile.x) * subset.unit:
         return point.merit(unit)
-    bare = (replace(each, weights=None) for each in pieces_of(subset.tile))
-    rows = np.sum([point.model.posterior(each).assignment.counts for each in bare], axis=0)
+    unweighted = (replace(each, weights=None) for each in pieces_of(subset.tile))
+    rows = np.sum([point.model.posterior(each).assignment.counts for each in unweighted], axis=0)
     own = max(unit, counts.min() / max(rows[counts.argmin()], 1))
-    return point.merit(own) - subset.price(rows[counts.argmin(), None]) * (own - unit)
+    return point.merit(own) - subset.chance_gain(rows[counts.argmin(), None]) * (own - unit)
 
 
-def _moved(
+def _best_move(
     model: Model, subset: Subset, rng: np.random.Generator, growths: Callable[[Moves], list[Growth]]
 ) -> Model | None:
+    """Try the best few significant moves, and return one that clearly beats the model, if any."""
     moves, profile = Moves(subset, model, rng), subset.profile
     clear = [growth for growth in growths(moves) if growth.clear]
     if not clear or not (makers := moves.pairings(clear)[:_MOVES]):
         return None
     models = [model, *subset.map(lambda make: make(), makers)]
-    holder, *rivals = map(Entrant, subset.drive(together([evaluate(each) for each in models])))
-    doubt = subset.doubt(model)
+    incumbent, *alternatives = map(
+        Entrant, subset.drive(together([evaluate(each) for each in models]))
+    )
+    error = subset.doubt(model)
     cost = model.n_parameters / model.n_components * math.log(profile.rows) / 2  # of a component
 
-    def lead(rival: Entrant) -> float:
-        """Beyond what the sample's noise could give it.
+    def lead(alternative: Entrant) -> float:
+        """How far a run is ahead of the incumbent, beyond what sampling error could explain.
 
-        A change to some rows that is worth more than a component is no noise. So the doubt counts
-        for a rival that explains rows far better, and against one that explains rows far worse.
+        A change to some rows that is worth more than a component is not noise. So the sampling
+        error counts for a run that explains rows far better, and against one that explains rows far
+        worse.
         """
-        gains = _log_densities(rival.point.model, subset) - moves.log_densities
-        relieves, burdens = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
-        bar = profile.unit - 3 * doubt if relieves else subset.unit + doubt
-        return rival.merit - holder.merit - bar - 2 * doubt * burdens
+        gains = _log_densities(alternative.point.model, subset) - moves.log_densities
+        helps, harms = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
+        threshold = profile.unit - 3 * error if helps else subset.unit + error
+        return alternative.merit - incumbent.merit - threshold - 2 * error * harms
 
     for stage, steps in enumerate((3, 6, 12)):
         subset.drive(
-            together([each.advance(steps, subset, stage > 0) for each in (holder, *rivals)])
+            together(
+                [each.advance(steps, subset, stage > 0) for each in (incumbent, *alternatives)]
+            )
         )
-        for each in (holder, *rivals):
-            each.merit = _merit(each.point, subset)
-        near = [each for each in rivals if each.merit + 3 * doubt + 10 * each.pace > holder.merit]
+        for each in (incumbent, *alternatives):
+            each.merit = _stratified_objective(each.point, subset)
+        near = [
+            each
+            for each in alternatives
+            if each.merit + 3 * error + 10 * each.pace > incumbent.merit
+        ]
         ranked = sorted(zip(map(lead, near), near, strict=True), key=itemgetter(0), reverse=True)
-        if not (rivals := [each for _, each in ranked[: 2 - (stage > 0)]]):
+        if not (alternatives := [each for _, each in ranked[: 2 - (stage > 0)]]):
             return None
-    return rivals[0].point.model if ranked[0][0] > 0 else None
+    return alternatives[0].point.model if ranked[0][0] > 0 else None

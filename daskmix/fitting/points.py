@@ -1,4 +1,4 @@
-"""A model together with its E-step, and how two of those compare."""
+"""The state of an EM iteration, which is a model together with its E-step."""
 
 import sys
 from collections.abc import Callable
@@ -15,12 +15,14 @@ from daskmix.mixture.model import Expectation, Model
 
 @dataclass(frozen=True)
 class Point:
+    """A model and the result of its E-step. Solvers move from one state to the next."""
+
     model: Model
     expectation: Expectation
 
     @cached_property
     def successor(self) -> Model:
-        """Where a plain EM step leads."""
+        """The model that one plain EM step gives."""
         return self.model.update(self.expectation.statistics)
 
     @cached_property
@@ -30,7 +32,7 @@ class Point:
 
     @cached_property
     def rounding(self) -> float:
-        """How far the objective can be off for rounding alone."""
+        """A bound on the floating-point error of the objective."""
         rows = float(self.expectation.counts.sum())
         size = abs(self.expectation.log_likelihood) + 4 * rows
         # The rows' errors mostly cancel, but not where rows repeat.
@@ -38,7 +40,10 @@ class Point:
 
     @cached_property
     def promise(self) -> float:
-        """The least that an EM step gains. Unlike a difference of likelihoods, it is precise."""
+        """A lower bound on the gain of one EM step, which is the rise in the Q function.
+
+        It is more precise than a difference of two log-likelihoods.
+        """
         counts, terms = self.expectation.counts, (self.model.terms, self.successor.terms)
         rise = sum(
             float(np.vdot(new.natural(statistics) - old.natural(statistics), statistics.values))
@@ -47,19 +52,25 @@ class Point:
         return rise - self.successor.penalty(counts) + self.model.penalty(counts)
 
     def gain_over(self, earlier: "Point") -> float:
-        """The rise in the objective. A ridge's penalty depends on the counts, so those are held."""
+        """The rise in the objective since an earlier state.
+
+        A ridge penalty depends on the counts, so both are evaluated at the earlier counts.
+        """
         penalty = self.model.penalty(earlier.expectation.counts)
         return self.expectation.log_likelihood - penalty - earlier.objective
 
     def renumbered(self, order: Integers) -> "Point":
-        """With the components in another order, and without statistics: it is a fit's last."""
+        """Put the components in another order. The statistics are dropped, so no step can follow."""
         counts = self.expectation.counts[order]
         return Point(
             self.model.take(order), replace(self.expectation, counts=counts, statistics=())
         )
 
     def merit(self, unit: float) -> float:
-        """The objective by which different maxima are ranked. One row weighs ``unit``."""
+        """The objective less the degeneracy penalty, by which local maxima are ranked.
+
+        ``unit`` is the weight of one row.
+        """
         return self.objective - self.model.unearned(self.expectation.counts, unit)
 
 
@@ -67,6 +78,6 @@ Evaluate: TypeAlias = Callable[[Model], Run[Point]]
 
 
 def evaluate(model: Model) -> Run[Point]:
-    """One E-step over all rows."""
+    """Run one E-step over all the rows."""
     (expectation,) = yield [model]
     return Point(model, expectation)

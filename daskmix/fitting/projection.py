@@ -1,7 +1,7 @@
-"""Searching wide rows on their leading axes.
+"""Searching data with many features on their leading axes.
 
-A covariance of many features is dear, and fits a sample so closely that EM hardly moves from its
-start. On a few axes the same search is both quicker and freer.
+A covariance of many features is expensive, and fits a sample so closely that EM hardly moves from
+its start. On a few axes the same search is quicker, and less often stuck.
 """
 
 from dataclasses import replace
@@ -16,11 +16,14 @@ from daskmix.fitting.embedding import leading
 from daskmix.fitting.subset import Subset
 
 _LEAST_FEATURES = 48
-_CHEAP_STEP = 1e8  # rows times parameters
-_QUADRATIC = 8  # parameters for each feature
+_CHEAP_STEP = 1e8  # rows times parameters, below which projection does not pay
+# Parameters for each feature, from which a family has full covariances.
+_QUADRATIC = 8
 
 
 class _Projected(Subset):
+    """A subsample whose features are already the leading axes of an embedding."""
+
     @cached_property
     def embedding(self) -> Floats:
         """The axes keep their lengths, which say how much each matters."""
@@ -28,7 +31,7 @@ class _Projected(Subset):
 
 
 def projected(sample: Subset, components: int) -> Subset | None:
-    """The whole sample on a few axes, for Gaussians. None if it is cheap to search as it is."""
+    """Project the sample onto a few axes, to be searched with Gaussians. None if not needed."""
     profile, family, features = sample.profile, sample.family, len(sample.tile.x)
     if features < _LEAST_FEATURES or family.conditions or family.background:
         return None

@@ -21,13 +21,16 @@ from daskmix.mixture.model import Model
 def pruned(
     point: Point, sample: Subset, min_weight: float | None, merge_within: float | None
 ) -> Model | None:
-    """The model with one component fewer, if one breaks a rule. The others keep their order."""
+    """Return the model less one component that breaks a rule, or None. The order is kept."""
     model, counts = point.model, point.expectation.counts
     own = model.n_components - sample.family.background
     if own == 1:
         return None
-    if sample.tile.known_labels is None and (piled := _piled(model, sample.profile)[:own]).any():
-        return model.take(np.delete(np.arange(len(counts)), piled.argmax()))
+    if (
+        sample.tile.known_labels is None
+        and (clipped := _is_clipped(model, sample.profile)[:own]).any()
+    ):
+        return model.take(np.delete(np.arange(len(counts)), clipped.argmax()))
     if min_weight and counts[:own].min() < min_weight * counts.sum():
         return model.take(np.delete(np.arange(len(counts)), counts[:own].argmin()))
     if cast(Gate, sample.parts[0]).empties and (fewer := _without_needless(model, sample)):
@@ -45,13 +48,13 @@ def pruned(
                 np.linalg.norm(whitener(pooled + 1e-12 * np.outer(offset, offset)) @ offset)
             )
 
-        heir, gone = closest = min(combinations(range(own), 2), key=distance)
+        recipient, removed = closest = min(combinations(range(own), 2), key=distance)
         if distance(closest) < merge_within:
-            return moves.shrunk((gone, heir))
+            return moves.shrunk((removed, recipient))
     return None
 
 
-def _piled(model: Model, profile: Profile) -> Flags:
+def _is_clipped(model: Model, profile: Profile) -> Flags:
     """(K,) whether the rows clipped at one limit make up most of a component."""
     if profile.clipped is None:
         return np.zeros(model.n_components, bool)
@@ -60,14 +63,14 @@ def _piled(model: Model, profile: Profile) -> Flags:
 
 
 def _without_needless(model: Model, sample: Subset) -> Model | None:
-    """The model less a component, if the prior on the weights then makes the objective no lower."""
+    """The model less a component, if the prior on the weights makes that objective no lower."""
     moves = Moves(sample, model, np.random.default_rng(0))
-    rivals = [moves.shrunk(removal) for removal in moves.removals[:4]]
-    points = sample.drive(together([evaluate(each) for each in (model, *rivals)]))
+    smaller = [moves.shrunk(removal) for removal in moves.removals[:4]]
+    points = sample.drive(together([evaluate(each) for each in (model, *smaller)]))
     solvers = [Accelerated(point) for point in points[1:]]
     sample.drive(together([converge(each, 0.1 * sample.unit, 30) for each in solvers]))
     best = max((each.point for each in solvers), key=sample.merit)
-    # A sample flatters a component that fits its noise by about this much.
+    # A component gains about this much by fitting the noise of a sample.
     slack = 0.01 if sample.is_all else 2 * model.n_parameters / model.n_components
     return (
         best.model if sample.merit(best) + slack * sample.unit > sample.merit(points[0]) else None

@@ -1,4 +1,4 @@
-"""Searching a stream's sample again, so that a late group can take a component that is spare."""
+"""Searching a stream's sample again, so that a late cluster can take over a spare component."""
 
 from dataclasses import replace
 
@@ -20,14 +20,14 @@ from daskmix.fitting.textbook import Textbook
 from daskmix.fitting.tournament import tournament
 from daskmix.mixture.model import Model
 
-_CLOSE_ENOUGH = 0.01  # nats of the sample's own likelihood
+_CLOSE_ENOUGH = 0.01  # the tolerance, in nats of the sample's own rows
 _MOST_STEPS = 100
 _BRIEF_STARTS, _BRIEF_STEPS = 4, 16
 _LABELLED = 1e9  # a labelled row outweighs all the others, when components are matched
 
 
 def climbed(model: Model, sample: Subset, settings: Settings) -> Point:
-    """The top of the model's own hill."""
+    """Converge on the sample from a model, to its own local maximum."""
     point = sample.drive(evaluate(model))
     # Where all the rows are the same, there is no slope to extrapolate.
     solver = Textbook(point) if sample.profile.constant.all() else Accelerated(point)
@@ -36,7 +36,7 @@ def climbed(model: Model, sample: Subset, settings: Settings) -> Point:
 
 
 def found_afresh(sample: Subset, settings: Settings, rng: np.random.Generator) -> Model:
-    """A start as a fit finds one, but with no component dropped."""
+    """Find a start as a fit does, but without pruning any component."""
     components, name, starts = settings.n_components, settings.init_params, settings.starts
     small = search_subset(sample, components)
     if name == "auto":
@@ -48,7 +48,10 @@ def found_afresh(sample: Subset, settings: Settings, rng: np.random.Generator) -
 def best_of(
     incumbent: Model, sample: Subset, settings: Settings, rng: np.random.Generator, brief: bool
 ) -> Model:
-    """The best of where the incumbent leads, new starts, and moves from the best of those."""
+    """The best model from the incumbent, from new starts, and from moves on the best of those.
+
+    With ``brief`` there are fewer starts and steps.
+    """
     components = settings.n_components
     small = search_subset(sample, components)
     if brief:
@@ -71,8 +74,10 @@ def numbered_like(model: Model, tile: Tile, earlier: Floats, own: int) -> Model:
     """
     if tile.known_labels is not None:
         earlier = earlier * np.where(tile.known_labels < 0, 1, _LABELLED)
-    shares = model.posterior(replace(tile, weights=None)).assignment.responsibilities
-    return model.take(np.r_[matching(shares[:own] @ earlier[:own].T), own : model.n_components])
+    responsibilities = model.posterior(replace(tile, weights=None)).assignment.responsibilities
+    return model.take(
+        np.r_[matching(responsibilities[:own] @ earlier[:own].T), own : model.n_components]
+    )
 
 
 def numbered_by_means(model: Model) -> Model:

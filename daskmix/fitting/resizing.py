@@ -1,7 +1,7 @@
-"""Finding how many components the bound supports, by moves on rows in memory.
+"""Finding how many components the variational bound supports, by moves on rows in memory.
 
-Coordinate ascent takes thousands of steps to empty a needless component. Deleting it, or merging
-it with another, shows in a few steps whether the bound is higher without it.
+Coordinate ascent takes thousands of steps to empty a needless component. Deleting it, or merging it
+with another, shows in a few steps whether the bound is higher without it.
 """
 
 from collections.abc import Sequence
@@ -15,31 +15,34 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.tournament import Entrant, tournament
 from daskmix.mixture.model import Model
 
-_GLANCE, _STEPS = 4, 70
+_FEW_STEPS, _STEPS = 4, 70
 _CANDIDATES = 6
-_WORTHWHILE = 0.1  # nats
+_LEAST_GAIN = 0.1  # nats
 
 
 def best_of(models: Sequence[Model], subset: Subset, steps: int = _STEPS) -> Entrant:
+    """The best of the short runs from these models."""
     return subset.drive(tournament(models, subset, steps))[0]
 
 
-def thinned(holder: Entrant, subset: Subset, rng: np.random.Generator) -> Entrant:
-    """Delete and merge components, for as long as that raises the merit."""
-    while holder.point.model.n_components > 1:
-        if not (used := in_use(holder.point.expectation.counts)).all():
-            holder = best_of([holder.point.model.take(np.flatnonzero(used))], subset, _GLANCE)
+def thinned(incumbent: Entrant, subset: Subset, rng: np.random.Generator) -> Entrant:
+    """Delete and merge components for as long as that raises the objective."""
+    while incumbent.point.model.n_components > 1:
+        if not (used := in_use(incumbent.point.expectation.counts)).all():
+            incumbent = best_of(
+                [incumbent.point.model.take(np.flatnonzero(used))], subset, _FEW_STEPS
+            )
             continue
-        moves = Moves(subset, holder.point.model, rng)
+        moves = Moves(subset, incumbent.point.model, rng)
         first, *others = moves.removals[:_CANDIDATES]
-        rival = best_of([moves.shrunk(first)], subset, _GLANCE)
-        if rival.merit <= holder.merit:
-            rival = best_of([rival.point.model, *map(moves.shrunk, others)], subset)
-            holder = best_of([holder.point.model], subset)  # both have then had their steps
-        if rival.merit <= holder.merit:
+        alternative = best_of([moves.shrunk(first)], subset, _FEW_STEPS)
+        if alternative.merit <= incumbent.merit:
+            alternative = best_of([alternative.point.model, *map(moves.shrunk, others)], subset)
+            incumbent = best_of([incumbent.point.model], subset)  # both have then had their steps
+        if alternative.merit <= incumbent.merit:
             break
-        holder = rival
-    return holder
+        incumbent = alternative
+    return incumbent
 
 
 def enlarged(model: Model, subset: Subset, rng: np.random.Generator) -> Entrant:
@@ -50,19 +53,23 @@ def enlarged(model: Model, subset: Subset, rng: np.random.Generator) -> Entrant:
 
 
 def resized(
-    holder: Entrant, subset: Subset, most: int, rng: np.random.Generator, swaps: bool
+    incumbent: Entrant, subset: Subset, most: int, rng: np.random.Generator, swaps: bool
 ) -> Entrant:
     """Add components up to ``most``, and remove them, until neither helps.
 
-    With ``swaps``, try also to move a component from one place to another.
+    With ``swaps``, also try to move a component from one place to another.
     """
     for _ in range(2 * most):
-        model, rival, bar = holder.point.model, holder, holder.merit + _WORTHWHILE * subset.unit
+        model, alternative, threshold = (
+            incumbent.point.model,
+            incumbent,
+            incumbent.merit + _LEAST_GAIN * subset.unit,
+        )
         if model.n_components < most:
-            rival = enlarged(model, subset, rng)
-        if swaps and rival.merit <= bar and model.n_components > 1:
-            rival = improve(subset, [holder], _STEPS, rng, persevere=False)[0]
-        if rival.merit <= bar:
+            alternative = enlarged(model, subset, rng)
+        if swaps and alternative.merit <= threshold and model.n_components > 1:
+            alternative = improve(subset, [incumbent], _STEPS, rng, persevere=False)[0]
+        if alternative.merit <= threshold:
             break
-        holder = thinned(rival, subset, rng)
-    return holder
+        incumbent = thinned(alternative, subset, rng)
+    return incumbent

@@ -1,4 +1,4 @@
-"""Looking for the best maximum on a sample: varied starts, and then moves from the best."""
+"""The search for the best maximum on a subsample: varied starts, then moves from the best."""
 
 from collections.abc import Callable
 
@@ -11,16 +11,16 @@ from daskmix.fitting.starts import k_means_of, varied_starts, with_spares
 from daskmix.fitting.subset import Subset
 from daskmix.fitting.tournament import Entrant, tournament
 
-_WORTHWHILE = 0.3  # nats of the sample's own likelihood
+_LEAST_GAIN = 0.3  # the least gain that counts, in nats of the subsample's own rows
 _FIRST_STARTS = 4
-_MANY = 12  # components
-_PASSES, _OPERATIONS = 100, 1e12  # the search may cost either
-_STEPS_EACH = 60
+_MANY_COMPONENTS = 12  # from this many components, random starts seldom place them all
+_PASSES, _OPERATIONS = 100, 1e12  # the budget is the larger of these two
+_STEPS_EACH = 60  # the assumed cost of one start or one round of moves
 
 
 def _effort(subset: Subset, components: int) -> int:
-    """From 0 to 3. More components have more maxima, and tiny fits should stay instant."""
-    cheap = subset.profile.rows >= 100 * len(subset.tile)  # beside one pass over all the rows
+    """A level of effort from 0 to 3. It rises with the components, and is low for tiny fits."""
+    cheap = subset.profile.rows >= 100 * len(subset.tile)  # compared with one full pass
     return min(components // 3 + cheap, int(len(subset.tile) * components / 2000), 3)
 
 
@@ -33,19 +33,23 @@ def _affordable(subset: Subset, entrant: Entrant) -> int:
 def search(
     subset: Subset, components: int, starts: int | None, max_iter: int, rng: np.random.Generator
 ) -> list[Entrant]:
-    """The best maxima found on the subset, in order."""
+    """Return the best maxima found on the subsample, the best first.
+
+    Unless the user fixed the number of ``starts``, a few are tried first, and the stopping rule
+    decides whether further starts and moves are needed.
+    """
     if components == 1:
         return subset.drive(
             tournament([subset.model_from_shares(np.ones((1, len(subset.tile))))], subset, 0)
         )
     models = varied_starts(subset, components, starts or _FIRST_STARTS, rng)
-    if components >= _MANY and not starts:
+    if components >= _MANY_COMPONENTS and not starts:
         partition = with_spares(k_means_of(10), 0.5)
         labels = partition(subset.embedding, subset.clustered, components, rng)
         models.append(subset.model_from_labels(labels, components))
     found, persevere = subset.drive(tournament(models, subset, max_iter)), True
     if not starts:
-        found, assurance = _mended(subset, found, max_iter, rng)
+        found, assurance = _repair(subset, found, max_iter, rng)
         best = found[0]
         if assurance.is_final(agreed=best.votes > 1 or len(models) == 1):
             best.margin = assurance.margin
@@ -61,13 +65,15 @@ def search(
     return found
 
 
-def _mended(
+def _repair(
     subset: Subset, found: list[Entrant], max_iter: int, rng: np.random.Generator
 ) -> tuple[list[Entrant], Assurance]:
-    """Make the moves for which there is clear cause. They are surer than further starts."""
+    """With many components, first make the moves that clearly help. They beat further starts."""
     assurance = Assurance(subset, found[0].point, rng)
     components = found[0].point.model.n_components
-    for _ in range(min(components, _affordable(subset, found[0])) if components >= _MANY else 0):
+    for _ in range(
+        min(components, _affordable(subset, found[0])) if components >= _MANY_COMPONENTS else 0
+    ):
         if not assurance.is_mendable():
             break
         best, moves, growths = found[0], assurance.moves, assurance.growths
@@ -76,7 +82,7 @@ def _mended(
         found = subset.drive(tournament(models, subset, max_iter, found[:8]))
         if found[0] is not best:
             assurance = Assurance(subset, found[0].point, rng)
-        if found[0].merit < best.merit + _WORTHWHILE * subset.unit:
+        if found[0].merit < best.merit + _LEAST_GAIN * subset.unit:
             break
     return found, assurance
 
@@ -89,7 +95,11 @@ def improve(
     persevere: bool = True,
     growths: Callable[[Moves], list[Growth]] = Moves.growths,
 ) -> list[Entrant]:
-    """Make moves until they stop finding better maxima. Give up sooner if many starts agreed."""
+    """Make split-and-merge moves from the best run until they stop finding better maxima.
+
+    It gives up sooner if many starts agreed, or without ``persevere``. ``proposals`` lists the ways
+    to add a component.
+    """
     components = found[0].point.model.n_components
     effort, untried, failures = _effort(subset, components) * persevere, None, 0
     patience = 1 if found[0].votes >= 3 + effort else 1 + effort
@@ -100,9 +110,9 @@ def improve(
         if not untried:
             break
         batch, untried = untried[: 4 + effort], untried[4 + effort :]
-        bar, models = found[0].merit, subset.map(lambda make: make(), batch)
+        threshold, models = found[0].merit, subset.map(lambda make: make(), batch)
         found = subset.drive(tournament(models, subset, max_iter, found[:8]))
-        if found[0].merit > bar + _WORTHWHILE * subset.unit:
+        if found[0].merit > threshold + _LEAST_GAIN * subset.unit:
             untried, failures, patience = None, 0, 1 + effort
         elif (failures := failures + 1) >= patience:
             break

@@ -1,4 +1,4 @@
-"""Extrapolating EM from its last few steps.
+"""The L-BFGS memory, which extrapolates EM from its last few steps.
 
 As in Anderson acceleration, the proposal combines past steps so as to cancel the residual of the
 fixed-point map. The combination is the symmetric, positive definite one (limited-memory BFGS, with
@@ -14,7 +14,7 @@ from daskmix.core.arrays import Floats
 
 _MOST_PAIRS = 40
 _MOST_VALUES = 2**22
-_FLATTEST = 1e-4
+_LEAST_CURVATURE = 1e-4
 _LARGEST_SCALE = 5.0
 
 
@@ -26,12 +26,12 @@ class Secants:
         self._pairs = np.empty((3, 0, size))
         """Steps, gradients and residuals. Once there is no room, the newest replaces the oldest."""
         self._order: list[int] = []
-        """Their places, from the oldest."""
+        """The slots of the pairs, from the oldest to the newest."""
         self._products = np.zeros((self._capacity, self._capacity))
         self.scale = 1.0
-        """By how much EM steps have lately fallen short."""
+        """The factor by which recent EM steps were too short."""
         self.flattest = 1.0
-        """The least curvature met: the share of the way that one EM step goes in that direction."""
+        """The least curvature seen: the fraction of the way that EM steps in that direction."""
 
     def __len__(self) -> int:
         return len(self._order)
@@ -39,9 +39,9 @@ class Secants:
     def clear(self) -> None:
         self._order, self.scale = [], 1.0
 
-    def add(self, step: Floats, turn: Floats, gradient: Floats, residual: Floats) -> None:
-        """Learn from the changes in position, natural parameters, gradient and EM step."""
-        length = float(step @ turn)
+    def add(self, step: Floats, natural_step: Floats, gradient: Floats, residual: Floats) -> None:
+        """Store one step's changes in position, natural parameters, gradient and EM step."""
+        length = float(step @ natural_step)
         if not length > 0:
             return
         curvature = -float(step @ gradient) / length
@@ -49,32 +49,33 @@ class Secants:
             scale = curvature * length / max(float(gradient @ residual), 1e-300)
             self.scale = min(max(scale, 1), _LARGEST_SCALE)
         else:  # past a saddle, go on as if the slope bent down as much as it bends up
-            lift = max(-curvature, _FLATTEST) - curvature
-            gradient, residual = gradient - lift * turn, residual - lift * step
-            curvature += lift
+            shift = max(-curvature, _LEAST_CURVATURE) - curvature
+            gradient, residual = gradient - shift * natural_step, residual - shift * step
+            curvature += shift
         self.flattest = min(self.flattest, curvature)
-        place = self._order.pop(0) if len(self) == self._capacity else len(self)
-        if place == self._pairs.shape[1]:
-            held, room = self._pairs, min(max(3 * place, 5), self._capacity)
-            self._pairs = np.empty((3, room, len(step)))
-            self._pairs[:, :place] = held
-        self._order.append(place)
+        slot = self._order.pop(0) if len(self) == self._capacity else len(self)
+        if slot == self._pairs.shape[1]:
+            stored, slots = self._pairs, min(max(3 * slot, 5), self._capacity)
+            self._pairs = np.empty((3, slots, len(step)))
+            self._pairs[:, :slot] = stored
+        self._order.append(slot)
         steps, gradients, residuals = self._pairs[:, : len(self)]
-        steps[place], gradients[place], residuals[place] = step, -gradient, -residual
-        self._products[: len(self), place] = steps @ gradients[place]
+        steps[slot], gradients[slot], residuals[slot] = step, -gradient, -residual
+        self._products[: len(self), slot] = steps @ gradients[slot]
 
     def direction(
-        self, gradient: Floats, residual: Floats, amplify: Callable[[Floats], Floats]
+        self, gradient: Floats, residual: Floats, precondition: Callable[[Floats], Floats]
     ) -> Floats:
         """The step to the predicted maximum, given the gradient and the EM step.
 
-        ``amplify`` turns the part of the EM step that no past step explains into a step to take.
+        This is the two-loop recursion, written as two triangular solves. ``precondition`` turns the
+        part of the EM step that no past step explains into a step to take.
         """
         if not len(self):
-            return amplify(residual)
+            return precondition(residual)
         (steps, gradients, residuals), order = self._pairs[:, : len(self)], np.array(self._order)
         products, back = self._products[order[:, None], order], order.argsort()
         first = lapack.dtrtrs(products, (steps @ gradient)[order])[0]
-        rest = amplify(residual - first[back] @ residuals)
+        rest = precondition(residual - first[back] @ residuals)
         left = products.diagonal() * first - (gradients @ rest)[order]
         return rest + lapack.dtrtrs(products, left, trans=1)[0][back] @ steps

@@ -8,7 +8,7 @@ from daskmix.fitting.starts import NAMED_STARTS
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's arguments of the same names."""
+    """The estimator's arguments of the same names, which its docstring describes."""
 
     n_components: int
     init_params: str
@@ -31,5 +31,5 @@ class Settings:
 
     @property
     def starts(self) -> int | None:
-        """How many starts the user asked for, if the search may not choose."""
+        """The number of starts that the user asked for, or None if the search may choose."""
         return None if self.n_init == "auto" else int(self.n_init)

@@ -1,4 +1,4 @@
-"""First partitions of a sample."""
+"""Starting models, each made by an M-step from a partition of a subsample."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ _ROWS_FOR_SEEDS, _ROWS_A_CENTRE = 4096, 100
 _ROWS_FOR_SPECTRUM = 2000
 
 Partitioner = Callable[[Floats, Floats, int, np.random.Generator], Integers]
-"""From (r, rows) points, their weights, a number of groups and randomness, to labels."""
+"""A function from (r, rows) points, weights, a number of groups and a generator to labels."""
 
 
 def nearest(z: Floats, centres: Floats) -> Integers:
@@ -32,8 +32,10 @@ def nearest(z: Floats, centres: Floats) -> Integers:
     return kernels.most_likely(closeness, np.zeros(len(centres)))
 
 
-def _spread_out(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
-    """Greedy k-means++: of a few rows drawn far from the centres so far, add the most useful."""
+def _k_means_plus_plus(
+    z: Floats, weights: Floats, groups: int, rng: np.random.Generator
+) -> Integers:
+    """Partition by greedy k-means++ seeding, which takes the best of a few draws for each centre."""
     rows = max(_ROWS_FOR_SEEDS, 20 * groups)
     few, mass = np.ascontiguousarray(z[:, :rows]), weights[:rows]
     kernels, trials = kernels_for(few), 2 + int(np.log(groups))
@@ -59,10 +61,12 @@ def centres_of(z: Floats, weights: Floats, labels: Integers, groups: int) -> Flo
 
 
 def k_means_of(steps: int) -> Partitioner:
+    """A partitioner that runs at most ``steps`` of Lloyd's algorithm from k-means++ seeds."""
+
     def partition(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
         rows = max(2 * _ROWS_FOR_SEEDS, _ROWS_A_CENTRE * groups)
         few, mass = np.ascontiguousarray(z[:, :rows]), weights[:rows]
-        labels = _spread_out(few, mass, groups, rng)
+        labels = _k_means_plus_plus(few, mass, groups, rng)
         for _ in range(steps):
             previous, labels = (
                 labels,
@@ -75,13 +79,16 @@ def k_means_of(steps: int) -> Partitioner:
     return partition
 
 
-def with_spares(partitioner: Partitioner, share: float) -> Partitioner:
-    """Spare centres leave few clusters without one. The closest are then joined."""
+def with_spares(partitioner: Partitioner, fraction: float) -> Partitioner:
+    """Wrap a partitioner so that it finds a ``fraction`` more groups, and merges the closest.
+
+    With spare centres, few clusters are left without one. Ward's method does the merging.
+    """
 
     def partition(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
         from scipy.cluster.hierarchy import fcluster, ward
 
-        found = partitioner(z, weights, groups + int(share * groups), rng)
+        found = partitioner(z, weights, groups + int(fraction * groups), rng)
         used = np.bincount(found) > 0
         labels, count = (used.cumsum() - 1)[found], int(used.sum())
         if count <= groups:
@@ -93,6 +100,7 @@ def with_spares(partitioner: Partitioner, share: float) -> Partitioner:
 
 
 def _around_rows(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    """Partition around centres that are rows drawn at random."""
     drawn = rng.choice(
         len(weights), groups, replace=len(weights) < groups, p=weights / weights.sum()
     )
@@ -108,6 +116,7 @@ def _slices(values: Floats, weights: Floats, groups: int) -> Integers:
 
 
 def _quantiles(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    """Partition by the quantiles of the first principal component."""
     return _slices(whitened(z)[-1], weights, groups)
 
 
@@ -126,12 +135,13 @@ def _least_normal(z: Floats, weights: Floats, groups: int, rng: np.random.Genera
 
 
 def _spectral(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
+    """Partition by spectral clustering of the nearest-neighbour graph of a few rows."""
     from sklearn.cluster import spectral_clustering
     from sklearn.neighbors import NearestNeighbors
 
     few = z.T[: max(_ROWS_FOR_SPECTRUM, 2 * groups)]
     if len(few) <= groups + 1:
-        return _spread_out(z, weights, groups, rng)
+        return _k_means_plus_plus(z, weights, groups, rng)
     index = NearestNeighbors(n_neighbors=min(10, len(few))).fit(few)
     links = index.kneighbors_graph(few).toarray()
     affinity = links + links.T + 1e-6  # faint links everywhere keep the graph connected
@@ -141,16 +151,16 @@ def _spectral(z: Floats, weights: Floats, groups: int, rng: np.random.Generator)
 
 
 def named_start(name: str, subset: Subset, components: int, rng: np.random.Generator) -> Model:
-    """scikit-learn's four starts work in the columns' own units, as they do there."""
+    """The start that ``init_params`` names. Those of scikit-learn use the columns' own units."""
     weights, z = subset.clustered, subset.embedding
     if name == "random":
-        shares = rng.random((components, len(weights)))
-        return subset.model_from_shares(shares / shares.sum(axis=0))
+        memberships = rng.random((components, len(weights)))
+        return subset.model_from_shares(memberships / memberships.sum(axis=0))
     if name not in ("quantile", "spectral"):
         z = np.nan_to_num(subset.tile.x - (subset.profile.low + subset.profile.high)[:, None] / 2)
     partitioners = {
         "kmeans": k_means_of(100),
-        "k-means++": _spread_out,
+        "k-means++": _k_means_plus_plus,
         "random_from_data": _around_rows,
         "quantile": _quantiles,
         "spectral": _spectral,
@@ -159,18 +169,19 @@ def named_start(name: str, subset: Subset, components: int, rng: np.random.Gener
 
 
 def _recipes(z: Floats) -> Iterator[tuple[Floats, Partitioner]]:
+    """An endless sequence of ways to partition, each a rescaling of ``z`` and a partitioner."""
     k_means = k_means_of(10)
     spaces = [z, by_range(z), whitened(z), by_quartiles(z)] if len(z) > 1 else [z]
     yield from ((space, k_means) for space in spaces)
     yield from ((z, each) for each in (_quantiles, _least_normal, _shells))
     for turn in count():
-        yield spaces[turn // 3 % len(spaces)], (k_means, _around_rows, _spread_out)[turn % 3]
+        yield spaces[turn // 3 % len(spaces)], (k_means, _around_rows, _k_means_plus_plus)[turn % 3]
 
 
 def varied_starts(
     subset: Subset, components: int, number: int, rng: np.random.Generator, skip: int = 0
 ) -> list[Model]:
-    """Different starts from ``number`` recipes, none of which depends on the columns' units."""
+    """Distinct starts from ``number`` recipes after the first ``skip``, all free of units."""
     weights = subset.clustered
     recipes = list(
         zip(islice(_recipes(subset.embedding), skip, None), rng.spawn(number), strict=False)
@@ -188,16 +199,18 @@ def varied_starts(
         lambda labels: subset.model_from_labels(labels, components), [*distinct.values()]
     )
     if subset.family.conditions or any(subset.profile.levels):
-        models += subset.map(lambda own: _from_handfuls(subset, components, own), rng.spawn(number))
+        models += subset.map(
+            lambda own: _random_subset_start(subset, components, own), rng.spawn(number)
+        )
     return models
 
 
-def _from_handfuls(subset: Subset, components: int, rng: np.random.Generator) -> Model:
-    """Each component fitted to a few random rows, for components that are no compact clouds."""
+def _random_subset_start(subset: Subset, components: int, rng: np.random.Generator) -> Model:
+    """Fit each component to a few random rows, which suits regressions and categories."""
     rows = len(subset.tile)
-    shares = np.full((components, rows), 0.01 / rows)
-    for own in shares:
+    memberships = np.full((components, rows), 0.01 / rows)
+    for own in memberships:
         own[rng.integers(rows, size=min(len(subset.embedding), 8) + 1)] = 1
-    model = subset.model_from(shares * subset.tile.frequencies, rounds=0)
+    model = subset.model_from(memberships * subset.tile.frequencies, rounds=0)
     found = model.posterior(replace(subset.tile, weights=None, known_labels=None)).assignment[0]
     return subset.model_from_shares(0.999 * found + 0.001 / components)

@@ -1,8 +1,8 @@
 """Stepwise EM: each batch adds its statistics to those of the rows that are gone.
 
-Those rows were shared among the components by earlier parameters, and where components overlap,
-that holds the fit back for good. A sample of the rows tells how their statistics S would change.
-With f the sample's statistics and b the average of the earlier parameters, ``refreshed`` solves
+The responsibilities of those rows came from earlier parameters. Where components overlap, that
+biases the fit for good. A sample of the rows shows how their statistics S would change. With f
+the sample's statistics and b the average of the earlier parameters, ``refresh`` solves
 
     s = S + trust (f(s) - f(b)).
 
@@ -27,27 +27,29 @@ from daskmix.mixture.model import Expectation, Model
 _REFRESHING_STEPS = 25
 _CALIBRATION_ROUNDS = 12
 _DAMPING = 0.25  # of the sample's relative error in curvature
-_ENOUGH = 1e-4  # nats a row that may be left to gain, were the likelihood as flat as it can be
+# Nats a row that may be left to gain, on the flattest likelihood allowed.
+_ENOUGH = 1e-4
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What is left of the rows so far."""
+    """The total weight and the summed E-steps of all the rows of a stream so far."""
 
     weight: float
     expectation: Expectation
     basis: Sequence[Statistics]
-    """Their M-step gives the average of the parameters that the rows were shared by."""
+    """Statistics whose M-step gives the average of the parameters used in those E-steps."""
 
     def added(self, batch: Expectation, weight: float, kept: float) -> "Totals":
-        """With a batch that the present parameters shared, and the past at ``kept`` of its size."""
-        past = self if kept == 1 else self.faded(kept)
+        """Add a batch's E-step under the present parameters, after scaling the past by ``kept``."""
+        past = self if kept == 1 else self.scale(kept)
         pairs = zip(self.expectation.statistics, past.basis, strict=True)
         basis = [now * (weight / self.weight) + earlier for now, earlier in pairs]
         # The newer come first, so that the anchors follow the components.
         return Totals(past.weight + weight, batch + past.expectation, basis)
 
-    def faded(self, kept: float) -> "Totals":
+    def scale(self, kept: float) -> "Totals":
+        """Scale all the sums by ``kept``, which forgets part of the past."""
         old = self.expectation
         statistics = [each * kept for each in old.statistics]
         expectation = Expectation(old.log_likelihood * kept, old.counts * kept, statistics)
@@ -55,9 +57,9 @@ class Totals:
 
 
 def refreshed(model: Model, totals: Totals, sample: Tile, engine: Engine) -> Totals:
-    """The totals as if all rows had been shared by the parameters that they lead to.
+    """Estimate the totals as if every E-step had used the parameters that the totals lead to.
 
-    ``engine`` answers for the ``sample``, which is weighted to stand for all the rows.
+    ``engine`` answers queries on the ``sample``, which is weighted to stand for all the rows.
     """
     counts, stale = totals.expectation.counts, model.update(totals.basis)
     (before,) = engine.answer([stale.lifted(counts)])
@@ -65,26 +67,26 @@ def refreshed(model: Model, totals: Totals, sample: Tile, engine: Engine) -> Tot
     # Directions flatter than the sample's error in curvature would lead anywhere.
     damping = _DAMPING * math.sqrt(max(model.n_parameters, 1) / len(sample))
     while damping < 1:
-        if found := drive(_solved(model, totals, before, 1 - damping, unit), engine):
+        if found := drive(_solve(model, totals, before, 1 - damping, unit), engine):
             return found
         damping *= 4
     return totals
 
 
-def _solved(
+def _solve(
     model: Model, totals: Totals, before: Expectation, trust: float, unit: float
 ) -> Run[Totals | None]:
-    """None if the solution rests on a new floor, or fits the sample worse than chance allows."""
+    """Solve the module's equation. None if a component degenerates or the sample's fit worsens."""
     known = totals.expectation
     chart = Chart(Point(model, before))
     offset = chart.flatten(known.statistics) - trust * chart.flatten(before.statistics)
 
     def evaluate(trial: Model) -> Run[Point]:
         (seen,) = yield [trial]
-        height = trust * seen.log_likelihood + float(chart.natural(trial) @ offset)
+        log_likelihood = trust * seen.log_likelihood + float(chart.natural(trial) @ offset)
         counts = np.maximum(known.counts + trust * (seen.counts - before.counts), 0)
         statistics = chart.unflatten(trust * chart.flatten(seen.statistics) + offset)
-        return Point(trial, Expectation(height, counts, statistics))
+        return Point(trial, Expectation(log_likelihood, counts, statistics))
 
     def on_sample(point: Point) -> float:
         return float(point.expectation.log_likelihood - chart.natural(point.model) @ offset) / trust
@@ -107,7 +109,7 @@ def _solved(
 
 
 def typical_weight(sample: Tile) -> float:
-    """The weight of a row in an evenly weighted sample that is as precise as this one."""
+    """The weight of a row in an evenly weighted sample of the same effective size."""
     weights = sample.frequencies
     return float(weights @ weights / weights.sum())
 
@@ -119,18 +121,26 @@ def calibrated(model: Model, totals: Totals, sample: Tile) -> Floats:
     Any other model of the weighted sample then inherits the precision of all the rows.
     """
     stale = model.update(totals.basis).lifted(totals.expectation.counts)
-    shares = stale.posterior(replace(sample, weights=None)).assignment.responsibilities
+    responsibilities = stale.posterior(replace(sample, weights=None)).assignment.responsibilities
 
-    def heights(other: Model) -> Floats:
+    def expected_log_joint(other: Model) -> Floats:
         by_both, by_component, by_row, _ = other.log_joint(replace(sample, known_labels=None))
-        return (shares * by_both).sum(0) + by_component @ shares + (0 if by_row is None else by_row)
+        return (
+            (responsibilities * by_both).sum(0)
+            + by_component @ responsibilities
+            + (0 if by_row is None else by_row)
+        )
 
     def tilts(weights: Floats) -> tuple[Floats, float]:
         own = model.update(stale(replace(sample, weights=weights)).statistics)
-        logs = target - heights(own)
+        logs = target - expected_log_joint(own)
         return np.clip(logs, -1, 1), float(np.log1p(logs**2).sum())
 
-    target, weights, step = heights(model), sample.weighing(totals.weight).frequencies, 1.0
+    target, weights, step = (
+        expected_log_joint(model),
+        sample.weighing(totals.weight).frequencies,
+        1.0,
+    )
     logs, misfit = tilts(weights)
     for _ in range(_CALIBRATION_ROUNDS):
         trial = weights * np.exp(step * logs)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -21,16 +21,29 @@ from daskmix.mixture.model import Model
 MOST_RESPONSIBILITIES = 2**22  # starts and moves hold one for each row and component
 _PIECE = 8200
 _LANDMARKS = 256
-_BARRED = 50.0  # nats a row: more than any spike gains
+_SPIKE_PENALTY = 50.0  # nats a row, which is more than any spike gains
+
+Item = TypeVar("Item")
+
+
+class ParallelMap(Protocol):
+    def __call__(self, function: Callable[[Item], T], items: Sequence[Item], /) -> list[T]: ...
 
 
 @dataclass(frozen=True)
 class Subset:
+    """Rows in memory that are weighted to stand for all the data.
+
+    ``parts`` are the gate and the family to fit, ``profile`` summarises all the data, and ``tile``
+    holds the rows. Log-likelihoods on a subsample are on the scale of all the data, so dividing one
+    by ``unit`` gives the log-likelihood of the subsample's own rows.
+    """
+
     parts: tuple[Part, ...]
     profile: Profile
     tile: Tile
     engine_for: Callable[[Tile], Engine]
-    map: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+    map: ParallelMap
     """Like ``map``, but free to use every core."""
     unit: float
     """The weight of one typical row."""
@@ -41,46 +54,52 @@ class Subset:
 
     @cached_property
     def engine(self) -> Engine:
+        """The engine that answers queries on these rows."""
         return self.engine_for(self.tile)
 
     @cached_property
     def embedding(self) -> Floats:
+        """(r, rows) the standardised points among which starts and moves measure distances."""
         return embed(self.tile, self.profile, self.family.shares_units)
 
     @cached_property
     def component_size(self) -> int:
         """How many parameters one component has."""
         few = self.first(256)
-        shares = np.tile(few.tile.frequencies, (1 + self.family.background, 1))
-        return few.model_from(shares, 0).components.n_parameters
+        memberships = np.tile(few.tile.frequencies, (1 + self.family.background, 1))
+        return few.model_from(memberships, 0).components.n_parameters
 
     @property
     def is_all(self) -> bool:
+        """Whether these rows are the whole data set."""
         return len(self.tile) == self.profile.rows
 
     def merit(self, point: Point) -> float:
-        """The point's merit, less a price for each component that has few of a sample's rows.
+        """The state's adjusted objective, less penalties that a subsample calls for.
 
-        Such a component is likely to be chance. If it is real, all the rows will bring it back.
+        A component with few sampled rows is penalised, since it is likely to be due to chance. If
+        it is real, the full passes will find it again. A component of clipped values is ruled out.
         """
-        merit = point.merit(self.unit)
+        objective = point.merit(self.unit)
         if self.profile.piles is not None:
-            merit -= _BARRED * float(point.expectation.counts @ self._piled(point))
+            objective -= _SPIKE_PENALTY * float(
+                point.expectation.counts @ self._may_be_clipped(point)
+            )
         if self.is_all:
-            return merit
-        return merit - self.price(point.expectation.counts / self.unit) * self.unit
+            return objective
+        return objective - self.chance_gain(point.expectation.counts / self.unit) * self.unit
 
-    def price(self, rows: Floats) -> float:
-        """What chance could give components that have so many rows each, in nats of those rows."""
+    def chance_gain(self, rows: Floats) -> float:
+        """The log-likelihood that components with these numbers of rows could gain by chance."""
         dimensions = len(self.tile.x)
         few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
         return float(few * (dimensions + 1) * math.log(len(self.tile)))
 
     def doubt(self, model: Model) -> float:
-        """By about how much these rows flatter a component that fits their noise."""
+        """Roughly how much one component can gain by fitting the noise of these rows."""
         return 0.0 if self.is_all else (10 + model.n_parameters / model.n_components) * self.unit
 
-    def _piled(self, point: Point) -> Flags:
+    def _may_be_clipped(self, point: Point) -> Flags:
         """(K,) whether clipped values may make up half of a component.
 
         Then it is at most twice their size, and within a standard deviation of them (Cantelli).
@@ -93,10 +112,11 @@ class Subset:
         return (near & (counts[:, None, None] < 2 * counts.sum() * profile.piles)).any(axis=(1, 2))
 
     def drive(self, run: Run[T]) -> T:
+        """Run an algorithm to its end, answering its queries on these rows."""
         return drive(run, self.engine)
 
     def under(self, parts: tuple[Part, ...]) -> "Subset":
-        """The same rows for other parts. They keep their engine, which counts its passes."""
+        """The same rows with another gate and family. They share an engine, which counts passes."""
 
         def engine_for(tile: Tile) -> Engine:
             return self.engine if tile is self.tile else self.engine_for(tile)
@@ -114,7 +134,10 @@ class Subset:
         return replace(self, tile=tile, unit=total / len(tile))
 
     def model_from(self, responsibilities: Floats, rounds: int = 2) -> Model:
-        """One M-step from (K, rows) weighted responsibilities; ``rounds`` if a term only steps."""
+        """Build a model by an M-step from (K, rows) weighted responsibilities.
+
+        A term whose M-step has no closed form takes ``rounds`` further steps.
+        """
         responsibilities = np.ascontiguousarray(responsibilities)
         assignment, terms = Assignment(responsibilities, responsibilities.sum(axis=1)), []
         for part in self.parts:
@@ -127,22 +150,25 @@ class Subset:
 
     @cached_property
     def clustered(self) -> Floats:
-        """(rows,) the weights, less what a background component takes at first: the sparse rows."""
+        """(rows,) the weights, less what a noise component takes at first: the isolated rows."""
         weights, z = self.tile.frequencies, self.embedding
         if not self.family.background:
             return weights
-        marks = np.ascontiguousarray(z.T[:_LANDMARKS])
-        rank, measure = min(3, len(marks) - 1), kernels_for(z).squared_distances
-        pieces, ones = np.array_split(z, len(weights) // 8192 + 1, axis=1), np.ones(marks.shape)
-        distances = (measure(each.copy(), marks, ones, 1.0) for each in pieces)
+        landmarks = np.ascontiguousarray(z.T[:_LANDMARKS])
+        rank, measure = min(3, len(landmarks) - 1), kernels_for(z).squared_distances
+        pieces, ones = np.array_split(z, len(weights) // 8192 + 1, axis=1), np.ones(landmarks.shape)
+        distances = (measure(each.copy(), landmarks, ones, 1.0) for each in pieces)
         radii = np.concatenate([np.partition(each, rank, axis=0)[rank] for each in distances])
         return weights * np.where(radii > np.quantile(radii, 0.8), 1e-6, 0.99)
 
-    def model_from_shares(self, shares: Floats) -> Model:
-        """A start from each row's (K, rows) shares among the family's own components."""
-        responsibilities = shares * self.clustered
+    def model_from_shares(self, memberships: Floats) -> Model:
+        """Build a start from (K, rows) unweighted memberships of the components other than noise.
+
+        The noise component is added, and rows with known labels are given to their components.
+        """
+        responsibilities = memberships * self.clustered
         if (known := self.tile.known_labels) is not None:
-            agreement = responsibilities @ indicators(known, len(shares)).T
+            agreement = responsibilities @ indicators(known, len(memberships)).T
             responsibilities = responsibilities[matching(agreement)]
         if self.family.background:
             responsibilities = np.vstack([responsibilities, self.tile.frequencies - self.clustered])
@@ -152,11 +178,12 @@ class Subset:
         return self.model_from(responsibilities)
 
     def model_from_labels(self, labels: Integers, components: int) -> Model:
+        """Build a start from a hard partition of the rows."""
         return self.model_from_shares(indicators(labels, components))
 
 
 def pieces_of(tile: Tile) -> Iterator[Tile]:
-    """The rows, in runs that stay in cache."""
+    """Split the rows into runs that are short enough to stay in the processor's cache."""
     return (tile.take(slice(first, first + _PIECE)) for first in range(0, len(tile), _PIECE))
 
 

@@ -27,56 +27,71 @@ from daskmix.mixture.model import Expectation, Model
 _MOST_STEPS = 60
 
 
-class Proposal(NamedTuple):
+class SurrogateStep(NamedTuple):
+    """The step to a surrogate's maximum, and the gain that it predicts."""
+
     step: Floats
     gain: float
     reached: bool
-    """Whether the steps sufficed."""
+    """Whether the maximum was reached within the limit on steps."""
 
 
 class Surrogate:
-    """``state`` is that of ``point`` in the ``chart``. The ``lessons`` are other passes' points."""
+    """The surrogate about ``state``, whose vector form in ``coordinates`` is ``iterate``.
+
+    ``past`` holds the states of other full passes, from which the matrix B is estimated.
+    """
 
     def __init__(
-        self, point: Point, state: State, chart: Chart, sample: Subset, lessons: Sequence[Point]
+        self, point: Point, state: State, chart: Chart, sample: Subset, past: Sequence[Point]
     ) -> None:
         self._point, self._state, self._chart, self._sample = point, state, chart, sample
-        self._base, *seen = sample.engine.answer([each.model for each in (point, *lessons)])
-        self._errors, self._steps = np.zeros((2, len(lessons), chart.size))
+        self._base, *seen = sample.engine.answer([each.model for each in (point, *past)])
+        self._errors, self._steps = np.zeros((2, len(past), chart.size))
         here = state.position + state.residual - chart.flatten(self._base.statistics)
-        for i, (lesson, own) in enumerate(zip(lessons, seen, strict=True)):
-            turn = chart.natural(lesson.model) - state.natural
-            step = chart.flatten(lesson.model.origin or own.statistics) - state.position
-            if (length := float(turn @ step)) > 0:
-                error = chart.flatten(lesson.expectation.statistics) - chart.flatten(own.statistics)
-                error -= here + self._bend(turn)
+        for i, (earlier, own) in enumerate(zip(past, seen, strict=True)):
+            natural_step = chart.natural(earlier.model) - state.natural
+            step = chart.flatten(earlier.model.origin or own.statistics) - state.position
+            if (length := float(natural_step @ step)) > 0:
+                error = chart.flatten(earlier.expectation.statistics) - chart.flatten(
+                    own.statistics
+                )
+                error -= here + self._correction(natural_step)
                 self._steps[i] = step / length
-                self._errors[i] = error - 0.5 * float(error @ turn) * self._steps[i]
+                self._errors[i] = error - 0.5 * float(error @ natural_step) * self._steps[i]
 
-    def _bend(self, turn: Floats) -> Floats:
-        return (self._steps @ turn) @ self._errors + (self._errors @ turn) @ self._steps
+    def _correction(self, natural_step: Floats) -> Floats:
+        """The product of B with a change in the natural parameters."""
+        return (self._steps @ natural_step) @ self._errors + (
+            self._errors @ natural_step
+        ) @ self._steps
 
     def maximum(
         self,
         residual: Floats,
         damping: float,
         secants: Secants,
-        venture: float,
-        most: int = _MOST_STEPS,
-    ) -> Proposal | None:
-        """The way to the top, were ``residual`` the EM step. None if it leads off this hill.
+        convex_gain: float,
+        max_steps: int = _MOST_STEPS,
+    ) -> SurrogateStep | None:
+        """Maximise the surrogate by accelerated EM, taking ``residual`` as the exact EM step.
 
-        It may go up a slope that steepens, for about ``venture`` nats.
+        Returns None if the path makes a component degenerate, or seems to lead to another local
+        maximum. Where the slope steepens, it is followed for about ``convex_gain`` nats.
         """
         chart, state, base, trust = self._chart, self._state, self._base, 1 - damping
         known, floored = self._point.expectation, self._point.successor.degenerate
         offset = state.position + residual - trust * chart.flatten(base.statistics)
 
         def corrected(model: Model, seen: Expectation) -> Point:
-            turn = chart.natural(model) - state.natural
-            bent = trust * self._bend(turn)
-            rise = trust * (seen.log_likelihood - base.log_likelihood) + turn @ (offset + bent / 2)
-            statistics = chart.unflatten(trust * chart.flatten(seen.statistics) + offset + bent)
+            natural_step = chart.natural(model) - state.natural
+            correction = trust * self._correction(natural_step)
+            rise = trust * (seen.log_likelihood - base.log_likelihood) + natural_step @ (
+                offset + correction / 2
+            )
+            statistics = chart.unflatten(
+                trust * chart.flatten(seen.statistics) + offset + correction
+            )
             return Point(model, Expectation(known.log_likelihood + rise, known.counts, statistics))
 
         def evaluate(model: Model) -> Run[Point]:
@@ -85,19 +100,19 @@ class Surrogate:
         start = corrected(self._point.model, base)
         inner = Accelerated(start, evaluate, (chart, secants))
         gradient = (inner.state or state).gradient
-        for steps in range(most):
+        for steps in range(max_steps):
             self._sample.drive(inner.step())
             if (inner.point.successor.degenerate > floored).any():
                 return None
             gain = inner.point.gain_over(start)
             step = chart.flatten(inner.point.expectation.statistics) - state.position
             if steps >= 3 and gain > 8 * float(gradient @ step) + 100 * start.rounding:
-                # More than the slope promises: the way off a plateau, or a hill of the sample's.
-                if gain > 4 * venture:
+                # The gain exceeds the slope's: this leaves a plateau, or fits the sample's noise.
+                if gain > 4 * convex_gain:
                     return None
-                if gain > venture:
-                    return Proposal(step, gain, False)
+                if gain > convex_gain:
+                    return SurrogateStep(step, gain, False)
             stalled = steps >= 15 and sum(inner.gains) <= 0.003 * gain
             if stalled or inner.gap(0) <= max(0.03 * gain, start.rounding):
-                return Proposal(step, gain, True)
-        return Proposal(step, gain, False)
+                return SurrogateStep(step, gain, True)
+        return SurrogateStep(step, gain, False)

@@ -1,4 +1,4 @@
-"""Textbook EM: an M-step, then one pass for the E-step."""
+"""Plain EM (Dempster, Laird and Rubin 1977): an M-step, then one pass for the E-step."""
 
 import math
 
@@ -9,7 +9,7 @@ _HALVINGS = 12
 
 
 def em_step(point: Point, evaluate: Evaluate) -> Run[Point]:
-    """One EM step. If a term's Newton step overshoots, it is halved until the objective rises."""
+    """Take one EM step. If a term's Newton step overshoots, halve it until the objective rises."""
     model = point.successor
     for _ in range(_HALVINGS):
         reached = yield from evaluate(model)
@@ -20,12 +20,16 @@ def em_step(point: Point, evaluate: Evaluate) -> Run[Point]:
 
 
 class Textbook:
-    """Gains shrink by a steady ratio near a maximum, so their sum estimates the gap (Aitken)."""
+    """EM without acceleration.
+
+    Near a maximum the gains shrink by a steady ratio, so the sum of that geometric series estimates
+    the remaining gain (Aitken's stopping rule).
+    """
 
     def __init__(self, point: Point) -> None:
         self.point = point
         self._previous: Point | None = None
-        self._promises: list[float] = []
+        self._gains: list[float] = []
 
     def step(self) -> Run[None]:
         self._previous = self.point
@@ -33,16 +37,16 @@ class Textbook:
 
     def gap(self, tol: float) -> float:
         if self._previous is not None:
-            promise = self.point.promise
-            if not self.point.model.exact and promise < -self.point.rounding:
-                promise = -promise  # a step that overshoots shows that there is more to gain
-            self._promises = [*self._promises[-3:], promise]
+            gain = self.point.promise
+            if not self.point.model.exact and gain < -self.point.rounding:
+                gain = -gain  # a step that overshoots shows that there is more to gain
+            self._gains = [*self._gains[-3:], gain]
             self._previous = None
-        promises = self._promises
-        if promises and promises[-1] <= 1e-6 * self.point.rounding:
+        gains = self._gains
+        if gains and gains[-1] <= 1e-6 * self.point.rounding:
             return 0.0
-        if len(promises) < 4 or min(promises) <= 0:
+        if len(gains) < 4 or min(gains) <= 0:
             return math.inf
-        first, _, ratio = (promises[i + 1] / promises[i] for i in range(3))
+        first, _, ratio = (gains[i + 1] / gains[i] for i in range(3))
         ratio += 4 * max(ratio - first, 0)  # while it still rises, slower directions are to come
-        return 4 * promises[-1] / (1 - ratio) if ratio < 1 else math.inf
+        return 4 * gains[-1] / (1 - ratio) if ratio < 1 else math.inf

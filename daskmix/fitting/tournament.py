@@ -1,4 +1,7 @@
-"""Short runs from many models, which share their passes and drop the losers early."""
+"""Short EM runs from many starts, compared by successive halving.
+
+The runs share their passes, and the weaker ones are dropped after each stage.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,30 +17,34 @@ from daskmix.fitting.textbook import em_step
 from daskmix.mixture.model import Model
 
 _STAGES = (4, 6, 12, 24, 24)
-"""Steps in each stage. After each, the weaker half leaves."""
-_HOPE = 20  # how many times its present pace a run might yet gain
-_SETTLED = 0.003  # nats of the sample's own likelihood, gained in two steps
+"""The number of steps in each stage."""
+_REMAINING_GAIN_FACTOR = 20  # a run is assumed to have at most this many times its recent gain left
+# The gain in two steps, in nats of the subsample's own rows, that ends a run.
+_CONVERGED = 0.003
 
 
 @dataclass(eq=False)
 class Entrant:
+    """An EM run from one start on a subsample."""
+
     point: Point
     merit: float = -math.inf
+    """``Subsample.adjusted_objective`` after the latest steps."""
     pace: float = math.inf
-    """What its last two steps gained."""
+    """The gain of the last two steps."""
     votes: int = 1
-    """How many of the models have led here."""
+    """The number of starts that have led to this maximum."""
     solver: Accelerated | None = None
     margin: float = 0.0
-    """For a search's winner, its ``Assurance.margin``."""
+    """The ``StoppingRule.margin``, which is set only for the best run of a search."""
 
     def advance(self, steps: int, subset: Subset, accelerate: bool) -> Run[None]:
-        """Far from a maximum there is nothing to extrapolate, and plain steps are cheaper."""
+        """Take up to ``steps`` steps. Far from a maximum, acceleration is not worth its cost."""
         if accelerate and self.solver is None:
             self.solver = Accelerated(self.point)
         gain = math.inf
         for _ in range(steps):
-            if self.pace < _SETTLED * subset.unit:
+            if self.pace < _CONVERGED * subset.unit:
                 break
             earlier, before = self.point, gain
             if self.solver is None:
@@ -50,7 +57,7 @@ class Entrant:
         self.merit = subset.merit(self.point)
 
     def resembles(self, other: "Entrant", unit: float) -> bool:
-        """Whether both seem to be climbing to the same maximum."""
+        """Whether both runs seem to be converging to the same maximum."""
         if abs(self.merit - other.merit) > 0.05 * unit + min(self.pace + other.pace, 3 * unit):
             return False
         mine, theirs = (
@@ -61,36 +68,43 @@ class Entrant:
 
 
 def entrants(models: Sequence[Model]) -> Run[list[Entrant]]:
-    """One for each model whose likelihood is finite."""
+    """Begin a run from each model whose likelihood is finite."""
     points = yield from together([evaluate(model) for model in models])
     return [Entrant(point) for point in points if math.isfinite(point.objective)]
 
 
 def tournament(
-    models: Sequence[Model], subset: Subset, max_iter: int, holders: Sequence[Entrant] = ()
+    models: Sequence[Model], subset: Subset, max_iter: int, incumbents: Sequence[Entrant] = ()
 ) -> Run[list[Entrant]]:
-    """The distinct maxima that the models lead to and those already held, the best first."""
-    running, finished = (yield from entrants(models)), list(holders)
+    """Run from the models, and return the distinct maxima found, the best first.
+
+    ``incumbents`` are runs that have already ended. They take no steps, but are ranked too.
+    """
+    running, finished = (yield from entrants(models)), list(incumbents)
     for stage, steps in enumerate(_STAGES):
         steps, max_iter = min(steps, max_iter), max(max_iter - steps, 0)
         yield from together([each.advance(steps, subset, stage > 0) for each in running])
-        running.sort(key=_merit, reverse=True)
-        places, best = max(len(running) // 2, 2), max(map(_merit, [*finished, *running]))
+        running.sort(key=_objective_of, reverse=True)
+        places, best = max(len(running) // 2, 2), max(map(_objective_of, [*finished, *running]))
         candidates, running = running, []
         for each in candidates:
-            twins = (other for other in finished + running if each.resembles(other, subset.unit))
-            if twin := next((other for other in twins if other.merit >= each.merit), None):
-                twin.votes += each.votes
-            elif each.pace < _SETTLED * subset.unit:
+            duplicates = (
+                other for other in finished + running if each.resembles(other, subset.unit)
+            )
+            if duplicate := next(
+                (other for other in duplicates if other.merit >= each.merit), None
+            ):
+                duplicate.votes += each.votes
+            elif each.pace < _CONVERGED * subset.unit:
                 alike = [other for other in finished if each.resembles(other, subset.unit)]
                 each.votes += sum(other.votes for other in alike)
                 finished = [*(other for other in finished if other not in alike), each]
-            elif len(running) < places and each.merit + _HOPE * each.pace >= best:
+            elif len(running) < places and each.merit + _REMAINING_GAIN_FACTOR * each.pace >= best:
                 running.append(each)
     for each in running + finished:
         each.solver = None
-    return sorted(finished + running, key=_merit, reverse=True)
+    return sorted(finished + running, key=_objective_of, reverse=True)
 
 
-def _merit(entrant: Entrant) -> float:
+def _objective_of(entrant: Entrant) -> float:
     return entrant.merit

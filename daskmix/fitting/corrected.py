@@ -19,7 +19,7 @@ from daskmix.fitting.gathering import gather
 from daskmix.fitting.points import Point, evaluate
 from daskmix.fitting.secants import Secants
 from daskmix.fitting.subset import Subset
-from daskmix.fitting.surrogate import SurrogateStep, Surrogate
+from daskmix.fitting.surrogate import Surrogate, SurrogateStep
 from daskmix.mixture.model import Model
 
 # Passes that correct the surrogate; steps of its first trial.

@@ -1,4 +1,4 @@
-"""Rows as points without units or missing values, among which starts and moves measure distances."""
+"""Rows as points without units or missing values, in which starts and moves measure distance."""
 
 import numpy as np
 

@@ -62,7 +62,7 @@ class _Collection:
     worst: Worst
     drawn: list[Tile]
 
-    def __add__(self, other: "_Haul") -> "_Haul":
+    def __add__(self, other: "_Collection") -> "_Collection":
         drawn = self.drawn + other.drawn
         drawn = [join(drawn)] if len(drawn) > 64 else drawn  # on large data, most are tiny
         return _Collection(self.expectation + other.expectation, self.worst + other.worst, drawn)

@@ -60,7 +60,10 @@ class Point:
         return self.expectation.log_likelihood - penalty - earlier.objective
 
     def renumbered(self, order: Integers) -> "Point":
-        """Put the components in another order. The statistics are dropped, so no step can follow."""
+        """Put the components in another order.
+
+        The statistics are dropped, so no step can follow.
+        """
         counts = self.expectation.counts[order]
         return Point(
             self.model.take(order), replace(self.expectation, counts=counts, statistics=())

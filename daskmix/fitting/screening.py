@@ -190,7 +190,7 @@ class _Screening:
         return min(candidate.optimistic_loss, nearest + REACH * self.small.unit)
 
     def _borrow(self, candidate: Candidate) -> None:
-        """Continue the candidate's run, with starts from the best of its size and adjacent sizes."""
+        """Continue the run, with starts from the best of its size and from adjacent sizes."""
         size = candidate.components
         others = sorted((each for each in self.grid[size] if each is not candidate), key=_loss)
         starts = joined(
@@ -208,7 +208,7 @@ class _Screening:
         self._move(candidate, persevere=True)
 
     def _share(self, source: Candidate) -> None:
-        """Offer a new maximum as a start to the other families of its size and to adjacent sizes."""
+        """Offer a new maximum to the other families of its size, and to adjacent sizes."""
         for each in self.grid[source.components]:
             if each is not source:
                 self._quick_run(each, taken_from([source]))

@@ -35,7 +35,7 @@ def nearest(z: Floats, centres: Floats) -> Integers:
 def _k_means_plus_plus(
     z: Floats, weights: Floats, groups: int, rng: np.random.Generator
 ) -> Integers:
-    """Partition by greedy k-means++ seeding, which takes the best of a few draws for each centre."""
+    """Partition by greedy k-means++ seeding: each centre is the best of a few draws."""
     rows = max(_ROWS_FOR_SEEDS, 20 * groups)
     few, mass = np.ascontiguousarray(z[:, :rows]), weights[:rows]
     kernels, trials = kernels_for(few), 2 + int(np.log(groups))

@@ -146,7 +146,7 @@ class VariationalFit:
         )
 
     def _overtakes(self, alternative: Accelerated, incumbent: Point) -> Run[bool]:
-        """Whether a few steps on all the rows put the alternative ahead, with no component empty."""
+        """Whether a few full passes put the alternative ahead, with no component empty."""
         unit = self.sample.profile.unit
         for step in range(_TRIAL_STEPS + 1):
             point = alternative.point
@@ -193,13 +193,16 @@ class VariationalFit:
 
 
 def _by_size(sample: Subset) -> Subset:
-    """The same rows, with starts that put the largest component first in the stick-breaking order."""
+    """The same rows, with starts that put the largest component first in stick-breaking."""
     gate, family = sample.parts
     return sample.under((replace(cast(VariationalWeights, gate), by_size=True), family))
 
 
 def _unweighted_subsample(sample: Subset, rows: int) -> Subset:
-    """The first rows as a data set of their own. Weighted up, their noise would look like signal."""
+    """The first rows as a data set of their own.
+
+    If they were weighted to stand for all the rows, their noise would look like structure.
+    """
     subset = sample.first(rows)
     if subset.is_all:
         return subset

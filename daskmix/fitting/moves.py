@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
-from operator import call
 
 import numpy as np
 
@@ -89,8 +88,9 @@ class Moves:
     def growths(self) -> list[Growth]:
         """Split and birth proposals in turn, the significant ones first."""
         y = whitener(self._typical_covariance) @ unrounded(self._z, self._rng)
+        jobs: list[Callable[[], list[Growth]]]
         jobs = [partial(dense_births, y, self._weights, self.log_densities, 3), self.splits]
-        births, cuts = self._subset.map(call, jobs)
+        births, cuts = self._subset.map(lambda job: job(), jobs)
         births.insert(1, outlying_birth(y, self.log_densities))
         return sorted(_alternate(cuts, births), key=lambda growth: not growth.clear)
 

@@ -64,10 +64,8 @@ class Accelerated:
         if not self.gains:
             return math.inf
         curvature = min(self.secants.flattest, _UNSEEN_CURVATURE)
-        em_gain, slope = (
-            state.gradient @ state.residual / 2,
-            state.gradient @ self._full_step(state),
-        )
+        em_gain = state.gradient @ state.residual / 2
+        slope = state.gradient @ self._full_step(state)
         return max(5 * abs(float(slope)), abs(float(em_gain)) / curvature, self.gains[-1])
 
     def _full_step(self, state: State) -> Floats:
@@ -102,7 +100,7 @@ class Accelerated:
             model = point.model.update(
                 self.chart.unflatten(position + residual + step_size * extra)
             )
-            if (model.degenerate > point.successor.degenerate).any():
+            if (model.degenerate & ~point.successor.degenerate).any():
                 step_size /= 3
                 continue
             trial = yield from self._evaluate(model)
@@ -121,7 +119,8 @@ class Accelerated:
         if point.model.origin is None:
             return
         chart = self.chart
-        natural, image = chart.natural(point.model), chart.flatten(point.expectation.statistics)
+        natural = chart.natural(point.model)
+        image = chart.flatten(point.expectation.statistics)
         if chart.outgrown(natural, image):
             self.chart, self.secants = Chart(point), Secants(chart.size)
             return

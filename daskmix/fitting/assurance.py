@@ -35,7 +35,8 @@ class Assurance:
     """
 
     def __init__(self, subset: Subset, point: Point, rng: np.random.Generator) -> None:
-        self._subset, self._point, self.moves = subset, point, Moves(subset, point.model, rng)
+        self._subset, self._point = subset, point
+        self.moves = Moves(subset, point.model, rng)
         fewer = point.model.take(np.arange(1, point.model.n_components))
         self._component_size = point.model.n_parameters - fewer.n_parameters
         self._decisive_loss = _UNSEEN + 4 * self._component_size

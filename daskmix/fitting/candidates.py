@@ -19,7 +19,7 @@ FAILURES = (ValueError, ArithmeticError)
 REACH = 6.0
 """How far behind a candidate may be and still get effort, in nats of the subsample's own rows."""
 
-_REMAINING_GAIN_FACTOR = 5  # a short run is expected to have this many times its recent gain left
+_GAIN_FACTOR = 5  # a short run is expected to have this many times its recent gain left
 _HEADROOM = 0.05  # nats for each row and feature
 
 Starts = Callable[[Subset], list[Model]]
@@ -49,7 +49,7 @@ class Candidate:
     def optimistic_loss(self) -> float:
         """The lowest loss that further steps are expected to reach."""
         pace = self.best.pace if self.best else 0.0
-        return self.loss - min(_REMAINING_GAIN_FACTOR * pace, 4 * REACH * self.subset.unit)
+        return self.loss - min(_GAIN_FACTOR * pace, 4 * REACH * self.subset.unit)
 
     @property
     def gain_bound(self) -> float:

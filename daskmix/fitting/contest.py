@@ -24,7 +24,7 @@ from daskmix.fitting.subset import Subset
 
 TIE = 0.01
 """Losses this close, in nats, are equal, and the earlier candidate is preferred."""
-_REMAINING_GAIN_FACTOR = 15  # a fit is assumed to have at most this many times its recent gain left
+_GAIN_FACTOR = 15  # a fit is assumed to have at most this many times its recent gain left
 _MOST_AT_ONCE = 20  # fits, each of which holds a sample of its own
 
 
@@ -126,11 +126,9 @@ class Contestant:
     def gain_bound(self) -> float:
         """A bound on the remaining gain. On large data it tightens as the passes go by."""
         left = (
-            _REMAINING_GAIN_FACTOR
-            if self.legs[0].sample.is_all
-            else max(_REMAINING_GAIN_FACTOR + 3 - self.passes, 2)
+            _GAIN_FACTOR if self.legs[0].sample.is_all else max(_GAIN_FACTOR + 3 - self.passes, 2)
         )
-        return min(_REMAINING_GAIN_FACTOR, left) * sum(self.changes)
+        return min(_GAIN_FACTOR, left) * sum(self.changes)
 
     @property
     def finished(self) -> bool:
@@ -273,19 +271,21 @@ def _should_wait(each: Contestant, ranked: Sequence[Contestant]) -> bool:
 
 def _candidate_fit(legs: Sequence[Leg | None], candidates: Sequence[Candidate]) -> Contestant:
     """Join a candidate's fits, with a generous estimate of what its first steps will gain."""
-    each, change = Contestant(candidates[0].components, [leg for leg in legs if leg]), 0.0
+    each = Contestant(candidates[0].components, [leg for leg in legs if leg])
+    change = 0.0
     for leg, candidate in zip(legs, candidates, strict=True):
         if leg is None or candidate.best is None:
             return each.fail(candidate.error or ValueError("no start has a finite likelihood"))
         if candidate.subset.is_all:
-            change += min(candidate.best.pace, candidate.gain_bound / _REMAINING_GAIN_FACTOR)
+            change += min(candidate.best.pace, candidate.gain_bound / _GAIN_FACTOR)
         else:
             try:
                 change += abs(leg.point.promise)
             except FAILURES as error:
                 return each.fail(error)
-            change += 2 * flattery(candidate.subset, leg.point.model) / _REMAINING_GAIN_FACTOR
-        if leg.score is not None:  # the labels' certainty moves even where the likelihood is flat
-            change += 0.1 * abs(leg.score[2]) / _REMAINING_GAIN_FACTOR
+            change += 2 * flattery(candidate.subset, leg.point.model) / _GAIN_FACTOR
+        # The labels' certainty moves even where the likelihood is flat.
+        if leg.score is not None:
+            change += 0.1 * abs(leg.score[2]) / _GAIN_FACTOR
     each.changes.append(change)
     return each

@@ -22,10 +22,10 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.surrogate import Surrogate, SurrogateStep
 from daskmix.mixture.model import Model
 
-# Passes that correct the surrogate; steps of its first trial.
-_PAST_PASSES, _FEW_STEPS = 3, 5
-_MANY = 16  # how many times larger than a thin sample the data must be
-# The sample may keep an eighth of all the rows, or this many.
+_PAST_PASSES = 3  # how many earlier passes correct the surrogate
+_FEW_STEPS = 5  # the steps on the first surrogate, which is not calibrated
+_MANY = 16  # a sample with few rows for each parameter must be this many times smaller
+# A surrogate needs only an eighth of all the rows, but this many are never too many.
 _FEWER, _ENOUGH = 8, 2**15
 _LEAST_CURVATURE = 1e-4
 _CONVEX_GAIN = 0.5  # nats that a step may gain on a slope that steepens
@@ -128,11 +128,9 @@ class Corrected(Accelerated):
         if self.point.objective < self._last_probe + 3 * tol:  # the last look led nowhere
             return estimate
         kept = self._damping, self._direction, self._predicted_gain
-        self._last_probe, self._damping, self._direction = (
-            self.point.objective,
-            _LEAST_DAMPING,
-            None,
-        )
+        self._last_probe = self.point.objective
+        self._damping = _LEAST_DAMPING
+        self._direction = None
         if (undamped := super().gap(tol)) > tol and self._damping == _LEAST_DAMPING:
             return undamped
         self._damping, self._direction, self._predicted_gain = kept
@@ -145,9 +143,8 @@ class Corrected(Accelerated):
     def _estimate_gain(self, state: State) -> float:
         slope = abs(float(state.gradient @ self._full_step(state)))
         estimate = 1.5 * self._predicted_gain if self._trusted else slope
-        estimate *= 1 + self._damping / max(
-            self._least_curvature, _LEAST_CURVATURE
-        )  # damping hides flat directions
+        # Damping hides flat directions.
+        estimate *= 1 + self._damping / max(self._least_curvature, _LEAST_CURVATURE)
         # On the way to a boundary, such as a rate of zero, the slope stays while the gains vanish.
         return (
             min(estimate, 20 * abs(sum(self.gains)))
@@ -190,7 +187,7 @@ class Corrected(Accelerated):
         past = [each for each in self._history if each is not self.point and self._trusted]
         surrogate = Surrogate(*here, self._sample, past)
         while self._damping < 1:
-            convex_gain = _CONVEX_GAIN * self._trusted
+            convex_gain = _CONVEX_GAIN if self._trusted else 0.0
             if proposal := surrogate.maximum(residual, self._damping, secants, convex_gain):
                 return proposal
             secants.clear()

@@ -1,7 +1,5 @@
 """With very many components, a search would have too few rows for each, and its moves would repair
-only one component at a time.
-
-Such a model gets a single start, from k-means with spare centres.
+only one component at a time. Such a model gets one start: k-means with spare centres.
 """
 
 from dataclasses import replace
@@ -16,7 +14,7 @@ from daskmix.mixture.model import Model
 
 _MOST_SEARCHED = 512
 _ROWS_A_COMPONENT = 48
-_STEPS = 4
+_K_MEANS_STEPS = 4
 
 
 def is_crowded(settings: Settings) -> bool:
@@ -33,7 +31,7 @@ def crowded_start(
     ``small`` is the first part of the sample, with few enough rows to hold every responsibility.
     """
     rows = sample.first(_ROWS_A_COMPONENT * components)
-    partition = with_spares(k_means_of(_STEPS), 0.25)
+    partition = with_spares(k_means_of(_K_MEANS_STEPS), 0.25)
     labels = partition(rows.embedding, rows.tile.frequencies, components, rng)
     model = small.model_from_labels(labels[: len(small.tile)], components)
     if sample.family.background or sample.tile.known_labels is not None:

@@ -77,10 +77,8 @@ class _Importance(NamedTuple):
     """(K,) the mean log density of each component's rows."""
 
     def __call__(self, tile: Tile, posterior: Posterior) -> Array:
-        xp, responsibilities = (
-            kernels_for(tile.x).namespace(tile.x),
-            posterior.assignment.responsibilities,
-        )
+        xp = kernels_for(tile.x).namespace(tile.x)
+        responsibilities = posterior.assignment.responsibilities
         weights = 1.0 if tile.weights is None else tile.weights
         uncertainty = (
             xp.asarray(self.inverse_weights)

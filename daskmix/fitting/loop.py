@@ -65,7 +65,8 @@ class Race:
 
     def gap(self, tol: float) -> float:
         """Drop the solvers that cannot catch up, and return the largest remaining gain."""
-        best, remaining = self.point, {solver: solver.gap(tol) for solver in self._solvers}
+        best = self.point
+        remaining = {solver: solver.gap(tol) for solver in self._solvers}
         leader = next(solver for solver in remaining if solver.point is best)
         unfinished = [
             solver for solver in remaining if remaining[solver] > max(tol, solver.point.rounding)

@@ -109,10 +109,8 @@ class Moves:
     def grown(self, growth: Growth) -> Model:
         """The model with one more component, which is the last before any noise."""
         responsibilities = self.responsibilities.copy()
-        born, place = (
-            _take_rows(responsibilities, growth),
-            len(responsibilities) - self._subset.family.background,
-        )
+        born = _take_rows(responsibilities, growth)
+        place = len(responsibilities) - self._subset.family.background
         return self._subset.model_from(np.insert(responsibilities, place, born, axis=0))
 
     def shrunk(self, removal: Removal) -> Model:

@@ -99,8 +99,9 @@ def _best_start(
         margin, error = best.margin, small.doubt(best.point.model)
         close = [each.point.model for each in others if each.merit + error >= best.merit]
         models = [best.point.model, *(close if len(small.tile) < len(sample.tile) else [])]
+    # Moves on the whole sample are needed only if the search left some component in question.
     refine = name == "auto" and components > 1 and len(small.tile) < len(sample.tile)
-    refine &= not margin and (len(models) > 1 or not sample.is_all)  # else left to pass one
+    refine &= not margin and (len(models) > 1 or not sample.is_all)
     refine &= components * len(sample.tile) <= MOST_RESPONSIBILITIES
     if len(models) > 1 or refine:
         found = sample.drive(tournament(models, sample, max_iter))

@@ -78,7 +78,8 @@ def _stratified_objective(point: Point, subset: Subset) -> float:
     unweighted = (replace(each, weights=None) for each in pieces_of(subset.tile))
     rows = np.sum([point.model.posterior(each).assignment.counts for each in unweighted], axis=0)
     own = max(unit, counts.min() / max(rows[counts.argmin()], 1))
-    return point.merit(own) - subset.chance_gain(rows[counts.argmin(), None]) * (own - unit)
+    penalty = subset.chance_gain(rows[counts.argmin(), None]) * (own - unit)
+    return point.merit(own) - penalty
 
 
 def _best_move(
@@ -106,7 +107,8 @@ def _best_move(
         gains = _log_densities(alternative.point.model, subset) - moves.log_densities
         helps, harms = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
         threshold = profile.unit - 3 * error if helps else subset.unit + error
-        return alternative.merit - incumbent.merit - threshold - 2 * error * harms
+        difference = alternative.merit - incumbent.merit
+        return difference - threshold - (2 * error if harms else 0.0)
 
     for stage, steps in enumerate((3, 6, 12)):
         subset.drive(
@@ -122,6 +124,6 @@ def _best_move(
             if each.merit + 3 * error + 10 * each.pace > incumbent.merit
         ]
         ranked = sorted(zip(map(lead, near), near, strict=True), key=itemgetter(0), reverse=True)
-        if not (alternatives := [each for _, each in ranked[: 2 - (stage > 0)]]):
+        if not (alternatives := [each for _, each in ranked[: 1 if stage else 2]]):
             return None
     return alternatives[0].point.model if ranked[0][0] > 0 else None

@@ -38,7 +38,8 @@ def thinned(incumbent: Entrant, subset: Subset, rng: np.random.Generator) -> Ent
         alternative = best_of([moves.shrunk(first)], subset, _FEW_STEPS)
         if alternative.merit <= incumbent.merit:
             alternative = best_of([alternative.point.model, *map(moves.shrunk, others)], subset)
-            incumbent = best_of([incumbent.point.model], subset)  # both have then had their steps
+            # The incumbent gets as many steps, so that the comparison is fair.
+            incumbent = best_of([incumbent.point.model], subset)
         if alternative.merit <= incumbent.merit:
             break
         incumbent = alternative
@@ -60,11 +61,9 @@ def resized(
     With ``swaps``, also try to move a component from one place to another.
     """
     for _ in range(2 * most):
-        model, alternative, threshold = (
-            incumbent.point.model,
-            incumbent,
-            incumbent.merit + _LEAST_GAIN * subset.unit,
-        )
+        model = incumbent.point.model
+        alternative = incumbent
+        threshold = incumbent.merit + _LEAST_GAIN * subset.unit
         if model.n_components < most:
             alternative = enlarged(model, subset, rng)
         if swaps and alternative.merit <= threshold and model.n_components > 1:

@@ -21,7 +21,7 @@ _STEPS_EACH = 60  # the assumed cost of one start or one round of moves
 def _effort(subset: Subset, components: int) -> int:
     """A level of effort from 0 to 3. It rises with the components, and is low for tiny fits."""
     cheap = subset.profile.rows >= 100 * len(subset.tile)  # compared with one full pass
-    return min(components // 3 + cheap, int(len(subset.tile) * components / 2000), 3)
+    return min(components // 3 + int(cheap), int(len(subset.tile) * components / 2000), 3)
 
 
 def _affordable(subset: Subset, entrant: Entrant) -> int:
@@ -55,7 +55,7 @@ def search(
             best.margin = assurance.margin
             return [best]
         persevere = not assurance.is_likely_final()
-        more = 4 + 4 * _effort(subset, components) * persevere
+        more = 4 + 4 * _effort(subset, components) if persevere else 4
         more = min(more, _affordable(subset, best) - _FIRST_STARTS)
         models = varied_starts(subset, components, max(more, 0), rng, _FIRST_STARTS)
         found = subset.drive(tournament(models, subset, max_iter, found))
@@ -101,7 +101,9 @@ def improve(
     to add a component.
     """
     components = found[0].point.model.n_components
-    effort, untried, failures = _effort(subset, components) * persevere, None, 0
+    effort = _effort(subset, components) if persevere else 0
+    untried = None
+    failures = 0
     patience = 1 if found[0].votes >= 3 + effort else 1 + effort
     for _ in range(min(10 + components, _affordable(subset, found[0]))):
         if untried is None:

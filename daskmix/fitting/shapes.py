@@ -33,10 +33,8 @@ def departures(y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
 def abnormality(projections: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
     """The non-normality scores and excess kurtoses of (m, rows) standardised values."""
     squares = projections * projections
-    skewness, kurtosis = (
-        (squares * projections) @ probabilities,
-        (squares * squares) @ probabilities - 3,
-    )
+    skewness = (squares * projections) @ probabilities
+    kurtosis = (squares * squares) @ probabilities - 3
     # Two groups side by side flatten the top, and can gain far more than the statistic says.
     flatness = np.maximum(skewness**2 - kurtosis, 0) / 2
     scores = np.log1p(skewness**2 / 12 + kurtosis**2 / 48) - np.log1p(
@@ -60,4 +58,4 @@ def overlapping_pair(values: Floats, weights: Floats) -> tuple[Floats, float]:
     odds = separation * (values - separation * (0.5 - small)) / (1 - between) + logit(
         max(small, 1e-12)
     )
-    return expit(odds), (skewness**2 / 12 + kurtosis**2 / 48) * (kurtosis < 0)
+    return expit(odds), skewness**2 / 12 + kurtosis**2 / 48 if kurtosis < 0 else 0.0

@@ -68,10 +68,8 @@ def k_means_of(steps: int) -> Partitioner:
         few, mass = np.ascontiguousarray(z[:, :rows]), weights[:rows]
         labels = _k_means_plus_plus(few, mass, groups, rng)
         for _ in range(steps):
-            previous, labels = (
-                labels,
-                nearest(few, centres := centres_of(few, mass, labels, groups)),
-            )
+            previous = labels
+            labels = nearest(few, centres := centres_of(few, mass, labels, groups))
             if (previous == labels).all():
                 break
         return labels if rows >= len(weights) else nearest(z, centres)

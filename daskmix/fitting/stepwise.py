@@ -100,7 +100,7 @@ def _solve(
         if not on_sample(solver.point) > on_sample(first) - allowance:
             return None
     point = solver.point
-    if (point.successor.degenerate > model.degenerate).any():
+    if (point.successor.degenerate & ~model.degenerate).any():
         return None
     total = known.log_likelihood + on_sample(point) - before.log_likelihood
     pairs = zip(point.model.origin or known.statistics, totals.basis, strict=True)
@@ -136,11 +136,9 @@ def calibrated(model: Model, totals: Totals, sample: Tile) -> Floats:
         logs = target - expected_log_joint(own)
         return np.clip(logs, -1, 1), float(np.log1p(logs**2).sum())
 
-    target, weights, step = (
-        expected_log_joint(model),
-        sample.weighing(totals.weight).frequencies,
-        1.0,
-    )
+    target = expected_log_joint(model)
+    weights = sample.weighing(totals.weight).frequencies
+    step = 1.0
     logs, misfit = tilts(weights)
     for _ in range(_CALIBRATION_ROUNDS):
         trial = weights * np.exp(step * logs)

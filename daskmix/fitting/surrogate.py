@@ -45,7 +45,8 @@ class Surrogate:
     def __init__(
         self, point: Point, state: State, chart: Chart, sample: Subset, past: Sequence[Point]
     ) -> None:
-        self._point, self._state, self._chart, self._sample = point, state, chart, sample
+        self._point, self._state = point, state
+        self._chart, self._sample = chart, sample
         self._base, *seen = sample.engine.answer([each.model for each in (point, *past)])
         self._errors, self._steps = np.zeros((2, len(past), chart.size))
         here = state.position + state.residual - chart.flatten(self._base.statistics)
@@ -79,7 +80,8 @@ class Surrogate:
         Returns None if the path makes a component degenerate, or seems to lead to another local
         maximum. Where the slope steepens, it is followed for about ``convex_gain`` nats.
         """
-        chart, state, base, trust = self._chart, self._state, self._base, 1 - damping
+        chart, state, base = self._chart, self._state, self._base
+        trust = 1 - damping
         known, floored = self._point.expectation, self._point.successor.degenerate
         offset = state.position + residual - trust * chart.flatten(base.statistics)
 
@@ -102,7 +104,7 @@ class Surrogate:
         gradient = (inner.state or state).gradient
         for steps in range(max_steps):
             self._sample.drive(inner.step())
-            if (inner.point.successor.degenerate > floored).any():
+            if (inner.point.successor.degenerate & ~floored).any():
                 return None
             gain = inner.point.gain_over(start)
             step = chart.flatten(inner.point.expectation.statistics) - state.position

@@ -18,7 +18,7 @@ from daskmix.mixture.model import Model
 
 _STAGES = (4, 6, 12, 24, 24)
 """The number of steps in each stage."""
-_REMAINING_GAIN_FACTOR = 20  # a run is assumed to have at most this many times its recent gain left
+_GAIN_FACTOR = 20  # a run is assumed to have at most this many times its recent gain left
 # The gain in two steps, in nats of the subsample's own rows, that ends a run.
 _CONVERGED = 0.003
 
@@ -60,10 +60,8 @@ class Entrant:
         """Whether both runs seem to be converging to the same maximum."""
         if abs(self.merit - other.merit) > 0.05 * unit + min(self.pace + other.pace, 3 * unit):
             return False
-        mine, theirs = (
-            np.sort(self.point.expectation.counts),
-            np.sort(other.point.expectation.counts),
-        )
+        mine = np.sort(self.point.expectation.counts)
+        theirs = np.sort(other.point.expectation.counts)
         return bool((np.abs(mine - theirs) <= 0.03 * mine).all())
 
 
@@ -99,7 +97,7 @@ def tournament(
                 alike = [other for other in finished if each.resembles(other, subset.unit)]
                 each.votes += sum(other.votes for other in alike)
                 finished = [*(other for other in finished if other not in alike), each]
-            elif len(running) < places and each.merit + _REMAINING_GAIN_FACTOR * each.pace >= best:
+            elif len(running) < places and each.merit + _GAIN_FACTOR * each.pace >= best:
                 running.append(each)
     for each in running + finished:
         each.solver = None

@@ -46,7 +46,8 @@ class VariationalFit:
 
     def __post_init__(self) -> None:
         # Moves take hundreds of steps, so they use only part of the rows, even if all fit.
-        profile, small = self.sample.profile, search_subset(self.sample, self.settings.n_components)
+        profile = self.sample.profile
+        small = search_subset(self.sample, self.settings.n_components)
         if (rows := max(profile.rows // 3, len(small.tile))) < len(profile.sample):
             self.sample = replace(self.sample, profile=profile.sampling(rows)).first(rows)
 
@@ -130,10 +131,8 @@ class VariationalFit:
         unit = subset.profile.unit
         # The worst rows stand for themselves, so a component of a few rows is no longer suspect.
         subset = replace(subset, unit=unit)
-        incumbent, alternative = (
-            best_of([model], subset).point,
-            enlarged(model, subset, self.rng).point,
-        )
+        incumbent = best_of([model], subset).point
+        alternative = enlarged(model, subset, self.rng).point
         newest = alternative.model.posterior(subset.tile).assignment.responsibilities[-1]
         size = newest.sum() + 1e-100
         stands_for = newest @ subset.tile.frequencies / size

@@ -96,8 +96,12 @@ class Assurance:
         noise, since other maxima may then be close.
         """
         if not self._has_enough_rows:
-            spare = self.margin / self._subset.unit if agreed else 0.0
-            return spare > 0 and spare > (16 if self._underfits else 4) * self._addition_gain
+            spare = self.margin / self._subset.unit
+            return (
+                agreed
+                and spare > 0
+                and spare > (16 if self._underfits else 4) * self._addition_gain
+            )
         least = _NOISE + 1.5 * self._component_size if agreed else self._decisive_loss
         if self._removal_loss <= least:
             return False

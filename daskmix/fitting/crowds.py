@@ -1,7 +1,5 @@
-"""The start for very many components.
-
-A search would have too few rows for each, and its moves would mend one component at a time. So
-there is one start: k-means with spare centres.
+"""With very many components, a search would have too few rows for each, and its moves would repair
+only one component at a time. Such a model gets one start: k-means with spare centres.
 """
 
 from dataclasses import replace
@@ -17,10 +15,11 @@ from daskmix.mixture.model import Model
 
 _MOST_SEARCHED = 512
 _ROWS_A_COMPONENT = 48
-_STEPS = 4
+_K_MEANS_STEPS = 4
 
 
 def is_crowded(settings: Settings) -> bool:
+    """Whether there are too many components to search, and the user left the choice to us."""
     searches = settings.init_params == "auto" and settings.starts is None
     return searches and settings.n_components > _MOST_SEARCHED
 
@@ -28,9 +27,12 @@ def is_crowded(settings: Settings) -> bool:
 def crowded_start(
     sample: Subset, small: Subset, components: int, rng: np.random.Generator
 ) -> Model:
-    """``small`` is the first part of the sample: few enough rows to hold every responsibility."""
+    """Start from k-means with spare centres.
+
+    ``small`` is the first part of the sample, with few enough rows to hold every responsibility.
+    """
     rows = sample.first(_ROWS_A_COMPONENT * components)
-    partition = with_spares(k_means_of(_STEPS), 0.25)
+    partition = with_spares(k_means_of(_K_MEANS_STEPS), 0.25)
     labels = partition(rows.embedding, rows.tile.frequencies, components, rng)
     model = small.model_from_labels(labels[: len(small.tile)], components)
     if sample.family.background or sample.tile.has(KNOWN_LABELS):

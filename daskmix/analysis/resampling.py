@@ -20,7 +20,7 @@ from daskmix.fitting.subset import Subset
 from daskmix.fitting.training import sample_of
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import key_from
+from daskmix.kernels.random import key_from
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.sampling import Drawn

@@ -22,7 +22,7 @@ from daskmix.data.missing import missing_counts
 from daskmix.data.source import Schema
 from daskmix.data.validation import Validator
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import chosen_rows
+from daskmix.kernels.random import chosen_rows
 
 MOST_LEVELS = 2000
 

@@ -24,7 +24,7 @@ from daskmix.core.protocols import (
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
-from daskmix.kernels.bundles import bundles_of
+from daskmix.kernels.categories import bundles_of
 
 _ZERO = 1e-100  # but with a finite logarithm
 _IMPOSSIBLE = 1e-12  # a smaller probability is on the boundary

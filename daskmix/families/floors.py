@@ -8,7 +8,7 @@ import numpy as np
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.profile import Profile
 from daskmix.families.gaussian.structures import Structure
-from daskmix.kernels.spikes import discount
+from daskmix.kernels.degeneracy import discount
 
 NARROWEST = 1e-10
 """A variance below this share of the squared mean is lost in the rounding of the statistics."""

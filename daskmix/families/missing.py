@@ -7,7 +7,7 @@ from daskmix.core.profile import Profile
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
-from daskmix.kernels.gaps import Conditionals, completed
+from daskmix.kernels.missing import Conditionals, completed
 
 
 def filled_with_means(tile: Tile, profile: Profile) -> Floats:

@@ -21,8 +21,7 @@ from daskmix.families.gaussian.family import Gaussian, GaussianTerm
 from daskmix.families.independent.gamma import gamma_shapes
 from daskmix.families.missing import completed_moments, weighted_fills
 from daskmix.kernels import kernels_for
-from daskmix.kernels.gaps import condition
-from daskmix.kernels.tails import damp, stretch
+from daskmix.kernels.missing import condition
 
 LEAST_DF, FIRST_DF, MOST_DF = 0.5, 10.0, 200.0
 _AT_A_LIMIT = f"on a boundary: df is at its limit of {LEAST_DF:g} or {MOST_DF:g}"
@@ -158,14 +157,14 @@ class StudentTerm(Components):
         if not tile.gaps:
             shapes, constants, _ = self._tables[:, :, -1]
             stretches = kernels.squared_distances(tile.x, core.means, self._precision_factors, 1.0)
-            logs, densities = stretch(stretches, -shapes)
+            logs, densities = kernels_for(stretches).stretch(stretches, -shapes)
             return LogDensity(densities, core.log_heights + constants, memo=(stretches, logs, None))
         xp, given = (
             kernels.namespace(tile.x),
             condition(tile.x, core.means, core.precision_factors, 1.0),
         )
         stretches = given.distances / xp.asarray(self.df[:, None])
-        logs, densities = stretch(stretches, -np.ones(len(self.df)))
+        logs, densities = kernels_for(stretches).stretch(stretches, -np.ones(len(self.df)))
         shapes, constants = xp.take(xp.asarray(self._tables[:2]), _observed(tile), axis=2)
         densities *= shapes
         densities += constants + given.log_volumes
@@ -176,7 +175,7 @@ class StudentTerm(Components):
         core, (shapes, _, expected_logs) = self.core, self._tables
         boosts = shapes / shapes[:, :1]
         if given is None:
-            weights, excess = damp(shares, stretches, logs)
+            weights, excess = kernels_for(stretches).damp(shares, stretches, logs)
             moments = core.family.moments(tile.x, weights, core.means)
             moments.values *= boosts[:, -1, None, None, None]
             excess -= counts * expected_logs[:, -1]
@@ -184,7 +183,9 @@ class StudentTerm(Components):
             xp = kernels_for(tile.x).namespace(tile.x)
             tables = xp.asarray(np.array([boosts, expected_logs]))
             boosts, expected_logs = xp.take(tables, _observed(tile), axis=2)
-            weights, excess = damp(shares, stretches / boosts, logs - expected_logs)
+            weights, excess = kernels_for(stretches).damp(
+                shares, stretches / boosts, logs - expected_logs
+            )
             moments = completed_moments(weights, shares, core.means, given)
         excess += moments.counts - counts
         return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)

@@ -17,7 +17,7 @@ from daskmix.core.tile import Tile, join
 from daskmix.fitting.points import Point
 from daskmix.fitting.subset import Subset
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import row_chances
+from daskmix.kernels.random import row_chances
 from daskmix.mixture.model import Expectation, Model, Posterior
 
 WORST_ROWS = 2048

@@ -25,7 +25,7 @@ from daskmix.fitting.points import Point
 from daskmix.inference.conjugacy import ConjugateMixture
 from daskmix.inference.response import Response, response
 from daskmix.inference.rows import chances_of, on_host
-from daskmix.kernels.dealing import deal
+from daskmix.kernels.random import deal
 from daskmix.mixture.model import Expectation, Model
 
 MOST_JUMPING_PARAMETERS = 400

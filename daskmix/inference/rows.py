@@ -7,7 +7,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import row_chances
+from daskmix.kernels.random import row_chances
 
 
 def on_host(tile: Tile) -> Tile:

@@ -12,7 +12,6 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cpu import factors as compiled
 
 _FEW = 64  # features and factors
 
@@ -38,7 +37,7 @@ def factor_posterior(
     pulls, log_noise = loadings.mT / noise[:, None, :], np.log(2 * math.pi * noise)
     precisions = np.eye(q) + pulls @ loadings
     covariances, log_volumes = np.linalg.inv(precisions), np.linalg.slogdet(precisions)[1]
-    distances = compiled.factor_distances if type(x) is np.ndarray else factor_distances
+    distances = kernels_for(x).factor_distances
     densities, scores = distances(x, means, loadings, 1 / noise, covariances @ pulls)
     densities += xp.asarray(log_volumes + log_noise.sum(axis=1))[:, None]
     rows, own = None, []
@@ -59,19 +58,6 @@ def factor_posterior(
             densities[k, rows], scores[k][:, rows] = squares + volumes, z
     densities *= -0.5
     return densities, Factors(scores, covariances, rows, own)
-
-
-def factor_distances(
-    x: Array, means: Floats, loadings: Floats, precisions: Floats, gains: Floats
-) -> tuple[Array, Array]:
-    """(K, rows) squared distances of complete rows, and the scores that (K, q, d) gains give."""
-    xp, distances, scores = kernels_for(x).namespace(x), [], []
-    for k, mean in enumerate(means):
-        centred = x - xp.asarray(mean[:, None])
-        scores.append(xp.asarray(gains[k]) @ centred)
-        centred -= xp.asarray(loadings[k]) @ scores[k]
-        distances.append(xp.asarray(precisions[k]) @ centred**2 + xp.sum(scores[k] ** 2, axis=0))
-    return xp.stack(distances), xp.stack(scores)
 
 
 def factor_sums(

@@ -11,6 +11,10 @@ import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import LARGEST_VALUE, Array, Floats
+from daskmix.kernels import kernels_for
+from daskmix.kernels.missing import condition_in_batches
+
+condition_correlated = condition_in_batches
 
 
 def namespace(array: Array) -> Any:
@@ -108,3 +112,54 @@ def group_sums(weights: Array, basis: Array, codes: Array, levels: int) -> Float
 def log_factorials(x: Array) -> Array:
     """(rows,) sums of log(x!) over the features of (d, rows) counts."""
     return namespace(x).asarray(special.gammaln(to_host(x) + 1).sum(axis=0))
+
+
+def factor_distances(
+    x: Array, means: Floats, loadings: Floats, precisions: Floats, gains: Floats
+) -> tuple[Array, Array]:
+    """(K, rows) squared distances of complete rows, and the scores that (K, q, d) gains give."""
+    xp, distances, scores = namespace(x), [], []
+    for k, mean in enumerate(means):
+        centred = x - xp.asarray(mean[:, None])
+        scores.append(xp.asarray(gains[k]) @ centred)
+        centred -= xp.asarray(loadings[k]) @ scores[k]
+        distances.append(xp.asarray(precisions[k]) @ centred**2 + xp.sum(scores[k] ** 2, axis=0))
+    return xp.stack(distances), xp.stack(scores)
+
+
+def stretch(ratios: Array, slopes: Floats) -> tuple[Array, Array]:
+    """For Student's t: add 1 to the (K, rows) ratios in place.
+
+    Returns their logarithms, and those times the (K,) slopes.
+    """
+    xp = namespace(ratios)
+    ratios += 1
+    logs = xp.log(ratios)
+    return logs, logs * xp.asarray(slopes[:, None])
+
+
+def damp(responsibilities: Array, stretches: Array, logs: Array) -> tuple[Array, Floats]:
+    """The responsibilities over the stretches, and the (K,) sums of them times the logs."""
+    sums = (responsibilities * logs).sum(axis=1)
+    return responsibilities / stretches, kernels_for(logs).to_host(sums)
+
+
+def observed_distances(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Array:
+    """``squared_distances`` for (K, d) whiteners, over the cells that are not NaN."""
+    xp, distances = namespace(x), kernels_for(x).squared_distances
+    missing, pairs = xp.isnan(x), zip(centres[:, None], whiteners[:, None], strict=True)
+    return xp.concatenate(
+        [distances(xp.where(missing, xp.asarray(c.T), x), c, w, scale) for c, w in pairs]
+    )
+
+
+def observed_moments(x: Array, weights: Array, centres: Floats) -> Floats:
+    """Diagonal ``moments`` about (K, d) centres, for which a NaN counts as the centre."""
+    xp, anchors = namespace(x), centres[:, :, None]
+    versions = (xp.where(xp.isnan(x), xp.asarray(anchor), x) for anchor in anchors)
+    return np.concatenate(
+        [
+            kernels_for(x).moments(each, weights[k : k + 1], anchors[k : k + 1])
+            for k, each in enumerate(versions)
+        ]
+    )

@@ -15,7 +15,7 @@ from daskmix.engine.tiling import spans
 from daskmix.inference.rows import chances_of
 from daskmix.inference.simulation import drawn_labels
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cpu.drawing import members_of, put_rows
+from daskmix.kernels.random import members_of, put_rows
 
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call

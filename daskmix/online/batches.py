@@ -19,7 +19,7 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TILE_BYTES, Job, sweep
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import key_from, row_chances
+from daskmix.kernels.random import key_from, row_chances
 from daskmix.mixture.model import Expectation, Model
 from daskmix.model.stream import Piece, first_of_each_level
 

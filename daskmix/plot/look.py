@@ -16,7 +16,7 @@ from daskmix.data.encoding import Encoding
 from daskmix.engine.reduction import Answers
 from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
-from daskmix.kernels.hashing import key_from
+from daskmix.kernels.random import key_from
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture

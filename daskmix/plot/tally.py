@@ -11,7 +11,7 @@ from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
 from daskmix.data.covariates import sorted_levels
 from daskmix.data.survey import MOST_LEVELS
-from daskmix.kernels.tallies import add_to_bins, extremes_within
+from daskmix.kernels.histograms import add_to_bins, extremes_within
 
 EVERYWHERE = (-LARGEST_VALUE, LARGEST_VALUE)
 

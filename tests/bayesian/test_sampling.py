@@ -9,7 +9,7 @@ from scipy import special, stats
 import daskmix as dm
 from daskmix.engine.passes import SourceEngine
 from daskmix.inference import gibbs, mixing
-from daskmix.kernels.dealing import deal
+from daskmix.kernels.random import deal
 from tests.samples import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore:the chains have not mixed")

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from daskmix.kernels import kernels_for
-from daskmix.kernels.bundles import Bundles
+from daskmix.kernels.categories import Bundles
 
 SIZES = [(1,), (1,) * 11, (2000,), (3, 2000, 1, 2), (15, 15, 15), (255, 1, 256), (2, 5, 3, 7, 4, 2)]
 SIZES.append((9, 20, 3) * 9)  # more bundles than one product takes

@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 from daskmix.kernels import cpu, reference
+from daskmix.kernels import random as drawing
 from daskmix.kernels.cholesky import floored_whiteners
-from daskmix.kernels.cpu import drawing
-from daskmix.kernels.hashing import key_from, row_chances
-from daskmix.kernels.single import Single
+from daskmix.kernels.float32 import Single
+from daskmix.kernels.random import key_from, row_chances
 
 rows = st.sampled_from([1, 2, 7, 8, 9, 31, 32, 33, 127, 130, 385, 513, 1100, 2500])
 features, components = st.integers(1, 21), st.integers(1, 9)

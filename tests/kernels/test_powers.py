@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from daskmix.kernels import cpu, reference
-from daskmix.kernels.cpu.powers import expanded_moments
+from daskmix.kernels.cpu.diagonal_moments import expanded_moments
 
 PRECISIONS = [("f8", 1e-12), ("f4", 5e-5)]
 

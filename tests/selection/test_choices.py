@@ -133,7 +133,7 @@ def test_folds_do_not_depend_on_chunks(small_sample, criterion, rows):
 @pytest.mark.parametrize("rows", [200, 6000], ids=["in the sample", "beyond it"])
 def test_cross_validation_scores_each_row_by_a_fit_without_it(small_sample, monkeypatch, rows):
     from daskmix.analysis import folds, sweep
-    from daskmix.kernels.hashing import row_chances
+    from daskmix.kernels.random import row_chances
 
     seeds = []
     monkeypatch.setattr(

@@ -30,7 +30,7 @@ from daskmix.data.missing import missing_flags, row_weights
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.tiling import spans
-from daskmix.kernels.hashing import key_from
+from daskmix.kernels.random import key_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import Other, other_columns
 from daskmix.model.sampling import Drawn, UniformSample

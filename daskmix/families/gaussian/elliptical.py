@@ -1,6 +1,6 @@
 """The derivatives that Gaussian, Student and factor components share.
 
-``kernels.cpu.curvature`` states the coordinates, and P, y and u. D is the squared distance.
+``kernels.cpu.derivatives`` states the coordinates, and P, y and u. D is the squared distance.
 """
 
 import math
@@ -12,7 +12,7 @@ from scipy import special
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.derivatives import Derivatives
-from daskmix.kernels.cpu.curvature import add_curvature, add_gapped, row_scores
+from daskmix.kernels.cpu.derivatives import add_curvature, add_gapped, row_scores
 
 
 class Whitened(NamedTuple):

@@ -32,9 +32,9 @@ from daskmix.families.gaussian.separation import separated
 from daskmix.families.gaussian.structures import ONE_DIMENSIONAL, Structure, structure_named
 from daskmix.families.missing import completed_moments, filled_with_means, weighted_fills
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cpu.drawing import normals
-from daskmix.kernels.gaps import Conditionals, condition
-from daskmix.kernels.single import Single
+from daskmix.kernels.float32 import Single
+from daskmix.kernels.missing import Conditionals, condition
+from daskmix.kernels.random import normals
 
 _ROUNDING = 1e-6
 

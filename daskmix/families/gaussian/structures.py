@@ -10,8 +10,13 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_choice
-from daskmix.kernels.rotations import align, diagonalize
-from daskmix.kernels.volumes import diagonal_multiples, equal_volumes, matrix_multiples
+from daskmix.kernels.covariance_constraints import (
+    align,
+    diagonal_multiples,
+    diagonalize,
+    equal_volumes,
+    matrix_multiples,
+)
 
 CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),

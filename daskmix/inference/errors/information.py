@@ -12,7 +12,7 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
 from daskmix.inference.errors.layout import Layout
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cpu.crossing import crossed
+from daskmix.kernels.cpu.derivatives import crossed
 
 _CUTOFF = -20.0  # a smaller log responsibility changes no error in its sixth digit
 _VALUES = 2**21  # the most scores that are held at once

@@ -1,5 +1,8 @@
 """The kernels for NumPy arrays, compiled by numba. ``reference`` documents each one."""
 
+from importlib import import_module
+from typing import Any
+
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.layout import feature_major, namespace, to_host
 from daskmix.kernels.cpu.moments import moments
@@ -18,3 +21,20 @@ __all__ = [
     "squared_distances",
     "to_host",
 ]
+
+# Most fits need none of these, and each kernel that is imported adds to the time to start.
+_ON_FIRST_USE = {
+    "condition_correlated": "missing_patterns",
+    "damp": "student",
+    "factor_distances": "factors",
+    "observed_distances": "missing_diagonal",
+    "observed_moments": "missing_diagonal",
+    "stretch": "student",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+    return globals()[name]

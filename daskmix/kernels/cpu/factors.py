@@ -1,4 +1,4 @@
-"""The distances of ``kernels.factors`` for complete rows, compiled."""
+"""The distances of complete rows from factor analysers."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Rows as they are stored, turned into the layout that the other kernels read."""
+"""Aligned arrays, in the layouts that the other kernels read."""
 
 from typing import Any
 
@@ -94,3 +94,18 @@ def _sum_of_squares(x: Floats) -> float:
         values = load_first(x, i, x.size - i)
         squares = fma(values, values, squares)
     return total(squares)
+
+
+def lane_groups(components: int) -> list[slice]:
+    return [slice(first, first + NARROW) for first in range(0, components, NARROW)]
+
+
+def aligned(size: int) -> Floats:
+    return aligned_empty(1, max(size, 512))[0, :size]
+
+
+def by_lane(parameters: Floats) -> Floats:
+    """Flat, with the components last. Spare lanes repeat the last component."""
+    lanes = aligned(parameters[0].size * NARROW).reshape(-1, NARROW)
+    lanes.T[:] = parameters.reshape(len(parameters), -1).take(range(NARROW), axis=0, mode="clip")
+    return lanes.ravel()

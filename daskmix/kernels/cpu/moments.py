@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.kernels.cpu.choosing import gather_rows, room_to_gather
+from daskmix.kernels.cpu.diagonal_moments import expanded_moments, sparse_moments
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.powers import expanded_moments
+from daskmix.kernels.cpu.moment_blocks import add_square, gather_rows, room_to_gather, sizes
 from daskmix.kernels.cpu.simd import (
     NARROW,
     fill_narrow,
@@ -17,8 +17,6 @@ from daskmix.kernels.cpu.simd import (
     store,
     total,
 )
-from daskmix.kernels.cpu.sparse import sparse_moments
-from daskmix.kernels.cpu.squares import add_square, sizes
 
 
 def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:

@@ -3,7 +3,7 @@
 Let W be a whitener, c a centred row with zeros in its gaps, and A the columns of W at those gaps.
 The z that minimises |W c + A z|^2 is the gaps' conditional mean, the minimum is the distance of
 the observed cells, and (A'A)^-1 is the conditional covariance. A is orthogonalised, never squared,
-which would double the digits lost to nearly redundant columns. ``cpu.few_gaps`` does square it,
+which would double the digits lost to nearly redundant columns. ``cpu.missing_few`` does square it,
 where it can tell that few are lost.
 """
 
@@ -42,20 +42,16 @@ def condition(
     If ``summed``, the distances have the log volumes added to them, and those are not to be read.
     """
     if whiteners.ndim == 2:
-        found = _independent(x, centres, whiteners, scale)
-    elif type(x) is not np.ndarray:
-        found = condition_in_batches(x, centres, whiteners, scale)
-    else:
-        from daskmix.kernels.cpu.few_gaps import condition_on_few
-        from daskmix.kernels.cpu.patterns import condition_by_pattern
+        return with_volumes(_independent(x, centres, whiteners, scale), summed)
+    return kernels_for(x).condition_correlated(x, centres, whiteners, scale, summed)
 
-        if fields := condition_on_few(x, centres, whiteners, scale, summed):
-            return Conditionals(*fields)
-        found = _by_filling(x, centres, *condition_by_pattern(x, centres, whiteners, scale))
+
+def with_volumes(found: Conditionals, summed: bool) -> Conditionals:
+    """The same, with the log volumes added to the distances if they are to be ``summed``."""
     return found._replace(distances=found.distances + found.log_volumes) if summed else found
 
 
-def _by_filling(
+def by_filling(
     x: Array,
     centres: Floats,
     distances: Array,
@@ -88,23 +84,11 @@ def completed(x: Array, cells: Array, fills: Array) -> Iterator[tuple[slice, Arr
 def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Conditionals:
     kernels = kernels_for(x)
     xp = kernels.namespace(x)
-    missing = xp.isnan(x)
-    marks = missing * 1.0
-    if type(x) is np.ndarray:
-        from daskmix.kernels.cpu.holes import observed_distances
-
-        distances = observed_distances(x, centres, whiteners, scale)
-    else:
-        pairs = zip(centres[:, None], whiteners[:, None], strict=True)
-        distances = xp.concatenate(
-            [
-                kernels.squared_distances(xp.where(missing, xp.asarray(c.T), x), c, w, scale)
-                for c, w in pairs
-            ]
-        )
+    marks = xp.isnan(x) * 1.0
+    distances = kernels.observed_distances(x, centres, whiteners, scale)
 
     def moments(weights: Array, responsibilities: Array) -> Floats:
-        values = _independent_moments(x, weights, centres)
+        values = kernels.observed_moments(x, weights, centres)
         values[:, :, 1, 1] += kernels.to_host(responsibilities @ marks.T) / whiteners**2
         return values
 
@@ -112,25 +96,8 @@ def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> 
     return Conditionals(distances, log_volumes, None, lambda: centres, moments)
 
 
-def _independent_moments(x: Array, weights: Array, centres: Floats) -> Floats:
-    """Diagonal ``moments`` about (K, d) centres, each of which also fills the gaps."""
-    if type(x) is np.ndarray:
-        from daskmix.kernels.cpu.holes import observed_moments
-
-        return observed_moments(x, weights, centres)
-    kernels, anchors = kernels_for(x), centres[:, :, None]
-    xp = kernels.namespace(x)
-    versions = (xp.where(xp.isnan(x), xp.asarray(anchor), x) for anchor in anchors)
-    return np.concatenate(
-        [
-            kernels.moments(each, weights[k : k + 1], anchors[k : k + 1])
-            for k, each in enumerate(versions)
-        ]
-    )
-
-
 def condition_in_batches(
-    x: Array, centres: Floats, whiteners: Floats, scale: float
+    x: Array, centres: Floats, whiteners: Floats, scale: float, summed: bool = False
 ) -> Conditionals:
     """For any array namespace: rows with equally many gaps are orthogonalised side by side."""
     kernels = kernels_for(x)
@@ -172,7 +139,7 @@ def condition_in_batches(
         return kernels.to_host(sums)
 
     found = xp.concatenate(cells), xp.concatenate(fills, axis=1)
-    return _by_filling(x, centres, distances, log_volumes, *found, scatter)
+    return with_volumes(by_filling(x, centres, distances, log_volumes, *found, scatter), summed)
 
 
 def _orthonormal(whitener: Array, features: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""The kernels of ``kernels.tails``, compiled."""
+"""The two steps by which Student's t differs from the Gaussian."""
 
 import numpy as np
 

@@ -14,8 +14,7 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.lanes import aligned, by_lane, lane_groups
-from daskmix.kernels.cpu.layout import aligned_empty
+from daskmix.kernels.cpu.layout import aligned, aligned_empty, by_lane, lane_groups
 from daskmix.kernels.cpu.moments import moments
 from daskmix.kernels.cpu.normalize import logarithm_of
 from daskmix.kernels.cpu.simd import (

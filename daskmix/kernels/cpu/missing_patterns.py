@@ -1,4 +1,4 @@
-"""Conditioning on observed cells, pattern by pattern. ``kernels.gaps`` gives the mathematics.
+"""Conditioning on observed cells, pattern by pattern. ``kernels.missing`` gives the mathematics.
 
 Rows are sorted by their gaps. A row then shares its first gaps with the row before, and with them
 the first steps of Gram-Schmidt, which stay on a stack. So runs of missing cells that nest in one
@@ -16,19 +16,30 @@ import numpy as np
 from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.lanes import aligned, by_lane, lane_groups
+from daskmix.kernels.cpu.layout import aligned, by_lane, lane_groups
+from daskmix.kernels.cpu.missing_few import condition_on_few
 from daskmix.kernels.cpu.normalize import logarithm_of
 from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, if_greater, load_narrow, store
+from daskmix.kernels.missing import Conditionals, by_filling, with_volumes
 
 # From the end of a record: 1 / |q|^2, the log volume so far, and the weight of the rows below.
 _INVERSE, _VOLUME, _WEIGHT = -NARROW, -2 * NARROW, -3 * NARROW
 _FEW_FEATURES = 24
 
 
-def condition_by_pattern(
+def condition_correlated(
+    x: Floats, centres: Floats, whiteners: Floats, scale: float, summed: bool
+) -> Conditionals:
+    if fields := condition_on_few(x, centres, whiteners, scale, summed):
+        return Conditionals(*fields)
+    found = by_filling(x, centres, *_condition_by_pattern(x, centres, whiteners, scale))
+    return with_volumes(found, summed)
+
+
+def _condition_by_pattern(
     x: Floats, centres: Floats, whiteners: Floats, scale: float
 ) -> tuple[Any, ...]:
-    """The distances, log volumes, cells, fills and scatter of ``kernels.gaps``."""
+    """The distances, log volumes, cells, fills and scatter of ``kernels.missing``."""
     components, d = centres.shape
     rows, starts, features, cells = _sorted_gaps(np.isnan(x))
     most = int(np.diff(starts).max(initial=0))

@@ -9,14 +9,12 @@ from daskmix.kernels.cpu.simd import WIDE, fill, fma, if_greater, load_first, st
 
 
 def observed_distances(x: Floats, centres: Floats, whiteners: Floats, scale: float) -> Floats:
-    """``squared_distances`` for (K, d) whiteners, over the cells that are not NaN."""
     out = aligned_empty(len(centres), x.shape[1])
     _distances(x, np.ascontiguousarray(centres), np.ascontiguousarray(whiteners), scale, out)
     return out
 
 
 def observed_moments(x: Floats, weights: Floats, centres: Floats) -> Floats:
-    """``moments`` about (K, d) centres, for which a NaN counts as the centre."""
     out = np.empty((*centres.shape, 2, 2))
     _moments(x, weights, np.ascontiguousarray(centres), out)
     return out

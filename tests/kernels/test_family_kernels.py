@@ -7,15 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskmix.kernels import factors, gaps, tails
-from daskmix.kernels.cpu import factors as compiled_factors
-from daskmix.kernels.cpu.few_gaps import condition_on_few
+from daskmix.kernels import cpu, missing, reference
+from daskmix.kernels.cpu.missing_few import condition_on_few
 
 SEEDS, ROWS = st.integers(0, 2**32), st.integers(1, 70)
-
-
-class Foreign(np.ndarray):
-    """An array of another type, which the plain versions serve."""
 
 
 def whiteners(rng, components, d):
@@ -30,18 +25,18 @@ def outcomes(found, weights):
 @given(SEEDS, ROWS, st.integers(1, 30), st.integers(1, 10), st.floats(0, 0.9))
 def test_conditioning_matches_the_plain_version(seed, rows, d, components, share):
     rng = np.random.default_rng(seed)
-    missing = rng.random((d, rows)) < share
-    missing[rng.integers(d, size=rows), np.arange(rows)] = False
-    x = np.where(missing, np.nan, rng.normal(size=missing.shape))
+    absent = rng.random((d, rows)) < share
+    absent[rng.integers(d, size=rows), np.arange(rows)] = False
+    x = np.where(absent, np.nan, rng.normal(size=absent.shape))
     arguments = x, rng.normal(size=(components, d)), whiteners(rng, components, d), -0.5
     weights = rng.random((2, components, rows))
-    plain = outcomes(gaps.condition_in_batches(*arguments), weights)
-    with patch("daskmix.kernels.cpu.few_gaps.condition_on_few", return_value=None):
-        by_pattern = gaps.condition(*arguments)
-    for found in gaps.condition(*arguments), by_pattern:
+    plain = outcomes(missing.condition_in_batches(*arguments), weights)
+    with patch("daskmix.kernels.cpu.missing_patterns.condition_on_few", return_value=None):
+        by_pattern = missing.condition(*arguments)
+    for found in missing.condition(*arguments), by_pattern:
         for fast, expected in zip(outcomes(found, weights), plain, strict=True):
             np.testing.assert_allclose(fast, expected, atol=1e-10)
-    summed = gaps.condition(*arguments, summed=True).distances
+    summed = missing.condition(*arguments, summed=True).distances
     np.testing.assert_allclose(summed, plain[0] + plain[1], atol=1e-10)
 
 
@@ -54,12 +49,12 @@ def test_few_gaps_in_any_units_keep_their_digits_or_are_declined(d, apart, taken
     arguments = np.ascontiguousarray(x), centres * units, whiteners(rng, 11, d) / units, 1.0
     assert bool(condition_on_few(*arguments, False)) == taken
     weights = rng.random((2, 11, rows))
-    found, plain = (f(*arguments) for f in (gaps.condition, gaps.condition_in_batches))
+    found, plain = (f(*arguments) for f in (missing.condition, missing.condition_in_batches))
     for fast, expected in zip(outcomes(found, weights), outcomes(plain, weights), strict=True):
         np.testing.assert_allclose(fast, expected, rtol=1e-6 if fast.ndim == 4 else 1e-9)
 
 
-@pytest.mark.parametrize("condition", [gaps.condition, gaps.condition_in_batches])
+@pytest.mark.parametrize("condition", [missing.condition, missing.condition_in_batches])
 def test_a_nearly_redundant_column_is_not_squared(condition):
     """With c = a + b to a millionth, and b and c missing, a is still standard normal.
 
@@ -78,10 +73,10 @@ def test_the_tails_match_the_plain_version(seed, rows):
     rng = np.random.default_rng(seed)
     ratios, slopes, results = np.exp(20 * rng.normal(size=(3, rows))), rng.normal(size=3), []
     shares = rng.random(ratios.shape)
-    for kind in np.ndarray, Foreign:
-        stretches = ratios.copy().view(kind)
-        logs, scaled = tails.stretch(stretches, slopes)
-        results.append([stretches, logs, scaled, *tails.damp(shares.view(kind), stretches, logs)])
+    for kernels in cpu, reference:
+        stretches = ratios.copy()
+        logs, scaled = kernels.stretch(stretches, slopes)
+        results.append([stretches, logs, scaled, *kernels.damp(shares, stretches, logs)])
     for fast, plain in zip(*results, strict=True):
         np.testing.assert_allclose(fast, plain, rtol=1e-13)
 
@@ -90,7 +85,7 @@ def test_the_tails_match_the_plain_version(seed, rows):
 def test_factor_distances_match_the_plain_version(seed, rows, d, q):
     rng = np.random.default_rng(seed)
     arguments = [rng.random(shape) for shape in [(d, rows), (2, d), (2, d, q), (2, d), (2, q, d)]]
-    fast, plain = (module.factor_distances(*arguments) for module in (compiled_factors, factors))
+    fast, plain = (module.factor_distances(*arguments) for module in (cpu, reference))
     for one, other in zip(fast, plain, strict=True):
         np.testing.assert_allclose(one, other, atol=1e-10)
 
@@ -103,10 +98,10 @@ def test_independent_gaps_match_the_plain_version(seed, rows, d, components, sha
     weights = rng.random((components, rows))
     fast, plain = (
         [
-            *gaps.condition(each, centres, scales, -0.5)[:2],
-            gaps.condition(each, centres, scales, -0.5).moments(weights, weights / 2),
+            kernels.observed_distances(x, centres, scales, -0.5),
+            kernels.observed_moments(x, weights, centres),
         ]
-        for each in (x, x.view(Foreign))
+        for kernels in (cpu, reference)
     )
     for found, expected in zip(fast, plain, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-10)

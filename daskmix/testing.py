@@ -14,9 +14,9 @@ from daskmix.analysis.resampling import Resampler
 from daskmix.core.arrays import Array, Columns, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.tile import Tile, join
+from daskmix.em.coordinates import Coordinates
+from daskmix.em.state import EMState
 from daskmix.estimators.mixtures import Mixture, load
-from daskmix.fitting.chart import Chart
-from daskmix.fitting.points import Point
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
 from daskmix.mixture.model import Expectation, Model
@@ -200,11 +200,11 @@ def _a_weight_equals_repeated_rows(case: _Case) -> None:
 
 def _an_update_never_lowers_the_objective(case: _Case) -> None:
     """One that is not exact may need to be shortened."""
-    point = Point(case.model, case.model(case.tile))
+    state = EMState(case.model, case.model(case.tile))
     for _ in range(8):
-        earlier, model = point, point.successor
+        earlier, model = state, state.next_model
         for _ in range(1 if model.components.exact else 30):
-            if (gain := (point := Point(model, model(case.tile))).gain_over(earlier)) > -1e-9:
+            if (gain := (state := EMState(model, model(case.tile))).gain_over(earlier)) > -1e-9:
                 break
             model = earlier.model.toward(model, 0.5)
         _require(gain > -1e-9, f"it fell by {-gain:.3g}")
@@ -213,15 +213,18 @@ def _an_update_never_lowers_the_objective(case: _Case) -> None:
 def _natural_parameters_give_the_slope_of_the_likelihood(case: _Case) -> None:
     """Fisher's identity, about the anchors of another model, along a line of statistics."""
     far = case.first(case.tile)
-    chart = Chart(Point(case.first, far))
-    here, there = chart.flatten(far.statistics), chart.flatten(case.model(case.tile).statistics)
+    coordinates = Coordinates(EMState(case.first, far))
+    here, there = (
+        coordinates.flatten(far.statistics),
+        coordinates.flatten(case.model(case.tile).statistics),
+    )
     low, middle, high = (
-        case.model.update(chart.unflatten(here + step * (there - here)))
+        case.model.update(coordinates.unflatten(here + step * (there - here)))
         for step in (0.499, 0.5, 0.501)
     )
-    statistics = chart.flatten(middle(case.tile).statistics)
+    statistics = coordinates.flatten(middle(case.tile).statistics)
     rise = high(case.tile).log_likelihood - low(case.tile).log_likelihood
-    expected = (chart.natural(high) - chart.natural(low)) @ statistics
+    expected = (coordinates.natural(high) - coordinates.natural(low)) @ statistics
     assert_allclose(rise, expected, rtol=1e-4, atol=1e-9)
 
 

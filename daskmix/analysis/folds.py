@@ -10,8 +10,8 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.core.queries import Engine, Query, Run
 from daskmix.core.tile import Tile
+from daskmix.em.subsample import Subsample
 from daskmix.engine.reduction import Answers
-from daskmix.fitting.subset import Subset
 from daskmix.fitting.training import sample_of
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
@@ -62,26 +62,26 @@ class _Part:
 
 @dataclass(frozen=True)
 class Fold:
-    """A split that fits the rows outside one fold, and judges by those inside."""
+    """A split that trains on the rows outside one fold, and tests on those inside."""
 
-    sample: Subset
+    sample: Subsample
     """Of the rows outside."""
     held: Engine | None
     """Answers for the rows inside, if all the rows are in memory."""
     part: _Part
 
-    def fitted(self, queries: list[Query]) -> Run[list[Any]]:
+    def ask_training(self, queries: list[Query]) -> Run[list[Any]]:
         if self.held is not None:
             return self.sample.engine.answer(queries)
         return (yield [replace(self.part, queries=queries)])[0]
 
-    def judging(self, queries: list[Query]) -> Run[list[Any]]:
+    def ask_test(self, queries: list[Query]) -> Run[list[Any]]:
         if self.held is not None:
             return self.held.answer(queries)
         return (yield [replace(self.part, queries=queries, inside=True)])[0]
 
 
-def make_folds(sample: Subset, engine: Engine, folds: int, wanted: int, seed: int) -> list[Fold]:
+def make_folds(sample: Subsample, engine: Engine, folds: int, wanted: int, seed: int) -> list[Fold]:
     """The first ``wanted`` folds, from one pass of an engine that knows the rows' numbers."""
     profile = sample.profile
     draw = UniformSample(len(sample.tile), profile.rows, seed)
@@ -95,7 +95,7 @@ def make_folds(sample: Subset, engine: Engine, folds: int, wanted: int, seed: in
         count, weight = sizes.sum(axis=1) - sizes[:, fold]
         outside = drawn.tile.take(own != fold)
         rest = replace(profile, sample=outside, rows=int(count), total_weight=weight, clipped=None)
-        held = sample.engine_for(drawn.tile.take(own == fold)) if sample.is_all else None
+        held = sample.engine_for(drawn.tile.take(own == fold)) if sample.is_all_rows else None
         fitted = sample_of(sample.parts, rest, sample.engine_for)
         made.append(Fold(fitted, held, _Part(folds, seed, fold, inside=False)))
     return made

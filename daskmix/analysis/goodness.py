@@ -19,9 +19,9 @@ from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
 from daskmix.data.naming import shown
+from daskmix.em.state import evaluate
+from daskmix.em.subsample import Subsample
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.fitting.points import evaluate
-from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
 from daskmix.inference.distances import MOST_LEVELS, Columns, tally
 from daskmix.inference.refitting import likelihood_ratio, refitted
@@ -180,23 +180,25 @@ def goodness_of_fit(
     return GoodnessOfFit(table, overall, test, total, len(sample.tile), n_bootstrap, notes)
 
 
-def _over_all_rows(model: Model, columns: Columns, pool: Subset, engine: Engine) -> dict[str, Any]:
+def _over_all_rows(
+    model: Model, columns: Columns, pool: Subsample, engine: Engine
+) -> dict[str, Any]:
     """One component is fitted to the pool, and then takes an EM step on all the rows."""
     single = refitted(pool.model_from(np.ones((1, len(pool.tile)))), pool).model
     if columns.responses:  # their ranks depend on the parameters, so the step cannot share a pass
-        single = drive(evaluate(single), engine).successor
+        single = drive(evaluate(single), engine).next_model
     runs: list[Any] = [tally(model, columns, pool.tile, single), evaluate(single)]
-    (own, pooled), point = drive(together(runs), engine)
+    (own, pooled), state = drive(together(runs), engine)
     return {
         "rows": own.rows,
         "distance": own.distances(model.components),
-        "single_distance": pooled.distances(point.successor.components),
+        "single_distance": pooled.distances(state.next_model.components),
     }
 
 
 def _bootstrap(
     resampler: Resampler,
-    sample: Subset,
+    sample: Subsample,
     columns: Columns,
     simulator: Simulator,
     grow: bool,
@@ -208,7 +210,7 @@ def _bootstrap(
     Both hold the sample's and then each replicate's, all made the same way.
     """
 
-    def measured(start: Model, rows: Subset) -> tuple[Model, Floats]:
+    def measured(start: Model, rows: Subsample) -> tuple[Model, Floats]:
         null = refitted(start, rows).model
         (found,) = rows.drive(tally(null, columns, rows.tile))
         return null, found.distances(null.components, simulator.rounded)

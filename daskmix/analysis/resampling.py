@@ -12,11 +12,11 @@ from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
 from daskmix.core.tile import Tile
+from daskmix.em.subsample import Subsample
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import with_totals
-from daskmix.fitting.subset import Subset
 from daskmix.fitting.training import sample_of
 from daskmix.inference.rows import chances_of
 from daskmix.kernels import kernels_for
@@ -124,7 +124,7 @@ class Resampler:
                 f"sample of {len(tile):,} rows; raise sample_size, or fit without the column"
             )
 
-    def subset(self, tile: Tile, parts: tuple[Part, ...] | None = None) -> Subset:
+    def subset(self, tile: Tile, parts: tuple[Part, ...] | None = None) -> Subsample:
         """The tile as all the data of a fit: of the model's own parts, unless others are given."""
         encoding, parts = self.fitted.encoding, parts or self.fitted.parts
         sizes = np.array([len(levels) for levels in encoding.levels])
@@ -145,7 +145,7 @@ class Resampler:
 
     def repeat(
         self,
-        sample: Subset,
+        sample: Subsample,
         trial: Callable[[int, np.random.Generator], Any],
         times: int,
         rng: np.random.Generator,

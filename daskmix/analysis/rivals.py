@@ -15,10 +15,10 @@ from daskmix.core.protocols import Levels
 from daskmix.core.queries import Engine
 from daskmix.core.tile import Tile
 from daskmix.engine.reduction import Answers
-from daskmix.fitting.starts import nearest
 from daskmix.inference.rows import on_host
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
+from daskmix.search.starts import nearest
 
 _MOST_INDICATORS = 16
 _MOST_PASSES = 5

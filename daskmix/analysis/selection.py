@@ -14,13 +14,13 @@ from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.source import Roles
-from daskmix.fitting.contest import TIE, Contestant
-from daskmix.fitting.criteria import CRITERIA, HELD_OUT
 from daskmix.fitting.specification import warn_unconverged
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator
 from daskmix.model.summary import too_many_parameters, unidentified
+from daskmix.selection.comparison import TIE, CandidateFit
+from daskmix.selection.criteria import CRITERIA, HELD_OUT
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -152,15 +152,17 @@ def _warn(fitted: FittedMixture, known: bool) -> None:
 
 
 def _table(swept: Swept, criterion: str) -> pd.DataFrame:
-    best, held_out, rows = swept.contestants[swept.chosen], criterion in HELD_OUT, []
-    for (size, name), each in zip(swept.grid, swept.contestants, strict=True):
-        legs, value, status = each.legs, math.nan, "ok"
-        if not legs:
+    best, held_out, rows = swept.candidate_fits[swept.chosen], criterion in HELD_OUT, []
+    for (size, name), each in zip(swept.grid, swept.candidate_fits, strict=True):
+        fits, value, status = each.fits, math.nan, "ok"
+        if not fits:
             status = f"failed: {each.error}"
         elif each.loss < best.loss - 2 * TIE or _rests_on_a_floor(each, best):
             status = EXPLOIT
         elif held_out:
-            value = -each.loss / sum(leg.score[1] for leg in legs if leg.score is not None)
+            value = -each.loss / sum(
+                split_fit.score[1] for split_fit in fits if split_fit.score is not None
+            )
         else:
             value = 2 * each.loss
         rows.append(
@@ -168,10 +170,10 @@ def _table(swept: Swept, criterion: str) -> pd.DataFrame:
                 "n_components": size,
                 "covariance_type": name,
                 criterion: value,
-                "log_likelihood": legs[0].point.expectation.log_likelihood if legs else math.nan,
-                "n_parameters": legs[0].point.model.n_parameters if legs else None,
-                "full_data": bool(legs) and all(leg.on_all_rows for leg in legs),
-                "converged": bool(legs) and all(leg.converged for leg in legs),
+                "log_likelihood": fits[0].state.expectation.log_likelihood if fits else math.nan,
+                "n_parameters": fits[0].state.model.n_parameters if fits else None,
+                "full_data": bool(fits) and all(split_fit.on_all_rows for split_fit in fits),
+                "converged": bool(fits) and all(split_fit.converged for split_fit in fits),
                 "chosen": each is best,
                 "status": status,
             }
@@ -180,7 +182,7 @@ def _table(swept: Swept, criterion: str) -> pd.DataFrame:
     return table.drop(columns="log_likelihood") if held_out else table
 
 
-def _rests_on_a_floor(each: Contestant, best: Contestant) -> bool:
+def _rests_on_a_floor(each: CandidateFit, best: CandidateFit) -> bool:
     """A floor that every fit needs, or that holds a true point mass, is no exploit."""
-    floored = any(leg.point.model.degenerate.any() for leg in each.legs)
+    floored = any(split_fit.state.model.degenerate.any() for split_fit in each.fits)
     return floored and each.unearned > best.unearned + 1

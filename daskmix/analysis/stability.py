@@ -19,15 +19,15 @@ from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.data.naming import shown
 from daskmix.engine.blas import single_threaded_blas
-from daskmix.fitting.plan import fit
 from daskmix.fitting.specification import settings_of
-from daskmix.fitting.starts import nearest
 from daskmix.inference.refitting import refitted
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.plain_text import counted, with_notes
 from daskmix.model.tables import family_figures
+from daskmix.search.plan import fit
+from daskmix.search.starts import nearest
 
 _USUAL_SAMPLE = 5000
 _POOL, _MOST_VALUES = 8, 2**23
@@ -173,11 +173,11 @@ def stability(
     def trial(_: int, rng: np.random.Generator) -> tuple[Movement, float]:
         rows = resampler.subset(pool.take(rng.integers(len(pool), size=len(tile))))
         if search and not holds_parameters(fitted):
-            point = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).point
+            state = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).state
         else:
-            point = refitted(fitted.model, rows)
+            state = refitted(fitted.model, rows)
         again = nearest(z, k_means(space(rows.tile), own, 3, rng))
-        moved = movement(fitted, tile, assigned, point.model, point.expectation.counts)
+        moved = movement(fitted, tile, assigned, state.model, state.expectation.counts)
         return moved, adjusted_rand(crossed(groups, again, (own, own)))
 
     found = resampler.repeat(resampler.subset(tile), trial, n_resamples, rng)

@@ -1,4 +1,4 @@
-"""Joining the data, the screening and the contest of ``select``."""
+"""Joining the data, the screening and the comparison of ``select``."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.source import Roles, Source
 from daskmix.engine.passes import SourceEngine
-from daskmix.fitting.contest import AllRows, Contest, Contestant, Split, winner
-from daskmix.fitting.criteria import Criterion
-from daskmix.fitting.plan import fit, numbered
-from daskmix.fitting.screening import screen
 from daskmix.fitting.specification import Specification
 from daskmix.fitting.training import History, Opened, Training
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
+from daskmix.search.plan import fit, sort_components
+from daskmix.selection.comparison import AllRows, CandidateFit, Comparison, Split, best_candidate
+from daskmix.selection.criteria import Criterion
+from daskmix.selection.screening import screen
 
 _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
 
@@ -27,7 +27,7 @@ _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
 class Swept(NamedTuple):
     grid: list[tuple[int, str | None]]
     """Each candidate's size and covariance type."""
-    contestants: list[Contestant]
+    candidate_fits: list[CandidateFit]
     chosen: int
     fitted: FittedMixture
     """The chosen candidate, on all the rows."""
@@ -82,13 +82,15 @@ class Sweep:
         def report(running: int) -> None:
             data.progress.step(f"{running} of {len(grid)} candidates still running", 2)
 
-        contest = Contest(criterion, settings, data.rng, report)
-        contestants = drive(contest.run(splits, screened), data.engine)
-        if not any(each.legs for each in contestants):
-            cause = contestants[0].error
+        comparison = Comparison(criterion, settings, data.rng, report)
+        candidate_fits = drive(comparison.run(splits, screened), data.engine)
+        if not any(each.fits for each in candidate_fits):
+            cause = candidate_fits[0].error
             raise ValueError(f"every candidate failed, the first with: {cause}") from cause
-        best = winner(contestants)
-        return Swept(grid, contestants, contestants.index(best), _fitted(best, data, training))
+        best = best_candidate(candidate_fits)
+        return Swept(
+            grid, candidate_fits, candidate_fits.index(best), _fitted(best, data, training)
+        )
 
     def _folds(self, data: Opened, training: Training, source: Source) -> list[Fold]:
         """The sample does not know its rows' numbers, so the folds' samples are drawn afresh."""
@@ -97,24 +99,27 @@ class Sweep:
             self.folds if self.criterion == "cv" else 1,
             int(data.rng.integers(2**62)),
         )
-        if not data.sample.is_all:
+        if not data.sample.is_all_rows:
             return make_folds(data.sample, data.engine, *plan)
         with SourceEngine(source, 0, data.progress, training.place) as engine:
             engine.encode = data.encoding
             return make_folds(data.sample, engine, *plan)
 
 
-def _fitted(best: Contestant, data: Opened, training: Training) -> FittedMixture:
+def _fitted(best: CandidateFit, data: Opened, training: Training) -> FittedMixture:
     """The winner on all the rows. One that was judged by folds is fitted anew."""
-    leg, settings = best.legs[0], replace(training.settings, n_components=best.components)
-    if isinstance(leg.split, AllRows):
-        point = leg.point if data.encoding.known else numbered(leg.point)
-        converged, history = bool(leg.converged), History(settings, data.progress, leg.history)
+    split_fit, settings = best.fits[0], replace(training.settings, n_components=best.components)
+    if isinstance(split_fit.split, AllRows):
+        state = split_fit.state if data.encoding.known else sort_components(split_fit.state)
+        converged, history = (
+            bool(split_fit.converged),
+            History(settings, data.progress, split_fit.history),
+        )
     else:
-        sample = replace(data.sample, parts=leg.sample.parts)
+        sample = replace(data.sample, parts=split_fit.sample.parts)
         starting = replace(training.start, components=best.components, settings=settings)
         start = drive(starting(sample, data.encoding, data.rng), data.engine)
         history = History(settings, data.progress)
-        point, converged = drive(fit(sample, settings, start, data.rng, history), data.engine)
+        state, converged = drive(fit(sample, settings, start, data.rng, history), data.engine)
 
-    return data.fitted(leg.sample.parts, point, converged, history.ending_at(point))
+    return data.fitted(split_fit.sample.parts, state, converged, history.ending_at(state))

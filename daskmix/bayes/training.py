@@ -4,15 +4,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from daskmix.bayes.variational_fit import VariationalFit
 from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import drive
 from daskmix.data.source import Roles, Source
-from daskmix.fitting.points import Point
+from daskmix.em.state import EMState
 from daskmix.fitting.specification import Specification
 from daskmix.fitting.training import History, Training
-from daskmix.fitting.variational import VariationalFit
 from daskmix.gates.variational import VariationalWeights
 from daskmix.model.arguments import Arguments, BayesianArguments
 from daskmix.model.fitted import FittedMixture
@@ -28,8 +28,8 @@ class VariationalTraining(Training):
         with self.opened(source, warn_of_size=False) as data:
             history = _Bounds(self.settings, data.progress, report=self.verbosity.iteration)
             run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
-            point, converged = drive(run, data.engine)
-        fitted = data.fitted(self.parts, point, converged, history.ending_at(point))
+            state, converged = drive(run, data.engine)
+        fitted = data.fitted(self.parts, state, converged, history.ending_at(state))
         if doubt := prior_caution(fitted, _WARNED_INFLATION):
             warnings.warn(doubt, UserWarning, stacklevel=4)
         return fitted
@@ -76,7 +76,7 @@ class _Bounds(History):
 
     measure = "lower bound"
 
-    def value_at(self, point: Point) -> float:
-        return point.objective
+    def value_at(self, state: EMState) -> float:
+        return state.objective
 
     bound_at = value_at

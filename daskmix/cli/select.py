@@ -134,8 +134,8 @@ def _facts(found: Any) -> dict[str, Any]:
 
 
 def _text(found: Any) -> str:
-    from daskmix.fitting.criteria import HELD_OUT
     from daskmix.model.plain_text import printable
+    from daskmix.selection.criteria import HELD_OUT
 
     held_out, ranking = found.criterion in HELD_OUT, found.ranking()
     shown = ranking.head(_SHOWN).drop(columns="chosen").dropna(axis=1, how="all")

@@ -23,10 +23,10 @@ from daskmix.data.validation import Validator
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.tiling import TileEngine
 from daskmix.families.missing import filled_with_means
-from daskmix.fitting.opening import sample_size
 from daskmix.fitting.sizes import check_memory
 from daskmix.kernels import kernels_for
 from daskmix.model.parts import support_of
+from daskmix.search.initialisation import sample_size
 
 
 @dataclass(frozen=True)

@@ -19,16 +19,16 @@ from daskmix.data.opening import open_source
 from daskmix.data.preparation import Preparation, Prepared
 from daskmix.data.row_inputs import given_inputs, names_in, names_to_remember
 from daskmix.data.source import Roles, Schema, Source
+from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import GaussianTerm
-from daskmix.fitting.labels import from_labels, numbered_by_known
-from daskmix.fitting.opening import opening
-from daskmix.fitting.settings import Settings
-from daskmix.fitting.starts import named_start, nearest
-from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
+from daskmix.search.initialisation import find_start
+from daskmix.search.labels import from_labels, number_by_known_labels
+from daskmix.search.settings import Settings
+from daskmix.search.starts import named_start, nearest
 
 _FIRST_NOISE = 0.1
 _ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the terms
@@ -163,13 +163,13 @@ def _gave(basis: Basis, settled: Covariate) -> bool:
 @dataclass(frozen=True)
 class Start:
     components: int
-    from_parameters: Callable[[Subset, np.random.Generator], Model | None]
+    from_parameters: Callable[[Subsample, np.random.Generator], Model | None]
     previous: FittedMixture | None
     settings: Settings | None = None
     """They steer the search for a start that agrees with known labels."""
 
     def __call__(
-        self, sample: Subset, encoding: Encoding, rng: np.random.Generator
+        self, sample: Subsample, encoding: Encoding, rng: np.random.Generator
     ) -> Run[Model | None]:
         """The first model, or None if it is to be searched for."""
         parts = tuple(part.freed() for part in sample.parts)
@@ -179,7 +179,7 @@ class Start:
         return model and _under(sample.parts, model)
 
     def _free(
-        self, sample: Subset, encoding: Encoding, rng: np.random.Generator
+        self, sample: Subsample, encoding: Encoding, rng: np.random.Generator
     ) -> Run[Model | None]:
         """The same, while no parameter is held."""
         if (partition := encoding.labels.get(INIT_LABELS.name)) is not None:
@@ -196,7 +196,11 @@ class Start:
         if self.previous is None:
             model = self.from_parameters(sample, rng)
             if model is None and encoding.known is not None and self.settings is not None:
-                return (yield from numbered_by_known(opening(sample, self.settings, rng), sample))
+                return (
+                    yield from number_by_known_labels(
+                        find_start(sample, self.settings, rng), sample
+                    )
+                )
             return model
         old, same = self.previous, tuple(p.freed() for p in self.previous.parts) == sample.parts
         if same and not old.specified:
@@ -217,14 +221,16 @@ def _under(parts: tuple[Part, ...], model: Model) -> Model:
     )
 
 
-def initial_model(arguments: Arguments, sample: Subset, rng: np.random.Generator) -> Model | None:
+def initial_model(
+    arguments: Arguments, sample: Subsample, rng: np.random.Generator
+) -> Model | None:
     """The model that ``means_init`` and the like describe, if any of them is given."""
     if not (given := arguments.initial_parameters()):
         return None
     rows = _ROWS_FOR_SHAPES if len(given) == 3 else max(4096, 50 * arguments.n_components)
     few = sample.first(rows)
     if (family := sample.family).background:
-        dense = replace(few.tile, weights=few.clustered)
+        dense = replace(few.tile, weights=few.foreground_weights)
         model = _gaussians(
             arguments, replace(few, tile=dense, parts=(Constant(), family.foreground())), rng
         )
@@ -234,7 +240,7 @@ def initial_model(arguments: Arguments, sample: Subset, rng: np.random.Generator
     return _gaussians(arguments, few, rng)
 
 
-def _gaussians(arguments: Arguments, few: Subset, rng: np.random.Generator) -> Model:
+def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -> Model:
     components, given = arguments.n_components, arguments.initial_parameters()
     if "means" not in given:
         name = "kmeans" if arguments.init_params == "auto" else arguments.init_params

@@ -34,13 +34,13 @@ from daskmix.fitting.given_starts import (
     reopen,
     with_roles,
 )
-from daskmix.fitting.settings import Settings
 from daskmix.fitting.training import Training
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
 from daskmix.model.arguments import Arguments, check_progress, checked_names, seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.summary import unidentified
+from daskmix.search.settings import Settings
 
 
 class Specification:

@@ -20,6 +20,8 @@ from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.encoding import Encoding
 from daskmix.data.source import Source
+from daskmix.em.state import EMState
+from daskmix.em.subsample import Subsample
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
@@ -28,16 +30,14 @@ from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
-from daskmix.fitting.plan import fit, numbered
-from daskmix.fitting.points import Point
-from daskmix.fitting.settings import Settings
 from daskmix.fitting.sizes import check_gate
-from daskmix.fitting.subset import Subset
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.parts import Report, templates
 from daskmix.model.summary import too_many_parameters
+from daskmix.search.plan import fit, sort_components
+from daskmix.search.settings import Settings
 
 _ROWS_FOR_THREADS = 4096
 _SEARCHED = 8  # the fewest starts of a search
@@ -49,7 +49,7 @@ class Opened:
 
     arguments: Arguments
     encoding: Encoding
-    sample: Subset
+    sample: Subsample
     start: Model | None
     """The start that the user gave, if any."""
     engine: Engine
@@ -60,11 +60,11 @@ class Opened:
     n_skipped: int
 
     def fitted(
-        self, parts: tuple[Part, ...], point: Point, converged: bool, history: list[float]
+        self, parts: tuple[Part, ...], state: EMState, converged: bool, history: list[float]
     ) -> FittedMixture:
         report = Report(
-            log_likelihood=point.expectation.log_likelihood,
-            counts=point.expectation.counts.tolist(),
+            log_likelihood=state.expectation.log_likelihood,
+            counts=state.expectation.counts.tolist(),
             n_samples=self.sample.profile.total_weight,
             n_skipped=self.n_skipped,
             n_iter=len(history),
@@ -74,15 +74,15 @@ class Opened:
             history=history,
             missing=None if (own := self.sample.profile.missing) is None else own.tolist(),
         )
-        return FittedMixture(parts, point.model, self.encoding, report, self.arguments)
+        return FittedMixture(parts, state.model, self.encoding, report, self.arguments)
 
 
 def sample_of(
     parts: tuple[Part, ...], profile: Profile, engine_for: Callable[[Tile], Engine] = TileEngine
-) -> Subset:
+) -> Subsample:
     """The profile's whole sample, standing for all the rows."""
     spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
-    whole = Subset(parts, profile, profile.sample, engine_for, spread, profile.unit)
+    whole = Subsample(parts, profile, profile.sample, engine_for, spread, profile.unit)
     return whole.first(len(profile.sample))
 
 
@@ -104,18 +104,18 @@ class Training:
     def run(self, source: Source) -> FittedMixture:
         with self.opened(source) as data:
             history = History(self.settings, data.progress, report=self.verbosity.iteration)
-            point, converged = self._outcome(data, history)
-        return data.fitted(self.parts, point, converged, history.ending_at(point))
+            state, converged = self._outcome(data, history)
+        return data.fitted(self.parts, state, converged, history.ending_at(state))
 
-    def _outcome(self, data: Opened, history: "History") -> tuple[Point, bool]:
+    def _outcome(self, data: Opened, history: "History") -> tuple[EMState, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None
 
-        def observe(point: Point, gap: float) -> None:
+        def observe(point: EMState, gap: float) -> None:
             history(point, gap)
             if journal:
                 journal.best = point.model.terms
 
-        def climb(start: Model | None) -> tuple[Point, bool]:
+        def climb(start: Model | None) -> tuple[EMState, bool]:
             return drive(fit(data.sample, self.settings, start, data.rng, observe), data.engine)
 
         if journal is None or not self.settings.tol:  # a set number of steps is counted anew
@@ -127,7 +127,7 @@ class Training:
             pairs = zip(self.parts, *saved.args, strict=True)
             journal.best = tuple(part.restore(state) for part, state in pairs)
         point, converged = climb(Model(journal.best))
-        return point if data.start else numbered(point), converged
+        return point if data.start else sort_components(point), converged
 
     @contextmanager
     def opened(self, source: Source, *, warn_of_size: bool = True) -> Iterator[Opened]:
@@ -158,7 +158,7 @@ class Training:
             sample = sample_of(
                 self.parts, profile, partial(TileEngine, on_pass=progress.keep_alive)
             )
-            direct = cast(TileEngine, sample.engine) if sample.is_all else engine
+            direct = cast(TileEngine, sample.engine) if sample.is_all_rows else engine
 
             def passes() -> int:
                 return engine.passes + (0 if direct is engine else direct.passes)
@@ -210,20 +210,20 @@ class History:
     """Is told each iteration's number and its value of ``lower_bounds_``."""
     measure: ClassVar[str] = "log-likelihood"
 
-    def value_at(self, point: Point) -> float:
-        return point.expectation.log_likelihood
+    def value_at(self, state: EMState) -> float:
+        return state.expectation.log_likelihood
 
-    def bound_at(self, point: Point) -> float:
-        return self.value_at(point) / point.expectation.counts.sum()
+    def bound_at(self, state: EMState) -> float:
+        return self.value_at(state) / state.expectation.counts.sum()
 
-    def ending_at(self, point: Point) -> list[float]:
+    def ending_at(self, state: EMState) -> list[float]:
         """The values, of which the last is the point's. A start that needed no work counts too."""
-        return [*self.values[:-1], self.value_at(point)] if self.settings.max_iter else []
+        return [*self.values[:-1], self.value_at(state)] if self.settings.max_iter else []
 
-    def __call__(self, point: Point, gap: float) -> None:
-        self.values.append(self.value_at(point))
+    def __call__(self, state: EMState, gap: float) -> None:
+        self.values.append(self.value_at(state))
         if self.report:
-            self.report(len(self.values), self.bound_at(point))
+            self.report(len(self.values), self.bound_at(state))
         tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
         status = f"{self.measure} {self.values[-1]:,.3f}"
         if gap < math.inf:

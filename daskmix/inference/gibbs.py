@@ -19,9 +19,9 @@ from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
-from daskmix.fitting.accelerated import Accelerated
-from daskmix.fitting.loop import converge
-from daskmix.fitting.points import Point
+from daskmix.em.accelerated import AcceleratedEM
+from daskmix.em.loop import converge
+from daskmix.em.state import EMState
 from daskmix.inference.conjugacy import ConjugateMixture
 from daskmix.inference.response import Response, response
 from daskmix.inference.rows import chances_of, on_host
@@ -166,10 +166,10 @@ class Sampler:
 
     def run(self, fit: Model, checked: Expectation) -> Run[Chains]:
         """Sample around the maximum that the fit leads to, given its ``CheckedStep``."""
-        point = Point(fit, checked)
-        if point.promise > 0.01:  # it was fitted to other rows
-            yield from converge(solver := Accelerated(point), 0.1, 100)
-            point = solver.point
+        point = EMState(fit, checked)
+        if point.guaranteed_gain > 0.01:  # it was fitted to other rows
+            yield from converge(solver := AcceleratedEM(point), 0.1, 100)
+            point = solver.state
         jumps = None
         if self.mixture.size <= MOST_JUMPING_PARAMETERS:
             jumps = _Jumps.along((yield from response(self.mixture, point.expectation, self.rng)))

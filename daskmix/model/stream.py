@@ -13,8 +13,8 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.block import Block, Coded, joined
 from daskmix.data.encoding import coded_labels
-from daskmix.fitting.stepwise import Totals
-from daskmix.fitting.watching import Watch
+from daskmix.em.change_detection import ChangeDetector
+from daskmix.em.stepwise import Totals
 
 SMALL_GROUP = 0.25
 """Thinning leaves each group at least this much of an equal share of the rows."""
@@ -155,7 +155,7 @@ class Stream:
     half_life: float | None
     totals: Totals
     reservoir: Reservoir
-    watch: Watch
+    watch: ChangeDetector
     marks: Marks
     constant_columns: int
     """How many had one value at the last search."""

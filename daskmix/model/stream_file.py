@@ -14,8 +14,8 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical
-from daskmix.fitting.stepwise import Totals
-from daskmix.fitting.watching import Watch, Window
+from daskmix.em.change_detection import ChangeDetector, Window
+from daskmix.em.stepwise import Totals
 from daskmix.mixture.model import Expectation
 from daskmix.model.file_checks import check_levels, check_stream
 from daskmix.model.private_rows import digest_of
@@ -81,7 +81,7 @@ def with_stream(
         state["half_life"],
         Totals(report.n_samples, expectation, basis),
         Reservoir(pieces=pieces, held=held, **state["reservoir"]),
-        Watch(**state["watch"] | windows),
+        ChangeDetector(**state["watch"] | windows),
         Marks(**state["marks"]),
         state["constant_columns"],
     )

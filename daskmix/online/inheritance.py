@@ -13,12 +13,12 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.covariates import Categorical, Numeric
 from daskmix.data.encoding import Encoding
 from daskmix.data.source import Schema
-from daskmix.fitting.implied import implied
-from daskmix.fitting.stepwise import Totals
-from daskmix.fitting.watching import Watch, Window
+from daskmix.em.change_detection import ChangeDetector, Window
+from daskmix.em.stepwise import Totals
 from daskmix.mixture.model import Expectation, Posterior
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, size_for
+from daskmix.online.implied_statistics import implied_statistics
 
 _ANY_TIME = 1e9  # a range that holds many turns of any cycle
 _TRUSTED_ROWS = 1024  # how many real rows the random ones count as, when the next are judged
@@ -35,7 +35,7 @@ def inherited(fitted: FittedMixture, seed: int) -> Stream:
     tile = replace(encoding(block, 0), weights=weights)
     _, _, densities, memos = model.posterior(tile, by_row=True)
     drawn = model.collect(tile, Posterior(Assignment(own, counts), 0.0, None, memos))
-    statistics = implied(model, counts, drawn.statistics)
+    statistics = implied_statistics(model, counts, drawn.statistics)
     totals = Totals(
         report.n_samples, Expectation(report.log_likelihood, counts, statistics), statistics
     )
@@ -47,7 +47,7 @@ def inherited(fitted: FittedMixture, seed: int) -> Stream:
         None,
         totals,
         _holding(block, weights, rows),
-        Watch(spread_of(densities, weights), usual),
+        ChangeDetector(spread_of(densities, weights), usual),
         Marks(rows, rows, rows, 0),
         constant_columns(block),
     )

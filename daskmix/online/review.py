@@ -14,23 +14,14 @@ from daskmix.data.block import Block
 from daskmix.data.covariates import Categorical
 from daskmix.data.encoding import Encoding
 from daskmix.data.validation import Validator
+from daskmix.em.change_detection import ChangeDetector
+from daskmix.em.state import evaluate
+from daskmix.em.stepwise import Totals, calibration_weights, typical_weight
+from daskmix.em.subsample import Subsample
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
-from daskmix.fitting.opening import sample_size
-from daskmix.fitting.points import evaluate
-from daskmix.fitting.regrouping import (
-    best_of,
-    climbed,
-    found_afresh,
-    numbered_by_means,
-    numbered_like,
-)
-from daskmix.fitting.settings import Settings
-from daskmix.fitting.stepwise import Totals, calibrated, typical_weight
-from daskmix.fitting.subset import Subset
 from daskmix.fitting.training import sample_of
-from daskmix.fitting.watching import Watch
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
@@ -46,6 +37,13 @@ from daskmix.online.recoding import (
     terms_of,
     with_old_levels,
 )
+from daskmix.online.restarts import (
+    converge_on_sample,
+    fresh_start,
+    number_by_means,
+    number_like,
+    search_again,
+)
 from daskmix.online.steps import (
     kept_after,
     reported,
@@ -53,6 +51,8 @@ from daskmix.online.steps import (
     window_of,
     with_refresh,
 )
+from daskmix.search.initialisation import sample_size
+from daskmix.search.settings import Settings
 
 _MOST_PATIENCE = 64.0
 _BOX_GROWTH = 0.25  # in the logarithm of the hypervolume
@@ -91,11 +91,11 @@ class Reviewer:
         encoding, profile = looked_at(block, schema, self.summarizer, rng)
         sample = sample_of(self.parts, profile)
         given = sample.drive(self.start(sample, encoding, rng))
-        model = climbed(
-            given or found_afresh(sample, self.settings, rng), sample, self.settings
+        model = converge_on_sample(
+            given or fresh_start(sample, self.settings, rng), sample, self.settings
         ).model
         if given is None and encoding.known is None:
-            model = numbered_by_means(model)
+            model = number_by_means(model)
         encoding = encoding.with_labels(INIT_LABELS, None)
         encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or self.numbered())
         kept = {k: v for k, v in drawn.piece.block.inputs.items() if k != INIT_LABELS.name}
@@ -143,14 +143,14 @@ class Reviewer:
         model = self._carried(before.model, replace(sample, tile=tile).model_from(shares))
         stale |= _outgrown(before.model, model)
         if exact and not any(self._held) and (given := self.start.from_parameters(sample, rng)):
-            model = climbed(given, sample, self.settings).model
+            model = converge_on_sample(given, sample, self.settings).model
             shares = model.posterior(tile).assignment.responsibilities
         if any(self._held) or self.summarizer.components == 1:
-            model = climbed(model, sample, self.settings).model
+            model = converge_on_sample(model, sample, self.settings).model
         else:
-            model = best_of(model, sample, self.settings, rng, brief=not exact)
+            model = search_again(model, sample, self.settings, rng, brief=not exact)
             shares *= np.where(is_past, 1, 1e-6)
-            model = numbered_like(model, tile, shares, self.summarizer.components)
+            model = number_like(model, tile, shares, self.summarizer.components)
 
         alarmed = after is not None and stream_of(after).watch.alarmed
         now = old.marks.now + drawn.taken.rows
@@ -178,7 +178,7 @@ class Reviewer:
 
     def _recoded(
         self, before: FittedMixture, block: Block, rng: np.random.Generator, stale: bool
-    ) -> tuple[Encoding, Subset, bool]:
+    ) -> tuple[Encoding, Subsample, bool]:
         """The encoding to use, the block as a sample in it, and whether it is a new one."""
         old, origin = before.encoding, stream_of(before).origin
         pinned = origin.inherited or any(self._held)  # parameters are in the prepared units
@@ -213,7 +213,7 @@ def _side_by_side(before: FittedMixture, drawn: Piece, kept: float) -> Block:
     past = merged(stream.reservoir.pieces).weighted()
     if not stream.reservoir.whole:
         past = replace(
-            past, weights=calibrated(before.model, stream.totals, before.encoding(past, 0))
+            past, weights=calibration_weights(before.model, stream.totals, before.encoding(past, 0))
         )
     return merged([Piece(past, kept), drawn]).weighted()
 
@@ -229,11 +229,11 @@ def _outgrown(old: Model, new: Model) -> bool:
     return after.background_log_volume() - before.background_log_volume() > _BOX_GROWTH
 
 
-def _clearly_better(rival: Model, model: Model, sample: Subset, tile: Tile) -> bool:
+def _clearly_better(rival: Model, model: Model, sample: Subsample, tile: Tile) -> bool:
     """Whether the rival leads by more than a model gains from fitting the sample's noise."""
     size, unit = model.n_parameters, typical_weight(tile)
     doubt = (size / model.n_components + 10 + size**2 / len(tile)) * unit
-    new, old = (sample.merit(sample.drive(evaluate(each))) for each in (rival, model))
+    new, old = (sample.adjusted_objective(sample.drive(evaluate(each))) for each in (rival, model))
     return new > old + doubt
 
 
@@ -243,11 +243,13 @@ def _with_sample(fitted: FittedMixture, past: Reservoir, drawn: _Drawn) -> Fitte
     return replace(fitted, stream=replace(stream_of(fitted), reservoir=reservoir))
 
 
-def _watched(encoding: Encoding, model: Model, batch: Batch, block: Block) -> tuple[Watch, Taken]:
+def _watched(
+    encoding: Encoding, model: Model, batch: Batch, block: Block
+) -> tuple[ChangeDetector, Taken]:
     """A new watch, which takes the batch as usual; and the batch's E-step."""
     taken, tile = batch.fold(Step(encoding, model, 0, batch.rows)), encoding(block, 0)
     densities = model.posterior(tile, by_row=True).log_densities
-    return Watch(spread_of(densities, tile.frequencies), window_of(taken)), taken
+    return ChangeDetector(spread_of(densities, tile.frequencies), window_of(taken)), taken
 
 
 def _calmed(

@@ -8,10 +8,10 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block
+from daskmix.em.change_detection import Window
+from daskmix.em.stepwise import refresh
 from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
-from daskmix.fitting.stepwise import refreshed
-from daskmix.fitting.watching import Window
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.parts import Report
@@ -127,7 +127,7 @@ def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture
     stream = stream_of(fitted)
     piece = merged(stream.reservoir.pieces)
     tile = fitted.encoding(piece.weighted(), 0).weighing(stream.totals.weight)
-    totals = refreshed(fitted.model, stream.totals, tile, engine := TileEngine(tile))
+    totals = refresh(fitted.model, stream.totals, tile, engine := TileEngine(tile))
     model = Model(fitted.model.update(totals.expectation.statistics).terms)
     if shifting:
         total = engine.answer([model.lifted(totals.expectation.counts)])[0].log_likelihood

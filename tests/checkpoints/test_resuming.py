@@ -17,7 +17,7 @@ from daskmix.checkpoints import journal as checkpoint
 from daskmix.data.block import Block, Coded
 from daskmix.engine.digest import checksum
 from daskmix.fitting import data_summary as first_look
-from daskmix.fitting import plan
+from daskmix.search import plan
 from tests.families.zoo import FAMILIES, rows_for
 from tests.samples import blobs, three_blobs
 
@@ -117,7 +117,11 @@ def test_a_gate_with_weights_gaps_and_preparation_resumes(monkeypatch):
 def test_a_race_resumes(monkeypatch):
     races = []
     monkeypatch.setattr(first_look, "sample_size", lambda *_: 2000)
-    monkeypatch.setattr(plan, "Race", lambda *a, race=plan.Race: races.append(1) or race(*a))
+    monkeypatch.setattr(
+        plan,
+        "ConcurrentSolvers",
+        lambda *a, race=plan.ConcurrentSolvers: races.append(1) or race(*a),
+    )
     x, _ = blobs([60_000, 60_000, 12], [[0, 0], [3, 0], [0, 40]])
     check_resumes(dm.GaussianMixture(3), x, [1, 2])
     assert races

@@ -7,12 +7,12 @@ from scipy import stats
 import daskmix as dm
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
+from daskmix.em.calibration import calibrate
+from daskmix.em.coordinates import Coordinates
+from daskmix.em.lbfgs import LBFGSMemory
+from daskmix.em.normality import overlapping_pair
+from daskmix.em.state import EMState
 from daskmix.fitting import data_summary as first_look
-from daskmix.fitting.calibration import calibrated
-from daskmix.fitting.chart import Chart
-from daskmix.fitting.points import Point
-from daskmix.fitting.secants import Secants
-from daskmix.fitting.shapes import overlapping_pair
 from daskmix.fitting.training import sample_of
 
 
@@ -25,15 +25,15 @@ def overlapping(rows, seed):
 def test_a_calibrated_sample_takes_the_em_step_of_all_the_rows():
     x = overlapping(200_000, 0)
     fitted = dm.GaussianMixture(3).fit(x[:3000]).fitted_
-    point = Point(fitted.model, fitted.model(Tile(x.T.copy())))
+    state = EMState(fitted.model, fitted.model(Tile(x.T.copy())))
     profile = Profile(Tile(x[-5000:].T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
-    sample, chart = sample_of(fitted.parts, profile), Chart(point)
+    sample, coordinates = sample_of(fitted.parts, profile), Coordinates(state)
 
     def error(subset):
-        reached = Point(fitted.model, fitted.model(subset.tile)).successor
-        return np.abs(reached.components.means - point.successor.components.means).max()
+        reached = EMState(fitted.model, fitted.model(subset.tile)).next_model
+        return np.abs(reached.components.means - state.next_model.components.means).max()
 
-    better = calibrated(sample, point, chart, Secants(chart.size))
+    better = calibrate(sample, state, coordinates, LBFGSMemory(coordinates.size))
     assert error(better) < error(sample) / 20
     assert better.tile.weights.min() > 0
 

@@ -7,16 +7,16 @@ from sklearn.metrics import adjusted_rand_score
 import daskmix as dm
 from daskmix.core.profile import Profile
 from daskmix.core.tile import Tile
-from daskmix.fitting import opening
-from daskmix.fitting.moves import Moves
 from daskmix.fitting.training import sample_of
 from daskmix.gates.constant import Constant
+from daskmix.search import initialisation
+from daskmix.search.moves import Moves
 
 
 @pytest.fixture
 def projections(monkeypatch):
-    made, project = [], opening.projected
-    monkeypatch.setattr(opening, "projected", lambda *a: made.append(project(*a)) or made[-1])
+    made, project = [], initialisation.project
+    monkeypatch.setattr(initialisation, "project", lambda *a: made.append(project(*a)) or made[-1])
     return made
 
 
@@ -90,6 +90,6 @@ def test_several_misplaced_components_are_mended_at_once():
     profile = Profile(Tile(x.T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
     sample = sample_of((Constant(), dm.Gaussian()), profile)
     moves = Moves(sample, sample.model_from_labels(wrong, 16), rng)
-    mended = moves.combinations(moves.growths())[0]()
+    mended = moves.combinations(moves.proposals())[0]()
     found = mended.posterior(sample.tile).assignment.responsibilities.argmax(axis=0)
     assert adjusted_rand_score(found, labels) > 0.99

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 from daskmix.core.profile import Profile
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
+from daskmix.em.row_collection import WORST_ROWS, collect_rows
+from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import Gaussian
-from daskmix.fitting.gathering import WORST_ROWS, gather
-from daskmix.fitting.outliers import challenger, stratified
-from daskmix.fitting.subset import Subset
 from daskmix.gates.constant import Constant
+from daskmix.search.outliers import find_better_model, stratify
 
 ROWS, SAMPLED = 60_000, 4000
 
@@ -28,11 +28,11 @@ def after_a_pass(x, labels, weights=None):
     total, rng = tile.frequencies.sum(), np.random.default_rng(0)
     profile = Profile(tile.take(slice(SAMPLED)), len(x), total, x.min(axis=0), x.max(axis=0))
     parts = Constant(), Gaussian()
-    sample = Subset(parts, profile, tile, engine_for, lambda f, xs: list(map(f, xs)), 1)
+    sample = Subsample(parts, profile, tile, engine_for, lambda f, xs: list(map(f, xs)), 1)
     sample = sample.first(SAMPLED)
     model = sample.model_from_labels(labels[:SAMPLED], labels.max() + 1)
-    _, worst, drawn = drive(gather(model, sample, rng), engine_for(tile))
-    return model, stratified(drawn, model, worst)
+    _, worst, drawn = drive(collect_rows(model, sample, rng), engine_for(tile))
+    return model, stratify(drawn, model, worst)
 
 
 def two_blobs():
@@ -58,7 +58,7 @@ def test_a_spare_component_moves_to_a_cluster_outside_the_sample():
     x, labels = two_blobs()
     x[-30:] += [60, -60] - 8 * labels[-30:, None]
     model, rows = after_a_pass(x, labels + (labels * x[:, 0] > 8))
-    rival = challenger(model, rows, np.random.default_rng(0))
+    rival = find_better_model(model, rows, np.random.default_rng(0))
     assert_allclose(
         rival.components.means[rival.order_by_means()], [[0, 0], [8, 8], [60, -60]], atol=0.5
     )
@@ -69,4 +69,4 @@ def test_a_spare_component_moves_to_a_cluster_outside_the_sample():
 def test_a_model_that_needs_its_components_has_no_challenger(stray):
     x, labels = two_blobs()
     x[ROWS - stray :] += [12, -12]
-    assert challenger(*after_a_pass(x, labels), np.random.default_rng(0)) is None
+    assert find_better_model(*after_a_pass(x, labels), np.random.default_rng(0)) is None

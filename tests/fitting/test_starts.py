@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
-from daskmix.fitting.growths import _cells
-from daskmix.fitting.starts import NAMED_STARTS
+from daskmix.search.proposals import _cells
+from daskmix.search.starts import NAMED_STARTS
 from tests.samples import accuracy, blobs, three_blobs
 
 

@@ -10,10 +10,10 @@ from daskmix.analysis.drift.periods import Periods
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
 from daskmix.data.naming import listed
-from daskmix.fitting.accelerated import Accelerated
-from daskmix.fitting.loop import converge
-from daskmix.fitting.points import Point
-from daskmix.fitting.subset import matching
+from daskmix.em.accelerated import AcceleratedEM
+from daskmix.em.loop import converge
+from daskmix.em.state import EMState
+from daskmix.em.subsample import match_labels
 from daskmix.mixture.model import Expectation, Model
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.parts import Report
@@ -35,24 +35,24 @@ def _refit(
 ) -> Run[FittedMixture]:
     history, passes = [], 1
 
-    def evaluate(model: Model) -> Run[Point]:
+    def evaluate(model: Model) -> Run[EMState]:
         nonlocal passes
         passes += 1
         (gathered,) = yield [(key, Gathering(model))]  # type: ignore[list-item]
-        return Point(model, gathered.total())
+        return EMState(model, gathered.total())
 
-    solver = Accelerated(Point(Model(fitted.model.terms), start), evaluate)
+    solver = AcceleratedEM(EMState(Model(fitted.model.terms), start), evaluate)
     converged = yield from converge(
         solver,
         _TOLERANCE,
         MOST_ITERATIONS,
-        lambda point, _: history.append(point.expectation.log_likelihood),
+        lambda state, _: history.append(state.expectation.log_likelihood),
     )
-    model, expectation = solver.point.model, solver.point.expectation
+    model, expectation = solver.state.model, solver.state.expectation
     order, own = np.arange(model.n_components), fitted.components.n_components
     if not listed(fitted.arguments.fixed):  # a held parameter says which component is which
         old, new = (each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
-        order[:own] = matching(new @ old.T + 1e-9 * np.eye(own))  # a tie keeps the numbers
+        order[:own] = match_labels(new @ old.T + 1e-9 * np.eye(own))  # a tie keeps the numbers
     if (order != np.arange(len(order))).any():
         model = model.take(order)
     report = Report(

@@ -1,0 +1,88 @@
+"""The one loop that every solver runs in."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from daskmix.core.queries import Run, together
+from daskmix.em.state import EMState
+
+
+class Solver(Protocol):
+    """An algorithm that raises the objective one step at a time."""
+
+    @property
+    def state(self) -> EMState:
+        """The current model with its E-step."""
+
+    def step(self) -> Run[None]:
+        """Take an M-step and then an E-step, so that ``state`` always has its likelihood."""
+
+    def remaining_gain(self, tol: float) -> float:
+        """Estimate how far the objective is below its limit, to a precision of about ``tol``."""
+
+
+Observer = Callable[[EMState, float], None]
+"""A function that is called with the state and the remaining gain after each iteration."""
+
+
+def converge(
+    solver: Solver, tol: float, max_iter: int, observe: Observer | None = None
+) -> Run[bool]:
+    """Step until the remaining gain is within ``tol``, and return whether that was reached.
+
+    With ``tol=0`` all ``max_iter`` steps are taken.
+    """
+    for iteration in range(max_iter + 1):
+        if iteration:
+            yield from solver.step()
+        remaining = solver.remaining_gain(tol) if tol else math.inf
+        if iteration and observe:
+            observe(solver.state, remaining)
+        if remaining <= max(tol, solver.state.rounding_error):
+            return True
+    return False
+
+
+class ConcurrentSolvers:
+    """Several solvers that share their passes and act as one, whose state is the best of theirs.
+
+    A solver is dropped when it can no longer catch up with the best. On a flat likelihood the
+    estimates of the remaining gain are far too large, so once the best solver has converged, the
+    others get only as many further steps as it took, and one more.
+    """
+
+    def __init__(self, solvers: Sequence[Solver], unit: float) -> None:
+        self._solvers, self._unit = list(solvers), unit
+        self._unfinished, self._spare_steps = self._solvers, 2
+
+    @property
+    def state(self) -> EMState:
+        return max(
+            (solver.state for solver in self._solvers),
+            key=lambda p: p.adjusted_objective(self._unit),
+        )
+
+    def step(self) -> Run[None]:
+        yield from together([solver.step() for solver in self._unfinished or self._solvers])
+
+    def remaining_gain(self, tol: float) -> float:
+        """Drop the solvers that cannot catch up, and return the largest remaining gain."""
+        best = self.state
+        remaining = {solver: solver.remaining_gain(tol) for solver in self._solvers}
+        leader = next(solver for solver in remaining if solver.state is best)
+        unfinished = [
+            solver
+            for solver in remaining
+            if remaining[solver] > max(tol, solver.state.rounding_error)
+        ]
+        self._spare_steps += 1 if leader in unfinished else -1
+        threshold = best.adjusted_objective(self._unit) if self._spare_steps > 0 else math.inf
+        self._solvers = [
+            solver
+            for solver in remaining
+            if solver is leader
+            or solver.state.adjusted_objective(self._unit) + 2 * remaining[solver] >= threshold
+        ]
+        self._unfinished = [solver for solver in unfinished if solver in self._solvers]
+        return max(remaining[solver] for solver in self._solvers)

@@ -1,0 +1,1 @@
+"""Finding the best maximum: starts, short runs and moves, and the plan of a whole fit."""

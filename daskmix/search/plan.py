@@ -1,0 +1,146 @@
+"""The plan of a whole fit: find a start on the sample, and then converge on all the rows."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from daskmix.core.queries import Run, together
+from daskmix.em.accelerated import AcceleratedEM
+from daskmix.em.corrected import solver_for
+from daskmix.em.loop import ConcurrentSolvers, Observer, Solver, converge
+from daskmix.em.plain import PlainEM
+from daskmix.em.row_collection import WorstRows, collect_rows
+from daskmix.em.state import EMState, evaluate
+from daskmix.em.subsample import Subsample
+from daskmix.mixture.model import Model
+from daskmix.search.initialisation import (
+    find_start,
+    find_start_and_margin,
+    is_large_k,
+    search_subsample,
+)
+from daskmix.search.moves import Moves
+from daskmix.search.outliers import find_better_model, stratify
+from daskmix.search.proposals import is_outlying
+from daskmix.search.pruning import prune
+from daskmix.search.settings import Settings
+
+
+class Outcome(NamedTuple):
+    """The last state of a fit, and whether it converged."""
+
+    state: EMState
+    converged: bool
+
+
+def fit(
+    sample: Subsample,
+    settings: Settings,
+    start: Model | None,
+    rng: np.random.Generator,
+    observe: Observer,
+) -> Run[Outcome]:
+    """Fit from the user's start, which keeps its numbering, or else from one that is found.
+
+    ``observe`` is called after each iteration on all the rows.
+    """
+    searched = start is None and settings.init_params == "auto"
+    full_fit = _FullDataFit(sample, settings, rng, observe, searched)
+    if start is not None:
+        return (yield from full_fit.run(start))
+    model, margin = find_start_and_margin(sample, settings, rng)
+    state, converged = yield from replace(full_fit, margin=margin).run(model)
+    if searched and converged and _exploits_ties(state, sample):
+        # On rounded data every start may end on a spike. Search again with coarser floors,
+        # which a true point mass survives.
+        coarse = replace(sample, profile=replace(sample.profile, coarse=True))
+        models = find_start(coarse, settings, rng), state.model
+        new, old = sample.drive(together([evaluate(model) for model in models]))
+        if sample.adjusted_objective(new) > sample.adjusted_objective(old):
+            state, converged = yield from replace(full_fit, sample=coarse).run(new.model)
+    return Outcome(sort_components(state), converged)
+
+
+def _exploits_ties(state: EMState, sample: Subsample) -> bool:
+    """Whether the fit owes much of its likelihood to a component on tied values."""
+    model, counts = state.model, state.expectation.counts
+    if model.n_components == 1 or not sample.profile.discrete.any():
+        return False
+    return model.degenerate.any() or model.unearned(counts, sample.unit) > counts.sum() / 4
+
+
+@dataclass(frozen=True)
+class _FullDataFit:
+    """The part of a fit that runs on all the rows.
+
+    ``searched`` says that the start came from the search, and ``margin`` is then the search's
+    ``StoppingRule.margin``.
+    """
+
+    sample: Subsample
+    settings: Settings
+    rng: np.random.Generator
+    observe: Observer
+    searched: bool
+    margin: float = 0.0
+
+    def run(self, model: Model) -> Run[Outcome]:
+        """Converge, and start again whenever a component is pruned."""
+        settings, solver = self.settings, (yield from self._solver(model))
+        converged = yield from converge(solver, settings.tol, settings.max_iter, self.observe)
+        smaller = prune(solver.state, self.sample, settings.min_weight, settings.merge_within)
+        if smaller is None:
+            return Outcome(solver.state, converged)
+        return (yield from replace(self, searched=False).run(smaller))
+
+    def _smooth(self, model: Model) -> Model:
+        """Smooth away zero probabilities, since a sample or a partition may lack a rare event."""
+        if not self.settings.max_iter:
+            return model
+        few = self.sample.first(1024).tile
+        return model.lifted(model.posterior(few).assignment.counts)
+
+    def _solver(self, model: Model) -> Run[Solver]:
+        """Make the first pass, and choose the solver.
+
+        After a search, the worst rows of that pass may suggest better models. Those are then fitted
+        alongside, on the same passes.
+        """
+        sample, rng, max_iter = self.sample, self.rng, self.settings.max_iter
+        if self.settings.algorithm == "em":
+            return PlainEM((yield from evaluate(model)))
+        small = search_subsample(sample, model.n_components) if self.searched else sample
+        if small.is_all_rows:
+            return AcceleratedEM((yield from evaluate(self._smooth(model))))
+        solvers: list[AcceleratedEM] = []
+        for _ in range(model.n_components):
+            state, worst, drawn = yield from collect_rows(model := self._smooth(model), sample, rng)
+            solvers.append(solver_for(state, drawn, rng))
+            if not (self.searched and max_iter) or state.objective < solvers[0].state.objective:
+                break
+            # With a margin, only rows far from every component could repay giving one up.
+            margin = self.margin if sample.profile.even else 0
+            if is_large_k(self.settings) or (margin and not _has_outliers(worst, small, margin)):
+                break
+            proposals = Moves.outlier_proposals if margin else Moves.proposals
+            if (
+                alternative := find_better_model(
+                    model, stratify(drawn, model, worst), rng, proposals
+                )
+            ) is None:
+                break
+            model = alternative
+        return solvers[0] if len(solvers) == 1 else ConcurrentSolvers(solvers, sample.profile.unit)
+
+
+def _has_outliers(worst: WorstRows, small: Subsample, margin: float) -> bool:
+    """Whether the worst rows could justify a component. This is far cheaper than trying one."""
+    if worst.total_deficit < margin / 4:
+        return False
+    return is_outlying(worst.shortfall, len(small.first(256).embedding), len(small.tile))
+
+
+def sort_components(state: EMState) -> EMState:
+    """Number the components in the order of their means."""
+    return state.reorder(state.model.order_by_means())

@@ -1,0 +1,35 @@
+"""The arguments that steer a fit, checked before any data are read."""
+
+from dataclasses import dataclass
+
+from daskmix.core.options import check_choice, check_number
+from daskmix.search.starts import NAMED_STARTS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's arguments of the same names, which its docstring describes."""
+
+    n_components: int
+    init_params: str
+    n_init: int | str
+    algorithm: str
+    tol: float
+    max_iter: int
+    min_weight: float | None
+    merge_within: float | None
+
+    def __post_init__(self) -> None:
+        check_number("n_components", self.n_components, least=1, whole=True)
+        check_choice("init_params", self.init_params, ["auto", *NAMED_STARTS])
+        check_number("n_init", self.n_init, least=1, whole=True, or_one_of=["auto"])
+        check_choice("algorithm", self.algorithm, ["auto", "em"])
+        check_number("tol", self.tol)
+        check_number("max_iter", self.max_iter, whole=True)
+        check_number("min_weight", self.min_weight, below=1, or_one_of=[None])
+        check_number("merge_within", self.merge_within, or_one_of=[None])
+
+    @property
+    def starts(self) -> int | None:
+        """The number of starts that the user asked for, or None if the search may choose."""
+        return None if self.n_init == "auto" else int(self.n_init)

@@ -1,0 +1,372 @@
+"""Comparing the screened candidates on all the rows, in passes that they share.
+
+A first pass gives every candidate its exact criterion, so no comparison rests on the sample. After
+that, a candidate is fitted further for as long as it is the best or could become so.
+
+The rows that the best candidate explains worst in the first pass may reveal clusters that the
+sample lacks, and so give new starts.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from daskmix.core.arrays import Floats
+from daskmix.core.queries import Query, Run, T, together
+from daskmix.core.row_inputs import KNOWN_LABELS
+from daskmix.em.row_collection import collect_rows
+from daskmix.em.state import EMState, evaluate
+from daskmix.em.subsample import Subsample
+from daskmix.mixture.model import Model
+from daskmix.search.labels import number_by_known_labels
+from daskmix.search.moves import Moves
+from daskmix.search.outliers import find_better_model, stratify
+from daskmix.search.plan import Outcome, fit
+from daskmix.search.settings import Settings
+from daskmix.selection.criteria import Criterion
+from daskmix.selection.warm_starts import FAILURES, Candidate, optimism
+
+TIE = 0.01
+"""Losses this close, in nats, are equal, and the earlier candidate is preferred."""
+_GAIN_FACTOR = 15  # a fit is assumed to have at most this many times its recent gain left
+_MOST_AT_ONCE = 20  # fits, each of which holds a sample of its own
+
+
+class Split(Protocol):
+    """The training rows and the test rows of one comparison. They may be the same rows."""
+
+    @property
+    def sample(self) -> Subsample:
+        """A sample of the training rows."""
+
+    def ask_training(self, queries: list[Query]) -> Run[list[Any]]:
+        """Answer the queries on the training rows."""
+
+    def ask_test(self, queries: list[Query]) -> Run[list[Any]]:
+        """Answer the queries on the test rows."""
+
+
+@dataclass(frozen=True)
+class AllRows:
+    """The split of an information criterion, which trains and tests on all the rows."""
+
+    sample: Subsample
+
+    def ask_training(self, queries: list[Query]) -> Run[list[Any]]:
+        return (yield queries)
+
+    ask_test = ask_training
+
+
+def _on_training_rows(split: Split, run: Run[T]) -> Run[T]:
+    """Run an algorithm on the training rows of a split."""
+    answers: Any = None
+    while True:
+        try:
+            queries = run.send(answers)
+        except StopIteration as stop:
+            return stop.value
+        answers = yield from split.ask_training(queries)
+
+
+@dataclass(eq=False)
+class SplitFit:
+    """A candidate's fit to the training rows of one split, which can be paused and resumed."""
+
+    split: Split
+    sample: Subsample
+    state: EMState
+    """The latest model, with its E-step over all the training rows."""
+    on_all_rows: bool
+    score: Floats | None = None
+    scored: EMState | None = None
+    """The state that ``score`` belongs to."""
+    converged: bool | None = None
+    """None until the fit has ended."""
+    history: list[float] = field(default_factory=list)
+    run: Run[Outcome] | None = None
+    pending: list[Query] = field(default_factory=list)
+    """The queries that ``run`` is waiting on."""
+
+    def resume(self, answers: Any) -> None:
+        """Send the answers to the fit, and keep its next queries or its outcome."""
+        assert self.run is not None
+        try:
+            self.pending = self.run.send(answers)
+        except StopIteration as stop:
+            self.state, self.converged = stop.value
+            self.on_all_rows = True
+            self.pause()
+
+    def pause(self) -> None:
+        self.run, self.pending = None, []
+
+    def observe(self, state: EMState, remaining_gain: float) -> None:
+        self.state, self.on_all_rows = state, True
+        self.history.append(state.expectation.log_likelihood)
+
+
+@dataclass(eq=False)
+class CandidateFit:
+    """A candidate on all the rows, with a fit for each split, or with none if it failed."""
+
+    components: int
+    fits: list[SplitFit]
+    error: Exception | None = None
+    loss: float = math.inf
+    unearned: float = 0.0
+    passes: int = 0
+    changes: deque[float] = field(default_factory=lambda: deque(maxlen=2))
+    """The last two changes in the adjusted loss."""
+    loss_states: list[EMState | None] = field(default_factory=list)
+    """The states, one for each split, from which ``loss`` was computed."""
+
+    @property
+    def adjusted_loss(self) -> float:
+        """The loss plus the degeneracy penalty, by which candidates are ranked."""
+        return self.loss + self.unearned
+
+    @property
+    def gain_bound(self) -> float:
+        """A bound on the remaining gain. On large data it tightens as the passes go by."""
+        left = (
+            _GAIN_FACTOR
+            if self.fits[0].sample.is_all_rows
+            else max(_GAIN_FACTOR + 3 - self.passes, 2)
+        )
+        return min(_GAIN_FACTOR, left) * sum(self.changes)
+
+    @property
+    def finished(self) -> bool:
+        return all(
+            split_fit.converged is not None and split_fit.scored is split_fit.state
+            for split_fit in self.fits
+        )
+
+    def fail(self, error: Exception) -> "CandidateFit":
+        self.fits, self.error, self.loss, self.unearned = [], error, math.inf, 0.0
+        return self
+
+
+def best_candidate(candidate_fits: Sequence[CandidateFit]) -> CandidateFit:
+    """The finished candidate of the lowest adjusted loss, and the earliest among ties."""
+    least = min(each.adjusted_loss for each in candidate_fits)
+    return next(
+        each
+        for each in candidate_fits
+        if each.fits and each.finished and each.adjusted_loss <= least + TIE
+    )
+
+
+@dataclass
+class Comparison:
+    """Fits the candidates side by side until none can overtake the best."""
+
+    criterion: Criterion
+    settings: Settings
+    rng: np.random.Generator
+    report: Callable[[int], None]
+    """Is called before each round with the number of candidates that are still running."""
+
+    def run(
+        self, splits: Sequence[Split], screened: Sequence[Sequence[Candidate]]
+    ) -> Run[list[CandidateFit]]:
+        """Compare the candidates. ``screened`` has a list of all of them for each split."""
+        fits = yield from together(list(map(self._first_pass, splits, screened)))
+        by_candidate = (zip(*each, strict=True) for each in (fits, screened))
+        candidate_fits = list(map(_candidate_fit, *by_candidate))
+        while running := self._running(candidate_fits):
+            self.report(len(running))
+            yield from together([self._step(each) for each in running])
+        return candidate_fits
+
+    def _first_pass(
+        self, split: Split, candidates: Sequence[Candidate]
+    ) -> Run[list[SplitFit | None]]:
+        """Evaluate the screened fits on all the rows."""
+        usable = [each for each in candidates if each.best]
+        if all(each.subsample.is_all_rows for each in usable):
+            states = [each.state for each in usable]
+        else:
+            states = yield from _on_training_rows(
+                split, first_states(usable, self.settings, self.rng)
+            )
+        fits = {
+            each: SplitFit(split, each.sample, state, each.subsample.is_all_rows)
+            for each, state in zip(usable, states, strict=True)
+        }
+        yield from together([self._score(split_fit) for split_fit in fits.values()])
+        return [fits.get(each) for each in candidates]
+
+    def _running(self, candidate_fits: list[CandidateFit]) -> list[CandidateFit]:
+        """The candidates to step next. The others are paused to free memory, and may resume."""
+        for each in candidate_fits:
+            self._update_loss(each)
+        ranked = sorted(
+            (each for each in candidate_fits if each.fits), key=lambda c: c.adjusted_loss
+        )
+        promising = [
+            each
+            for each in ranked
+            if not each.finished
+            and each.adjusted_loss - each.gain_bound <= ranked[0].adjusted_loss + TIE
+            and not _should_wait(each, ranked)
+        ]
+        # One that has begun keeps its place, or it would lose what its solver has learned.
+        promising[1:] = sorted(
+            promising[1:], key=lambda each: not any(split_fit.run for split_fit in each.fits)
+        )
+        running = promising[: _MOST_AT_ONCE // len(promising[0].fits)] if promising else []
+        for each in candidate_fits:
+            for split_fit in each.fits if each not in running else ():
+                split_fit.pause()
+        return running
+
+    def _update_loss(self, each: CandidateFit) -> None:
+        """Bring the loss up to date, if any split has been scored at a new state."""
+        scored = [split_fit.scored for split_fit in each.fits]
+        if not scored or list(map(id, scored)) == list(map(id, each.loss_states)):
+            return
+        before, each.loss, each.unearned, each.loss_states = each.adjusted_loss, 0.0, 0.0, scored
+        for split_fit in each.fits:
+            assert split_fit.scored is not None
+            each.loss += self.criterion.loss(split_fit.scored, split_fit.score)
+            each.unearned += self.criterion.unearned(
+                split_fit.scored, split_fit.score, split_fit.sample.profile.unit
+            )
+        if not math.isfinite(each.adjusted_loss):
+            each.fail(ValueError("the likelihood is not finite"))
+        elif math.isfinite(before):
+            each.changes.append(abs(each.adjusted_loss - before))
+
+    def _step(self, each: CandidateFit) -> Run[None]:
+        """Advance a candidate by one pass, in which its previous state is also scored."""
+        each.passes += 1
+        try:
+            advances = [self._advance(split_fit) for split_fit in each.fits]
+            yield from together([*map(self._score, each.fits), *advances])
+        except FAILURES as error:
+            each.fail(error)
+        for split_fit in each.fits:
+            if self.criterion.query(split_fit.state.model) is None:
+                split_fit.scored = split_fit.state
+
+    def _advance(self, split_fit: SplitFit) -> Run[None]:
+        """Advance the fit of one split by one pass, starting it first if it was paused."""
+        if split_fit.converged is None and split_fit.run is None:
+            left = max(self.settings.max_iter - len(split_fit.history), 0)
+            size = split_fit.state.model.n_components - split_fit.sample.family.background
+            settings = replace(self.settings, n_components=size, max_iter=left)
+            start = (
+                split_fit.state.next_model
+                if left and split_fit.state.model.exact
+                else split_fit.state.model
+            )
+            split_fit.run = fit(split_fit.sample, settings, start, self.rng, split_fit.observe)
+            split_fit.resume(None)
+        if split_fit.pending:
+            split_fit.resume((yield from split_fit.split.ask_training(split_fit.pending)))
+
+    def _score(self, split_fit: SplitFit) -> Run[None]:
+        state = split_fit.state
+        if split_fit.scored is not state and (query := self.criterion.query(state.model)):
+            (split_fit.score,) = yield from split_fit.split.ask_test([query])
+        split_fit.scored = state
+
+
+def _should_wait(each: CandidateFit, ranked: Sequence[CandidateFit]) -> bool:
+    """Whether a candidate is two sizes or more above the best, on data larger than the sample.
+
+    Its extra components are then too faint for the sample, and slow to fit. If they are real, the
+    size in between will take the lead first.
+    """
+    leader, (split_fit, *_) = ranked[0], each.fits
+    return (
+        not split_fit.sample.is_all_rows
+        and split_fit.state.model.n_parameters > leader.fits[0].state.model.n_parameters
+        and any(leader.components < other.components < each.components for other in ranked)
+    )
+
+
+def _candidate_fit(
+    fits: Sequence[SplitFit | None], candidates: Sequence[Candidate]
+) -> CandidateFit:
+    """Join a candidate's fits, with a generous estimate of what its first steps will gain."""
+    each = CandidateFit(candidates[0].components, [split_fit for split_fit in fits if split_fit])
+    change = 0.0
+    for split_fit, candidate in zip(fits, candidates, strict=True):
+        if split_fit is None or candidate.best is None:
+            return each.fail(candidate.error or ValueError("no start has a finite likelihood"))
+        if candidate.subsample.is_all_rows:
+            change += min(candidate.best.recent_gain, candidate.gain_bound / _GAIN_FACTOR)
+        else:
+            try:
+                change += abs(split_fit.state.guaranteed_gain)
+            except FAILURES as error:
+                return each.fail(error)
+            change += 2 * optimism(candidate.subsample, split_fit.state.model) / _GAIN_FACTOR
+        # The labels' certainty moves even where the likelihood is flat.
+        if split_fit.score is not None:
+            change += 0.1 * abs(split_fit.score[2]) / _GAIN_FACTOR
+    each.changes.append(change)
+    return each
+
+
+def first_states(
+    candidates: list[Candidate], settings: Settings, rng: np.random.Generator
+) -> Run[list[EMState]]:
+    """Evaluate the screened candidates on all the rows, with any better starts that turn up."""
+    models = [each.state.model for each in candidates]
+    if candidates[0].sample.tile.has(KNOWN_LABELS):
+        samples = [each.sample for each in candidates]
+        models = yield from together(list(map(number_by_known_labels, models, samples)))
+    # Only the candidates that led the screening were fitted to the whole sample.
+    leader = min(candidates, key=lambda each: (-len(each.subsample.tile), each.loss))
+    model = models[candidates.index(leader)]
+    runs: list[Run[Any]] = [collect_rows(model, leader.sample, rng), *map(evaluate, models)]
+    (_, worst, drawn), *states = yield from together(runs)
+    if settings.init_params != "auto" or not settings.max_iter:
+        return states
+    rows = stratify(drawn, model, worst)
+    starts = list(_new_starts(dict(zip(candidates, models, strict=True)), leader, rows, rng))
+    found = yield from together([evaluate(start) for _, start in starts])
+    for (candidate, _), state in zip(starts, found, strict=True):
+        index = candidates.index(candidate)
+        states[index] = max(
+            states[index], state, key=lambda each: each.adjusted_objective(rows.profile.unit)
+        )
+    return states
+
+
+def _new_starts(
+    models: dict[Candidate, Model], leader: Candidate, rows: Subsample, rng: np.random.Generator
+) -> Iterator[tuple[Candidate, Model]]:
+    """New starts for the best candidate, and for its larger sizes while any are found.
+
+    The other families of each size start from the same responsibilities.
+    """
+    below = None
+    for each, model in models.items():
+        if each.sample is not leader.sample or each.components < leader.components:
+            continue
+        found = []
+        with each.catch_failure():
+            if start := find_better_model(model, rows, rng):
+                found.append(start)
+            if below and below.n_components + 1 == model.n_components:
+                moves = Moves(rows, below, rng)  # rare clusters may share a component
+                cuts = [cut for cut in moves.splits() if cut.significant]
+                found += [moves.with_component(cut) for cut in cuts[:2]]
+        if not found and each is not leader:
+            return
+        yield from ((each, start) for start in found)
+        below = found[0] if found else model
+        others = [c for c in models if c.components == each.components and c is not each]
+        for other in others if found else ():
+            with other.catch_failure():
+                responsibilities = found[0].posterior(rows.tile).assignment.responsibilities
+                yield other, replace(rows, parts=other.sample.parts).model_from(responsibilities)

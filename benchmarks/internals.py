@@ -1,7 +1,7 @@
 """All that the studies import from inside daskmix, so that a move there is mended here alone."""
 
-from daskmix.data.boxes import PARTITION_BYTES
-from daskmix.data.opening import open_source
+from daskmix.data.reading.sources import open_source
+from daskmix.data.schema.boxes import PARTITION_BYTES
 from daskmix.data.source import Roles
 from daskmix.engine.clusters import dispatch
 from daskmix.engine.passes import SourceEngine

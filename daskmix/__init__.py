@@ -24,43 +24,42 @@ _HOMES = {
     "GaussianMixture": "estimators.mixtures",
     "Logistic": "gates.logistic",
     "Mixture": "estimators.mixtures",
-    "Periodic": "data.bases",
-    "Preparation": "data.preparation",
-    "Spline": "data.bases",
-    "cluster": "engine.clusters.session",
-    "convert": "data.conversion",
+    "Periodic": "data.encoding.bases",
+    "Preparation": "data.encoding.preparation",
+    "Spline": "data.encoding.bases",
+    "cluster": "engine.clusters.cluster",
+    "convert": "data.writing.convert",
     "load": "estimators.mixtures",
-    "open": "data.location",
+    "open": "data.files.location",
     "BayesianGaussianMixture": "estimators.mixtures",
-    "drift": "analysis.drift",
-    "goodness_of_fit": "analysis.goodness",
-    "profile": "analysis.profiling",
+    "drift": "drift_detection.drift",
+    "goodness_of_fit": "diagnostics.goodness_of_fit",
+    "profile": "diagnostics.profile",
     "report": "reporting.page",
-    "sample_posterior": "analysis.posterior",
-    "select": "analysis.selection",
-    "stability": "analysis.stability",
+    "sample_posterior": "bayes.posterior",
+    "select": "selection.select",
+    "stability": "diagnostics.stability",
 }
 
 if TYPE_CHECKING:
     from daskmix import plot as plot
     from daskmix import testing as testing
-    from daskmix.analysis.drift import drift as drift
-    from daskmix.analysis.goodness import goodness_of_fit as goodness_of_fit
-    from daskmix.analysis.posterior import sample_posterior as sample_posterior
-    from daskmix.analysis.profiling import profile as profile
-    from daskmix.analysis.selection import select as select
-    from daskmix.analysis.stability import stability as stability
+    from daskmix.bayes.posterior import sample_posterior as sample_posterior
     from daskmix.core.derivatives import Range as Range
     from daskmix.core.errors import DataError as DataError
     from daskmix.core.protocols import Components as Components
     from daskmix.core.protocols import Family as Family
     from daskmix.core.row_inputs import RowInput as RowInput
-    from daskmix.data.bases import Periodic as Periodic
-    from daskmix.data.bases import Spline as Spline
-    from daskmix.data.conversion import convert as convert
-    from daskmix.data.location import open as open
-    from daskmix.data.preparation import Preparation as Preparation
-    from daskmix.engine.clusters.session import cluster as cluster
+    from daskmix.data.encoding.bases import Periodic as Periodic
+    from daskmix.data.encoding.bases import Spline as Spline
+    from daskmix.data.encoding.preparation import Preparation as Preparation
+    from daskmix.data.files.location import open as open
+    from daskmix.data.writing.convert import convert as convert
+    from daskmix.diagnostics.goodness_of_fit import goodness_of_fit as goodness_of_fit
+    from daskmix.diagnostics.profile import profile as profile
+    from daskmix.diagnostics.stability import stability as stability
+    from daskmix.drift_detection.drift import drift as drift
+    from daskmix.engine.clusters.cluster import cluster as cluster
     from daskmix.estimators.mixtures import BayesianGaussianMixture as BayesianGaussianMixture
     from daskmix.estimators.mixtures import GaussianMixture as GaussianMixture
     from daskmix.estimators.mixtures import Mixture as Mixture
@@ -78,6 +77,7 @@ if TYPE_CHECKING:
     from daskmix.gates.dirichlet import Dirichlet as Dirichlet
     from daskmix.gates.logistic import Logistic as Logistic
     from daskmix.reporting.page import report as report
+    from daskmix.selection.select import select as select
 
 __all__ = list(_HOMES)
 

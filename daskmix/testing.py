@@ -10,10 +10,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from daskmix.analysis.resampling import Resampler
 from daskmix.core.arrays import Array, Columns, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.tile import Tile, join
+from daskmix.diagnostics.bootstrap import Resampler
 from daskmix.em.coordinates import Coordinates
 from daskmix.em.state import EMState
 from daskmix.estimators.mixtures import Mixture, load

@@ -35,7 +35,7 @@ sys.addaudithook(lambda name, details: name == "ctypes.dlsym" and calls.append(d
 before = settings()
 
 import daskmix as dm
-from daskmix.engine.clusters.queues import _import_jobqueue
+from daskmix.engine.clusters.batch_systems import _import_jobqueue
 
 pd.DataFrame({"x": np.arange(300.0), "kind": list("abc") * 100}).to_csv("rows.csv", index=False)
 np.asarray(dm.GaussianMixture(2, checkpoint="saved").fit("rows.csv").predict("rows.csv"))
@@ -48,7 +48,7 @@ THREADS = """
 import threading
 import dask.array as da, numpy as np
 import daskmix as dm
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.encoder import Encoding
 
 threads, encode = set(), Encoding.__call__
 Encoding.__call__ = lambda *args: threads.add(threading.get_ident()) or encode(*args)

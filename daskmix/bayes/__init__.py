@@ -1,1 +1,1 @@
-"""Bayesian fits."""
+"""Bayesian mixtures: variational Bayes, and ``dm.sample_posterior``."""

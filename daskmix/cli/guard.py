@@ -56,7 +56,7 @@ def _check(command: click.Command, arguments: dict[str, Any]) -> None:
     for parameter, text in given:
         if (kind := parameter.type) is INPUT:
             continue
-        from daskmix.data.outputs.target import checked_target
+        from daskmix.data.writing.overwrite_guard import checked_target
         from daskmix.model.private_rows import ROWS_SUFFIX
 
         # Without -k, the first input of an update is the model.

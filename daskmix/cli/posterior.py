@@ -71,7 +71,7 @@ def posterior(
     **arguments: Any,
 ) -> None:
     """Sample the posterior of a saved MODEL's parameters, given DATA."""
-    from daskmix.analysis.draws import check_writable
+    from daskmix.bayes.draws import check_writable
     from daskmix.model.plain_text import printable
 
     check_writable(output)

@@ -63,7 +63,7 @@ def predict(
     from contextlib import closing
     from dataclasses import replace
 
-    from daskmix.data.writing import write_results
+    from daskmix.data.writing.results import write_results
     from daskmix.engine.devices import place_for
     from daskmix.engine.rowwise import defer_rows
     from daskmix.mixture.predictions import Prediction

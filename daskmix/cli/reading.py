@@ -44,7 +44,7 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def folded(*arguments: Any, data: str, **options: Any) -> Any:
-        from daskmix.data.location import Location
+        from daskmix.data.files.location import Location
 
         keys = [flag.partition("/")[0][2:].replace("-", "_") for flag in _READING]
         given = {key: value for key in keys if (value := options.pop(key)) is not None}

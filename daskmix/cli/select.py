@@ -89,8 +89,8 @@ def select(
     for name in named:  # each must suit the family
         model, columns = described(arguments | {"covariance_type": name})
 
-    from daskmix.analysis.selection import choose
     from daskmix.data.source import Roles
+    from daskmix.selection.select import choose
 
     structures = "all" if types == ["all"] else types
     found = choose(model, data, Roles.from_keywords(columns), sizes, structures, criterion, folds)

@@ -1,4 +1,7 @@
-"""The errors that daskmix raises."""
+"""The errors that daskmix raises.
+
+The error that a cluster raises.
+"""
 
 
 class DataError(ValueError):
@@ -14,3 +17,7 @@ def no_usable_rows(rows: int) -> DataError:
         f"none of the {rows:,} rows can be used: each has no features, lacks a covariate, or has "
         "a weight that is zero or missing"
     )
+
+
+class ClusterError(OSError):
+    """A cluster did not start, or cannot go on. The message says why, and what to try."""

@@ -16,10 +16,10 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.conjugacy import Conjugate
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import GatePiece, Piece, Range
 from daskmix.core.differences import Differences
 from daskmix.core.marginals import Ellipses, Marginal, Response
-from daskmix.core.profile import Profile
 from daskmix.core.row_inputs import RowInput
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile

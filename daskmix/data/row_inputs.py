@@ -8,11 +8,11 @@ import numpy as np
 from daskmix.core.arrays import Columns
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COLUMN_KEYWORDS, COMPONENT_LABELS, RowInput
-from daskmix.data.columns import is_a
-from daskmix.data.companions import entries
-from daskmix.data.naming import has, listed, shown
+from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.schema.columns import is_a
+from daskmix.data.schema.names import has, listed, shown
+from daskmix.data.schema.table import Column, Table
 from daskmix.data.source import Schema
-from daskmix.data.table import Column, Table
 
 Entries = Mapping[RowInput, Sequence[Columns]]
 """For each input, the names and arrays that it is made of."""

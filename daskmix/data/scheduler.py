@@ -1,12 +1,20 @@
-"""Where Dask computes at present, without the slow import of ``distributed`` that Dask makes."""
+"""Where Dask computes at present, without the slow import of ``distributed`` that Dask makes.
+
+Keeping threads busy beside a stream: on the next few items, or on the last few.
+"""
 
 import os
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
-from daskmix.data.columns import is_a
+from daskmix.data.schema.columns import is_a
 
 
 class Deferred(NamedTuple):
@@ -72,3 +80,47 @@ def compute(graph: Mapping[Any, Any], keys: Any) -> Any:
     """Run a graph on the current scheduler, which if it is threads keeps to ``thread_count``."""
     limit = {"num_workers": thread_count()} if is_default() else {}
     return current_scheduler()(graph, keys, **limit)
+
+
+_MOST_THREADS = 16
+
+T = TypeVar("T")
+U = TypeVar("U")
+Later = Callable[[Callable[[], None]], None]
+
+
+def _threads() -> int:
+    return min(thread_count(), _MOST_THREADS)
+
+
+def ahead(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, Callable[[], U]]]:
+    """Each item in order, and a call that gives its result or raises its error."""
+    items = iter(items)
+    if len(first := list(islice(items, 2))) < 2:
+        yield from ((item, partial(function, item)) for item in first)
+        return
+    threads = _threads()
+    waiting: deque[tuple[T, Callable[[], U]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in chain(first, items):
+            waiting.append((item, pool.submit(function, item).result))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft()
+        yield from waiting
+
+
+@contextmanager
+def behind() -> Iterator[Later]:
+    """Give a function that starts a task. All have ended, and any error is raised, by the end."""
+    threads = _threads()
+    waiting: deque[Future[None]] = deque()
+
+    def later(task: Callable[[], None]) -> None:
+        waiting.append(pool.submit(task))
+        if len(waiting) > 2 * threads:
+            waiting.popleft().result()
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield later
+        for each in waiting:
+            each.result()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.tile import Tile
 from daskmix.em.normality import non_normality
 

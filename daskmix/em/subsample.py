@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.protocols import Assignment, Family, Part
 from daskmix.core.queries import Engine, Run, T, drive
 from daskmix.core.row_inputs import KNOWN_LABELS

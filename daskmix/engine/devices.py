@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from daskmix.core.options import check_choice
-from daskmix.data.columns import is_a
 from daskmix.data.scheduler import current_client
+from daskmix.data.schema.columns import is_a
 
 
 class Place(Enum):

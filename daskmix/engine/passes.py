@@ -12,19 +12,17 @@ from daskmix.core.errors import no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.changes import Watch
+from daskmix.data.files.changes import Watch
 from daskmix.data.scheduler import compute, current_client, is_default, thread_count
 from daskmix.data.source import Partition, Source
-from daskmix.engine.batches import IN_FLIGHT, TASK_BYTES, batched, tile_bytes
-from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.cache import Cache
-from daskmix.engine.clusters.witness import Witness, witness_for
-from daskmix.engine.device_work import DeviceWork
+from daskmix.engine.checksum import Digesting
+from daskmix.engine.clusters.fingerprint import Witness, witness_for
 from daskmix.engine.devices import Place
-from daskmix.engine.digest import Digesting
+from daskmix.engine.gpu import IN_FLIGHT, TASK_BYTES, DeviceWork, batched, tile_bytes
 from daskmix.engine.progress import Progress, report_rows
 from daskmix.engine.reduction import subtrees, tree_sum
-from daskmix.engine.threads import parallel_sum
+from daskmix.engine.threads import parallel_sum, single_threaded_blas
 from daskmix.engine.tiling import Job, Queries, sweep, tile_bytes_for
 
 _FAN_IN = 8

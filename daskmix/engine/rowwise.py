@@ -13,15 +13,14 @@ import numpy as np
 from daskmix.core.arrays import Array
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.changes import require_unchanged
+from daskmix.data.files.changes import require_unchanged
 from daskmix.data.scheduler import Deferred
 from daskmix.data.source import Partition, PartitionResult, Source
-from daskmix.engine.batches import IN_FLIGHT, batch, batched, tile_bytes
-from daskmix.engine.blas import single_threaded_blas
-from daskmix.engine.clusters.witness import Witness, witness_for
+from daskmix.engine.clusters.fingerprint import Witness, witness_for
 from daskmix.engine.devices import Place
-from daskmix.engine.room import require_room
-from daskmix.engine.threads import parallel_map
+from daskmix.engine.gpu import IN_FLIGHT, batch, batched, tile_bytes
+from daskmix.engine.memory import require_room
+from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import spans, tile_bytes_for
 from daskmix.kernels import kernels_for
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
-from daskmix.data.preparation import Preparation
+from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.source import Roles
-from daskmix.engine.blas import single_threaded_blas
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.estimators.attributes import read_only
 from daskmix.estimators.base import BaseMixture
@@ -478,7 +478,7 @@ class BayesianGaussianMixture(BaseMixture):
         xarray.Dataset
             Shaped like ``params_``, with a last dimension ``bound`` of "lower" and "upper".
         """
-        from daskmix.inference.credible import credible_intervals
+        from daskmix.bayes.credible_intervals import credible_intervals
 
         check_number("level", level, least=1e-9, below=1)
         used = np.flatnonzero(self.active_)

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Marginal
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import (
     Assignment,
     Comparable,

@@ -14,10 +14,10 @@ import numpy as np
 import scipy
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import (
     Assignment,
     Comparable,

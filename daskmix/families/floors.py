@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.families.gaussian.structures import Structure
 from daskmix.kernels.degeneracy import discount
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for

@@ -9,10 +9,10 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Range
 from daskmix.core.errors import DataError
 from daskmix.core.marginals import Marginal
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import (
     Assignment,
     ColumnGroup,

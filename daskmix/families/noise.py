@@ -9,8 +9,8 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats
+from daskmix.core.data_summary import Profile
 from daskmix.core.marginals import Marginal
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, LogDensity, Term
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile

@@ -10,10 +10,10 @@ import numpy as np
 import scipy
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.errors import DataError
 from daskmix.core.marginals import Response
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import (
     Assignment,
     Components,

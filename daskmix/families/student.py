@@ -10,10 +10,10 @@ import scipy
 from scipy import special
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
 from daskmix.core.statistics import Moments, Statistics
 from daskmix.core.tile import Tile

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats, Integers
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats
+from daskmix.core.data_summary import Profile
 from daskmix.core.errors import DataError, no_usable_rows
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Family
 from daskmix.core.queries import Run, drive
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
-from daskmix.data.bases import Basis
-from daskmix.data.encoding import Encoding
-from daskmix.data.preparation import Preparation, Prepared, Products, prepared_profile
+from daskmix.data.encoding.bases import Basis
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.first_pass import Survey
+from daskmix.data.encoding.preparation import Preparation, Prepared, Products, prepared_profile
+from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Source
-from daskmix.data.survey import Survey
-from daskmix.data.validation import Validator
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.tiling import TileEngine
 from daskmix.families.missing import filled_with_means

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daskmix.core.arrays import LARGEST_VALUE, Floats, shaped
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Range
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import united
 from daskmix.core.tile import Tile
-from daskmix.data.covariates import Categorical
-from daskmix.data.encoding import Encoding
-from daskmix.data.naming import listed
-from daskmix.data.opening import open_source
+from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.validation import Validator
+from daskmix.data.reading.sources import open_source
+from daskmix.data.schema.names import listed
 from daskmix.data.source import Roles
-from daskmix.data.validation import Validator
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import with_totals
 from daskmix.fitting.specification import gate_from, settings_of, with_columns, with_options

@@ -11,13 +11,13 @@ from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
 from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
-from daskmix.data.bases import Basis, Knots, Periodic, Spline
-from daskmix.data.companions import entries
-from daskmix.data.encoding import Covariate, Encoding
-from daskmix.data.naming import listed
-from daskmix.data.opening import open_source
-from daskmix.data.preparation import Preparation, Prepared
+from daskmix.data.encoding.bases import Basis, Knots, Periodic, Spline
+from daskmix.data.encoding.encoder import Covariate, Encoding
+from daskmix.data.encoding.preparation import Preparation, Prepared
+from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.sources import open_source
 from daskmix.data.row_inputs import given_inputs, names_in, names_to_remember
+from daskmix.data.schema.names import listed
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import GaussianTerm

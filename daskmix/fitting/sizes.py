@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from daskmix.core.protocols import Family, Part
-from daskmix.data.covariates import Numeric
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.covariates import Numeric
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Schema
-from daskmix.data.validation import Validator
-from daskmix.engine.room import require_room
+from daskmix.engine.memory import require_room
 from daskmix.model.parts import templates
 
 # Sets of statistics or parameters that are alive at once, from the peak memory of wide fits.

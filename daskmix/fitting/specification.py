@@ -14,11 +14,11 @@ from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.core.row_inputs import KNOWN_LABELS, united
-from daskmix.data.bases import split_bases
-from daskmix.data.companions import entries
-from daskmix.data.naming import listed
-from daskmix.data.opening import open_source
-from daskmix.data.preparation import Preparation
+from daskmix.data.encoding.bases import split_bases
+from daskmix.data.encoding.preparation import Preparation
+from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.sources import open_source
+from daskmix.data.schema.names import listed
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.progress import Verbosity

@@ -13,20 +13,19 @@ import numpy as np
 from daskmix.checkpoints.files import writable_folder
 from daskmix.checkpoints.journal import Diverged, Journal, entry_for
 from daskmix.checkpoints.keys import Stored
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
 from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Source
 from daskmix.em.state import EMState
 from daskmix.em.subsample import Subsample
-from daskmix.engine.blas import single_threaded_blas
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress, Verbosity
-from daskmix.engine.threads import parallel_map
+from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start

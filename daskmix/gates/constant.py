@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import GatePiece
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile

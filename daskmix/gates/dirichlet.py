@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.options import check_number
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile

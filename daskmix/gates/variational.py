@@ -10,8 +10,8 @@ import scipy
 from scipy.special import betaln, digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.options import check_number
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile

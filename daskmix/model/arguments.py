@@ -15,8 +15,8 @@ from daskmix.checkpoints.keys import Call
 from daskmix.core.arrays import FilePath, Seed
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
-from daskmix.data.naming import listed
-from daskmix.data.preparation import Preparation
+from daskmix.data.encoding.preparation import Preparation
+from daskmix.data.schema.names import listed
 from daskmix.families.gaussian.family import Gaussian
 from daskmix.families.gaussian.prior import ConjugatePrior
 from daskmix.families.gaussian.variational import VariationalGaussian

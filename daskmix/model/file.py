@@ -20,9 +20,9 @@ from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part, Term
 from daskmix.core.row_inputs import KNOWN_LABELS, united
-from daskmix.data.covariates import Categorical
-from daskmix.data.encoding import Encoding
-from daskmix.data.preparation import Preparation
+from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.preparation import Preparation
 from daskmix.mixture.model import Model
 from daskmix.model import file_checks
 from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments

@@ -12,13 +12,13 @@ from daskmix.core.arrays import LARGEST_VALUE
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.core.row_inputs import COMPONENT_LABELS
-from daskmix.data.bases import Knots, Spline
-from daskmix.data.calendars import DAYS_A_YEAR
-from daskmix.data.covariates import Categorical, Numeric
-from daskmix.data.encoding import Encoding
-from daskmix.data.missing import counted_columns
-from daskmix.data.naming import listed
-from daskmix.data.preparation import Preparation, Prepared
+from daskmix.data.encoding.bases import Knots, Spline
+from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.missing_counts import counted_columns
+from daskmix.data.encoding.preparation import Preparation, Prepared
+from daskmix.data.schema.calendars import DAYS_A_YEAR
+from daskmix.data.schema.names import listed
 from daskmix.data.source import Kind, Schema
 from daskmix.families.mixed import place_of
 from daskmix.model.arguments import check_progress, checked_names

@@ -12,16 +12,16 @@ from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Components, Family, Part
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.data.bases import split_bases
-from daskmix.data.columns import on_device
-from daskmix.data.encoding import Encoding
-from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.encoding.bases import split_bases
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.reading.sources import open_covariates, open_source
 from daskmix.data.row_inputs import check_keywords
+from daskmix.data.schema.columns import on_device
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
+from daskmix.engine.memory import require_room
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
-from daskmix.engine.room import require_room
 from daskmix.engine.rowwise import map_rows
 from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model

@@ -6,8 +6,8 @@ from typing import Any
 
 from daskmix.core.arrays import Array
 from daskmix.core.tile import Tile
-from daskmix.data.columns import is_a
-from daskmix.data.preparation import Prepared
+from daskmix.data.encoding.preparation import Prepared
+from daskmix.data.schema.columns import is_a
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
 from daskmix.mixture.imputation import Imputation
@@ -45,7 +45,7 @@ def shaped_like(X: Any, filled: Any, schema: Schema) -> Any:
     whole = all(set(rows) <= set(each.dims) for each in variables.values())
     if not whole or sum(map(math.prod, shapes.values())) != count:
         return filled
-    from daskmix.data.formats.cubes import column_labels, without_packing
+    from daskmix.data.formats.grids.cubes import column_labels, without_packing
 
     results, places = {}, {label: place for place, label in enumerate(schema.features)}
     for name, like in variables.items():

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.columns import is_a
-from daskmix.data.companions import entries
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.formats import open_table
-from daskmix.data.formats.arrays import as_array
-from daskmix.data.naming import find
-from daskmix.data.opening import hints_from
+from daskmix.data.formats.grids.arrays import as_array
+from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.sources import hints_from
+from daskmix.data.schema.columns import is_a
+from daskmix.data.schema.names import find
+from daskmix.data.schema.table import Hints, Table
 from daskmix.data.source import Kind, Schema
-from daskmix.data.table import Hints, Table
 
 
 class Other(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.protocols import Assignment, Family, Part, Term
-from daskmix.data.encoding import Encoding
-from daskmix.data.validation import Support
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.validation import Support
 from daskmix.families.mixed import place_of
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components
 from daskmix.core.tile import Tile, join
-from daskmix.data.columns import as_coded, as_numbers
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.schema.columns import as_coded, as_numbers
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
-from daskmix.inference.rows import chances_of
-from daskmix.inference.simulation import drawn_labels
 from daskmix.kernels import kernels_for
 from daskmix.kernels.random import members_of, put_rows
+from daskmix.mixture.rows import chances_of
+from daskmix.mixture.simulation import drawn_labels
 
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call

@@ -12,7 +12,7 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.block import Block, Coded, joined
-from daskmix.data.encoding import coded_labels
+from daskmix.data.encoding.encoder import coded_labels
 from daskmix.em.change_detection import ChangeDetector
 from daskmix.em.stepwise import Totals
 

@@ -13,7 +13,7 @@ from daskmix.core.options import check_number
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
-from daskmix.data.covariates import Categorical
+from daskmix.data.encoding.covariates import Categorical
 from daskmix.em.change_detection import ChangeDetector, Window
 from daskmix.em.stepwise import Totals
 from daskmix.mixture.model import Expectation

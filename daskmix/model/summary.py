@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from daskmix.data.encoding import Encoding
-from daskmix.inference.overlap import overlaps
+from daskmix.data.encoding.encoder import Encoding
 from daskmix.mixture.model import Model
+from daskmix.mixture.overlap import overlaps
 from daskmix.model.plain_text import aligned, counted, printable, to_precision, with_notes
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.data.block import Block
-from daskmix.data.encoding import Encoding
-from daskmix.data.missing import missing_counts
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.missing_counts import missing_counts
+from daskmix.data.encoding.validation import Validator
 from daskmix.data.scheduler import compute
 from daskmix.data.source import Partition, Source
-from daskmix.data.validation import Validator
 from daskmix.engine.devices import Place
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress

@@ -12,8 +12,8 @@ from daskmix.checkpoints.keys import Stored, fingerprint, format1_fingerprint
 from daskmix.core.arrays import Data, FilePath
 from daskmix.core.atomic import clear_drafts
 from daskmix.data.block import Block
+from daskmix.engine.checksum import checksum
 from daskmix.engine.devices import Place
-from daskmix.engine.digest import checksum
 from daskmix.model.arguments import Arguments
 from daskmix.model.file import model_content
 from daskmix.model.fitted import FittedMixture

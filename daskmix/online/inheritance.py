@@ -8,10 +8,10 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment
 from daskmix.core.row_inputs import RowInput
-from daskmix.data.bases import Knots, Periodic
 from daskmix.data.block import Block, Coded
-from daskmix.data.covariates import Categorical, Numeric
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.bases import Knots, Periodic
+from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Schema
 from daskmix.em.change_detection import ChangeDetector, Window
 from daskmix.em.stepwise import Totals

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.data_summary import Profile
 from daskmix.core.errors import DataError
-from daskmix.core.profile import Profile
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
-from daskmix.data.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.block import Block, Coded
-from daskmix.data.covariates import Categorical, sorted_levels
-from daskmix.data.encoding import Covariate, Encoding, coded_labels
+from daskmix.data.encoding.bases import Basis, Knots, Periodic, Spline
+from daskmix.data.encoding.covariates import Categorical, sorted_levels
+from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress

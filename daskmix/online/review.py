@@ -9,16 +9,16 @@ from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
-from daskmix.data.bases import Spline
 from daskmix.data.block import Block
-from daskmix.data.covariates import Categorical
-from daskmix.data.encoding import Encoding
-from daskmix.data.validation import Validator
+from daskmix.data.encoding.bases import Spline
+from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.validation import Validator
 from daskmix.em.change_detection import ChangeDetector
 from daskmix.em.state import evaluate
 from daskmix.em.stepwise import Totals, calibration_weights, typical_weight
 from daskmix.em.subsample import Subsample
-from daskmix.engine.blas import single_threaded_blas
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
 from daskmix.fitting.training import sample_of

@@ -10,7 +10,7 @@ from daskmix.core.errors import DataError
 from daskmix.data.block import Block
 from daskmix.em.change_detection import Window
 from daskmix.em.stepwise import refresh
-from daskmix.engine.blas import single_threaded_blas
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture

@@ -13,9 +13,9 @@ from daskmix.core.arrays import Data
 from daskmix.core.errors import NoRows
 from daskmix.core.options import check_number
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
-from daskmix.data.bases import split_bases
-from daskmix.data.naming import listed
-from daskmix.data.opening import open_source
+from daskmix.data.encoding.bases import split_bases
+from daskmix.data.reading.sources import open_source
+from daskmix.data.schema.names import listed
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.progress import Progress

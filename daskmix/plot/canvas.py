@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.data.location import require
+from daskmix.data.files.location import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,10 +10,10 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
-from daskmix.data.bases import Periodic
 from daskmix.data.block import Block, Coded
-from daskmix.data.calendars import DAYS_A_YEAR
-from daskmix.data.covariates import SECONDS_A_DAY
+from daskmix.data.encoding.bases import Periodic
+from daskmix.data.encoding.covariates import SECONDS_A_DAY
+from daskmix.data.schema.calendars import DAYS_A_YEAR
 from daskmix.data.source import Kind
 from daskmix.kernels import kernels_for
 from daskmix.model.fitted import FittedMixture

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.tile import Tile
 
 _FEWEST_ROWS, _LEAST_SHARE = 4, 1e-3  # of a group that is more than a stray

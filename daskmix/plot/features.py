@@ -8,7 +8,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
-from daskmix.data.naming import shown, suggestion
+from daskmix.data.schema.names import shown, suggestion
 from daskmix.model.fitted import FittedMixture
 from daskmix.plot.canvas import short
 

@@ -8,7 +8,7 @@ from scipy import special
 
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components
-from daskmix.inference.simulation import gate_weights
+from daskmix.mixture.simulation import gate_weights
 from daskmix.plot.features import Feature, features_of
 from daskmix.plot.look import Look
 from daskmix.plot.tally import points_of

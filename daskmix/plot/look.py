@@ -12,12 +12,12 @@ from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
-from daskmix.data.encoding import Encoding
+from daskmix.data.encoding.encoder import Encoding
 from daskmix.engine.reduction import Answers
-from daskmix.inference.simulation import gate_weights
 from daskmix.kernels import kernels_for
 from daskmix.kernels.random import key_from
 from daskmix.mixture.model import Model
+from daskmix.mixture.simulation import gate_weights
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import own_tile

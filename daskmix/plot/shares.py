@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.core.arrays import Columns, Data, Floats
-from daskmix.data.bases import Periodic
-from daskmix.data.naming import shown
+from daskmix.data.encoding.bases import Periodic
+from daskmix.data.schema.names import shown
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import (
     GREY,

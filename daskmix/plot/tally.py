@@ -9,8 +9,8 @@ import numpy as np
 from daskmix.core.arrays import LARGEST_VALUE, Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
-from daskmix.data.covariates import sorted_levels
-from daskmix.data.survey import MOST_LEVELS
+from daskmix.data.encoding.covariates import sorted_levels
+from daskmix.data.encoding.first_pass import MOST_LEVELS
 from daskmix.kernels.histograms import add_to_bins, extremes_within
 
 EVERYWHERE = (-LARGEST_VALUE, LARGEST_VALUE)

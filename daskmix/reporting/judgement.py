@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.analysis.goodness import goodness_of_fit
 from daskmix.core.arrays import Data
 from daskmix.core.row_inputs import KNOWN_LABELS
+from daskmix.diagnostics.goodness_of_fit import goodness_of_fit
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import to_precision
 from daskmix.model.tables import Table, table_of

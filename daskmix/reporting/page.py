@@ -6,9 +6,9 @@ from typing import Any
 from daskmix import __version__
 from daskmix.core.arrays import Columns, Data, FilePath, Seed
 from daskmix.core.atomic import replacing
-from daskmix.data.companions import entries
-from daskmix.data.naming import listed
-from daskmix.data.outputs.target import checked_target
+from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.schema.names import listed
+from daskmix.data.writing.overwrite_guard import checked_target
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.tables import overview, templates
 from daskmix.plot.features import modelled_feature, most_telling

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.em.embedding import leading_axes
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import Gaussian

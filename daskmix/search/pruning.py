@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from daskmix.core.arrays import Flags
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import together
 from daskmix.core.row_inputs import KNOWN_LABELS

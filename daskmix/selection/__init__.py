@@ -1,1 +1,1 @@
-"""Choosing the number of components and the covariance structure."""
+"""Choosing the number of components and the covariance structure: ``dm.select``."""

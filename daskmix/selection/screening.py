@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.protocols import Family
 from daskmix.em.state import EMState
 from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from daskmix.data.bases import Knots
-from daskmix.data.covariates import Categorical, Numeric
+from daskmix.data.encoding.bases import Knots
+from daskmix.data.encoding.covariates import Categorical, Numeric
 from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import input_columns, kinds_of
 

@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from daskmix.core.errors import DataError
-from daskmix.engine.blas import single_threaded_blas
+from daskmix.engine.threads import single_threaded_blas
 from daskmix.serving.scoring import Pool, Scorer
 
 _BYTES_FOR_A_THREAD = 16_384  # a larger body would keep other requests waiting

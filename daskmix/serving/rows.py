@@ -9,10 +9,10 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block, Coded
-from daskmix.data.columns import coded
-from daskmix.data.naming import shown
+from daskmix.data.schema.columns import coded
+from daskmix.data.schema.names import shown
+from daskmix.data.schema.table import element_names
 from daskmix.data.source import Kind, Schema
-from daskmix.data.table import element_names
 
 _NUMBERS = {int, float, bool, type(None)}
 _LEVELS = {str, *_NUMBERS}

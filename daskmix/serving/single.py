@@ -8,8 +8,8 @@ import numpy as np
 
 from daskmix.core.arrays import LARGEST_VALUE
 from daskmix.core.tile import Tile
-from daskmix.data.covariates import Categorical, Numeric
-from daskmix.data.encoding import Covariate
+from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.encoder import Covariate
 from daskmix.gates.logistic import LogisticTerm
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture

@@ -12,15 +12,15 @@ from daskmix.core.options import check_choice
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.block import Block
-from daskmix.data.covariates import Categorical, sorted_levels
-from daskmix.data.encoding import coded_labels
+from daskmix.data.encoding.covariates import Categorical, sorted_levels
+from daskmix.data.encoding.encoder import coded_labels
 from daskmix.fitting.data_summary import label_numbering
-from daskmix.inference.errors.estimates import KINDS, Errors, Findings, errors_of
-from daskmix.inference.errors.layout import Layout
 from daskmix.model.arguments import checked_names
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.parts import Report
 from daskmix.model.plain_text import printable
+from daskmix.uncertainty.delta_method import KINDS, Errors, Findings, errors_of
+from daskmix.uncertainty.layout import Layout
 
 if TYPE_CHECKING:
     import xarray

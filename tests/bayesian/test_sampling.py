@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import daskmix as dm
+from daskmix.bayes import gibbs
+from daskmix.bayes import mcmc_diagnostics as mixing
 from daskmix.engine.passes import SourceEngine
-from daskmix.inference import gibbs, mixing
 from daskmix.kernels.random import deal
 from tests.samples import blobs
 

@@ -15,7 +15,7 @@ import daskmix as dm
 from daskmix.checkpoints import files as checkpoint_files
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.data.block import Block, Coded
-from daskmix.engine.digest import checksum
+from daskmix.engine.checksum import checksum
 from daskmix.fitting import data_summary as first_look
 from daskmix.search import plan
 from tests.families.zoo import FAMILIES, rows_for

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import zarr
 
-from daskmix.data.boxes import PARTITION_BYTES
+from daskmix.data.schema.boxes import PARTITION_BYTES
 from tests.clusters.running import fitted
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import daskmix
-from daskmix.engine.clusters.errors import ClusterError
+from daskmix.core.errors import ClusterError
+from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.network import reachable_scheduler
-from daskmix.engine.clusters.session import cluster
 from daskmix.engine.clusters.settings import read
 from tests.clusters.running import eventually, fitted
 

@@ -12,9 +12,9 @@ import threadpoolctl
 from dask.base import get_scheduler
 from distributed import Client, LocalCluster, Security
 
+from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters import allocation
-from daskmix.engine.clusters.errors import ClusterError
-from daskmix.engine.clusters.session import cluster
+from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.settings import read
 from tests.clusters.running import CONFIGS, doom, ended, eventually, fitted, listening_hosts
 
@@ -87,7 +87,7 @@ def test_tls_can_be_switched_off():
 
 def test_a_script_without_a_main_guard_is_told_so(tmp_path):
     (tmp_path / "script.py").write_text(
-        "from daskmix.engine.clusters.session import cluster\n"
+        "from daskmix.engine.clusters.cluster import cluster\n"
         "with cluster({'kind': 'processes', 'workers': 1}): pass"
     )
     run = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=180)

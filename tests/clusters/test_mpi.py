@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from daskmix.engine.clusters.errors import ClusterError
-from daskmix.engine.clusters.session import cluster
+from daskmix.core.errors import ClusterError
+from daskmix.engine.clusters.cluster import cluster
 from tests.clusters.running import CONFIGS, ended
 
 # mpirun listens on every interface, so it is given a network that has only loopback.
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 DRIVER = """
 import os, pickle, sys
-from daskmix.engine.clusters.session import cluster
+from daskmix.engine.clusters.cluster import cluster
 sys.path.append({root!r})
 from tests.clusters.running import fitted
 

@@ -11,9 +11,9 @@ import pytest
 import yaml
 from distributed.cli import dask_worker
 
-from daskmix.engine.clusters import queues
-from daskmix.engine.clusters.errors import ClusterError
-from daskmix.engine.clusters.session import cluster
+from daskmix.core.errors import ClusterError
+from daskmix.engine.clusters import batch_systems as queues
+from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.settings import read
 from tests.clusters.running import CONFIGS, eventually
 
@@ -76,7 +76,7 @@ def test_jobs_that_never_start_are_cancelled_at_the_limit(commands, remote):
 def test_a_signal_cancels_the_jobs_and_removes_the_keys(number, commands, remote):
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from daskmix.engine.clusters.session import cluster\n"
+        "from daskmix.engine.clusters.cluster import cluster\n"
         f"with cluster({remote | {'kind': 'slurm'}}): pass"
     )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as driver:

@@ -9,9 +9,9 @@ from pathlib import Path
 import dask
 import pytest
 
-from daskmix.engine.clusters.errors import ClusterError
+from daskmix.core.errors import ClusterError
+from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.network import reachable_scheduler
-from daskmix.engine.clusters.session import cluster
 from daskmix.engine.clusters.settings import read
 from tests.checkpoints.commands import ARGUMENTS, prepare
 from tests.clusters.running import CONFIGS, doom, eventually, fitted, listening_hosts
@@ -52,7 +52,7 @@ def test_a_job_cancelled_mid_fit_changes_nothing_and_is_replaced(remote, store, 
 def test_a_killed_driver_leaves_no_job_and_the_next_removes_its_keys(remote):
     config = remote | {"kind": "slurm", "workers": 1}
     script = (
-        "import os; from daskmix.engine.clusters.session import cluster\n"
+        "import os; from daskmix.engine.clusters.cluster import cluster\n"
         f"with cluster({config}) as client:\n"
         "    print(*client.run(os.getenv, 'SLURM_JOB_ID').values(), flush=True)\n"
         "    os.kill(os.getpid(), 9)"

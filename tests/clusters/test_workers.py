@@ -13,9 +13,10 @@ import pytest
 import zarr
 
 import daskmix as dm
-from daskmix.data.opening import open_source
+from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
-from daskmix.engine.clusters import preparation, witness
+from daskmix.engine.clusters import fingerprint as witness
+from daskmix.engine.clusters import worker_setup as preparation
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_the_users_own_cache_folder_is_kept(node):
 def test_kernels_on_another_node_are_cached_in_a_private_folder_there(tmp_path):
     Path("worker.py").write_text(
         "from daskmix.kernels.cpu.jit import kernel\n"
-        "from daskmix.engine.clusters.preparation import prepared\n"
+        "from daskmix.engine.clusters.worker_setup import prepared\n"
         "with prepared('elsewhere', 'own'): kernel(lambda: 1)()"
     )
     environment = os.environ | {"TMPDIR": str(tmp_path), "NUMBA_CACHE_DIR": ""}

@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 from daskmix.data.block import Coded
-from daskmix.data.opening import open_source
+from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
 
 
@@ -55,4 +55,4 @@ def shrink_partitions(monkeypatch, size=256):
     """Make small data take the paths that large data do."""
     for module in ("loading", "outputs.whole_chunks", "formats.segments", "formats.parquet"):
         monkeypatch.setattr(f"daskmix.data.{module}.PARTITION_BYTES", size)
-    monkeypatch.setattr("daskmix.data.boxes._SLAB_BYTES", 2 * size)
+    monkeypatch.setattr("daskmix.data.schema.boxes._SLAB_BYTES", 2 * size)

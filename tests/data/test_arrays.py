@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from daskmix import DataError
-from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.reading.sources import open_covariates, open_source
 from daskmix.data.source import Roles
 from tests.data.reading import blocks, contents, lazily, read, shrink_partitions
 
@@ -43,7 +43,7 @@ def test_an_array_in_memory_is_not_copied(roles):
 
 def test_opening_an_array_imports_no_heavy_library():
     script = (
-        "import sys, numpy; from daskmix.data.opening import open_source, Roles\n"
+        "import sys, numpy; from daskmix.data.reading.sources import open_source, Roles\n"
         "open_source(numpy.ones((3, 2)), Roles(sample_weight=[1, 2, 3]))\n"
         "assert not {'dask', 'zarr', 'xarray', 'pandas', 'pyarrow'} & set(sys.modules)"
     )

@@ -12,8 +12,8 @@ import pytest
 import xarray as xr
 
 import daskmix as dm
-from daskmix.data import changes
-from daskmix.data.opening import open_source
+from daskmix.data.files import changes
+from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
 from daskmix.engine.passes import SourceEngine
 
@@ -121,7 +121,7 @@ def test_a_change_during_a_fit_is_named_though_the_rows_are_cached(tmp_path, mon
 
 
 def test_a_partition_checks_its_own_files_wherever_it_is_sent(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskmix.data.loading.PARTITION_BYTES", 1000)
+    monkeypatch.setattr("daskmix.data.reading.partitions.PARTITION_BYTES", 1000)
     paths = [write(tmp_path / f"part{at}.parquet", X) for at in range(3)]
     partitions = open_source(tmp_path, Roles()).partitions
     first, *_, last = pickle.loads(pickle.dumps(partitions))

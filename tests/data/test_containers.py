@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
 from daskmix.data.formats import open_table
-from daskmix.data.loading import cut
-from daskmix.data.outputs.pieces import as_arrow, pieces
-from daskmix.data.table import Hints
+from daskmix.data.reading.partitions import cut
+from daskmix.data.schema.table import Hints
+from daskmix.data.writing.pieces import as_arrow, pieces
 from tests.data.reading import read, shrink_partitions
 
 RNG = np.random.default_rng(0)
@@ -35,7 +35,7 @@ def contain(tmp_path, monkeypatch):
             frame = table.to_pandas()
         pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=7)
         if kind == "large groups":
-            monkeypatch.setattr("daskmix.data.formats.parquet.LARGEST_GROUP", 0)
+            monkeypatch.setattr("daskmix.data.formats.tables.parquet.LARGEST_GROUP", 0)
         if kind in ("polars", "lazy"):
             polars = pytest.importorskip("polars").from_arrow(table)
             return polars.lazy() if kind == "lazy" else polars

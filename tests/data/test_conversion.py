@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
 from daskmix.cli.convert import convert
-from daskmix.data.outputs.grids import write_variables
-from daskmix.data.outputs.pieces import Frame
+from daskmix.data.writing.grids import write_variables
+from daskmix.data.writing.pieces import Frame
 from tests.data.reading import read, shrink_partitions
 
 X = np.random.default_rng(0).normal(size=(6, 10, 3))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
-from daskmix.data.opening import open_covariates
+from daskmix.data.reading.sources import open_covariates
 from tests.data.reading import contents, lazily, read, shrink_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
-from daskmix.data.opening import open_covariates, open_source
+from daskmix.data.reading.sources import open_covariates, open_source
 from daskmix.data.source import Roles
 from tests.data.reading import contents, lazily, read, shrink_partitions
 

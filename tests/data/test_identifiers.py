@@ -137,7 +137,7 @@ def test_a_column_kept_as_text_is_still_a_feature(keep, origin, name):
 
 def test_a_shuffled_dask_frame_is_converted_with_its_rows_whole(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch, 4096)
-    monkeypatch.setattr("daskmix.data.outputs.pieces.WAVE_BYTES", 1)
+    monkeypatch.setattr("daskmix.data.writing.pieces.WAVE_BYTES", 1)
     frame = pd.DataFrame({"id": np.arange(3000), "twice": 2.0 * np.arange(3000)})
     lazy = dd.from_pandas(frame.assign(key=frame.id % 7), npartitions=6).shuffle("key")
     found = xr.load_dataset(dm.convert(lazy, tmp_path / "rows.zarr"), engine="zarr")

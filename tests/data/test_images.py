@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 import daskmix as dm
-from daskmix.data.formats.tiff import TiffReader
+from daskmix.data.formats.grids.tiff import TiffReader
 from tests.data.reading import read, shrink_partitions
 
 
@@ -94,7 +94,7 @@ def test_a_fourth_band_is_transparency_only_if_the_file_says_so(tmp_path):
 @pytest.mark.parametrize("lazy", [False, True])
 def test_nodata_is_missing_by_every_route(dtype, stored, text, lazy, tmp_path, monkeypatch):
     if lazy:
-        monkeypatch.setattr("daskmix.data.formats.images.WHOLE_BYTES", 0)
+        monkeypatch.setattr("daskmix.data.formats.grids.images.WHOLE_BYTES", 0)
         shrink_partitions(monkeypatch, 4096)
     pixels = noise((40, 20, 1), dtype)
     expected = pixels.astype(float)
@@ -122,7 +122,7 @@ def test_floats_compressed_with_lerc_are_refused(tmp_path):
 
 
 def test_a_large_tiled_tiff_is_fitted_and_labelled_piece_by_piece(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskmix.data.formats.images.WHOLE_BYTES", 0)
+    monkeypatch.setattr("daskmix.data.formats.grids.images.WHOLE_BYTES", 0)
     shrink_partitions(monkeypatch, 8192)
     pixels = noise((50, 70, 3), "u2")
     tifffile.imwrite(path := tmp_path / "t.tif", pixels, tile=(16, 16), compression="zlib")

@@ -148,7 +148,7 @@ def test_long_integers_with_gaps_keep_every_digit(tmp_path):
 
 
 def test_gaps_in_integers_survive_a_copy_along_the_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskmix.data.grain.LARGEST_BOX", 0)
+    monkeypatch.setattr("daskmix.data.reading.rechunking.LARGEST_BOX", 0)
     maps = np.arange(60, dtype="i2").reshape(5, 3, 4)
     cube = xr.Dataset({"v": (("time", "y", "x"), maps, {"valid_max": np.int16(50)})})
     cube.to_netcdf(tmp_path / "v.nc", encoding={"v": {"chunksizes": (1, 3, 4)}})

@@ -8,7 +8,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
-from daskmix.data.changes import require_unchanged
+from daskmix.data.files.changes import require_unchanged
 from tests.data.reading import contents, read
 
 X = np.random.default_rng(0).normal(size=(40, 3))

@@ -9,8 +9,8 @@ import xarray as xr
 from distributed import Client
 
 import daskmix as dm
-from daskmix.data.opening import open_source
-from daskmix.data.shuffles import shuffles_in
+from daskmix.data.formats.tables.dask_shuffles import shuffles_in
+from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
 
 LOOPBACK = {

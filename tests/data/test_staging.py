@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
-from daskmix.data.opening import open_source
+from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
 from tests.data.reading import contents, read, shrink_partitions
 
@@ -26,7 +26,7 @@ def scratch(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch)
     for limit in ("staging.STAGE_ABOVE", "grain.LARGEST_BOX", "formats.segments.SPOOL_IN_MEMORY"):
         monkeypatch.setattr(f"daskmix.data.{limit}", 0)
-    monkeypatch.setattr("daskmix.data.staging.SECONDS_A_BYTE", 0)
+    monkeypatch.setattr("daskmix.data.files.staging.SECONDS_A_BYTE", 0)
     (tmp_path / "scratch").mkdir()
     with dask.config.set({"daskmix.staging-directory": str(tmp_path / "scratch")}):
         yield tmp_path / "scratch"
@@ -36,7 +36,7 @@ def scratch(tmp_path, monkeypatch):
 def test_a_slow_file_is_read_once_and_its_copy_removed(kind, scratch, monkeypatch):
     path = scratch.with_name(f"x.{kind.replace('large groups', 'parquet')}")
     if kind == "large groups":
-        monkeypatch.setattr("daskmix.data.formats.parquet.LARGEST_GROUP", 0)
+        monkeypatch.setattr("daskmix.data.formats.tables.parquet.LARGEST_GROUP", 0)
     if kind == "nc":
         xr.Dataset({"v": (("row", "feature"), X)}).to_netcdf(path)
     else:
@@ -50,7 +50,7 @@ def test_a_slow_file_is_read_once_and_its_copy_removed(kind, scratch, monkeypatc
 
 
 def test_a_file_that_loads_quickly_is_read_again_and_not_copied(scratch, monkeypatch):
-    monkeypatch.setattr("daskmix.data.staging.SECONDS_A_BYTE", np.inf)
+    monkeypatch.setattr("daskmix.data.files.staging.SECONDS_A_BYTE", np.inf)
     FRAME.to_parquet(path := scratch.with_name("x.parquet"))
     source = read(path).source
     assert_array_equal(contents(source).x, X)
@@ -88,7 +88,7 @@ def test_a_copy_lives_exactly_as_long_as_its_loads(scratch):
 
 def test_copies_are_removed_at_exit_and_after_a_kill(tmp_path):
     script = (
-        "import os, sys; from daskmix.data.scratch import Scratch\n"
+        "import os, sys; from daskmix.data.files.scratch import Scratch\n"
         "kept = Scratch(sys.argv[1]); print(os.getpid(), flush=True); {}"
     )
     for ending, left in [("os._exit(0)", 1), ("pass", 0)]:
@@ -102,7 +102,7 @@ def test_a_folder_that_workers_cannot_see_is_not_used(scratch, monkeypatch):
         def run(self, function, path):
             return {"worker": False}
 
-    monkeypatch.setattr("daskmix.data.scratch.current_client", Elsewhere)
+    monkeypatch.setattr("daskmix.data.files.scratch.current_client", Elsewhere)
     FRAME.to_parquet(scratch.with_name("x.parquet"))
     FRAME.to_csv(scratch.with_name("x.csv"))
     assert_array_equal(read(scratch.with_name("x.parquet")).x, X)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
+from daskmix.data.files.location import File
 from daskmix.data.formats.text import cells as text_cells
-from daskmix.data.location import File
 from tests.data.reading import read
 
 VALUES = [[1.5, 1200.25], [-2.0, np.nan], [3.25, 7.0]]

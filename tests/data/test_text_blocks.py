@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import daskmix as dm
+from daskmix.data.files.location import File, Location
 from daskmix.data.formats.text import blocks as module
-from daskmix.data.location import File, Location
 
 
 def rows_of(text):

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 import daskmix as dm
 from daskmix.data.formats import open_table
 from daskmix.data.formats.text.blocks import split_rows
-from daskmix.data.table import Hints
+from daskmix.data.schema.table import Hints
 from tests.data.reading import read
 
 RNG = np.random.default_rng(0)

@@ -8,9 +8,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskmix.data.ahead import behind
-from daskmix.data.boxes import boxes
-from daskmix.data.outputs.whole_chunks import ChunkWriter, WholeChunks, checked_layout
+from daskmix.data.scheduler import behind
+from daskmix.data.schema.boxes import boxes
+from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
 
 class Recorder:

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import daskmix as dm
 from daskmix.data.scheduler import Deferred
-from daskmix.data.writing import write_results
+from daskmix.data.writing.results import write_results
 from tests.data.reading import read, shrink_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Zarr (V3|format 3) specification")
@@ -83,7 +83,7 @@ def test_a_cube_keeps_its_coordinates(suffix, tmp_path, monkeypatch):
 
 def test_each_partition_is_computed_once(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch, 16)
-    monkeypatch.setattr("daskmix.data.outputs.pieces.WAVE_BYTES", 1)
+    monkeypatch.setattr("daskmix.data.writing.pieces.WAVE_BYTES", 1)
     seen = []
 
     def counted(values):

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
 import daskmix as dm
-from daskmix.data.formats.zarr_chunks import ChunkReader
+from daskmix.data.formats.grids.zarr_chunks import ChunkReader
 from tests.data.reading import contents, read, shrink_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")

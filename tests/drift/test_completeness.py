@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import daskmix as dm
-from daskmix.inference.drift.chance import count_p_values
+from daskmix.drift_detection.null_distributions import count_p_values
 
 FAMILIES = {"spend": "gaussian", "age": "gaussian", "plan": "categorical"}
 COVARIATES = ["hour", "shop"]

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from daskmix.engine.blas import single_threaded_blas
+from daskmix.engine.threads import single_threaded_blas
 
 
 def blas_threads():

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import daskmix as dm
-from daskmix.engine import room
+from daskmix.engine import memory as room
 from daskmix.engine.clusters import allocation
-from daskmix.inference.simulation import drawn_labels
+from daskmix.mixture.simulation import drawn_labels
 
 X = np.random.default_rng(0).normal(size=(600, 2))
 

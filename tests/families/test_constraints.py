@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import daskmix as dm
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.tile import Tile
 from daskmix.families.factor import FactorAnalyzer
 from daskmix.families.gaussian.family import Gaussian

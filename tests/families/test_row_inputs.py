@@ -16,7 +16,7 @@ from scipy import optimize, special, stats
 import daskmix as dm
 from daskmix.cli.main import main
 from daskmix.core.tile import join
-from daskmix.data import staging
+from daskmix.data.files import staging
 from daskmix.families import registry
 from daskmix.fitting import data_summary
 from daskmix.serving.description import example_row

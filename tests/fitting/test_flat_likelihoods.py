@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import daskmix as dm
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.tile import Tile
 from daskmix.em.calibration import calibrate
 from daskmix.em.coordinates import Coordinates

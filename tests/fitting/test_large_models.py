@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import daskmix as dm
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.tile import Tile
 from daskmix.fitting.training import sample_of
 from daskmix.gates.constant import Constant

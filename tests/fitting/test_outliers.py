@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from daskmix.core.profile import Profile
+from daskmix.core.data_summary import Profile
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
 from daskmix.em.row_collection import WORST_ROWS, collect_rows

@@ -11,7 +11,8 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.engine import batches, passes
+from daskmix.engine import gpu as batches
+from daskmix.engine import passes
 from tests.gpu.cases import assert_close, counts, every_family, few_steps
 
 pytestmark = pytest.mark.usefixtures("cupy")

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.data.opening import open_source
+from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
 from daskmix.engine import devices
-from daskmix.engine.batches import batched
+from daskmix.engine.gpu import batched
 from daskmix.kernels import reference
 from daskmix.mixture.predictions import Prediction, Score
 from tests.gpu.cases import assert_close, counts, few_steps

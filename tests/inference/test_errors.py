@@ -16,8 +16,8 @@ import daskmix as dm
 from daskmix.cli.main import main
 from daskmix.core.tile import Tile
 from daskmix.engine.passes import SourceEngine
-from daskmix.inference.errors.information import Information
-from daskmix.inference.errors.layout import Layout
+from daskmix.uncertainty.information import Information
+from daskmix.uncertainty.layout import Layout
 from tests.reference import cases, table
 from tests.samples import blobs, three_blobs
 

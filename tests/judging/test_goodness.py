@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import daskmix as dm
-from daskmix.analysis.resampling import uniform_sample
+from daskmix.diagnostics.bootstrap import uniform_sample
 from tests.judging.cases import CASES, fitted, rows_of
 
 
@@ -142,12 +142,12 @@ def test_the_likelihood_ratio_stops_where_the_full_bootstrap_has_reached_it_ten_
     def ratio(_, rows, rng):
         return 0.6 if np.isin(rows.tile.x, x).all() else rng.random()
 
-    monkeypatch.setattr("daskmix.analysis.goodness.likelihood_ratio", ratio)
+    monkeypatch.setattr("daskmix.diagnostics.goodness_of_fit.likelihood_ratio", ratio)
     monkeypatch.setattr("daskmix.fitting.training._ROWS_FOR_THREADS", 1)
     model = dm.GaussianMixture().fit(x := rows_of()["a"].to_numpy())
     with dask.config.set(num_workers=4):
         early = dm.goodness_of_fit(model, x, n_bootstrap=60)
-    monkeypatch.setattr("daskmix.analysis.goodness._FEWEST_TO_STOP", 61)
+    monkeypatch.setattr("daskmix.diagnostics.goodness_of_fit._FEWEST_TO_STOP", 61)
     full = dm.goodness_of_fit(model, x, n_bootstrap=60)
     every = full.likelihood_ratio.null_statistics
     made = np.flatnonzero(every >= 0.6)[9] + 1

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from daskmix.data.columns import as_coded
+from daskmix.data.schema.columns import as_coded
 from daskmix.engine.reduction import tree_sum
 from daskmix.plot.tally import EVERYWHERE, LevelTally, Tally
 

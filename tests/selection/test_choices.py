@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import daskmix as dm
-from daskmix.analysis.selection import EXPLOIT
 from daskmix.families.gaussian.family import Gaussian
 from daskmix.fitting import data_summary as first_look
+from daskmix.selection.select import EXPLOIT
 from tests.reference import table
 from tests.samples import blobs, three_blobs
 
@@ -132,8 +132,8 @@ def test_folds_do_not_depend_on_chunks(small_sample, criterion, rows):
 
 @pytest.mark.parametrize("rows", [200, 6000], ids=["in the sample", "beyond it"])
 def test_cross_validation_scores_each_row_by_a_fit_without_it(small_sample, monkeypatch, rows):
-    from daskmix.analysis import folds, sweep
     from daskmix.kernels.random import row_chances
+    from daskmix.selection import folds, sweep
 
     seeds = []
     monkeypatch.setattr(

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.data.changes import stamps_behind, watched
-from daskmix.data.columns import as_levels, is_a
-from daskmix.data.formats.arrays import open_array
-from daskmix.data.location import Location
-from daskmix.data.naming import find
-from daskmix.data.table import Grid, Hints, Table, Wanted
+from daskmix.data.files.changes import stamps_behind, watched
+from daskmix.data.files.location import Location
+from daskmix.data.formats.grids.arrays import open_array
+from daskmix.data.schema.columns import as_levels, is_a
+from daskmix.data.schema.names import find
+from daskmix.data.schema.table import Grid, Hints, Table, Wanted
 
 
 def located(X: Any) -> Location:
@@ -52,7 +52,7 @@ def _open_location(location: Location, hints: Hints) -> Table:
 
         table = open_path(location, hints)
     elif is_zarr(location.path):
-        from daskmix.data.formats.zarr_stores import open_zarr
+        from daskmix.data.formats.grids.zarr_stores import open_zarr
 
         table = open_zarr(location, hints)
     else:
@@ -73,39 +73,39 @@ def _open_object(X: Any, hints: Hints) -> Table:
 
 def _describe_object(X: Any, hints: Hints) -> Table:
     if is_a(X, "pandas", "DataFrame", "Series", "Index", "Categorical"):
-        from daskmix.data.formats.frames import open_frame
+        from daskmix.data.formats.tables.frames import open_frame
 
         return open_frame(X)
     if is_a(X, "xarray", "DataArray", "Dataset"):
-        from daskmix.data.formats.cubes import open_cube
+        from daskmix.data.formats.grids.cubes import open_cube
 
         return open_cube(X, hints)
     if is_a(X, "dask.dataframe", "DataFrame", "Series"):
-        from daskmix.data.formats.dask_frames import open_dask_frame
-        from daskmix.data.formats.frames import orders_of
+        from daskmix.data.formats.tables.dask_frames import open_dask_frame
+        from daskmix.data.formats.tables.frames import orders_of
 
         return replace(open_dask_frame(X), order=orders_of(X))
     if is_a(X, "h5py", "Dataset"):
-        from daskmix.data.formats.hdf import open_dataset
+        from daskmix.data.formats.grids.hdf5 import open_dataset
 
         return open_dataset(X, hints)
     if is_a(X, "scipy.sparse", "sparray", "spmatrix"):  # some of them are mappings too
         return open_array(X, hints)
     if isinstance(X, Mapping):
-        from daskmix.data.formats.frames import open_mapping
+        from daskmix.data.formats.tables.frames import open_mapping
 
         return open_mapping(X)
     if is_a(X, "polars", "LazyFrame") or is_a(X, "pyarrow.dataset", "Dataset", "Scanner"):
-        from daskmix.data.formats.arrow import open_query
+        from daskmix.data.formats.tables.arrow import open_query
 
         return open_query(X)
     if is_a(X, "deltalake", "DeltaTable"):
-        from daskmix.data.formats.arrow import open_query
+        from daskmix.data.formats.tables.arrow import open_query
 
         with Location(X).explained():
             return open_query(X.to_pyarrow_dataset())
     if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):
-        from daskmix.data.formats.arrow import open_arrow
+        from daskmix.data.formats.tables.arrow import open_arrow
 
         return open_arrow(X, hints)
     return open_array(X, hints)

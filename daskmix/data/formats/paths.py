@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from daskmix.core.errors import DataError
-from daskmix.data.changes import read_once, stamps_of, unchanged, watched
-from daskmix.data.formats.arrays import open_stored
-from daskmix.data.formats.listing import Listing, list_files, table_root
-from daskmix.data.location import COMPRESSIONS, File, Location
-from daskmix.data.naming import shown
-from daskmix.data.scratch import require_scratch
-from daskmix.data.table import Hints, Table
+from daskmix.data.files.changes import read_once, stamps_of, unchanged, watched
+from daskmix.data.files.listing import Listing, list_files, table_root
+from daskmix.data.files.location import COMPRESSIONS, File, Location
+from daskmix.data.files.scratch import require_scratch
+from daskmix.data.formats.grids.arrays import open_stored
+from daskmix.data.schema.names import shown
+from daskmix.data.schema.table import Hints, Table
 
 _SUFFIXES = {
     "zarr": (".zarr",),
@@ -103,17 +103,17 @@ def _is_zarr(system: Any, path: str, location: Location) -> bool:
 def open_path(location: Location, hints: Hints) -> Table:
     name, files, delta = _contents(location)
     if name == "zarr":
-        from daskmix.data.formats.zarr_stores import open_zarr
+        from daskmix.data.formats.grids.zarr_stores import open_zarr
 
         if files:
             raise DataError(f"{location.shown} is no Zarr store, or is packed; unpack it first")
         return open_zarr(location, hints)
     if delta:
-        from daskmix.data.formats.delta import open_delta
+        from daskmix.data.formats.tables.delta import open_delta
 
         return open_delta(*delta, location, hints)
     if name == "parquet":
-        from daskmix.data.formats.parquet import open_parquet
+        from daskmix.data.formats.tables.parquet import open_parquet
 
         return open_parquet(files, hints)
     stamps = stamps_of(files)
@@ -147,19 +147,19 @@ def local_copy(files: Sequence[File], name: str) -> tuple[str, Any]:
 
 def _open_file(name: str, path: str, location: Location, hints: Hints) -> Table:
     if name == "image":
-        from daskmix.data.formats.images import open_image
+        from daskmix.data.formats.grids.images import open_image
 
         return open_image(path, location, hints)
     if name == "npy":
-        from daskmix.data.formats.npy import NpyReader
+        from daskmix.data.formats.grids.npy import NpyReader
 
         reader = NpyReader(path)
         if not reader.dtype.names:
             return open_stored(reader, None, hints)
-        from daskmix.data.formats.cubes import open_cube, outline
+        from daskmix.data.formats.grids.cubes import open_cube, outline
 
         fields = {field: NpyReader(path, field) for field in reader.dtype.names}
         return open_cube(outline(fields), hints, lambda field: (fields[field], None, False))
-    from daskmix.data.formats import hdf
+    from daskmix.data.formats.grids import hdf5 as hdf
 
     return (hdf.open_netcdf if name == "netcdf" else hdf.open_hdf5)(path, location, hints)

@@ -9,7 +9,7 @@ from typing import Any
 
 from distributed import Client, WorkerPlugin
 
-from daskmix.engine.clusters.errors import ClusterError
+from daskmix.core.errors import ClusterError
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def admitting(client: Client, strangers: dict[str, str]) -> Iterator[None]:
                 # A worker sends this before any result, so no result of its own is ever used.
                 worker.log_event(name, [worker.address, message])
             else:
-                module = import_module("daskmix.engine.clusters.preparation")
+                module = import_module("daskmix.engine.clusters.worker_setup")
                 self.undo.enter_context(module.prepared(host, worker.local_directory))
 
         def teardown(self, worker: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from distributed import Client
 
-from daskmix.engine.clusters.errors import ClusterError
+from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.launch import Launch
 from daskmix.engine.clusters.settings import Settings
 from daskmix.engine.clusters.watch import Watch

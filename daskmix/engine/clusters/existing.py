@@ -7,7 +7,7 @@ from pathlib import Path
 
 from distributed import Security
 
-from daskmix.engine.clusters.errors import ClusterError
+from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.launch import Launch
 from daskmix.engine.clusters.settings import Settings
 

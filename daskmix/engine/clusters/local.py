@@ -10,8 +10,8 @@ import dask
 from distributed import LocalCluster
 from distributed.deploy.utils import nprocesses_nthreads
 
+from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters import allocation
-from daskmix.engine.clusters.errors import ClusterError
 from daskmix.engine.clusters.launch import Launch
 from daskmix.engine.clusters.network import LOOPBACK, WORKER_HTTP, http_pages, listening
 from daskmix.engine.clusters.settings import Settings

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.allocation import number
-from daskmix.engine.clusters.errors import ClusterError
 from daskmix.engine.clusters.launch import Launch
 from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.settings import Settings

@@ -9,9 +9,9 @@ from typing import Any
 import dask
 from distributed import Scheduler, Security, SpecCluster
 
-from daskmix.data.location import require
-from daskmix.data.scratch import Scratch
-from daskmix.engine.clusters.errors import ClusterError
+from daskmix.core.errors import ClusterError
+from daskmix.data.files.location import require
+from daskmix.data.files.scratch import Scratch
 from daskmix.engine.clusters.settings import Settings
 
 LOOPBACK = "127.0.0.1"

@@ -12,8 +12,8 @@ from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker
 from distributed.client import FutureCancelledError, futures_of
 
+from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.admission import admitting
-from daskmix.engine.clusters.errors import ClusterError
 
 _TIMEOUT = "daskmix.no_workers_timeout"
 

@@ -9,10 +9,10 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers, shaped
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Piece
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_choice, check_number
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile

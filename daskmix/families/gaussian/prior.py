@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Floats
+from daskmix.core.data_summary import Profile
 from daskmix.core.options import check_number
-from daskmix.core.profile import Profile
 from daskmix.families.gaussian.covariances import diagonals, laid_out, whitened_squares
 from daskmix.families.gaussian.structures import Structure
 

@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Range
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import Assignment
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile

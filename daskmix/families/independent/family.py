@@ -15,9 +15,9 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.conjugacy import Conjugate
+from daskmix.core.data_summary import Profile
 from daskmix.core.derivatives import Piece, Range
 from daskmix.core.marginals import Marginal
-from daskmix.core.profile import Profile
 from daskmix.core.protocols import (
     Assignment,
     Comparable,

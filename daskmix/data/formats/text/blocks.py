@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from daskmix.core.errors import DataError
-from daskmix.data.location import File
+from daskmix.data.files.location import File
 
 BLOCK_CHARACTERS = 2**20
 LONGEST_ROW = 2**22

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from daskmix.core.errors import DataError
-from daskmix.data.location import Location
+from daskmix.data.files.location import Location
+from daskmix.data.schema.table import MISSING_WORDS
 from daskmix.data.source import Kind
-from daskmix.data.table import MISSING_WORDS
 
 MARKERS = ("", "#N/A", "<NA>", "NaT", r"\N")
 """Spellings of a missing value in any column."""

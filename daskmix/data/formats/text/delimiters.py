@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from daskmix.core.errors import DataError
+from daskmix.data.files.location import File
 from daskmix.data.formats.text.blocks import split_rows, squeeze
 from daskmix.data.formats.text.cells import GAPS, every_gap, kind_of_cell
-from daskmix.data.location import File
 
 _DELIMITERS = ",;\t|"
 _COMMA_NUMBER = re.compile(

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmix.core.errors import DataError, NoRows
+from daskmix.data.files.location import File
 from daskmix.data.formats.text.blocks import (
     LONGEST_ROW,
     QUOTED,
@@ -32,10 +33,9 @@ from daskmix.data.formats.text.cells import (
     trimmed,
 )
 from daskmix.data.formats.text.delimiters import find_delimiter
-from daskmix.data.location import File
-from daskmix.data.naming import column_names
+from daskmix.data.schema.names import column_names
+from daskmix.data.schema.table import MISSING_WORDS
 from daskmix.data.source import Kind
-from daskmix.data.table import MISSING_WORDS
 
 SAMPLE_CHARACTERS = 2**20
 EVIDENCE = 2000

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmix.core.errors import DataError, NoRows
-from daskmix.data.ahead import ahead
-from daskmix.data.formats.arrays import refuse_unread_vectors
-from daskmix.data.formats.segments import Columns, Segment, from_arrow, grid_of, spool
+from daskmix.data.files.location import File, Location
+from daskmix.data.files.scratch import Scratch
+from daskmix.data.formats.grids.arrays import refuse_unread_vectors
+from daskmix.data.formats.tables.segments import Columns, Segment, from_arrow, grid_of, spool
 from daskmix.data.formats.text.blocks import blocks, parsed, squeeze
 from daskmix.data.formats.text.cells import (
     GAPS,
@@ -29,11 +30,10 @@ from daskmix.data.formats.text.cells import (
 )
 from daskmix.data.formats.text.codes import loses_zeros, may_be_codes
 from daskmix.data.formats.text.layout import Layout, find_layout
-from daskmix.data.location import File, Location
-from daskmix.data.naming import shown
-from daskmix.data.scratch import Scratch
+from daskmix.data.scheduler import ahead
+from daskmix.data.schema.names import shown
+from daskmix.data.schema.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 from daskmix.data.source import Kind
-from daskmix.data.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 
 _Read = Wanted | Literal["exact", "digits", "floats", "levels", "codes"]
 """Exact numbers stay integers if all of them are. Digits are codes that stay text, such as 007,

@@ -1,1 +1,0 @@
-"""Choosing, judging and watching models: functions of a model and data."""

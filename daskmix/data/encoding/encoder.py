@@ -1,0 +1,243 @@
+"""From blocks to tiles, by rules that the first look fixed and the model keeps."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.core.errors import DataError
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
+from daskmix.core.tile import Tile
+from daskmix.data.block import Block, Coded
+from daskmix.data.encoding.bases import Knots, Periodic
+from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.preparation import Prepared
+from daskmix.data.encoding.validation import Support, Validator
+from daskmix.data.schema.table import MISSING_WORDS
+from daskmix.data.source import Schema
+from daskmix.kernels import kernels_for
+
+Covariate = Numeric | Categorical | Knots | Periodic
+_TAGS: dict[type, str] = {
+    Numeric: "Numeric",
+    Categorical: "Categorical",
+    Knots: "Knots",
+    Periodic: "Periodic",
+}
+"""What model files call each kind of covariate, whatever its class is named."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    validator: Validator
+    covariates: tuple[Covariate, ...] = ()
+    labels: Mapping[str, Categorical] = field(default_factory=dict)
+    """The levels of each input that holds labels. Tiles carry none that is not here."""
+    prepared: Prepared | None = None
+    coded: tuple[Categorical, ...] = ()
+    """The categorical features. Tiles hold positions among their levels."""
+
+    @property
+    def known(self) -> Categorical | None:
+        """The label of each component, if rows can be held in them."""
+        return self.labels.get(KNOWN_LABELS.name)
+
+    def with_labels(self, declared: RowInput, levels: Categorical | None) -> "Encoding":
+        labels = {**self.labels, declared.name: levels}
+        return replace(self, labels={name: own for name, own in labels.items() if own})
+
+    @property
+    def label_levels(self) -> dict[str, tuple[Any, ...]]:
+        return {name: each.levels for name, each in self.labels.items()}
+
+    @cached_property
+    def schema(self) -> Schema:
+        """With the levels that a text file could otherwise take for missing values."""
+        schema = self.validator.schema
+        words = [
+            f"{each.name}={word}"
+            for each in (*self.covariates, *self.coded)
+            for word in MISSING_WORDS
+            if isinstance(each, Categorical) and word in each.levels
+        ]
+        if not words:
+            return schema
+        return replace(schema, selectors={**schema.selectors, "word_levels": words})
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The names of the features that the model sees."""
+        names = self.schema.features
+        return names if self.prepared is None else self.prepared.names(names)
+
+    @property
+    def levels(self) -> tuple[tuple[Any, ...], ...]:
+        """The levels of each feature that the model sees, or () if it is numeric."""
+        found = {each.name: each.levels for each in self.coded}
+        return tuple(found.get(name, ()) for name in self.features)
+
+    def __call__(self, block: Block, start: int) -> Tile:
+        """The tile of a block whose first row is number ``start``."""
+        x, block, gaps, kept = self.validator(block, start)
+        xp = kernels_for(x).namespace(x)
+        if block.coded:
+            x = self._with_codes(x, block, start, kept)
+        tile = Tile(x, gaps=gaps, start=start, kept=kept)
+        if block.weights is not None:
+            tile.weights = xp.asarray(np.require(block.weights, np.float64, ["C", "A", "W", "E"]))
+        numeric, codes = [], []
+        for covariate in self.covariates:
+            column: Any = block.covariates[self.schema.covariates.index(covariate.name)]
+            if isinstance(covariate, Categorical):
+                codes.append(covariate.encode(column, start, kept))
+                tile.levels += (len(covariate.levels),)
+            else:
+                numeric.append(covariate.encode(column))
+        if numeric:
+            tile.covariates = xp.asarray(np.concatenate(numeric, dtype=np.float64))
+        if codes:
+            tile.codes = xp.asarray(np.stack(codes))
+        if block.inputs:
+            tile.inputs = {name: xp.asarray(own) for name, own in self._inputs(block, tile)}
+        return tile if self.prepared is None else self.prepared(tile)
+
+    def _inputs(self, block: Block, tile: Tile) -> Iterator[tuple[str, Array]]:
+        for name, column in block.inputs.items():
+            declared = self.schema.declared[name]
+            if not declared.labels:
+                yield name, self._numbers(declared, np.asarray(column), tile)
+            elif levels := self.labels.get(name):
+                yield (
+                    name,
+                    levels.encode(coded_labels(column, name), tile.start, tile.kept, "input"),
+                )
+
+    def _numbers(self, declared: RowInput, column: Floats, tile: Tile) -> Floats:
+        """With the rows last. Missing values, and those of missing features, are the default."""
+        values = np.array(column.T, np.float64, order="C")
+        values[np.isnan(values)] = declared.default
+        if not declared.ndim:
+            return values.ravel()
+        features, axes = self.schema.features, declared.ndim
+        places = [features.index(name) for name in self.schema.features_of(declared)]
+        values = values.reshape((len(places),) * axes + (len(tile),))
+        if places != [*range(len(features))]:
+            own, values = (
+                values,
+                np.full((len(features),) * axes + (len(tile),), declared.default, float),
+            )
+            values[np.ix_(*[places] * axes)] = own
+        if tile.gaps:
+            gaps = kernels_for(tile.x).to_host(tile.x != tile.x)
+            values[gaps if axes == 1 else gaps | gaps[:, None]] = declared.default
+        return values
+
+    def _with_codes(self, numeric: Array, block: Block, start: int, kept: Array | None) -> Array:
+        """All the columns are looked up at once: threads wait for the GIL after every call."""
+        xp, schema = kernels_for(numeric).namespace(numeric), self.schema
+        pairs = zip(self.coded, block.coded, strict=True)
+        tables = [feature.places(column, start, kept, "column") for feature, column in pairs]
+        table = np.concatenate([[-1], *tables])  # so a gap's place precedes each column's levels
+        firsts = np.cumsum([1, *map(len, tables[:-1])])[:, None]
+        cells = np.stack([column.codes for column in block.coded]) + firsts
+        x = xp.asarray(np.where(table < 0, np.nan, table).take(cells))
+        if schema.coded == schema.features:
+            return x
+        names = (*schema.numeric, *schema.coded)
+        order = xp.asarray([names.index(name) for name in schema.features])
+        return xp.take(xp.concat([numeric, x]), order, axis=0)
+
+    def placeholder(self) -> Tile:
+        """One made-up row, with the shapes that real rows are given."""
+        levels = {
+            each.name: each.levels for each in self.covariates if isinstance(each, Categorical)
+        }
+        columns = tuple(
+            Coded(np.zeros(1, int), levels[name]) if name in levels else np.ones(1)
+            for name in self.schema.covariates
+        )
+        coded = tuple(Coded(np.zeros(1, int), each.levels) for each in self.coded)
+        tile = self(Block(np.ones((1, len(self.schema.numeric))), columns, coded=coded), 0)
+        had = (each for each in self.schema.inputs if each.name in self.schema.remembered)
+        return replace(tile, inputs={each.name: tile.input(each) for each in had})
+
+    @property
+    def design_columns(self) -> list[str]:
+        """The names of the gate's columns, as users see them."""
+        return ["intercept", *(name for covariate in self.covariates for name in covariate.columns)]
+
+    @property
+    def design(self) -> list[tuple[Covariate, slice]]:
+        """The covariates in the order of a tile's design, each with its columns there."""
+        ordered = sorted(self.covariates, key=lambda each: isinstance(each, Categorical))
+        edges = accumulate((len(each.columns) for each in ordered), initial=1)
+        return [(each, slice(*ends)) for each, ends in zip(ordered, pairwise(edges), strict=True)]
+
+    def in_own_units(self, coefficients: Floats) -> Floats:
+        """Reorder and rescale (K, q) coefficients of a tile's design to ``design_columns``."""
+        intercepts, found = coefficients[:, 0].copy(), {}
+        for covariate, place in self.design:
+            slopes = coefficients[:, place]
+            if not isinstance(covariate, Categorical):
+                slopes, change = covariate.in_own_units(slopes)
+                intercepts += change
+            found[id(covariate)] = slopes
+        return np.column_stack([intercepts, *(found[id(each)] for each in self.covariates)]) + 0.0
+
+    def state(self) -> dict[str, Any]:
+        covariates = [{"type": _TAGS[type(each)], **asdict(each)} for each in self.covariates]
+        prepared = self.prepared and self.prepared.state()
+        coded = [asdict(each) for each in self.coded]
+        schema = asdict(replace(self.validator.schema, inputs=()))
+        del schema["inputs"]  # the parts declare them again
+        labels = [
+            asdict(each) for name, each in self.labels.items() if name not in COMPONENT_LABELS
+        ]
+        return {
+            "schema": schema,
+            "covariates": covariates,
+            "prepared": prepared,
+            "coded": coded,
+        } | ({"labels": labels} if labels else {})
+
+    @classmethod
+    def restore(
+        cls,
+        state: Mapping[str, Any],
+        supports: tuple[Support, ...],
+        inputs: tuple[RowInput, ...] = (),
+    ) -> "Encoding":
+        def fields(saved: Mapping[str, Any]) -> dict[str, Any]:
+            pairs = ((name, value) for name, value in saved.items() if name != "type")
+            return {
+                name: tuple(value) if isinstance(value, list) else value for name, value in pairs
+            }
+
+        types = {tag: kind for kind, tag in _TAGS.items()}
+        covariates = tuple(types[each["type"]](**fields(each)) for each in state["covariates"])
+        prepared = state["prepared"] and Prepared.from_state(state["prepared"])
+        coded = tuple(Categorical(**fields(each)) for each in state["coded"])
+        return cls(
+            Validator(Schema(**fields(state["schema"]), inputs=inputs), supports),
+            covariates,
+            {each["name"]: Categorical(**fields(each)) for each in state.get("labels", ())},
+            prepared,
+            coded,
+        )
+
+
+def coded_labels(labels: Floats | Coded, role: str) -> Coded:
+    """A block's labels as levels. A gap, -1 or empty text means unknown."""
+    if isinstance(labels, Coded):
+        unknown = [at for at, level in enumerate(labels.levels) if level in (-1, "-1", "")]
+        return replace(labels, codes=np.where(np.isin(labels.codes, unknown), -1, labels.codes))
+    values, codes = np.unique(np.nan_to_num(labels, nan=-1), return_inverse=True)
+    if (wrong := (values != np.floor(values)) | (values < -1)).any():
+        raise DataError(
+            f"{role} holds {values[wrong][0]:g}; labels are 0, 1, ... or -1 for unknown"
+        )
+    return Coded(np.where(values[codes] < 0, -1, codes), tuple(map(int, values)))

@@ -1,0 +1,266 @@
+"""The first look at the data: one pass that checks it, profiles it and draws a uniform sample."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Array, Floats
+from daskmix.core.data_summary import Profile
+from daskmix.core.errors import DataError
+from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
+from daskmix.core.statistics import Moments
+from daskmix.core.tile import shuffled
+from daskmix.data.block import Block, Coded, joined
+from daskmix.data.encoding.bases import Basis
+from daskmix.data.encoding.covariates import (
+    SECONDS_A_DAY,
+    Categorical,
+    Numeric,
+    densest_part,
+    sorted_levels,
+)
+from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
+from daskmix.data.encoding.missing_counts import missing_counts
+from daskmix.data.encoding.validation import Validator
+from daskmix.data.source import Schema
+from daskmix.kernels import kernels_for
+from daskmix.kernels.random import chosen_rows
+
+MOST_LEVELS = 2000
+
+
+@dataclass
+class _Levels:
+    """The levels of a categorical column that occur."""
+
+    name: str
+    seen: frozenset[Any]
+
+    @classmethod
+    def of(cls, name: str, column: Coded) -> "_Levels":
+        return cls(name, frozenset(column.levels[i] for i in column.used()))
+
+    def __post_init__(self) -> None:
+        if len(self.seen) > MOST_LEVELS:
+            raise DataError(
+                f"{self.name} has more than {MOST_LEVELS:,} levels, which is the limit; "
+                "if it is an identifier leave it out, and otherwise group its rare levels"
+            )
+
+    def __add__(self, other: "_Levels") -> "_Levels":
+        return _Levels(self.name, self.seen | other.seen)
+
+
+@dataclass
+class _Numbers:
+    """The least value and the weighted moments of a numeric column."""
+
+    least: float
+    moments: Moments
+
+    @classmethod
+    def of(cls, column: Floats, weights: Floats | None) -> "_Numbers":
+        x, anchor = np.array([column], np.float64), np.full((1, 1, 1), column[0], np.float64)
+        weights = np.ones_like(x) if weights is None else np.array([weights], np.float64)
+        return cls(float(x.min()), Moments(kernels_for(x).moments(x, weights, anchor), anchor))
+
+    def __add__(self, other: "_Numbers") -> "_Numbers":
+        return _Numbers(min(self.least, other.least), self.moments + other.moments)
+
+
+@dataclass
+class Findings:
+    """What the first look found in the rows that count."""
+
+    rows: int
+    weight: float
+    low: Floats
+    high: Floats
+    columns: list[Any]
+    """The levels or numbers of each covariate and categorical feature, and then of any labels."""
+    sample: list[Block]
+    missing: Floats
+    """The ``missing_counts``, which are of all the rows."""
+
+    @property
+    def sampled(self) -> int:
+        return sum(map(len, self.sample))
+
+    def __add__(self, other: "Findings") -> "Findings":
+        if not (self.rows and other.rows):
+            return replace(self if self.rows else other, missing=self.missing + other.missing)
+        return Findings(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            list(map(add, self.columns, other.columns)),
+            self.sample + other.sample,
+            self.missing + other.missing,
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Maps a block to its ``Findings``."""
+
+    validator: Validator
+    seed: int
+    share: float
+    """The share of the rows to draw for the sample."""
+
+    @property
+    def width(self) -> int:
+        return len(self.validator.schema.features)
+
+    def __call__(self, block: Block, start: int) -> Findings:
+        x, counted, gaps, kept = self.validator(block, start)
+        missing = missing_counts(block, kept, gaps)
+        if not len(counted):
+            return Findings(0, 0, np.empty(0), np.empty(0), [], [], missing)
+        chosen = chosen_rows(start, len(block), self.seed, self.share)
+        places = np.flatnonzero(chosen if kept is None else chosen[kept])
+        kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
+        columns: list[Any] = [
+            _Levels.of(f"covariate {name!r}", column)
+            if isinstance(column, Coded)
+            else _Numbers.of(column, weights)
+            for name, column in zip(
+                self.validator.schema.covariates, counted.covariates, strict=True
+            )
+        ]
+        for name, coded in zip(self.validator.schema.coded, counted.coded, strict=True):
+            columns.append(_Levels.of(f"column {name!r}", coded))
+        for name, declared in self.validator.schema.declared.items():
+            if declared.labels and name in counted.inputs:
+                columns.append(_Levels.of(name, coded_labels(counted.inputs[name], name)))
+        return Findings(
+            len(counted),
+            len(counted) if weights is None else float(weights.sum(dtype=np.float64)),
+            *_extremes(x, gaps),
+            columns,
+            [replace(sample, features=kernels.to_host(sample.features))] if len(places) else [],
+            missing,
+        )
+
+    def conclude(
+        self,
+        findings: Findings,
+        rng: np.random.Generator,
+        terms: Sequence[Basis | str],
+        previous: Encoding | None,
+        known: Callable[[tuple[Any, ...]], tuple[Any, ...]] = tuple,
+    ) -> tuple[Encoding, Profile]:
+        """Settle the encoding, unless there is a ``previous`` one, and encode the shuffled sample.
+
+        ``known`` maps the known labels that occur to the label of each component.
+        """
+        schema = self.validator.schema
+        rest = findings.columns[len(schema.covariates) :]
+        levels = [sorted_levels(each.seen) for each in rest]
+        orders = schema.selectors.get("orders", {})
+        coded = tuple(
+            Categorical(name, sorted_levels(own, orders.get(name, ())))
+            for name, own in zip(schema.coded, levels, strict=False)
+        )
+        coded = previous.coded if previous else coded
+        ends = dict(zip(schema.numeric, zip(findings.low, findings.high, strict=True), strict=True))
+        ends |= {each.name: (0, len(each.levels) - 1) for each in coded}
+        low, high = np.array([ends[name] for name in schema.features], np.float64).T
+        if (empty := low > high).any():
+            raise DataError(
+                f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
+            )
+        labels = {
+            each.name: Categorical(each.name, known(own) if each.name == KNOWN_LABELS.name else own)
+            for each, own in list(zip(rest, levels, strict=True))[len(coded) :]
+        }
+        if previous:
+            labels |= {k: v for k, v in previous.labels.items() if k not in COMPONENT_LABELS}
+        blocks = findings.sample
+        sample = joined([replace(each, features=each.features[:, :0], coded=()) for each in blocks])
+        found = schema.covariates, schema.kinds, findings.columns, sample.covariates
+        covariates = tuple(map(partial(_covariate, orders, sample.weights), *found))
+        settled = (
+            previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
+        )
+        encoding = Encoding(self.validator, settled, labels, None, coded)
+        tiles, step = [], len(blocks) // 32 + 1
+        while blocks:  # each group's memory serves the next
+            tiles.append(encoding(joined(blocks[:step]), 0))
+            del blocks[:step]
+        tile = shuffled(tiles, rng.permutation(len(sample)))
+        return encoding, Profile(
+            tile,
+            findings.rows,
+            findings.weight,
+            low,
+            high,
+            names=schema.features,
+            levels=encoding.levels,
+            labels=encoding.label_levels,
+            missing=findings.missing,
+        )
+
+
+def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
+    """Each feature's least and greatest value, which are infinite if it has none."""
+    if not len(x):
+        return np.empty(0), np.empty(0)
+    kernels = kernels_for(x)
+    xp = kernels.namespace(x)
+    low = xp.min(xp.where(x == x, x, np.inf) if gaps else x, axis=1)
+    high = xp.max(xp.where(x == x, x, -np.inf) if gaps else x, axis=1)
+    return kernels.to_host(low), kernels.to_host(high)
+
+
+def _covariate(
+    orders: Mapping[str, Sequence[Any]],
+    weights: Floats | None,
+    name: str,
+    kind: str,
+    found: _Levels | _Numbers,
+    sample: Any,
+) -> Numeric | Categorical:
+    if isinstance(found, _Levels):
+        return Categorical(name, sorted_levels(found.seen, orders.get(name, ())))
+    mean, variance = (moment.item() for moment in found.moments.central())
+    rows = slice(None, None, len(sample) // 8192 + 1)
+    some, weights = np.asarray(sample[rows], np.float64), None if weights is None else weights[rows]
+    body = np.clip(some, *np.quantile(some, [0.01, 0.99], method="nearest"))
+    if 0 < 9 * body.var() < variance:  # a few wild values would shrink the others to nothing
+        mean, variance = float(body.mean()), float(body.var())
+    covariate = Numeric(name, mean, variance**0.5 if variance > 0 else 1.0)
+    centre, scale = densest_part(some, weights)
+    if scale < covariate.scale and variance > 0:
+        levels = np.linspace(0.01, 0.99, 33)
+        quantiles = np.quantile(some, levels, method="inverted_cdf", weights=weights)
+        # About the deviation of a normal that is as dense. The floor keeps squares finite.
+        scale = max(scale / 5, 1e-30 * covariate.scale)
+        covariate = Numeric(name, centre, scale, quantiles=tuple(quantiles.tolist()))
+    if kind == "datetime":
+        return replace(covariate, origin=float(np.floor(found.least)), unit=SECONDS_A_DAY)
+    return covariate
+
+
+def _with_bases(
+    plain: Sequence[Covariate], terms: Sequence[Basis | str], schema: Schema, sample: Block
+) -> tuple[Covariate, ...]:
+    """The covariates in the order of ``terms``, whose columns come first, and then any others."""
+    names = list(dict.fromkeys(term if isinstance(term, str) else term.name for term in terms))
+    found: list[Covariate] = []
+    for term in terms:
+        at = names.index(term if isinstance(term, str) else term.name)
+        if isinstance(term, str):
+            found.append(plain[at])
+        elif isinstance(values := sample.covariates[at], Coded):
+            raise DataError(f"covariate {term.name!r} is categorical, so it can carry no curve")
+        else:
+            term = replace(term, name=schema.covariates[at])
+            calendar = schema.selectors.get("calendars", {}).get(term.name)
+            found.append(term.settle(schema.kinds[at], values, sample.weights, calendar))
+    return (*found, *plain[len(names) :])

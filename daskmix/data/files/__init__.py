@@ -1,0 +1,1 @@
+"""Where data lie: locations, listings, temporary folders, and noticing that a file has changed."""

@@ -1,0 +1,1 @@
+"""Readers of arrays and cubes: NumPy, xarray, Zarr, NetCDF, HDF5 and images."""

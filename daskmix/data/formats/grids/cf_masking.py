@@ -1,0 +1,190 @@
+"""Which cells the CF conventions call missing, for values that netCDF4 does not read itself.
+
+The tests hold these rules equal to netCDF4's. Missing floats are NaN, and missing integers are
+masked, so that long identifiers keep every digit.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Array
+from daskmix.data.schema.table import Box
+
+GAPS = ("_FillValue", "missing_value")
+LIMITS = ("valid_range", "valid_min", "valid_max")
+PACKING = ("scale_factor", "add_offset", "_Unsigned")
+TIMES = ("units", "calendar")
+
+
+@dataclass(frozen=True)
+class Validity:
+    """How a variable's stored values are masked and unpacked."""
+
+    dtype: np.dtype
+    """The stored type, which is unsigned if ``_Unsigned`` says so."""
+    gaps: tuple[Any, ...] = ()
+    low: Any = None
+    high: Any = None
+    scale: Any = None
+    offset: Any = None
+
+    @property
+    def masks(self) -> bool:
+        return bool(self.gaps) or self.low is not None or self.high is not None
+
+    @property
+    def packed(self) -> bool:
+        return self.scale is not None or self.offset is not None
+
+    def invalid(self, values: Array) -> Array:
+        found = np.zeros_like(values, bool)
+        for gap in self.gaps:
+            found |= values == gap
+        if self.low is not None:
+            found |= values < self.low
+        if self.high is not None:
+            found |= values > self.high
+        return found
+
+    def unpack(self, stored: Any, dtype: Any) -> Array:
+        """By the same steps as xarray, so that equal stored values give equal results."""
+        values = np.array(stored, dtype)
+        if self.scale is not None:
+            values *= self.scale
+        if self.offset is not None:
+            values += self.offset
+        return values
+
+    def decode(self, stored: Array) -> Array:
+        values = stored.astype(self.dtype, copy=False)
+        invalid = self.invalid(values) if self.masks else None
+        if self.packed:
+            terms = [np.asarray(each) for each in (self.scale, self.offset) if each is not None]
+            values = self.unpack(values, np.result_type(self.dtype, np.float32, *terms))
+        return values if invalid is None else with_gaps(values, invalid)
+
+    def mask_decoded(self, values: Array) -> Array:
+        """Mask values that xarray has already unpacked."""
+        if not self.packed:
+            return with_gaps(values, self.invalid(values))
+        with np.errstate(over="ignore"):
+            low, high, *gaps = (
+                None if each is None else self.unpack(each, values.dtype)
+                for each in (self.low, self.high, *self.gaps)
+            )
+        if self.scale is not None and self.scale < 0:
+            low, high = high, low
+        invalid = replace(self, gaps=tuple(gaps), low=low, high=high).invalid(values)
+        if self.dtype.kind != "f" and invalid.any():
+            invalid = np.array(invalid)
+            invalid[invalid] = self._could_store(values[invalid])
+        return with_gaps(values, invalid)
+
+    def _could_store(self, values: Array) -> Array:
+        """If not, a value was edited, or joined on from a file that is packed in another way."""
+        offset, limits = float(self.offset or 0), np.iinfo(self.dtype)
+        stored = np.rint((values.astype(np.float64) - offset) / float(self.scale or 1))
+        nearest = self.unpack(stored.clip(float(limits.min), float(limits.max)), values.dtype)
+        rounding = 2 * np.finfo(values.dtype).eps
+        return np.isclose(nearest, values, rounding, rounding * abs(offset))
+
+
+def validity_of(attributes: Mapping[str, Any], dtype: Any, *, netcdf: bool = False) -> Validity:
+    """The rules in the attributes of a variable that is stored as numbers of ``dtype``.
+
+    In a ``netcdf`` file an attribute counts only if the stored type holds it exactly, and there is
+    a default fill value for all types but bytes.
+    """
+    stored = np.dtype(dtype).newbyteorder("=")
+    unsigned = stored.kind == "i" and str(attributes.get("_Unsigned")) in ("true", "True")
+    dtype = np.dtype(f"u{stored.itemsize}") if unsigned else stored
+
+    def numbers(name: str) -> list[Any]:
+        given = np.ravel(attributes.get(name, ()))
+        if given.dtype.kind not in "iuf":
+            return []
+        with np.errstate(all="ignore"):
+            cast = given.astype(stored)
+        exact = np.array_equal(cast, given, equal_nan=True)
+        return list(cast.view(dtype)) if exact or (stored.kind == "f" and not netcdf) else []
+
+    fill = numbers("_FillValue")
+    if netcdf and not fill and stored.itemsize > 1:
+        fill = [each.view(dtype) for each in _default_fill(stored)]
+    limits = numbers("valid_range")
+    if len(limits) != 2:
+        limits = [next(iter(numbers(name)), None) for name in ("valid_min", "valid_max")]
+    terms = [np.ravel(attributes.get(name, ())) for name in ("scale_factor", "add_offset")]
+    scale, offset = (t[0] if t.size == 1 and t.dtype.kind in "iuf" else None for t in terms)
+    gaps = dict.fromkeys(each for each in (*fill, *numbers("missing_value")) if not np.isnan(each))
+    return Validity(dtype, tuple(gaps), limits[0], limits[1], scale, offset)
+
+
+def _default_fill(dtype: np.dtype) -> list[Any]:
+    """As netcdf.h defines it. xarray can read NetCDF where netCDF4 is not installed."""
+    if dtype.kind == "f":
+        return [dtype.type(15 * 2.0**119)] if dtype.itemsize > 2 else []
+    limits, wide = np.iinfo(dtype), dtype.itemsize == 8
+    return [dtype.type(limits.max - wide if dtype.kind == "u" else limits.min + 1 + wide)]
+
+
+def zarr_limits(attributes: Mapping[Any, Any], dtype: np.dtype) -> dict[str, Any]:
+    """Whole-number limits on stored floats are left over from a packing that was undone."""
+    found = {name: attributes[name] for name in LIMITS if name in attributes}
+    return {k: v for k, v in found.items() if dtype.kind != "f" or np.asarray(v).dtype.kind == "f"}
+
+
+def with_gaps(values: Array, invalid: Array) -> Array:
+    """Integers are a masked array even with no gap, so that all parts are of one type."""
+    if values.dtype.kind in "iu":
+        return np.ma.MaskedArray(values, invalid)
+    if not invalid.any():
+        return values
+    gap = np.nan if values.dtype.kind == "f" else np.array("NaT", values.dtype)
+    return np.where(invalid, gap, values)
+
+
+def decoded(reader: Any, attributes: Mapping[str, Any]) -> Any:
+    """A reader of stored values, as one of the values that its CF attributes describe."""
+    if reader.dtype.kind not in "iuf":
+        return reader
+    validity = validity_of(attributes, reader.dtype)
+    if "units" in attributes:
+        try:
+            return _Times(reader, {k: v for k, v in attributes.items() if k not in LIMITS})
+        except (ValueError, OverflowError):
+            pass  # Months and years have no fixed length, and stay numbers.
+    plain = not (validity.masks or validity.packed) and validity.dtype.kind == reader.dtype.kind
+    return reader if plain else _Numbers(reader, validity)
+
+
+class _Numbers:
+    def __init__(self, reader: Any, validity: Validity) -> None:
+        self.reader, self.validity, self.shape = reader, validity, reader.shape
+        self.stamps = getattr(reader, "stamps", ())
+        empty = validity.decode(np.zeros(0, reader.dtype))
+        self.dtype, self.masked = empty.dtype, np.ma.isMaskedArray(empty)
+
+    def __getitem__(self, index: Box) -> Array:
+        return self.validity.decode(self.reader[index])
+
+
+class _Times:
+    def __init__(self, reader: Any, attributes: Mapping[str, Any]) -> None:
+        self.reader, self.attributes, self.shape = reader, attributes, reader.shape
+        self.dtype = self._decode(np.zeros((1,) * len(self.shape), reader.dtype)).dtype
+
+    def __getitem__(self, index: Box) -> Array:
+        return self._decode(self.reader[index])
+
+    def _decode(self, values: Array) -> Array:
+        import xarray as xr
+
+        stored = xr.Variable([f"axis{n}" for n in range(values.ndim)], values, self.attributes)
+        # Nanoseconds reach only from 1678 to 2262. Whole numbers get them if their unit needs it.
+        times = xr.coders.CFDatetimeCoder(time_unit="us" if values.dtype.kind in "iu" else "ns")
+        found = xr.decode_cf(xr.Dataset({"v": stored}), decode_times=times, decode_timedelta=True)
+        return found["v"].to_numpy()

@@ -1,0 +1,148 @@
+"""The data of an xarray variable, with the gaps that xarray leaves in and netCDF4 masks.
+
+xarray keeps ``valid_range`` through arithmetic, which makes it meaningless. So it counts only while
+the values are still those of the file.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from daskmix.core.arrays import Array
+from daskmix.data.formats.grids.arrays import is_long
+from daskmix.data.formats.grids.cf_masking import (
+    GAPS,
+    LIMITS,
+    PACKING,
+    Validity,
+    validity_of,
+    zarr_limits,
+)
+from daskmix.data.formats.grids.origins import Origin, map_origins, only_selects, origins
+from daskmix.data.schema.columns import is_a, on_device
+from daskmix.data.schema.table import Box
+
+Stored = tuple[Any, Any, bool]
+"""A variable's data, its stored chunks, and whether it is slow to read."""
+Explainer = Callable[[str], AbstractContextManager[None]]
+
+
+def in_memory(variable: xr.Variable) -> bool:
+    return variable._in_memory  # xarray has no public way to ask without loading
+
+
+def stored(array: xr.DataArray, explained: Explainer = nullcontext) -> Stored:  # type: ignore[assignment]
+    variable, validity = array.variable, _validity(array)
+    if in_memory(variable):
+        if on_device(variable.data):
+            return variable.data, None, False
+        return _masked_in_memory(array, validity), None, False
+    if variable.chunks is not None:
+        return _masked_lazily(variable.data, validity), variable.chunks, is_long(variable.data)
+    return _Lazy(variable, validity, explained), preferred_chunks(variable), True
+
+
+def preferred_chunks(variable: xr.Variable) -> tuple[int, ...] | None:
+    preferred = variable.encoding.get("preferred_chunks")
+    return tuple(preferred.get(dim, 1) for dim in variable.dims) if preferred else None
+
+
+def shown_box(index: Box) -> str:
+    return ", ".join(f"{side.start or 0}:{side.stop or ''}" for side in index)
+
+
+class _Lazy:
+    """Slices of a variable that xarray reads from a file and decodes on demand."""
+
+    def __init__(self, variable: xr.Variable, validity: Validity | None, explained: Explainer):
+        self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
+        self.validity, self.explained = validity, explained
+        self.masked = bool(validity and validity.masks) and self.dtype.kind in "iu"
+
+    def __getitem__(self, index: Box) -> Array:
+        with self.explained(f"cannot read [{shown_box(index)}] of"):
+            values = self.variable[index].to_numpy()
+        validity = self.validity
+        return validity.mask_decoded(values) if validity and validity.masks else values
+
+
+def _validity(array: xr.DataArray) -> Validity | None:
+    """None unless the variable holds numbers and has the encoding with which it was read."""
+    encoding = array.encoding
+    dtype = np.dtype(encoding.get("dtype", "O"))
+    if array.dtype.kind not in "iuf" or dtype.kind not in "iuf":
+        return None
+    if in_memory(array.variable) and not {"source", "compressors"} & set(encoding):
+        return None  # The encoding may be one for a file that is yet to be written.
+    netcdf = not {"compressors", "rasterio_dtype"} & set(encoding)  # neither Zarr nor GeoTIFF
+    rules = {name: array.attrs[name] for name in (*GAPS, *LIMITS) if name in array.attrs}
+    if not netcdf:
+        rules = {name: rules[name] for name in GAPS if name in rules} | zarr_limits(rules, dtype)
+    rules |= {name: encoding[name] for name in (*GAPS, *PACKING) if name in encoding}
+    if "_Unsigned" in array.attrs:  # not decoded, so the limits are out of order
+        rules = {name: rules[name] for name in GAPS if name in rules}
+    validity = validity_of(rules, dtype, netcdf=netcdf)
+    if "_FillValue" in encoding and "missing_value" not in rules:
+        validity = replace(validity, gaps=())  # xarray has masked it
+    return None if validity.packed and array.dtype.kind != "f" else validity
+
+
+def _masked_in_memory(array: xr.DataArray, validity: Validity | None) -> Array:
+    values = array.to_numpy()
+    if validity is None or not validity.masks:
+        return values
+    masked = validity.mask_decoded(values)
+    lost = masked.mask if np.ma.isMaskedArray(masked) else np.isnan(masked) & ~np.isnan(values)
+    return masked if lost.any() and not _was_edited(array, values[lost]) else values
+
+
+def _was_edited(array: xr.DataArray, invalid: Array) -> bool:
+    """Whether the file lacks these values. Arithmetic in place leaves the encoding as it was."""
+    with suppress(ImportError, OSError, KeyError, ValueError, TypeError):
+        if Path(source := array.encoding["source"]).is_file():
+            with xr.open_dataset(source, cache=False) as file:
+                original = file[array.name]
+                shared = [name for name in original.indexes if name in array.coords]
+                original = original.sel({name: array[name].variable for name in shared})
+                if original.size >= array.size:
+                    return not np.isin(invalid, original.to_numpy()).all()
+    return False
+
+
+def _masked_lazily(data: Any, validity: Validity | None) -> Any:
+    if validity is None or not is_a(data, "dask.array", "Array") or not only_selects(data):
+        return data
+    # Joined files have the encoding of the first, but each may be packed in its own way.
+    rules = set(map(_own_validity, origins(data)))
+    if len(rules) > 1 and data.dtype.kind == "f":
+        from dask.graph_manipulation import clone
+
+        return clone(map_origins(data, _MaskedOrigin))  # new values need new keys
+    if not validity.masks:
+        return data
+    meta = validity.mask_decoded(np.empty((0,) * data.ndim, data.dtype))
+    return data.map_blocks(validity.mask_decoded, meta=meta)
+
+
+def _own_validity(origin: Origin) -> Validity | None:
+    variable = origin.array
+    if not is_a(variable, "netCDF4", "Variable"):
+        return None
+    attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
+    validity = validity_of(attributes, variable.dtype, netcdf=True)
+    return validity if origin.decoded or not validity.packed else None
+
+
+class _MaskedOrigin:
+    def __init__(self, origin: Origin) -> None:
+        self.leaf, self.validity = origin.leaf, _own_validity(origin)
+        self.shape, self.dtype = self.leaf.shape, self.leaf.dtype
+
+    def __getitem__(self, index: Box) -> Array:
+        values = np.asarray(self.leaf[index])
+        return self.validity.mask_decoded(values) if self.validity else values

@@ -1,0 +1,1 @@
+"""Readers of tables: pandas, Dask, Arrow, Parquet and Delta."""

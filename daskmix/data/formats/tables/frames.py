@@ -1,0 +1,337 @@
+"""pandas objects, and dicts of columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskmix.core.errors import DataError
+from daskmix.data.formats.grids.arrays import refuse_unread_vectors
+from daskmix.data.schema.alignment import require_one_order
+from daskmix.data.schema.columns import as_coded, coded, kind_of
+from daskmix.data.schema.names import column_names
+from daskmix.data.schema.table import (
+    Chunks,
+    Column,
+    Grid,
+    Hints,
+    Table,
+    Variable,
+    Wanted,
+    element_names,
+)
+from daskmix.data.source import Kind
+
+_VETTED_ROWS = 1000
+_DURATIONS = ("timedelta", "duration")
+"""How NumPy, pandas, Arrow and Polars begin the names of their types of durations."""
+_PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
+"""A NumPy type for each kind of pandas type that is no real number."""
+
+
+def open_frame(frame: Any) -> Table:
+    """A DataFrame, or a Series as a table of one column."""
+    single = not isinstance(frame, pd.DataFrame)
+    if single:
+        series = frame if isinstance(frame, pd.Series) else pd.Series(frame)
+        frame = series.to_frame()
+    names, named = column_names(frame.columns)
+    labels = dict(zip(names, frame.columns.tolist(), strict=True))
+    dtypes = dict(zip(names, frame.dtypes.tolist(), strict=True))
+    kinds = {
+        name: kind_of(frame[labels[name]].to_numpy()) if dtype == "O" else dtype_kind(dtype)
+        for name, dtype in dtypes.items()
+    }
+    vectors = {
+        name: table
+        for name, kind in kinds.items()
+        if kind == "categorical" and (table := _vectors(frame[labels[name]], name))
+    }
+    chosen = set(names if single or not named else numeric_names(dtypes, kinds))
+    if named and not single:
+        chosen -= {n for n in chosen if dtypes[n] == "O" and _holds_durations(frame[labels[n]])}
+    chosen.update(*(table.kinds for table in vectors.values()))
+    if vectors:
+        parts = (vectors[n].kinds if n in vectors else {n: kind} for n, kind in kinds.items())
+        listed = [pair for part in parts for pair in part.items()]
+        column_names(name for name, _ in listed)
+        kinds = dict(listed)
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        columns: dict[str, Column] = {}
+        for table in vectors.values():
+            columns |= table.bind(
+                {n: kind for n, kind in wanted.items() if n in table.kinds}
+            ).columns
+        for name, kind in wanted.items():
+            if name not in columns:
+                series = frame[labels[name]]
+                data = _exact(series) if kind == "raw" else _resident(series, kinds[name])
+                columns[name] = Column(name, kinds[name], Variable(data))
+        columns = {name: columns[name] for name in wanted}
+        return Grid((len(frame),), columns, True, partial(on_index, frame.index))
+
+    def vet(name: str) -> None:
+        if not isinstance(dtypes[name], pd.CategoricalDtype):
+            refuse_stray_text(frame[labels[name]], name)
+
+    return Table(
+        kinds,
+        bind,
+        named,
+        [name for name in kinds if name in chosen],
+        numbered=numbered(dtypes),
+        vet=vet,
+        vectors={name: list(table.kinds) for name, table in vectors.items()},
+        order=orders_of(frame) if "categorical" in kinds.values() else None,
+    )
+
+
+def _vectors(series: Any, name: str) -> Table | None:
+    """The table of a column whose cells are lists or arrays of numbers."""
+    if not _holds_lists(series):
+        return None
+    import pyarrow as pa
+
+    from daskmix.data.formats.tables.arrow import open_columns
+
+    try:
+        cells = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, TypeError):
+        return None
+    table = open_columns(pa.table({name if not name.isdecimal() else f"x{name}": cells}))
+    return _renamed(table, name) if table.vectors else None
+
+
+def _holds_lists(series: Any) -> bool:
+    """Whether the first cell that is present is a list or an array."""
+    if series.dtype != "O" and not (
+        isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type is list
+    ):
+        return False
+    present = (cell for cell in series if not (pd.api.types.is_scalar(cell) and pd.isna(cell)))
+    return isinstance(next(present, None), list | tuple | np.ndarray)
+
+
+def _renamed(table: Table, name: str) -> Table:
+    """A table of one column, or of one column of vectors, under another name."""
+    wide = bool(table.vectors) or len(table.kinds) > 1
+    names = element_names(name, len(table.kinds)) if wide else [name]
+    old = dict(zip(names, table.kinds, strict=True))
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        grid = table.bind({old[new]: kind for new, kind in wanted.items()})
+        columns = {new: replace(grid.columns[old[new]], name=new) for new in wanted}
+        return Grid(grid.shape, columns, grid.in_memory, require_order=grid.require_order)
+
+    return Table(
+        {new: table.kinds[old[new]] for new in names},
+        bind,
+        numbered=frozenset(new for new in names if old[new] in table.numbered),
+        vectors={name: names} if wide else {},
+    )
+
+
+def open_mapping(columns: Mapping[Any, Any]) -> Table:
+    """A dict of columns of one length, of which any may be lazy. A matrix holds vectors."""
+    from daskmix.data.formats import open_table
+
+    require_one_order(columns)
+    parts, defaults = {}, []
+    for key, values in columns.items():
+        table, name = open_table(values, Hints()), str(key)
+        width = max(map(len, table.vectors.values()), default=1)
+        if len(table.kinds) != width and table.ndim != 2:
+            raise DataError(f"{name!r} has several columns; give one to a name")
+        parts[name] = part = _renamed(table, name)
+        if not _holds_durations(values):
+            defaults += [each for each, kind in part.kinds.items() if kind == "numeric"]
+    kinds = {name: kind for part in parts.values() for name, kind in part.kinds.items()}
+    column_names(name for part in parts.values() for name in part.kinds)
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        grids = {}
+        for key, part in parts.items():
+            own: dict[str, Wanted] = {
+                name: "raw" if wanted.get(name) == "raw" else kind
+                for name, kind in part.kinds.items()
+                if name in wanted or not wanted
+            }
+            if own:
+                grids[key] = part.bind(own)
+        first = next(iter(grids))
+
+        def require_order() -> None:
+            for grid in grids.values():
+                grid.require_order()
+
+        if len(grids) > 1:
+            require_order()
+        for name, grid in grids.items():
+            if grid.shape != grids[first].shape:
+                raise DataError(
+                    f"column {name!r} has {grid.shape[0]:,} rows, but {first!r} has "
+                    f"{grids[first].shape[0]:,}; give columns of one length"
+                )
+        found = {name: column for grid in grids.values() for name, column in grid.columns.items()}
+        found = {name: found[name] for name in wanted or found}
+        in_memory = all(grid.in_memory for grid in grids.values())
+        return Grid(grids[first].shape, found, in_memory, require_order=require_order)
+
+    def vet(name: str) -> None:
+        values = next(values for key, values in columns.items() if name in parts[str(key)].kinds)
+        if isinstance(values, list | np.ndarray | pd.Series) and np.ndim(values) == 1:
+            series = pd.Series(values)
+            if not isinstance(series.dtype, pd.CategoricalDtype):
+                refuse_stray_text(series, name)
+
+    return Table(
+        kinds,
+        bind,
+        defaults=defaults,
+        numbered=frozenset().union(*(part.numbered for part in parts.values())),
+        vet=vet,
+        vectors={name: each for part in parts.values() for name, each in part.vectors.items()},
+    )
+
+
+def _holds_durations(values: Any) -> bool:
+    """Of a column in any container."""
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return values.dtype.kind == "m"
+    if (
+        str(getattr(values, "type", None) or getattr(values, "dtype", ""))
+        .lower()
+        .startswith(_DURATIONS)
+    ):
+        return True
+    objects = isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
+    listed = isinstance(values, list | tuple | np.ndarray | pd.Series)
+    return objects and listed and pd.api.types.infer_dtype(values).startswith("timedelta")
+
+
+def orders_of(frame: Any) -> Callable[[str], list[Any]]:
+    """What gives the ordered levels of each column of a pandas or Dask DataFrame or Series."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    labels = dict(zip(column_names(frame.columns)[0], frame.columns, strict=True))
+
+    def order(name: str) -> list[Any]:
+        series = frame[labels[name]]
+        if isinstance(series.dtype, pd.ArrowDtype) and isinstance(series, pd.Series):
+            if not getattr(series.dtype.pyarrow_dtype, "ordered", False):
+                return []
+            import pyarrow as pa
+
+            return pa.chunked_array(series).combine_chunks().dictionary.to_pylist()
+        if not getattr(series.dtype, "ordered", False):
+            return []
+        if not getattr(series.cat, "known", True):  # Dask has not seen the categories yet
+            parts = series.map_partitions(_categories, meta=(None, object)).compute()
+            return parts.tolist()
+        return series.dtype.categories.tolist()
+
+    return order
+
+
+def _categories(part: Any) -> Any:
+    return pd.Series(part.cat.categories, dtype=object)
+
+
+def dtype_kind(dtype: Any) -> Kind:
+    if str(dtype).startswith("decimal"):
+        return "numeric"
+    return (
+        "categorical" if dtype.kind == "O" else kind_of(np.empty(0, _PLAIN.get(dtype.kind, "f8")))
+    )
+
+
+def numeric_names(dtypes: Mapping[str, Any], kinds: Mapping[str, Kind]) -> list[str]:
+    """The columns that are features by default: numbers, but not durations."""
+    return [name for name, kind in kinds.items() if kind == "numeric" and dtypes[name].kind != "m"]
+
+
+def numbered(dtypes: Mapping[str, Any]) -> frozenset[str]:
+    return frozenset(
+        name
+        for name, dtype in dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype.kind in "biuf"
+    )
+
+
+def refuse_stray_text(series: Any, name: str, within: str = "") -> None:
+    """Raise if most of a text column is numbers, which a few cells keep from being a feature."""
+    if _vectors(series.iloc[:_VETTED_ROWS], name):
+        raise DataError(
+            f"column {name!r} holds vectors, which cannot be read from a Dask DataFrame; give the "
+            "Parquet files or a Dask array, or name the other columns to use with features="
+        )
+    sample = series.iloc[:: max(1, len(series) // _VETTED_ROWS)].dropna()
+    refuse_unread_vectors(sample.array, name)
+    numbers = pd.to_numeric(sample.astype(str), errors="coerce").dropna()
+    # Whole numbers that were all stored as text are codes.
+    if len(numbers) <= len(sample) / 2 or (len(numbers) == len(sample) and not any(numbers % 1)):
+        return
+    stray = np.flatnonzero(pd.to_numeric(series, errors="coerce").isna() & series.notna())
+    found = "numbers stored as text"
+    if stray.size:
+        found = f"numbers, but the text {series.iloc[stray[0]]!r} at row {stray[0]:,}{within}"
+    raise DataError(
+        f"column {name!r} holds {found}; convert it, or name the columns to use with features="
+    )
+
+
+def plain_values(series: Any) -> Any:
+    """A column as a NumPy array, with NaN or NaT for gaps and times in UTC."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return series.to_numpy()
+    if dtype.kind == "M":
+        return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+    if dtype.kind in "biuf" and series.hasnans:
+        return series.to_numpy(np.float64, na_value=np.nan)
+    return series.to_numpy()
+
+
+class _Converted:
+    """A column of an extension type, which is converted a partition at a time."""
+
+    def __init__(self, series: Any, convert: Callable[[Any], Any] = plain_values) -> None:
+        self.series, self.convert = series, convert
+
+    def part(self, index: tuple[slice]) -> Any:
+        return partial(self.convert, self.series.iloc[index[0]])
+
+
+def _exact(series: Any) -> Any:
+    """A column that is read as Arrow arrays of one type."""
+    import pyarrow as pa
+
+    values = getattr(series.dtype, "categories", series)
+    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):  # Arrow would hold ordinals
+        series = series.map(str, na_action="ignore").astype("string")
+    if series.dtype == "O":
+        try:
+            inferred = pa.infer_type(series.to_numpy(), from_pandas=True)
+            series = series.astype(pd.ArrowDtype(inferred))
+        except (ValueError, TypeError, OverflowError):
+            series = series.astype("string")
+    return _Converted(series, lambda part: [pa.array(part)])
+
+
+def _resident(series: Any, kind: Kind) -> Any:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return coded(series.array.codes, series.dtype.categories.tolist())
+    if kind == "categorical":
+        return as_coded(series)
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else _Converted(series)
+
+
+def on_index(
+    index: Any, chunks: Chunks, values: Any, name: str, columns: Sequence[Any] | None
+) -> Any:
+    if columns is None:
+        return pd.Series(values, index=index, name=name, copy=False)
+    return pd.DataFrame(values, index=index, columns=list(columns), copy=False)

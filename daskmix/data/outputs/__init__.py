@@ -1,1 +1,0 @@
-"""Writers that take results box by box, one for each format."""

@@ -1,0 +1,1 @@
+"""Writing stores and results: ``dm.convert``, and the output of ``daskmix predict``."""

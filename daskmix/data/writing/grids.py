@@ -1,0 +1,209 @@
+"""Zarr and NetCDF output: a variable for each result, on the input's grid."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import zarr
+
+from daskmix.core.errors import DataError
+from daskmix.data.files.location import require
+from daskmix.data.files.store_marks import mark
+from daskmix.data.formats.tables.segments import from_arrow
+from daskmix.data.scheduler import behind
+from daskmix.data.schema.boxes import extent
+from daskmix.data.writing.pieces import Frame, Piece, as_arrow, as_text
+from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_layout
+
+_UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
+"""What a folder's or a NetCDF variable's name cannot hold."""
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+
+
+@contextmanager
+def quiet_zarr() -> Iterator[None]:
+    """Hide Zarr's notes on parts of the format that its specification does not cover yet."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Zarr (V3|format 3) specification")
+        yield
+
+
+def finish(group: Any, purpose: str, **facts: Any) -> None:
+    entries = [each.name for each in Path(group.store.root).iterdir() if each.is_dir()]
+    group.update_attributes(mark(purpose, entries, **facts))
+    zarr.consolidate_metadata(group.store)
+
+
+def write_zarr(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+    with quiet_zarr():
+        coordinates = _coordinates(frame).to_zarr(
+            path, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
+        )
+        coordinates.compute(scheduler="sync")
+        group = zarr.open_group(path)
+        finish(group, "results", variables=write_variables(group, frame, pieces))
+
+
+def write_variables(group: Any, frame: Frame, pieces: Iterable[Piece]) -> dict[str, str]:
+    """Returns the name under which each is stored."""
+
+    def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
+        array = group.create_array(
+            name,
+            shape=frame.shape + tail,
+            chunks=(frame.stored or tuple(map(max, frame.chunks))) + tail,
+            dtype=dtype,
+            dimension_names=dims,
+            **checked_layout(),
+        )
+        return WholeChunks(ChunkWriter(array, later)), array.update_attributes
+
+    with behind() as later:
+        return _fill(frame, pieces, create)
+
+
+def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+    netcdf = require("netCDF4", "netcdf", "NetCDF files")
+    _coordinates(frame).to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
+    with netcdf.Dataset(path, "a") as file:
+
+        def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
+            for dim, size in zip(dims, frame.shape + tail, strict=True):
+                if dim not in file.dimensions:
+                    file.createDimension(dim, size)
+            stored = (
+                dtype
+                if dtype is str
+                else {"b1": "i1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:])
+            )
+            variable = file.createVariable(name, stored, dims, fill_value=False)
+            return variable, variable.setncatts
+
+        _fill(frame, pieces, create)
+
+
+def unstacked(dataset: Any) -> Any:
+    """A dataset whose stacked indexes, which no format stores, are plain coordinates."""
+    indexes = dataset.indexes
+    return dataset.reset_index([d for d in dataset.dims if d in indexes and indexes[d].nlevels > 1])
+
+
+def storable(name: str, taken: Iterable[str]) -> str:
+    """The nearest name that a variable can have, apart from others on any file system."""
+    name, used = _UNSAFE.sub("_", name), {"", "zarr.json", *map(str.casefold, taken)}
+    while name.casefold() in used:
+        name += "_"
+    return name
+
+
+def integer_gap(dtype: Any) -> int:
+    """The value that stands for a missing integer."""
+    limits = np.iinfo(dtype)
+    return limits.min or limits.max
+
+
+def _coordinates(frame: Frame) -> Any:
+    import xarray as xr
+
+    dataset = unstacked(xr.Dataset(coords=frame.coords))
+    for name, variable in list(dataset.variables.items()):
+        kept = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar", "dtype")}
+        variable = variable.copy(deep=False)
+        variable.encoding = kept if "units" in kept else {}
+        variable.attrs.pop("bounds", None)
+        if name not in dataset.xindexes and variable.size > 2**20 and variable.dtype != "O":
+            variable = variable.chunk(
+                dict.fromkeys(variable.dims[:1], 2**20 * len(variable) // variable.size + 1)
+            )
+        dataset.coords[name] = variable
+    for labels in frame.columns.values():
+        numbers = all(isinstance(label, int | np.integer) for label in labels)
+        dataset.coords["component"] = np.array(labels, np.int64 if numbers else str)
+    return dataset
+
+
+def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> dict[str, str]:
+    """Write every piece, creating each variable when it is first seen."""
+    variables: dict[str, Any] = {}
+    stored: dict[str, str] = {}
+    dtypes: dict[str, Any] = {}
+    described: dict[str, dict[str, Any]] = {}
+    clashing: set[str] = set()
+    auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
+    shared = {"coordinates": auxiliary} if auxiliary else {}
+    shared |= {key: value for key, value in frame.attrs.items() if key == "grid_mapping"}
+    for box, values in pieces:
+        for name, cells in values.items():
+            if name in frame.coords:
+                continue
+            array, attributes = _encoded(name, cells)
+            if _holds_gap_value(cells, array):
+                clashing.add(name)
+            tail = array.shape[1:]
+            if name not in variables:
+                stored[name] = storable(name, [*frame.dims, *stored.values()])
+                dims = [*frame.dims, *["component"] * len(tail)]
+                variables[name] = create(
+                    stored[name], dims, tail, str if array.dtype == "O" else array.dtype
+                )
+                described[name] = dict(shared)
+            if array.dtype != dtypes.setdefault(name, array.dtype):
+                raise DataError(
+                    f"column {name!r} changes from {dtypes[name]} to {array.dtype} at row "
+                    f"{box[0].start:,}; give it one type throughout"
+                )
+            variables[name][0][box] = array.reshape(extent(box) + tail)
+            described[name] |= attributes
+            if name in clashing and (gap := described[name].get("missing_value")):
+                raise DataError(
+                    f"column {name!r} holds both missing values and {gap}, which stands for them "
+                    "in Zarr and NetCDF; make the column text, or write Parquet or CSV"
+                )
+    for name, (_, describe) in variables.items():
+        if described[name]:
+            describe(described[name])
+    return stored
+
+
+def _holds_gap_value(cells: Any, encoded: np.ndarray) -> bool:
+    """Whether an integer that is present would be read back as missing."""
+    if encoded.dtype.kind not in "iu" or encoded.dtype.itemsize < 8:
+        return False
+    count = np.count_nonzero(encoded == integer_gap(encoded.dtype))
+    return bool(count and count > as_arrow(cells).null_count)
+
+
+def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
+    """Values that both formats can store, and the CF attributes that restore them."""
+    if type(cells) is np.ndarray and cells.dtype.kind in "biuf":
+        return cells, {}
+    column, types = as_arrow(cells), pa.types
+    if types.is_date(column.type):
+        column = column.cast(pa.timestamp("s"))
+    if types.is_timestamp(column.type) or types.is_duration(column.type):
+        since = " since 1970-01-01" if types.is_timestamp(column.type) else ""
+        attributes = {"units": _UNITS[column.type.unit] + since}
+        attributes |= (
+            {"calendar": "proleptic_gregorian"}
+            if since
+            else {"dtype": f"timedelta64[{column.type.unit}]"}
+        )
+        return column.cast(pa.int64()).fill_null(integer_gap(np.int64)).to_numpy(), attributes
+    if types.is_integer(column.type) or types.is_boolean(column.type):
+        column = column if column.type == pa.uint64() else column.cast(pa.int64())
+        if not column.null_count:
+            return from_arrow(column), {}
+        gap = integer_gap(np.uint64 if column.type == pa.uint64() else np.int64)
+        return column.fill_null(pa.scalar(gap, column.type)).to_numpy(), {"missing_value": gap}
+    if types.is_decimal(column.type):
+        column = column.cast(pa.float64())
+    if types.is_floating(column.type):
+        return from_arrow(column), {}
+    if types.is_nested(column.type):
+        raise DataError(f"column {name!r} holds {column.type}, which this format cannot store")
+    return as_text(column).fill_null("").to_numpy(zero_copy_only=False), {}

@@ -1,0 +1,105 @@
+"""Writing results beside chosen columns of the input, in one pass and in bounded memory."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from daskmix.core.atomic import replacing
+from daskmix.core.errors import DataError
+from daskmix.data.formats import open_table
+from daskmix.data.formats.paths import format_of
+from daskmix.data.reading.sources import hints_from
+from daskmix.data.scheduler import Deferred
+from daskmix.data.schema.names import find
+from daskmix.data.source import Source
+from daskmix.data.writing import tables
+from daskmix.data.writing.overwrite_guard import checked_target, replacing_store
+from daskmix.data.writing.pieces import Frame, pieces
+from daskmix.data.writing.verbatim import bind_verbatim, without_decimals
+
+
+def write_results(
+    X: Any,
+    source: Source,
+    results: Deferred,
+    names: Mapping[str, Sequence[Any] | None],
+    target: str | os.PathLike[str],
+    *,
+    keep: Sequence[str] = (),
+) -> None:
+    """Write Zarr, NetCDF, Parquet or CSV, as the name of ``target`` says.
+
+    Parameters
+    ----------
+    X : input
+        What ``source`` was opened from.
+    source : Source
+    results : Deferred
+    names : dict
+        Each result's name, with the labels of its columns, or None if it is (rows,).
+    target : path
+        It appears only once it is whole, and may replace a file or an earlier output.
+    keep : list of str
+        Columns of ``X`` to carry along unchanged.
+    """
+    path = checked_target(target, [X])
+    write, drafting = _writer(path)
+    kind = format_of(path.name)
+    columns = {name: labels for name, labels in names.items() if labels is not None}
+    frame = _frame(source, columns)
+    with drafting as draft:
+        carried = {}
+        if keep:
+            table = open_table(X, replace(hints_from(source.schema), spelled=kind == "csv"))
+            kept = find(table, keep)
+            spread = {f"{name}_{label}" for name, labels in columns.items() for label in labels}
+            if clash := [name for name in kept if name in {*names, *spread, "component"}]:
+                raise DataError(
+                    f"cannot keep {clash[0]!r}, since a result has that name; rename it"
+                )
+            grid = bind_verbatim(X, table, kept)
+            if grid.shape != frame.shape:
+                raise DataError("the input changed while it was read; run the prediction again")
+            carried = dict(grid.columns)
+        # NetCDF's library may also be reading the input, and allows only one thread at a time.
+        in_waves = bool(source.graph) or kind == "netcdf"
+        found = pieces(frame.chunks, carried, results, names, in_waves=in_waves)
+        gridded = kind in ("zarr", "netcdf")
+        write(draft, frame, without_decimals(found) if gridded else found)
+
+
+def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
+    name, plain = format_of(path.name), path.name.lower().removesuffix(".gz")
+    if name in ("zarr", "netcdf"):
+        from daskmix.data.outputs import grids  # Zarr and xarray are slow to import
+    if name == "zarr" and path.suffix.lower() == ".zarr":
+        return grids.write_zarr, replacing_store(path, "results")
+    if path.is_dir():
+        raise DataError(f"{path} is a folder; choose another path")
+    if plain.endswith((".csv", ".tsv")):
+        return partial(tables.write_text, "," if plain.endswith(".csv") else "\t"), replacing(path)
+    if name in ("parquet", "netcdf") and name == format_of(f"x{path.suffix}"):
+        return (tables.write_parquet if name == "parquet" else grids.write_netcdf), replacing(path)
+    raise DataError(f"cannot tell what to write to {path}; end it in .zarr, .nc, .parquet or .csv")
+
+
+def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> Frame:
+    """The input's grid, with the names and coordinates that it gives to results."""
+    sizes = tuple(partition.rows for partition in source.partitions)
+    chunks = source.chunks or (sizes,)
+    dims = {1: ["row"], 2: ["y", "x"]}.get(len(chunks), [f"axis{n}" for n in range(len(chunks))])
+    frame = Frame(chunks, dims, columns=columns)
+    maybe_cube = len(chunks) > 1 or source.schema.selectors.get("variables") or not source.in_memory
+    if maybe_cube and "xarray" in sys.modules:
+        import dask.array as da
+
+        dressed = source.dress(da.empty(source.rows, chunks=(sizes,)), "template", None)
+        if hasattr(dressed, "coords"):
+            dims, attrs = [str(dim) for dim in dressed.dims], {**dressed.encoding, **dressed.attrs}
+            return replace(frame, dims=dims, coords=dressed.coords, attrs=attrs)
+    return frame

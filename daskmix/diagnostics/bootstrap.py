@@ -1,0 +1,160 @@
+"""A uniform sample of a model's input, and fits repeated on rows like it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from daskmix.core.data_summary import Profile
+from daskmix.core.errors import DataError
+from daskmix.core.options import check_number
+from daskmix.core.protocols import Family, Part
+from daskmix.core.queries import Engine, drive
+from daskmix.core.tile import Tile
+from daskmix.em.subsample import Subsample
+from daskmix.engine.progress import Progress
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.engine.tiling import TileEngine
+from daskmix.fitting.data_summary import with_totals
+from daskmix.fitting.training import sample_of
+from daskmix.kernels import kernels_for
+from daskmix.kernels.random import key_from
+from daskmix.mixture.model import Model
+from daskmix.mixture.rows import chances_of
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.sampling import Drawn
+
+MOST_ROWS = 1_000_000
+_MOST_FOR_RARE = 20_000
+
+
+def refittable(model: FittedMixture) -> tuple[FittedMixture, list[Any]]:
+    """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
+    fitted, labels = model.occupied()
+    if not fitted.family.variational:
+        return fitted, labels
+    parts = tuple(part.without_posterior() for part in fitted.parts)
+    pairs = zip(parts, fitted.model.terms, strict=True)
+    plain = Model(tuple(part.restore(own.state()) for part, own in pairs))
+    return replace(fitted, parts=parts, model=plain), labels
+
+
+def sample_size_for(fitted: FittedMixture, given: int | None, usual: int) -> int:
+    """The size that the user gave, or else one at which the smallest component can be fitted."""
+    check_number("sample_size", given, least=10, below=MOST_ROWS + 1, whole=True, or_one_of=[None])
+    own, features = fitted.components.n_components, len(fitted.encoding.features)
+    rare = (20 + 4 * features) / max(fitted.weights[:own].min(), 1e-9)
+    return int(given or min(max(usual, 20 * own * features, min(rare, _MOST_FOR_RARE)), MOST_ROWS))
+
+
+def holds_parameters(fitted: FittedMixture) -> bool:
+    return any(part.freed() != part for part in fitted.parts)
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """A query for the rows with the least chances, where a row of weight w draws w chances."""
+
+    size: int
+    bar: float
+    seed: int
+    width: int = 1
+
+    def __call__(self, tile: Tile) -> Drawn:
+        chances, to_host = chances_of(tile, self.seed), kernels_for(tile.x).to_host
+        if tile.weights is not None:
+            copies = np.floor(to_host(tile.weights) + chances_of(tile, self.seed + 2**61))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                chances = np.where(copies > 0, -np.expm1(np.log1p(-chances) / copies), 1)
+        places = np.flatnonzero(chances < self.bar)
+        kept = tile.take(places, to_host)
+        kept.weights = None if tile.weights is None else copies[places]
+        return Drawn(self.size, chances[places], kept)
+
+
+class _Weight:
+    """A query for the total weight."""
+
+    width = 1
+
+    def __call__(self, tile: Tile) -> float:
+        return len(tile) if tile.weights is None else float(tile.weights.sum())
+
+
+def uniform_sample(engine: Engine, rows: int, size: int, seed: int) -> tuple[Tile, float]:
+    """Up to ``size`` unweighted rows in random order, for any chunking; and the total weight.
+
+    A row of weight w is w rows, any of which may be drawn. Fractions are rounded at random.
+    """
+    query = _Candidates(size, min((2 * size + 100) / rows, 1), key_from(seed))
+    drawn, total = engine.answer([query, _Weight()])
+    if query.bar < 1 and query.bar * total < 1.5 * size + 50:  # many were skipped, or are light
+        query = replace(query, bar=min((2 * size + 100) / total, 1))
+        (drawn,) = engine.answer([query])
+    order = drawn.chances.argsort(kind="stable")[:size]
+    tile, least = drawn.tile.take(order), drawn.chances[order]
+    if tile.weights is not None and len(tile):
+        # Each row's other chances lie evenly above its least, so a binomial number are low enough.
+        rng, bar = np.random.default_rng(seed), least[-1] if len(tile) == size else query.bar
+        others = np.minimum(tile.weights - 1, 2**62 // len(tile)).astype(np.int64)
+        ends = (1 + rng.binomial(others, (bar - least) / (1 - least))).cumsum()
+        chosen = rng.choice(ends[-1], min(size, ends[-1]), replace=False)
+        tile = replace(tile.take(ends.searchsorted(chosen, "right")), weights=None)
+    return tile, total
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Prepares tiles for fits like a model's own."""
+
+    fitted: FittedMixture
+    progress: str | bool
+
+    def check(self, tile: Tile, total: float) -> None:
+        """Refuse a sample on which the model could not be fitted."""
+        if len(tile) < (least := max(2 * self.fitted.model.n_components, 4)):
+            raise DataError(
+                f"resampling needs {least} rows or more, but the sample has {len(tile)} of "
+                f"{total:,.6g}; give more rows, or scale up any weights, which are frequencies"
+            )
+        if (empty := np.isnan(tile.x).all(axis=1)).any():
+            raise DataError(
+                f"column {self.fitted.encoding.features[empty.argmax()]!r} has no values in a "
+                f"sample of {len(tile):,} rows; raise sample_size, or fit without the column"
+            )
+
+    def subset(self, tile: Tile, parts: tuple[Part, ...] | None = None) -> Subsample:
+        """The tile as all the data of a fit: of the model's own parts, unless others are given."""
+        encoding, parts = self.fitted.encoding, parts or self.fitted.parts
+        sizes = np.array([len(levels) for levels in encoding.levels])
+        low, high = (np.nan_to_num(end.reduce(tile.x, axis=1)) for end in (np.fmin, np.fmax))
+        low, high = np.where(sizes > 0, 0, low), np.where(sizes > 0, sizes - 1, high)
+        profile = Profile(
+            tile,
+            len(tile),
+            len(tile),
+            low,
+            high,
+            names=encoding.features,
+            levels=encoding.levels,
+            labels=encoding.label_levels,
+        )
+        wants = cast(Family, parts[1]).foreground().wants
+        return sample_of(parts, drive(with_totals(profile, wants), TileEngine(tile)))
+
+    def repeat(
+        self,
+        sample: Subsample,
+        trial: Callable[[int, np.random.Generator], Any],
+        times: int,
+        rng: np.random.Generator,
+    ) -> list[Any]:
+        """Run numbered trials with independent seeds, on all cores if the sample is large."""
+        with Progress(self.progress, len(sample.tile)) as shown, single_threaded_blas():
+
+            def shown_trial(numbered: tuple[int, np.random.Generator]) -> Any:
+                shown.keep_alive()
+                return trial(*numbered)
+
+            return sample.map(shown_trial, [*enumerate(rng.spawn(times))])

@@ -1,0 +1,115 @@
+"""Summing columns that a model was not fitted on, within each of its components."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import LARGEST_VALUE, Floats
+from daskmix.core.errors import DataError
+from daskmix.core.statistics import Moments
+from daskmix.core.tile import Tile
+from daskmix.data.block import Block, Coded
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.first_pass import MOST_LEVELS
+from daskmix.engine.reduction import Answers
+from daskmix.kernels import kernels_for
+from daskmix.mixture.model import Model
+from daskmix.model.other_columns import Other, own_tile
+
+
+@dataclass
+class NumberSums:
+    products: Floats
+    """(K, K) of the probabilities, over the rows that have a value."""
+    moments: Moments
+    """Of the values, weighted by each probability and then by each square of one."""
+
+    def __add__(self, other: "NumberSums") -> "NumberSums":
+        return NumberSums(self.products + other.products, self.moments + other.moments)
+
+
+@dataclass
+class LevelSums:
+    products: Floats
+    levels: dict[Any, int] | None
+    """Each one's place in the table. None if there are too many."""
+    table: Floats
+    """(K, levels) sums of the probabilities."""
+
+    def __add__(self, other: "LevelSums") -> "LevelSums":
+        levels = dict(self.levels or {})
+        places = [levels.setdefault(level, len(levels)) for level in other.levels or ()]
+        if self.levels is None or other.levels is None or len(levels) > MOST_LEVELS:
+            return LevelSums(self.products, None, np.empty(0))
+        table = np.zeros((len(self.table), len(levels)))
+        table[:, : len(self.levels)] = self.table
+        table[:, places] += other.table
+        return LevelSums(self.products + other.products, levels, table)
+
+
+@dataclass(frozen=True)
+class Summing:
+    """Maps a block to its rows in each component, and then to the sums of each chosen column."""
+
+    model: Model
+    encoding: Encoding
+    columns: list[Other]
+
+    @property
+    def width(self) -> int:
+        return self.model.width + 3 * self.model.n_components
+
+    def __call__(self, block: Block, start: int) -> Answers | None:
+        tile = own_tile(self.encoding, block, start)
+        if not len(tile):
+            return None
+        to_host = kernels_for(tile.x).to_host
+        plain = to_host(self.model.posterior(replace(tile, weights=None)).assignment[0])
+        shares = plain if tile.weights is None else plain * to_host(tile.weights)
+        both, products = np.vstack([shares, shares * plain]), shares @ plain.T
+        sums: list[Any] = [shares.sum(axis=1)]
+        for other in self.columns:
+            column = other.values(block, tile)
+            gaps = np.flatnonzero(
+                column.codes < 0 if isinstance(column, Coded) else column != column
+            )
+            weights, within = both, products
+            if len(gaps):
+                weights = both.copy()
+                weights[:, gaps] = 0
+                within = weights[: len(plain)] @ plain.T
+            if len(gaps) == len(tile):
+                sums.append(None)
+            elif isinstance(column, Coded):
+                sums.append(_level_sums(column, shares, within))
+            else:
+                sums.append(NumberSums(within, _moments(column, gaps, weights, other.name, tile)))
+        return Answers(sums)
+
+
+def _level_sums(column: Coded, shares: Floats, products: Floats) -> LevelSums:
+    codes = column.codes.astype(np.int64) + 1
+    used = np.flatnonzero(np.bincount(codes)[1:])
+    if len(used) > MOST_LEVELS:
+        return LevelSums(products, None, np.empty(0))
+    levels: dict[Any, int] = {}
+    places = np.zeros(len(column.levels) + 1, np.int64)
+    places[used + 1] = [1 + levels.setdefault(column.levels[at], len(levels)) for at in used]
+    ones = np.ones((1, len(codes)))
+    table = kernels_for(shares).group_sums(shares, ones, places[codes], len(levels) + 1)
+    return LevelSums(products, levels, table[:, 0, 1:])
+
+
+def _moments(column: Floats, gaps: Any, weights: Floats, name: str, tile: Tile) -> Moments:
+    x = np.array([column], np.float64)
+    if (huge := np.abs(x[0]) >= LARGEST_VALUE).any():
+        row = tile.start + (huge.argmax() if tile.kept is None else tile.kept[huge.argmax()])
+        raise DataError(
+            f"column {name!r} is infinite or too large at row {row:,}; "
+            "replace it with NaN to treat it as missing"
+        )
+    some = x[0, :64] if not len(gaps) else np.delete(x[0], gaps)[:64]
+    x[0, gaps] = middle = np.sort(some)[len(some) // 2]
+    anchor = np.full((len(weights), 1, 1), middle)
+    return Moments(kernels_for(x).moments(x, weights, anchor), anchor)

@@ -1,0 +1,261 @@
+"""How far a model's components and labels move when its rows are resampled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from daskmix.core.arrays import Columns, Data, Floats, Seed
+from daskmix.core.options import check_number
+from daskmix.data.schema.names import shown
+from daskmix.diagnostics.agreement import Movement, adjusted_rand, crossed, labels_of, movement
+from daskmix.diagnostics.baselines import Space, against_k_means, dbscan, k_means, silhouette
+from daskmix.diagnostics.bootstrap import (
+    Resampler,
+    holds_parameters,
+    refittable,
+    sample_size_for,
+    uniform_sample,
+)
+from daskmix.diagnostics.refits import refitted
+from daskmix.engine.threads import single_threaded_blas
+from daskmix.fitting.specification import settings_of
+from daskmix.model.arguments import seed_from
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import ModelLike, fitted_mixture
+from daskmix.model.plain_text import Findings, counted, table_lines, with_notes
+from daskmix.model.tables import family_figures
+from daskmix.search.plan import fit
+from daskmix.search.starts import nearest
+
+_USUAL_SAMPLE = 5000
+_POOL, _MOST_VALUES = 8, 2**23
+_ROWS_FOR_DBSCAN = 5000
+_STABLE, _DISSOLVED = 0.75, 0.5  # the customary limits on the Jaccard index
+_COMPONENTS = {
+    "share": ".4g",
+    "share_sd": ".2g",
+    "shift": ".2g",
+    "jaccard": ".3f",
+    "dissolved": ".0%",
+}
+_METHODS = {
+    "rows": ",.0f",
+    "clusters": "d",
+    "noise": ".1%",
+    "agreement": ".3f",
+    "stability": ".3f",
+    "silhouette": ".3f",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Stability(Findings):
+    """What ``stability`` found. Spreads are those of fits to ``sample_size`` rows.
+
+    Attributes
+    ----------
+    components : DataFrame
+        For each component: its ``share``, and the ``share_sd`` across resamples; the root mean
+        square ``shift`` of its means, in its own standard deviations; the mean ``jaccard`` index
+        of its rows and its match's; and the share of resamples in which that fell to 0.5 or
+        below, as ``dissolved``.
+    parameters : DataFrame
+        For each component and figure of the summary: the model's ``value``, and the ``sd``,
+        ``low`` (2.5%) and ``high`` (97.5%) across resamples.
+    resamples : DataFrame
+        For each: the ``adjusted_rand`` index of its labels and the model's, and the share of the
+        labels ``changed``.
+    methods : DataFrame
+        For the mixture, k-means and DBSCAN: the ``rows`` compared, the ``clusters`` found, the
+        share of ``noise``, the adjusted Rand index with the mixture (``agreement``) and with
+        itself across resamples (``stability``), and the ``silhouette``.
+    k_means, dbscan : DataFrame
+        The rows of each component in each of that method's clusters. DBSCAN's noise is -1.
+    n_samples : float
+    sample_size : int
+    eps, min_samples : float, int
+        DBSCAN's settings.
+    notes : list of str
+    """
+
+    components: pd.DataFrame
+    parameters: pd.DataFrame
+    resamples: pd.DataFrame
+    methods: pd.DataFrame
+    k_means: pd.DataFrame
+    dbscan: pd.DataFrame
+    n_samples: float
+    sample_size: int
+    eps: float
+    min_samples: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        changed = self.resamples["changed"]
+        lines = [
+            f"Stability across {counted(len(changed), 'resample')} of {self.sample_size:,} rows, "
+            f"from {self.n_samples:,.12g}",
+            f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
+            "",
+            *table_lines(self.components, _COMPONENTS, "components"),
+            "",
+            "Adjusted Rand index with the mixture (agreement) and across resamples (stability)",
+            *table_lines(self.methods, _METHODS, "methods"),
+        ]
+        return with_notes(lines, self.notes)
+
+
+def stability(
+    model: ModelLike,
+    X: Data,
+    *,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
+    n_resamples: int = 50,
+    sample_size: int | None = None,
+    search: bool = True,
+    eps: float | None = None,
+    min_samples: int | None = None,
+    random_state: Seed = 0,
+    **inputs: Columns,
+) -> Stability:
+    """Refit the model to resampled rows, and compare its labels with k-means and DBSCAN.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    X : path, URL, array or table
+    covariates, sample_weight, **inputs : optional
+        As for ``score``.
+    n_resamples : int, default=50
+    sample_size : int, optional
+        The rows of each resample. By default 5,000, or more for many or rare components.
+    search : bool, default=True
+        Whether each fit starts afresh, as the estimator's does without a given start, and so may
+        find another maximum. If not, or if parameters are fixed, it starts from the model.
+    eps, min_samples : optional
+        DBSCAN's, on standardised features. By default, nine rows in ten are core points.
+    random_state : int, random generator or None, default=0
+
+    Returns
+    -------
+    Stability
+    """
+    (fitted, labels), seed = refittable(fitted_mixture(model)), seed_from(random_state)
+    check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
+    check_number("eps", eps, least=1e-300, or_one_of=[None])
+    check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
+    size, own = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.components.n_components
+    resampler, rng = (
+        Resampler(_with_its_noise(fitted), fitted.arguments.progress),
+        np.random.default_rng(seed),
+    )
+    settings = replace(
+        settings_of(fitted.arguments), n_components=own, algorithm="auto", tol=0.01, max_iter=200
+    )
+    # Resamples come from a larger pool, so that they vary about the model and not about a sample.
+    most = max(size, min(_POOL * size, _MOST_VALUES // len(fitted.encoding.features)))
+    with (
+        fitted.passes_over(X, covariates, sample_weight, inputs, cached=True) as (engine, source),
+        single_threaded_blas(),
+    ):
+        pool, total = uniform_sample(engine, source.rows, most, seed)
+        resampler.check(tile := pool.take(slice(size)), total)
+        space = Space.of(pool, fitted.encoding.levels)
+        versus, centres = against_k_means(
+            fitted.model, space, k_means(space(pool), own, 5, rng), engine
+        )
+    z, assigned = space(tile), labels_of(fitted.model, tile)
+    groups = nearest(z, centres)
+
+    def trial(_: int, rng: np.random.Generator) -> tuple[Movement, float]:
+        rows = resampler.subset(pool.take(rng.integers(len(pool), size=len(tile))))
+        if search and not holds_parameters(fitted):
+            state = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).state
+        else:
+            state = refitted(fitted.model, rows)
+        again = nearest(z, k_means(space(rows.tile), own, 3, rng))
+        moved = movement(fitted, tile, assigned, state.model, state.expectation.counts)
+        return moved, adjusted_rand(crossed(groups, again, (own, own)))
+
+    found = resampler.repeat(resampler.subset(tile), trial, n_resamples, rng)
+    movements, k_means_rands = zip(*found, strict=True)
+    trials = Movement._make(map(np.array, zip(*movements, strict=True)))
+    dense, eps, min_samples = dbscan(z[:, :_ROWS_FOR_DBSCAN], eps, min_samples)
+    by_density = crossed(assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2))
+    partitions = np.where(assigned < own, assigned, -1), groups, dense
+    methods = _methods(own, versus, by_density).assign(
+        stability=[np.mean(trials.adjusted_rand), np.mean(k_means_rands), np.nan],
+        silhouette=[silhouette(z, each) for each in partitions],
+    )
+    index = pd.Index(labels, name="component")
+    components, parameters = _movements(fitted, index, trials)
+    resamples = pd.DataFrame({"adjusted_rand": trials.adjusted_rand, "changed": trials.changed})
+    notes = []
+    if weak := [labels[k] for k in range(own) if components["jaccard"].iloc[k] < _STABLE]:
+        notes.append(
+            f"component {shown(weak)} is unstable at {len(tile):,} rows, with a Jaccard index "
+            f"below {_STABLE}; the data may not support so many components."
+        )
+    return Stability(
+        components,
+        parameters,
+        resamples.rename_axis("resample"),
+        methods,
+        pd.DataFrame(versus, index),
+        pd.DataFrame(by_density, index, range(-1, by_density.shape[1] - 1)),
+        total,
+        len(tile),
+        eps,
+        min_samples,
+        notes,
+    )
+
+
+def _with_its_noise(fitted: FittedMixture) -> FittedMixture:
+    """Refits keep the density of the noise, as a sample's own box is smaller."""
+    if not fitted.noisy:
+        return fitted
+    volume = float(fitted.noise_variables()["hypervolume"][1])
+    if not 0 < volume < np.inf:
+        return fitted
+    return replace(fitted, parts=(fitted.parts[0], fitted.family.with_background_volume(volume)))
+
+
+def _movements(
+    fitted: FittedMixture, index: pd.Index, trials: Movement
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    values = {"share": fitted.weights} | family_figures(fitted)
+    figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))
+    low, high = figures.quantile([0.025, 0.975]).to_numpy()
+    parameters = pd.DataFrame(
+        {
+            "value": np.column_stack([*values.values()]).ravel(),
+            "sd": figures.std().to_numpy(),
+            "low": low,
+            "high": high,
+        },
+        pd.MultiIndex.from_product([index, values], names=["component", "parameter"]),
+    )
+    components = {
+        "share": fitted.weights,
+        "share_sd": trials.figures[:, :, 0].std(axis=0, ddof=1),
+        "shift": np.sqrt(pd.DataFrame(trials.shifts).mean().to_numpy()),
+        "jaccard": pd.DataFrame(trials.jaccard).mean().to_numpy(),
+        "dissolved": (trials.jaccard <= _DISSOLVED).mean(axis=0),
+    }
+    return pd.DataFrame(components, index), parameters.dropna(subset="value")
+
+
+def _methods(own: int, versus: Floats, by_density: Floats) -> pd.DataFrame:
+    """From the rows of each component in k-means's clusters, and in DBSCAN's noise and clusters."""
+    sizes, total, few = versus.sum(axis=1), versus.sum(), by_density.sum()
+    groups = np.count_nonzero(versus.sum(axis=0))
+    columns = {
+        "rows": [total, total, few],
+        "clusters": [np.count_nonzero(sizes[:own]), groups, by_density.shape[1] - 1],
+        "noise": [sizes[own:].sum() / total, 0, by_density[:, 0].sum() / few],
+        "agreement": [1, adjusted_rand(versus), adjusted_rand(by_density)],
+    }
+    return pd.DataFrame(columns, pd.Index(["mixture", "k-means", "DBSCAN"], name="method"))

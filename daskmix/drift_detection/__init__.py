@@ -1,0 +1,1 @@
+"""Comparing new data with a model: ``dm.drift``."""

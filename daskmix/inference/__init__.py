@@ -1,1 +1,0 @@
-"""The mathematics of standard errors, tests and posteriors."""

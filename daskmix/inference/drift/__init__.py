@@ -1,1 +1,0 @@
-"""The tests that tell new rows from those of a fit."""

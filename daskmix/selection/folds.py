@@ -1,0 +1,101 @@
+"""Holding rows out, by a hash of the row number, so that folds are the same for any chunking."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.errors import DataError
+from daskmix.core.queries import Engine, Query, Run
+from daskmix.core.tile import Tile
+from daskmix.em.subsample import Subsample
+from daskmix.engine.reduction import Answers
+from daskmix.fitting.training import sample_of
+from daskmix.kernels import kernels_for
+from daskmix.mixture.rows import chances_of
+from daskmix.model.sampling import UniformSample
+
+
+def folds_of(chances: Floats, folds: int) -> Integers:
+    """The leading bits of a row's chance put it in a sample or not, so the later ones are used."""
+    return (chances * 2**26 % 1 * folds).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class _Sizes:
+    """A query for (2, folds): how many rows each fold has, and their weight."""
+
+    folds: int
+    seed: int
+    width: int = 1
+
+    def __call__(self, tile: Tile) -> Floats:
+        own = folds_of(chances_of(tile, self.seed), self.folds)
+        weights = None if tile.weights is None else kernels_for(tile.x).to_host(tile.weights)
+        return np.array([np.bincount(own, each, self.folds) for each in (None, weights)], float)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A query that puts others to the rows inside one fold, or to those outside it."""
+
+    folds: int
+    seed: int
+    fold: int
+    inside: bool
+    queries: Sequence[Query] = ()
+
+    @property
+    def width(self) -> int:
+        return max(query.width for query in self.queries)
+
+    def __call__(self, tile: Tile) -> Answers | None:
+        own = folds_of(chances_of(tile, self.seed), self.folds) == self.fold
+        if not len(rows := np.flatnonzero(own == self.inside)):
+            return None
+        part = tile.take(kernels_for(tile.x).namespace(tile.x).asarray(rows))
+        part.kept = rows if tile.kept is None else tile.kept[rows]
+        return Answers(query(part) for query in self.queries)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A split that trains on the rows outside one fold, and tests on those inside."""
+
+    sample: Subsample
+    """Of the rows outside."""
+    held: Engine | None
+    """Answers for the rows inside, if all the rows are in memory."""
+    part: _Part
+
+    def ask_training(self, queries: list[Query]) -> Run[list[Any]]:
+        if self.held is not None:
+            return self.sample.engine.answer(queries)
+        return (yield [replace(self.part, queries=queries)])[0]
+
+    def ask_test(self, queries: list[Query]) -> Run[list[Any]]:
+        if self.held is not None:
+            return self.held.answer(queries)
+        return (yield [replace(self.part, queries=queries, inside=True)])[0]
+
+
+def make_folds(sample: Subsample, engine: Engine, folds: int, wanted: int, seed: int) -> list[Fold]:
+    """The first ``wanted`` folds, from one pass of an engine that knows the rows' numbers."""
+    profile = sample.profile
+    draw = UniformSample(len(sample.tile), profile.rows, seed)
+    drawn, sizes = engine.answer([draw, _Sizes(folds, seed)])
+    if not sizes[0, :wanted].all() or sizes[0].max() == profile.rows:
+        raise DataError(
+            f"{profile.rows} rows leave one of {folds} folds empty; use fewer folds, or BIC"
+        )
+    own, made = folds_of(drawn.chances, folds), []
+    for fold in range(wanted):
+        count, weight = sizes.sum(axis=1) - sizes[:, fold]
+        outside = drawn.tile.take(own != fold)
+        rest = replace(profile, sample=outside, rows=int(count), total_weight=weight, clipped=None)
+        held = sample.engine_for(drawn.tile.take(own == fold)) if sample.is_all_rows else None
+        fitted = sample_of(sample.parts, rest, sample.engine_for)
+        made.append(Fold(fitted, held, _Part(folds, seed, fold, inside=False)))
+    return made

@@ -1,0 +1,179 @@
+"""The standard error of each parameter as users see it, by the delta method."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from daskmix.core.arrays import Flags, Floats
+from daskmix.core.derivatives import AT_THE_EDGE, ON_A_FLOOR, Range, Reported
+from daskmix.core.queries import Run
+from daskmix.uncertainty.directions import Curvature, curvature_of, empty_components
+from daskmix.uncertainty.information import Information, Sums
+from daskmix.uncertainty.inversion import Inverse, inverted, may_be_flat, ridges
+from daskmix.uncertainty.layout import Layout
+
+KINDS = ("observed", "outer_product", "sandwich")
+NOT_IDENTIFIED = "not identified: the likelihood is flat, or has no maximum, along it"
+SINGULAR = "not identified: few rows or redundant columns make the outer product singular"
+
+
+@dataclass
+class Errors:
+    """Of one parameter. The arrays have the shape of its values."""
+
+    errors: Floats
+    ranges: Any
+    reasons: Any
+    """Why an error is NaN, or else empty text."""
+
+    @classmethod
+    def zero(cls, shape: tuple[int, ...]) -> "Errors":
+        return cls(np.zeros(shape), np.zeros(shape, int), np.full(shape, "", object))
+
+    def __getitem__(self, part: Any) -> "Errors":
+        return Errors(*(array[part, ...] for array in vars(self).values()))
+
+    def bounds(self, values: Floats, level: float) -> Floats:
+        """(..., 2) intervals, which are symmetric on the scale that suits each entry's range."""
+        reach = special.ndtri(0.5 + level / 2) * np.array([-1, 1])
+        bounds = np.add.outer(values + self.errors * 0, np.zeros(2))
+        for own in Range:
+            at = (self.ranges == own) & (self.errors > 0)
+            estimates = np.asarray(values)[at][:, None]
+            with np.errstate(over="ignore"):
+                steps = self.errors[at][:, None] / own.slopes(estimates) * reach
+                bounds[at] = own.moved(estimates, steps)
+        return bounds
+
+
+class Findings(NamedTuple):
+    parameters: dict[str, Errors]
+    """With a leading axis of components. The gate's include any noise."""
+    log_likelihood: float
+    shortfall: float
+    """How much the log-likelihood is estimated to lie below its maximum."""
+
+
+class _Entries(NamedTuple):
+    """Some entries of a parameter in one component."""
+
+    name: str
+    component: int
+    reported: Reported
+    slopes: Floats
+    """(entries, p) derivatives along the scaled directions."""
+    units: Floats
+    """(entries,) how much a step of 1 in the local coordinates changes them."""
+
+
+def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> Run[Findings]:
+    """``own_units`` is the (q, q) map from the gate's coefficients to those that users see."""
+    outer = one_pass or kind != "observed"
+    (sums,) = yield [Information(layout, outer)]
+    curvature = curvature_of(layout, sums, outer)
+    if curvature.outer is None and may_be_flat(curvature):
+        (sums,) = yield [Information(layout, outer=True)]
+        curvature = curvature_of(layout, sums, True)
+
+    entries, flat = list(_entries(layout, sums, curvature, own_units)), ridges(curvature)
+    held = np.zeros((0, len(flat)))
+    inverse = inverted(curvature.observed, flat, held)
+    edges = [_at_the_edge(each, inverse, curvature) for each in entries]
+    held = np.vstack([held, *(one.slopes[edge] for one, edge in zip(entries, edges, strict=True))])
+    if len(held):
+        inverse = inverted(curvature.observed, flat, held)
+    shortfall = float(_squares(curvature.gradient, inverse.known)) / 2
+    chosen = inverse
+    if curvature.outer is not None and kind == "outer_product":
+        chosen = inverted(curvature.outer + curvature.prior, flat, held)
+    elif curvature.outer is not None and kind == "sandwich":
+        values, vectors = np.linalg.eigh(curvature.outer)
+        filling = vectors * np.sqrt(np.maximum(values, 0))
+        chosen = inverse._replace(known=inverse.known @ (inverse.known.T @ filling))
+
+    found = {name: Errors.zero(shape) for name, shape in _shapes(layout).items()}
+    for (name, k, reported, slopes, _), edge in zip(entries, edges, strict=True):
+        variances, unknown = _variances(slopes, inverse)
+        reasons = np.full(len(slopes), "", object)
+        if chosen is not inverse:
+            variances, lacking = _variances(slopes, chosen)
+            reasons[lacking & (kind == "outer_product")] = SINGULAR
+        if name == "weights" and layout.gate.gated:
+            variances += _from_covariates(layout, sums)[k]
+        reasons[unknown], reasons[edge] = NOT_IDENTIFIED, AT_THE_EDGE
+        reasons[np.broadcast_to(reported.bounded, len(slopes))] = reported.reason
+        own = found[name][k]
+        own.errors.flat[reported.entries] = np.where(reasons == "", np.sqrt(variances), np.nan)
+        own.ranges.flat[reported.entries] = reported.ranges
+        own.reasons.flat[reported.entries] = reasons
+    return Findings(found, sums.log_likelihood, shortfall)
+
+
+def _squares(slopes: Floats, factor: Floats) -> Floats:
+    return ((slopes @ factor) ** 2).sum(axis=-1)
+
+
+def _variances(slopes: Floats, inverse: Inverse) -> tuple[Floats, Flags]:
+    """With whether the directions that the data leave open would matter to them."""
+    variances = _squares(slopes, inverse.known)
+    return variances, _squares(slopes, inverse.unknown) > 0.01 * variances
+
+
+def _at_the_edge(entries: _Entries, inverse: Inverse, curvature: Curvature) -> Flags:
+    """EM nears a boundary without reaching it. There, Newton's step in a logarithm or in log odds
+    is about 1 however close the fit has come, and their error grows without limit."""
+    name, _, reported, slopes, units = entries
+    limited = (np.asarray(reported.ranges) != Range.REAL) | (name == "gate_coefficients")
+    if not limited.any():
+        return np.zeros(len(slopes), bool)
+    step = inverse.known @ (curvature.gradient @ inverse.known)
+    vague = _squares(slopes, inverse.known) > (3 * units) ** 2
+    return limited & vague & (abs(slopes @ step) > 0.4 * units)
+
+
+def _from_covariates(layout: Layout, sums: Sums) -> Floats:
+    """(K,) the variance that an average weight has because the covariates are a sample too."""
+    total = sums.counts.sum()
+    shares, within = sums.counts / total, sums.gate.diagonal()[:: layout.gate.columns] / total
+    return np.maximum(shares * (1 - shares) - within, 0) / total
+
+
+def _shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
+    own, count = layout.model.components.parameters(), len(layout.spans)
+    shapes = {"weights": (count,), **{name: values.shape for name, (_, values) in own.items()}}
+    return shapes | (
+        {"gate_coefficients": (count, layout.gate.columns)} if layout.gate.gated else {}
+    )
+
+
+def _entries(
+    layout: Layout, sums: Sums, curvature: Curvature, own_units: Floats
+) -> Iterator[_Entries]:
+    """Those of every parameter that was fitted."""
+
+    def along(name: str, k: int, reported: Reported, places: Any) -> _Entries:
+        slopes = reported.jacobian @ curvature.basis[places]
+        return _Entries(
+            name, k, reported, slopes * curvature.scales, np.linalg.norm(slopes, axis=1)
+        )
+
+    gate, places = layout.model.gate, layout.gate_places
+    names = list(layout.model.components.parameters())
+    q, fixed, empty = layout.gate.columns, layout.fixed(), empty_components(sums)
+    for k, pieces in enumerate(layout.components):
+        if gate.n_parameters:
+            # The derivatives of the average weight are a row of the gate's information.
+            jacobian = sums.gate[None, k * q] / sums.counts.sum()
+            weight = Reported(jacobian, Range.SHARE, k in empty, AT_THE_EDGE)
+            yield along("weights", k, weight, places)
+        if layout.gate.gated:
+            yield along("gate_coefficients", k, Reported(own_units), places[k * q : k * q + q])
+        own = [(each, span) for piece, _, span in pieces for each in piece.reported()]
+        for place, (reported, span) in enumerate(own):
+            if k in empty:
+                reported = reported._replace(bounded=True, reason=ON_A_FLOOR)
+            if place not in fixed:
+                yield along(names[place], k, reported, span)

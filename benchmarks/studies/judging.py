@@ -14,7 +14,7 @@ from scipy import stats
 import daskmix as dm
 from benchmarks.peers import has_r, run_r
 from benchmarks.timing import header, row, seconds
-from tests.judging.cases import fitted
+from tests.diagnostics.cases import fitted
 
 SIMULATED = ["gaussian", "gaps", "rounded", "gate", "poisson", "categorical", "regression"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.checkpoints.commands import ARGUMENTS, fit_here, prepare
-from tests.clusters.running import eventually
+from tests.engine.clusters.running import eventually
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT"])

@@ -14,7 +14,7 @@ from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.settings import read
 from tests.checkpoints.commands import ARGUMENTS, prepare
-from tests.clusters.running import CONFIGS, doom, eventually, fitted, listening_hosts
+from tests.engine.clusters.running import CONFIGS, doom, eventually, fitted, listening_hosts
 
 _CONF = Path(os.environ.get("SLURM_CONF", ""))
 pytestmark = pytest.mark.skipif(

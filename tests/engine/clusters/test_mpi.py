@@ -8,7 +8,7 @@ import pytest
 
 from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.cluster import cluster
-from tests.clusters.running import CONFIGS, ended
+from tests.engine.clusters.running import CONFIGS, ended
 
 # mpirun listens on every interface, so it is given a network that has only loopback.
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -16,7 +16,7 @@ DRIVER = """
 import os, pickle, sys
 from daskmix.engine.clusters.cluster import cluster
 sys.path.append({root!r})
-from tests.clusters.running import fitted
+from tests.engine.clusters.running import fitted
 
 with cluster({config!r}) as client:
     seen = client.scheduler.address, client.run(os.getpid), fitted({store!r})

@@ -4,7 +4,7 @@ from scipy import integrate, stats
 
 import daskmix as dm
 from daskmix.model.tables import component_table, pair_table
-from tests.judging.cases import CASES, fitted, rows_of
+from tests.diagnostics.cases import CASES, fitted, rows_of
 
 LAWS = {
     "gaussian": lambda m: stats.norm(m.means_[:, :1], m.covariances_[:, 0, :1] ** 0.5),

@@ -15,7 +15,7 @@ from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters import batch_systems as queues
 from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.settings import read
-from tests.clusters.running import CONFIGS, eventually
+from tests.engine.clusters.running import CONFIGS, eventually
 
 DIRECTIVES = {
     "slurm": ["#SBATCH -p q", "#SBATCH -A a", "#SBATCH --cpus-per-task=8", "#SBATCH --mem=16G"],

@@ -4,7 +4,7 @@ import pytest
 import zarr
 
 from daskmix.data.schema.boxes import PARTITION_BYTES
-from tests.clusters.running import fitted
+from tests.engine.clusters.running import fitted
 
 
 @pytest.fixture(autouse=True)

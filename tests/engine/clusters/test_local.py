@@ -16,7 +16,7 @@ from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters import allocation
 from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.settings import read
-from tests.clusters.running import CONFIGS, doom, ended, eventually, fitted, listening_hosts
+from tests.engine.clusters.running import CONFIGS, doom, ended, eventually, fitted, listening_hosts
 
 
 class TestProcesses:

@@ -13,7 +13,7 @@ from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.settings import read
-from tests.clusters.running import eventually, fitted
+from tests.engine.clusters.running import eventually, fitted
 
 
 class Site:

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from tests.judging.cases import fitted
+from tests.diagnostics.cases import fitted
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ import psutil
 
 import daskmix as dm
 
-CONFIGS = Path(__file__).parents[2] / "cluster_configs"
+CONFIGS = Path(__file__).parents[3] / "cluster_configs"
 
 
 def fitted(store):

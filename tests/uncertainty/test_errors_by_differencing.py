@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import daskmix as dm
 from daskmix.families.gaussian.structures import CODES
-from tests.inference.error_oracle import (
+from tests.uncertainty.error_oracle import (
     elliptical,
     mixed,
     moved_covariances,

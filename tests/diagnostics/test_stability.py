@@ -6,7 +6,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import daskmix as dm
-from tests.judging.cases import CASES, fitted, rows_of
+from tests.diagnostics.cases import CASES, fitted, rows_of
 
 
 def blobs(rows):

@@ -16,7 +16,7 @@ import daskmix as dm
 from daskmix.cli.main import main
 from daskmix.core.errors import ClusterError
 from daskmix.engine import progress
-from tests.clusters.running import CONFIGS, eventually, fitted
+from tests.engine.clusters.running import CONFIGS, eventually, fitted
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 

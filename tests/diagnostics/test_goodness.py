@@ -7,7 +7,7 @@ from scipy import stats
 
 import daskmix as dm
 from daskmix.diagnostics.bootstrap import uniform_sample
-from tests.judging.cases import CASES, fitted, rows_of
+from tests.diagnostics.cases import CASES, fitted, rows_of
 
 
 def distances(model, X, **arguments):

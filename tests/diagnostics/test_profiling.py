@@ -6,7 +6,7 @@ import xarray as xr
 from scipy import stats
 
 import daskmix as dm
-from tests.judging.cases import fitted, rows_of
+from tests.diagnostics.cases import fitted, rows_of
 
 
 def with_others(table):

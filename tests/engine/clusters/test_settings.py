@@ -8,7 +8,7 @@ from distributed.cli import dask_scheduler, dask_worker
 
 from daskmix.engine.clusters import allocation
 from daskmix.engine.clusters.settings import Settings, read
-from tests.clusters.running import CONFIGS
+from tests.engine.clusters.running import CONFIGS
 
 SLURM = {"kind": "slurm", "workers": 2, "threads": 1, "memory": "1GB"}
 EXISTING = {"kind": "existing", "address": "tls://127.0.0.1:1"}

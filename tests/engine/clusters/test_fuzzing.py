@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from daskmix.engine.clusters.settings import Settings, read
-from tests.clusters.running import CONFIGS
+from tests.engine.clusters.running import CONFIGS
 
 FUZZ = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")), derandomize=True)
 SHIPPED = st.sampled_from([path.read_bytes() for path in sorted(CONFIGS.glob("*.yaml"))])

@@ -162,7 +162,7 @@ class _Case:
 
     def __post_init__(self) -> None:
         self.family = self.resampler.fitted.family
-        self.profile = self.resampler.subset(self.tile).profile
+        self.data_summary = self.resampler.subset(self.tile).data_summary
         self.first = self.start(self.tile, self.labels)
         self.model = self.first.update(self.first(self.tile).statistics)
 
@@ -170,7 +170,7 @@ class _Case:
         """The model that one M-step from the labels gives."""
         shares = (np.arange(_COMPONENTS)[:, None] == labels) * tile.frequencies
         assignment, parts = Assignment(shares, shares.sum(axis=1)), (self.gate, self.family)
-        return Model(tuple(part.start(tile, assignment, self.profile) for part in parts))
+        return Model(tuple(part.start(tile, assignment, self.data_summary) for part in parts))
 
 
 def _assert_same(found: Expectation, expected: Expectation) -> None:

@@ -26,6 +26,11 @@ def imports_of(path):
             yield from (alias.name for alias in node.names)
 
 
+def test_every_import_on_first_use_names_a_module():
+    imported = {name for path in MODULES.values() for name in imports_of(path)}
+    assert {name for name in imported if name.startswith("daskmix")} <= MODULES.keys()
+
+
 def test_no_imports_form_a_circle():
     # The top module only lists the public names, and imports each on first use.
     graph = {name: set(imports_of(path)) for name, path in MODULES.items() if name != "daskmix"}

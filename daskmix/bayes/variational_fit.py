@@ -51,10 +51,10 @@ class VariationalFit:
 
     def __post_init__(self) -> None:
         # Moves take hundreds of steps, so they use only part of the rows, even if all fit.
-        profile = self.sample.profile
+        data_summary = self.sample.data_summary
         small = search_subsample(self.sample, self.settings.n_components)
-        if (rows := max(profile.rows // 3, len(small.tile))) < len(profile.sample):
-            self.sample = replace(self.sample, profile=profile.sampling(rows)).first(rows)
+        if (rows := max(data_summary.rows // 3, len(small.tile))) < len(data_summary.sample):
+            self.sample = replace(self.sample, data_summary=data_summary.sampling(rows)).first(rows)
 
     def run(self, start: Model | None) -> Run[tuple[EMState, bool]]:
         """Fit from the user's start, which keeps its numbering, or else search first."""
@@ -138,7 +138,7 @@ class VariationalFit:
         """A model that the sample prefers by more than its own noise would explain, or None."""
         if model.n_components == self.settings.n_components:
             return find_better_model(model, subsample, self.rng)
-        unit = subsample.profile.unit
+        unit = subsample.data_summary.unit
         # The worst rows stand for themselves, so a component of a few rows is no longer suspect.
         subsample = replace(subsample, unit=unit)
         incumbent = best_run([model], subsample).state
@@ -158,7 +158,7 @@ class VariationalFit:
 
     def _overtakes(self, alternative: AcceleratedEM, incumbent: EMState) -> Run[bool]:
         """Whether a few full passes put the alternative ahead, with no component empty."""
-        unit = self.sample.profile.unit
+        unit = self.sample.data_summary.unit
         for step in range(_TRIAL_STEPS + 1):
             state = alternative.state
             lead = min(
@@ -218,9 +218,9 @@ def _unweighted_subsample(sample: Subsample, rows: int) -> Subsample:
     subsample = sample.first(rows)
     if subsample.is_all_rows:
         return subsample
-    unit = min(sample.profile.unit, 1)
+    unit = min(sample.data_summary.unit, 1)
     tile = subsample.tile.weighing(unit * len(subsample.tile))
-    if sample.profile.sample.weights is None:
+    if sample.data_summary.sample.weights is None:
         tile = replace(tile, weights=None)
     return replace(subsample, tile=tile, unit=unit)
 

@@ -15,7 +15,7 @@ _NOISE = 16 * np.finfo(np.float64).eps
 
 
 @dataclass
-class Profile:
+class DataSummary:
     """A uniform sample in random order, and totals over all the rows that count."""
 
     sample: Tile
@@ -54,16 +54,16 @@ class Profile:
             return True
         return bool(weights.max() < 10 * self.unit and self.unit < 1.01 * weights.mean())
 
-    def sampling(self, rows: int) -> "Profile":
+    def sampling(self, rows: int) -> "DataSummary":
         """The same, with only the first rows of the sample."""
         clipped = None if self.clipped is None else self.clipped[:, :rows]
         return replace(self, sample=self.sample.take(slice(rows)), clipped=clipped)
 
     @cached_property
-    def _selections(self) -> dict[tuple[int, ...], "Profile"]:
+    def _selections(self) -> dict[tuple[int, ...], "DataSummary"]:
         return {}
 
-    def columns(self, features: tuple[int, ...]) -> "Profile":
+    def columns(self, features: tuple[int, ...]) -> "DataSummary":
         """The profile of some of the features."""
         if features not in self._selections:
             at, moments = list(features), None

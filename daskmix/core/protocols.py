@@ -16,7 +16,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.conjugacy import Conjugate
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece, Piece, Range
 from daskmix.core.differences import Differences
 from daskmix.core.marginals import Ellipses, Marginal, Response
@@ -161,7 +161,7 @@ class Term(ABC):
         """How much log-likelihood comes from rounding or chance. One row weighs ``unit``."""
         return 0.0
 
-    def lifted(self, counts: Floats) -> Self:
+    def smoothed(self, counts: Floats) -> Self:
         """The term with no rate or probability at zero, which EM could never leave.
 
         Each is given a fraction of one row, of the (K,) ``counts``. Itself, if none needs that.
@@ -362,7 +362,7 @@ class Part(ABC):
         return ()
 
     @abstractmethod
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> Term:
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> Term:
         """A first term, fitted to rows on the host that are already shared among components."""
 
     @abstractmethod
@@ -485,7 +485,7 @@ class Family(Part):
         """The family that the user named, with no background and no parameter fixed."""
         return self
 
-    def with_background(self, foreground: Components, profile: Profile) -> Components:
+    def with_background(self, foreground: Components, data_summary: DataSummary) -> Components:
         """A first term, from the term of the components that are not background."""
         return foreground
 

@@ -134,7 +134,7 @@ class PartitionResult:
         return int(self.blank.ndim) + 1
 
 
-def _undressed(values: Any, name: str, columns: Sequence[Any] | None) -> Any:
+def _unwrapped(values: Any, name: str, columns: Sequence[Any] | None) -> Any:
     return values
 
 
@@ -148,8 +148,8 @@ class Source:
     """Whether the input is eager: loading is cheap, happens here, and results are eager too."""
     graph: Mapping[Hashable, Any] = field(default_factory=dict)
     """The optimised Dask graph that holds the partitions' ``needs``."""
-    dress: Callable[[Any, str, Sequence[Any] | None], Any] = _undressed
-    """``dress(values, name, columns)`` puts a (rows,) or (rows, len(columns)) NumPy or Dask
+    wrap_output: Callable[[Any, str, Sequence[Any] | None], Any] = _unwrapped
+    """``wrap_output(values, name, columns)`` puts a (rows,) or (rows, len(columns)) NumPy or Dask
     array, chunked like the partitions, on the input's own index or grid."""
     close: Callable[[], None] = lambda: None
     """Removes whatever was staged. Called after a fit or a score, never under a lazy result."""

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Part
@@ -130,7 +130,7 @@ class Resampler:
         sizes = np.array([len(levels) for levels in encoding.levels])
         low, high = (np.nan_to_num(end.reduce(tile.x, axis=1)) for end in (np.fmin, np.fmax))
         low, high = np.where(sizes > 0, 0, low), np.where(sizes > 0, sizes - 1, high)
-        profile = Profile(
+        data_summary = DataSummary(
             tile,
             len(tile),
             len(tile),
@@ -141,7 +141,7 @@ class Resampler:
             labels=encoding.label_levels,
         )
         wants = cast(Family, parts[1]).foreground().wants
-        return sample_of(parts, drive(with_totals(profile, wants), TileEngine(tile)))
+        return sample_of(parts, drive(with_totals(data_summary, wants), TileEngine(tile)))
 
     def repeat(
         self,

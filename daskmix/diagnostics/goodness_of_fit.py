@@ -150,12 +150,12 @@ def goodness_of_fit(
         tile = drawn.take(slice(size))
         resampler.check(tile if n_bootstrap else drawn, total)
         pool = resampler.subset(drawn, (Constant(), fitted.family.foreground()))
-        sizes = {j: len(encoding.levels[j]) for j in modelled if not pool.profile.constant[j]}
+        sizes = {j: len(encoding.levels[j]) for j in modelled if not pool.data_summary.constant[j]}
         columns = Columns.of(fitted.model.components, sizes)
         found = _over_all_rows(fitted.model, columns, pool, engine)
     found |= {"sample_distance": np.nan, "p_value": np.nan}
     sample = resampler.subset(tile)
-    simulator = Simulator(fitted.model, sample.profile, given)
+    simulator = Simulator(fitted.model, sample.data_summary, given)
     notes, overall, test = _cautions(fitted, columns, simulator), np.nan, None
     if n_bootstrap:
         if held := likelihood_ratio and holds_parameters(fitted):

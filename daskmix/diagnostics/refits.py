@@ -18,7 +18,7 @@ _GROWTHS, _FRESH_STARTS = 3, 1
 def refitted(model: Model, rows: Subsample) -> EMState:
     """The maximum that the model's parameters lead to on these rows."""
     model = Model(model.terms)
-    model = model.lifted(model.posterior(rows.tile).assignment.counts)
+    model = model.smoothed(model.posterior(rows.tile).assignment.counts)
     solver = AcceleratedEM(rows.drive(evaluate(model)))
     rows.drive(converge(solver, _TOL, _MOST_STEPS))
     return solver.state

@@ -44,7 +44,7 @@ def calibrate(
     residual = offset = target - base
     natural_steps, tilts, effects, coefficients, first = [], [], [], np.zeros(0), 0.0
     step_size = max(_DIFFERENCE_STEP, 1000 * model.error)
-    affordable = 2 * sample.profile.rows // len(tile)  # for the price of about three passes
+    affordable = 2 * sample.data_summary.rows // len(tile)  # for the price of about three passes
 
     def model_at(step: Floats) -> Model:
         return model.update(coordinates.unflatten(target + step))

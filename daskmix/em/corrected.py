@@ -36,14 +36,18 @@ _FAR = 0.02
 
 def surrogate_sample(sample: Subsample, model: Model) -> Subsample | None:
     """The part of the sample to build a surrogate on, or None if a surrogate would not pay."""
-    profile, rows = sample.profile, len(sample.tile)
-    wanted = max(profile.rows // _FEWER, _ENOUGH, 8 * model.n_parameters)
+    data_summary, rows = sample.data_summary, len(sample.tile)
+    wanted = max(data_summary.rows // _FEWER, _ENOUGH, 8 * model.n_parameters)
     if (step := rows // wanted) > 1:
-        tile = sample.tile.take(slice(None, None, step)).weighing(profile.total_weight)
-        unit = profile.total_weight / len(tile)
-        return replace(sample, profile=profile.sampling(len(tile)), tile=tile, unit=unit)
+        tile = sample.tile.take(slice(None, None, step)).weighing(data_summary.total_weight)
+        unit = data_summary.total_weight / len(tile)
+        return replace(sample, data_summary=data_summary.sampling(len(tile)), tile=tile, unit=unit)
     # With few rows for each parameter, the surrogate takes many steps to maximise.
-    return sample if profile.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1) else None
+    return (
+        sample
+        if data_summary.rows > rows * (_MANY if rows < 4 * model.n_parameters else 1)
+        else None
+    )
 
 
 def solver_for(state: EMState, sample: Subsample, rng: np.random.Generator) -> AcceleratedEM:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.em.normality import non_normality
 
@@ -14,14 +14,14 @@ _ROWS_FOR_AXES = 4096
 _CLEARLY_NON_NORMAL = 20.0
 
 
-def embed(tile: Tile, profile: Profile, shared_units: bool) -> Floats:
+def embed(tile: Tile, data_summary: DataSummary, shared_units: bool) -> Floats:
     """(r, rows) standardised features, or their leading axes if they are many.
 
     Missing values become the median. With ``shared_units`` all the features get the same scale.
     """
-    x, varying = tile.x, ~profile.constant
-    if any(profile.levels) and varying.any():
-        x = _with_indicators(tile, profile)
+    x, varying = tile.x, ~data_summary.constant
+    if any(data_summary.levels) and varying.any():
+        x = _with_indicators(tile, data_summary)
     elif varying.any() and not varying.all():
         x = x[varying]
     middle = np.sort(x[:, :_ROWS_FOR_AXES], axis=1)
@@ -59,10 +59,12 @@ def leading_axes(z: Floats, count: int) -> Floats:
     return np.vstack([z[non_normal], axes.T[lengths >= 1e-7 * lengths[0]][::-1] @ z])
 
 
-def _with_indicators(tile: Tile, profile: Profile) -> Floats:
+def _with_indicators(tile: Tile, data_summary: DataSummary) -> Floats:
     """The features, with each categorical one as indicators of its commonest levels."""
     columns = []
-    for values, levels, constant in zip(tile.x, profile.levels, profile.constant, strict=True):
+    for values, levels, constant in zip(
+        tile.x, data_summary.levels, data_summary.constant, strict=True
+    ):
         if levels and not constant:
             counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=len(levels))
             chosen = np.argsort(-counts, kind="stable")[

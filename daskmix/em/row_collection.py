@@ -140,16 +140,23 @@ def collect_rows(
     model: Model, sample: Subsample, rng: np.random.Generator
 ) -> Run[tuple[EMState, WorstRows, Subsample]]:
     """Make one pass, and return the model's state, its worst rows and an importance sample."""
-    profile, few = sample.profile, sample.profile.sample.take(slice(_CALIBRATION_ROWS))
+    data_summary, few = (
+        sample.data_summary,
+        sample.data_summary.sample.take(slice(_CALIBRATION_ROWS)),
+    )
     posterior = model.posterior(few, by_row=True)
     responsibilities, counts = posterior.assignment
     counts = counts + counts.sum() / len(few)  # one more row, for a component that has none here
     importance = _Importance(
         counts.sum() / counts, responsibilities @ posterior.log_densities / counts
     )
-    rank = min(math.ceil(1.5 * WORST_ROWS * len(few) / profile.rows) + 2, len(few) // 8)
+    rank = min(math.ceil(1.5 * WORST_ROWS * len(few) / data_summary.rows) + 2, len(few) // 8)
     threshold = float(np.partition(posterior.log_densities, rank)[rank])
-    fraction = len(profile.sample) / profile.rows if len(profile.sample) < profile.rows else 0.0
+    fraction = (
+        len(data_summary.sample) / data_summary.rows
+        if len(data_summary.sample) < data_summary.rows
+        else 0.0
+    )
     usual = float(importance(few, posterior).mean())
     (collection,) = yield [
         _CollectionQuery(model, threshold, importance, usual, fraction, int(rng.integers(2**62)))

@@ -63,7 +63,7 @@ def refresh(model: Model, totals: Totals, sample: Tile, engine: Engine) -> Total
     ``engine`` answers queries on the ``sample``, which is weighted to stand for all the rows.
     """
     counts, stale = totals.expectation.counts, model.update(totals.basis)
-    (before,) = engine.answer([stale.lifted(counts)])
+    (before,) = engine.answer([stale.smoothed(counts)])
     unit = typical_weight(sample)
     # Directions flatter than the sample's error in curvature would lead anywhere.
     damping = _DAMPING * math.sqrt(max(model.n_parameters, 1) / len(sample))
@@ -95,7 +95,7 @@ def _solve(
             / trust
         )
 
-    first = yield from evaluate(model.update(known.statistics).lifted(known.counts))
+    first = yield from evaluate(model.update(known.statistics).smoothed(known.counts))
     solver, allowance = AcceleratedEM(first, evaluate), (2 * model.n_parameters + 20) * unit
     for _ in range(_REFRESHING_STEPS):
         if solver.state.guaranteed_gain < (1 - trust) * _ENOUGH * totals.weight:
@@ -124,7 +124,7 @@ def calibration_weights(model: Model, totals: Totals, sample: Tile) -> Floats:
     Each round tilts them by the ratio of the model's density to that of the sample's own fit.
     Any other model of the weighted sample then inherits the precision of all the rows.
     """
-    stale = model.update(totals.basis).lifted(totals.expectation.counts)
+    stale = model.update(totals.basis).smoothed(totals.expectation.counts)
     responsibilities = stale.posterior(replace(sample, weights=None)).assignment.responsibilities
 
     def expected_log_joint(other: Model) -> Floats:

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Assignment, Family, Part
 from daskmix.core.queries import Engine, Run, T, drive
 from daskmix.core.row_inputs import KNOWN_LABELS
@@ -41,7 +41,7 @@ class Subsample:
     """
 
     parts: tuple[Part, ...]
-    profile: Profile
+    data_summary: DataSummary
     tile: Tile
     engine_for: Callable[[Tile], Engine]
     map: ParallelMap
@@ -61,7 +61,7 @@ class Subsample:
     @cached_property
     def embedding(self) -> Floats:
         """(r, rows) the standardised points among which starts and moves measure distances."""
-        return embed(self.tile, self.profile, self.family.shares_units)
+        return embed(self.tile, self.data_summary, self.family.shares_units)
 
     @cached_property
     def component_size(self) -> int:
@@ -73,7 +73,7 @@ class Subsample:
     @property
     def is_all_rows(self) -> bool:
         """Whether these rows are the whole data set."""
-        return len(self.tile) == self.profile.rows
+        return len(self.tile) == self.data_summary.rows
 
     def adjusted_objective(self, state: EMState) -> float:
         """The state's adjusted objective, less penalties that a subsample calls for.
@@ -82,7 +82,7 @@ class Subsample:
         it is real, the full passes will find it again. A component of clipped values is ruled out.
         """
         objective = state.adjusted_objective(self.unit)
-        if self.profile.piles is not None:
+        if self.data_summary.piles is not None:
             objective -= _SPIKE_PENALTY * float(
                 state.expectation.counts @ self._may_be_clipped(state)
             )
@@ -107,12 +107,14 @@ class Subsample:
 
         Then it is at most twice their size, and within a standard deviation of them (Cantelli).
         """
-        profile, counts = self.profile, state.expectation.counts
-        if profile.piles is None:
+        data_summary, counts = self.data_summary, state.expectation.counts
+        if data_summary.piles is None:
             return np.zeros(len(counts), bool)
         means, spreads = (each[:, None] for each in state.model.components.marginals())
-        near = np.abs(means - [profile.low, profile.high]) <= spreads
-        return (near & (counts[:, None, None] < 2 * counts.sum() * profile.piles)).any(axis=(1, 2))
+        near = np.abs(means - [data_summary.low, data_summary.high]) <= spreads
+        return (near & (counts[:, None, None] < 2 * counts.sum() * data_summary.piles)).any(
+            axis=(1, 2)
+        )
 
     def drive(self, run: Run[T]) -> T:
         """Run an algorithm to its end, answering its queries on these rows."""
@@ -128,11 +130,11 @@ class Subsample:
 
     def first(self, rows: int) -> "Subsample":
         """The first rows of the uniform sample, weighted to stand for all the data."""
-        sample, total = self.profile.sample, self.profile.total_weight
-        if self.tile is sample and rows >= len(sample) == self.profile.rows:
+        sample, total = self.data_summary.sample, self.data_summary.total_weight
+        if self.tile is sample and rows >= len(sample) == self.data_summary.rows:
             return self
         tile = sample if rows >= len(sample) else sample.take(slice(rows))
-        if len(tile) < self.profile.rows:
+        if len(tile) < self.data_summary.rows:
             tile = tile.weighing(total)
         return replace(self, tile=tile, unit=total / len(tile))
 
@@ -144,7 +146,7 @@ class Subsample:
         responsibilities = np.ascontiguousarray(responsibilities)
         assignment, terms = Assignment(responsibilities, responsibilities.sum(axis=1)), []
         for part in self.parts:
-            term = part.start(self.tile, assignment, self.profile)
+            term = part.start(self.tile, assignment, self.data_summary)
             for _ in range(0 if term.exact else rounds):
                 memo = term.log_density(self.tile).memo
                 term = term.update(term.collect(self.tile, assignment, memo))

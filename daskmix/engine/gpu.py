@@ -106,7 +106,7 @@ class DeviceWork:
     cache: Cache
 
     def one(self, batch: Partition, *needs: Any) -> Any:
-        from daskmix.kernels.cuda.memory import has_room
+        from daskmix.kernels.cuda.memory import has_memory
 
         job, cache = self.job, self.cache
         with _turns:
@@ -114,7 +114,7 @@ class DeviceWork:
             rows: Any = batch.load(*needs) if held is None else held
             if isinstance(job, Queries) and isinstance(rows, Block):
                 rows = job.encode(rows, batch.start)
-            if cache.budget and rows is not held and has_room():
+            if cache.budget and rows is not held and has_memory():
                 cache.put(batch.start, rows)
             if isinstance(job, Queries):
                 pieces = spans(len(rows), len(rows.x) + job.width, tile_bytes()) if rows else []

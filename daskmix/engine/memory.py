@@ -5,7 +5,7 @@ from daskmix.core.errors import DataError
 _SURELY_FITS = 2**28  # below this, it is not worth importing what finds the limit
 
 
-def require_room(nbytes: int, what: str, advice: str) -> None:
+def require_memory(nbytes: int, what: str, advice: str) -> None:
     """``what`` takes at least ``nbytes``. The limit is the machine's, or that of a batch job."""
     if nbytes <= _SURELY_FITS:
         return

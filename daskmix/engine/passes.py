@@ -17,7 +17,7 @@ from daskmix.data.scheduler import compute, current_client, is_default, thread_c
 from daskmix.data.source import Partition, Source
 from daskmix.engine.cache import Cache
 from daskmix.engine.checksum import Digesting
-from daskmix.engine.clusters.fingerprint import Witness, witness_for
+from daskmix.engine.clusters.fingerprint import Fingerprint, fingerprint_of
 from daskmix.engine.devices import Place
 from daskmix.engine.gpu import IN_FLIGHT, TASK_BYTES, DeviceWork, batched, tile_bytes
 from daskmix.engine.progress import Progress, report_rows
@@ -66,13 +66,13 @@ class _Shared:
     """All that the tasks of a pass share. It travels inside the graph, as one object."""
 
     work: _Work | DeviceWork
-    witness: Witness | None
+    fingerprint: Fingerprint | None
     announce: Callable[[int], None] | None
 
 
 def _map(shared: _Shared, partitions: Sequence[Partition], *needs: Any) -> Any:
-    if shared.witness is not None:
-        shared.witness.check()
+    if shared.fingerprint is not None:
+        shared.fingerprint.check()
     one, values = shared.work.one, iter(needs)
     with single_threaded_blas():
         total = tree_sum(one(each, *islice(values, len(each.needs))) for each in partitions)
@@ -97,7 +97,7 @@ class SourceEngine:
         self.checksum: int | None = None
         """Of all the values in the source, once a pass has been made after ``ask_checksum``."""
         self._source, self.progress, self._digesting = source, progress, False
-        self._witness, self._exits = witness_for(source), ExitStack()
+        self._fingerprint, self._exits = fingerprint_of(source), ExitStack()
         self._files = Watch(source.stamps)
         self._client = None if source.in_memory else current_client()
         alone = len(source.partitions) == 1 and not source.graph  # a graph would have one task
@@ -211,7 +211,7 @@ class SourceEngine:
 
         name = uuid.uuid4().hex
         work = self._work(job, cache, self._client is None and len(partitions) < 2 * threads)
-        shared, runs = _Shared(work, self._witness, tell), subtrees(len(partitions), largest)
+        shared, runs = _Shared(work, self._fingerprint, tell), subtrees(len(partitions), largest)
         graph: dict[Hashable, Any] = {}
         keys: list[Any] = []
         common = self._client and self._dispatch.inline(shared, len(runs) / threads)

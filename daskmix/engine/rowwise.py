@@ -16,10 +16,10 @@ from daskmix.data.block import Block
 from daskmix.data.files.changes import require_unchanged
 from daskmix.data.scheduler import Deferred
 from daskmix.data.source import Partition, PartitionResult, Source
-from daskmix.engine.clusters.fingerprint import Witness, witness_for
+from daskmix.engine.clusters.fingerprint import Fingerprint, fingerprint_of
 from daskmix.engine.devices import Place
 from daskmix.engine.gpu import IN_FLIGHT, batch, batched, tile_bytes
-from daskmix.engine.memory import require_room
+from daskmix.engine.memory import require_memory
 from daskmix.engine.threads import parallel_map, single_threaded_blas
 from daskmix.engine.tiling import spans, tile_bytes_for
 from daskmix.kernels import kernels_for
@@ -55,7 +55,7 @@ class _Mapper:
     place: Place
     rows: int
     """In the whole source."""
-    witness: Witness | None
+    fingerprint: Fingerprint | None
 
     @property
     def xp(self) -> Any:
@@ -117,7 +117,7 @@ def map_rows(
         source = replace(source, partitions=batched(source, tile_bytes() // 2))
     if place is not Place.RESIDENT:
         nbytes = source.rows * sum(blank.nbytes for blank in function.blanks)
-        require_room(nbytes, "the result", "give a path or a Dask array, whose results are lazy")
+        require_memory(nbytes, "the result", "give a path or a Dask array, whose results are lazy")
     outputs = mapper.allocate(source.rows)
 
     def fill(partition: Partition) -> None:
@@ -131,8 +131,8 @@ def map_rows(
 
 
 def _map_partition(mapper: _Mapper, partition: Partition, *needs: Any) -> list[Any]:
-    if mapper.witness is not None:
-        mapper.witness.check()
+    if mapper.fingerprint is not None:
+        mapper.fingerprint.check()
     outputs = mapper.allocate(partition.rows)
     with single_threaded_blas():
         mapper.fill(outputs, partition.load(*needs), partition.start, spread=False)
@@ -150,7 +150,7 @@ def defer_rows(
     """The function's results, as a task for each of the source's partitions."""
     from dask.task_spec import DataNode, Task, TaskRef
 
-    mapper = _Mapper(encode, function, place, source.rows, witness_for(source))
+    mapper = _Mapper(encode, function, place, source.rows, fingerprint_of(source))
     token = uuid.uuid4().hex  # a store's contents can change, so no key is ever used twice
     shared = f"model-{token}"
     keys = [(f"predict-{token}", i) for i in range(len(source.partitions))]

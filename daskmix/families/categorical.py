@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Marginal
 from daskmix.core.protocols import (
@@ -42,8 +42,10 @@ class Categorical(Family):
     discrete = True
     categorical = True
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "CategoricalTerm":
-        sizes = np.array([len(levels) for levels in profile.levels])
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "CategoricalTerm":
+        sizes = np.array([len(levels) for levels in data_summary.levels])
         blank = CategoricalTerm(np.empty(0), sizes)
         counts = blank.collect(tile, assignment, blank.codes(tile)).values
         return blank.update(Statistics(counts + _SMOOTHING * counts.mean(axis=1, keepdims=True)))
@@ -103,7 +105,7 @@ class CategoricalTerm(Components):
     def _table(self) -> Floats:
         return bundles_of(self.tallies).table(np.log(self.probabilities))
 
-    def lifted(self, counts: Floats) -> "CategoricalTerm":
+    def smoothed(self, counts: Floats) -> "CategoricalTerm":
         least = 0.1 / np.maximum(counts, 1)[:, None]
         if (self.probabilities >= least).all():
             return self

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
@@ -31,7 +31,7 @@ from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for, unearned
 from daskmix.families.missing import filled_with_means
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.cholesky import floored_precision_factors
 from daskmix.kernels.factors import factor_posterior, factor_sums
 
 if TYPE_CHECKING:
@@ -69,10 +69,10 @@ class FactorAnalyzer(Family):
                 f"{count}; use fewer factors, or Gaussian components"
             )
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "FactorTerm":
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "FactorTerm":
         self.check_features(len(tile.x))
-        x, (shares, counts) = filled_with_means(tile, profile), assignment
-        floors, q = floors_for(profile), self.n_factors
+        x, (shares, counts) = filled_with_means(tile, data_summary), assignment
+        floors, q = floors_for(data_summary), self.n_factors
         found = [_principal(x, weights, q, floors.variances) for weights in shares]
         coefficients, noise = map(np.array, zip(*found, strict=True))
         standard = np.zeros((len(counts), q)), np.eye(q)[None].repeat(len(counts), 0)
@@ -198,7 +198,7 @@ class FactorTerm(Components):
         averages = statistics.values / np.where(counts > 0, counts, np.inf)
         shift, centres = averages[:, :d, :1], averages[:, d, None, 1:-1]
         spread = averages[:, d + 1 :, 1:-1] - centres.mT * centres
-        precision_factors, flat = floored_whiteners(spread, np.full(q, 1e-100))
+        precision_factors, flat = floored_precision_factors(spread, np.full(q, 1e-100))
         loadings = (averages[:, :d, 1:-1] - shift * centres) @ precision_factors.mT
         loadings[flat.any(axis=1)] = 0
         variances = averages[:, :d, -1] - shift[:, :, 0] ** 2

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.families.gaussian.structures import Structure
 from daskmix.kernels.degeneracy import discount
 
@@ -46,14 +46,14 @@ class Floors(NamedTuple):
         return self.redundant & (spreads**2 <= 4 * self.variances).all(axis=0)
 
 
-def floors_for(profile: Profile, structure: Structure = _DIAGONAL) -> Floors:
-    redundant = profile.constant if structure.diagonal else profile.redundant
+def floors_for(data_summary: DataSummary, structure: Structure = _DIAGONAL) -> Floors:
+    redundant = data_summary.constant if structure.diagonal else data_summary.redundant
     # A redundant feature's floor stands well clear of rounding, and is the same in every
     # component, so that it favours none of them.
-    deviations = np.where(redundant, 1e-4 * profile.spread, 1e-3 * profile.finest)
-    resolution = profile.resolution
-    if profile.coarse:
-        deviations = np.where(profile.discrete & ~redundant, resolution / 2, deviations)
+    deviations = np.where(redundant, 1e-4 * data_summary.spread, 1e-3 * data_summary.finest)
+    resolution = data_summary.resolution
+    if data_summary.coarse:
+        deviations = np.where(data_summary.discrete & ~redundant, resolution / 2, deviations)
     if structure.spherical and not redundant.all():
         deviations = np.full_like(deviations, deviations[~redundant].min())
         resolution = np.where(redundant, resolution[~redundant].min(), resolution)
@@ -62,8 +62,8 @@ def floors_for(profile: Profile, structure: Structure = _DIAGONAL) -> Floors:
         np.maximum(deviations**2, _SMALLEST),
         redundant,
         resolution,
-        profile.gridded,
-        profile.discrete,
+        data_summary.gridded,
+        data_summary.discrete,
     )
 
 

@@ -3,18 +3,18 @@
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 from daskmix.kernels.missing import Conditionals, completed
 
 
-def filled_with_means(tile: Tile, profile: Profile) -> Floats:
+def filled_with_means(tile: Tile, data_summary: DataSummary) -> Floats:
     """The features of a tile on the host, with its column's mean for each missing value."""
     if not tile.gaps:
         return tile.x
-    missing, low = np.isnan(tile.x), profile.low[:, None]
+    missing, low = np.isnan(tile.x), data_summary.low[:, None]
     weights = tile.frequencies[:, None]
     above = np.where(missing, 0, tile.x - low) @ weights / np.maximum(~missing @ weights, 1e-300)
     return np.where(missing, low + above, tile.x)

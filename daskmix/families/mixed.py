@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.errors import DataError
 from daskmix.core.marginals import Marginal
@@ -78,11 +78,11 @@ class Mixed(Family):
             for each in family.row_inputs
         )
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "MixedTerm":
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "MixedTerm":
         terms, places = [], []
         for names, family in self.groups:
-            at = tuple(place_of(name, profile.names) for name in (*names, *family.conditions))
-            own = profile.columns(at)
+            at = tuple(place_of(name, data_summary.names) for name in (*names, *family.conditions))
+            own = data_summary.columns(at)
             if not family.categorical and any(own.levels[: len(names)]):
                 raise DataError(f"{list(names)} must be numeric for {type(family).__name__}")
             terms.append(cast(Components, family.start(tile.columns(at), assignment, own)))
@@ -252,8 +252,8 @@ class MixedTerm(Components):
         pairs = zip(self.terms, like.parts, strict=True)
         return Joint([term.expected_statistics(counts, own) for term, own in pairs])
 
-    def lifted(self, counts: Floats) -> Self:
-        terms = tuple(term.lifted(counts) for term in self.terms)
+    def smoothed(self, counts: Floats) -> Self:
+        terms = tuple(term.smoothed(counts) for term in self.terms)
         return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
 
     def take(self, components: Integers) -> Self:

@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.marginals import Marginal
 from daskmix.core.protocols import Assignment, Components, LogDensity, Term
 from daskmix.core.statistics import Statistics
@@ -34,37 +34,37 @@ class Noisy(Wrapper):
     def wants(self) -> Collection[str]:
         return [*self.inner.wants, *(["volume"] if self.hypervolume is None else [])]
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "NoisyTerm":
-        inner = self.inner.start(tile, _own(assignment), profile)
-        return self.with_background(cast(Components, inner), profile)
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "NoisyTerm":
+        inner = self.inner.start(tile, _own(assignment), data_summary)
+        return self.with_background(cast(Components, inner), data_summary)
 
-    def with_background(self, foreground: Components, profile: Profile) -> "NoisyTerm":
-        sides, floors = profile.high - profile.low, floors_for(profile)
+    def with_background(self, foreground: Components, data_summary: DataSummary) -> "NoisyTerm":
+        sides, floors = data_summary.high - data_summary.low, floors_for(data_summary)
         own = getattr(_core(foreground), "floors", floors)
         floors = own if (own.redundant > floors.redundant).any() else floors
         if floors.redundant.any():
             # Along a column with no variance of its own, the noise is as dense as the components.
-            variances = np.maximum(floors.variances, self._variances_of_one(profile))
+            variances = np.maximum(floors.variances, self._variances_of_one(data_summary))
             sides = np.where(floors.redundant, np.sqrt(2 * math.pi * variances), sides)
         logs = np.log(sides)
         if self.hypervolume is not None:
             logs += (math.log(self.hypervolume) - logs.sum()) / len(logs)
-        elif profile.log_volume is not None:
-            logs += min(profile.log_volume - logs.sum(), 0) / len(logs)
-        return NoisyTerm(foreground, (profile.low + profile.high) / 2, logs)
+        elif data_summary.log_volume is not None:
+            logs += min(data_summary.log_volume - logs.sum(), 0) / len(logs)
+        return NoisyTerm(foreground, (data_summary.low + data_summary.high) / 2, logs)
 
-    def _variances_of_one(self, profile: Profile) -> Floats:
+    def _variances_of_one(self, data_summary: DataSummary) -> Floats:
         """(d,) each feature's, given those before it, in one component for all the rows.
 
         A constraint or a prior may hold them far above the floors. Every start gets the same ones,
         so that the starts' likelihoods compare.
         """
-        tile = profile.sample.take(slice(_ROWS))
+        tile = data_summary.sample.take(slice(_ROWS))
         if (complete := ~np.isnan(tile.x).any(axis=0)).sum() > 2 * len(tile.x):
             tile = tile.take(complete)  # filled values would break a linear relation
-        tile = tile.weighing(profile.total_weight)
-        whole = Assignment(tile.frequencies[None], np.array([profile.total_weight]))
-        one = _core(self.inner.start(tile, whole, profile))
+        tile = tile.weighing(data_summary.total_weight)
+        whole = Assignment(tile.frequencies[None], np.array([data_summary.total_weight]))
+        one = _core(self.inner.start(tile, whole, data_summary))
         if isinstance(one, GaussianTerm):
             return diagonals(one.precision_factors)[0] ** -2
         return one.marginals()[1][0] ** 2

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.errors import DataError
 from daskmix.core.marginals import Response
@@ -74,14 +74,16 @@ class Regression(Family):
                 "name it with features=, or give a dict with a Regression for each response"
             )
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "RegressionTerm":
-        layout, count = Predictors.of(profile), len(assignment.counts)
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "RegressionTerm":
+        layout, count = Predictors.of(data_summary), len(assignment.counts)
         if len(layout.order) > MOST_COLUMNS:
             raise DataError(
                 f"the predictors make {len(layout.order):,} columns, and the limit is "
                 f"{MOST_COLUMNS:,}; group rare levels, or use fewer predictors"
             )
-        floors = floors_for(profile.columns((0,)))
+        floors = floors_for(data_summary.columns((0,)))
         zeros, ones = np.zeros((count, len(layout.order))), np.ones(count)
         term = RegressionTerm(self, layout, floors, zeros, zeros, ones, ones > 0)
         for _ in range(2):  # the second fit is about the first, and loses no digits
@@ -118,13 +120,18 @@ class Predictors(NamedTuple):
     """(q,) the design's columns in the order of the predictors."""
 
     @classmethod
-    def of(cls, profile: Profile) -> "Predictors":
-        sizes, x = np.array([len(own) for own in profile.levels]), profile.sample.x[:, :4096]
+    def of(cls, data_summary: DataSummary) -> "Predictors":
+        sizes, x = (
+            np.array([len(own) for own in data_summary.levels]),
+            data_summary.sample.x[:, :4096],
+        )
         seen = np.maximum((x == x).sum(axis=1), 1)
-        centres = profile.low + np.nansum(x - profile.low[:, None], axis=1) / seen
+        centres = data_summary.low + np.nansum(x - data_summary.low[:, None], axis=1) / seen
         scales = np.sqrt(np.nansum((x - centres[:, None]) ** 2, axis=1) / seen)
         scales = np.where(
-            profile.constant, 1.0, np.where(scales > 0, scales, profile.high - profile.low)
+            data_summary.constant,
+            1.0,
+            np.where(scales > 0, scales, data_summary.high - data_summary.low),
         )
         coded = np.repeat(sizes > 0, np.where(sizes > 0, sizes - 1, 1))
         return cls(sizes, centres, scales, coded.argsort(kind="stable").argsort())

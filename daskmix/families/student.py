@@ -10,7 +10,7 @@ import scipy
 from scipy import special
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
@@ -61,9 +61,9 @@ class StudentT(Family):
     def check_features(self, count: int) -> None:
         self.gaussian.check_features(count)
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "StudentTerm":
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "StudentTerm":
         df = np.full(len(assignment.counts), FIRST_DF if isinstance(self.df, str) else self.df)
-        return StudentTerm(self, self.gaussian.start(tile, assignment, profile), df * 1.0)
+        return StudentTerm(self, self.gaussian.start(tile, assignment, data_summary), df * 1.0)
 
     def restore(self, state: Mapping[str, Any]) -> "StudentTerm":
         return StudentTerm(self, self.gaussian.restore(state), state["df"])

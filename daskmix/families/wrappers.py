@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
@@ -121,8 +121,8 @@ class Wrapped(Components):
     def toward(self, other: Self, fraction: float) -> Self:
         return replace(self, inner=self.inner.toward(other.inner, fraction))
 
-    def lifted(self, counts: Floats) -> Self:
-        inner = self.inner.lifted(counts[: self.inner.n_components])
+    def smoothed(self, counts: Floats) -> Self:
+        inner = self.inner.smoothed(counts[: self.inner.n_components])
         return self if inner is self.inner else replace(self, inner=inner)
 
     def take(self, components: Integers) -> Self:
@@ -143,8 +143,8 @@ class Fixed(Wrapper):
     def freed(self) -> Family:
         return self.inner
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "FixedTerm":
-        return self.restore(self.inner.start(tile, assignment, profile).state())
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "FixedTerm":
+        return self.restore(self.inner.start(tile, assignment, data_summary).state())
 
     def restore(self, state: Mapping[str, Any]) -> "FixedTerm":
         return FixedTerm(cast(Components, self.inner.restore(state)), self)
@@ -179,7 +179,7 @@ class FixedTerm(Wrapped):
     def toward(self, other: Self, fraction: float) -> Self:
         return self if self.family.only is None else super().toward(other, fraction)
 
-    def lifted(self, counts: Floats) -> Self:
+    def smoothed(self, counts: Floats) -> Self:
         """A fixed zero stays."""
         return self
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.protocols import Family
 from daskmix.core.queries import Run, drive
@@ -47,7 +47,7 @@ class DataSummarizer:
 
     def __call__(
         self, source: Source, engine: SourceEngine, rng: np.random.Generator
-    ) -> tuple[Encoding, Profile]:
+    ) -> tuple[Encoding, DataSummary]:
         self.check(source)
         size = sample_size(self.components, len(source.schema.features))
         preparation = self.preparation
@@ -66,7 +66,9 @@ class DataSummarizer:
         noisy = bool(self.family.background)
         known = partial(label_numbering, components=self.components, noisy=noisy, names=self.names)
         try:
-            encoding, profile = survey.conclude(findings, rng, self.terms, self.previous, known)
+            encoding, data_summary = survey.conclude(
+                findings, rng, self.terms, self.previous, known
+            )
         except DataError:
             if self.previous is not None:
                 # The sample does not know its rows' numbers, so look for the fault in the input.
@@ -78,22 +80,25 @@ class DataSummarizer:
         prepared = self.previous.prepared if self.previous else None
         if self.previous is None and preparation is not None:
             engine.encode = encoding
-            prepared = drive(preparation.settle(profile), engine)
+            prepared = drive(preparation.settle(data_summary), engine)
         if prepared is not None:
             encoding = replace(encoding, prepared=prepared)
-            profile = prepared_profile(profile, prepared)
-            profile = replace(profile, clipped=None) if self.keeps_components else profile
+            data_summary = prepared_profile(data_summary, prepared)
+            data_summary = (
+                replace(data_summary, clipped=None) if self.keeps_components else data_summary
+            )
         levels = {
             n: len(own) or 1 for n, own in zip(encoding.features, encoding.levels, strict=True)
         }
         check_memory(self.family, self.components, levels, source.rows)
         if wants := self.family.wants:
             engine.encode = encoding.with_labels(INIT_LABELS, None)
-            whole = len(profile.sample) == profile.rows
-            profile = drive(
-                with_totals(profile, wants), TileEngine(profile.sample) if whole else engine
+            whole = len(data_summary.sample) == data_summary.rows
+            data_summary = drive(
+                with_totals(data_summary, wants),
+                TileEngine(data_summary.sample) if whole else engine,
             )
-        return encoding, profile
+        return encoding, data_summary
 
     def check(self, source: Source, starts: int = 0) -> None:
         """Refuse what the numbers of rows and columns rule out, for a fit with so many starts."""
@@ -123,22 +128,25 @@ def label_numbering(
     return labels
 
 
-def with_totals(profile: Profile, wants: Collection[str]) -> Run[Profile]:
+def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSummary]:
     """The profile, with the totals over all rows that a family ``wants``. Each costs a pass."""
-    x, weights = filled_with_means(profile.sample, profile), profile.sample.frequencies
+    x, weights = (
+        filled_with_means(data_summary.sample, data_summary),
+        data_summary.sample.frequencies,
+    )
     anchor = x @ weights / weights.sum()
     if "variances" in wants or "covariance" in wants:
         ((counts, sums, products),) = yield [
             Products(Prepared(centre=anchor), "covariance" in wants)
         ]
-        profile = replace(profile, moments=_moments(anchor, counts, sums, products))
-    if "volume" in wants and 1 < len(x) < x.shape[1] and not profile.redundant.any():
+        data_summary = replace(data_summary, moments=_moments(anchor, counts, sums, products))
+    if "volume" in wants and 1 < len(x) < x.shape[1] and not data_summary.redundant.any():
         centred = x - anchor[:, None]
         axes = np.linalg.eigh((centred * weights) @ centred.T)[1].T.copy()
         (box,) = yield [_Extent(anchor, axes)]
         if box is not None and (box.high > box.low).all():
-            profile = replace(profile, log_volume=float(np.log(box.high - box.low).sum()))
-    return profile
+            data_summary = replace(data_summary, log_volume=float(np.log(box.high - box.low).sum()))
+    return data_summary
 
 
 def _moments(

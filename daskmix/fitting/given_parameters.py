@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daskmix.core.arrays import LARGEST_VALUE, Floats, shaped
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
@@ -75,14 +75,14 @@ def specified_fit(
     labels, x = order // each, x[order].T.copy()
     tile = Tile(x, weights=shares[labels] * (_ROWS / each))
     ends = x.min(axis=1), x.max(axis=1)
-    profile = Profile(
+    data_summary = DataSummary(
         tile, len(tile), _ROWS, *ends, names=encoding.features, levels=encoding.levels
     )
-    profile = drive(with_totals(profile, free.wants), TileEngine(tile))
+    data_summary = drive(with_totals(data_summary, free.wants), TileEngine(tile))
     own = 1.0 * (labels == np.arange(count)[:, None])
-    like = cast(Components, free.start(tile, Assignment(own, own.sum(axis=1)), profile))
+    like = cast(Components, free.start(tile, Assignment(own, own.sum(axis=1)), data_summary))
     terms = (
-        gate.start(tile, Assignment(None, shares), profile),
+        gate.start(tile, Assignment(None, shares), data_summary),
         family.restore(free.with_parameters(like, values).state()),
     )
     log_likelihood = Model(terms).posterior(tile).log_likelihood

@@ -235,8 +235,8 @@ def initial_model(
             arguments, replace(few, tile=dense, parts=(Constant(), family.foreground())), rng
         )
         shares = np.append(model.gate.mixing_weights() * (1 - _FIRST_NOISE), _FIRST_NOISE)
-        gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.profile)
-        return Model((gate, family.with_background(model.components, sample.profile)))
+        gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.data_summary)
+        return Model((gate, family.with_background(model.components, sample.data_summary)))
     return _gaussians(arguments, few, rng)
 
 
@@ -258,7 +258,7 @@ def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -
         weights = shaped("weights_init", given["weights"], (components,))
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
             raise ValueError(f"weights_init must be shares that sum to 1, not {weights.tolist()}")
-        gate = few.parts[0].start(few.tile, Assignment(None, weights), few.profile)
+        gate = few.parts[0].start(few.tile, Assignment(None, weights), few.data_summary)
     if "covariances" in given:
         shape = term.attributes()["precisions"].shape
         covariances = _inverted(shaped("precisions_init", given["covariances"], shape), term)

@@ -7,7 +7,7 @@ from daskmix.data.encoding.covariates import Numeric
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Schema
-from daskmix.engine.memory import require_room
+from daskmix.engine.memory import require_memory
 from daskmix.model.parts import templates
 
 # Sets of statistics or parameters that are alive at once, from the peak memory of wide fits.
@@ -27,7 +27,7 @@ def check_memory(
     held = (_SETS + _SETS_A_START * starts) * each
     if starts:  # a start holds every component's responsibility for each of its rows
         held += min(_ROWS_A_COMPONENT * components, rows)
-    require_room(
+    require_memory(
         8 * components * held,
         f"fitting {components:,} components to {len(levels):,} features",
         "use fewer of either, a diagonal covariance_type, dm.FactorAnalyzer or principal components"

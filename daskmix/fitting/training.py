@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.checkpoints.files import writable_folder
 from daskmix.checkpoints.journal import Diverged, Journal, entry_for
 from daskmix.checkpoints.keys import Stored
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
 from daskmix.core.row_inputs import INIT_LABELS
@@ -64,25 +64,29 @@ class Opened:
         report = Report(
             log_likelihood=state.expectation.log_likelihood,
             counts=state.expectation.counts.tolist(),
-            n_samples=self.sample.profile.total_weight,
+            n_samples=self.sample.data_summary.total_weight,
             n_skipped=self.n_skipped,
             n_iter=len(history),
             n_passes=self.passes(),
             resumed_from_pass=getattr(self.engine, "resumed_from_pass", 0),
             converged=converged,
             history=history,
-            missing=None if (own := self.sample.profile.missing) is None else own.tolist(),
+            missing=None if (own := self.sample.data_summary.missing) is None else own.tolist(),
         )
         return FittedMixture(parts, state.model, self.encoding, report, self.arguments)
 
 
 def sample_of(
-    parts: tuple[Part, ...], profile: Profile, engine_for: Callable[[Tile], Engine] = TileEngine
+    parts: tuple[Part, ...],
+    data_summary: DataSummary,
+    engine_for: Callable[[Tile], Engine] = TileEngine,
 ) -> Subsample:
     """The profile's whole sample, standing for all the rows."""
-    spread = parallel_map if len(profile.sample) >= _ROWS_FOR_THREADS else _serial_map
-    whole = Subsample(parts, profile, profile.sample, engine_for, spread, profile.unit)
-    return whole.first(len(profile.sample))
+    spread = parallel_map if len(data_summary.sample) >= _ROWS_FOR_THREADS else _serial_map
+    whole = Subsample(
+        parts, data_summary, data_summary.sample, engine_for, spread, data_summary.unit
+    )
+    return whole.first(len(data_summary.sample))
 
 
 @dataclass(frozen=True)
@@ -149,13 +153,13 @@ class Training:
         ):
             if folder:
                 engine.ask_checksum()
-            encoding, profile = self.summarizer(source, engine, rng)
+            encoding, data_summary = self.summarizer(source, engine, rng)
             blank = Model(tuple(templates(self.parts, encoding, count)))
-            excess = too_many_parameters(blank, profile.total_weight)
+            excess = too_many_parameters(blank, data_summary.total_weight)
             if excess and warn_of_size:  # before the long wait
                 warnings.warn(excess, UserWarning, stacklevel=6)
             sample = sample_of(
-                self.parts, profile, partial(TileEngine, on_pass=progress.keep_alive)
+                self.parts, data_summary, partial(TileEngine, on_pass=progress.keep_alive)
             )
             direct = cast(TileEngine, sample.engine) if sample.is_all_rows else engine
 
@@ -169,7 +173,7 @@ class Training:
             engine.encode = encoding
             start = drive(self.start(sample, encoding, rng), whole)
             engine.encode = encoding = encoding.with_labels(INIT_LABELS, None)
-            skipped = source.rows - profile.rows
+            skipped = source.rows - data_summary.rows
             yield Opened(
                 self.arguments, encoding, sample, start, whole, rng, progress, passes, skipped
             )

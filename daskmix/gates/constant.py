@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
 from daskmix.core.statistics import Statistics
@@ -28,7 +28,9 @@ class Constant(Gate):
     def freed(self) -> "Constant":
         return Constant()
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "ConstantTerm":
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "ConstantTerm":
         return self.restore(ConstantTerm.proportional_to(assignment.counts).state())
 
     def restore(self, state: Mapping[str, Any]) -> "ConstantTerm":

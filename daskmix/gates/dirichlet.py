@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Assignment, Gate
@@ -40,7 +40,9 @@ class Dirichlet(Gate):
     def empties(self) -> bool:
         return self.concentration < 1
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "DirichletTerm":
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "DirichletTerm":
         return self.restore(ConstantTerm.proportional_to(assignment.counts).state())
 
     def restore(self, state: Mapping[str, Any]) -> "DirichletTerm":

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
@@ -42,7 +42,9 @@ class Logistic(Gate):
     def __post_init__(self) -> None:
         check_number("l2", self.l2)
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "LogisticTerm":
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "LogisticTerm":
         """The intercepts alone, unless some rows lie far out. Updates find the slopes."""
         shape = (len(assignment.counts), Design(tile.take(slice(0))).columns)
         if (shape[0] - 1) * shape[1] > MOST_COEFFICIENTS:

@@ -10,7 +10,7 @@ import scipy
 from scipy.special import betaln, digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Assignment, Gate
 from daskmix.core.statistics import Statistics
@@ -43,7 +43,7 @@ class VariationalWeights(Gate):
     def without_posterior(self) -> Constant:
         return Constant()
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "WeightsTerm":
+    def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "WeightsTerm":
         counts = assignment.counts
         numbers = np.arange(len(counts), dtype=np.float64)
         return self.posterior(counts, -counts if self.by_size else numbers)

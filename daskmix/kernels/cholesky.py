@@ -11,26 +11,26 @@ _RELATIVE_FLOOR = 1e-12  # below this share of a variance, what remains of it is
 _LAPACK_FROM = 48
 
 
-def floored_whiteners(covariances: Floats, floors: Floats) -> tuple[Floats, Flags]:
+def floored_precision_factors(covariances: Floats, floors: Floats) -> tuple[Floats, Flags]:
     """Factor (K, d, d) covariances, and raise in place those that fall below the (d,) floors.
 
     The floor is on each feature's variance given the features before it. Returns lower triangular
     W with W C W' = I, and (K, d) flags for the variances that were raised.
     """
-    whiteners, raised = np.zeros(covariances.shape), np.zeros(covariances.shape[:2], bool)
+    precision_factors, raised = np.zeros(covariances.shape), np.zeros(covariances.shape[:2], bool)
     if len(floors) < _LAPACK_FROM:
-        _factor(covariances, floors, whiteners, raised)
-        return whiteners, raised
+        _factor(covariances, floors, precision_factors, raised)
+        return precision_factors, raised
     from scipy.linalg import lapack
 
     for k, covariance in enumerate(covariances):
         lower, failed = lapack.dpotrf(covariance, lower=True)
         least = np.maximum(floors, _RELATIVE_FLOOR * covariance.diagonal())
         if failed or (lower.diagonal() ** 2 < least).any():
-            _factor(covariances[k : k + 1], floors, whiteners[k : k + 1], raised[k : k + 1])
+            _factor(covariances[k : k + 1], floors, precision_factors[k : k + 1], raised[k : k + 1])
         else:
-            whiteners[k] = lapack.dtrtri(lower, lower=True)[0]
-    return whiteners, raised
+            precision_factors[k] = lapack.dtrtri(lower, lower=True)[0]
+    return precision_factors, raised
 
 
 @kernel

@@ -26,27 +26,36 @@ class Single:
     origin: Floats
     scales: Floats
     centres: Array
-    whiteners: Array
+    precision_factors: Array
     corrections: Floats
-    """(K,) what the rounding of the whiteners adds to the log heights."""
+    """(K,) what the rounding of the precision factors adds to the log heights."""
     error: float
     """The typical error of one row's log density."""
 
     @classmethod
-    def of(cls, means: Floats, whiteners: Floats) -> "Single | None":
+    def of(cls, means: Floats, precision_factors: Floats) -> "Single | None":
         """None if a component is so narrow, or so far from the others, that float32 would fail."""
-        origin, sizes, full = np.median(means, axis=0), np.abs(whiteners), whiteners.ndim == 3
+        origin, sizes, full = (
+            np.median(means, axis=0),
+            np.abs(precision_factors),
+            precision_factors.ndim == 3,
+        )
         reach = np.abs(means - origin) + 1 / sizes.reshape(-1, len(origin)).max(axis=0)
         reach = sizes @ reach[..., None] if full else sizes * reach
         if not reach.max() < _FARTHEST_CENTRE:
             return None
-        exact = np.einsum("kii->ki", whiteners) if full else whiteners
+        exact = np.einsum("kii->ki", precision_factors) if full else precision_factors
         scales = np.exp2(np.round(np.log2(exact.max(axis=0))))
         corrections = np.log((exact / scales).astype(np.float32) * scales / exact).sum(axis=1)
         centres = ((means - origin) * scales).astype(np.float32)
         error = _ROUNDING * (float(np.linalg.norm(reach, axis=1).max()) + len(origin))
         return cls(
-            origin, scales, centres, (whiteners / scales).astype(np.float32), corrections, error
+            origin,
+            scales,
+            centres,
+            (precision_factors / scales).astype(np.float32),
+            corrections,
+            error,
         )
 
     def rows(self, x: Floats) -> Array | None:
@@ -56,12 +65,12 @@ class Single:
 
     def distances(self, rows: Array) -> Floats:
         """(K, rows) float64 values of minus half the squared distances."""
-        return kernels_for(rows).squared_distances(rows, self.centres, self.whiteners, -0.5)
+        return kernels_for(rows).squared_distances(rows, self.centres, self.precision_factors, -0.5)
 
     @cached_property
     def _frame(self) -> tuple[Array, Floats, Floats]:
         """The centres as anchors, here and in the rows' own units, and what restores the units."""
-        place = np.s_[..., None] if self.whiteners.ndim == 2 else np.s_[..., None, :]
+        place = np.s_[..., None] if self.precision_factors.ndim == 2 else np.s_[..., None, :]
         lengths = np.insert(1 / self.scales[place], 0, 1, axis=-1)
         anchor = (self.origin + self.centres / self.scales)[place]
         return self.centres[place], anchor, lengths[..., None] * lengths[..., None, :]

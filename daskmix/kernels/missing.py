@@ -1,10 +1,10 @@
 """Gaussians given the observed cells of each row.
 
-Let W be a whitener, c a centred row with zeros in its gaps, and A the columns of W at those gaps.
-The z that minimises |W c + A z|^2 is the gaps' conditional mean, the minimum is the distance of
-the observed cells, and (A'A)^-1 is the conditional covariance. A is orthogonalised, never squared,
-which would double the digits lost to nearly redundant columns. ``cpu.missing_few`` does square it,
-where it can tell that few are lost.
+Let W be a precision Cholesky factor, c a centred row with zeros in its missing cells, and A the
+columns of W at those cells. The z that minimises |W c + A z|^2 is the missing values' conditional
+mean, the minimum is the distance of the observed cells, and (A'A)^-1 is the conditional covariance.
+A is orthogonalised, never squared, which would double the digits lost to nearly redundant columns.
+``cpu.missing_few`` does square it, where it can tell that few are lost.
 """
 
 import math
@@ -35,15 +35,15 @@ class Conditionals(NamedTuple):
 
 
 def condition(
-    x: Array, centres: Floats, whiteners: Floats, scale: float, summed: bool = False
+    x: Array, centres: Floats, precision_factors: Floats, scale: float, summed: bool = False
 ) -> Conditionals:
     """The counterpart of ``squared_distances`` for (d, rows) values that hold NaN.
 
     If ``summed``, the distances have the log volumes added to them, and those are not to be read.
     """
-    if whiteners.ndim == 2:
-        return with_volumes(_independent(x, centres, whiteners, scale), summed)
-    return kernels_for(x).condition_correlated(x, centres, whiteners, scale, summed)
+    if precision_factors.ndim == 2:
+        return with_volumes(_independent(x, centres, precision_factors, scale), summed)
+    return kernels_for(x).condition_correlated(x, centres, precision_factors, scale, summed)
 
 
 def with_volumes(found: Conditionals, summed: bool) -> Conditionals:
@@ -81,28 +81,30 @@ def completed(x: Array, cells: Array, fills: Array) -> Iterator[tuple[slice, Arr
         yield slice(k, k + 1), filled
 
 
-def _independent(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Conditionals:
+def _independent(
+    x: Array, centres: Floats, precision_factors: Floats, scale: float
+) -> Conditionals:
     kernels = kernels_for(x)
     xp = kernels.namespace(x)
     marks = xp.isnan(x) * 1.0
-    distances = kernels.observed_distances(x, centres, whiteners, scale)
+    distances = kernels.observed_distances(x, centres, precision_factors, scale)
 
     def moments(weights: Array, responsibilities: Array) -> Floats:
         values = kernels.observed_moments(x, weights, centres)
-        values[:, :, 1, 1] += kernels.to_host(responsibilities @ marks.T) / whiteners**2
+        values[:, :, 1, 1] += kernels.to_host(responsibilities @ marks.T) / precision_factors**2
         return values
 
-    log_volumes = xp.asarray(np.log(math.sqrt(2 * math.pi) / whiteners)) @ marks
+    log_volumes = xp.asarray(np.log(math.sqrt(2 * math.pi) / precision_factors)) @ marks
     return Conditionals(distances, log_volumes, None, lambda: centres, moments)
 
 
 def condition_in_batches(
-    x: Array, centres: Floats, whiteners: Floats, scale: float, summed: bool = False
+    x: Array, centres: Floats, precision_factors: Floats, scale: float, summed: bool = False
 ) -> Conditionals:
     """For any array namespace: rows with equally many gaps are orthogonalised side by side."""
     kernels = kernels_for(x)
     xp, (d, n) = kernels.namespace(x), x.shape
-    missing, means, factors = xp.isnan(x), xp.asarray(centres), xp.asarray(whiteners)
+    missing, means, factors = xp.isnan(x), xp.asarray(centres), xp.asarray(precision_factors)
     sizes, batches = xp.sum(missing, axis=0), []
     for size in np.unique(kernels.to_host(sizes[sizes > 0])).tolist():
         (alike,), step = xp.nonzero(sizes == size), max(_BATCH_VALUES // (d * size), 1)
@@ -110,7 +112,7 @@ def condition_in_batches(
             rows = alike[first : first + step]
             batches.append((rows, xp.nonzero(missing[:, rows].T)[1].reshape(-1, size)))
 
-    distances = kernels.squared_distances(x, centres, whiteners, scale)
+    distances = kernels.squared_distances(x, centres, precision_factors, scale)
     log_volumes = xp.zeros_like(distances)
     cells, fills = [xp.zeros(0, dtype=xp.int64)], [xp.zeros((len(centres), 0))]
     for rows, features in batches:
@@ -142,13 +144,13 @@ def condition_in_batches(
     return with_volumes(by_filling(x, centres, distances, log_volumes, *found, scatter), summed)
 
 
-def _orthonormal(whitener: Array, features: Array) -> tuple[Array, Array, Array]:
+def _orthonormal(precision_factor: Array, features: Array) -> tuple[Array, Array, Array]:
     """Modified Gram-Schmidt on the columns A that each row of (rows, gaps) ``features`` names.
 
     Gives (gaps, d, rows) unit columns A t, their (gaps, gaps, rows) t, and (gaps, rows) lengths.
     """
-    xp, (rows, gaps) = kernels_for(whitener).namespace(whitener), features.shape
-    columns = xp.stack([whitener[:, features[:, j]] for j in range(gaps)])
+    xp, (rows, gaps) = kernels_for(precision_factor).namespace(precision_factor), features.shape
+    columns = xp.stack([precision_factor[:, features[:, j]] for j in range(gaps)])
     steps, lengths = xp.eye(gaps)[:, :, None] * xp.ones(rows), xp.empty((gaps, rows))
     for j in range(gaps):
         lengths[j] = xp.sqrt(xp.sum(columns[j] * columns[j], axis=0))

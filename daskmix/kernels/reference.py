@@ -36,16 +36,16 @@ def feature_major(rows: Array) -> tuple[Array, bool]:
     return x, bool(xp.all(xp.abs(x) < LARGEST_VALUE))
 
 
-def squared_distances(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Array:
+def squared_distances(x: Array, centres: Floats, precision_factors: Floats, scale: float) -> Array:
     """(K, rows) values of ``scale * |W (x - centre)|^2``.
 
-    ``whiteners`` holds each W: (K, d, d) and lower triangular, or (K, d) for a diagonal.
+    ``precision_factors`` holds each W: (K, d, d) and lower triangular, or (K, d) for a diagonal.
     """
     xp = namespace(x)
     distances = []
-    for centre, whitener in zip(centres, whiteners, strict=True):
-        centred, factor = x - xp.asarray(centre[:, None]), xp.asarray(whitener)
-        whitened = factor @ centred if whitener.ndim == 2 else factor[:, None] * centred
+    for centre, precision_factor in zip(centres, precision_factors, strict=True):
+        centred, factor = x - xp.asarray(centre[:, None]), xp.asarray(precision_factor)
+        whitened = factor @ centred if precision_factor.ndim == 2 else factor[:, None] * centred
         distances.append(scale * xp.sum(whitened * whitened, axis=0))
     return xp.stack(distances)
 
@@ -144,10 +144,10 @@ def damp(responsibilities: Array, stretches: Array, logs: Array) -> tuple[Array,
     return responsibilities / stretches, kernels_for(logs).to_host(sums)
 
 
-def observed_distances(x: Array, centres: Floats, whiteners: Floats, scale: float) -> Array:
-    """``squared_distances`` for (K, d) whiteners, over the cells that are not NaN."""
+def observed_distances(x: Array, centres: Floats, precision_factors: Floats, scale: float) -> Array:
+    """``squared_distances`` for (K, d) precision factors, over the cells that are not NaN."""
     xp, distances = namespace(x), kernels_for(x).squared_distances
-    missing, pairs = xp.isnan(x), zip(centres[:, None], whiteners[:, None], strict=True)
+    missing, pairs = xp.isnan(x), zip(centres[:, None], precision_factors[:, None], strict=True)
     return xp.concatenate(
         [distances(xp.where(missing, xp.asarray(c.T), x), c, w, scale) for c, w in pairs]
     )

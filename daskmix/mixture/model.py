@@ -138,8 +138,8 @@ class Model:
         pairs = zip(self.terms, other.terms, strict=True)
         return Model(tuple(term.toward(target, fraction) for term, target in pairs))
 
-    def lifted(self, counts: Floats) -> "Model":
-        terms = tuple(term.lifted(counts) for term in self.terms)
+    def smoothed(self, counts: Floats) -> "Model":
+        terms = tuple(term.smoothed(counts) for term in self.terms)
         return self if all(map(is_, terms, self.terms)) else Model(terms)
 
     def take(self, components: Integers) -> "Model":

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.mixture.model import Model
@@ -60,7 +60,7 @@ class Simulator:
     """
 
     model: Model
-    like: Profile
+    like: DataSummary
     given: Sequence[int]
 
     @cached_property

@@ -19,7 +19,7 @@ from daskmix.data.row_inputs import check_keywords
 from daskmix.data.schema.columns import on_device
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for
-from daskmix.engine.memory import require_room
+from daskmix.engine.memory import require_memory
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
@@ -235,7 +235,7 @@ class FittedMixture:
         (values,) = map_rows(
             source, replace(encoding, prepared=None, validator=validator), filling, place
         )
-        return shaped_like(X, source.dress(values, "imputed", names), encoding.schema)
+        return shaped_like(X, source.wrap_output(values, "imputed", names), encoding.schema)
 
     def score(
         self, X: Data, covariates: Columns = None, sample_weight: Columns = None, **inputs: Columns
@@ -281,7 +281,7 @@ class FittedMixture:
                 f"give one complete row of covariates, or one for each of {rows:,} draws"
             )
         nbytes = 8 * int(rows) * (len(self.encoding.schema.features) + 2)
-        require_room(nbytes, f"drawing {rows:,} rows", "draw them in batches")
+        require_memory(nbytes, f"drawing {rows:,} rows", "draw them in batches")
         seed = self.arguments.random_state if random_state is None else random_state
         seed = seed if isinstance(seed, np.random.SeedSequence) else seed_from(seed)
         rng = np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's generators
@@ -345,4 +345,4 @@ class FittedMixture:
         if len(model.terms) == 1:  # the gate alone reads no features
             encoding = replace(encoding, prepared=None)
         (values,) = map_rows(source, encoding, Prediction(model, (result,)), place)
-        return source.dress(values, name, self.labels if values.ndim > 1 else None)
+        return source.wrap_output(values, name, self.labels if values.ndim > 1 else None)

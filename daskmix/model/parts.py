@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Assignment, Family, Part, Term
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Support
@@ -42,7 +42,7 @@ def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:
 def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
     """Terms of the right shapes, fitted to nothing. Saved terms must match them."""
     tile, shares = encoding.placeholder(), np.ones((components, 1))
-    profile = Profile(
+    data_summary = DataSummary(
         tile,
         1,
         1.0,
@@ -52,4 +52,4 @@ def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> l
         levels=encoding.levels,
         labels=encoding.label_levels,
     )
-    return [part.start(tile, Assignment(shares, shares[:, 0]), profile) for part in parts]
+    return [part.start(tile, Assignment(shares, shares[:, 0]), data_summary) for part in parts]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
@@ -26,7 +26,7 @@ _MOVED = 0.25  # root mean square change in an encoded column, in its standard d
 
 def looked_at(
     block: Block, schema: Schema, look: DataSummarizer, rng: np.random.Generator
-) -> tuple[Encoding, Profile]:
+) -> tuple[Encoding, DataSummary]:
     """The summary of a weighted block, which may be too small for a fit."""
     block = _padded(block, schema, look)
     source = Source(schema, [Partition(0, len(block), lambda: block)], True)

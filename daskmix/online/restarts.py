@@ -31,7 +31,7 @@ def converge_on_sample(model: Model, sample: Subsample, settings: Settings) -> E
     """Converge on the sample from a model, to its own local maximum."""
     state = sample.drive(evaluate(model))
     # Where all the rows are the same, there is no slope to extrapolate.
-    solver = PlainEM(state) if sample.profile.constant.all() else AcceleratedEM(state)
+    solver = PlainEM(state) if sample.data_summary.constant.all() else AcceleratedEM(state)
     sample.drive(converge(solver, _CLOSE_ENOUGH * sample.unit, min(settings.max_iter, _MOST_STEPS)))
     return solver.state
 

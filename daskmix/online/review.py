@@ -88,8 +88,8 @@ class Reviewer:
         if drawn is None:
             return None
         rng, block = np.random.default_rng(seed), drawn.piece.weighted()
-        encoding, profile = looked_at(block, schema, self.summarizer, rng)
-        sample = sample_of(self.parts, profile)
+        encoding, data_summary = looked_at(block, schema, self.summarizer, rng)
+        sample = sample_of(self.parts, data_summary)
         given = sample.drive(self.start(sample, encoding, rng))
         model = converge_on_sample(
             given or fresh_start(sample, self.settings, rng), sample, self.settings
@@ -137,9 +137,9 @@ class Reviewer:
         exact = old.reservoir.whole and drawn.whole
         encoding, sample, stale = self._recoded(before, block, rng, exact or after is None)
         tile = encoding(block, 0)
-        lifted = before.model.lifted(old.totals.expectation.counts)
+        smoothed = before.model.smoothed(old.totals.expectation.counts)
         earlier = leniently(before.encoding.with_labels(KNOWN_LABELS, encoding.known), block)
-        shares = lifted.posterior(earlier).assignment.responsibilities
+        shares = smoothed.posterior(earlier).assignment.responsibilities
         model = self._carried(before.model, replace(sample, tile=tile).model_from(shares))
         stale |= _outgrown(before.model, model)
         if exact and not any(self._held) and (given := self.start.from_parameters(sample, rng)):
@@ -192,14 +192,14 @@ class Reviewer:
         new = replace(new, prepared=old.prepared) if pinned else new
         stale = stale or has_moved(old(block, 0), new(block, 0))
         look = replace(look, previous=new if stale else old)
-        encoding, profile = looked_at(block, old.schema, look, rng)
+        encoding, data_summary = looked_at(block, old.schema, look, rng)
         if self._held[1] and encoding.coded != old.coded:
             raise DataError(
                 "the batch holds a level that the model lacks, and fixed keeps it from learning "
                 "one; map the level to one of the model's, or leave out fixed"
             )
         encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or old.known)
-        return encoding, sample_of(self.parts, profile), stale
+        return encoding, sample_of(self.parts, data_summary), stale
 
     def _carried(self, old: Model, new: Model) -> Model:
         """The new model, but with the old terms where any parameter is held."""
@@ -279,7 +279,7 @@ def _restarted(
     """
     tile, count = encoding(block, 0), len(block) - len(drawn.piece.block)
     basis = model(tile)
-    watch, taken = _watched(encoding, model.lifted(basis.counts), batch, block)
+    watch, taken = _watched(encoding, model.smoothed(basis.counts), batch, block)
     expectation, weight = taken.expectation, taken.weight
     assert expectation is not None
     if count:

@@ -48,9 +48,9 @@ def stepped(fitted: FittedMixture, batch: Batch) -> FittedMixture | None:
     stream, model, rows = stream_of(fitted), fitted.model, batch.rows
     marks, stride = stream.marks, stream.reservoir.stride_for(rows)
     # A rate or probability of zero would bar a component from such rows for good.
-    lifted = model.lifted(stream.totals.expectation.counts)
+    smoothed = model.smoothed(stream.totals.expectation.counts)
     try:
-        taken = batch.fold(Step(fitted.encoding, lifted, stream.origin.seed, stride, marks.now))
+        taken = batch.fold(Step(fitted.encoding, smoothed, stream.origin.seed, stride, marks.now))
     except DataError:
         return None
     if taken.expectation is None:
@@ -130,7 +130,7 @@ def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture
     totals = refresh(fitted.model, stream.totals, tile, engine := TileEngine(tile))
     model = Model(fitted.model.update(totals.expectation.statistics).terms)
     if shifting:
-        total = engine.answer([model.lifted(totals.expectation.counts)])[0].log_likelihood
+        total = engine.answer([model.smoothed(totals.expectation.counts)])[0].log_likelihood
         totals = replace(totals, expectation=replace(totals.expectation, log_likelihood=total))
     # A column that has begun to vary needs other floors, which only a search sets.
     constant = stream.constant_columns

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 
 _FEWEST_ROWS, _LEAST_SHARE = 4, 1e-3  # of a group that is more than a stray
@@ -59,8 +59,10 @@ def extent_of(
     bodies = bodies or [np.ones(len(values), bool)]
     lower, first, third, upper = np.array([quantiles(b, 0.1, 0.25, 0.75, 0.9) for b in bodies]).T
 
-    profile = Profile(Tile(values[None]), len(values), 1.0, np.array([least]), np.array([most]))
-    step = float(profile.resolution[0] * profile.gridded[0])
+    data_summary = DataSummary(
+        Tile(values[None]), len(values), 1.0, np.array([least]), np.array([most])
+    )
+    step = float(data_summary.resolution[0] * data_summary.gridded[0])
     start, origin, stop = quantiles(slice(None), 0.001, 0.5, 0.999)
     reach, slack = 2 * (upper - lower) + 4 * step, 0.1 * (stop - start) + step
     low = max(least, (lower - reach).min(), start - slack)

@@ -42,7 +42,7 @@ def sample_size(components: int, features: int) -> int:
 
 def search_subsample(sample: Subsample, components: int) -> Subsample:
     """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
-    features, rows = len(sample.tile.x), sample.profile.rows
+    features, rows = len(sample.tile.x), sample.data_summary.rows
     if features > _FEW_FEATURES and 20 * components * features > _FEWEST_ROWS:
         # Only covariances need more rows with every feature.
         features = min(features, max(2 * sample.component_size // features, _FEW_FEATURES))

@@ -20,13 +20,13 @@ _STEPS_EACH = 60  # the assumed cost of one start or one round of moves
 
 def _effort(subsample: Subsample, components: int) -> int:
     """A level of effort from 0 to 3. It rises with the components, and is low for tiny fits."""
-    cheap = subsample.profile.rows >= 100 * len(subsample.tile)  # compared with one full pass
+    cheap = subsample.data_summary.rows >= 100 * len(subsample.tile)  # compared with one full pass
     return min(components // 3 + int(cheap), int(len(subsample.tile) * components / 2000), 3)
 
 
 def _affordable(subsample: Subsample, run: ShortRun) -> int:
     """How many starts, or rounds of moves, to pay for. This binds only on very large models."""
-    passes = max(_PASSES * subsample.profile.rows, _OPERATIONS / run.state.model.n_parameters)
+    passes = max(_PASSES * subsample.data_summary.rows, _OPERATIONS / run.state.model.n_parameters)
     return max(int(passes / len(subsample.tile) / _STEPS_EACH), 1)
 
 

@@ -37,7 +37,7 @@ def stratify(sample: Subsample, model: Model, worst: WorstRows) -> Subsample:
 
     Each of the worst rows stands for itself, and the sample is reweighted to stand for the rest.
     """
-    tile, total = sample.tile, sample.profile.total_weight
+    tile, total = sample.tile, sample.data_summary.total_weight
     if (step := math.ceil(len(tile) * model.n_components / MOST_RESPONSIBILITIES)) > 1:
         tile = tile.take(slice(None, None, step)).weighing(total)
         sample = replace(sample, tile=tile, unit=total / len(tile))
@@ -74,7 +74,7 @@ def _stratified_objective(state: EMState, subsample: Subsample) -> float:
     That component may consist of the worst rows, which are all present, or of a few sampled rows
     with large weights, which is weaker evidence.
     """
-    counts, unit = state.expectation.counts, subsample.profile.unit
+    counts, unit = state.expectation.counts, subsample.data_summary.unit
     if subsample.is_all_rows or counts.min() > _FEW_ROWS * len(subsample.tile.x) * subsample.unit:
         return state.adjusted_objective(unit)
     unweighted = (replace(each, weights=None) for each in pieces_of(subsample.tile))
@@ -91,7 +91,7 @@ def _best_move(
     proposals: Callable[[Moves], list[Proposal]],
 ) -> Model | None:
     """Try the best few significant moves, and return one that clearly beats the model, if any."""
-    moves, profile = Moves(subsample, model, rng), subsample.profile
+    moves, data_summary = Moves(subsample, model, rng), subsample.data_summary
     significant = [proposal for proposal in proposals(moves) if proposal.significant]
     if not significant or not (makers := moves.pairings(significant)[:_MOVES]):
         return None
@@ -100,7 +100,9 @@ def _best_move(
         ShortRun, subsample.drive(together([evaluate(each) for each in models]))
     )
     error = subsample.sampling_error(model)
-    cost = model.n_parameters / model.n_components * math.log(profile.rows) / 2  # of a component
+    cost = (
+        model.n_parameters / model.n_components * math.log(data_summary.rows) / 2
+    )  # of a component
 
     def lead(alternative: ShortRun) -> float:
         """How far a run is ahead of the incumbent, beyond what sampling error could explain.
@@ -111,7 +113,7 @@ def _best_move(
         """
         gains = _log_densities(alternative.state.model, subsample) - moves.log_densities
         helps, harms = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
-        threshold = profile.unit - 3 * error if helps else subsample.unit + error
+        threshold = data_summary.unit - 3 * error if helps else subsample.unit + error
         difference = alternative.adjusted_objective - incumbent.adjusted_objective
         return difference - threshold - (2 * error if harms else 0.0)
 

@@ -54,7 +54,7 @@ def fit(
     if searched and converged and _exploits_ties(state, sample):
         # On rounded data every start may end on a spike. Search again with coarser floors,
         # which a true point mass survives.
-        coarse = replace(sample, profile=replace(sample.profile, coarse=True))
+        coarse = replace(sample, data_summary=replace(sample.data_summary, coarse=True))
         models = find_start(coarse, settings, rng), state.model
         new, old = sample.drive(together([evaluate(model) for model in models]))
         if sample.adjusted_objective(new) > sample.adjusted_objective(old):
@@ -65,7 +65,7 @@ def fit(
 def _exploits_ties(state: EMState, sample: Subsample) -> bool:
     """Whether the fit owes much of its likelihood to a component on tied values."""
     model, counts = state.model, state.expectation.counts
-    if model.n_components == 1 or not sample.profile.discrete.any():
+    if model.n_components == 1 or not sample.data_summary.discrete.any():
         return False
     return model.degenerate.any() or model.unearned(counts, sample.unit) > counts.sum() / 4
 
@@ -99,7 +99,7 @@ class _FullDataFit:
         if not self.settings.max_iter:
             return model
         few = self.sample.first(1024).tile
-        return model.lifted(model.posterior(few).assignment.counts)
+        return model.smoothed(model.posterior(few).assignment.counts)
 
     def _solver(self, model: Model) -> Run[Solver]:
         """Make the first pass, and choose the solver.
@@ -120,7 +120,7 @@ class _FullDataFit:
             if not (self.searched and max_iter) or state.objective < solvers[0].state.objective:
                 break
             # With a margin, only rows far from every component could repay giving one up.
-            margin = self.margin if sample.profile.even else 0
+            margin = self.margin if sample.data_summary.even else 0
             if is_large_k(self.settings) or (margin and not _has_outliers(worst, small, margin)):
                 break
             proposals = Moves.outlier_proposals if margin else Moves.proposals
@@ -131,7 +131,11 @@ class _FullDataFit:
             ) is None:
                 break
             model = alternative
-        return solvers[0] if len(solvers) == 1 else ConcurrentSolvers(solvers, sample.profile.unit)
+        return (
+            solvers[0]
+            if len(solvers) == 1
+            else ConcurrentSolvers(solvers, sample.data_summary.unit)
+        )
 
 
 def _has_outliers(worst: WorstRows, small: Subsample, margin: float) -> bool:

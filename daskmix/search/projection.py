@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.em.embedding import leading_axes
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import Gaussian
@@ -32,14 +32,16 @@ class _Projected(Subsample):
 
 def project(sample: Subsample, components: int) -> Subsample | None:
     """Project the sample onto a few axes, to be searched with Gaussians. None if not needed."""
-    profile, family, features = sample.profile, sample.family, len(sample.tile.x)
+    data_summary, family, features = sample.data_summary, sample.family, len(sample.tile.x)
     if features < _LEAST_FEATURES or family.conditions or family.background:
         return None
     size = sample.component_size
     if size < _QUADRATIC * features or size * components * len(sample.tile) < _CHEAP_STEP:
         return None
     x = np.ascontiguousarray(leading_axes(sample.embedding, min(max(components + 16, 24), 32)))
-    rows, tile = (replace(each, x=x, gaps=False) for each in (profile.sample, sample.tile))
-    narrow = Profile(rows, profile.rows, profile.total_weight, x.min(axis=1), x.max(axis=1))
+    rows, tile = (replace(each, x=x, gaps=False) for each in (data_summary.sample, sample.tile))
+    narrow = DataSummary(
+        rows, data_summary.rows, data_summary.total_weight, x.min(axis=1), x.max(axis=1)
+    )
     parts = sample.parts[0], Gaussian()
     return _Projected(parts, narrow, tile, sample.engine_for, sample.map, sample.unit)

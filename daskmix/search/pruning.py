@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from daskmix.core.arrays import Flags
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import together
 from daskmix.core.row_inputs import KNOWN_LABELS
@@ -29,7 +29,7 @@ def prune(
         return None
     if (
         not sample.tile.has(KNOWN_LABELS)
-        and (clipped := _is_clipped(model, sample.profile)[:own]).any()
+        and (clipped := _is_clipped(model, sample.data_summary)[:own]).any()
     ):
         return model.take(np.delete(np.arange(len(counts)), clipped.argmax()))
     if min_weight and counts[:own].min() < min_weight * counts.sum():
@@ -55,12 +55,12 @@ def prune(
     return None
 
 
-def _is_clipped(model: Model, profile: Profile) -> Flags:
+def _is_clipped(model: Model, data_summary: DataSummary) -> Flags:
     """(K,) whether the rows clipped at one limit make up most of a component."""
-    if profile.clipped is None:
+    if data_summary.clipped is None:
         return np.zeros(model.n_components, bool)
-    responsibilities, counts = model.posterior(profile.sample).assignment
-    return (responsibilities @ profile.clipped.T).max(axis=1, initial=0) > counts / 2
+    responsibilities, counts = model.posterior(data_summary.sample).assignment
+    return (responsibilities @ data_summary.clipped.T).max(axis=1, initial=0) > counts / 2
 
 
 def _without_needless(model: Model, sample: Subsample) -> Model | None:

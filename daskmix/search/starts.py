@@ -159,7 +159,8 @@ def named_start(
         return subsample.model_from_memberships(memberships / memberships.sum(axis=0))
     if name not in ("quantile", "spectral"):
         z = np.nan_to_num(
-            subsample.tile.x - (subsample.profile.low + subsample.profile.high)[:, None] / 2
+            subsample.tile.x
+            - (subsample.data_summary.low + subsample.data_summary.high)[:, None] / 2
         )
     partitioners = {
         "kmeans": k_means_of(100),
@@ -201,7 +202,7 @@ def varied_starts(
     models = subsample.map(
         lambda labels: subsample.model_from_labels(labels, components), [*distinct.values()]
     )
-    if subsample.family.conditions or any(subsample.profile.levels):
+    if subsample.family.conditions or any(subsample.data_summary.levels):
         models += subsample.map(
             lambda own: _random_subset_start(subsample, components, own), rng.spawn(number)
         )

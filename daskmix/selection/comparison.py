@@ -236,7 +236,7 @@ class Comparison:
             assert split_fit.scored is not None
             each.loss += self.criterion.loss(split_fit.scored, split_fit.score)
             each.unearned += self.criterion.unearned(
-                split_fit.scored, split_fit.score, split_fit.sample.profile.unit
+                split_fit.scored, split_fit.score, split_fit.sample.data_summary.unit
             )
         if not math.isfinite(each.adjusted_loss):
             each.fail(ValueError("the likelihood is not finite"))
@@ -337,7 +337,7 @@ def first_states(
     for (candidate, _), state in zip(starts, found, strict=True):
         index = candidates.index(candidate)
         states[index] = max(
-            states[index], state, key=lambda each: each.adjusted_objective(rows.profile.unit)
+            states[index], state, key=lambda each: each.adjusted_objective(rows.data_summary.unit)
         )
     return states
 

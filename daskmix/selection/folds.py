@@ -83,18 +83,20 @@ class Fold:
 
 def make_folds(sample: Subsample, engine: Engine, folds: int, wanted: int, seed: int) -> list[Fold]:
     """The first ``wanted`` folds, from one pass of an engine that knows the rows' numbers."""
-    profile = sample.profile
-    draw = UniformSample(len(sample.tile), profile.rows, seed)
+    data_summary = sample.data_summary
+    draw = UniformSample(len(sample.tile), data_summary.rows, seed)
     drawn, sizes = engine.answer([draw, _Sizes(folds, seed)])
-    if not sizes[0, :wanted].all() or sizes[0].max() == profile.rows:
+    if not sizes[0, :wanted].all() or sizes[0].max() == data_summary.rows:
         raise DataError(
-            f"{profile.rows} rows leave one of {folds} folds empty; use fewer folds, or BIC"
+            f"{data_summary.rows} rows leave one of {folds} folds empty; use fewer folds, or BIC"
         )
     own, made = folds_of(drawn.chances, folds), []
     for fold in range(wanted):
         count, weight = sizes.sum(axis=1) - sizes[:, fold]
         outside = drawn.tile.take(own != fold)
-        rest = replace(profile, sample=outside, rows=int(count), total_weight=weight, clipped=None)
+        rest = replace(
+            data_summary, sample=outside, rows=int(count), total_weight=weight, clipped=None
+        )
         held = sample.engine_for(drawn.tile.take(own == fold)) if sample.is_all_rows else None
         fitted = sample_of(sample.parts, rest, sample.engine_for)
         made.append(Fold(fitted, held, _Part(folds, seed, fold, inside=False)))

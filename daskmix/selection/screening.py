@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Family
 from daskmix.em.state import EMState
 from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample
@@ -54,7 +54,7 @@ def screen(
     rng: np.random.Generator,
 ) -> list[Candidate]:
     """Fit a candidate for each of the ascending ``sizes`` and, within a size, for each family."""
-    rows = max(sample.profile.rows, sample.profile.total_weight)
+    rows = max(sample.data_summary.rows, sample.data_summary.total_weight)
     largest = max([1, *(size for size in sizes if size <= rows)])
     small = search_subsample(sample, largest)
     most = _MOST_ROWS if len(sizes) * len(families) <= 32 else _MANY_ROWS
@@ -267,7 +267,7 @@ class _Screening:
         with candidate.catch_failure():
             self._keep(candidate, found := run(starts(subsample), subsample, steps))
             if found and found is candidate.best and _has_collapsed(found.state, subsample):
-                coarse = replace(subsample, profile=self._coarse)
+                coarse = replace(subsample, data_summary=self._coarse)
                 self._keep(candidate, run(starts(coarse), subsample, steps))
 
     def _quick_run(self, candidate: Candidate, starts: Starts) -> None:
@@ -275,8 +275,8 @@ class _Screening:
         self._try_starts(candidate, starts, _QUICK_RUN + 2 * min(self._effort, 2), run_best_start)
 
     @cached_property
-    def _coarse(self) -> Profile:
-        return replace(self.small.profile, coarse=True)
+    def _coarse(self) -> DataSummary:
+        return replace(self.small.data_summary, coarse=True)
 
     def _keep(self, candidate: Candidate, found: ShortRun | None) -> None:
         """Keep a run if it is the candidate's best, and estimate its loss on all the rows."""
@@ -330,4 +330,4 @@ def _optimistic_loss(candidate: Candidate) -> float:
 
 def _has_collapsed(state: EMState, subsample: Subsample) -> bool:
     """Whether a component has collapsed onto rounded values, which can happen from any start."""
-    return bool(subsample.profile.discrete.any() and state.model.degenerate.any())
+    return bool(subsample.data_summary.discrete.any() and state.model.degenerate.any())

@@ -69,7 +69,7 @@ class Sweep:
         grid, settings = list(product(self.sizes, self.types)), training.settings
         families = [family_of(self.arguments, name) for name in self.types]
         features = len(data.sample.tile.x)
-        criterion = Criterion(self.criterion, data.sample.profile.total_weight, features)
+        criterion = Criterion(self.criterion, data.sample.data_summary.total_weight, features)
         splits: Sequence[Split] = [AllRows(data.sample)]
         if criterion.held_out:
             splits = self._folds(data, training, source)

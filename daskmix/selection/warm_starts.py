@@ -70,7 +70,7 @@ class Candidate:
 
 def optimism(subsample: Subsample, model: Model) -> float:
     """Roughly how much higher the likelihood is on the fitted subsample than on all the rows."""
-    return (subsample.unit - subsample.profile.unit) * model.n_parameters
+    return (subsample.unit - subsample.data_summary.unit) * model.n_parameters
 
 
 def chain_starts(*several: Starts) -> Starts:

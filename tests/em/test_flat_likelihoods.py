@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import daskmix as dm
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.em.calibration import calibrate
 from daskmix.em.coordinates import Coordinates
@@ -26,8 +26,10 @@ def test_a_calibrated_sample_takes_the_em_step_of_all_the_rows():
     x = overlapping(200_000, 0)
     fitted = dm.GaussianMixture(3).fit(x[:3000]).fitted_
     state = EMState(fitted.model, fitted.model(Tile(x.T.copy())))
-    profile = Profile(Tile(x[-5000:].T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
-    sample, coordinates = sample_of(fitted.parts, profile), Coordinates(state)
+    data_summary = DataSummary(
+        Tile(x[-5000:].T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0)
+    )
+    sample, coordinates = sample_of(fitted.parts, data_summary), Coordinates(state)
 
     def error(subset):
         reached = EMState(fitted.model, fitted.model(subset.tile)).next_model

@@ -21,7 +21,7 @@ class Claims(dm.Family):
     discrete = True
     row_inputs = (EXPOSURE,)
 
-    def start(self, tile, assignment, profile):
+    def start(self, tile, assignment, data_summary):
         blank = ClaimsTerm(np.empty(0))
         return blank.update(blank.collect(tile, assignment, None))
 
@@ -84,7 +84,7 @@ class Blurred(dm.Family):
     names = ("centres",)
     row_inputs = (ERRORS,)
 
-    def start(self, tile, assignment, profile):
+    def start(self, tile, assignment, data_summary):
         blank = BlurredTerm(np.empty(0))
         return blank.update(blank.collect(tile, assignment, None))
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import daskmix as dm
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.families.factor import FactorAnalyzer
 from daskmix.families.gaussian.family import Gaussian
@@ -169,10 +169,10 @@ def test_options_that_cannot_work_are_refused_without_data(make, words):
 
 def test_a_diagonal_prior_on_wide_data_forms_no_matrix():
     d = 3000
-    profile = Profile(Tile(np.zeros((d, 1))), 1, 1.0, np.zeros(d), np.ones(d))
+    data_summary = DataSummary(Tile(np.zeros((d, 1))), 1, 1.0, np.zeros(d), np.ones(d))
     tracemalloc.start()
     family = Gaussian("diag", prior=ConjugatePrior(scale=np.arange(d) + 1))
-    prior = Prior.of(family.prior, family.structure, profile)
+    prior = Prior.of(family.prior, family.structure, data_summary)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < d * d and prior.scale.tolist() == list(range(1, d + 1))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Assignment
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
@@ -100,13 +100,13 @@ def started(family, tile, labels, gate=None):
     """The model that one M-step from the labels gives."""
     shares = (np.arange(labels.max() + 1)[:, None] == labels) * tile.frequencies
     low, high = np.nanmin(tile.x, axis=1), np.nanmax(tile.x, axis=1)
-    profile = Profile(replace(tile), len(tile), tile.frequencies.sum(), low, high)
-    profile.names = tuple(f"x{j}" for j in range(len(low)))
-    profile.levels = tuple(tuple(range(count)) for count in levels_for(family, len(low)))
-    profile = drive(with_totals(profile, family.wants), TileEngine(tile))
+    data_summary = DataSummary(replace(tile), len(tile), tile.frequencies.sum(), low, high)
+    data_summary.names = tuple(f"x{j}" for j in range(len(low)))
+    data_summary.levels = tuple(tuple(range(count)) for count in levels_for(family, len(low)))
+    data_summary = drive(with_totals(data_summary, family.wants), TileEngine(tile))
     assignment = Assignment(shares, shares.sum(axis=1))
     parts = gate or Constant(), family
-    return Model(tuple(part.start(tile, assignment, profile) for part in parts))
+    return Model(tuple(part.start(tile, assignment, data_summary) for part in parts))
 
 
 def _component(term, k):

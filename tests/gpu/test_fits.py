@@ -26,7 +26,7 @@ def memory(cupy, monkeypatch):
     from daskmix.kernels.cuda import memory
 
     monkeypatch.setattr(memory, "capacity", lambda: 2**27)
-    monkeypatch.setattr(memory, "has_room", lambda: True)
+    monkeypatch.setattr(memory, "has_memory", lambda: True)
     monkeypatch.setattr(passes, "TASK_BYTES", 2**21)
     monkeypatch.setattr(batches, "_COPY_BYTES", 2**19)
     return memory
@@ -112,7 +112,7 @@ def test_rows_are_copied_once_if_they_fit_and_streaming_changes_no_bit(memory, m
     streamed = fit(cache_bytes=0)
     assert sum(copied) == ROWS * streamed.n_passes_
     room = iter([True] * 3)
-    monkeypatch.setattr(memory, "has_room", lambda: next(room, False))
+    monkeypatch.setattr(memory, "has_memory", lambda: next(room, False))
     partly = fit()
     assert ROWS < sum(copied) < ROWS * partly.n_passes_
     assert kept.params_.equals(streamed.params_) and kept.params_.equals(partly.params_)

@@ -33,10 +33,12 @@ def test_distances_and_moments_keep_their_digits_far_from_zero(
     cupy, kernels, rng, d, components, rows, diagonal
 ):
     x, centres = 1e8 + rng.normal(size=(d, rows)), 1e8 + rng.normal(size=(components, d))
-    whiteners = np.tril(rng.normal(size=(components, d, d)))
-    whiteners = whiteners[:, -1] if diagonal else whiteners
-    found = kernels.squared_distances(cupy.asarray(x), centres, whiteners, -0.5)
-    assert_close(found.get(), reference.squared_distances(x, centres, whiteners, -0.5), 1e-12)
+    precision_factors = np.tril(rng.normal(size=(components, d, d)))
+    precision_factors = precision_factors[:, -1] if diagonal else precision_factors
+    found = kernels.squared_distances(cupy.asarray(x), centres, precision_factors, -0.5)
+    assert_close(
+        found.get(), reference.squared_distances(x, centres, precision_factors, -0.5), 1e-12
+    )
 
     weights = rng.random((components, rows)) * (rng.random((components, rows)) < 0.3)
     anchors = centres[:, :, None] if diagonal else centres[:, None, :]

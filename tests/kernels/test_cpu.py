@@ -14,7 +14,7 @@ from scipy import special, stats
 
 from daskmix.kernels import cpu, reference
 from daskmix.kernels import random as drawing
-from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.cholesky import floored_precision_factors
 from daskmix.kernels.float32 import Single
 from daskmix.kernels.random import key_from, row_chances
 
@@ -84,8 +84,8 @@ def test_drawing_gives_what_numpy_does(n, k, seed):
 @settings(max_examples=80)
 def test_distances_match_the_reference(n, d, k, diagonal, rng):
     x, centres = rng.normal(size=(d, n)) + 1e9, rng.normal(size=(k, d)) + 1e9
-    whiteners = rng.normal(size=(k, d)) if diagonal else np.tril(rng.normal(size=(k, d, d)))
-    arguments = x, centres, whiteners, -0.5
+    precision_factors = rng.normal(size=(k, d)) if diagonal else np.tril(rng.normal(size=(k, d, d)))
+    arguments = x, centres, precision_factors, -0.5
     expected = reference.squared_distances(*arguments)
     assert_allclose(cpu.squared_distances(*arguments), expected, rtol=1e-11)
 
@@ -167,9 +167,11 @@ def test_whiteners_invert_covariances_and_lift_only_what_is_singular(d, singular
         x[0, :, -1] = x[0, :, :-1].sum(axis=1)
     original = x.mT @ x
     covariances = original.copy()
-    whiteners, raised = floored_whiteners(covariances, np.full(d, 1e-4))
+    precision_factors, raised = floored_precision_factors(covariances, np.full(d, 1e-4))
     assert np.argwhere(raised).tolist() == [[0, d - 1]] * singular
-    assert_allclose(whiteners @ covariances @ whiteners.mT, [np.eye(d)] * 2, atol=1e-6)
+    assert_allclose(
+        precision_factors @ covariances @ precision_factors.mT, [np.eye(d)] * 2, atol=1e-6
+    )
     assert_allclose(covariances - original, 1e-4 * raised[:, None] * np.eye(d), atol=1e-8)
 
 
@@ -206,13 +208,13 @@ def test_distances_under_a_shared_shape_match_the_reference(k, change, diagonal)
     rng = np.random.default_rng(k)
     x, centres = 1e6 + rng.normal(size=(5, 301)), 1e6 + rng.normal(size=(k, 5))
     shape = rng.uniform(1, 2, 5) if diagonal else np.tril(rng.uniform(1, 2, (5, 5)))
-    whiteners = np.multiply.outer(rng.uniform(0.5, 2, k), shape)
+    precision_factors = np.multiply.outer(rng.uniform(0.5, 2, k), shape)
     if change == "one odd entry":
-        whiteners[1, 2] *= 1 + 1e-9
+        precision_factors[1, 2] *= 1 + 1e-9
     if change == "one far centre":
         centres[0] -= 1e9
     found, expected = (
-        each.squared_distances(x, centres, whiteners, -0.5) for each in (cpu, reference)
+        each.squared_distances(x, centres, precision_factors, -0.5) for each in (cpu, reference)
     )
     np.testing.assert_allclose(found, expected, rtol=1e-12)
 
@@ -237,11 +239,15 @@ def test_float32_kernels_match_the_reference_in_any_units(d, k, n, kind, density
     rng = np.random.default_rng(d)
     units = 10.0 ** rng.integers(-40, 40, d)
     x, means = (units * (1e7 + rng.normal(size=(rows, d))) for rows in (n, k))
-    whiteners = (np.eye(d) + np.tril(rng.normal(size=(k, d, d))) / (8 + d)) / units
+    precision_factors = (np.eye(d) + np.tril(rng.normal(size=(k, d, d))) / (8 + d)) / units
     if kind != "full":
-        whiteners = whiteners[[0] * k] if kind == "tied" else np.einsum("kii->ki", whiteners)
-    x, single = x.T.copy(), Single.of(means, whiteners)
-    expected = reference.squared_distances(x, means, whiteners, -0.5)
+        precision_factors = (
+            precision_factors[[0] * k]
+            if kind == "tied"
+            else np.einsum("kii->ki", precision_factors)
+        )
+    x, single = x.T.copy(), Single.of(means, precision_factors)
+    expected = reference.squared_distances(x, means, precision_factors, -0.5)
     assert_allclose(single.distances(single.rows(x)), expected, rtol=3e-6, atol=3e-6)
     weights = 1e25 * rng.random((k, n)) * (rng.random((k, n)) < density)
     found = single.moments(single.rows(x), weights, weights.sum(axis=1))
@@ -251,6 +257,6 @@ def test_float32_kernels_match_the_reference_in_any_units(d, k, n, kind, density
 
 
 def test_float32_declines_what_it_cannot_hold():
-    means, whiteners = np.array([[0.0, 0], [1e4, 0]]), np.ones((2, 2))
-    assert Single.of(means, whiteners) is None
-    assert Single.of(means / 1e3, whiteners).rows(np.array([[0, 1e30], [0, 0]])) is None
+    means, precision_factors = np.array([[0.0, 0], [1e4, 0]]), np.ones((2, 2))
+    assert Single.of(means, precision_factors) is None
+    assert Single.of(means / 1e3, precision_factors).rows(np.array([[0, 1e30], [0, 0]])) is None

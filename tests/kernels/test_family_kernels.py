@@ -13,7 +13,7 @@ from daskmix.kernels.cpu.missing_few import condition_on_few
 SEEDS, ROWS = st.integers(0, 2**32), st.integers(1, 70)
 
 
-def whiteners(rng, components, d):
+def precision_factors(rng, components, d):
     return np.tril(rng.normal(size=(components, d, d))) / d + np.eye(d)
 
 
@@ -28,7 +28,7 @@ def test_conditioning_matches_the_plain_version(seed, rows, d, components, share
     absent = rng.random((d, rows)) < share
     absent[rng.integers(d, size=rows), np.arange(rows)] = False
     x = np.where(absent, np.nan, rng.normal(size=absent.shape))
-    arguments = x, rng.normal(size=(components, d)), whiteners(rng, components, d), -0.5
+    arguments = x, rng.normal(size=(components, d)), precision_factors(rng, components, d), -0.5
     weights = rng.random((2, components, rows))
     plain = outcomes(missing.condition_in_batches(*arguments), weights)
     with patch("daskmix.kernels.cpu.missing_patterns.condition_on_few", return_value=None):
@@ -46,7 +46,7 @@ def test_few_gaps_in_any_units_keep_their_digits_or_are_declined(d, apart, taken
     units, centres = 10.0 ** rng.integers(-40, 40, d), 1e5 + apart * rng.normal(size=(11, d))
     x = (centres[rng.integers(11, size=rows)] + rng.normal(size=(rows, d))).T * units[:, None]
     x[1:][rng.random((d - 1, rows)) < 0.1] = np.nan
-    arguments = np.ascontiguousarray(x), centres * units, whiteners(rng, 11, d) / units, 1.0
+    arguments = np.ascontiguousarray(x), centres * units, precision_factors(rng, 11, d) / units, 1.0
     assert bool(condition_on_few(*arguments, False)) == taken
     weights = rng.random((2, 11, rows))
     found, plain = (f(*arguments) for f in (missing.condition, missing.condition_in_batches))

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import daskmix as dm
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.fitting.training import sample_of
 from daskmix.gates.constant import Constant
@@ -87,8 +87,8 @@ def test_several_misplaced_components_are_mended_at_once():
     wrong = np.where(np.isin(labels, [1, 5]), labels - 1, labels)
     for cluster, spare in (10, 1), (15, 5):
         wrong[(labels == cluster) & (x[:, 0] > centres[cluster, 0])] = spare
-    profile = Profile(Tile(x.T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
-    sample = sample_of((Constant(), dm.Gaussian()), profile)
+    data_summary = DataSummary(Tile(x.T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
+    sample = sample_of((Constant(), dm.Gaussian()), data_summary)
     moves = Moves(sample, sample.model_from_labels(wrong, 16), rng)
     mended = moves.combinations(moves.proposals())[0]()
     found = mended.posterior(sample.tile).assignment.responsibilities.argmax(axis=0)

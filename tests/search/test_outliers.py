@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
 from daskmix.em.row_collection import WORST_ROWS, collect_rows
@@ -26,9 +26,11 @@ def after_a_pass(x, labels, weights=None):
     """The model of the first rows' labels, and the rows that judge it."""
     tile = Tile(x.T.copy(), weights)
     total, rng = tile.frequencies.sum(), np.random.default_rng(0)
-    profile = Profile(tile.take(slice(SAMPLED)), len(x), total, x.min(axis=0), x.max(axis=0))
+    data_summary = DataSummary(
+        tile.take(slice(SAMPLED)), len(x), total, x.min(axis=0), x.max(axis=0)
+    )
     parts = Constant(), Gaussian()
-    sample = Subsample(parts, profile, tile, engine_for, lambda f, xs: list(map(f, xs)), 1)
+    sample = Subsample(parts, data_summary, tile, engine_for, lambda f, xs: list(map(f, xs)), 1)
     sample = sample.first(SAMPLED)
     model = sample.model_from_labels(labels[:SAMPLED], labels.max() + 1)
     _, worst, drawn = drive(collect_rows(model, sample, rng), engine_for(tile))

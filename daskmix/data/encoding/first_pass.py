@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
@@ -154,7 +154,7 @@ class Survey:
         terms: Sequence[Basis | str],
         previous: Encoding | None,
         known: Callable[[tuple[Any, ...]], tuple[Any, ...]] = tuple,
-    ) -> tuple[Encoding, Profile]:
+    ) -> tuple[Encoding, DataSummary]:
         """Settle the encoding, unless there is a ``previous`` one, and encode the shuffled sample.
 
         ``known`` maps the known labels that occur to the label of each component.
@@ -194,7 +194,7 @@ class Survey:
             tiles.append(encoding(joined(blocks[:step]), 0))
             del blocks[:step]
         tile = shuffled(tiles, rng.permutation(len(sample)))
-        return encoding, Profile(
+        return encoding, DataSummary(
             tile,
             findings.rows,
             findings.weight,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.queries import Run
@@ -142,9 +142,9 @@ class Preparation:
                 f"{MOST_FEATURES_TO_REDUCE:,} features, and there are {count:,}"
             )
 
-    def settle(self, profile: Profile) -> Run[Prepared]:
+    def settle(self, data_summary: DataSummary) -> Run[Prepared]:
         """Quantiles come from the sample. Means and covariances take one pass over all rows."""
-        sample, prepared = profile.sample, Prepared()
+        sample, prepared = data_summary.sample, Prepared()
         if self.winsorize is not None:
             weights = np.broadcast_to(sample.frequencies, sample.x.shape)
             limits = np.nanquantile(
@@ -208,20 +208,20 @@ class Products:
         return kernels.to_host(xp.stack(xp.broadcast_arrays(*parts)))
 
 
-def prepared_profile(profile: Profile, prepared: Prepared) -> Profile:
+def prepared_profile(data_summary: DataSummary, prepared: Prepared) -> DataSummary:
     """The profile of the prepared features."""
-    sample, piles = prepared(profile.sample), None
-    ends = prepared(Tile(np.column_stack([profile.low, profile.high]))).x.T
+    sample, piles = prepared(data_summary.sample), None
+    ends = prepared(Tile(np.column_stack([data_summary.low, data_summary.high]))).x.T
     if prepared.limits is not None:
-        raw, (low, high) = profile.sample.x, prepared.limits[:, :, None]
+        raw, (low, high) = data_summary.sample.x, prepared.limits[:, :, None]
         beyond = np.array([raw < low, raw > high])
         piles, clipped = (
             beyond @ sample.frequencies / sample.frequencies.sum(),
             beyond[beyond.any(2)],
         )
-        profile = replace(profile, clipped=clipped)
+        data_summary = replace(data_summary, clipped=clipped)
     if prepared.axes is not None:
         ends, piles = np.array([sample.x.min(axis=1), sample.x.max(axis=1)]), None
-    names = prepared.names(profile.names)
+    names = prepared.names(data_summary.names)
     columns: dict[str, Any] = {"names": names, "levels": ((),) * len(names)}
-    return replace(profile, sample=sample, low=ends[0], high=ends[1], piles=piles, **columns)
+    return replace(data_summary, sample=sample, low=ends[0], high=ends[1], piles=piles, **columns)

@@ -79,11 +79,11 @@ def find_scratch(size: int = 0) -> Scratch | None:
 
 def require_scratch(what: str, size: int = 0) -> Scratch:
     if (scratch := find_scratch(size)) is None:
-        raise no_room(what)
+        raise no_space(what)
     return scratch
 
 
-def no_room(what: str) -> DataError:
+def no_space(what: str) -> DataError:
     return DataError(
         f"{what} must be staged, but no folder was found that has room and that all workers see; "
         "name one in the environment variable DASK_DASKMIX__STAGING_DIRECTORY"

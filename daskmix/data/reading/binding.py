@@ -21,8 +21,8 @@ from daskmix.data.formats.tables.dask_shuffles import (
 )
 from daskmix.data.reading.auxiliary_columns import settled
 from daskmix.data.reading.partitions import Auxiliary, partition, relocate
-from daskmix.data.reading.rechunking import along_the_grain
-from daskmix.data.schema.table import Chunks, Column, Dresser, Grid, Table, Variable, Wanted
+from daskmix.data.reading.rechunking import rechunk_by_rows
+from daskmix.data.schema.table import Chunks, Column, Grid, OutputWrapper, Table, Variable, Wanted
 from daskmix.data.source import Schema, Source
 
 
@@ -79,8 +79,8 @@ def source_of(
     for rows in {each.data.origin.rows for each in copies if hasattr(each.data, "origin")}:
         stamps += rows.stamps
     distinct = tuple({id(each): each for each in stamps}.values())
-    dress = partial(_wrap_result, grid.require_order, grid.dress, chunks)
-    source = Source(schema, partitions, grid.in_memory, graph, dress, close, chunks, distinct)
+    wrap_output = partial(_wrap_result, grid.require_order, grid.wrap_output, chunks)
+    source = Source(schema, partitions, grid.in_memory, graph, wrap_output, close, chunks, distinct)
     if not reduced and graph:
         source = _for_results(source, grid, _by_row(list(copies.values())))
     if repeated and not grid.in_memory and any(each.slow for each in variables):
@@ -90,14 +90,14 @@ def source_of(
 
 def _wrap_result(
     require_order: Callable[[], None],
-    dress: Dresser | None,
+    wrap_output: OutputWrapper | None,
     chunks: Chunks,
     values: Any,
     name: str,
     columns: Sequence[Any] | None,
 ) -> Any:
     require_order()
-    return values if dress is None else dress(chunks, values, name, columns)
+    return values if wrap_output is None else wrap_output(chunks, values, name, columns)
 
 
 def _by_row(variables: Sequence[Variable]) -> list[Variable]:
@@ -109,11 +109,15 @@ def _for_results(source: Source, grid: Grid, variables: Sequence[Variable]) -> S
     origins: list[Any] = [getattr(each.data, "origin", None) for each in variables]
     shuffled = any(shuffles_behind(each.data) for each in variables)
     one_frame = origins and all(each and each.rows is origins[0].rows for each in origins)
-    if one_frame and (shuffled or grid.dress) and len(source.partitions[0].needs) == len(origins):
+    if (
+        one_frame
+        and (shuffled or grid.wrap_output)
+        and len(source.partitions[0].needs) == len(origins)
+    ):
         from daskmix.data.formats.tables.dask_frames import on_partitions
 
-        dress = partial(on_partitions, variables, partial(relocate, source.partitions[0]))
-        return replace(source, dress=dress, maps_partitions=True)
+        wrap_output = partial(on_partitions, variables, partial(relocate, source.partitions[0]))
+        return replace(source, wrap_output=wrap_output, maps_partitions=True)
     if shuffled:
         raise DataError(
             f"the input is an array made from {CAUSE}, so results could not be matched to its "
@@ -146,5 +150,5 @@ def prepared(
     location = located(X)
     watched = {each: watch_origins(each, location) for each in dict.fromkeys(variables)}
     copies = _one_evaluation(list(watched.values()), pinned)
-    regrained = along_the_grain([each for each in copies.values() if each.chunks is not None])
+    regrained = rechunk_by_rows([each for each in copies.values() if each.chunks is not None])
     return {given: regrained.get(copies[own], copies[own]) for given, own in watched.items()}

@@ -52,7 +52,7 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
         return Source(fitted, partitions, True, stamps=stamps_behind(X))
     from daskmix.data.formats.tables.frames import on_index
 
-    return Source(fitted, partitions, True, dress=partial(on_index, index, ()))
+    return Source(fitted, partitions, True, wrap_output=partial(on_index, index, ()))
 
 
 def _is_small_table(columns: dict[Any, Any], names: tuple[str, ...]) -> bool:

@@ -18,7 +18,7 @@ from daskmix.data.schema.table import Box, Variable
 LARGEST_BOX = 64 * 2**20
 
 
-def along_the_grain(variables: Sequence[Variable]) -> dict[Variable, Variable]:
+def rechunk_by_rows(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     """Copies that can be cut anywhere, for variables whose smallest box would be huge.
 
     A year of daily maps, one to a chunk, holds no whole row until every chunk has been read.

@@ -15,7 +15,7 @@ Wanted = Kind | Literal["raw"]
 """How to read a column. Raw values keep their stored type, to be written out again."""
 MISSING_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 """Spellings of a missing value in text files that may also be a level: NA is North America."""
-Dresser = Callable[[Chunks, Any, str, Sequence[Any] | None], Any]
+OutputWrapper = Callable[[Chunks, Any, str, Sequence[Any] | None], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Grid:
     shape: tuple[int, ...]
     columns: Mapping[str, Column]
     in_memory: bool
-    dress: Dresser | None = None
+    wrap_output: OutputWrapper | None = None
     align: Callable[[str, Any], Column | None] | None = None
     """``align(role, array)`` broadcasts an xarray DataArray to the grid by its dimensions."""
     texts: frozenset[str] = frozenset()

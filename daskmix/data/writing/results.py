@@ -76,7 +76,7 @@ def write_results(
 def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
     name, plain = format_of(path.name), path.name.lower().removesuffix(".gz")
     if name in ("zarr", "netcdf"):
-        from daskmix.data.outputs import grids  # Zarr and xarray are slow to import
+        from daskmix.data.writing import grids  # Zarr and xarray are slow to import
     if name == "zarr" and path.suffix.lower() == ".zarr":
         return grids.write_zarr, replacing_store(path, "results")
     if path.is_dir():
@@ -98,7 +98,7 @@ def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> Frame:
     if maybe_cube and "xarray" in sys.modules:
         import dask.array as da
 
-        dressed = source.dress(da.empty(source.rows, chunks=(sizes,)), "template", None)
+        dressed = source.wrap_output(da.empty(source.rows, chunks=(sizes,)), "template", None)
         if hasattr(dressed, "coords"):
             dims, attrs = [str(dim) for dim in dressed.dims], {**dressed.encoding, **dressed.attrs}
             return replace(frame, dims=dims, coords=dressed.coords, attrs=attrs)

@@ -16,7 +16,7 @@ from daskmix.engine.checksum import checksum
 _agreed: deque[str] = deque(maxlen=64)
 
 
-class Witness:
+class Fingerprint:
     """Made on the driver from a partition that needs no Dask keys, and sent with the tasks.
 
     The driver reads the partition when the witness first leaves it, so threads pay nothing.
@@ -54,7 +54,7 @@ class Witness:
             return str(error)
 
 
-def witness_for(source: Source) -> Witness | None:
+def fingerprint_of(source: Source) -> Fingerprint | None:
     """None if the rows reach the workers through Dask, and not by a path."""
     stored = source.partitions and not (source.in_memory or source.graph)
-    return Witness(source.partitions[0]) if stored else None
+    return Fingerprint(source.partitions[0]) if stored else None

@@ -23,7 +23,7 @@ QUEUES = ("slurm", "pbs", "lsf", "sge")
 
 @dataclass(frozen=True)
 class Settings:
-    """A checked configuration. ``docs/clusters.md`` describes each key."""
+    """A checked configuration. ``docs/reference/clusters.md`` describes each key."""
 
     kind: str
     timeout: float

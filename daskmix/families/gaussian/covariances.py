@@ -6,7 +6,7 @@ import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.families.gaussian.structures import principal_axes
-from daskmix.kernels.cholesky import floored_whiteners
+from daskmix.kernels.cholesky import floored_precision_factors
 
 
 def diagonals(arrays: Floats) -> Floats:
@@ -36,10 +36,10 @@ def least_eigenvalues(covariances: Floats) -> Floats:
 def factored(covariances: Floats, floors: Floats) -> tuple[Floats, Floats, Flags]:
     """The covariances raised to (d,) floors, their precision factors, and (K, d) where raised."""
     if covariances.ndim == 2:
-        lifted = np.maximum(covariances, floors)
-        return lifted, 1 / np.sqrt(lifted), covariances < floors
+        smoothed = np.maximum(covariances, floors)
+        return smoothed, 1 / np.sqrt(smoothed), covariances < floors
     covariances = np.ascontiguousarray(covariances)
-    return covariances, *floored_whiteners(covariances, floors)
+    return covariances, *floored_precision_factors(covariances, floors)
 
 
 def definite(covariances: Floats, floors: Floats) -> tuple[Floats, Flags]:

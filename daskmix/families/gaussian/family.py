@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers, shaped
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Piece
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_choice, check_number
@@ -117,16 +117,18 @@ class Gaussian(Family):
         if isinstance(self.prior, ConjugatePrior):
             check_size(self.prior, count)
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "GaussianTerm":
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "GaussianTerm":
         self.check_features(len(tile.x))
-        x, (responsibilities, counts) = filled_with_means(tile, profile), assignment
+        x, (responsibilities, counts) = filled_with_means(tile, data_summary), assignment
         sums, known = responsibilities @ x.T, counts[:, None] > 0
         means = np.where(known, sums / np.where(known, counts[:, None], 1), x[:, 0])
-        floors, prior = floors_for(profile, self.structure), None
+        floors, prior = floors_for(data_summary, self.structure), None
         if self.ridge:
             floors = floors._replace(variances=np.full(len(x), self.ridge / 2))
         if isinstance(self.prior, ConjugatePrior):
-            prior = Prior.of(self.prior, self.structure, profile)
+            prior = Prior.of(self.prior, self.structure, data_summary)
         moments = self.moments(x, responsibilities, means)
         return self.maximize(*moments.central(), moments.counts, floors, prior, None)
 
@@ -423,7 +425,10 @@ class GaussianTerm(Components):
 
     def invalid_parameters(self) -> list[str]:
         factors, variances = self.precision_factors, diagonals(self.covariances)
-        valid = {"covariances": (variances > 0).all(), "whiteners": (diagonals(factors) > 0).all()}
+        valid = {
+            "covariances": (variances > 0).all(),
+            "whiteners": (diagonals(factors) > 0).all(),
+        }
         if factors.ndim == 3 and valid["covariances"]:
             roots = np.sqrt(variances)
             ratios = self.covariances / roots[:, :, None] / roots[:, None, :]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_number
 from daskmix.families.gaussian.covariances import diagonals, laid_out, whitened_squares
 from daskmix.families.gaussian.structures import Structure
@@ -85,10 +85,12 @@ class Prior:
     """(d,) if the structure is diagonal, and else (d, d)."""
 
     @classmethod
-    def of(cls, options: ConjugatePrior, structure: Structure, profile: Profile) -> "Prior":
-        mean, scale, d = options.mean, options.scale, len(profile.low)
+    def of(
+        cls, options: ConjugatePrior, structure: Structure, data_summary: DataSummary
+    ) -> "Prior":
+        mean, scale, d = options.mean, options.scale, len(data_summary.low)
         if mean is None or scale is None:
-            centre, covariance = profile.moments or (profile.low, np.ones(d))
+            centre, covariance = data_summary.moments or (data_summary.low, np.ones(d))
             mean = centre if mean is None else mean
             if scale is None:
                 scale = diagonals(covariance[None]).mean() if structure.diagonal else covariance

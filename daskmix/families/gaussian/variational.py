@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from daskmix.core.arrays import Flags, Floats, Integers
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.protocols import Assignment
 from daskmix.core.statistics import Moments
@@ -79,9 +79,11 @@ class VariationalGaussian(Gaussian):
         # Without one, a redundant feature would be narrowest in the largest component.
         return floors.variances * floors.redundant if floors.redundant.any() else None
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "VariationalTerm":
-        floors, x = floors_for(profile, self.structure), filled_with_means(tile, profile)
-        centre, spread = profile.moments or (profile.low, np.ones(len(x)))
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "VariationalTerm":
+        floors, x = floors_for(data_summary, self.structure), filled_with_means(tile, data_summary)
+        centre, spread = data_summary.moments or (data_summary.low, np.ones(len(x)))
         _, mean, _, scale = self.belief
         prior = self._prior(
             centre if mean is None else np.zeros(len(x)) + mean,
@@ -124,10 +126,10 @@ class VariationalGaussian(Gaussian):
 
 def _definite(scatters: Floats, least: Floats, redundant: Flags) -> Floats:
     """The data's own covariance, made fit for a prior. Too few rows give only its diagonal."""
-    lifted, _, raised = factored(scatters.copy(), least)
+    smoothed, _, raised = factored(scatters.copy(), least)
     if scatters.ndim == 3 and (raised > redundant).any():
         return matrices(np.maximum(diagonals(scatters), least))
-    return lifted
+    return smoothed
 
 
 @dataclass(frozen=True, kw_only=True)

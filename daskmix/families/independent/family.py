@@ -15,7 +15,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.conjugacy import Conjugate
-from daskmix.core.data_summary import Profile
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Piece, Range
 from daskmix.core.marginals import Marginal
 from daskmix.core.protocols import (
@@ -96,12 +96,14 @@ class Independent(Family):
         """Optional. The components under what ``conjugate_prior`` gave, if that accepts any."""
         raise NotImplementedError
 
-    def start(self, tile: Tile, assignment: Assignment, profile: Profile) -> "IndependentTerm":
-        floors = floors_for(profile)
+    def start(
+        self, tile: Tile, assignment: Assignment, data_summary: DataSummary
+    ) -> "IndependentTerm":
+        floors = floors_for(data_summary)
         if self.discrete:
             floors = floors._replace(variances=np.full(len(tile.x), _ZERO))
         blank = IndependentTerm(self, floors, np.empty(0))
-        x = filled_with_means(tile, profile)
+        x = filled_with_means(tile, data_summary)
         return blank.update(blank.collect(tile, assignment, (None, self.sufficient(x, np))))
 
     def restore(self, state: Mapping[str, Any]) -> "IndependentTerm":
@@ -141,7 +143,7 @@ class IndependentTerm(Components):
     def _natural(self) -> Floats:
         return np.array(self.family.natural(*self.values))
 
-    def lifted(self, counts: Floats) -> "IndependentTerm":
+    def smoothed(self, counts: Floats) -> "IndependentTerm":
         if not self.family.discrete:
             return self
         means, least = self.marginals()[0], 0.1 / np.maximum(counts, 1)[:, None]

@@ -56,7 +56,7 @@ def add_gapped(
     out: Floats,
     excess: Floats,
     pairs: Integers,
-    whitener: Floats,
+    precision_factor: Floats,
     frame: Floats,
     centred: Floats,
     shares: Floats,
@@ -72,7 +72,7 @@ def add_gapped(
     n = len(frame)
     ys, distances = np.empty((rows, n)), np.empty(rows)
     traces = np.empty((len(starts) - 1, len(pairs)))
-    whole, columns, hidden = frame @ frame.T, whitener.T.copy(), np.empty((d, d))
+    whole, columns, hidden = frame @ frame.T, precision_factor.T.copy(), np.empty((d, d))
     p, uy, uyy, z = np.empty((n, n)), np.empty(n), np.empty((n, n)), np.empty(d)
     for pattern in range(len(starts) - 1):
         _fill(p.ravel(), whole.ravel())

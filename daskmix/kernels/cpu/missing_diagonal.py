@@ -8,9 +8,13 @@ from daskmix.kernels.cpu.layout import aligned_empty
 from daskmix.kernels.cpu.simd import WIDE, fill, fma, if_greater, load_first, store_first, total
 
 
-def observed_distances(x: Floats, centres: Floats, whiteners: Floats, scale: float) -> Floats:
+def observed_distances(
+    x: Floats, centres: Floats, precision_factors: Floats, scale: float
+) -> Floats:
     out = aligned_empty(len(centres), x.shape[1])
-    _distances(x, np.ascontiguousarray(centres), np.ascontiguousarray(whiteners), scale, out)
+    _distances(
+        x, np.ascontiguousarray(centres), np.ascontiguousarray(precision_factors), scale, out
+    )
     return out
 
 
@@ -21,13 +25,15 @@ def observed_moments(x: Floats, weights: Floats, centres: Floats) -> Floats:
 
 
 @kernel
-def _distances(x: Floats, centres: Floats, whiteners: Floats, scale: float, out: Floats) -> None:
+def _distances(
+    x: Floats, centres: Floats, precision_factors: Floats, scale: float, out: Floats
+) -> None:
     d, n = x.shape
     for row in range(0, n, WIDE):
         for k in range(len(centres)):
             squares = fill(0.0)
             for j in range(d):
-                y = (load_first(x, j * n + row, n - row) - centres[k, j]) * whiteners[k, j]
+                y = (load_first(x, j * n + row, n - row) - centres[k, j]) * precision_factors[k, j]
                 squares = if_greater(y, -np.inf, fma(y, y, squares), squares)
             store_first(out, k * n + row, n - row, squares * scale)
 

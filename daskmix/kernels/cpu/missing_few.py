@@ -35,17 +35,17 @@ _RUN, _KEYS = 2048, 256  # rows that stay in cache, and the kinds of row among t
 
 
 def condition_on_few(
-    x: Floats, centres: Floats, whiteners: Floats, scale: float, summed: bool
+    x: Floats, centres: Floats, precision_factors: Floats, scale: float, summed: bool
 ) -> tuple[Any, ...] | None:
     """The fields of ``Conditionals``, or None."""
     (components, d), n, origin = centres.shape, x.shape[1], centres.mean(axis=0)
     if d > _MOST_FEATURES:
         return None
-    if not (np.abs(whiteners) @ np.abs(centres - origin)[..., None]).max() < _FARTHEST:
+    if not (np.abs(precision_factors) @ np.abs(centres - origin)[..., None]).max() < _FARTHEST:
         return None
     # Units in which the precisions are near 1 keep their products in range.
-    units = np.exp2(-np.round(np.log2(np.abs(whiteners.diagonal(0, 1, 2)).max(axis=0))))
-    centres, whiteners = (centres - origin) / units, whiteners * units
+    units = np.exp2(-np.round(np.log2(np.abs(precision_factors.diagonal(0, 1, 2)).max(axis=0))))
+    centres, precision_factors = (centres - origin) / units, precision_factors * units
     filled, gaps = aligned_empty(d, n), np.zeros(n, np.int64)
     _fill(x, origin, 1 / units, filled, gaps)
     rows, tally = np.empty(n, np.int64), np.zeros(d + 1, np.int64)
@@ -54,9 +54,9 @@ def condition_on_few(
         return None
     cells, most = np.empty(tally @ np.arange(d + 1), np.int64), tally.nonzero()[0].max(initial=1)
     walk = filled, gaps, rows, np.empty(most, np.int64), aligned((most + 2) ** 2 * 2 * NARROW)
-    precisions, groups = whiteners.mT @ whiteners, lane_groups(components)
+    precisions, groups = precision_factors.mT @ precision_factors, lane_groups(components)
     pulls, lanes = (precisions @ centres[..., None]), [by_lane(precisions[each]) for each in groups]
-    distances = squared_distances(filled, centres, whiteners, scale)
+    distances = squared_distances(filled, centres, precision_factors, scale)
     log_volumes = distances if summed else np.zeros((components, n))
     shifts = aligned(len(groups) * len(cells) * NARROW).reshape(len(groups), -1, NARROW)
     for group, own, out in zip(groups, lanes, shifts, strict=True):

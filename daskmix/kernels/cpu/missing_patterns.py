@@ -28,16 +28,16 @@ _FEW_FEATURES = 24
 
 
 def condition_correlated(
-    x: Floats, centres: Floats, whiteners: Floats, scale: float, summed: bool
+    x: Floats, centres: Floats, precision_factors: Floats, scale: float, summed: bool
 ) -> Conditionals:
-    if fields := condition_on_few(x, centres, whiteners, scale, summed):
+    if fields := condition_on_few(x, centres, precision_factors, scale, summed):
         return Conditionals(*fields)
-    found = by_filling(x, centres, *_condition_by_pattern(x, centres, whiteners, scale))
+    found = by_filling(x, centres, *_condition_by_pattern(x, centres, precision_factors, scale))
     return with_volumes(found, summed)
 
 
 def _condition_by_pattern(
-    x: Floats, centres: Floats, whiteners: Floats, scale: float
+    x: Floats, centres: Floats, precision_factors: Floats, scale: float
 ) -> tuple[Any, ...]:
     """The distances, log volumes, cells, fills and scatter of ``kernels.missing``."""
     components, d = centres.shape
@@ -45,7 +45,7 @@ def _condition_by_pattern(
     most = int(np.diff(starts).max(initial=0))
     size = (d + most + 3) * NARROW
     groups = lane_groups(components)
-    lanes = [(by_lane(centres[group]), by_lane(whiteners[group])) for group in groups]
+    lanes = [(by_lane(centres[group]), by_lane(precision_factors[group])) for group in groups]
     walk = (
         rows,
         starts,
@@ -55,7 +55,7 @@ def _condition_by_pattern(
         np.empty(most, np.int64),
     )
 
-    distances = squared_distances(x, centres, whiteners, scale)
+    distances = squared_distances(x, centres, precision_factors, scale)
     log_volumes, fills = np.zeros(distances.shape), np.empty((len(cells), len(groups) * NARROW))
     for group, parameters in zip(groups, lanes, strict=True):
         results = distances[group], log_volumes[group], fills, group.start
@@ -63,8 +63,8 @@ def _condition_by_pattern(
 
     def scatter(weights: Floats) -> Floats:
         sums = np.zeros((len(groups), d, d, NARROW))
-        for group, (_, whiteners), out in zip(groups, lanes, sums, strict=True):
-            _scatter(weights[group], whiteners, *walk, out)
+        for group, (_, precision_factors), out in zip(groups, lanes, sums, strict=True):
+            _scatter(weights[group], precision_factors, *walk, out)
         halves = sums.transpose(0, 3, 1, 2).reshape(-1, d, d)[:components]
         return halves + halves.mT
 
@@ -166,13 +166,19 @@ def _clear(stack: Floats, at: int, length: int) -> None:
 
 @subroutine
 def _push(
-    whiteners: Floats, feature: int, stack: Floats, size: int, lows: Integers, d: int, depth: int
+    precision_factors: Floats,
+    feature: int,
+    stack: Floats,
+    size: int,
+    lows: Integers,
+    d: int,
+    depth: int,
 ) -> None:
     """W is triangular, so a record is zero above the least feature so far, kept in ``lows``."""
     at, end = depth * size, (depth + 1) * size
     _clear(stack, at, d + depth)
     for i in range(feature, d):
-        store(stack, at + i * NARROW, load_narrow(whiteners, (i * d + feature) * NARROW))
+        store(stack, at + i * NARROW, load_narrow(precision_factors, (i * d + feature) * NARROW))
     store(stack, at + (d + depth) * NARROW, fill_narrow(1.0))
     lows[depth] = min(feature, lows[depth - 1]) if depth else feature
     length = _orthogonalize(stack, size, lows, d, depth) + 1e-300
@@ -184,7 +190,13 @@ def _push(
 
 @subroutine
 def _whiten_four(
-    x: Floats, rows: Integers, first: int, centres: Floats, whiteners: Floats, out: Floats, at: int
+    x: Floats,
+    rows: Integers,
+    first: int,
+    centres: Floats,
+    precision_factors: Floats,
+    out: Floats,
+    at: int,
 ) -> None:
     """Write W c for four rows, interleaved, so that W is read once for all of them."""
     d, zero = len(x), fill_narrow(0.0)
@@ -196,7 +208,7 @@ def _whiten_four(
     for back in range(d):
         i, y0, y1, y2, y3 = d - 1 - back, zero, zero, zero, zero
         for j in range(i + 1):
-            w, here = load_narrow(whiteners, (i * d + j) * NARROW), at + 4 * j * NARROW
+            w, here = load_narrow(precision_factors, (i * d + j) * NARROW), at + 4 * j * NARROW
             y0 = fma(w, load_narrow(out, here), y0)
             y1 = fma(w, load_narrow(out, here + NARROW), y1)
             y2 = fma(w, load_narrow(out, here + 2 * NARROW), y2)
@@ -221,7 +233,7 @@ def _shared(starts: Integers, features: Integers, i: int) -> int:
 def _condition(
     x: Floats,
     centres: Floats,
-    whiteners: Floats,
+    precision_factors: Floats,
     rows: Integers,
     starts: Integers,
     features: Integers,
@@ -239,10 +251,10 @@ def _condition(
     for i in range(len(rows)):
         row, first, gaps = np.uint64(rows[i]), starts[i], starts[i + 1] - starts[i]
         for depth in range(_shared(starts, features, i), gaps):
-            _push(whiteners, features[first + depth], stack, size, lows, d, depth)
+            _push(precision_factors, features[first + depth], stack, size, lows, d, depth)
         at = gaps * size
         if i & 3 == 0:
-            _whiten_four(x, rows, i, centres, whiteners, stack, whitened)
+            _whiten_four(x, rows, i, centres, precision_factors, stack, whitened)
         for j in range(d):
             store(stack, at + j * NARROW, load_narrow(stack, whitened + (4 * j + (i & 3)) * NARROW))
         _clear(stack, at + d * NARROW, gaps)
@@ -260,7 +272,7 @@ def _condition(
 @kernel
 def _scatter(
     weights: Floats,
-    whiteners: Floats,
+    precision_factors: Floats,
     rows: Integers,
     starts: Integers,
     features: Integers,
@@ -274,7 +286,7 @@ def _scatter(
     for i in range(len(rows)):
         first, gaps = starts[i], starts[i + 1] - starts[i]
         for depth in range(kept, gaps):
-            _push(whiteners, features[first + depth], stack, size, lows, d, depth)
+            _push(precision_factors, features[first + depth], stack, size, lows, d, depth)
         for k in range(NARROW):
             if k < len(weights):
                 stack[np.uint64(gaps * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]

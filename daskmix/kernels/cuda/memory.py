@@ -19,7 +19,7 @@ def capacity() -> int:
     return int(min(cupy.get_default_memory_pool().get_limit() or total, total))
 
 
-def has_room() -> bool:
+def has_memory() -> bool:
     """Whether a quarter of the memory is still free to work in."""
     pool, total = cupy.get_default_memory_pool(), capacity()
     free = min(cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), total - pool.used_bytes())

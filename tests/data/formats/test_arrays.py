@@ -112,7 +112,7 @@ def test_results_for_an_image_have_its_shape(lazy, monkeypatch):
     assert_array_equal(found.covariates[0], found.weights)
     for values, expected, columns in [(found.x, image, range(4)), (found.weights, weights, None)]:
         values = lazily(found.source, values) if lazy else values
-        assert_array_equal(found.source.dress(values, "v", columns), expected)
+        assert_array_equal(found.source.wrap_output(values, "v", columns), expected)
 
 
 def test_feature_axes_are_remembered_only_for_arrays_of_that_kind():

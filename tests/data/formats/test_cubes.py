@@ -25,7 +25,7 @@ PACKING = {"sst": {"dtype": "i2", "scale_factor": 0.01, "add_offset": 280.0, "_F
 
 def restored(found, values, columns=None):
     values = values if found.source.in_memory else lazily(found.source, values)
-    return found.source.dress(values, "v", columns)
+    return found.source.wrap_output(values, "v", columns)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

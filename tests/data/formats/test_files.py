@@ -48,7 +48,7 @@ def test_an_image_is_height_width_channel_and_transparency_is_a_gap(tmp_path):
     found = read(tmp_path / "x.png")
     assert np.isnan(found.x[0]).all()
     assert_array_equal(found.x[1:], pixels.reshape(-1, 4)[1:, :3])
-    assert found.source.dress(found.x[:, 0], "v", None).shape == (4, 6)
+    assert found.source.wrap_output(found.x[:, 0], "v", None).shape == (4, 6)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "csv.gz"])

@@ -74,16 +74,16 @@ def test_covariates_with_other_names_are_not_taken_by_position():
 def test_results_are_on_the_index():
     source = open_source(FRAME, Roles())
     assert source.schema.selectors["unused"] == ["text", "code", "when"]
-    assert source.dress(np.arange(12), "label", None).index.equals(FRAME.index)
-    assert list(source.dress(np.ones((12, 2)), "p", [0, 1]).columns) == [0, 1]
+    assert source.wrap_output(np.arange(12), "label", None).index.equals(FRAME.index)
+    assert list(source.wrap_output(np.ones((12, 2)), "p", [0, 1]).columns) == [0, 1]
 
 
 def test_results_for_a_dask_frame_with_empty_partitions_are_on_its_index():
     lazy = dd.from_pandas(FRAME, npartitions=4)
     found = read(lazy[(lazy.a < 2) | (lazy.a > 9)], features="a")
-    result = found.source.dress(lazily(found.source, found.x[:, 0]), "a", None)
+    result = found.source.wrap_output(lazily(found.source, found.x[:, 0]), "a", None)
     pd.testing.assert_series_equal(result.compute(), FRAME.a.iloc[[0, 1, 10, 11]])
-    wide = found.source.dress(lazily(found.source, found.x), "a", [0])
+    wide = found.source.wrap_output(lazily(found.source, found.x), "a", [0])
     assert wide.compute().index.tolist() == [100, 101, 110, 111]
 
 

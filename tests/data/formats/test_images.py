@@ -19,7 +19,9 @@ from tests.data.reading import read, shrink_partitions
 
 def pixels_of(path):
     found = read(path)
-    return np.stack([np.asarray(found.source.dress(band, "v", None)) for band in found.x.T], -1)
+    return np.stack(
+        [np.asarray(found.source.wrap_output(band, "v", None)) for band in found.x.T], -1
+    )
 
 
 def noise(shape, dtype="u1"):

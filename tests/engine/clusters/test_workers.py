@@ -15,7 +15,7 @@ import zarr
 import daskmix as dm
 from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
-from daskmix.engine.clusters import fingerprint as witness
+from daskmix.engine.clusters import fingerprint as fingerprint
 from daskmix.engine.clusters import worker_setup as preparation
 
 
@@ -69,10 +69,10 @@ def test_kernels_on_another_node_are_cached_in_a_private_folder_there(tmp_path):
 def test_a_worker_that_cannot_see_the_data_says_so(change, fill, monkeypatch):
     write = partial(zarr.create_array, "x.zarr", fill_value=fill, overwrite=True)
     write(data=np.arange(1.0, 9).reshape(4, 2))
-    sent = pickle.dumps(witness.Witness(open_source("x.zarr", Roles()).partitions[0]))
+    sent = pickle.dumps(fingerprint.Fingerprint(open_source("x.zarr", Roles()).partitions[0]))
 
     def check_in_a_new_worker():
-        monkeypatch.setattr(witness, "_agreed", deque())
+        monkeypatch.setattr(fingerprint, "_agreed", deque())
         pickle.loads(sent).check()
 
     check_in_a_new_worker()

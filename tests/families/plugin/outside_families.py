@@ -44,7 +44,7 @@ class Bell(dm.Family):
 
     names = ("centres", "widths")
 
-    def start(self, tile, assignment, profile):
+    def start(self, tile, assignment, data_summary):
         shape = len(assignment.counts), len(tile.x)
         blank = BellTerm(replace(self, stride=1.0), np.zeros(shape), np.ones(shape))
         return replace(blank.update(blank.collect(tile, assignment, None)), family=self)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.scratch import find_scratch, no_room
+from daskmix.data.files.scratch import find_scratch, no_space
 from daskmix.data.files.staging import restore, save
 from daskmix.data.scheduler import compute, current_client
 from daskmix.data.schema.columns import is_a
@@ -77,7 +77,7 @@ def pin(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     scratch = find_scratch(sum(8 * math.prod(array.shape) for array in arrays))
     if scratch is None:
         if current_client() is None:
-            raise no_room("a shuffled Dask DataFrame")
+            raise no_space("a shuffled Dask DataFrame")
         held = _OnWorkers(list(persist(*arrays)))
         kept = zip(variables, held.arrays, strict=True)
         return {each: replace(each, data=array, slow=False, holds=held) for each, array in kept}

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from daskmix.data.block import Coded, joined_codes
 from daskmix.data.files import staging
-from daskmix.data.files.scratch import Scratch, no_room, require_scratch
+from daskmix.data.files.scratch import Scratch, no_space, require_scratch
 from daskmix.data.scheduler import behind
 from daskmix.data.schema.boxes import PARTITION_BYTES
 from daskmix.data.schema.columns import as_coded, coded
@@ -100,7 +100,7 @@ def spool(
         try:
             staging.save(columns, path)
         except OSError as error:
-            raise no_room(what) from error
+            raise no_space(what) from error
 
     try:
         with behind() as later:

@@ -92,7 +92,7 @@ def _own(assignment: Assignment) -> Assignment:
     # These either describe the family's own components alone, or do not depend on their number.
     inherited="""attributes column_groups comparable_parameters conjugate constant_features
     coordinates derivatives ellipses error exact fixed_parameters foreground
-    has_independent_features invalid_parameters lifted n_cells n_parameters natural parameter_ranges
+    has_independent_features invalid_parameters smoothed n_cells n_parameters natural parameter_ranges
     parameters redundant_features response_distribution table take tallies toward update_holding
     with_foreground without_group""",
 )

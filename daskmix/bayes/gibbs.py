@@ -24,9 +24,10 @@ from daskmix.core.tile import Tile
 from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.loop import converge
 from daskmix.em.state import EMState
+from daskmix.engine.devices import on_host
 from daskmix.kernels.random import deal
 from daskmix.mixture.model import Expectation, Model
-from daskmix.mixture.rows import chances_of, on_host
+from daskmix.row_sampling import RowNumbers
 
 MOST_JUMPING_PARAMETERS = 400
 _MOST_DIRECTIONS = 24
@@ -80,7 +81,7 @@ class _Deal:
         model, tile = self.model, on_host(tile)
 
         def chances(stream: int) -> Floats:
-            return chances_of(tile, self.seed + stream * _STREAM)
+            return RowNumbers.of(tile).chances(self.seed + stream * _STREAM)
 
         posterior = model.posterior(tile)
         shares = posterior.assignment.responsibilities

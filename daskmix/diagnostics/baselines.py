@@ -14,10 +14,10 @@ from daskmix.core.protocols import Levels
 from daskmix.core.queries import Engine
 from daskmix.core.tile import Tile
 from daskmix.diagnostics.agreement import crossed, labels_of
+from daskmix.engine.devices import on_host
 from daskmix.engine.reduction import Answers
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
-from daskmix.mixture.rows import on_host
 from daskmix.search.starts import nearest
 
 _MOST_INDICATORS = 16

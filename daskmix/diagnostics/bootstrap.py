@@ -10,7 +10,7 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Part
-from daskmix.core.queries import Engine, drive
+from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
 from daskmix.em.subsample import Subsample
 from daskmix.engine.progress import Progress
@@ -18,12 +18,8 @@ from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import with_totals
 from daskmix.fitting.training import sample_of
-from daskmix.kernels import kernels_for
-from daskmix.kernels.random import key_from
 from daskmix.mixture.model import Model
-from daskmix.mixture.rows import chances_of
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.sampling import Drawn
 
 MOST_ROWS = 1_000_000
 _MOST_FOR_RARE = 20_000
@@ -50,58 +46,6 @@ def sample_size_for(fitted: FittedMixture, given: int | None, usual: int) -> int
 
 def holds_parameters(fitted: FittedMixture) -> bool:
     return any(part.freed() != part for part in fitted.parts)
-
-
-@dataclass(frozen=True)
-class _Candidates:
-    """A query for the rows with the least chances, where a row of weight w draws w chances."""
-
-    size: int
-    bar: float
-    seed: int
-    width: int = 1
-
-    def __call__(self, tile: Tile) -> Drawn:
-        chances, to_host = chances_of(tile, self.seed), kernels_for(tile.x).to_host
-        if tile.weights is not None:
-            copies = np.floor(to_host(tile.weights) + chances_of(tile, self.seed + 2**61))
-            with np.errstate(divide="ignore", invalid="ignore"):
-                chances = np.where(copies > 0, -np.expm1(np.log1p(-chances) / copies), 1)
-        places = np.flatnonzero(chances < self.bar)
-        kept = tile.take(places, to_host)
-        kept.weights = None if tile.weights is None else copies[places]
-        return Drawn(self.size, chances[places], kept)
-
-
-class _Weight:
-    """A query for the total weight."""
-
-    width = 1
-
-    def __call__(self, tile: Tile) -> float:
-        return len(tile) if tile.weights is None else float(tile.weights.sum())
-
-
-def uniform_sample(engine: Engine, rows: int, size: int, seed: int) -> tuple[Tile, float]:
-    """Up to ``size`` unweighted rows in random order, for any chunking; and the total weight.
-
-    A row of weight w is w rows, any of which may be drawn. Fractions are rounded at random.
-    """
-    query = _Candidates(size, min((2 * size + 100) / rows, 1), key_from(seed))
-    drawn, total = engine.answer([query, _Weight()])
-    if query.bar < 1 and query.bar * total < 1.5 * size + 50:  # many were skipped, or are light
-        query = replace(query, bar=min((2 * size + 100) / total, 1))
-        (drawn,) = engine.answer([query])
-    order = drawn.chances.argsort(kind="stable")[:size]
-    tile, least = drawn.tile.take(order), drawn.chances[order]
-    if tile.weights is not None and len(tile):
-        # Each row's other chances lie evenly above its least, so a binomial number are low enough.
-        rng, bar = np.random.default_rng(seed), least[-1] if len(tile) == size else query.bar
-        others = np.minimum(tile.weights - 1, 2**62 // len(tile)).astype(np.int64)
-        ends = (1 + rng.binomial(others, (bar - least) / (1 - least))).cumsum()
-        chosen = rng.choice(ends[-1], min(size, ends[-1]), replace=False)
-        tile = replace(tile.take(ends.searchsorted(chosen, "right")), weights=None)
-    return tile, total
 
 
 @dataclass(frozen=True)

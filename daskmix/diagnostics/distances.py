@@ -18,8 +18,8 @@ from daskmix.core.protocols import Components
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
 from daskmix.diagnostics.two_way_tables import Tables, Tabulating
+from daskmix.engine.devices import on_host
 from daskmix.mixture.model import Model
-from daskmix.mixture.rows import on_host
 from daskmix.mixture.simulation import gate_weights
 
 MOST_LEVELS = 512

@@ -16,7 +16,6 @@ from daskmix.diagnostics.bootstrap import (
     holds_parameters,
     refittable,
     sample_size_for,
-    uniform_sample,
 )
 from daskmix.diagnostics.distances import MOST_LEVELS, Columns, tally
 from daskmix.diagnostics.refits import likelihood_ratio, refitted
@@ -30,6 +29,7 @@ from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.plain_text import Findings, counted, table_lines, with_notes
+from daskmix.row_sampling import unweighted_sample
 
 _USUAL_SAMPLE = 2000
 _EDGES_IN_ALL, _FEWEST_EDGES, _MOST_EDGES = 2**19, 2**11, 2**16
@@ -146,7 +146,7 @@ def goodness_of_fit(
         fitted.passes_over(X, covariates, sample_weight, inputs, cached=True) as (engine, source),
         single_threaded_blas(),
     ):
-        drawn, total = uniform_sample(engine, source.rows, max(size, edges), seed)
+        drawn, total = unweighted_sample(engine, source.rows, max(size, edges), seed)
         tile = drawn.take(slice(size))
         resampler.check(tile if n_bootstrap else drawn, total)
         pool = resampler.subset(drawn, (Constant(), fitted.family.foreground()))

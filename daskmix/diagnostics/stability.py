@@ -15,7 +15,6 @@ from daskmix.diagnostics.bootstrap import (
     holds_parameters,
     refittable,
     sample_size_for,
-    uniform_sample,
 )
 from daskmix.diagnostics.refits import refitted
 from daskmix.engine.threads import single_threaded_blas
@@ -25,6 +24,7 @@ from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.plain_text import Findings, counted, table_lines, with_notes
 from daskmix.model.tables import family_figures
+from daskmix.row_sampling import unweighted_sample
 from daskmix.search.plan import fit
 from daskmix.search.starts import nearest
 
@@ -160,7 +160,7 @@ def stability(
         fitted.passes_over(X, covariates, sample_weight, inputs, cached=True) as (engine, source),
         single_threaded_blas(),
     ):
-        pool, total = uniform_sample(engine, source.rows, most, seed)
+        pool, total = unweighted_sample(engine, source.rows, most, seed)
         resampler.check(tile := pool.take(slice(size)), total)
         space = Space.of(pool, fitted.encoding.levels)
         versus, centres = against_k_means(

@@ -7,8 +7,8 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components
 from daskmix.core.tile import Tile
+from daskmix.engine.devices import on_host
 from daskmix.mixture.model import Model
-from daskmix.mixture.rows import on_host
 from daskmix.mixture.simulation import gate_weights
 
 

@@ -33,7 +33,7 @@ from daskmix.engine.tiling import spans
 from daskmix.kernels.random import key_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import Other, other_columns
-from daskmix.model.sampling import Drawn, UniformSample
+from daskmix.row_sampling import RowSample, UniformSample
 
 MOST_PERIODS = 2000
 _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -132,7 +132,7 @@ class _Job:
 
     def _answers(
         self, tile: Tile, places: Integers, keys: list[Hashable]
-    ) -> tuple[ByPeriod, Drawn | None]:
+    ) -> tuple[ByPeriod, RowSample | None]:
         groups: dict[Hashable, Any] = {None: None}
         stamps = np.full(len(tile) if self.sample else 0, stamp(None))
         if self.calendar.by:
@@ -202,7 +202,7 @@ class Periods:
 
     def survey(
         self, query: Query, size: int, seed: int
-    ) -> tuple[dict[Hashable, Any], Drawn, dict[Hashable, Completeness]]:
+    ) -> tuple[dict[Hashable, Any], RowSample, dict[Hashable, Completeness]]:
         """In order: the answers of the periods with rows to use, one sample of all such rows, and
         every period's completeness."""
         sample = UniformSample(size, self.rows, key_from(seed))

@@ -17,8 +17,8 @@ from daskmix.core.tile import Tile, join
 from daskmix.em.state import EMState
 from daskmix.em.subsample import Subsample
 from daskmix.kernels import kernels_for
-from daskmix.kernels.random import row_chances
 from daskmix.mixture.model import Expectation, Model, Posterior
+from daskmix.row_sampling import RowNumbers
 
 WORST_ROWS = 2048
 _CALIBRATION_ROWS = 16_384
@@ -127,11 +127,7 @@ class _CollectionQuery:
         inclusion = self.fraction * (
             _UNIFORM_FRACTION + (1 - _UNIFORM_FRACTION) * np.minimum(relative, _MOST_IMPORTANCE)
         )
-        if tile.kept is None:
-            chances = row_chances(tile.start, len(tile), self.seed)
-        else:
-            chances = row_chances(tile.start, int(tile.kept[-1]) + 1, self.seed)[tile.kept]
-        rows = np.flatnonzero(chances < inclusion)
+        rows = RowNumbers.of(tile).draw(self.seed, inclusion)
         drawn = tile.take(kernels.namespace(tile.x).asarray(rows), kernels.to_host)
         return [replace(drawn, weights=drawn.frequencies / np.minimum(inclusion[rows], 1))]
 

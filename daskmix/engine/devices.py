@@ -1,13 +1,18 @@
 """Deciding whether rows are worked on by the CPU or by a GPU."""
 
 import sys
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from daskmix.core.options import check_choice
+from daskmix.core.tile import Tile
 from daskmix.data.scheduler import current_client
 from daskmix.data.schema.columns import is_a
+from daskmix.kernels import kernels_for
 
 
 class Place(Enum):
@@ -56,3 +61,10 @@ def why_no_gpu() -> str | None:
 
 def _ask_worker() -> str | None:
     return why_no_gpu()
+
+
+def on_host(tile: Tile) -> Tile:
+    """The same rows in NumPy arrays."""
+    if type(tile.x) is np.ndarray:
+        return tile
+    return replace(tile.take(slice(None), kernels_for(tile.x).to_host), kept=tile.kept)

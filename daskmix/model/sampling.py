@@ -1,20 +1,16 @@
-"""Random rows of a model in the user's own columns, and uniform samples of an input's rows."""
+"""Random rows of a model in the user's own columns."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Components
-from daskmix.core.tile import Tile, join
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.schema.columns import as_coded, as_numbers
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
-from daskmix.kernels import kernels_for
 from daskmix.kernels.random import members_of, put_rows
-from daskmix.mixture.rows import chances_of
 from daskmix.mixture.simulation import drawn_labels
 
 _PIECE_BYTES = 2**20
@@ -85,38 +81,3 @@ def decoded(draws: Any, encoding: Encoding) -> Any:
     if len(order) == schema.selectors.get("width"):
         table = table.iloc[:, np.argsort([int(name[1:]) for name in order])]
     return table.to_numpy()
-
-
-@dataclass
-class Drawn:
-    """The rows with the least chances: a uniform sample, in random order."""
-
-    size: int
-    chances: Any
-    tile: Tile
-
-    def __add__(self, other: "Drawn") -> "Drawn":
-        chances = np.concatenate([self.chances, other.chances])
-        return _least(self.size, chances, join([self.tile, other.tile]))
-
-
-def _least(size: int, chances: Any, tile: Tile, bar: float = 1.0) -> Drawn:
-    places = np.flatnonzero(chances < bar)
-    places = places[np.argsort(chances[places], kind="stable")[:size]]
-    return Drawn(size, chances[places], tile.take(places, kernels_for(tile.x).to_host))
-
-
-@dataclass(frozen=True)
-class UniformSample:
-    """A query for ``size`` of the source's ``rows``, or fewer if many of those are skipped.
-
-    The same rows are drawn for any chunking. They keep their weights.
-    """
-
-    size: int
-    rows: int
-    seed: int
-    width: int = 1
-
-    def __call__(self, tile: Tile) -> Drawn:
-        return _least(self.size, chances_of(tile, self.seed), tile, 8 * self.size / self.rows)

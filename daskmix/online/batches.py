@@ -19,9 +19,10 @@ from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.tiling import TILE_BYTES, Job, sweep
 from daskmix.kernels import kernels_for
-from daskmix.kernels.random import key_from, row_chances
+from daskmix.kernels.random import key_from
 from daskmix.mixture.model import Expectation, Model
 from daskmix.model.stream import Piece, first_of_each_level
+from daskmix.row_sampling import RowNumbers
 
 _SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
 
@@ -71,12 +72,7 @@ def _drawn(
     block: Block, start: int, kept: Any, seed: int, stride: int, earlier: int = 0
 ) -> list[Block]:
     """One random row of each run of ``stride``, so that the work goes with the rows drawn."""
-    rows, (run, offset) = len(block), divmod(start, stride)
-    runs, key = np.arange(-offset, rows, stride), key_from(seed)
-    places = runs + (row_chances(earlier + run, len(runs), key) * stride).astype(np.int64)
-    places = places[int(places[0] < 0) : len(places) - int(places[-1] >= rows)]
-    if kept is not None:
-        places = np.intersect1d(places, kept, assume_unique=True)
+    places = RowNumbers(start, len(block), kept).draw_one_in(stride, key_from(seed) + earlier)
     return [_at_home(block[places])] if len(places) else []
 
 

@@ -21,12 +21,12 @@ from daskmix.mixture.simulation import gate_weights
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import own_tile
-from daskmix.model.sampling import UniformSample
 from daskmix.plot.canvas import require_matplotlib
 from daskmix.plot.columns import Column, columns_for
 from daskmix.plot.extent import Extent, extent_of
 from daskmix.plot.features import Feature
 from daskmix.plot.tally import EVERYWHERE, LevelTally, Tally
+from daskmix.row_sampling import UniformSample
 
 SAMPLE_ROWS = 20_000
 SURE = 0.9

@@ -14,8 +14,7 @@ from daskmix.em.subsample import Subsample
 from daskmix.engine.reduction import Answers
 from daskmix.fitting.training import sample_of
 from daskmix.kernels import kernels_for
-from daskmix.mixture.rows import chances_of
-from daskmix.model.sampling import UniformSample
+from daskmix.row_sampling import RowNumbers, UniformSample
 
 
 def folds_of(chances: Floats, folds: int) -> Integers:
@@ -32,7 +31,7 @@ class _Sizes:
     width: int = 1
 
     def __call__(self, tile: Tile) -> Floats:
-        own = folds_of(chances_of(tile, self.seed), self.folds)
+        own = folds_of(RowNumbers.of(tile).chances(self.seed), self.folds)
         weights = None if tile.weights is None else kernels_for(tile.x).to_host(tile.weights)
         return np.array([np.bincount(own, each, self.folds) for each in (None, weights)], float)
 
@@ -52,7 +51,7 @@ class _Part:
         return max(query.width for query in self.queries)
 
     def __call__(self, tile: Tile) -> Answers | None:
-        own = folds_of(chances_of(tile, self.seed), self.folds) == self.fold
+        own = folds_of(RowNumbers.of(tile).chances(self.seed), self.folds) == self.fold
         if not len(rows := np.flatnonzero(own == self.inside)):
             return None
         part = tile.take(kernels_for(tile.x).namespace(tile.x).asarray(rows))

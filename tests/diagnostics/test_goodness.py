@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import daskmix as dm
-from daskmix.diagnostics.bootstrap import uniform_sample
+from daskmix.row_sampling import unweighted_sample
 from tests.diagnostics.cases import CASES, fitted, rows_of
 
 
@@ -93,7 +93,7 @@ def test_near_seeds_draw_unrelated_rows():
     rows = np.arange(50_000.0)
     model = dm.GaussianMixture(1).fit(rows)
     with model.fitted_.passes_over(rows) as (engine, source):
-        first, second = (uniform_sample(engine, source.rows, 200, seed)[0].x for seed in (0, 1))
+        first, second = (unweighted_sample(engine, source.rows, 200, seed)[0].x for seed in (0, 1))
     assert np.median(np.abs(first - second.T).min(axis=0)) > 20
 
 
@@ -107,7 +107,7 @@ def test_a_weight_equals_repeated_rows():
 def test_the_sample_draws_each_copy_of_a_weighted_row_alike():
     x, weights = np.arange(3000.0), np.tile([0.25, 1, 30], 1000)
     with dm.GaussianMixture().fit(x).fitted_.passes_over(x, None, weights) as (engine, _):
-        tiles = [uniform_sample(engine, 3000, 500, 7919 * seed)[0] for seed in range(40)]
+        tiles = [unweighted_sample(engine, 3000, 500, 7919 * seed)[0] for seed in range(40)]
     assert all(len(tile) == 500 and tile.weights is None for tile in tiles)
     kinds = np.bincount(np.concatenate([tile.x[0] for tile in tiles]).astype(int) % 3)
     assert stats.chisquare(kinds, weights[:3] / weights[:3].sum() * kinds.sum()).pvalue > 0.001

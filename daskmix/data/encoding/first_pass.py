@@ -28,7 +28,7 @@ from daskmix.data.encoding.missing_counts import missing_counts
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
-from daskmix.kernels.random import chosen_rows
+from daskmix.row_sampling import RowNumbers
 
 MOST_LEVELS = 2000
 
@@ -122,8 +122,7 @@ class Survey:
         missing = missing_counts(block, kept, gaps)
         if not len(counted):
             return Findings(0, 0, np.empty(0), np.empty(0), [], [], missing)
-        chosen = chosen_rows(start, len(block), self.seed, self.share)
-        places = np.flatnonzero(chosen if kept is None else chosen[kept])
+        places = RowNumbers(start, len(block), kept).draw(self.seed, self.share)
         kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
         columns: list[Any] = [
             _Levels.of(f"covariate {name!r}", column)

@@ -19,7 +19,7 @@ from daskmix.core.options import check_number
 from daskmix.core.protocols import Gate
 from daskmix.core.queries import Engine, drive
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.data.row_inputs import check_keywords
+from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.source import Roles
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.fitting.specification import warn_of_doubts, warn_unconverged

@@ -33,7 +33,7 @@ def current_scheduler() -> Any:
     return (chosen and base.get_scheduler()) or threaded.get
 
 
-def is_default() -> bool:
+def runs_on_threads() -> bool:
     """Whether graphs would run on this process's threads."""
     return "dask" not in sys.modules or current_scheduler() is import_module("dask.threaded").get
 
@@ -78,7 +78,7 @@ def in_worker_process() -> bool:
 
 def compute(graph: Mapping[Any, Any], keys: Any) -> Any:
     """Run a graph on the current scheduler, which if it is threads keeps to ``thread_count``."""
-    limit = {"num_workers": thread_count()} if is_default() else {}
+    limit = {"num_workers": thread_count()} if runs_on_threads() else {}
     return current_scheduler()(graph, keys, **limit)
 
 
@@ -93,7 +93,7 @@ def _threads() -> int:
     return min(thread_count(), _MOST_THREADS)
 
 
-def ahead(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, Callable[[], U]]]:
+def prefetch(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, Callable[[], U]]]:
     """Each item in order, and a call that gives its result or raises its error."""
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:
@@ -110,7 +110,7 @@ def ahead(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, C
 
 
 @contextmanager
-def behind() -> Iterator[Later]:
+def background_tasks() -> Iterator[Later]:
     """Give a function that starts a task. All have ended, and any error is raised, by the end."""
     threads = _threads()
     waiting: deque[Future[None]] = deque()

@@ -10,7 +10,7 @@ from daskmix.core.arrays import Columns as Given
 from daskmix.core.arrays import Floats
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.names import quote
 from daskmix.diagnostics.bootstrap import (
     Resampler,
     holds_parameters,
@@ -262,9 +262,9 @@ def _cautions(fitted: FittedMixture, columns: Columns, simulator: Simulator) -> 
     }
     for remark, chosen in remarks.items():
         if chosen:
-            notes.append(remark.format(shown(names[j] for j in sorted(chosen))))
+            notes.append(remark.format(quote(names[j] for j in sorted(chosen))))
     if (prepared := fitted.encoding.prepared) and prepared.limits is not None:
         notes.append("winsorising piles values on its limits, which adds to the distances.")
     if inputs := fitted.encoding.schema.selectors.get("inputs"):
-        notes.append(f"distances are at the default {shown(inputs)}; only p-values allow for that.")
+        notes.append(f"distances are at the default {quote(inputs)}; only p-values allow for that.")
     return notes

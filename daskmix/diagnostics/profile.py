@@ -10,9 +10,9 @@ from daskmix.core.arrays import Columns, Floats
 from daskmix.core.errors import DataError
 from daskmix.data.encoding.covariates import sorted_levels
 from daskmix.data.encoding.first_pass import MOST_LEVELS
-from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.schema.columns import is_a
-from daskmix.data.schema.names import find, has, listed, match_features, shown
+from daskmix.data.schema.names import as_list, find_columns, has_column, match_features, quote
 from daskmix.data.source import Schema
 from daskmix.diagnostics.association import (
     UNTESTED,
@@ -143,7 +143,7 @@ def profile(
             tests.append((name, kind, missing, *(UNTESTED if name in gate_columns else test)))
     if crowded and columns is not None:
         raise DataError(
-            f"column {shown(crowded)} has more than {MOST_LEVELS:,} levels, which is the limit; "
+            f"column {quote(crowded)} has more than {MOST_LEVELS:,} levels, which is the limit; "
             "if it is an identifier leave it out, and otherwise group its rare levels"
         )
     remarks = [
@@ -172,15 +172,17 @@ def profile(
         _as_times(times),
         pd.DataFrame(tables["categorical"], columns=_LEVELS).set_index(_LEVELS[:3]),
         tested.set_index("column"),
-        [remark.format(shown(which)) for which, remark in remarks if which],
+        [remark.format(quote(which)) for which, remark in remarks if which],
     )
 
 
 def _chosen(X: Any, schema: Schema, columns: Any, covariates: Any, weights: Any) -> OtherColumns:
     """The columns to describe, none of which may be a feature."""
     if columns is None or _are_names(columns):
-        roles = [each for each in (weights, *entries(covariates)) if isinstance(each, str)]
-        others = other_columns(X, schema, _unfitted(X, schema, listed(columns), roles, weights), "")
+        roles = [each for each in (weights, *split_entries(covariates)) if isinstance(each, str)]
+        others = other_columns(
+            X, schema, _unfitted(X, schema, as_list(columns), roles, weights), ""
+        )
     else:
         others = other_columns(X, schema, [columns], "column")
         own = {*schema.features, *schema.covariates}
@@ -203,12 +205,14 @@ def _unfitted(
 ) -> list[str]:
     """The named columns of ``X``, or else all but its features and weights."""
     table = outline(X, schema, [*roles, *(names or ())])
-    chosen, remembered = find(table, names or ()), schema.selectors
-    taken = {name for name in (*remembered.get("others", ()), *roles) if has(table, name, schema)}
+    chosen, remembered = find_columns(table, names or ()), schema.selectors
+    taken = {
+        name for name in (*remembered.get("others", ()), *roles) if has_column(table, name, schema)
+    }
     features = match_features(table, None, {*taken, *chosen} - set(schema.features), schema)
     if fitted := [name for name in chosen if name in features]:
         raise DataError(
-            f"{shown(fitted)} was fitted, so the components differ in it by design; "
+            f"{quote(fitted)} was fitted, so the components differ in it by design; "
             "see summary(), or choose other columns"
         )
     if names is not None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.names import quote
 from daskmix.diagnostics.agreement import Movement, adjusted_rand, crossed, labels_of, movement
 from daskmix.diagnostics.baselines import Space, against_k_means, dbscan, k_means, silhouette
 from daskmix.diagnostics.bootstrap import (
@@ -195,7 +195,7 @@ def stability(
     notes = []
     if weak := [labels[k] for k in range(own) if components["jaccard"].iloc[k] < _STABLE]:
         notes.append(
-            f"component {shown(weak)} is unstable at {len(tile):,} rows, with a Jaccard index "
+            f"component {quote(weak)} is unstable at {len(tile):,} rows, with a Jaccard index "
             f"below {_STABLE}; the data may not support so many components."
         )
     return Stability(

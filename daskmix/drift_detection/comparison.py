@@ -13,7 +13,7 @@ import pandas as pd
 from daskmix.core.arrays import Floats
 from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
-from daskmix.data.encoding.missing_counts import counted_columns
+from daskmix.data.encoding.validation import counted_columns
 from daskmix.drift_detection.checks import (
     Baseline,
     Checks,

@@ -7,9 +7,9 @@ import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.data.block import Block, Coded
-from daskmix.data.encoding.covariates import Categorical, sorted_levels
+from daskmix.data.encoding.covariates import Categories, sorted_levels
 from daskmix.data.encoding.encoder import Encoding
-from daskmix.data.encoding.missing_counts import counted_columns
+from daskmix.data.encoding.validation import counted_columns
 from daskmix.drift_detection.checks import Finding
 from daskmix.drift_detection.null_distributions import count_p_values
 from daskmix.model.fitted import FittedMixture
@@ -22,8 +22,8 @@ NewLevels = dict[int, tuple[Flags, list[Any]]]
 """For each of the ``categorical_columns`` that has any, their rows and the levels themselves."""
 
 
-def categorical_columns(encoding: Encoding) -> list[Categorical]:
-    covariates = (each for each in encoding.covariates if isinstance(each, Categorical))
+def categorical_columns(encoding: Encoding) -> list[Categories]:
+    covariates = (each for each in encoding.covariates if isinstance(each, Categories))
     return [*encoding.coded, *covariates]
 
 

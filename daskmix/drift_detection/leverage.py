@@ -4,7 +4,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 
 
@@ -17,7 +17,7 @@ def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
     total = 1.0
     for covariate, place in encoding.design:
         own = means[place]
-        if isinstance(covariate, Categorical):
+        if isinstance(covariate, Categories):
             own, usual = (np.append(each, 1 - each.sum()) for each in (own, overall[place]))
             total += (own**2 / np.clip(usual, 1e-12, 1 / len(own))).sum() - 1
         elif isinstance(covariate, Periodic):

@@ -18,8 +18,8 @@ from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.covariates import sorted_levels
 from daskmix.data.encoding.encoder import Encoding
-from daskmix.data.encoding.missing_counts import missing_flags, row_weights
-from daskmix.data.schema.columns import as_times, coded, on_device
+from daskmix.data.encoding.validation import missing_flags, row_weights
+from daskmix.data.schema.columns import as_times, make_coded, on_device
 from daskmix.drift_detection.completeness import (
     Completeness,
     NewLevels,
@@ -56,7 +56,7 @@ class Calendar:
                 return np.zeros(len(seconds), np.int64), [int(ends[0])]
             column = self._ordinals(seconds)
         if not isinstance(column, Coded):
-            column = coded(*pd.factorize(column))
+            column = make_coded(*pd.factorize(column))
         keys: dict[Hashable, int] = {}  # a level may stand twice, as b"a" and "a" do
         places = [keys.setdefault(level, len(keys)) for level in (*column.levels, None)]
         return np.array(places)[column.codes], list(keys)

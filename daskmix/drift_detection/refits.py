@@ -7,7 +7,7 @@ import numpy as np
 
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.drift_detection.interleaved_periods import Gathering
 from daskmix.drift_detection.periods import Periods
 from daskmix.em.accelerated import AcceleratedEM
@@ -50,7 +50,7 @@ def _refit(
     )
     model, expectation = solver.state.model, solver.state.expectation
     order, own = np.arange(model.n_components), fitted.components.n_components
-    if not listed(fitted.arguments.fixed):  # a held parameter says which component is which
+    if not as_list(fitted.arguments.fixed):  # a held parameter says which component is which
         old, new = (each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
         order[:own] = match_labels(new @ old.T + 1e-9 * np.eye(own))  # a tie keeps the numbers
     if (order != np.arange(len(order))).any():

@@ -16,8 +16,8 @@ from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.encoding.bases import Basis
 from daskmix.data.encoding.encoder import Encoding
-from daskmix.data.encoding.first_pass import Survey
-from daskmix.data.encoding.preparation import Preparation, Prepared, Products, prepared_profile
+from daskmix.data.encoding.first_pass import FirstPass
+from daskmix.data.encoding.preparation import Preparation, Prepared, Products, prepare_summary
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Source
 from daskmix.engine.passes import SourceEngine
@@ -52,7 +52,7 @@ class DataSummarizer:
         size = sample_size(self.components, len(source.schema.features))
         preparation = self.preparation
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
-        survey = Survey(validator, int(rng.integers(2**62)), size / source.rows)
+        survey = FirstPass(validator, int(rng.integers(2**62)), size / source.rows)
         findings = engine.fold(survey)
         if not findings.rows:
             raise no_usable_rows(source.rows)
@@ -83,7 +83,7 @@ class DataSummarizer:
             prepared = drive(preparation.settle(data_summary), engine)
         if prepared is not None:
             encoding = replace(encoding, prepared=prepared)
-            data_summary = prepared_profile(data_summary, prepared)
+            data_summary = prepare_summary(data_summary, prepared)
             data_summary = (
                 replace(data_summary, clipped=None) if self.keeps_components else data_summary
             )

@@ -16,11 +16,11 @@ from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import united
 from daskmix.core.tile import Tile
-from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.reading.sources import open_source
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.data.source import Roles
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import with_totals
@@ -108,7 +108,7 @@ def _encoding(
     for name, own in known.items():
         if not own or len(set(own)) < len(own):
             raise ValueError(f"levels[{name!r}] must list different values, not {list(own)}")
-    roles = with_columns(Roles(listed(features)), family)
+    roles = with_columns(Roles(as_list(features)), family)
     names = [str(name) for name in roles.features or (known if family.categorical else ())]
     if not names and (family.conditions or family.categorical):
         needed = (
@@ -143,10 +143,10 @@ def _encoding(
         )
     family.check_features(len(schema.features))
     inputs = united(family.row_inputs)
-    required = {each.name: listed(each.column) or [] for each in inputs if each.required}
+    required = {each.name: as_list(each.column) or [] for each in inputs if each.required}
     schema = replace(schema, inputs=inputs).remembering(required)
     validator = Validator(schema, support_of(family, schema.features))
-    return Encoding(validator, coded=tuple(Categorical(name, known[name]) for name in schema.coded))
+    return Encoding(validator, coded=tuple(Categories(name, known[name]) for name in schema.coded))
 
 
 def _values(family: Family, like: Components, given: Mapping[str, ArrayLike]) -> dict[str, Floats]:

@@ -14,10 +14,10 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
 from daskmix.data.encoding.bases import Basis, Knots, Periodic, Spline
 from daskmix.data.encoding.encoder import Covariate, Encoding
 from daskmix.data.encoding.preparation import Preparation, Prepared
-from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.auxiliary_columns import split_entries
+from daskmix.data.reading.row_inputs import given_inputs, names_in, names_to_remember
 from daskmix.data.reading.sources import open_source
-from daskmix.data.row_inputs import given_inputs, names_in, names_to_remember
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import GaussianTerm
@@ -36,7 +36,7 @@ _ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the 
 
 def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | None) -> None:
     """Refuse options that need a start or a numbering which the others do not give."""
-    fixed = listed(arguments.fixed)
+    fixed = as_list(arguments.fixed)
     unset = set(fixed or ()) - arguments.initial_parameters().keys()
     if unset and not previous and not roles.has(INIT_LABELS):
         raise ValueError(
@@ -61,7 +61,7 @@ def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | No
 def keeps_components(arguments: Arguments, roles: Roles) -> bool:
     """Whether the user refers to the components by number, so that none may be dropped."""
     named = roles.has(KNOWN_LABELS) or arguments.component_names is not None
-    return named or bool(listed(arguments.fixed))
+    return named or bool(as_list(arguments.fixed))
 
 
 def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
@@ -72,7 +72,7 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
 
     def columns(names: Any) -> set[str]:
         """An array's columns may be named by their positions."""
-        given = map(str, listed(names) or ())
+        given = map(str, as_list(names) or ())
         return {name if name in old.features else f"x{name}" for name in given}
 
     modelled = [name for name in old.features if name not in old.unmodelled]
@@ -86,7 +86,7 @@ def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
         return open_source(X, replace(roles, features=None), old)
     if same and (old.named or roles.by_name):
         roles = replace(roles, features=modelled)
-    covariates = entries(roles.covariates)
+    covariates = split_entries(roles.covariates)
     if all(isinstance(name, str) for name in covariates) and {*covariates} == {*old.covariates}:
         roles = replace(roles, covariates=list(old.covariates) or None)
     return open_source(X, roles)

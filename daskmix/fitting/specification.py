@@ -16,9 +16,9 @@ from daskmix.core.protocols import Family, Gate
 from daskmix.core.row_inputs import KNOWN_LABELS, united
 from daskmix.data.encoding.bases import split_bases
 from daskmix.data.encoding.preparation import Preparation
-from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.reading.sources import open_source
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.progress import Verbosity
@@ -88,7 +88,7 @@ class Specification:
         by_default = roles.features is None
         roles = with_columns(replace(roles, covariates=covariates), family)
         check_start(arguments, roles, previous)
-        gated = covariates is not None and len(entries(covariates)) > 0
+        gated = covariates is not None and len(split_entries(covariates)) > 0
         gate = self.gate(gated or bool(old and old.covariates))
         roles = replace(roles, declared=united((*gate.row_inputs, *family.row_inputs)))
         opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
@@ -145,7 +145,7 @@ def with_options(
         raise ValueError(f"{kind} reads its columns as they are; leave out preparation")
     if preparation and preparation.moves_values and family.support:
         raise ValueError(f"{kind} needs its values as they are; only winsorize applies")
-    held = set(listed(fixed) or ()) - {"weights"}
+    held = set(as_list(fixed) or ()) - {"weights"}
     for name in held:
         check_choice("each name in fixed", name, ["weights", *family.names])
     if held == set(family.names) and held:
@@ -165,7 +165,7 @@ def with_options(
 
 
 def gate_from(gate: Gate | None, fixed: Sequence[str], gated: bool) -> Gate:
-    held = "weights" in (listed(fixed) or ())
+    held = "weights" in (as_list(fixed) or ())
     if isinstance(gate, Gate) and not gate.takes_covariates and (gated or held):
         kind = type(gate).__name__
         raise ValueError(f"dm.{kind} combines with neither covariates nor fixed weights")
@@ -192,7 +192,7 @@ def with_columns(roles: Roles, family: Family) -> Roles:
             categorical=categorical,
             by_name=bool(family.conditions),
         )
-    if roles.features is not None and set(map(str, listed(roles.features) or ())) != set(named):
+    if roles.features is not None and set(map(str, as_list(roles.features) or ())) != set(named):
         raise ValueError(
             f"the dict of families already names the features, {named}; leave out features"
         )

@@ -16,7 +16,7 @@ from daskmix.core.arrays import FilePath, Seed
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.encoding.preparation import Preparation
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.families.gaussian.family import Gaussian
 from daskmix.families.gaussian.prior import ConjugatePrior
 from daskmix.families.gaussian.variational import VariationalGaussian
@@ -75,7 +75,7 @@ class Arguments:
         if isinstance(values.get("family"), Mapping):
             values["family"] = self.base_family()
         if "fixed" in values:
-            values["fixed"] = tuple(listed(self.fixed) or ())
+            values["fixed"] = tuple(as_list(self.fixed) or ())
         return values
 
     def keyed(self) -> Call:
@@ -191,7 +191,7 @@ def family_from(given: FamilyLike) -> Family:
     if isinstance(given, Family):
         return given
     if isinstance(given, Mapping):
-        groups = [(tuple(map(str, listed(key) or ())), family_from(given[key])) for key in given]
+        groups = [(tuple(map(str, as_list(key) or ())), family_from(given[key])) for key in given]
         if any(family.names_columns() for _, family in groups):
             raise ValueError("a dict of families cannot hold another; put all the columns in one")
         return Mixed(groups)
@@ -203,7 +203,7 @@ def family_from(given: FamilyLike) -> Family:
 
 def checked_names(given: Sequence[str] | None, components: int) -> tuple[str, ...]:
     """The names of the components, or () if they only have numbers."""
-    names = tuple(listed(given) or ())
+    names = tuple(as_list(given) or ())
     if given is not None and not (
         all(isinstance(name, str) and name != "noise" for name in names)
         and len(set(names)) == len(names) == components

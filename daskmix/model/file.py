@@ -20,7 +20,7 @@ from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part, Term
 from daskmix.core.row_inputs import KNOWN_LABELS, united
-from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.mixture.model import Model
@@ -151,7 +151,7 @@ def _rebuilt(
     supports = support_of(parts[1], features)
     encoding = Encoding.restore(content["encoding"], supports, inputs)
     if "known_labels" in content:
-        labels = Categorical(KNOWN_LABELS.name, tuple(content["known_labels"]))
+        labels = Categories(KNOWN_LABELS.name, tuple(content["known_labels"]))
         file_checks.check_known_labels(labels, len(report.counts))
         encoding = encoding.with_labels(KNOWN_LABELS, labels)
     file_checks.check_report(report)

@@ -13,12 +13,12 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.encoding.bases import Knots, Spline
-from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.data.encoding.encoder import Encoding
-from daskmix.data.encoding.missing_counts import counted_columns
 from daskmix.data.encoding.preparation import Preparation, Prepared
-from daskmix.data.schema.calendars import DAYS_A_YEAR
-from daskmix.data.schema.names import listed
+from daskmix.data.encoding.validation import counted_columns
+from daskmix.data.schema.names import as_list
+from daskmix.data.schema.selectors import DAYS_A_YEAR
 from daskmix.data.source import Kind, Schema
 from daskmix.families.mixed import place_of
 from daskmix.model.arguments import check_progress, checked_names
@@ -70,7 +70,7 @@ def check_encoding(encoding: Encoding) -> None:
     kinds = dict(zip(schema.covariates, schema.kinds, strict=True))
     for each in encoding.covariates:
         kind, what = kinds[each.name], f"the covariate {each.name!r}"
-        _require(isinstance(each, Categorical) == (kind == "categorical"), what)
+        _require(isinstance(each, Categories) == (kind == "categorical"), what)
         furthest = _LATEST if kind == "datetime" else LARGEST_VALUE
         if isinstance(each, Numeric):
             _numbers(what, [each.centre, each.origin, *each.quantiles], -furthest, below=furthest)
@@ -83,20 +83,20 @@ def check_encoding(encoding: Encoding) -> None:
             _require(each.datetime is (kind == "datetime"), what)
     labels = (own for name, own in encoding.labels.items() if name not in COMPONENT_LABELS)
     for each in (*encoding.coded, *encoding.covariates, *labels):
-        if isinstance(each, Categorical):
+        if isinstance(each, Categories):
             check_levels(each)
     if encoding.prepared is not None:
         _require(not schema.coded, "the preparation")  # it would move the levels' positions
         _check_prepared(encoding.prepared, len(schema.features))
 
 
-def check_levels(column: Categorical) -> None:
+def check_levels(column: Categories) -> None:
     levels, what = column.levels, f"a level of {column.name!r}"
     _require(isinstance(levels, tuple) and 0 < len(levels) == len(set(levels)), what)
     _require(all(isinstance(each, str | int | float) and each == each for each in levels), what)
 
 
-def check_known_labels(labels: Categorical, components: int) -> None:
+def check_known_labels(labels: Categories, components: int) -> None:
     """There is one for each component, or None for a component that no row was labelled with."""
     _require(len(labels.levels) == components, "known_labels")
     _require(all(isinstance(each, str | int | None) for each in labels.levels), "known_labels")
@@ -127,7 +127,7 @@ def _check_schema(schema: Schema) -> None:
         elif name == "orders":
             for column, levels in value.items():
                 _require(type(levels) is list, name)
-                check_levels(Categorical(column, tuple(levels)))
+                check_levels(Categories(column, tuple(levels)))
         elif name != "anonymous":
             _require(type(value) is list and all(isinstance(n, str | int) for n in value), name)
     places = schema.selectors.get("positions", schema.features)
@@ -199,7 +199,7 @@ def check_arguments(fitted: "FittedMixture") -> None:
     check_number("random_state", arguments.random_state, whole=True, or_one_of=[None])
     checked_names(arguments.component_names, fitted.n_components)
     _require(isinstance(getattr(arguments, "family", ""), Family | str), "family")
-    _names("fixed", listed(arguments.fixed) or ())
+    _names("fixed", as_list(arguments.fixed) or ())
     _require(isinstance(arguments.preparation, Preparation | None), "preparation")
 
 

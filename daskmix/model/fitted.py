@@ -14,8 +14,8 @@ from daskmix.core.protocols import Components, Family, Part
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.encoding.bases import split_bases
 from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.reading.sources import open_covariates, open_source
-from daskmix.data.row_inputs import check_keywords
 from daskmix.data.schema.columns import on_device
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import Place, place_for

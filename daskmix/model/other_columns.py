@@ -15,10 +15,10 @@ from daskmix.data.block import Block
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.formats import open_table
 from daskmix.data.formats.grids.arrays import as_array
-from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.reading.sources import hints_from
 from daskmix.data.schema.columns import is_a
-from daskmix.data.schema.names import find
+from daskmix.data.schema.names import find_columns
 from daskmix.data.schema.table import Hints, Table
 from daskmix.data.source import Kind, Schema
 
@@ -60,7 +60,7 @@ class OtherColumns:
             raise DataError("the fit had its covariates as arrays; pass them with covariates=")
         if is_a(given, "pandas", "Index") and set(given) == set(own.covariates):
             given = None
-        return [*map(_listable, entries(given) or own.covariates), *self.further]
+        return [*map(_listable, split_entries(given) or own.covariates), *self.further]
 
 
 def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -> OtherColumns:
@@ -75,7 +75,9 @@ def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -
     further: list[Any] = []
     for each in wanted:
         if isinstance(each, str | Integral):
-            for name in [str(each)] if table is None or each in keys else find(table, [each]):
+            for name in (
+                [str(each)] if table is None or each in keys else find_columns(table, [each])
+            ):
                 if table is not None and name not in keys:
                     further.append(name)
                     keys.append(name)

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.row_inputs import COMPONENT_LABELS
-from daskmix.data.block import Block, Coded, joined
+from daskmix.data.block import Block, Coded, join_blocks
 from daskmix.data.encoding.encoder import coded_labels
 from daskmix.em.change_detection import ChangeDetector
 from daskmix.em.stepwise import Totals
@@ -60,7 +60,7 @@ def merged(pieces: Sequence[Piece]) -> Piece:
         return Block(features, block.covariates, weights, inputs, block.coded)
 
     stands_for = np.concatenate([np.full(len(block), each) for block, each in pieces])
-    block = joined([whole(block) for block, _ in pieces])
+    block = join_blocks([whole(block) for block, _ in pieces])
     return Piece(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
 
 

@@ -13,7 +13,7 @@ from daskmix.core.options import check_number
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
-from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.covariates import Categories
 from daskmix.em.change_detection import ChangeDetector, Window
 from daskmix.em.stepwise import Totals
 from daskmix.mixture.model import Expectation
@@ -56,7 +56,7 @@ def with_stream(
 ) -> "FittedMixture":
     known = None
     if state["known_labels"] is not None:
-        check_levels(known := Categorical(KNOWN_LABELS.name, tuple(state["known_labels"])))
+        check_levels(known := Categories(KNOWN_LABELS.name, tuple(state["known_labels"])))
     encoding, report = fitted.encoding.with_labels(KNOWN_LABELS, known), fitted.report
     likes = fitted.model(encoding.placeholder()).statistics
     statistics, basis = (

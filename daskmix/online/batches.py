@@ -10,8 +10,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.data.block import Block
 from daskmix.data.encoding.encoder import Encoding
-from daskmix.data.encoding.missing_counts import missing_counts
-from daskmix.data.encoding.validation import Validator
+from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.scheduler import compute
 from daskmix.data.source import Partition, Source
 from daskmix.engine.devices import Place

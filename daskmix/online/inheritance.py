@@ -10,7 +10,7 @@ from daskmix.core.protocols import Assignment
 from daskmix.core.row_inputs import RowInput
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Schema
 from daskmix.em.change_detection import ChangeDetector, Window
@@ -129,7 +129,7 @@ def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.G
     match min(uses, key=lambda each: isinstance(each, Periodic)):
         case Numeric(centre=centre, scale=scale, quantiles=()):
             return rng.normal(centre, scale, rows)
-        case Categorical(levels=levels):
+        case Categories(levels=levels):
             return Coded(rng.permutation(rows) % len(levels), levels)
         case Knots(knots=knots) | Numeric(quantiles=knots):
             return np.interp(rng.random(rows), np.linspace(0, 1, len(knots)), knots)

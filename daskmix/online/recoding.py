@@ -12,7 +12,7 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.bases import Basis, Knots, Periodic, Spline
-from daskmix.data.encoding.covariates import Categorical, sorted_levels
+from daskmix.data.encoding.covariates import Categories, sorted_levels
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine
@@ -69,9 +69,7 @@ def terms_of(encoding: Encoding, spline_dfs: Sequence[int]) -> tuple[Basis | str
     return tuple(map(term, encoding.covariates))
 
 
-def label_names(
-    block: Block, known: Categorical | None, own: int, settled: bool
-) -> tuple[Any, ...]:
+def label_names(block: Block, known: Categories | None, own: int, settled: bool) -> tuple[Any, ...]:
     """The text label of each of ``own`` components, or None. A new one takes the first free.
 
     If the components are ``settled``, no order of arrival can tell which is which.
@@ -94,7 +92,7 @@ def with_old_levels(encoding: Encoding, new: Encoding) -> Encoding:
     """The ``new`` encoding, with any levels of the old one that the sample lacks."""
 
     def united(old: Any, own: Any) -> Any:
-        if not isinstance(own, Categorical):
+        if not isinstance(own, Categories):
             return own
         order = encoding.schema.selectors.get("orders", {}).get(own.name, ())
         levels = sorted_levels({*own.levels, *old.levels} - {_NO_LEVEL}, order)
@@ -115,7 +113,7 @@ def with_old_levels(encoding: Encoding, new: Encoding) -> Encoding:
 
 def leniently(encoding: Encoding, block: Block) -> Tile:
     """The block's tile, in which a level that the encoding lacks counts as its first."""
-    levels = {c.name: c.levels for c in encoding.covariates if isinstance(c, Categorical)}
+    levels = {c.name: c.levels for c in encoding.covariates if isinstance(c, Categories)}
 
     def within(column: Any, known: tuple[Any, ...] | None) -> Any:
         if known is None:

@@ -11,7 +11,7 @@ from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.encoding.bases import Spline
-from daskmix.data.encoding.covariates import Categorical
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
 from daskmix.em.change_detection import ChangeDetector
@@ -112,11 +112,11 @@ class Reviewer:
             FittedMixture(self.parts, Model(model.terms), encoding, report, self.arguments, stream)
         )
 
-    def numbered(self) -> Categorical:
+    def numbered(self) -> Categories:
         """The known labels to expect: the components' names, or else their numbers."""
         own, background = self.summarizer.components, self.summarizer.family.background
         names = self.summarizer.names and (*self.summarizer.names, *["noise"] * background)
-        return Categorical(KNOWN_LABELS.name, names or tuple(range(own + background)))
+        return Categories(KNOWN_LABELS.name, names or tuple(range(own + background)))
 
     @single_threaded_blas()
     def reviewed(

@@ -15,7 +15,7 @@ from daskmix.core.options import check_number
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.data.encoding.bases import split_bases
 from daskmix.data.reading.sources import open_source
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.data.source import Roles, Schema, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.progress import Progress
@@ -56,7 +56,7 @@ def _later(roles: Roles, schema: Schema) -> Roles:
     for each in schema.inputs:
         if roles.has(each) and each.name not in schema.remembered:
             raise ValueError(f"the model began without {each.name}; leave it out, or begin anew")
-    if schema.unmodelled and (names := listed(roles.features)):
+    if schema.unmodelled and (names := as_list(roles.features)):
         predictors = (name for name in schema.unmodelled if name not in names)
         return replace(roles, features=[*names, *predictors])
     return roles

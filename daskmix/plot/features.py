@@ -8,7 +8,7 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
-from daskmix.data.schema.names import shown, suggestion
+from daskmix.data.schema.names import quote, suggestion
 from daskmix.model.fitted import FittedMixture
 from daskmix.plot.canvas import short
 
@@ -64,7 +64,7 @@ def feature_named(fitted: FittedMixture, name: Any) -> Feature:
     advice = "it was reduced to principal components." if reduced else suggestion(name, names)
     raise DataError(
         f"the model has no feature {name!r}; {advice + ' It' if advice else 'it'} "
-        f"has {shown(names)}"
+        f"has {quote(names)}"
     )
 
 

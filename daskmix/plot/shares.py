@@ -6,7 +6,7 @@ import numpy as np
 
 from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.data.encoding.bases import Periodic
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.names import quote
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import (
     GREY,
@@ -66,7 +66,7 @@ def weights(
     if against is None and not schema.covariates:
         raise ValueError(
             "this model was fitted without covariates, so its weights are constant; to see the "
-            f"observed shares, name any column with against=, such as {shown(schema.features[:1])}"
+            f"observed shares, name any column with against=, such as {quote(schema.features[:1])}"
         )
     against = schema.covariates[0] if against is None else against
     look = look_at(

@@ -6,8 +6,8 @@ from typing import Any
 from daskmix import __version__
 from daskmix.core.arrays import Columns, Data, FilePath, Seed
 from daskmix.core.atomic import replacing
-from daskmix.data.reading.auxiliary_columns import entries
-from daskmix.data.schema.names import listed
+from daskmix.data.reading.auxiliary_columns import split_entries
+from daskmix.data.schema.names import as_list
 from daskmix.data.writing.overwrite_guard import checked_target
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.tables import overview, templates
@@ -80,7 +80,7 @@ def report(
         The page.
     """
     fitted = fitted_mixture(model)
-    given = *entries(covariates), sample_weight, *inputs.values()
+    given = *split_entries(covariates), sample_weight, *inputs.values()
     arrays = [each for each in given if not isinstance(each, str)]
     target = None if output is None else checked_target(output, [X, *arrays])
     if target is not None and target.is_dir():
@@ -88,7 +88,7 @@ def report(
     if features is None:
         chosen = sorted(most_telling(fitted)[:_MOST_FEATURES], key=lambda each: each.at)
     else:
-        chosen = [modelled_feature(fitted, name) for name in listed(features) or ()]
+        chosen = [modelled_feature(fitted, name) for name in as_list(features) or ()]
     columns = fitted.encoding.schema.covariates[:_MOST_COVARIATES] if against is None else against
     look = look_at(
         fitted,
@@ -98,7 +98,7 @@ def report(
         random_state,
         inputs=inputs,
         features=chosen,
-        against=[*dict.fromkeys(listed(columns) or ())],
+        against=[*dict.fromkeys(as_list(columns) or ())],
         score=True,
     )
     shown = overview(look.fitted, look.names)

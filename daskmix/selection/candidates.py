@@ -8,7 +8,7 @@ from typing import Any
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
-from daskmix.data.schema.names import listed
+from daskmix.data.schema.names import as_list
 from daskmix.data.source import Roles
 from daskmix.families.gaussian.structures import CODES, ONE_DIMENSIONAL, structure_named
 from daskmix.fitting.specification import with_options
@@ -45,7 +45,7 @@ def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
     starts = [f"{name}_init" for name in ("weights", "means", "precisions")]
     starts = [name for name in starts if getattr(arguments, name, None) is not None]
     starts += ["warm_start"] * bool(arguments.warm_start)
-    starts += ["fixed"] * bool(listed(arguments.fixed))
+    starts += ["fixed"] * bool(as_list(arguments.fixed))
     if starts := starts + ["init_labels"] * (roles.has(INIT_LABELS)):
         raise ValueError(f"select finds a start for each candidate; leave out {', '.join(starts)}")
     if len(sizes) > 1 and arguments.component_names is not None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from daskmix.data.encoding.bases import Knots
-from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import input_columns, kinds_of
 
@@ -14,7 +14,7 @@ _DATE = {"type": ["string", "null"], "description": "ISO 8601; UTC unless it has
 
 def levels_of(fitted: FittedMixture) -> dict[str, tuple[Any, ...]]:
     columns = *fitted.encoding.coded, *fitted.encoding.covariates
-    levels = {each.name: each.levels for each in columns if isinstance(each, Categorical)}
+    levels = {each.name: each.levels for each in columns if isinstance(each, Categories)}
     keys, labels = input_columns(fitted.encoding.schema), fitted.encoding.label_levels
     return levels | {keys[name][0]: labels[name] for name in keys.keys() & labels.keys()}
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block, Coded
-from daskmix.data.schema.columns import coded
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.columns import make_coded
+from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import element_names
 from daskmix.data.source import Kind, Schema
 
@@ -82,7 +82,7 @@ def _levels(cells: list[Any]) -> Coded:
         raise TypeError
     places: dict[Any, int] = {}
     codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
-    return coded(np.array(codes), places)
+    return make_coded(np.array(codes), places)
 
 
 def _times(cells: list[Any]) -> Any:
@@ -110,7 +110,7 @@ def _check(row: Any, number: int, name: str, kind: Kind) -> None:
         )
     if name not in row:
         raise DataError(
-            f"row {number:,} lacks the column {name!r} (it has {shown(row) or 'none':.200}); "
+            f"row {number:,} lacks the column {name!r} (it has {quote(row) or 'none':.200}); "
             "add it, with null if its value is missing"
         )
     try:

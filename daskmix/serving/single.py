@@ -8,7 +8,7 @@ import numpy as np
 
 from daskmix.core.arrays import LARGEST_VALUE
 from daskmix.core.tile import Tile
-from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.data.encoding.encoder import Covariate
 from daskmix.gates.logistic import LogisticTerm
 from daskmix.mixture.model import Model
@@ -82,7 +82,7 @@ def _number(value: Any) -> float:
     return float(value)
 
 
-def _places(column: Categorical) -> Callable[[Any], int]:
+def _places(column: Categories) -> Callable[[Any], int]:
     return {level: place for place, level in enumerate(column.levels)}.__getitem__
 
 
@@ -90,7 +90,7 @@ def _effect(
     covariate: Covariate, slopes: Any, read: Callable[[Any], float]
 ) -> Callable[[Any], list[float]]:
     """From a value to what it adds to the (K,) log odds, given the (K, columns) slopes."""
-    if isinstance(covariate, Categorical):
+    if isinstance(covariate, Categories):
         table = [[0.0] * len(slopes), *slopes.T.tolist()]
         return dict(zip(covariate.levels, table, strict=True)).__getitem__
     if not isinstance(covariate, Numeric):

@@ -12,7 +12,7 @@ from daskmix.core.options import check_choice
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.block import Block
-from daskmix.data.encoding.covariates import Categorical, sorted_levels
+from daskmix.data.encoding.covariates import Categories, sorted_levels
 from daskmix.data.encoding.encoder import coded_labels
 from daskmix.fitting.data_summary import label_numbering
 from daskmix.model.arguments import checked_names
@@ -127,11 +127,11 @@ def uncertainty_of(
     return uncertainty
 
 
-def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categorical:
+def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categories:
     """The components that known labels stand for, by the rule of the fit."""
     names = checked_names(fitted.arguments.component_names, fitted.n_components)
     levels = label_numbering(sorted_levels(seen), fitted.n_components, fitted.noisy, names)
-    return Categorical(KNOWN_LABELS.name, levels)
+    return Categories(KNOWN_LABELS.name, levels)
 
 
 def _doubt(fitted: FittedMixture, findings: Findings) -> str | None:

@@ -88,7 +88,7 @@ def test_a_copy_lives_exactly_as_long_as_its_loads(scratch):
 
 def test_copies_are_removed_at_exit_and_after_a_kill(tmp_path):
     script = (
-        "import os, sys; from daskmix.data.files.scratch import Scratch\n"
+        "import os, sys; from daskmix.data.files.staging import Scratch\n"
         "kept = Scratch(sys.argv[1]); print(os.getpid(), flush=True); {}"
     )
     for ending, left in [("os._exit(0)", 1), ("pass", 0)]:
@@ -102,7 +102,7 @@ def test_a_folder_that_workers_cannot_see_is_not_used(scratch, monkeypatch):
         def run(self, function, path):
             return {"worker": False}
 
-    monkeypatch.setattr("daskmix.data.files.scratch.current_client", Elsewhere)
+    monkeypatch.setattr("daskmix.data.files.staging.current_client", Elsewhere)
     FRAME.to_parquet(scratch.with_name("x.parquet"))
     FRAME.to_csv(scratch.with_name("x.csv"))
     assert_array_equal(read(scratch.with_name("x.parquet")).x, X)

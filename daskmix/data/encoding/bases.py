@@ -11,7 +11,7 @@ from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.data.encoding.covariates import SECONDS_A_DAY, densest_part
-from daskmix.data.schema.calendars import DAYS_A_YEAR
+from daskmix.data.schema.selectors import DAYS_A_YEAR
 
 _PERIODS = ("day", "week", "year")
 _SCALES_A_STRETCH = 2  # as wide as a normal sample

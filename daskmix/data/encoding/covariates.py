@@ -65,7 +65,7 @@ def densest_part(values: Floats, weights: Floats | None) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Categorical:
+class Categories:
     """Indicators for all the levels but the first."""
 
     name: str

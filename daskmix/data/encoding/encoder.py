@@ -14,17 +14,17 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categorical, Numeric
+from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.data.encoding.preparation import Prepared
 from daskmix.data.encoding.validation import Support, Validator
 from daskmix.data.schema.table import MISSING_WORDS
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
 
-Covariate = Numeric | Categorical | Knots | Periodic
+Covariate = Numeric | Categories | Knots | Periodic
 _TAGS: dict[type, str] = {
     Numeric: "Numeric",
-    Categorical: "Categorical",
+    Categories: "Categorical",
     Knots: "Knots",
     Periodic: "Periodic",
 }
@@ -35,18 +35,18 @@ _TAGS: dict[type, str] = {
 class Encoding:
     validator: Validator
     covariates: tuple[Covariate, ...] = ()
-    labels: Mapping[str, Categorical] = field(default_factory=dict)
+    labels: Mapping[str, Categories] = field(default_factory=dict)
     """The levels of each input that holds labels. Tiles carry none that is not here."""
     prepared: Prepared | None = None
-    coded: tuple[Categorical, ...] = ()
+    coded: tuple[Categories, ...] = ()
     """The categorical features. Tiles hold positions among their levels."""
 
     @property
-    def known(self) -> Categorical | None:
+    def known(self) -> Categories | None:
         """The label of each component, if rows can be held in them."""
         return self.labels.get(KNOWN_LABELS.name)
 
-    def with_labels(self, declared: RowInput, levels: Categorical | None) -> "Encoding":
+    def with_labels(self, declared: RowInput, levels: Categories | None) -> "Encoding":
         labels = {**self.labels, declared.name: levels}
         return replace(self, labels={name: own for name, own in labels.items() if own})
 
@@ -62,7 +62,7 @@ class Encoding:
             f"{each.name}={word}"
             for each in (*self.covariates, *self.coded)
             for word in MISSING_WORDS
-            if isinstance(each, Categorical) and word in each.levels
+            if isinstance(each, Categories) and word in each.levels
         ]
         if not words:
             return schema
@@ -92,7 +92,7 @@ class Encoding:
         numeric, codes = [], []
         for covariate in self.covariates:
             column: Any = block.covariates[self.schema.covariates.index(covariate.name)]
-            if isinstance(covariate, Categorical):
+            if isinstance(covariate, Categories):
                 codes.append(covariate.encode(column, start, kept))
                 tile.levels += (len(covariate.levels),)
             else:
@@ -154,7 +154,7 @@ class Encoding:
     def placeholder(self) -> Tile:
         """One made-up row, with the shapes that real rows are given."""
         levels = {
-            each.name: each.levels for each in self.covariates if isinstance(each, Categorical)
+            each.name: each.levels for each in self.covariates if isinstance(each, Categories)
         }
         columns = tuple(
             Coded(np.zeros(1, int), levels[name]) if name in levels else np.ones(1)
@@ -173,7 +173,7 @@ class Encoding:
     @property
     def design(self) -> list[tuple[Covariate, slice]]:
         """The covariates in the order of a tile's design, each with its columns there."""
-        ordered = sorted(self.covariates, key=lambda each: isinstance(each, Categorical))
+        ordered = sorted(self.covariates, key=lambda each: isinstance(each, Categories))
         edges = accumulate((len(each.columns) for each in ordered), initial=1)
         return [(each, slice(*ends)) for each, ends in zip(ordered, pairwise(edges), strict=True)]
 
@@ -182,7 +182,7 @@ class Encoding:
         intercepts, found = coefficients[:, 0].copy(), {}
         for covariate, place in self.design:
             slopes = coefficients[:, place]
-            if not isinstance(covariate, Categorical):
+            if not isinstance(covariate, Categories):
                 slopes, change = covariate.in_own_units(slopes)
                 intercepts += change
             found[id(covariate)] = slopes
@@ -220,11 +220,11 @@ class Encoding:
         types = {tag: kind for kind, tag in _TAGS.items()}
         covariates = tuple(types[each["type"]](**fields(each)) for each in state["covariates"])
         prepared = state["prepared"] and Prepared.from_state(state["prepared"])
-        coded = tuple(Categorical(**fields(each)) for each in state["coded"])
+        coded = tuple(Categories(**fields(each)) for each in state["coded"])
         return cls(
             Validator(Schema(**fields(state["schema"]), inputs=inputs), supports),
             covariates,
-            {each["name"]: Categorical(**fields(each)) for each in state.get("labels", ())},
+            {each["name"]: Categories(**fields(each)) for each in state.get("labels", ())},
             prepared,
             coded,
         )

@@ -14,18 +14,17 @@ from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import shuffled
-from daskmix.data.block import Block, Coded, joined
+from daskmix.data.block import Block, Coded, join_blocks
 from daskmix.data.encoding.bases import Basis
 from daskmix.data.encoding.covariates import (
     SECONDS_A_DAY,
-    Categorical,
+    Categories,
     Numeric,
     densest_part,
     sorted_levels,
 )
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
-from daskmix.data.encoding.missing_counts import missing_counts
-from daskmix.data.encoding.validation import Validator
+from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
 from daskmix.row_sampling import RowNumbers
@@ -73,7 +72,7 @@ class _Numbers:
 
 
 @dataclass
-class Findings:
+class PartialSummary:
     """What the first look found in the rows that count."""
 
     rows: int
@@ -90,10 +89,10 @@ class Findings:
     def sampled(self) -> int:
         return sum(map(len, self.sample))
 
-    def __add__(self, other: "Findings") -> "Findings":
+    def __add__(self, other: "PartialSummary") -> "PartialSummary":
         if not (self.rows and other.rows):
             return replace(self if self.rows else other, missing=self.missing + other.missing)
-        return Findings(
+        return PartialSummary(
             self.rows + other.rows,
             self.weight + other.weight,
             np.minimum(self.low, other.low),
@@ -105,8 +104,8 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Maps a block to its ``Findings``."""
+class FirstPass:
+    """Maps a block to its ``PartialSummary``."""
 
     validator: Validator
     seed: int
@@ -117,11 +116,11 @@ class Survey:
     def width(self) -> int:
         return len(self.validator.schema.features)
 
-    def __call__(self, block: Block, start: int) -> Findings:
+    def __call__(self, block: Block, start: int) -> PartialSummary:
         x, counted, gaps, kept = self.validator(block, start)
         missing = missing_counts(block, kept, gaps)
         if not len(counted):
-            return Findings(0, 0, np.empty(0), np.empty(0), [], [], missing)
+            return PartialSummary(0, 0, np.empty(0), np.empty(0), [], [], missing)
         places = RowNumbers(start, len(block), kept).draw(self.seed, self.share)
         kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
         columns: list[Any] = [
@@ -137,7 +136,7 @@ class Survey:
         for name, declared in self.validator.schema.declared.items():
             if declared.labels and name in counted.inputs:
                 columns.append(_Levels.of(name, coded_labels(counted.inputs[name], name)))
-        return Findings(
+        return PartialSummary(
             len(counted),
             len(counted) if weights is None else float(weights.sum(dtype=np.float64)),
             *_extremes(x, gaps),
@@ -148,7 +147,7 @@ class Survey:
 
     def conclude(
         self,
-        findings: Findings,
+        findings: PartialSummary,
         rng: np.random.Generator,
         terms: Sequence[Basis | str],
         previous: Encoding | None,
@@ -163,7 +162,7 @@ class Survey:
         levels = [sorted_levels(each.seen) for each in rest]
         orders = schema.selectors.get("orders", {})
         coded = tuple(
-            Categorical(name, sorted_levels(own, orders.get(name, ())))
+            Categories(name, sorted_levels(own, orders.get(name, ())))
             for name, own in zip(schema.coded, levels, strict=False)
         )
         coded = previous.coded if previous else coded
@@ -175,13 +174,15 @@ class Survey:
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
         labels = {
-            each.name: Categorical(each.name, known(own) if each.name == KNOWN_LABELS.name else own)
+            each.name: Categories(each.name, known(own) if each.name == KNOWN_LABELS.name else own)
             for each, own in list(zip(rest, levels, strict=True))[len(coded) :]
         }
         if previous:
             labels |= {k: v for k, v in previous.labels.items() if k not in COMPONENT_LABELS}
         blocks = findings.sample
-        sample = joined([replace(each, features=each.features[:, :0], coded=()) for each in blocks])
+        sample = join_blocks(
+            [replace(each, features=each.features[:, :0], coded=()) for each in blocks]
+        )
         found = schema.covariates, schema.kinds, findings.columns, sample.covariates
         covariates = tuple(map(partial(_covariate, orders, sample.weights), *found))
         settled = (
@@ -190,7 +191,7 @@ class Survey:
         encoding = Encoding(self.validator, settled, labels, None, coded)
         tiles, step = [], len(blocks) // 32 + 1
         while blocks:  # each group's memory serves the next
-            tiles.append(encoding(joined(blocks[:step]), 0))
+            tiles.append(encoding(join_blocks(blocks[:step]), 0))
             del blocks[:step]
         tile = shuffled(tiles, rng.permutation(len(sample)))
         return encoding, DataSummary(
@@ -224,9 +225,9 @@ def _covariate(
     kind: str,
     found: _Levels | _Numbers,
     sample: Any,
-) -> Numeric | Categorical:
+) -> Numeric | Categories:
     if isinstance(found, _Levels):
-        return Categorical(name, sorted_levels(found.seen, orders.get(name, ())))
+        return Categories(name, sorted_levels(found.seen, orders.get(name, ())))
     mean, variance = (moment.item() for moment in found.moments.central())
     rows = slice(None, None, len(sample) // 8192 + 1)
     some, weights = np.asarray(sample[rows], np.float64), None if weights is None else weights[rows]

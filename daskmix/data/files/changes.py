@@ -18,7 +18,7 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import File, Location
-from daskmix.data.scheduler import ahead
+from daskmix.data.scheduler import prefetch
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import Grid, Table, Wanted
 
@@ -114,7 +114,7 @@ def stamp(file: File | str) -> Stamp:
 def stamps_of(files: Sequence[File]) -> tuple[Stamp, ...]:
     if all(file.location.is_local for file in files[:1]):
         return tuple(map(stamp, files))
-    return tuple(result() for _, result in ahead(stamp, files))
+    return tuple(result() for _, result in prefetch(stamp, files))
 
 
 def require_unchanged(stamps: Sequence[Stamp]) -> None:
@@ -122,12 +122,12 @@ def require_unchanged(stamps: Sequence[Stamp]) -> None:
         for each in stamps:
             each.check()
     else:
-        for _, result in ahead(lambda each: each.check(), stamps):
+        for _, result in prefetch(lambda each: each.check(), stamps):
             result()
 
 
 @contextmanager
-def unchanged(stamps: Sequence[Stamp]) -> Iterator[None]:
+def guard_reads(stamps: Sequence[Stamp]) -> Iterator[None]:
     """Check the files once the body has read them. A change also explains the body's error."""
     try:
         yield
@@ -137,7 +137,7 @@ def unchanged(stamps: Sequence[Stamp]) -> Iterator[None]:
     require_unchanged(stamps)
 
 
-class Watch:
+class FileWatch:
     """Checks files between the passes of a fit, which may be served from memory."""
 
     def __init__(self, stamps: Sequence[Stamp]) -> None:
@@ -154,32 +154,32 @@ class Watch:
 
 
 @dataclass(frozen=True, slots=True)
-class Guarded(Generic[T]):
+class GuardedRead(Generic[T]):
     """A read that fails if one of the files behind it has changed."""
 
     read: Callable[..., T]
     stamps: Sequence[Stamp]
 
     def __call__(self, *arguments: Any) -> T:
-        with unchanged(self.stamps):
+        with guard_reads(self.stamps):
             return self.read(*arguments)
 
 
-def share_of(stamps: Sequence[Stamp], number: int, count: int) -> Sequence[Stamp]:
+def partition_stamps(stamps: Sequence[Stamp], number: int, count: int) -> Sequence[Stamp]:
     """Those that one of ``count`` partitions checks, so that each is checked about once."""
     return stamps[len(stamps) * number // count : math.ceil(len(stamps) * (number + 1) / count)]
 
 
-def read_once(table: Table, stamps: tuple[Stamp, ...]) -> Table:
+def guard_bind(table: Table, stamps: tuple[Stamp, ...]) -> Table:
     """A table whose ``bind`` makes a private copy of these files."""
-    return replace(table, bind=Guarded(table.bind, stamps))
+    return replace(table, bind=GuardedRead(table.bind, stamps))
 
 
-def watched(table: Table, stamps: tuple[Stamp, ...]) -> Table:
+def watch_table(table: Table, stamps: tuple[Stamp, ...]) -> Table:
     """A table all of whose reads depend on these few files."""
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        with unchanged(stamps):
+        with guard_reads(stamps):
             grid = table.bind(wanted)
         variables = {column.variable for column in grid.columns.values()}
         marked = {

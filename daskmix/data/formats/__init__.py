@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.data.files.changes import stamps_behind, watched
+from daskmix.data.files.changes import stamps_behind, watch_table
 from daskmix.data.files.location import Location
 from daskmix.data.formats.grids.arrays import open_array
 from daskmix.data.schema.columns import as_levels, is_a
-from daskmix.data.schema.names import find
+from daskmix.data.schema.names import find_columns
 from daskmix.data.schema.table import Grid, Hints, Table, Wanted
 
 
@@ -27,7 +27,7 @@ def is_zarr(value: Any) -> bool:
 def open_table(X: Any, hints: Hints) -> Table:
     """Describe any supported input."""
     if type(X) is np.ndarray:  # as each column of a dict may be, so that asking further adds up
-        return watched(open_array(X, hints), stamps_behind(X))
+        return watch_table(open_array(X, hints), stamps_behind(X))
     table = _open_location(located(X), hints) if _is_located(X) else _open_object(X, hints)
     return table if table.order is None else replace(table, bind=partial(_with_orders, table))
 
@@ -57,7 +57,7 @@ def _open_location(location: Location, hints: Hints) -> Table:
         table = open_zarr(location, hints)
     else:
         table = _open_object(location.path, hints)
-    codes = find(table, location.categorical)
+    codes = find_columns(table, location.categorical)
     return replace(
         table,
         kinds={**table.kinds, **dict.fromkeys(codes, "categorical")},
@@ -68,7 +68,7 @@ def _open_location(location: Location, hints: Hints) -> Table:
 
 def _open_object(X: Any, hints: Hints) -> Table:
     stamps = stamps_behind(X)
-    return watched(_describe_object(X, hints), stamps)
+    return watch_table(_describe_object(X, hints), stamps)
 
 
 def _describe_object(X: Any, hints: Hints) -> Table:

@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.changes import read_once, stamps_of, unchanged, watched
+from daskmix.data.files.changes import guard_bind, guard_reads, stamps_of, watch_table
 from daskmix.data.files.listing import Listing, list_files, table_root
 from daskmix.data.files.location import COMPRESSIONS, File, Location
-from daskmix.data.files.scratch import require_scratch
+from daskmix.data.files.staging import require_scratch
 from daskmix.data.formats.grids.arrays import open_stored
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Hints, Table
 
 _SUFFIXES = {
@@ -55,7 +55,7 @@ def resolve(location: Location) -> tuple[str, list[File]]:
 
 def _contents(location: Location) -> _Contents:
     if location.format not in (None, *(known := (*_SUFFIXES, "delta"))):
-        raise ValueError(f"format must be one of {shown(known)}, not {location.format!r}")
+        raise ValueError(f"format must be one of {quote(known)}, not {location.format!r}")
     with location.explained():
         system, paths = location.filesystem()
         if _is_zarr(system, paths[0], location):
@@ -75,7 +75,7 @@ def _contents(location: Location) -> _Contents:
         return _Contents(location.format, files)
     formats -= {None, "image"} if len(files) > 1 and "parquet" in formats else {None}
     if len(formats) != 1:
-        found = f"mixes {shown(sorted(map(str, formats)))}" if formats else "is in no known format"
+        found = f"mixes {quote(sorted(map(str, formats)))}" if formats else "is in no known format"
         raise DataError(
             f"{location.shown} {found}; give a Zarr store or files that end in one of "
             f"{', '.join(suffixes[0] for suffixes in _SUFFIXES.values())}, or say which it is "
@@ -120,12 +120,12 @@ def open_path(location: Location, hints: Hints) -> Table:
     if name == "csv":
         from daskmix.data.formats.text.reading import open_text
 
-        with unchanged(stamps):
-            return read_once(open_text(files, location, hints), stamps)
-    with unchanged(stamps):
+        with guard_reads(stamps):
+            return guard_bind(open_text(files, location, hints), stamps)
+    with guard_reads(stamps):
         path, scratch = local_copy(files, name)
         table = _open_file(name, path, location, hints)
-    return watched(table, stamps) if scratch is None else replace(table, holds=scratch)
+    return watch_table(table, stamps) if scratch is None else replace(table, holds=scratch)
 
 
 def local_copy(files: Sequence[File], name: str) -> tuple[str, Any]:

@@ -15,14 +15,14 @@ from daskmix.data.formats import open_table
 from daskmix.data.formats.grids.arrays import as_array
 from daskmix.data.formats.tables.dask_shuffles import shuffles_behind, unmatched_error
 from daskmix.data.reading.partitions import column_at, piece_of, read_piece
-from daskmix.data.scheduler import is_default, thread_count
+from daskmix.data.scheduler import runs_on_threads, thread_count
 from daskmix.data.schema.columns import as_coded, is_a, kind_of
 from daskmix.data.schema.table import Column, Grid, Hints, Table, Variable
 
 ANONYMOUS = ""
 
 
-def entries(given: Any, table: Table | None = None) -> list[Any]:
+def split_entries(given: Any, table: Table | None = None) -> list[Any]:
     """Split a ``covariates`` argument into names and arrays."""
     if given is None:
         return []
@@ -39,12 +39,12 @@ def entries(given: Any, table: Table | None = None) -> list[Any]:
     return [given]
 
 
-def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[str]]:
+def align_columns(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[str]]:
     """The columns of an array, table or dict, and those whose categories are numbers."""
     if isinstance(given, Mapping) or is_a(given, "xarray", "Dataset"):
         columns, numbered = [], set()
         for name, values in given.items():
-            found, numbers = beside(values, f"{role} {name!r}", grid)
+            found, numbers = align_columns(values, f"{role} {name!r}", grid)
             if len(found) != 1:
                 raise DataError(f"{role} {name!r} has {len(found)} columns; give one to a name")
             columns.append(replace(found[0], name=str(name)))
@@ -54,7 +54,7 @@ def beside(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[s
         if aligned := grid.align and grid.align(role, given):
             return [aligned], frozenset()
         given = given.data if given.name is None or given.ndim != 1 else {given.name: given.data}
-        return beside(given, role, grid)
+        return align_columns(given, role, grid)
     forms = "ndim", "__arrow_c_stream__", "__arrow_c_array__", "collect_schema", "to_batches"
     if not (
         any(hasattr(given, form) for form in forms) or isinstance(given, os.PathLike | Location)
@@ -115,7 +115,7 @@ def _refolded(column: Column, named: bool, grid: Grid) -> Column:
     return replace(column, name=column.name if named else ANONYMOUS, variable=variable, position=0)
 
 
-def settled(column: Column, grid: Grid) -> Column:
+def precompute(column: Column, grid: Grid) -> Column:
     """Do once what would otherwise be done on every pass."""
     variable, data = column.variable, column.variable.data
     if grid.in_memory and is_a(data, "dask.array", "Array"):
@@ -124,7 +124,7 @@ def settled(column: Column, grid: Grid) -> Column:
         if None in variable.axes:
             data = data[..., column.position]
             column = replace(column, position=0)
-        data = data.compute(num_workers=thread_count()) if is_default() else data.compute()
+        data = data.compute(num_workers=thread_count()) if runs_on_threads() else data.compute()
         variable = Variable(data, tuple(axis for axis in variable.axes if axis is not None))
     if column.kind == "categorical" and isinstance(data, np.ndarray):
         if None in variable.axes:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.errors import DataError, NoRows
-from daskmix.data.files.staging import staged
+from daskmix.data.files.staging import stage
 from daskmix.data.formats import located
 from daskmix.data.formats.grids.origins import stamps_within, watch_origins
 from daskmix.data.formats.tables.dask_shuffles import (
@@ -19,7 +19,7 @@ from daskmix.data.formats.tables.dask_shuffles import (
     shuffles_behind,
     unmatched_error,
 )
-from daskmix.data.reading.auxiliary_columns import settled
+from daskmix.data.reading.auxiliary_columns import precompute
 from daskmix.data.reading.partitions import Auxiliary, partition, relocate
 from daskmix.data.reading.rechunking import rechunk_by_rows
 from daskmix.data.schema.table import Chunks, Column, Grid, OutputWrapper, Table, Variable, Wanted
@@ -56,9 +56,9 @@ def source_of(
     """A source that is ``reduced`` by passes, ``repeated`` many times by those of a fit, or else
     mapped to a result for each row."""
     reduced |= repeated
-    auxiliary = auxiliary.map(partial(settled, grid=grid))
+    auxiliary = auxiliary.map(partial(precompute, grid=grid))
     columns = [*features, *auxiliary.columns]
-    copies = prepared(X, [column.variable for column in columns], pinned=reduced)
+    copies = readable_variables(X, [column.variable for column in columns], pinned=reduced)
     variables = set(copies.values())
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
 
@@ -84,7 +84,7 @@ def source_of(
     if not reduced and graph:
         source = _for_results(source, grid, _by_row(list(copies.values())))
     if repeated and not grid.in_memory and any(each.slow for each in variables):
-        return staged(source, 8 * source.rows * len(columns))
+        return stage(source, 8 * source.rows * len(columns))
     return source
 
 
@@ -141,7 +141,7 @@ def _one_evaluation(variables: Sequence[Variable], pinned: bool) -> dict[Variabl
     return {variable: kept.get(copy, copy) for variable, copy in copies.items()}
 
 
-def prepared(
+def readable_variables(
     X: Any, variables: Sequence[Variable], *, pinned: bool = True
 ) -> dict[Variable, Variable]:
     """For each variable, the one to read: checked for absent chunks, and copied if it must be."""

@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError
 from daskmix.data.block import Block, Coded
-from daskmix.data.files.changes import Guarded, Stamp, require_unchanged
+from daskmix.data.files.changes import GuardedRead, Stamp, require_unchanged
 from daskmix.data.schema.boxes import PARTITION_BYTES, boxes, choose_chunks, extent
 from daskmix.data.schema.columns import as_features, as_kind, is_a, on_device
 from daskmix.data.schema.table import Box, Chunks, Column, Grid, Variable
@@ -140,7 +140,7 @@ def piece_of(variable: Variable, box: Box) -> Any:
     if is_a(data, "dask.array", "Array"):
         return None
     read = data.part(index) if hasattr(data, "part") else partial(getitem, data, index)
-    return Guarded(read, variable.stamps) if variable.stamps else read
+    return GuardedRead(read, variable.stamps) if variable.stamps else read
 
 
 def read_pieces(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Array
-from daskmix.data.files.scratch import require_scratch
+from daskmix.data.files.staging import require_scratch
 from daskmix.data.formats.grids.arrays import as_dask
 from daskmix.data.formats.grids.npy import NpyReader
 from daskmix.data.scheduler import current_client, thread_count

@@ -10,23 +10,34 @@ from daskmix.core.arrays import Data
 from daskmix.core.errors import DataError
 from daskmix.data.formats import open_table
 from daskmix.data.formats.grids.arrays import as_array
-from daskmix.data.reading.auxiliary_columns import ANONYMOUS, beside, entries, every_column
+from daskmix.data.reading.auxiliary_columns import (
+    ANONYMOUS,
+    align_columns,
+    every_column,
+    split_entries,
+)
 from daskmix.data.reading.binding import bind_rows, source_of
 from daskmix.data.reading.matrices import open_plain
 from daskmix.data.reading.partitions import Auxiliary
-from daskmix.data.row_inputs import (
-    arranged,
-    flattened,
+from daskmix.data.reading.row_inputs import (
+    arrange_input,
+    flatten_input,
     given_inputs,
     names_in,
     names_to_remember,
     with_remembered,
 )
 from daskmix.data.schema.alignment import require_one_order
-from daskmix.data.schema.calendars import calendars_of
 from daskmix.data.schema.columns import is_a
-from daskmix.data.schema.names import choose_features, find, has, listed, match_features
+from daskmix.data.schema.names import (
+    as_list,
+    choose_features,
+    find_columns,
+    has_column,
+    match_features,
+)
 from daskmix.data.schema.selectors import (
+    calendars_of,
     matched_covariates,
     remembered_covariates,
     selectors_of,
@@ -58,8 +69,13 @@ def open_source(
     aligned = {"covariates": roles.covariates, "sample_weight": roles.sample_weight, **roles.inputs}
     require_one_order({"X": X} | aligned)
     remembered = fitted.selectors if fitted else {}
-    features, dims = listed(roles.features), listed(roles.feature_dims)
-    given = (*entries(roles.covariates), roles.sample_weight, *names_in(inputs), *roles.predictors)
+    features, dims = as_list(roles.features), as_list(roles.feature_dims)
+    given = (
+        *split_entries(roles.covariates),
+        roles.sample_weight,
+        *names_in(inputs),
+        *roles.predictors,
+    )
     others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
     hints = replace(hints_from(fitted) if fitted else Hints(), others=others)
     if features is not None:
@@ -77,33 +93,37 @@ def open_source(
     if dims and table.feature_dims is None:
         raise DataError("feature_dims is for cubes and arrays; choose a table's with features=")
 
-    covariates = entries(roles.covariates, table)
+    covariates = split_entries(roles.covariates, table)
     weights = roles.sample_weight if want_weights else None
     if fitted is not None:
         covariates = covariates or remembered_covariates(table, fitted)
-        if want_weights and weights is None and has(table, remembered.get("weights"), fitted):
+        if (
+            want_weights
+            and weights is None
+            and has_column(table, remembered.get("weights"), fitted)
+        ):
             weights = remembered["weights"]
         inputs = with_remembered(inputs, table, fitted, want_known, predicting)
     given = (*covariates, weights, *names_in(inputs))
     extras = [name for name in given if isinstance(name, str)]
-    taken = set(find(table, extras))
+    taken = set(find_columns(table, extras))
     if fitted is None:
-        predictors = find(table, roles.predictors)
+        predictors = find_columns(table, roles.predictors)
         names = choose_features(table, features, {*taken, *predictors}, roles.categorical is True)
         unmodelled = [name for name in predictors if name not in names]
         coded = _coded(table, names, predictors, roles.categorical)
         names += unmodelled
     else:
-        taken |= {name for name in others if has(table, name, fitted)}
+        taken |= {name for name in others if has_column(table, name, fitted)}
         names = match_features(table, features, taken - set(fitted.predictors), fitted)
         coded = [
             name for name, own in zip(names, fitted.features, strict=True) if own in fitted.coded
         ]
 
     wanted: dict[str, Kind] = dict.fromkeys(names, "numeric")
-    wanted |= {name: table.kinds[name] for name in find(table, extras)}
+    wanted |= {name: table.kinds[name] for name in find_columns(table, extras)}
     numbers = [name for name in (weights, *names_in(inputs, labels=False)) if isinstance(name, str)]
-    wanted |= dict.fromkeys(find(table, numbers), "numeric")
+    wanted |= dict.fromkeys(find_columns(table, numbers), "numeric")
     wanted |= {name: table.kinds[name] for name in coded}
     grid = bind_rows(table, wanted | text_wanted(wanted, fitted))
     columns, numbered = _gather(covariates, "covariates", table, grid)
@@ -113,7 +133,7 @@ def open_source(
     columns = (
         _named_apart(columns) if fitted is None else matched_covariates(columns, covariates, fitted)
     )
-    sources = {name: find(table, own) for name, own in names_to_remember(inputs).items()}
+    sources = {name: find_columns(table, own) for name, own in names_to_remember(inputs).items()}
     weight = _single(weights, "sample_weight", table, grid)
     named = table.named and table.labelled
     kept = table.labelled or roles.by_name
@@ -138,8 +158,8 @@ def open_source(
         tuple(columns),
         weight and replace(weight, kind="numeric"),
         {
-            each.name: arranged(
-                _gather(flattened(given, each, table), each.name, table, grid)[0], each, schema
+            each.name: arrange_input(
+                _gather(flatten_input(given, each, table), each.name, table, grid)[0], each, schema
             )
             for each, given in inputs.items()
         },
@@ -155,7 +175,7 @@ def _coded(
     table: Table, names: list[str], predictors: list[str], categorical: bool | tuple[str, ...]
 ) -> list[str]:
     """The features and predictors to read as levels."""
-    chosen = names if categorical is True else find(table, categorical or ())
+    chosen = names if categorical is True else find_columns(table, categorical or ())
     return chosen + [name for name in predictors if table.kinds[name] == "categorical"]
 
 
@@ -186,7 +206,7 @@ def open_covariates(covariates: Any, fitted: Schema) -> Source:
     hints = replace(hints_from(fitted), features=(), others=fitted.covariates, ndim=None)
     table = open_table(covariates, hints)
     names = list(fitted.covariates)
-    if not all(has(table, name, fitted) for name in names):
+    if not all(has_column(table, name, fitted) for name in names):
         if table.named and not fitted.selectors.get("anonymous"):
             remembered_covariates(table, fitted)
         names = every_column(table)
@@ -205,9 +225,9 @@ def _gather(
     columns, numbered = [], set(table.numbered)
     for entry in given:
         if isinstance(entry, str):
-            columns += [grid.columns[name] for name in find(table, [entry])]
+            columns += [grid.columns[name] for name in find_columns(table, [entry])]
         else:
-            found, numbers = beside(entry, role, grid)
+            found, numbers = align_columns(entry, role, grid)
             columns += found
             numbered |= numbers
     return columns, [column.name for column in columns if column.name in numbered]

@@ -141,10 +141,10 @@ def as_coded(values: Any) -> Coded:
         raise DataError(
             f"a column's cells must be single values ({error}); leave it out"
         ) from error
-    return coded(codes.astype(np.min_scalar_type(-len(levels) - 1)), levels)
+    return make_coded(codes.astype(np.min_scalar_type(-len(levels) - 1)), levels)
 
 
-def coded(codes: Any, levels: Any) -> Coded:
+def make_coded(codes: Any, levels: Any) -> Coded:
     """Codes with levels of any type, which become JSON values. Those that then agree are merged."""
     places: dict[Any, int] = {}
     merged = [places.setdefault(_level(level), len(places)) for level in levels]

@@ -10,7 +10,7 @@ from daskmix.data.schema.table import Table, unnamed
 from daskmix.data.source import Schema
 
 
-def listed(names: Any) -> list[Any] | None:
+def as_list(names: Any) -> list[Any] | None:
     """One name or many, as a list."""
     if names is None:
         return None
@@ -19,7 +19,7 @@ def listed(names: Any) -> list[Any] | None:
     return [names] if isinstance(names, str | int | os.PathLike) else list(names)
 
 
-def shown(names: Iterable[Any], limit: int = 12) -> str:
+def quote(names: Iterable[Any], limit: int = 12) -> str:
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(repr, names[:limit])) + more
@@ -31,13 +31,13 @@ def suggestion(name: Any, known: Collection[str]) -> str:
     return f"did you mean {' or '.join(map(repr, near))}?" if near else ""
 
 
-def unknown(name: Any, known: Collection[str], what: str = "column") -> DataError:
+def unknown_name_error(name: Any, known: Collection[str], what: str = "column") -> DataError:
     near = suggestion(name, known)
     advice = f"{near} It has" if near else "it has"
-    return DataError(f"the input has no {what} {name!r}; {advice} {shown(known) or 'none'}")
+    return DataError(f"the input has no {what} {name!r}; {advice} {quote(known) or 'none'}")
 
 
-def find(table: Table, names: Iterable[Any]) -> list[str]:
+def find_columns(table: Table, names: Iterable[Any]) -> list[str]:
     """The columns that names stand for. Columns without names are also found by position."""
     found: list[str] = []
     for name in names:
@@ -53,7 +53,7 @@ def find(table: Table, names: Iterable[Any]) -> list[str]:
         else:
             groups = {**table.groups, **table.vectors}
             grouped = {label for labels in groups.values() for label in labels}
-            raise unknown(name, [*groups, *(n for n in table.kinds if n not in grouped)])
+            raise unknown_name_error(name, [*groups, *(n for n in table.kinds if n not in grouped)])
     return found
 
 
@@ -65,7 +65,7 @@ def choose_features(
     With ``any_kind``, categorical columns count too.
     """
     if names is not None:
-        features = find(table, names)
+        features = find_columns(table, names)
         if len(set(features)) < len(features):
             twice = next(name for name in features if features.count(name) > 1)
             raise DataError(f"the feature {twice!r} is given twice; give each once")
@@ -83,7 +83,7 @@ def choose_features(
     features = [name for name in defaults if name not in taken]
     if not features:
         raise DataError(
-            f"the input has no numeric column left to use as a feature among {shown(table.kinds)}; "
+            f"the input has no numeric column left to use as a feature among {quote(table.kinds)}; "
             "convert text to numbers, or name the columns with features="
         )
     for vector, elements in table.vectors.items():
@@ -96,7 +96,7 @@ def choose_features(
     return features
 
 
-def has(table: Table, name: str | None, fitted: Schema) -> bool:
+def has_column(table: Table, name: str | None, fitted: Schema) -> bool:
     """Whether a column is present. Positions only mean the same in input of the same width."""
     return name in table.kinds and (
         table.named or len(table.kinds) == fitted.selectors.get("width")
@@ -120,12 +120,12 @@ def match_features(
                 )
         if missing := [name for name in fitted.features if name not in table.kinds]:
             raise DataError(
-                f"the model was fitted on other features: the input lacks {shown(missing)}, and "
-                f"has {shown(table.kinds)}; rename its columns, or pass a plain array"
+                f"the model was fitted on other features: the input lacks {quote(missing)}, and "
+                f"has {quote(table.kinds)}; rename its columns, or pass a plain array"
             )
         return list(fitted.features)
     positions = fitted.selectors.get("positions", ())
-    if names is None and positions and all(has(table, name, fitted) for name in positions):
+    if names is None and positions and all(has_column(table, name, fitted) for name in positions):
         names = positions
     features = choose_features(table, names, taken, bool(fitted.coded))
     require_width(len(features), fitted)
@@ -138,7 +138,7 @@ def require_width(width: int, fitted: Schema) -> None:
         advice = " Reshape your data with X.reshape(1, -1) if it is one row." if width == 1 else ""
         raise DataError(
             f"X has {width} features, but daskmix is expecting {len(fitted.features)} features "
-            f"as input: {shown(fitted.features)}.{advice}"
+            f"as input: {quote(fitted.features)}.{advice}"
         )
 
 

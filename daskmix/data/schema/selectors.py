@@ -1,13 +1,17 @@
-"""What a model remembers of its columns, and finding its covariates in later input."""
+"""What a model remembers of its columns, and finding its covariates in later input.
+
+The calendars of climate models, whose years have other lengths than ours.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from daskmix.core.errors import DataError
 from daskmix.data.reading.auxiliary_columns import ANONYMOUS
-from daskmix.data.schema.calendars import require_calendars
-from daskmix.data.schema.names import find, has, shown
+from daskmix.data.schema.names import find_columns, has_column, quote
 from daskmix.data.schema.table import Column, Table
 from daskmix.data.source import Kind, Schema, input_selectors
 
@@ -24,7 +28,7 @@ def selectors_of(
     ordered: Mapping[str, Column],
 ) -> dict[str, Any]:
     """What to remember of a fit's columns. It holds names, and nothing of where the data lie."""
-    others = find(table, extras)
+    others = find_columns(table, extras)
     owners = {label: name for name, labels in table.groups.items() for label in labels}
     partial_matrix = not table.named and list(features) != list(table.kinds)
     used = {*features, *others}
@@ -36,7 +40,7 @@ def selectors_of(
     selectors = {
         "variables": list(dict.fromkeys(owners[name] for name in features if name in owners)),
         "others": others,
-        "weights": find(table, [weights])[0] if isinstance(weights, str) else None,
+        "weights": find_columns(table, [weights])[0] if isinstance(weights, str) else None,
         **input_selectors(inputs),
         "anonymous": anonymous,
         "numbered": list(numbered),
@@ -52,9 +56,9 @@ def selectors_of(
 
 
 def remembered_covariates(table: Table, fitted: Schema) -> list[str]:
-    if missing := [name for name in fitted.covariates if not has(table, name, fitted)]:
+    if missing := [name for name in fitted.covariates if not has_column(table, name, fitted)]:
         raise DataError(
-            f"the model's weights depend on covariates, and the input lacks {shown(missing)}; "
+            f"the model's weights depend on covariates, and the input lacks {quote(missing)}; "
             "add the columns, or pass their values with covariates="
         )
     return list(fitted.covariates)
@@ -87,8 +91,8 @@ def matched_covariates(
         or all(isinstance(entry, str) for entry in given)
         or all(c.name in (ANONYMOUS, n) for c, n in zip(columns, fitted.covariates, strict=True))
     ):
-        found = shown(filter(None, by_name)) or f"{len(columns)} without names"
-        raise DataError(f"the model needs the covariates {shown(fitted.covariates)}; got {found}")
+        found = quote(filter(None, by_name)) or f"{len(columns)} without names"
+        raise DataError(f"the model needs the covariates {quote(fitted.covariates)}; got {found}")
     for column, name, kind in zip(columns, fitted.covariates, fitted.kinds, strict=True):
         if column.kind != kind and "categorical" not in (column.kind, kind):
             raise DataError(
@@ -101,3 +105,38 @@ def matched_covariates(
     ]
     require_calendars(matched, fitted)
     return matched
+
+
+DAYS_A_YEAR = {
+    "standard": 365.2425,
+    "julian": 365.25,
+    "noleap": 365.0,
+    "all_leap": 366.0,
+    "360_day": 360.0,
+}
+
+
+def calendars_of(covariates: Sequence[Column]) -> dict[str, Any]:
+    """What a schema remembers of the calendars of its covariates."""
+    found = {each.name: _calendar(each) for each in covariates if each.kind == "datetime"}
+    return {"calendars": found} if found else {}
+
+
+def require_calendars(covariates: Sequence[Column], fitted: Schema) -> None:
+    """Times are seconds since 1970 in their own calendar, so two calendars drift apart."""
+    known = fitted.selectors.get("calendars", {})
+    for column in covariates:
+        if column.name in known and (found := _calendar(column)) != known[column.name]:
+            raise DataError(
+                f"the covariate {column.name!r} had the {known[column.name]} calendar in the fit, "
+                f"but has the {found} calendar here; convert it, as with xarray's convert_calendar"
+            )
+
+
+def _calendar(column: Column) -> str:
+    data = column.variable.data
+    if getattr(data, "dtype", None) != np.dtype("O"):
+        return "standard"
+    first = np.asarray(data[(slice(0, 1),) * len(data.shape)]).ravel()
+    name = getattr(first[min(column.position, first.size - 1)], "calendar", None)
+    return str(name) if name in DAYS_A_YEAR else "standard"

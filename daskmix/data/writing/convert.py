@@ -10,17 +10,17 @@ import numpy as np
 import zarr
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.changes import unchanged
+from daskmix.data.files.changes import guard_reads
 from daskmix.data.files.store_marks import mark
 from daskmix.data.formats import open_table
 from daskmix.data.formats.grids.zarr_stores import LEVELS
-from daskmix.data.reading.binding import prepared
+from daskmix.data.reading.binding import readable_variables
 from daskmix.data.reading.partitions import cut
 from daskmix.data.reading.rechunking import gives_masked
-from daskmix.data.scheduler import behind
+from daskmix.data.scheduler import background_tasks
 from daskmix.data.schema.boxes import extent
 from daskmix.data.schema.columns import as_features, on_device
-from daskmix.data.schema.names import find, listed
+from daskmix.data.schema.names import as_list, find_columns
 from daskmix.data.schema.table import Chunks, Column, Hints, Table
 from daskmix.data.writing.grids import (
     finish,
@@ -28,7 +28,7 @@ from daskmix.data.writing.grids import (
     write_variables,
 )
 from daskmix.data.writing.overwrite_guard import checked_target, replacing_store
-from daskmix.data.writing.pieces import Frame, Piece, as_arrow, as_text, pieces
+from daskmix.data.writing.pieces import OutputGrid, Piece, as_arrow, as_text, compute_pieces
 from daskmix.data.writing.verbatim import bind_verbatim, set_aside, text_beside, with_text
 from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_layout, chunk_shape
 
@@ -59,16 +59,16 @@ def convert(
     pathlib.Path
         The store.
     """
-    path, names = checked_target(target, [source]), listed(columns)
+    path, names = checked_target(target, [source]), as_list(columns)
     with replacing_store(path, _PURPOSE) as draft, quiet_zarr():
-        table = open_table(source, Hints(names, listed(feature_dims), typed=True))
-        chosen = list(table.kinds) if names is None else find(table, names)
+        table = open_table(source, Hints(names, as_list(feature_dims), typed=True))
+        chosen = list(table.kinds) if names is None else find_columns(table, names)
         if table.cube is not None and not text_beside(source, table):
             from daskmix.data.writing.convert_cubes import (
                 write_cube,  # its libraries are slow to import
             )
 
-            with unchanged(table.stamps):
+            with guard_reads(table.stamps):
                 write_cube(source, table.cube, names, draft, _PURPOSE)
         elif table.ndim is not None:
             _write_array(source, table, chosen, draft)
@@ -79,7 +79,7 @@ def convert(
 
 def _opened(X: Any, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[str, Column]]:
     grid = bind_verbatim(X, table, names)
-    copies = prepared(X, [column.variable for column in grid.columns.values()])
+    copies = readable_variables(X, [column.variable for column in grid.columns.values()])
     columns = {
         name: replace(column, variable=copies[column.variable])
         for name, column in grid.columns.items()
@@ -102,9 +102,9 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     )
     if exact and list(names) == list(table.kinds):  # all the columns, as they lie
         columns = {"": replace(columns[names[0]], position=cast(int, slice(None)))}
-    with behind() as later:
+    with background_tasks() as later:
         start, writer = 0, WholeChunks(ChunkWriter(array, later))
-        for box, values in pieces(chunks, columns):
+        for box, values in compute_pieces(chunks, columns):
             parts = [as_features(cells, name, start) for name, cells in values.items()]
             rows: Any = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
             writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
@@ -117,12 +117,12 @@ def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None
     while dim in names:
         dim += "_"
     shape = tuple(map(sum, chunks))
-    frame = Frame(chunks, [dim], stored=chunk_shape(shape, min(len(names), 64)))
+    frame = OutputGrid(chunks, [dim], stored=chunk_shape(shape, min(len(names), 64)))
     levels: dict[str, dict[Any, int]] = {
         name: {} for name in names if table.kinds[name] == "categorical"
     }
     numeric = [name for name in names if table.kinds[name] == "numeric"]
-    coded = _with_codes(with_text(pieces(chunks, columns), numeric), levels, table.numbered)
+    coded = _with_codes(with_text(compute_pieces(chunks, columns), numeric), levels, table.numbered)
     group = zarr.create_group(path)
     stored = write_variables(group, frame, coded)
     aside = set_aside(group, path, stored)

@@ -16,15 +16,15 @@ from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.grids.arrays import as_dask
 from daskmix.data.formats.grids.cf_masking import GAPS, LIMITS
 from daskmix.data.formats.grids.cubes import grid_mapping
-from daskmix.data.reading.binding import prepared
+from daskmix.data.reading.binding import readable_variables
 from daskmix.data.reading.rechunking import gives_masked
 from daskmix.data.scheduler import current_client, thread_count
 from daskmix.data.schema.table import Cube, Variable
 from daskmix.data.writing.grids import (
     finish,
-    integer_gap,
-    storable,
-    unstacked,
+    missing_integer,
+    storable_name,
+    unstack,
 )
 from daskmix.data.writing.whole_chunks import ChunkWriter, checked_layout, chunk_shape
 
@@ -34,7 +34,7 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
     if names is not None:
         projections = [each for name in names for each in grid_mapping(dataset.variables[name])]
         dataset = dataset[list(dict.fromkeys([*names, *filter(dataset.__contains__, projections)]))]
-    dataset = unstacked(dataset)
+    dataset = unstack(dataset)
     along = [dim for dim in cube.along if dim in dataset.dims]
     variables = {}
     for name, old in dataset.variables.items():
@@ -49,7 +49,7 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
     width = sum(each.size for each in dataset.data_vars.values()) // math.prod(shape)
     steps = dict(zip(along, chunk_shape(shape, max(1, width)), strict=True))
 
-    copies, original = prepared(X, list(variables.values())), dataset.variables
+    copies, original = readable_variables(X, list(variables.values())), dataset.variables
     from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
     client = current_client() if from_dask else None
     dataset = dataset.drop_encoding()
@@ -71,7 +71,7 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
         dataset[name] = (old.dims, lazy, old.attrs | gaps)
     stored: dict[Any, str] = {}
     for name in dataset.data_vars:
-        stored[name] = storable(str(name), [*map(str, dataset.coords), *stored.values()])
+        stored[name] = storable_name(str(name), [*map(str, dataset.coords), *stored.values()])
     _store(dataset.rename_vars(stored), path, client)
     dims = [str(dim) for dim in cube.across if dim in dataset.dims]
     finish(zarr.open_group(path), purpose, variables=stored, feature_dims=dims)
@@ -94,7 +94,7 @@ def _fill_integers(
     if not _compute(masks.any(), client):
         return lazy.map_blocks(np.ma.getdata, meta=np.empty(0, lazy.dtype)), {}
     wider = np.dtype(f"i{2 * lazy.dtype.itemsize}") if lazy.dtype.itemsize < 8 else lazy.dtype
-    gap = integer_gap(wider)
+    gap = missing_integer(wider)
     return lazy.map_blocks(_filled, wider, gap, meta=np.empty(0, wider)), {"missing_value": gap}
 
 

@@ -15,9 +15,9 @@ from daskmix.core.errors import DataError
 from daskmix.data.files.location import require
 from daskmix.data.files.store_marks import mark
 from daskmix.data.formats.tables.segments import from_arrow
-from daskmix.data.scheduler import behind
+from daskmix.data.scheduler import background_tasks
 from daskmix.data.schema.boxes import extent
-from daskmix.data.writing.pieces import Frame, Piece, as_arrow, as_text
+from daskmix.data.writing.pieces import OutputGrid, Piece, as_arrow, as_text
 from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
@@ -39,7 +39,7 @@ def finish(group: Any, purpose: str, **facts: Any) -> None:
     zarr.consolidate_metadata(group.store)
 
 
-def write_zarr(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+def write_zarr(path: Path, frame: OutputGrid, pieces: Iterable[Piece]) -> None:
     with quiet_zarr():
         coordinates = _coordinates(frame).to_zarr(
             path, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
@@ -49,7 +49,7 @@ def write_zarr(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
         finish(group, "results", variables=write_variables(group, frame, pieces))
 
 
-def write_variables(group: Any, frame: Frame, pieces: Iterable[Piece]) -> dict[str, str]:
+def write_variables(group: Any, frame: OutputGrid, pieces: Iterable[Piece]) -> dict[str, str]:
     """Returns the name under which each is stored."""
 
     def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
@@ -63,11 +63,11 @@ def write_variables(group: Any, frame: Frame, pieces: Iterable[Piece]) -> dict[s
         )
         return WholeChunks(ChunkWriter(array, later)), array.update_attributes
 
-    with behind() as later:
+    with background_tasks() as later:
         return _fill(frame, pieces, create)
 
 
-def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+def write_netcdf(path: Path, frame: OutputGrid, pieces: Iterable[Piece]) -> None:
     netcdf = require("netCDF4", "netcdf", "NetCDF files")
     _coordinates(frame).to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
     with netcdf.Dataset(path, "a") as file:
@@ -87,13 +87,13 @@ def write_netcdf(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
         _fill(frame, pieces, create)
 
 
-def unstacked(dataset: Any) -> Any:
+def unstack(dataset: Any) -> Any:
     """A dataset whose stacked indexes, which no format stores, are plain coordinates."""
     indexes = dataset.indexes
     return dataset.reset_index([d for d in dataset.dims if d in indexes and indexes[d].nlevels > 1])
 
 
-def storable(name: str, taken: Iterable[str]) -> str:
+def storable_name(name: str, taken: Iterable[str]) -> str:
     """The nearest name that a variable can have, apart from others on any file system."""
     name, used = _UNSAFE.sub("_", name), {"", "zarr.json", *map(str.casefold, taken)}
     while name.casefold() in used:
@@ -101,16 +101,16 @@ def storable(name: str, taken: Iterable[str]) -> str:
     return name
 
 
-def integer_gap(dtype: Any) -> int:
+def missing_integer(dtype: Any) -> int:
     """The value that stands for a missing integer."""
     limits = np.iinfo(dtype)
     return limits.min or limits.max
 
 
-def _coordinates(frame: Frame) -> Any:
+def _coordinates(frame: OutputGrid) -> Any:
     import xarray as xr
 
-    dataset = unstacked(xr.Dataset(coords=frame.coords))
+    dataset = unstack(xr.Dataset(coords=frame.coords))
     for name, variable in list(dataset.variables.items()):
         kept = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar", "dtype")}
         variable = variable.copy(deep=False)
@@ -127,7 +127,7 @@ def _coordinates(frame: Frame) -> Any:
     return dataset
 
 
-def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> dict[str, str]:
+def _fill(frame: OutputGrid, pieces: Iterable[Piece], create: Callable[..., Any]) -> dict[str, str]:
     """Write every piece, creating each variable when it is first seen."""
     variables: dict[str, Any] = {}
     stored: dict[str, str] = {}
@@ -146,7 +146,7 @@ def _fill(frame: Frame, pieces: Iterable[Piece], create: Callable[..., Any]) -> 
                 clashing.add(name)
             tail = array.shape[1:]
             if name not in variables:
-                stored[name] = storable(name, [*frame.dims, *stored.values()])
+                stored[name] = storable_name(name, [*frame.dims, *stored.values()])
                 dims = [*frame.dims, *["component"] * len(tail)]
                 variables[name] = create(
                     stored[name], dims, tail, str if array.dtype == "O" else array.dtype
@@ -174,7 +174,7 @@ def _holds_gap_value(cells: Any, encoded: np.ndarray) -> bool:
     """Whether an integer that is present would be read back as missing."""
     if encoded.dtype.kind not in "iu" or encoded.dtype.itemsize < 8:
         return False
-    count = np.count_nonzero(encoded == integer_gap(encoded.dtype))
+    count = np.count_nonzero(encoded == missing_integer(encoded.dtype))
     return bool(count and count > as_arrow(cells).null_count)
 
 
@@ -193,12 +193,12 @@ def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
             if since
             else {"dtype": f"timedelta64[{column.type.unit}]"}
         )
-        return column.cast(pa.int64()).fill_null(integer_gap(np.int64)).to_numpy(), attributes
+        return column.cast(pa.int64()).fill_null(missing_integer(np.int64)).to_numpy(), attributes
     if types.is_integer(column.type) or types.is_boolean(column.type):
         column = column if column.type == pa.uint64() else column.cast(pa.int64())
         if not column.null_count:
             return from_arrow(column), {}
-        gap = integer_gap(np.uint64 if column.type == pa.uint64() else np.int64)
+        gap = missing_integer(np.uint64 if column.type == pa.uint64() else np.int64)
         return column.fill_null(pa.scalar(gap, column.type)).to_numpy(), {"missing_value": gap}
     if types.is_decimal(column.type):
         column = column.cast(pa.float64())

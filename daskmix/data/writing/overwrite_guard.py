@@ -15,7 +15,7 @@ import numpy as np
 
 from daskmix.core.atomic import destination, replacing
 from daskmix.core.errors import DataError
-from daskmix.data.files.location import Location, redacted
+from daskmix.data.files.location import Location, redact
 from daskmix.data.files.store_marks import read_mark
 from daskmix.data.schema.columns import is_a
 
@@ -37,7 +37,7 @@ def checked_target(
         False for a folder that is made if need be and only added to, and so may hold inputs.
     """
     if "://" in os.fspath(target):
-        raise DataError(f"cannot write {redacted(str(target))}: write a local path, then copy it")
+        raise DataError(f"cannot write {redact(str(target))}: write a local path, then copy it")
     path = destination(target) if replaced else Path(target).expanduser().resolve()
     overwrites = replaced and path.exists()
     # A link inside an input's folder is part of that input, wherever it leads.

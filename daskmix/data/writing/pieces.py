@@ -17,7 +17,7 @@ from dask.task_spec import Task, TaskRef
 
 from daskmix.data.block import Coded
 from daskmix.data.reading.partitions import column_at, dask_needs, piece_of, read_pieces
-from daskmix.data.scheduler import Deferred, ahead, compute, current_client, is_default
+from daskmix.data.scheduler import Deferred, compute, current_client, prefetch, runs_on_threads
 from daskmix.data.schema.boxes import boxes
 from daskmix.data.schema.table import Box, Chunks, Column
 
@@ -27,7 +27,7 @@ Piece = tuple[Box, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Frame:
+class OutputGrid:
     """The grid that output lies on."""
 
     chunks: Chunks
@@ -45,7 +45,7 @@ class Frame:
         return tuple(map(sum, self.chunks))
 
 
-def pieces(
+def compute_pieces(
     chunks: Chunks,
     carried: Mapping[str, Column],
     results: Deferred | None = None,
@@ -70,7 +70,7 @@ def pieces(
         wanted: list[Any] = [*needs[at], *(results.keys[at : at + 1] if results else ())]
         graph[name, at] = Task((name, at), read, *map(TaskRef, wanted))
 
-    if in_waves or inputs or (results and not is_default()):
+    if in_waves or inputs or (results and not runs_on_threads()):
         width = len(carried) + sum(len(labels or "1") for labels in names.values())
         found = _in_waves(graph, keys, 8 * max(width, 1) * math.prod(map(max, chunks)))
     else:
@@ -92,7 +92,7 @@ def _in_waves(graph: Any, keys: list[Any], nbytes: int) -> Generator[Any, None, 
 
 def _streamed(graph: Any, keys: list[Any]) -> Generator[Any, None, None]:
     """On this process's threads, which go on while the caller writes. No work is shared."""
-    for _, result in ahead(lambda key: get(cull(graph, [key])[0], [key])[0], keys):
+    for _, result in prefetch(lambda key: get(cull(graph, [key])[0], [key])[0], keys):
         yield result()
 
 

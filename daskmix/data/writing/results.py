@@ -15,11 +15,11 @@ from daskmix.data.formats import open_table
 from daskmix.data.formats.paths import format_of
 from daskmix.data.reading.sources import hints_from
 from daskmix.data.scheduler import Deferred
-from daskmix.data.schema.names import find
+from daskmix.data.schema.names import find_columns
 from daskmix.data.source import Source
 from daskmix.data.writing import tables
 from daskmix.data.writing.overwrite_guard import checked_target, replacing_store
-from daskmix.data.writing.pieces import Frame, pieces
+from daskmix.data.writing.pieces import OutputGrid, compute_pieces
 from daskmix.data.writing.verbatim import bind_verbatim, without_decimals
 
 
@@ -56,7 +56,7 @@ def write_results(
         carried = {}
         if keep:
             table = open_table(X, replace(hints_from(source.schema), spelled=kind == "csv"))
-            kept = find(table, keep)
+            kept = find_columns(table, keep)
             spread = {f"{name}_{label}" for name, labels in columns.items() for label in labels}
             if clash := [name for name in kept if name in {*names, *spread, "component"}]:
                 raise DataError(
@@ -68,7 +68,7 @@ def write_results(
             carried = dict(grid.columns)
         # NetCDF's library may also be reading the input, and allows only one thread at a time.
         in_waves = bool(source.graph) or kind == "netcdf"
-        found = pieces(frame.chunks, carried, results, names, in_waves=in_waves)
+        found = compute_pieces(frame.chunks, carried, results, names, in_waves=in_waves)
         gridded = kind in ("zarr", "netcdf")
         write(draft, frame, without_decimals(found) if gridded else found)
 
@@ -88,12 +88,12 @@ def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path
     raise DataError(f"cannot tell what to write to {path}; end it in .zarr, .nc, .parquet or .csv")
 
 
-def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> Frame:
+def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> OutputGrid:
     """The input's grid, with the names and coordinates that it gives to results."""
     sizes = tuple(partition.rows for partition in source.partitions)
     chunks = source.chunks or (sizes,)
     dims = {1: ["row"], 2: ["y", "x"]}.get(len(chunks), [f"axis{n}" for n in range(len(chunks))])
-    frame = Frame(chunks, dims, columns=columns)
+    frame = OutputGrid(chunks, dims, columns=columns)
     maybe_cube = len(chunks) > 1 or source.schema.selectors.get("variables") or not source.in_memory
     if maybe_cube and "xarray" in sys.modules:
         import dask.array as da

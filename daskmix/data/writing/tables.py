@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskmix.data.schema.boxes import extent
-from daskmix.data.writing.pieces import Frame, Piece, as_arrow, as_text
+from daskmix.data.writing.pieces import OutputGrid, Piece, as_arrow, as_text
 
 _FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+].*([^\d.]|\..*\.))"
 
 
-def _tables(frame: Frame, pieces: Iterable[Piece]) -> Iterator[Any]:
+def _tables(frame: OutputGrid, pieces: Iterable[Piece]) -> Iterator[Any]:
     for box, values in pieces:
         columns = dict(_positions(frame, box))
         for name, cells in values.items():
@@ -26,7 +26,7 @@ def _tables(frame: Frame, pieces: Iterable[Piece]) -> Iterator[Any]:
         yield pa.table(columns)
 
 
-def _positions(frame: Frame, box: Sequence[slice]) -> Iterator[tuple[str, Any]]:
+def _positions(frame: OutputGrid, box: Sequence[slice]) -> Iterator[tuple[str, Any]]:
     """Where each row lies on a grid, since a table has lost the grid's shape."""
     for axis, (dim, side) in enumerate(zip(frame.dims, box, strict=True)):
         if dim in frame.coords:
@@ -41,7 +41,7 @@ def _positions(frame: Frame, box: Sequence[slice]) -> Iterator[tuple[str, Any]]:
         yield dim, as_arrow(along).take(spread.ravel())
 
 
-def write_parquet(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+def write_parquet(path: Path, frame: OutputGrid, pieces: Iterable[Piece]) -> None:
     import pyarrow.parquet as pq
 
     tables = _tables(frame, pieces)
@@ -53,7 +53,7 @@ def write_parquet(path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
             writer.write_table(table.cast(first.schema))
 
 
-def write_text(delimiter: str, path: Path, frame: Frame, pieces: Iterable[Piece]) -> None:
+def write_text(delimiter: str, path: Path, frame: OutputGrid, pieces: Iterable[Piece]) -> None:
     import pyarrow.csv
 
     with pa.output_stream(path) as stream:

@@ -55,12 +55,12 @@ def _is_text(cells: object) -> bool:
 
 def set_aside(group: Any, path: Path, stored: dict[str, str]) -> dict[str, Any]:
     """Move the text out of a written table and out of ``stored``. Gives the attributes for it."""
-    from daskmix.data.writing.grids import storable  # Zarr is slow to import
+    from daskmix.data.writing.grids import storable_name  # Zarr is slow to import
 
     texts = {key.removesuffix(_TEXT): stored.pop(key) for key in [*stored] if key.endswith(_TEXT)}
     if not texts:
         return {}
-    subgroup = storable("verbatim", [*stored.values(), *texts.values()])
+    subgroup = storable_name("verbatim", [*stored.values(), *texts.values()])
     variables = {name: stored[name] for name in texts}
     group.create_group(subgroup, attributes=mark("verbatim text", variables=variables))
     for name, text in texts.items():

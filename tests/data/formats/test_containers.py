@@ -16,7 +16,7 @@ import daskmix as dm
 from daskmix.data.formats import open_table
 from daskmix.data.reading.partitions import cut
 from daskmix.data.schema.table import Hints
-from daskmix.data.writing.pieces import as_arrow, pieces
+from daskmix.data.writing.pieces import as_arrow, compute_pieces
 from tests.data.reading import read, shrink_partitions
 
 RNG = np.random.default_rng(0)
@@ -179,7 +179,7 @@ def test_raw_values_are_exact(kind, contain):
     }
     grid = open_table(contain(pa.table(columns), kind), Hints()).bind(dict.fromkeys(columns, "raw"))
     chunks = cut(grid.shape, [each.variable for each in grid.columns.values()], False)
-    found = [values for _, values in pieces(chunks, grid.columns)]
+    found = [values for _, values in compute_pieces(chunks, grid.columns)]
     for name, column in columns.items():
         cells = [cell for values in found for cell in as_arrow(values[name]).to_pylist()]
         assert cells == column.to_pylist()

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import daskmix as dm
 from daskmix.cli.convert import convert
 from daskmix.data.writing.grids import write_variables
-from daskmix.data.writing.pieces import Frame
+from daskmix.data.writing.pieces import OutputGrid
 from tests.data.reading import read, shrink_partitions
 
 X = np.random.default_rng(0).normal(size=(6, 10, 3))
@@ -151,7 +151,7 @@ def test_durations_and_decimals_of_a_dask_frame_are_kept(tmp_path):
 def test_a_column_that_changes_its_type_is_refused_and_not_cast(tmp_path):
     halves = [((slice(0, 1),), {"v": np.array([1])}), ((slice(1, 2),), {"v": np.array([np.nan])})]
     with pytest.raises(dm.DataError, match="'v' changes from int64 to float64 at row 1"):
-        write_variables(zarr.create_group(tmp_path), Frame(((1, 1),), ["row"]), halves)
+        write_variables(zarr.create_group(tmp_path), OutputGrid(((1, 1),), ["row"]), halves)
 
 
 def test_a_text_column_that_begins_late_is_read_as_the_message_advises(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskmix.data.scheduler import behind
+from daskmix.data.scheduler import background_tasks
 from daskmix.data.schema.boxes import boxes
 from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
@@ -37,7 +37,7 @@ def test_each_chunk_is_written_once_with_its_rows(lengths, chunk):
 def test_zarr_reads_chunks_that_were_written_from_several_runs(dtype, tail, tmp_path):
     values = np.random.default_rng(0).integers(0, 3, (23, *tail)).astype(dtype)
     layout = {"shape": values.shape, "chunks": (5, *tail), "dtype": dtype, **checked_layout()}
-    with behind() as later:
+    with background_tasks() as later:
         writer = WholeChunks(ChunkWriter(zarr.create_array(tmp_path, **layout), later))
         for box in boxes(((1, 2, 9, 3, 6, 2),)):
             writer[box] = np.asfortranarray(values[box])
@@ -50,7 +50,7 @@ def test_the_files_are_those_that_zarr_writes(dtype, cuts, tmp_path):
     values = np.random.default_rng(0).integers(0, 3, (7, 5, 2)).astype(dtype)
     layout = {"shape": values.shape, "chunks": (3, 2, 2), "dtype": dtype, **checked_layout()}
     zarr.create_array(tmp_path / "theirs", **layout)[:] = values
-    with behind() as later:
+    with background_tasks() as later:
         writer = ChunkWriter(zarr.create_array(tmp_path / "ours", **layout), later)
         for box in boxes(cuts):
             writer[box] = np.asfortranarray(values[box].astype(values.dtype.newbyteorder(">")))
@@ -65,5 +65,5 @@ def test_the_files_are_those_that_zarr_writes(dtype, cuts, tmp_path):
 def test_a_write_that_fails_on_a_thread_is_raised(tmp_path):
     array = zarr.create_array(tmp_path, shape=(4,), chunks=(4,), dtype="f8", **checked_layout())
     (tmp_path / "c").touch()
-    with pytest.raises(FileExistsError), behind() as later:
+    with pytest.raises(FileExistsError), background_tasks() as later:
         ChunkWriter(array, later)[(slice(0, 4),)] = np.ones(4)

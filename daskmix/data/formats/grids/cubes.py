@@ -15,7 +15,7 @@ from daskmix.data.formats.grids.cf_masking import LIMITS
 from daskmix.data.formats.grids.variables import Stored, in_memory, stored
 from daskmix.data.schema.boxes import on_grid
 from daskmix.data.schema.columns import kind_of
-from daskmix.data.schema.names import shown, unknown
+from daskmix.data.schema.names import quote, unknown_name_error
 from daskmix.data.schema.table import Chunks, Column, Cube, Grid, Hints, Table, Variable, Wanted
 from daskmix.data.source import Kind, Schema
 
@@ -109,7 +109,7 @@ def open_cube(
         spanning = sorted((variables[name] for name in lead), key=lambda each: -each.ndim)
     along = list(dict.fromkeys(d for each in spanning for d in each.dims if d not in across))
     if not along and spanning:
-        raise DataError(f"no dimension is left for the rows; take one out of {shown(across)}")
+        raise DataError(f"no dimension is left for the rows; take one out of {quote(across)}")
 
     kinds: dict[str, Kind] = {}
     groups: dict[str, list[str]] = {}
@@ -183,7 +183,7 @@ def _arrange(
     dims: dict[Any, Hashable] = {str(dim): dim for dim in dataset.dims}
     absent = [dim for dim in hints.feature_dims or () if dim not in dims]
     if absent and not hints.remembered:
-        raise unknown(absent[0], dims, "dimension")
+        raise unknown_name_error(absent[0], dims, "dimension")
     across = None if absent or hints.feature_dims is None else [dims[d] for d in hints.feature_dims]
     asked = dict.fromkeys(
         name if name in variables else name.partition("[")[0]
@@ -216,7 +216,7 @@ def _labels(dataset: Any, name: str, dims: Sequence[Hashable]) -> list[str]:
     width = math.prod(dataset.sizes[dim] for dim in dims)
     if width > _MOST_COLUMNS:
         raise DataError(
-            f"{name!r} would give {width:,} features along {shown(dims)}, and the limit is "
+            f"{name!r} would give {width:,} features along {quote(dims)}, and the limit is "
             f"{_MOST_COLUMNS:,}; name the dimensions that hold features with feature_dims="
         )
     axes = []
@@ -256,7 +256,7 @@ def _axes(
 ) -> tuple[int | None, ...]:
     if extra := [dim for dim in dims if dim not in along and dim not in across]:
         raise DataError(
-            f"{name!r} varies along {shown(extra)}, but the rows run along {shown(along)}; "
+            f"{name!r} varies along {quote(extra)}, but the rows run along {quote(along)}; "
             "select from it or average it first"
         )
     return tuple(along.index(dim) if dim in along else None for dim in dims)

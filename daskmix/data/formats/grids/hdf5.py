@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError, NoRows
-from daskmix.data.files.changes import Stamp, stamp, unchanged
+from daskmix.data.files.changes import Stamp, guard_reads, stamp
 from daskmix.data.files.location import Location, require
 from daskmix.data.formats.grids import cubes
 from daskmix.data.formats.grids.arrays import open_stored
@@ -41,7 +41,11 @@ class Hdf5Reader:
 
     def __getitem__(self, index: Box) -> Array:
         where = f"cannot read {self.name} from row {index[0].start or 0:,} of"
-        with unchanged(self.stamps), Location(self.path).explained(where), self.opened() as dataset:
+        with (
+            guard_reads(self.stamps),
+            Location(self.path).explained(where),
+            self.opened() as dataset,
+        ):
             return (dataset if self.field is None else dataset.fields(self.field))[index]
 
     @contextmanager

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from daskmix.data.files.changes import Stamp, stamp, unchanged
+from daskmix.data.files.changes import Stamp, guard_reads, stamp
 from daskmix.data.files.location import Location
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import Box, Variable
@@ -134,7 +134,7 @@ class _InFile:
         self.masked = getattr(reader, "masked", False)
 
     def __getitem__(self, index: Box) -> Any:
-        with unchanged(self.stamps):
+        with guard_reads(self.stamps):
             return self.reader[index]
 
 

@@ -21,9 +21,9 @@ from zarr.core.sync import collect_aiterator, sync
 from zarr.storage import LocalStore
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.location import Location, redacted
+from daskmix.data.files.location import Location, redact
 from daskmix.data.formats.grids.zarr_versions import Versions, inner_store
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Box
 
 _ABSENT = 2**64 - 1
@@ -44,7 +44,7 @@ class ChunkReader:
         harmless = self._fill != self._fill or any(np.any(self._fill == gap) for gap in gaps)
         harmless |= self._text and not self._fill
         self.strict = location.missing_chunks == "error" and not harmless
-        self._name = redacted(str(array.store_path)).removeprefix("file://")
+        self._name = redact(str(array.store_path)).removeprefix("file://")
         self._location = Location(self._name, storage_options=location.storage_options)
         self._prefix = f"{array.path}/" if array.path else ""
         self._store: Any = inner_store(array.store)
@@ -161,7 +161,7 @@ class ChunkReader:
     def _absent(self, keys: Sequence[str]) -> DataError:
         return DataError(
             f"{self._name} is missing {len(keys):,} chunk(s), which would be read as {self._fill}: "
-            f"{shown(keys, 8)}. Restore them or, if they were left out because they hold only "
+            f"{quote(keys, 8)}. Restore them or, if they were left out because they hold only "
             "that value, pass dm.open(path, missing_chunks='fill') or --missing-chunks fill"
         )
 

@@ -26,8 +26,8 @@ from daskmix.data.formats.grids.zarr_versions import (
     folder_of,
     is_web,
 )
-from daskmix.data.schema.columns import coded
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.columns import make_coded
+from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Box, Hints, Table
 
 LEVELS = "daskmix_levels"
@@ -91,7 +91,7 @@ class _Categories:
 
     def __init__(self, reader: ChunkReader, levels: list[Any]) -> None:
         self.reader, self.shape, self.dtype = reader, reader.shape, reader.dtype
-        merged = coded(np.arange(len(levels), dtype=reader.dtype), levels)
+        merged = make_coded(np.arange(len(levels), dtype=reader.dtype), levels)
         self.levels = merged.levels
         self._places = np.append(merged.codes, -1) if len(self.levels) < len(levels) else None
 
@@ -164,7 +164,7 @@ def open_group(group: zarr.Group, location: Location) -> tuple[Any, dict[str, An
     if not arrays:
         raise DataError(
             f"{location.shown} holds no arrays; choose among its groups "
-            f"({shown(group.group_keys()) or 'none'}) with dm.open(path, group=...)"
+            f"({quote(group.group_keys()) or 'none'}) with dm.open(path, group=...)"
         )
     order = read_mark(group.attrs).get("variables", {})
     names = {key: name for name, key in order.items() if key in arrays}

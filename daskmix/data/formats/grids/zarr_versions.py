@@ -12,7 +12,7 @@ import zarr
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
-from daskmix.data.files.changes import Guarded, Stamp, remote_version, stamp, stamps_of
+from daskmix.data.files.changes import GuardedRead, Stamp, remote_version, stamp, stamps_of
 from daskmix.data.files.location import File, Location
 from daskmix.data.schema.table import Box
 
@@ -137,10 +137,10 @@ class Watched:
         if hasattr(reader, "levels"):
             self.levels = reader.levels
 
-    def part(self, index: Box) -> Guarded[Any]:
+    def part(self, index: Box) -> GuardedRead[Any]:
         whole = self.shape == self.versions.shape
         stamps = self.versions.within(index) if whole else self.versions.metadata
-        return Guarded(partial(getitem, self.reader, index), stamps)
+        return GuardedRead(partial(getitem, self.reader, index), stamps)
 
     def __getitem__(self, index: Box) -> Any:
         return self.part(index)()

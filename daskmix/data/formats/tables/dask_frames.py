@@ -20,7 +20,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.changes import Guarded, Stamp, share_of, stamps_of, unchanged
+from daskmix.data.files.changes import GuardedRead, Stamp, guard_reads, partition_stamps, stamps_of
 from daskmix.data.formats.tables.dask_expressions import (
     files_behind,
     guard_alignment,
@@ -39,7 +39,7 @@ from daskmix.data.formats.tables.frames import (
 from daskmix.data.scheduler import compute
 from daskmix.data.schema.alignment import are_related, require_one_order
 from daskmix.data.schema.columns import as_numbers
-from daskmix.data.schema.names import column_names, shown
+from daskmix.data.schema.names import column_names, quote
 from daskmix.data.schema.table import Chunks, Column, Grid, Table, Variable, Wanted
 from daskmix.data.source import Kind, Partition, PartitionResult
 
@@ -161,7 +161,7 @@ def _count(
     if looks is None:
         look = partial(look, frames[0].known_divisions)
         tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
-        with unchanged(stamps):
+        with guard_reads(stamps):
             looks = compute(graph | {task.key: task for task in tasks}, [t.key for t in tasks])
     return _Rows(frames, graph, keys, looks, shuffles_in(graph), stamps)
 
@@ -191,7 +191,11 @@ def _variable(origin: _Origin, meta: Any) -> Variable:
     take = partial(_take, origin.frame, origin.take)
     layer: dict[Any, Any] = {}
     for at, (key, start, length) in enumerate(filled):
-        guarded = Guarded(take, share_of(rows.stamps, at, len(filled))) if rows.stamps else take
+        guarded = (
+            GuardedRead(take, partition_stamps(rows.stamps, at, len(filled)))
+            if rows.stamps
+            else take
+        )
         layer[name, at] = Task((name, at), guarded, TaskRef(key), start, length)
     layers = HighLevelGraph(
         {rows.token: rows.graph, name: layer}, {rows.token: set(), name: {rows.token}}
@@ -245,7 +249,7 @@ def _column(label: Any, name: str, kind: Kind, part: Any, start: int) -> Any:
 
 
 def _named(frames: Sequence[Any]) -> dict[str, Any]:
-    return {f"Dask input {n} ({shown(frame.columns)})": frame for n, frame in enumerate(frames, 1)}
+    return {f"Dask input {n} ({quote(frame.columns)})": frame for n, frame in enumerate(frames, 1)}
 
 
 def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
@@ -326,7 +330,7 @@ class _Results:
         """The function for one partition, which carries nothing about the others."""
         own = replace(self, starts={}, stamps=())
         read = partial(own.compute, self.starts.get(number))
-        return Guarded(read, share_of(self.stamps, number, count))
+        return GuardedRead(read, partition_stamps(self.stamps, number, count))
 
     def compute(self, counted: tuple[int, int] | None, *parts: pd.DataFrame) -> Any:
         index, blank = parts[0].index, self.result.blank

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.scratch import find_scratch, no_space
-from daskmix.data.files.staging import restore, save
+from daskmix.data.files.staging import find_scratch, no_space, restore, save
 from daskmix.data.scheduler import compute, current_client
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import Variable

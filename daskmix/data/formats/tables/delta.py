@@ -10,9 +10,9 @@ import pyarrow.dataset as ds
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.files.listing import DELTA_LOG, Listing
 from daskmix.data.files.location import File, Location, require
-from daskmix.data.files.scratch import require_scratch
+from daskmix.data.files.staging import require_scratch
 from daskmix.data.formats.tables.parquet import open_parquet
-from daskmix.data.schema.names import shown
+from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Hints, Table
 
 
@@ -58,7 +58,7 @@ def _current_version(table: File) -> tuple[ds.FileSystemDataset, list[str]]:
         except deltalake.exceptions.DeltaProtocolError:
             features = delta.protocol().reader_features or ["columnMapping"]
             raise DataError(
-                f"the Delta table {table.shown} uses {shown(sorted(features))}, so its files "
+                f"the Delta table {table.shown} uses {quote(sorted(features))}, so its files "
                 "cannot be read as they are; pass polars.scan_delta(path), or export it as Parquet"
             ) from None
 

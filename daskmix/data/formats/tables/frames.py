@@ -11,7 +11,7 @@ import pandas as pd
 from daskmix.core.errors import DataError
 from daskmix.data.formats.grids.arrays import refuse_unread_vectors
 from daskmix.data.schema.alignment import require_one_order
-from daskmix.data.schema.columns import as_coded, coded, kind_of
+from daskmix.data.schema.columns import as_coded, kind_of, make_coded
 from daskmix.data.schema.names import column_names
 from daskmix.data.schema.table import (
     Chunks,
@@ -323,7 +323,7 @@ def _exact(series: Any) -> Any:
 
 def _resident(series: Any, kind: Kind) -> Any:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return coded(series.array.codes, series.dtype.categories.tolist())
+        return make_coded(series.array.codes, series.dtype.categories.tolist())
     if kind == "categorical":
         return as_coded(series)
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else _Converted(series)

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskmix.core.errors import DataError
-from daskmix.data.files.changes import Guarded, stamps_of, unchanged
+from daskmix.data.files.changes import GuardedRead, guard_reads, stamps_of
 from daskmix.data.files.listing import subfolders
 from daskmix.data.files.location import File
-from daskmix.data.files.scratch import find_scratch
+from daskmix.data.files.staging import find_scratch
 from daskmix.data.formats.tables import arrow
 from daskmix.data.formats.tables.arrow import Pick
 from daskmix.data.formats.tables.segments import Columns, grid_of, spool
@@ -96,7 +96,7 @@ def open_parquet(
     readers = [_Reader(file, opening, {}) for file in files]
     schemas, groups = [], []
     for reader, stamp in zip(readers, stamps, strict=True):
-        with unchanged([stamp]), reader.opened() as parquet:
+        with guard_reads([stamp]), reader.opened() as parquet:
             schemas.append(parquet.schema_arrow)
             footer = parquet.metadata
             groups.append([footer.row_group(n).num_rows for n in range(footer.num_row_groups)])
@@ -151,11 +151,11 @@ def open_parquet(
         largest = size * max((rows for lengths in groups for rows in lengths), default=0)
         if largest > LARGEST_GROUP and (scratch := find_scratch(size * starts[-1])):
             batches = itertools.chain.from_iterable(map(_Reader.stream, bound, starts))
-            with unchanged(stamps):
+            with guard_reads(stamps):
                 staged, _ = spool(batches, files[0].shown, scratch)
             return grid_of(staged, arrow.kinds_of(picks), holds=scratch)
         segments = [
-            (rows, Guarded(partial(reader.group, number, start), (stamp,)))
+            (rows, GuardedRead(partial(reader.group, number, start), (stamp,)))
             for reader, stamp, lengths, first in zip(bound, stamps, groups, starts, strict=False)
             for number, (rows, start) in enumerate(
                 zip(lengths, itertools.accumulate(lengths, initial=first), strict=False)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from daskmix.data.block import Coded, joined_codes
+from daskmix.data.block import Coded, join_codes
 from daskmix.data.files import staging
-from daskmix.data.files.scratch import Scratch, no_space, require_scratch
-from daskmix.data.scheduler import behind
+from daskmix.data.files.staging import Scratch, no_space, require_scratch
+from daskmix.data.scheduler import background_tasks
 from daskmix.data.schema.boxes import PARTITION_BYTES
-from daskmix.data.schema.columns import as_coded, coded
+from daskmix.data.schema.columns import as_coded, make_coded
 from daskmix.data.schema.table import Box, Column, Grid, Variable, Wanted
 
 SPOOL_IN_MEMORY = 16 * 2**20
@@ -51,7 +51,7 @@ def _one_column(parts: Sequence[Any]) -> Any:
             parts = [part.cast(pa.float64(), safe=False) for part in parts]
         return pa.concat_arrays(parts)
     if any(isinstance(part, Coded) for part in parts):
-        return joined_codes(map(as_coded, parts))
+        return join_codes(map(as_coded, parts))
     return np.concatenate(parts)
 
 
@@ -64,7 +64,7 @@ def from_arrow(column: Any) -> Any:
         column = column.dictionary_encode()
     if types.is_dictionary(column.type):
         codes = column.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return coded(codes, column.dictionary.to_pylist())
+        return make_coded(codes, column.dictionary.to_pylist())
     inexact = types.is_decimal(column.type) or types.is_null(column.type)
     if inexact or (types.is_boolean(column.type) and column.null_count):
         return from_arrow(column.cast(pa.float64()))
@@ -103,7 +103,7 @@ def spool(
             raise no_space(what) from error
 
     try:
-        with behind() as later:
+        with background_tasks() as later:
             for rows, columns in _regrouped(batches):
                 size += sum(column.nbytes for column in columns)
                 if size <= SPOOL_IN_MEMORY:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.files.location import File, Location
-from daskmix.data.files.scratch import Scratch
+from daskmix.data.files.staging import Scratch
 from daskmix.data.formats.grids.arrays import refuse_unread_vectors
 from daskmix.data.formats.tables.segments import Columns, Segment, from_arrow, grid_of, spool
 from daskmix.data.formats.text.blocks import blocks, parsed, squeeze
@@ -30,8 +30,8 @@ from daskmix.data.formats.text.cells import (
 )
 from daskmix.data.formats.text.codes import loses_zeros, may_be_codes
 from daskmix.data.formats.text.layout import Layout, find_layout
-from daskmix.data.scheduler import ahead
-from daskmix.data.schema.names import shown
+from daskmix.data.scheduler import prefetch
+from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 from daskmix.data.source import Kind
 
@@ -162,7 +162,7 @@ def _batches(
 ) -> Iterator[tuple[int, Columns]]:
     """Typed columns, block by block. Drops from ``types`` what would alter a raw column."""
     if missing := [name for name in wanted if name not in layout.names]:
-        raise DataError(f"{file.shown} lacks {shown(missing)}, which the first file has")
+        raise DataError(f"{file.shown} lacks {quote(missing)}, which the first file has")
     readers = {name: _reader(file, layout, name, kind, gaps) for name, kind in wanted.items()}
     texts = [n for n, kind in layout.kinds.items() if kind == "categorical" or not layout.sample[n]]
     chosen, options = [*dict.fromkeys([*texts, *wanted])] or layout.names[:1], file.location
@@ -236,7 +236,7 @@ def _batches(
 
     start, cut = 0, partial(blocks, file, layout.skip, layout.delimiter)
     with closing(cut()) as every:
-        for number, (text, converted) in enumerate(ahead(convert, every)):
+        for number, (text, converted) in enumerate(prefetch(convert, every)):
             try:
                 rows, columns = converted()
             except DataError:  # only now is it known where the block lies, which the message says

@@ -8,9 +8,9 @@ import numpy as np
 from daskmix.core.arrays import Columns
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COLUMN_KEYWORDS, COMPONENT_LABELS, RowInput
-from daskmix.data.reading.auxiliary_columns import entries
+from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.schema.columns import is_a
-from daskmix.data.schema.names import has, listed, shown
+from daskmix.data.schema.names import as_list, has_column, quote
 from daskmix.data.schema.table import Column, Table
 from daskmix.data.source import Schema
 
@@ -27,7 +27,7 @@ def check_keywords(given: Iterable[str], declared: Iterable[RowInput], *usual: s
     if unknown := [name for name in given if name not in known]:
         raise UnknownKeyword(
             f"unexpected keyword argument {unknown[0]!r}; the model takes these per-row "
-            f"inputs here: {shown(known) or 'none'}"
+            f"inputs here: {quote(known) or 'none'}"
         )
 
 
@@ -37,7 +37,9 @@ def given_inputs(given: Mapping[str, Columns], parts: Sequence[RowInput], first:
     check_keywords(given, declared, *COLUMN_KEYWORDS)
     for each in declared:
         if (own := given.get(each.name, each.column if first else None)) is not None:
-            found[each] = (each.ndim and entries(own)) or [own]  # a list of values is one array
+            found[each] = (each.ndim and split_entries(own)) or [
+                own
+            ]  # a list of values is one array
         elif first and each.required:
             raise _absent_error(each.name, None)
     return found
@@ -51,8 +53,8 @@ def with_remembered(
     for name, own in fitted.remembered.items():
         each, optional = fitted.declared[name], name in COMPONENT_LABELS
         if each not in given and (want_known if optional else each.predicts or not predicting):
-            columns = own or listed(each.column)
-            if columns and all(has(table, column, fitted) for column in columns):
+            columns = own or as_list(each.column)
+            if columns and all(has_column(table, column, fitted) for column in columns):
                 found[each] = columns
             elif not optional:
                 raise _absent_error(name, columns)
@@ -60,7 +62,7 @@ def with_remembered(
 
 
 def _absent_error(name: str, columns: Sequence[str] | None) -> DataError:
-    lack = f", and the input lacks some of {shown(columns)}" if columns else ""
+    lack = f", and the input lacks some of {quote(columns)}" if columns else ""
     return DataError(
         f"the model needs {name} for each row{lack}; give a column's name or an array with "
         f"{name}=, or on the command line --input {name}=COLUMN"
@@ -80,7 +82,7 @@ def names_to_remember(inputs: Entries) -> dict[str, list[str]]:
     }
 
 
-def flattened(given: Sequence[Columns], declared: RowInput, table: Table) -> Sequence[Columns]:
+def flatten_input(given: Sequence[Columns], declared: RowInput, table: Table) -> Sequence[Columns]:
     """Entries with at most one axis beside the rows."""
     array = given[0]
     if declared.ndim and len(given) == 1 and is_a(array, "xarray", "DataArray"):
@@ -98,7 +100,9 @@ def flattened(given: Sequence[Columns], declared: RowInput, table: Table) -> Seq
     return [array.reshape(*array.shape[:-2], -1)]
 
 
-def arranged(columns: Sequence[Column], declared: RowInput, schema: Schema) -> tuple[Column, ...]:
+def arrange_input(
+    columns: Sequence[Column], declared: RowInput, schema: Schema
+) -> tuple[Column, ...]:
     """In the order of the features, by name if they have the features' names."""
     name, features = declared.name, schema.features_of(declared)
     by_name = {column.name: column for column in columns}
@@ -108,7 +112,7 @@ def arranged(columns: Sequence[Column], declared: RowInput, schema: Schema) -> t
         wanted = ("one value for each row", "one for each of", "one for each pair of")
         raise DataError(
             f"{name} has {len(columns)} columns; give {wanted[declared.ndim]}"
-            + f" the features {shown(features)}" * (declared.ndim > 0)
+            + f" the features {quote(features)}" * (declared.ndim > 0)
         )
     return tuple(
         replace(each, name=each.name or name, kind=each.kind if declared.labels else "numeric")

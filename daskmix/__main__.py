@@ -3,7 +3,7 @@
 import gc
 
 from daskmix.cli.main import main
-from daskmix.engine.allocator import keep_freed_memory
+from daskmix.engine.memory import keep_freed_memory
 
 
 def run() -> None:

@@ -101,11 +101,11 @@ def traffic(client, paths):
     for path in paths:
         sizes = []
 
-        def measured(*arguments, get=client.watch.get, sizes=sizes):
+        def measured(*arguments, get=client.monitor.get, sizes=sizes):
             sizes.append(len(pickle.dumps(total := get(*arguments))) / 1000)
             return total
 
-        with patch.object(client.watch, "get", measured):
+        with patch.object(client.monitor, "get", measured):
             start = problem(0, D, K, "full")[1]
             dm.GaussianMixture(K, tol=0, max_iter=1, progress=False, **start).fit(path)
         row(f"{zarr.open(path).shape[0]:,}", *sizes[:3])

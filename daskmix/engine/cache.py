@@ -9,12 +9,12 @@ from daskmix.data.block import Block
 
 
 @dataclass
-class _Shelf:
+class _Store:
     blocks: dict[int, Any] = field(default_factory=dict)
     nbytes: int = 0
 
 
-_shelves: dict[str, _Shelf] = {}
+_stores: dict[str, _Store] = {}
 _lock = threading.Lock()
 
 
@@ -27,34 +27,34 @@ class Cache:
 
     token: str
     budget: int
-    share: int
+    rows_per_process: int
     """How many rows one process can expect to read in a pass."""
 
     def holds(self, start: int) -> bool:
-        return self.token in _shelves and start in _shelves[self.token].blocks
+        return self.token in _stores and start in _stores[self.token].blocks
 
     def get(self, start: int) -> Any:
         """What is kept for the rows from ``start``, or None."""
-        return _shelves[self.token].blocks[start] if self.holds(start) else None
+        return _stores[self.token].blocks[start] if self.holds(start) else None
 
     def put(self, start: int, rows: Any) -> None:
         """Keep rows that are on a GPU, and so take nothing from the budget."""
         with _lock:
-            _shelves.setdefault(self.token, _Shelf()).blocks[start] = rows
+            _stores.setdefault(self.token, _Store()).blocks[start] = rows
 
     def fetch(self, start: int, load: Callable[[], Block]) -> Block:
         """The block that begins at row ``start``."""
-        if (held := self.get(start)) is not None:
-            return held
+        if (cached := self.get(start)) is not None:
+            return cached
         block = load()
         # Keeping less than a quarter of the rows would cost memory and save little time.
-        if block.nbytes * self.share <= 4 * self.budget * len(block):
+        if block.nbytes * self.rows_per_process <= 4 * self.budget * len(block):
             with _lock:
-                shelf = _shelves.setdefault(self.token, _Shelf())
-                if shelf.nbytes + block.nbytes <= self.budget:
-                    shelf.blocks[start] = block
-                    shelf.nbytes += block.nbytes
+                store = _stores.setdefault(self.token, _Store())
+                if store.nbytes + block.nbytes <= self.budget:
+                    store.blocks[start] = block
+                    store.nbytes += block.nbytes
         return block
 
     def clear(self) -> None:
-        _shelves.pop(self.token, None)
+        _stores.pop(self.token, None)

@@ -1,31 +1,16 @@
 """A checksum of every value and its place, which adds over tiles however the rows are cut."""
 
 import zlib
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from daskmix.core.arrays import Array, Floats
 from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.block import Block, Coded
-from daskmix.engine.reduction import Answers
-from daskmix.engine.scrambling import scramble
-from daskmix.engine.tiling import Job
 from daskmix.kernels import kernels_for
 
-
-@dataclass(frozen=True)
-class Digesting:
-    """Gives the job's answer, and the rows' checksum beside it."""
-
-    job: Job
-
-    @property
-    def width(self) -> int:
-        return self.job.width
-
-    def __call__(self, block: Block, start: int) -> Answers:
-        return Answers([self.job(block, start), checksum(block, start)])
+_ODD = np.uint64(0xD6E8FEB86659FD93)
 
 
 def checksum(block: Block, start: int) -> int:
@@ -45,9 +30,18 @@ def checksum(block: Block, start: int) -> int:
     return int(rows.sum())
 
 
-def _numbers(column: Any) -> Any:
+def _numbers(column: Array | Coded) -> Floats:
     """A new float64 array. Levels count by name, since each block has its own codes."""
     if isinstance(column, Coded):
         names = [zlib.crc32(str(level).encode(errors="replace")) for level in column.levels]
         return np.array([*names, -1], np.float64)[column.codes]
     return np.array(kernels_for(column).to_host(column), np.float64, order="C")
+
+
+def scramble(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Spread each bit of a word over all of it, in place. No two words give the same result."""
+    for _ in range(2):
+        bits ^= bits >> np.uint64(32)
+        bits *= _ODD
+    bits ^= bits >> np.uint64(32)
+    return bits

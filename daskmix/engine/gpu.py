@@ -1,6 +1,6 @@
-"""Joining partitions into batches that fill a GPU, and copying them there as they are read.
+"""A pass on a GPU, over batches of partitions that are copied to it as they are read.
 
-A pass on a GPU. Rows stay there, encoded, while there is room; the others are copied anew.
+Encoded rows stay on the GPU while it has memory to spare. The others are copied on every pass.
 """
 
 import threading
@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskmix.core.tile import Tile
-from daskmix.data.block import Block, joined
+from daskmix.data.block import Block, join_blocks
 from daskmix.data.schema.columns import on_device
 from daskmix.data.source import Partition, Source
 from daskmix.engine.cache import Cache
@@ -20,16 +20,20 @@ from daskmix.engine.reduction import tree_sum
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import Job, Queries, spans, sweep
 
+if TYPE_CHECKING:
+    from daskmix.kernels.cuda.locking import PageLocks
+
 IN_FLIGHT = 2
 """How many batches a process works on at once: one is copied while another is computed."""
 TASK_BYTES = 2**27
 """The size of a batch that is a Dask task, whose chunks must all be in memory together."""
 _COPY_BYTES = 2**24
 _link = threading.Lock()
+_turns = threading.Semaphore(IN_FLIGHT)
 
 
 def tile_bytes() -> int:
-    """It follows the size of the device and not what is free, so that results repeat."""
+    """The size of a tile. It follows the device's total memory, so that results repeat."""
     from daskmix.kernels.cuda.memory import capacity
 
     return capacity() // 32
@@ -40,7 +44,7 @@ class _Batch:
     """Loads consecutive partitions as one block, whose features are on the GPU."""
 
     parts: Sequence[Partition]
-    locks: Any
+    locks: "PageLocks | None"
     """The ``PageLocks`` of a source in memory that is read many times, or None."""
 
     def __call__(self, *needs: Any) -> Block:
@@ -67,17 +71,17 @@ class _Batch:
         receiver = Receiver(sum(part.rows for part in parts), leader.features)
         with _link:
             blocks = parallel_map(copy, range(len(parts)))
-        others = blocks[0] if len(blocks) == 1 else joined(blocks)
+        others = blocks[0] if len(blocks) == 1 else join_blocks(blocks)
         return replace(others, features=receiver.finished())
 
 
-def batch(parts: Sequence[Partition], locks: Any = None) -> Partition:
+def batch(parts: Sequence[Partition], locks: "PageLocks | None" = None) -> Partition:
     """Consecutive partitions, as one that loads onto the GPU."""
     needs = tuple(need for part in parts for need in part.needs)
     return Partition(parts[0].start, sum(part.rows for part in parts), _Batch(parts, locks), needs)
 
 
-def batched(source: Source, nbytes: int, locks: Any = None) -> list[Partition]:
+def batched(source: Source, nbytes: int, locks: "PageLocks | None" = None) -> list[Partition]:
     """The source's rows, in batches with about ``nbytes`` of numbers each."""
     schema = source.schema
     width = len(schema.features) + len(schema.covariates) + sum(map(schema.width_of, schema.inputs))
@@ -95,9 +99,6 @@ def _piece(whole: Partition, rows: slice) -> Partition:
     return Partition(whole.start + rows.start, rows.stop - rows.start, lambda: whole.load()[rows])
 
 
-_turns = threading.Semaphore(IN_FLIGHT)
-
-
 @dataclass(frozen=True)
 class DeviceWork:
     """What the tasks of a pass share, when its partitions are batches."""
@@ -110,11 +111,11 @@ class DeviceWork:
 
         job, cache = self.job, self.cache
         with _turns:
-            held = cache.get(batch.start)
-            rows: Any = batch.load(*needs) if held is None else held
+            cached = cache.get(batch.start)
+            rows: Any = batch.load(*needs) if cached is None else cached
             if isinstance(job, Queries) and isinstance(rows, Block):
                 rows = job.encode(rows, batch.start)
-            if cache.budget and rows is not held and has_memory():
+            if cache.budget and rows is not cached and has_memory():
                 cache.put(batch.start, rows)
             if isinstance(job, Queries):
                 pieces = spans(len(rows), len(rows.x) + job.width, tile_bytes()) if rows else []

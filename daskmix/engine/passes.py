@@ -6,24 +6,27 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from daskmix.core.errors import no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.files.changes import Watch
-from daskmix.data.scheduler import compute, current_client, is_default, thread_count
+from daskmix.data.files.changes import FileWatch
+from daskmix.data.scheduler import compute, current_client, runs_on_threads, thread_count
 from daskmix.data.source import Partition, Source
 from daskmix.engine.cache import Cache
-from daskmix.engine.checksum import Digesting
+from daskmix.engine.checksum import checksum
 from daskmix.engine.clusters.fingerprint import Fingerprint, fingerprint_of
 from daskmix.engine.devices import Place
 from daskmix.engine.gpu import IN_FLIGHT, TASK_BYTES, DeviceWork, batched, tile_bytes
 from daskmix.engine.progress import Progress, report_rows
-from daskmix.engine.reduction import subtrees, tree_sum
+from daskmix.engine.reduction import Answers, subtrees, tree_sum
 from daskmix.engine.threads import parallel_sum, single_threaded_blas
 from daskmix.engine.tiling import Job, Queries, sweep, tile_bytes_for
+
+if TYPE_CHECKING:
+    from daskmix.kernels.cuda import locking
 
 _FAN_IN = 8
 _MOST_PARTITIONS_A_TASK = 64
@@ -31,7 +34,7 @@ _MOST_VALUES_WAITING = 2**21  # in the Dask chunks that one task needs at once
 
 
 @dataclass(frozen=True)
-class _Reported:
+class _ProgressJob:
     """A job that tells the progress display of its own process how far it has come."""
 
     job: Job
@@ -45,6 +48,20 @@ class _Reported:
         answer = self.job(block, start)
         report_rows(self.token, len(block))
         return answer
+
+
+@dataclass(frozen=True)
+class _ChecksumJob:
+    """Gives the job's answer, and the rows' checksum beside it."""
+
+    job: Job
+
+    @property
+    def width(self) -> int:
+        return self.job.width
+
+    def __call__(self, block: Block, start: int) -> Answers:
+        return Answers([self.job(block, start), checksum(block, start)])
 
 
 @dataclass(frozen=True)
@@ -96,15 +113,15 @@ class SourceEngine:
         """What turns blocks into tiles. ``answer`` needs it."""
         self.checksum: int | None = None
         """Of all the values in the source, once a pass has been made after ``ask_checksum``."""
-        self._source, self.progress, self._digesting = source, progress, False
+        self._source, self.progress, self._checksumming = source, progress, False
         self._fingerprint, self._exits = fingerprint_of(source), ExitStack()
-        self._files = Watch(source.stamps)
+        self._files = FileWatch(source.stamps)
         self._client = None if source.in_memory else current_client()
         alone = len(source.partitions) == 1 and not source.graph  # a graph would have one task
         self._on_gpu = place is not Place.HOST
-        self._local = source.in_memory or (alone and is_default())
-        self._encoded_by: Any = None
-        self._locks: Any = None
+        self._local = source.in_memory or (alone and runs_on_threads())
+        self._encoded_by: Callable[[Block, int], Tile] | None = None
+        self._locks: locking.PageLocks | None = None
         budget = cache_bytes if self._on_gpu or not source.in_memory else 0
         self._cache = Cache(progress.token, budget, source.rows)
         if self._on_gpu:
@@ -119,10 +136,10 @@ class SourceEngine:
     def __enter__(self) -> Self:
         if self._client is not None:
             from daskmix.engine.clusters.dispatch import Dispatch
-            from daskmix.engine.clusters.watch import watching
+            from daskmix.engine.clusters.monitor import monitor_for
 
             self._dispatch = Dispatch(self._client)
-            self._watch = self._exits.enter_context(watching(self._client))
+            self._monitor = self._exits.enter_context(monitor_for(self._client))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -140,7 +157,7 @@ class SourceEngine:
                 self._client.run(self._cache.clear, on_error="ignore")
 
     def ask_checksum(self) -> None:
-        self._digesting = True
+        self._checksumming = True
 
     def answer(self, queries: Sequence[Query]) -> list[Any]:
         assert self.encode is not None
@@ -152,7 +169,7 @@ class SourceEngine:
         self.passes += 1
         self.progress.begin_pass(self.passes)
         partitions = self._source.partitions
-        job = Digesting(job) if self._digesting else job
+        job = _ChecksumJob(job) if self._checksumming else job
         if self._on_gpu:
             encode = job.encode if isinstance(job, Queries) else None
             if self._encoded_by is not None and self._encoded_by is not encode:
@@ -165,8 +182,8 @@ class SourceEngine:
         else:
             spread = len(partitions) == 1 or len(partitions) < 3 * thread_count()
             total = parallel_sum(self._work(job, self._cache, spread).one, partitions)
-        if self._digesting and total is not None:
-            total, self.checksum, self._digesting = total[0], total[1] % 2**64, False
+        if self._checksumming and total is not None:
+            total, self.checksum, self._checksumming = total[0], total[1] % 2**64, False
         if total is None:
             raise no_usable_rows(self._source.rows)
         return total
@@ -176,7 +193,7 @@ class SourceEngine:
             return DeviceWork(job, cache)
         width = len(self._source.schema.features) + job.width
         nbytes = tile_bytes_for(self._source.rows, width)
-        return _Work(_Reported(job, cache.token), cache, nbytes, spread)
+        return _Work(_ProgressJob(job, cache.token), cache, nbytes, spread)
 
     def _compute(self, job: Job) -> Any:
         from dask.task_spec import DataNode, Task, TaskRef
@@ -187,10 +204,12 @@ class SourceEngine:
         if self._client is not None:
             from daskmix.engine.clusters.dispatch import announce, task_count
 
-            run_graph, workers = self._watch.get, self._client.nthreads()
+            run_graph, workers = self._monitor.get, self._client.nthreads()
             threads = max(sum(workers.values()), 1)
             budget = 0 if source.graph else cache.budget  # Dask would compute the chunks anyway
-            cache = replace(cache, budget=budget, share=source.rows // max(len(workers), 1))
+            cache = replace(
+                cache, budget=budget, rows_per_process=source.rows // max(len(workers), 1)
+            )
             width = len(source.schema.features) + job.width
             largest = len(partitions) / task_count(source.rows * width, threads)
             if self.progress.draws():
@@ -198,7 +217,7 @@ class SourceEngine:
                 tell = partial(announce, cache.token)
         else:
             threads = thread_count()
-            if not is_default() and threads > 1:  # its tasks may run in other processes
+            if not runs_on_threads() and threads > 1:  # its tasks may run in other processes
                 cache = replace(cache, budget=0)
             if source.graph:
                 partitions = [

@@ -58,7 +58,7 @@ class Progress:
         self.token = os.urandom(16).hex()
         self._mode, self._rows = mode, rows
         self._began = self._spoke = time.monotonic()
-        self._speaks_from = self._began + _QUIET_SECONDS * (mode == "auto")
+        self._speaks_from = self._began + (_QUIET_SECONDS if mode == "auto" else 0)
         self._lock = threading.Lock()
         self._bar: Any = None
         self._pass, self._done, self._passes_left, self._status = 0, 0, 0, ""
@@ -120,7 +120,7 @@ class Progress:
     def _log(self) -> None:
         elapsed = time.monotonic() - self._began
         left = elapsed / max(self._made, 1) * self._passes_left
-        times = f"{elapsed:.0f} s" + f", about {left:.0f} s left" * bool(self._status)
+        times = f"{elapsed:.0f} s" + (f", about {left:.0f} s left" if self._status else "")
         self.say(f"pass {self._pass}: {self._status or 'done'} ({times})")
         self._logged = self._pass
         if self._mode == "auto":  # quick passes would flood the log

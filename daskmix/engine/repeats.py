@@ -1,4 +1,4 @@
-"""Counting repeated rows once, with a weight. Counts, levels and rounded values have few kinds."""
+"""Replacing repeated rows by one row with a weight, which speeds up work on discrete data."""
 
 from dataclasses import replace
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
-from daskmix.engine.scrambling import scramble
+from daskmix.engine.checksum import scramble
 
-_GLANCE = 1024  # rows
+_PROBED_ROWS = 1024
 
 
 def without_repeats(tile: Tile) -> Tile | None:
-    """Each distinct row of a tile on the host. None unless that at least halves them."""
-    if len(np.unique(tile.x[:1, :_GLANCE])) > 0.8 * min(len(tile), _GLANCE):
+    """The distinct rows of a tile on the host, or None if they are over half of its rows."""
+    if len(np.unique(tile.x[:1, :_PROBED_ROWS])) > 0.8 * min(len(tile), _PROBED_ROWS):
         return None
     inputs = (each.reshape(-1, len(tile)) for each in tile.without(INIT_LABELS).inputs.values())
     others = (tile.covariates, tile.codes, *inputs)
@@ -23,7 +23,7 @@ def without_repeats(tile: Tile) -> Tile | None:
         keys = scramble(keys ^ line)
     if 2 * np.count_nonzero(np.diff(np.sort(keys))) > len(tile):
         return None
-    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    if not np.array_equal(bits.take(firsts[kinds], axis=1), bits):
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    if not np.array_equal(bits.take(firsts[groups], axis=1), bits):
         return None
-    return replace(tile.take(firsts), weights=np.bincount(kinds, tile.frequencies))
+    return replace(tile.take(firsts), weights=np.bincount(groups, tile.frequencies))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from operator import getitem
+from types import ModuleType
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -43,8 +44,8 @@ class RowFunction(Protocol):
     def __call__(self, tile: Tile) -> list[Array]: ...
 
 
-def _namespace(place: Place) -> Any:
-    """Of the results."""
+def _namespace(place: Place) -> ModuleType:
+    """The array library that holds the results."""
     return import_module("cupy") if place is Place.RESIDENT else np
 
 
@@ -54,17 +55,17 @@ class _Mapper:
     function: RowFunction
     place: Place
     rows: int
-    """In the whole source."""
+    """The number of rows in the whole source."""
     fingerprint: Fingerprint | None
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> ModuleType:
         return _namespace(self.place)
 
-    def allocate(self, rows: int) -> list[Any]:
+    def allocate(self, rows: int) -> list[Array]:
         return [self.xp.empty((rows, *blank.shape), blank.dtype) for blank in self.function.blanks]
 
-    def fill(self, outputs: list[Any], block: Block, start: int, spread: bool) -> None:
+    def fill(self, outputs: list[Array], block: Block, start: int, spread: bool) -> None:
         """Write the results of a block to arrays of its own length."""
 
         def fill_tile(rows: slice) -> None:
@@ -100,7 +101,7 @@ def map_rows(
 ) -> list[Any]:
     """The function's results as (rows, ...) arrays, or Dask arrays if the source is lazy.
 
-    For a source that maps its own partitions, they are what its ``dress`` takes instead.
+    For a source that maps its own partitions, they are what its ``wrap_output`` takes instead.
     """
     if source.maps_partitions:
         mapper = _Mapper(encode, function, place, source.rows, None)
@@ -130,7 +131,7 @@ def map_rows(
     return outputs
 
 
-def _map_partition(mapper: _Mapper, partition: Partition, *needs: Any) -> list[Any]:
+def _map_partition(mapper: _Mapper, partition: Partition, *needs: Any) -> list[Array]:
     if mapper.fingerprint is not None:
         mapper.fingerprint.check()
     outputs = mapper.allocate(partition.rows)

@@ -1,7 +1,4 @@
-"""Using this process's cores for rows that are already here, with no Dask graph to pay for.
-
-Limiting the threads of NumPy's and SciPy's linear algebra.
-"""
+"""Using this process's cores without a Dask graph, and keeping BLAS from starting more threads."""
 
 import os
 import threading
@@ -10,10 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from daskmix.data.scheduler import thread_count
 from daskmix.engine.reduction import subtrees, tree_sum
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @cache
@@ -26,8 +26,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def parallel_map(
-    function: Callable[[Any], Any], items: Sequence[Any], most_threads: int | None = None
-) -> list[Any]:
+    function: Callable[[T], U], items: Sequence[T], most_threads: int | None = None
+) -> list[U]:
     """Map on all threads, the caller's among them. The error of the earliest item is raised."""
     if (
         len(items) < 2
@@ -59,7 +59,7 @@ def parallel_map(
 
 
 def parallel_sum(
-    function: Callable[[Any], Any], items: Sequence[Any], most_threads: int | None = None
+    function: Callable[[T], Any], items: Sequence[T], most_threads: int | None = None
 ) -> Any:
     """``tree_sum(map(function, items))``, to the last bit, on all threads."""
     if len(items) == 1:

@@ -10,7 +10,7 @@ from daskmix.core.queries import Query
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.scheduler import in_worker_process
-from daskmix.engine.allocator import keep_freed_memory
+from daskmix.engine.memory import keep_freed_memory
 from daskmix.engine.reduction import Answers, tree_sum
 from daskmix.engine.repeats import without_repeats
 from daskmix.engine.threads import parallel_map, parallel_sum

@@ -73,7 +73,7 @@ def test_every_scheduler_gives_the_same_bits(tmp_path):
     ) as client:
         assert_array_equal([em(data) for data in inputs], expected)
         assert_array_equal(em(inputs[1].persist()), expected[1])
-        assert not any(client.run(lambda: len(cache._shelves)).values())
+        assert not any(client.run(lambda: len(cache._stores)).values())
         model = dm.GaussianMixture(3).fit(inputs[2])
         assert_array_equal(model.predict(inputs[2]).compute(), model.predict(X))
 
@@ -87,7 +87,7 @@ def test_the_cache_spares_reads_and_is_emptied(cache_bytes, passes_read):
         return block
 
     em(da.from_array(X, (100_000, 3)).map_blocks(read, meta=X[:0]), cache_bytes=cache_bytes)
-    assert sum(reads) <= passes_read * len(X) and not cache._shelves
+    assert sum(reads) <= passes_read * len(X) and not cache._stores
 
 
 def test_float32_is_accumulated_in_float64():

@@ -1,1 +1,1 @@
-"""Starting, watching and stopping Dask clusters."""
+"""Starting, monitor_for and stopping Dask clusters."""

@@ -16,7 +16,7 @@ from distributed.deploy.spec import ProcessInterface
 
 from daskmix.core.errors import ClusterError
 from daskmix.data.files.location import require
-from daskmix.engine.clusters.launch import Launch
+from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.settings import Settings
 

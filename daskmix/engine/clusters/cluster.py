@@ -6,17 +6,16 @@ from contextlib import contextmanager
 import dask
 from distributed import Client
 
-from daskmix.engine.clusters import batch_systems as queues
-from daskmix.engine.clusters import existing, local, mpi
-from daskmix.engine.clusters.admission import admitting
-from daskmix.engine.clusters.client import WatchfulClient
+from daskmix.engine.clusters import batch_systems, local, mpi
+from daskmix.engine.clusters.connection import MonitoredClient, join_existing
 from daskmix.engine.clusters.settings import QUEUES, Config, read
+from daskmix.engine.clusters.versions import check_versions
 from daskmix.engine.signals import signals_unwind
 
 _STARTS = {
     **dict.fromkeys(["threads", "processes", "cuda"], local.start),
-    **dict.fromkeys(QUEUES, queues.start),
-    "existing": existing.start,
+    **dict.fromkeys(QUEUES, batch_systems.start),
+    "existing": join_existing,
     "mpi": mpi.start,
 }
 
@@ -54,8 +53,8 @@ def cluster(config: Config) -> Iterator[Client]:
         # Dask would keep each connection's last thousand messages, with the parameters in them.
         dask.config.set({"distributed.admin.low-level-log-length": 4}),
         _STARTS[settings.kind](settings) as launch,
-        WatchfulClient(launch, settings) as client,
-        admitting(client, client.watch.strangers),
+        MonitoredClient(launch, settings) as client,
+        check_versions(client, client.monitor.mismatches),
     ):
         client.await_workers()
         yield client

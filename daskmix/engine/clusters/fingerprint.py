@@ -19,7 +19,7 @@ _agreed: deque[str] = deque(maxlen=64)
 class Fingerprint:
     """Made on the driver from a partition that needs no Dask keys, and sent with the tasks.
 
-    The driver reads the partition when the witness first leaves it, so threads pay nothing.
+    The driver reads the partition when the fingerprint first leaves it, so threads pay nothing.
     """
 
     def __init__(self, partition: Partition) -> None:

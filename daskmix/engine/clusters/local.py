@@ -12,7 +12,7 @@ from distributed.deploy.utils import nprocesses_nthreads
 
 from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters import allocation
-from daskmix.engine.clusters.launch import Launch
+from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import LOOPBACK, WORKER_HTTP, http_pages, listening
 from daskmix.engine.clusters.settings import Settings
 
@@ -30,7 +30,7 @@ def start(settings: Settings) -> Iterator[Launch]:
     if settings.kind != "threads":  # Ctrl-C reaches the whole process group; the driver handles it
         preloads = [*dask.config.get("distributed.worker.preload"), _IGNORE_INTERRUPT]
         patient["distributed.worker.preload"] = preloads
-    with dask.config.set(patient), _environment_restored():
+    with dask.config.set(patient), _restore_environment():
         try:
             with http_pages(settings):
                 cluster = build(
@@ -81,9 +81,13 @@ def _shape(settings: Settings) -> tuple[Any, int, int]:
 
 
 @contextmanager
-def _environment_restored() -> Iterator[None]:
+def _restore_environment() -> Iterator[None]:
     """Nannies set their workers' variables in this process, where later children would get them."""
-    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+    names = [
+        *dask.config.get("distributed.nanny.pre-spawn-environ"),
+        "PYTHONHASHSEED",
+        "__DASK_PARENT_PID",
+    ]
     before = {name: os.environ[name] for name in names if name in os.environ}
     try:
         yield

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.allocation import number
-from daskmix.engine.clusters.launch import Launch
+from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import reachable_scheduler
 from daskmix.engine.clusters.settings import Settings
 

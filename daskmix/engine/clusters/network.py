@@ -11,7 +11,7 @@ from distributed import Scheduler, Security, SpecCluster
 
 from daskmix.core.errors import ClusterError
 from daskmix.data.files.location import require
-from daskmix.data.files.scratch import Scratch
+from daskmix.data.files.staging import Scratch
 from daskmix.engine.clusters.settings import Settings
 
 LOOPBACK = "127.0.0.1"

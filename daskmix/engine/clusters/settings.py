@@ -1,7 +1,4 @@
-"""Checking a cluster's configuration, and refusing a bad one before anything starts.
-
-The keys and values in a cluster's configuration file, whatever the file holds.
-"""
+"""Reading a cluster's configuration, and refusing a bad one before anything starts."""
 
 import os
 import re
@@ -15,7 +12,7 @@ import yaml
 from dask.utils import parse_bytes, parse_timedelta
 
 from daskmix.core.options import check_choice, check_number
-from daskmix.data.schema.names import shown, suggestion
+from daskmix.data.schema.names import quote, suggestion
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 QUEUES = ("slurm", "pbs", "lsf", "sge")
@@ -168,7 +165,7 @@ def _checked(values: Mapping[str, Any]) -> Settings:
     readers = _READERS[kind]
     if unknown := [key for key in values if key != "kind" and key not in readers]:
         advice = suggestion(unknown[0], readers) or f"it takes {', '.join(sorted(readers))}"
-        raise ValueError(f"kind {kind} has no key {shown(unknown)}; {advice}")
+        raise ValueError(f"kind {kind} has no key {quote(unknown)}; {advice}")
     given = {key: readers[key](key, values[key]) for key in readers if values.get(key) is not None}
 
     if kind in (*QUEUES, "mpi"):

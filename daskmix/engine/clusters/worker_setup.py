@@ -14,7 +14,7 @@ _INSTALL = Path(__file__).parents[2]
 
 
 @contextmanager
-def prepared(driver_host: str, worker_directory: str) -> Iterator[None]:
+def set_up_worker(driver_host: str, worker_directory: str) -> Iterator[None]:
     """One BLAS thread, and a numba cache that is writable and that no other node writes.
 
     numba's cache has no lock, so nodes must not share the one beside the source.

@@ -16,7 +16,7 @@ import daskmix as dm
 from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
 from daskmix.engine.clusters import fingerprint as fingerprint
-from daskmix.engine.clusters import worker_setup as preparation
+from daskmix.engine.clusters import worker_setup
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def node(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
     def choose(driver_host):
-        with preparation.prepared(driver_host, "own"):
+        with worker_setup.set_up_worker(driver_host, "own"):
             chosen, os.environ["NUMBA_CACHE_DIR"] = os.environ["NUMBA_CACHE_DIR"], ""
         return chosen
 
@@ -55,8 +55,8 @@ def test_the_users_own_cache_folder_is_kept(node):
 def test_kernels_on_another_node_are_cached_in_a_private_folder_there(tmp_path):
     Path("worker.py").write_text(
         "from daskmix.kernels.cpu.jit import kernel\n"
-        "from daskmix.engine.clusters.worker_setup import prepared\n"
-        "with prepared('elsewhere', 'own'): kernel(lambda: 1)()"
+        "from daskmix.engine.clusters.worker_setup import set_up_worker\n"
+        "with set_up_worker('elsewhere', 'own'): kernel(lambda: 1)()"
     )
     environment = os.environ | {"TMPDIR": str(tmp_path), "NUMBA_CACHE_DIR": ""}
     subprocess.run([sys.executable, "worker.py"], env=environment, check=True)

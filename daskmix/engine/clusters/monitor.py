@@ -13,27 +13,27 @@ from distributed import Client, KilledWorker
 from distributed.client import FutureCancelledError, futures_of
 
 from daskmix.core.errors import ClusterError
-from daskmix.engine.clusters.admission import admitting
+from daskmix.engine.clusters.versions import check_versions
 
 _TIMEOUT = "daskmix.no_workers_timeout"
 
 
 @dataclass
-class Watch:
+class Monitor:
     """It watches from the client's side, so a shared scheduler keeps its own settings."""
 
     client: Client
     no_workers_timeout: float
     advice: str
     check_launch: Callable[[], None] = lambda: None
-    strangers: dict[str, str] = field(default_factory=dict)
+    mismatches: dict[str, str] = field(default_factory=dict)
     """A complaint for each worker that must not be used, by address."""
 
     def get(self, dsk: Any, keys: Any, *args: Any, **options: Any) -> Any:
         """Compute a graph."""
-        if self.strangers:
-            for gone in set(self.strangers) - set(self.client.nthreads()):
-                del self.strangers[gone]
+        if self.mismatches:
+            for gone in set(self.mismatches) - set(self.client.nthreads()):
+                del self.mismatches[gone]
         self.check()
         futures = self.client.get(dsk, keys, *args, **options | {"sync": False})
         try:
@@ -50,7 +50,7 @@ class Watch:
         finally:
             for future in futures_of(futures):
                 future.release()
-            self._refuse_strangers()  # they explain any other error, and spoil any result
+            self._refuse_mismatches()  # they explain any other error, and spoil any result
 
     async def _gather(self, futures: Any) -> Any:
         client, limit, staffed = self.client, self.no_workers_timeout, time.monotonic()
@@ -70,22 +70,22 @@ class Watch:
             result.cancel()
 
     def check(self) -> None:
-        self._refuse_strangers()
+        self._refuse_mismatches()
         self.check_launch()
 
-    def _refuse_strangers(self) -> None:
-        if messages := list(self.strangers.values()):
+    def _refuse_mismatches(self) -> None:
+        if messages := list(self.mismatches.values()):
             raise ClusterError(messages[0])
 
 
 @contextmanager
-def watching(client: Client) -> Iterator[Watch]:
-    """The watch that ``dm.cluster`` gave the client, or one for a client of the user's own."""
-    if isinstance(watch := getattr(client, "watch", None), Watch):
-        yield watch
+def monitor_for(client: Client) -> Iterator[Monitor]:
+    """The monitor that ``dm.cluster`` gave the client, or one for a client of the user's own."""
+    if isinstance(monitor := getattr(client, "monitor", None), Monitor):
+        yield monitor
         return
     queued = getattr(client.cluster, "plan", None) or getattr(client.cluster, "_adaptive", None)
     limit = parse_timedelta(dask.config.get(_TIMEOUT, 1800 if queued else 120))
-    watch = Watch(client, limit, f"start workers, or raise {_TIMEOUT} in Dask's configuration")
-    with admitting(client, watch.strangers):
-        yield watch
+    monitor = Monitor(client, limit, f"start workers, or raise {_TIMEOUT} in Dask's configuration")
+    with check_versions(client, monitor.mismatches):
+        yield monitor

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskmix.families import BUILT_IN
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Names are imported on first use, so that the command line answers at once.
 _HOMES = {
@@ -39,11 +39,18 @@ _HOMES = {
     "sample_posterior": "bayes.posterior",
     "select": "selection.select",
     "stability": "diagnostics.stability",
+    "ComponentProfile": "diagnostics.profile",
+    "Drift": "drift_detection.result",
+    "GoodnessOfFit": "diagnostics.goodness_of_fit",
+    "Posterior": "bayes.draws",
+    "Selection": "selection.select",
+    "Stability": "diagnostics.stability",
 }
 
 if TYPE_CHECKING:
     from daskmix import plot as plot
     from daskmix import testing as testing
+    from daskmix.bayes.draws import Posterior as Posterior
     from daskmix.bayes.posterior import sample_posterior as sample_posterior
     from daskmix.core.derivatives import Range as Range
     from daskmix.core.errors import DataError as DataError
@@ -55,10 +62,14 @@ if TYPE_CHECKING:
     from daskmix.data.encoding.preparation import Preparation as Preparation
     from daskmix.data.files.location import open as open
     from daskmix.data.writing.convert import convert as convert
+    from daskmix.diagnostics.goodness_of_fit import GoodnessOfFit as GoodnessOfFit
     from daskmix.diagnostics.goodness_of_fit import goodness_of_fit as goodness_of_fit
+    from daskmix.diagnostics.profile import ComponentProfile as ComponentProfile
     from daskmix.diagnostics.profile import profile as profile
+    from daskmix.diagnostics.stability import Stability as Stability
     from daskmix.diagnostics.stability import stability as stability
     from daskmix.drift_detection.drift import drift as drift
+    from daskmix.drift_detection.result import Drift as Drift
     from daskmix.engine.clusters.cluster import cluster as cluster
     from daskmix.estimators.mixtures import BayesianGaussianMixture as BayesianGaussianMixture
     from daskmix.estimators.mixtures import GaussianMixture as GaussianMixture
@@ -77,6 +88,7 @@ if TYPE_CHECKING:
     from daskmix.gates.dirichlet import Dirichlet as Dirichlet
     from daskmix.gates.logistic import Logistic as Logistic
     from daskmix.reporting.page import report as report
+    from daskmix.selection.select import Selection as Selection
     from daskmix.selection.select import select as select
 
 __all__ = list(_HOMES)

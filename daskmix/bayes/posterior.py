@@ -10,7 +10,7 @@ import xarray as xr
 from daskmix import __version__
 from daskmix.bayes.conjugate_mixture import ConjugateMixture
 from daskmix.bayes.draws import Posterior
-from daskmix.bayes.gibbs import Chains, CheckedStep, Sampler
+from daskmix.bayes.gibbs import Chains, CheckedStep, GibbsSampler
 from daskmix.bayes.training import specification_for
 from daskmix.checkpoints.files import writable_folder
 from daskmix.checkpoints.journal import Journal, entry_for
@@ -22,7 +22,7 @@ from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.source import Roles
 from daskmix.engine.threads import single_threaded_blas
-from daskmix.fitting.specification import warn_of_doubts, warn_unconverged
+from daskmix.fitting.specification import warn_of_problems, warn_unconverged
 from daskmix.model.arguments import Arguments, check_progress, seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator, ModelLike, fitted_mixture
@@ -101,9 +101,9 @@ def sample_posterior(
     if fitted is None:
         check_keywords(inputs, arguments.base_family().row_inputs)
         roles = Roles(sample_weight=sample_weight, inputs=inputs)
-        warn_of_doubts(fitted := specification_for(arguments).fit(X, roles), roles)
+        warn_of_problems(fitted := specification_for(arguments).fit(X, roles), roles)
 
-    fit, params = fitted.occupied()[0].model, fitted.params()
+    fit, params = fitted.drop_empty()[0].model, fitted.params()
     if fitted.family.variational:
         params = params.isel(component=fitted.model.components.components_in_use())
     if (values := chains * draws * sum(each.size for each in params.values())) > MOST_VALUES:
@@ -123,7 +123,7 @@ def sample_posterior(
         shown = engine.progress
         if folder:
             engine.ask_checksum()
-        (seen,) = engine.answer([CheckedStep(fit, components)])
+        (expectation,) = engine.answer([CheckedStep(fit, components)])
         whole: Engine = engine
         if folder:
             chosen = [fitted.parts, fit.terms, prior, concentration]
@@ -135,11 +135,11 @@ def sample_posterior(
             status = f"draw {done - warmup:,} of {draws:,}" if done > warmup else "warming up"
             shown.step(status, warmup + draws - done)
 
-        sampler = Sampler(mixture, chains, draws, warmup, np.random.default_rng(seed), observe)
-        found = drive(sampler.run(fit, seen), whole)
+        sampler = GibbsSampler(mixture, chains, draws, warmup, np.random.default_rng(seed), observe)
+        found = drive(sampler.run(fit, expectation), whole)
     result = Posterior(
         *_datasets(found, params, mixture),
-        n_samples=float(seen.counts.sum().round()),
+        n_samples=float(expectation.counts.sum().round()),
         n_passes=engine.passes,
         resumed_from_pass=getattr(whole, "resumed_from_pass", 0),
     )

@@ -43,10 +43,10 @@ def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
 
     from daskmix.bayes.training import specification_for
     from daskmix.data.source import Roles
-    from daskmix.fitting.specification import warn_of_doubts
+    from daskmix.fitting.specification import warn_of_problems
 
     fitted = specification_for(model).fit(data, roles := Roles.from_keywords(columns))
-    warn_of_doubts(fitted, roles)
+    warn_of_problems(fitted, roles)
     fitted.save(output)
     print_model(fitted, as_json)
     if model.tol and not fitted.report.converged:

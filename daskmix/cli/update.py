@@ -89,8 +89,7 @@ def update(
     from daskmix.core.locks import exclusive
     from daskmix.data.source import Roles
     from daskmix.model.fitted import FittedMixture
-    from daskmix.online.checkpoint import update_resumably
-    from daskmix.online.updates import Updater, check_forgetting
+    from daskmix.online.updates import Updater, check_forgetting, update_resumably
 
     try:
         check_forgetting(forgetting)

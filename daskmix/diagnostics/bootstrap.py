@@ -1,4 +1,7 @@
-"""A uniform sample of a model's input, and fits repeated on rows like it."""
+"""A uniform sample of a model's input, and fits repeated on rows like it.
+
+Quick fits to rows in memory, for the bootstrap.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,6 +15,9 @@ from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import drive
 from daskmix.core.tile import Tile
+from daskmix.em.accelerated import AcceleratedEM
+from daskmix.em.loop import converge
+from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.engine.progress import Progress
 from daskmix.engine.threads import single_threaded_blas
@@ -20,14 +26,17 @@ from daskmix.fitting.data_summary import with_totals
 from daskmix.fitting.training import sample_of
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture
+from daskmix.search.halving import successive_halving
+from daskmix.search.moves import Moves
+from daskmix.search.starts import varied_starts
 
 MOST_ROWS = 1_000_000
 _MOST_FOR_RARE = 20_000
 
 
-def refittable(model: FittedMixture) -> tuple[FittedMixture, list[Any]]:
+def as_plain_mixture(model: FittedMixture) -> tuple[FittedMixture, list[Any]]:
     """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
-    fitted, labels = model.occupied()
+    fitted, labels = model.drop_empty()
     if not fitted.family.variational:
         return fitted, labels
     parts = tuple(part.without_posterior() for part in fitted.parts)
@@ -44,7 +53,7 @@ def sample_size_for(fitted: FittedMixture, given: int | None, usual: int) -> int
     return int(given or min(max(usual, 20 * own * features, min(rare, _MOST_FOR_RARE)), MOST_ROWS))
 
 
-def holds_parameters(fitted: FittedMixture) -> bool:
+def has_fixed_parameters(fitted: FittedMixture) -> bool:
     return any(part.freed() != part for part in fitted.parts)
 
 
@@ -102,3 +111,41 @@ class Resampler:
                 return trial(*numbered)
 
             return sample.map(shown_trial, [*enumerate(rng.spawn(times))])
+
+
+_TOL, _MOST_STEPS = 0.01, 200
+_PROPOSALS, _FRESH_STARTS = 3, 1
+
+
+def refit(model: Model, rows: Subsample) -> EMState:
+    """The maximum that the model's parameters lead to on these rows."""
+    model = Model(model.terms)
+    model = model.smoothed(model.posterior(rows.tile).assignment.counts)
+    solver = AcceleratedEM(rows.drive(evaluate(model)))
+    rows.drive(converge(solver, _TOL, _MOST_STEPS))
+    return solver.state
+
+
+def likelihood_ratio_statistic(model: Model, rows: Subsample, rng: np.random.Generator) -> float:
+    """Twice the log-likelihood that one more component gains, less any that a spike gives it."""
+    moves = Moves(rows, model, rng)
+    own = model.n_components - rows.family.background
+    starts = varied_starts(rows, own + 1, _FRESH_STARTS, rng)
+    starts += map(moves.with_component, moves.proposals()[:_PROPOSALS])
+    # The models nest only if both have these rows' floors and prior, and the same noise.
+    smaller, *starts = (
+        _with_noise_of(model, each) for each in (rows.model_from(moves.responsibilities), *starts)
+    )
+    best = rows.drive(successive_halving(starts, rows, _MOST_STEPS))[0].state
+    return max(
+        2 * (_adjusted_log_likelihood(best) - _adjusted_log_likelihood(refit(smaller, rows))), 0.0
+    )
+
+
+def _with_noise_of(model: Model, other: Model) -> Model:
+    components = model.components.with_foreground(other.components.foreground())
+    return other if components is other.components else Model((other.gate, components))
+
+
+def _adjusted_log_likelihood(state: EMState) -> float:
+    return state.expectation.log_likelihood - state.model.unearned(state.expectation.counts, 1.0)

@@ -15,7 +15,7 @@ from daskmix.data.encoding.first_pass import MOST_LEVELS
 from daskmix.engine.reduction import Answers
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
-from daskmix.model.other_columns import Other, own_tile
+from daskmix.model.other_columns import OtherColumn, own_tile
 
 
 @dataclass
@@ -49,12 +49,12 @@ class LevelSums:
 
 
 @dataclass(frozen=True)
-class Summing:
+class ColumnSumsJob:
     """Maps a block to its rows in each component, and then to the sums of each chosen column."""
 
     model: Model
     encoding: Encoding
-    columns: list[Other]
+    columns: list[OtherColumn]
 
     @property
     def width(self) -> int:

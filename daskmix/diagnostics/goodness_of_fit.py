@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskmix.core.arrays import Columns as Given
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, drive, together
 from daskmix.data.schema.names import quote
 from daskmix.diagnostics.bootstrap import (
     Resampler,
-    holds_parameters,
-    refittable,
+    as_plain_mixture,
+    has_fixed_parameters,
+    likelihood_ratio_statistic,
+    refit,
     sample_size_for,
 )
-from daskmix.diagnostics.distances import MOST_LEVELS, Columns, tally
-from daskmix.diagnostics.refits import likelihood_ratio, refitted
+from daskmix.diagnostics.distances import MOST_LEVELS, FeatureKinds, sum_for_distances
 from daskmix.em.state import evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.engine.threads import single_threaded_blas
@@ -28,7 +28,7 @@ from daskmix.mixture.simulation import Simulator
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.model.plain_text import Findings, counted, table_lines, with_notes
+from daskmix.model.plain_text import PrintableResult, format_count, table_lines, with_notes
 from daskmix.row_sampling import unweighted_sample
 
 _USUAL_SAMPLE = 2000
@@ -51,7 +51,7 @@ class LikelihoodRatio:
 
 
 @dataclass(frozen=True, repr=False)
-class GoodnessOfFit(Findings):
+class GoodnessOfFit(PrintableResult):
     """What ``goodness_of_fit`` found.
 
     Attributes
@@ -87,13 +87,13 @@ class GoodnessOfFit(Findings):
         if self.n_bootstrap:
             lines += [
                 "",
-                f"Bootstrap: {counted(self.n_bootstrap, 'refit')} at a uniform sample of "
+                f"Bootstrap: {format_count(self.n_bootstrap, 'refit')} at a uniform sample of "
                 f"{self.sample_size:,} rows. A small p-value speaks against the model.",
                 f"All features together: p = {self.p_value:.3g}",
             ]
         if test := self.likelihood_ratio:
             lines.append(
-                f"{counted(test.n_components, 'component')} against {test.n_components + 1}: "
+                f"{format_count(test.n_components, 'component')} against {test.n_components + 1}: "
                 f"likelihood ratio statistic {test.statistic:,.2f}, p = {test.p_value:.3g}"
             )
         return with_notes(lines, self.notes)
@@ -109,7 +109,7 @@ def goodness_of_fit(
     sample_size: int | None = None,
     likelihood_ratio: bool = True,
     random_state: Any = 0,
-    **inputs: Given,
+    **inputs: Columns,
 ) -> GoodnessOfFit:
     """Measure how far each feature is from the model, and test the model and its size.
 
@@ -135,7 +135,7 @@ def goodness_of_fit(
     -------
     GoodnessOfFit
     """
-    (fitted, _), seed = refittable(fitted_mixture(model)), seed_from(random_state)
+    (fitted, _), seed = as_plain_mixture(fitted_mixture(model)), seed_from(random_state)
     check_number("n_bootstrap", n_bootstrap, whole=True, below=10**6)
     size, encoding = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.encoding
     names, resampler = encoding.features, Resampler(fitted, fitted.arguments.progress)
@@ -151,42 +151,42 @@ def goodness_of_fit(
         resampler.check(tile if n_bootstrap else drawn, total)
         pool = resampler.subset(drawn, (Constant(), fitted.family.foreground()))
         sizes = {j: len(encoding.levels[j]) for j in modelled if not pool.data_summary.constant[j]}
-        columns = Columns.of(fitted.model.components, sizes)
+        columns = FeatureKinds.of(fitted.model.components, sizes)
         found = _over_all_rows(fitted.model, columns, pool, engine)
     found |= {"sample_distance": np.nan, "p_value": np.nan}
     sample = resampler.subset(tile)
     simulator = Simulator(fitted.model, sample.data_summary, given)
-    notes, overall, test = _cautions(fitted, columns, simulator), np.nan, None
+    notes, overall, test = _notes(fitted, columns, simulator), np.nan, None
     if n_bootstrap:
-        if held := likelihood_ratio and holds_parameters(fitted):
+        if fixed := likelihood_ratio and has_fixed_parameters(fitted):
             notes.append(
                 "there is no test of one more component, as the model has fixed parameters."
             )
-        rng, grow = np.random.default_rng(seed), likelihood_ratio and not held
+        rng, grow = np.random.default_rng(seed), likelihood_ratio and not fixed
         distances, ratios = _bootstrap(
             resampler, sample, columns, simulator, grow, n_bootstrap, rng
         )
         found |= {"sample_distance": distances[0], "p_value": _p_values(distances)}
-        if columns.judged:
+        if columns.tested:
             scores = (distances - distances.mean(axis=0)) / (distances.std(axis=0) + _TIE)
             overall = float(_p_values(scores.max(axis=1)))
         if grow:
             count = fitted.components.n_components
             p_value = _sequential_p_value(ratios, n_bootstrap)
             test = LikelihoodRatio(count, float(ratios[0]), p_value, ratios[1:])
-    table = pd.DataFrame(found, columns.judged).reindex(modelled)
+    table = pd.DataFrame(found, columns.tested).reindex(modelled)
     table.index = pd.Index([names[j] for j in modelled], name="feature")
     return GoodnessOfFit(table, overall, test, total, len(sample.tile), n_bootstrap, notes)
 
 
 def _over_all_rows(
-    model: Model, columns: Columns, pool: Subsample, engine: Engine
+    model: Model, columns: FeatureKinds, pool: Subsample, engine: Engine
 ) -> dict[str, Any]:
     """One component is fitted to the pool, and then takes an EM step on all the rows."""
-    single = refitted(pool.model_from(np.ones((1, len(pool.tile)))), pool).model
+    single = refit(pool.model_from(np.ones((1, len(pool.tile)))), pool).model
     if columns.responses:  # their ranks depend on the parameters, so the step cannot share a pass
         single = drive(evaluate(single), engine).next_model
-    runs: list[Any] = [tally(model, columns, pool.tile, single), evaluate(single)]
+    runs: list[Any] = [sum_for_distances(model, columns, pool.tile, single), evaluate(single)]
     (own, pooled), state = drive(together(runs), engine)
     return {
         "rows": own.rows,
@@ -198,7 +198,7 @@ def _over_all_rows(
 def _bootstrap(
     resampler: Resampler,
     sample: Subsample,
-    columns: Columns,
+    columns: FeatureKinds,
     simulator: Simulator,
     grow: bool,
     times: int,
@@ -209,24 +209,24 @@ def _bootstrap(
     Both hold the sample's and then each replicate's, all made the same way.
     """
 
-    def measured(start: Model, rows: Subsample) -> tuple[Model, Floats]:
-        null = refitted(start, rows).model
-        (found,) = rows.drive(tally(null, columns, rows.tile))
+    def measure(start: Model, rows: Subsample) -> tuple[Model, Floats]:
+        null = refit(start, rows).model
+        (found,) = rows.drive(sum_for_distances(null, columns, rows.tile))
         return null, found.distances(null.components, simulator.rounded)
 
     with single_threaded_blas():
-        truth, observed = measured(resampler.fitted.model, sample)
-        gain = likelihood_ratio(truth, sample, rng) if grow else np.nan
+        truth, observed = measure(resampler.fitted.model, sample)
+        gain = likelihood_ratio_statistic(truth, sample, rng) if grow else np.nan
     simulate = replace(simulator, model=truth)
     ratios, enough = np.full(times, np.nan), _enough(times)
     reached: list[int] = []
 
     def replicate(number: int, rng: np.random.Generator) -> Floats:
         rows = resampler.subset(simulate(rng))
-        null, distances = measured(truth, rows)
+        null, distances = measure(truth, rows)
         # Only earlier replicates count, so the result does not depend on which thread is first.
         if grow and not (len(reached) >= enough and sorted(reached)[enough - 1] < number):
-            ratios[number] = likelihood_ratio(null, rows, rng)
+            ratios[number] = likelihood_ratio_statistic(null, rows, rng)
             if ratios[number] >= gain - _TIE:
                 reached.append(number)
         return distances
@@ -252,9 +252,9 @@ def _p_values(statistics: Floats) -> Floats:
     return (statistics >= statistics[0] - _TIE).mean(axis=0)
 
 
-def _cautions(fitted: FittedMixture, columns: Columns, simulator: Simulator) -> list[str]:
+def _notes(fitted: FittedMixture, columns: FeatureKinds, simulator: Simulator) -> list[str]:
     names, notes = fitted.encoding.features, []
-    left_out = set(range(len(names))) - {*columns.judged, *simulator.given}
+    left_out = set(range(len(names))) - {*columns.tested, *simulator.given}
     remarks = {
         "the distance of {} is the largest error in a share in a two-way table.": columns.coded,
         f"there is no distance for {{}}: constant, or past {MOST_LEVELS} levels in all.": left_out,

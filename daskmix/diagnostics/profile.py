@@ -17,15 +17,21 @@ from daskmix.data.source import Schema
 from daskmix.diagnostics.association import (
     UNTESTED,
     Association,
+    chi_squared_test,
+    correct_for_overlap,
+    f_test,
     holm,
-    of_levels,
-    of_numbers,
-    unmixed,
 )
-from daskmix.diagnostics.column_sums import LevelSums, NumberSums, Summing
+from daskmix.diagnostics.column_sums import ColumnSumsJob, LevelSums, NumberSums
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.other_columns import OtherColumns, other_columns, outline
-from daskmix.model.plain_text import Findings, aligned, table_lines, to_precision, with_notes
+from daskmix.model.plain_text import (
+    PrintableResult,
+    align_table,
+    table_lines,
+    to_precision,
+    with_notes,
+)
 
 _LEVELS_SHOWN = 6
 _FEW_ROWS = 20
@@ -43,7 +49,7 @@ _TESTS = {
 
 
 @dataclass(frozen=True, repr=False)
-class ComponentProfile(Findings):
+class ComponentProfile(PrintableResult):
     """What ``profile`` found. A row counts in each component by its probability.
 
     Attributes
@@ -91,7 +97,7 @@ class ComponentProfile(Findings):
         lines = [
             f"Components of {sizes.sum():,.0f} rows, by columns that were not fitted",
             "",
-            *aligned(table, "numeric, times or categorical"),
+            *align_table(table, "numeric, times or categorical"),
             "",
             "Tests of independence from the components",
             *table_lines(self.tests, _TESTS, "tests"),
@@ -124,11 +130,11 @@ def profile(
     -------
     ComponentProfile
     """
-    fitted, labels = fitted_mixture(model).occupied()
+    fitted, labels = fitted_mixture(model).drop_empty()
     gate_columns = fitted.encoding.schema.covariates
-    others = _chosen(X, fitted.encoding.schema, columns, covariates, sample_weight)
+    others = _columns_to_profile(X, fitted.encoding.schema, columns, covariates, sample_weight)
     with fitted.passes_over(X, covariates, sample_weight, inputs, others=others) as (engine, _):
-        counts, *found = engine.fold(Summing(fitted.model, fitted.encoding, others.columns))
+        counts, *found = engine.fold(ColumnSumsJob(fitted.model, fitted.encoding, others.columns))
     tables: dict[str, list[Any]] = {"numeric": [], "datetime": [], "categorical": []}
     tests, empty, crowded = [], [], []
     for (name, kind, _), sums in zip(others.columns, found, strict=True):
@@ -137,7 +143,11 @@ def profile(
         elif isinstance(sums, LevelSums) and sums.levels is None:
             crowded.append(name)
         else:
-            rows, test = _levels(sums, labels) if kind == "categorical" else _numbers(sums, labels)
+            rows, test = (
+                _describe_levels(sums, labels)
+                if kind == "categorical"
+                else _describe_numbers(sums, labels)
+            )
             tables[kind] += [(name, *row) for row in rows]
             missing = round(1 - sums.products.sum() / counts.sum(), 12) + 0.0
             tests.append((name, kind, missing, *(UNTESTED if name in gate_columns else test)))
@@ -176,12 +186,14 @@ def profile(
     )
 
 
-def _chosen(X: Any, schema: Schema, columns: Any, covariates: Any, weights: Any) -> OtherColumns:
+def _columns_to_profile(
+    X: Any, schema: Schema, columns: Any, covariates: Any, weights: Any
+) -> OtherColumns:
     """The columns to describe, none of which may be a feature."""
     if columns is None or _are_names(columns):
         roles = [each for each in (weights, *split_entries(covariates)) if isinstance(each, str)]
         others = other_columns(
-            X, schema, _unfitted(X, schema, as_list(columns), roles, weights), ""
+            X, schema, _unfitted_columns(X, schema, as_list(columns), roles, weights), ""
         )
     else:
         others = other_columns(X, schema, [columns], "column")
@@ -200,7 +212,7 @@ def _are_names(columns: Any) -> bool:
     return isinstance(columns, str)
 
 
-def _unfitted(
+def _unfitted_columns(
     X: Any, schema: Schema, names: list[str] | None, roles: list[str], weights: Any
 ) -> list[str]:
     """The named columns of ``X``, or else all but its features and weights."""
@@ -221,31 +233,31 @@ def _unfitted(
     return [name for name in table.kinds if name not in used]
 
 
-def _numbers(sums: NumberSums, labels: list[Any]) -> tuple[list[Any], Association]:
+def _describe_numbers(sums: NumberSums, labels: list[Any]) -> tuple[list[Any], Association]:
     (counts, squares), central = sums.moments.counts.reshape(2, -1), sums.moments.central()
     (means, others), (variances, spreads) = (each.reshape(2, -1) for each in central)
     variances, centre, sizes = np.maximum(variances, 0), means[counts.argmax()], _or_nan(counts)
     errors = np.sqrt(squares * (np.maximum(spreads, 0) + (others - means) ** 2)) / sizes
-    corrected = centre + unmixed(sums.products, means[:, None] - centre)[:, 0]
+    corrected = centre + correct_for_overlap(sums.products, means[:, None] - centre)[:, 0]
     figures = np.array([means, np.sqrt(variances), errors, corrected]) + 0 * sizes
-    return [*zip(labels, counts, *figures, strict=True)], of_numbers(
-        sums.products, means, variances
-    )
+    return [*zip(labels, counts, *figures, strict=True)], f_test(sums.products, means, variances)
 
 
-def _levels(sums: LevelSums, labels: list[Any]) -> tuple[list[Any], Association]:
+def _describe_levels(sums: LevelSums, labels: list[Any]) -> tuple[list[Any], Association]:
     places = sums.levels or {}
     levels = sorted_levels(places)
     table = sums.table[:, [places[level] for level in levels]]
     shares = table / _or_nan(table.sum(axis=1))[:, None]
-    corrected = np.maximum(unmixed(sums.products, np.nan_to_num(shares)), 0) + 0 * shares
+    corrected = (
+        np.maximum(correct_for_overlap(sums.products, np.nan_to_num(shares)), 0) + 0 * shares
+    )
     corrected /= _or_nan(corrected.sum(axis=1))[:, None]
     rows = [
         (level, label, table[k, at], shares[k, at], corrected[k, at])
         for at, level in enumerate(levels)
         for k, label in enumerate(labels)
     ]
-    return rows, of_levels(sums.products, table)
+    return rows, chi_squared_test(sums.products, table)
 
 
 def _or_nan(counts: Floats) -> Floats:

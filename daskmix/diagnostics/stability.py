@@ -8,21 +8,33 @@ import pandas as pd
 from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.data.schema.names import quote
-from daskmix.diagnostics.agreement import Movement, adjusted_rand, crossed, labels_of, movement
-from daskmix.diagnostics.baselines import Space, against_k_means, dbscan, k_means, silhouette
+from daskmix.diagnostics.agreement import (
+    MatchedRefit,
+    adjusted_rand,
+    contingency_table,
+    labels_of,
+    match_refit,
+)
+from daskmix.diagnostics.baselines import (
+    StandardisedSpace,
+    compare_with_k_means,
+    dbscan,
+    k_means,
+    silhouette,
+)
 from daskmix.diagnostics.bootstrap import (
     Resampler,
-    holds_parameters,
-    refittable,
+    as_plain_mixture,
+    has_fixed_parameters,
+    refit,
     sample_size_for,
 )
-from daskmix.diagnostics.refits import refitted
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.fitting.specification import settings_of
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.model.plain_text import Findings, counted, table_lines, with_notes
+from daskmix.model.plain_text import PrintableResult, format_count, table_lines, with_notes
 from daskmix.model.tables import family_figures
 from daskmix.row_sampling import unweighted_sample
 from daskmix.search.plan import fit
@@ -50,7 +62,7 @@ _METHODS = {
 
 
 @dataclass(frozen=True, repr=False)
-class Stability(Findings):
+class Stability(PrintableResult):
     """What ``stability`` found. Spreads are those of fits to ``sample_size`` rows.
 
     Attributes
@@ -94,7 +106,7 @@ class Stability(Findings):
     def __str__(self) -> str:
         changed = self.resamples["changed"]
         lines = [
-            f"Stability across {counted(len(changed), 'resample')} of {self.sample_size:,} rows, "
+            f"Stability across {format_count(len(changed), 'resample')} of {self.sample_size:,} rows, "
             f"from {self.n_samples:,.12g}",
             f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
             "",
@@ -142,7 +154,7 @@ def stability(
     -------
     Stability
     """
-    (fitted, labels), seed = refittable(fitted_mixture(model)), seed_from(random_state)
+    (fitted, labels), seed = as_plain_mixture(fitted_mixture(model)), seed_from(random_state)
     check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
     check_number("eps", eps, least=1e-300, or_one_of=[None])
     check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
@@ -162,35 +174,37 @@ def stability(
     ):
         pool, total = unweighted_sample(engine, source.rows, most, seed)
         resampler.check(tile := pool.take(slice(size)), total)
-        space = Space.of(pool, fitted.encoding.levels)
-        versus, centres = against_k_means(
+        space = StandardisedSpace.of(pool, fitted.encoding.levels)
+        versus, centres = compare_with_k_means(
             fitted.model, space, k_means(space(pool), own, 5, rng), engine
         )
     z, assigned = space(tile), labels_of(fitted.model, tile)
     groups = nearest(z, centres)
 
-    def trial(_: int, rng: np.random.Generator) -> tuple[Movement, float]:
+    def trial(_: int, rng: np.random.Generator) -> tuple[MatchedRefit, float]:
         rows = resampler.subset(pool.take(rng.integers(len(pool), size=len(tile))))
-        if search and not holds_parameters(fitted):
+        if search and not has_fixed_parameters(fitted):
             state = rows.drive(fit(rows, settings, None, rng, lambda *_: None)).state
         else:
-            state = refitted(fitted.model, rows)
+            state = refit(fitted.model, rows)
         again = nearest(z, k_means(space(rows.tile), own, 3, rng))
-        moved = movement(fitted, tile, assigned, state.model, state.expectation.counts)
-        return moved, adjusted_rand(crossed(groups, again, (own, own)))
+        moved = match_refit(fitted, tile, assigned, state.model, state.expectation.counts)
+        return moved, adjusted_rand(contingency_table(groups, again, (own, own)))
 
     found = resampler.repeat(resampler.subset(tile), trial, n_resamples, rng)
-    movements, k_means_rands = zip(*found, strict=True)
-    trials = Movement._make(map(np.array, zip(*movements, strict=True)))
+    matches, k_means_rands = zip(*found, strict=True)
+    trials = MatchedRefit._make(map(np.array, zip(*matches, strict=True)))
     dense, eps, min_samples = dbscan(z[:, :_ROWS_FOR_DBSCAN], eps, min_samples)
-    by_density = crossed(assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2))
+    by_density = contingency_table(
+        assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2)
+    )
     partitions = np.where(assigned < own, assigned, -1), groups, dense
-    methods = _methods(own, versus, by_density).assign(
+    methods = _method_table(own, versus, by_density).assign(
         stability=[np.mean(trials.adjusted_rand), np.mean(k_means_rands), np.nan],
         silhouette=[silhouette(z, each) for each in partitions],
     )
     index = pd.Index(labels, name="component")
-    components, parameters = _movements(fitted, index, trials)
+    components, parameters = _component_tables(fitted, index, trials)
     resamples = pd.DataFrame({"adjusted_rand": trials.adjusted_rand, "changed": trials.changed})
     notes = []
     if weak := [labels[k] for k in range(own) if components["jaccard"].iloc[k] < _STABLE]:
@@ -223,8 +237,8 @@ def _with_its_noise(fitted: FittedMixture) -> FittedMixture:
     return replace(fitted, parts=(fitted.parts[0], fitted.family.with_background_volume(volume)))
 
 
-def _movements(
-    fitted: FittedMixture, index: pd.Index, trials: Movement
+def _component_tables(
+    fitted: FittedMixture, index: pd.Index, trials: MatchedRefit
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     values = {"share": fitted.weights} | family_figures(fitted)
     figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))
@@ -248,7 +262,7 @@ def _movements(
     return pd.DataFrame(components, index), parameters.dropna(subset="value")
 
 
-def _methods(own: int, versus: Floats, by_density: Floats) -> pd.DataFrame:
+def _method_table(own: int, versus: Floats, by_density: Floats) -> pd.DataFrame:
     """From the rows of each component in k-means's clusters, and in DBSCAN's noise and clusters."""
     sizes, total, few = versus.sum(axis=1), versus.sum(), by_density.sum()
     groups = np.count_nonzero(versus.sum(axis=0))

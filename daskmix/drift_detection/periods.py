@@ -1,9 +1,13 @@
-"""Passes that answer a query for each period of the rows, all periods at once."""
+"""Passes that answer a query for each period of the rows, all periods at once.
+
+Answering for periods whose rows are shuffled together, so that a tile has few of each.
+"""
 
 import hashlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -14,7 +18,7 @@ from daskmix.core.arrays import Columns, Data, Floats, Integers
 from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.row_inputs import INIT_LABELS
-from daskmix.core.tile import Tile
+from daskmix.core.tile import Tile, join
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.covariates import sorted_levels
 from daskmix.data.encoding.encoder import Encoding
@@ -29,10 +33,10 @@ from daskmix.drift_detection.completeness import (
 )
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.reduction import Answers, tree_sum
-from daskmix.engine.tiling import spans
+from daskmix.engine.tiling import TILE_BYTES, spans
 from daskmix.kernels.random import key_from
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.other_columns import Other, other_columns
+from daskmix.model.other_columns import OtherColumn, other_columns
 from daskmix.row_sampling import RowSample, UniformSample
 
 MOST_PERIODS = 2000
@@ -43,7 +47,7 @@ _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "y
 class Calendar:
     """How a column's values name periods. A row that has no value is in the period None."""
 
-    by: Other | None = None
+    by: OtherColumn | None = None
     offset: Any = None
     """The length of a period, as pandas gives it, if dates are to be rounded to one."""
 
@@ -255,3 +259,48 @@ def _offset(freq: str | None) -> Any:
         f"freq must be one of {', '.join(_WORDS)}, or a pandas period such as 'W-MON' or '6h'; "
         f"not {freq!r}"
     )
+
+
+_MOST_PIECES = 16  # so a partial sum holds fewer rows than this many tiles have
+
+
+@dataclass(frozen=True)
+class Gathering:
+    """A query that puts off small tiles until, as answers are added, they make a large one."""
+
+    query: Query
+
+    @cached_property
+    def width(self) -> int:
+        return self.query.width
+
+    def __call__(self, tile: Tile) -> "Gathered":
+        return _gathered(self, None, [tile], len(tile))
+
+
+@dataclass(slots=True)
+class Gathered:
+    asking: Gathering
+    answered: Any
+    waiting: Sequence[Tile]
+    rows: int
+    """How many are waiting."""
+
+    def __add__(self, other: "Gathered") -> "Gathered":
+        answered = tree_sum([self.answered, other.answered])
+        waiting = [*self.waiting, *other.waiting]
+        return _gathered(self.asking, answered, waiting, self.rows + other.rows)
+
+    def total(self) -> Any:
+        if not self.waiting:
+            return self.answered
+        tile = self.waiting[0] if len(self.waiting) == 1 else join(self.waiting)
+        return tree_sum([self.answered, self.asking.query(tile)])
+
+
+def _gathered(asking: Gathering, answered: Any, waiting: Sequence[Tile], rows: int) -> Gathered:
+    found = Gathered(asking, answered, waiting, rows)
+    nbytes = rows and 8 * rows * (len(waiting[0].x) + asking.width)
+    if len(waiting) < _MOST_PIECES and 2 * nbytes < TILE_BYTES:
+        return found
+    return Gathered(asking, found.total(), (), 0)

@@ -8,15 +8,14 @@ import numpy as np
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
 from daskmix.data.schema.names import as_list
-from daskmix.drift_detection.interleaved_periods import Gathering
-from daskmix.drift_detection.periods import Periods
+from daskmix.drift_detection.periods import Gathering, Periods
 from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.loop import converge
 from daskmix.em.state import EMState
 from daskmix.em.subsample import match_labels
 from daskmix.mixture.model import Expectation, Model
+from daskmix.model.fit_result import Report
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.parts import Report
 
 _TOLERANCE = 0.05  # nats: a third of a standard error
 MOST_ITERATIONS = 50

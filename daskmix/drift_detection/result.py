@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from daskmix.model.plain_text import json_values, printable
+from daskmix.core.json_values import json_values
+from daskmix.model.plain_text import printable
 
 _MOST_LINES = 20
 

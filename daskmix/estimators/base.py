@@ -18,7 +18,7 @@ from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers
 from daskmix.core.options import check_number
 from daskmix.data.source import Roles
 from daskmix.estimators.attributes import REMEDY, read_only, usual_attributes
-from daskmix.fitting.specification import warn_of_doubts
+from daskmix.fitting.specification import warn_of_problems
 from daskmix.model.arguments import USAGE_ARGUMENTS, Arguments, seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator
@@ -94,7 +94,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         previous = self.__dict__.get("fitted_") if arguments.warm_start else None
         self.fitted_ = specification_for(arguments).fit(X, roles, previous)
         self.__dict__.pop("_samples_drawn", None)
-        warn_of_doubts(self.fitted_, roles)
+        warn_of_problems(self.fitted_, roles)
         return self
 
     def fit_predict(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
@@ -299,7 +299,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
             ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and ``"x sd"``,
             which are NaN for the noise) and ``degenerate``.
         """
-        return component_table(*self.get_fitted().occupied())
+        return component_table(*self.get_fitted().drop_empty())
 
     def pair_table(self) -> "pandas.DataFrame":
         """The summary's figures for every pair of components, those that overlap most first.
@@ -322,7 +322,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
             The last four are absent if every feature is categorical.
         """
-        return pair_table(*self.get_fitted().occupied())
+        return pair_table(*self.get_fitted().drop_empty())
 
     def save(self, path: FilePath, *, rows: bool = True) -> None:
         """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole.

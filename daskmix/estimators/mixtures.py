@@ -28,8 +28,7 @@ from daskmix.model.arguments import (
     MixtureArguments,
 )
 from daskmix.model.fitted import FittedMixture
-from daskmix.online.checkpoint import update_once
-from daskmix.online.updates import Updater
+from daskmix.online.updates import Updater, update_once
 
 if TYPE_CHECKING:
     import xarray
@@ -484,7 +483,7 @@ class BayesianGaussianMixture(BaseMixture):
         used = np.flatnonzero(self.active_)
         with single_threaded_blas():
             found = credible_intervals(
-                self.fitted_.occupied()[0].model, level, TileEngine if widen else None
+                self.fitted_.drop_empty()[0].model, level, TileEngine if widen else None
             )
         params = (
             self.fitted_.params()

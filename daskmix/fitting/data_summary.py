@@ -25,7 +25,7 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.families.missing import filled_with_means
 from daskmix.fitting.sizes import check_memory
 from daskmix.kernels import kernels_for
-from daskmix.model.parts import support_of
+from daskmix.model.fit_result import support_of
 from daskmix.search.initialisation import sample_size
 
 

@@ -28,8 +28,8 @@ from daskmix.fitting.specification import gate_from, settings_of, with_columns, 
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments, checked_names
 from daskmix.model.file_checks import check_model
+from daskmix.model.fit_result import Report, support_of, templates
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.parts import Report, support_of, templates
 
 _ROWS = 4096
 _ZERO = 1e-100  # but with a finite logarithm

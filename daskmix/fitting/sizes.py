@@ -8,7 +8,7 @@ from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Schema
 from daskmix.engine.memory import require_memory
-from daskmix.model.parts import templates
+from daskmix.model.fit_result import templates
 
 # Sets of statistics or parameters that are alive at once, from the peak memory of wide fits.
 _SETS, _SETS_A_START = 12, 3

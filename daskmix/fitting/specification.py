@@ -39,7 +39,7 @@ from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
 from daskmix.model.arguments import Arguments, check_progress, checked_names, seed_from
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.summary import unidentified
+from daskmix.model.summary import identifiability_caution
 from daskmix.search.settings import Settings
 
 
@@ -117,9 +117,9 @@ class Specification:
             yield training, source
 
 
-def warn_of_doubts(fitted: FittedMixture, roles: Roles) -> None:
+def warn_of_problems(fitted: FittedMixture, roles: Roles) -> None:
     """Tell whoever called ``fit`` if the model is not identified, or did not converge."""
-    if not roles.has(KNOWN_LABELS) and (doubt := unidentified(fitted)):
+    if not roles.has(KNOWN_LABELS) and (doubt := identifiability_caution(fitted)):
         warnings.warn(doubt, UserWarning, stacklevel=3)
     if fitted.unconverged:
         steps, advice = fitted.report.n_iter, "raise max_iter or tol, or fit fewer components"

@@ -32,9 +32,9 @@ from daskmix.fitting.given_starts import Start
 from daskmix.fitting.sizes import check_gate
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
+from daskmix.model.fit_result import Report, templates
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.parts import Report, templates
-from daskmix.model.summary import too_many_parameters
+from daskmix.model.summary import size_caution
 from daskmix.search.plan import fit, sort_components
 from daskmix.search.settings import Settings
 
@@ -43,7 +43,7 @@ _SEARCHED = 8  # the fewest starts of a search
 
 
 @dataclass(frozen=True)
-class Opened:
+class TrainingData:
     """The data of a fit, after its summary."""
 
     arguments: Arguments
@@ -105,12 +105,12 @@ class Training:
     """Whatever else decides the result, and so which checkpoint is used."""
 
     def run(self, source: Source) -> FittedMixture:
-        with self.opened(source) as data:
+        with self.open(source) as data:
             history = History(self.settings, data.progress, report=self.verbosity.iteration)
             state, converged = self._outcome(data, history)
         return data.fitted(self.parts, state, converged, history.ending_at(state))
 
-    def _outcome(self, data: Opened, history: "History") -> tuple[EMState, bool]:
+    def _outcome(self, data: TrainingData, history: "History") -> tuple[EMState, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None
 
         def observe(point: EMState, gap: float) -> None:
@@ -133,7 +133,7 @@ class Training:
         return point if data.start else sort_components(point), converged
 
     @contextmanager
-    def opened(self, source: Source, *, warn_of_size: bool = True) -> Iterator[Opened]:
+    def open(self, source: Source, *, warn_of_size: bool = True) -> Iterator[TrainingData]:
         """Summarise the data and make any given start. Passes can be made until the block ends."""
         count = self.settings.n_components + cast(Family, self.parts[1]).background
         self.summarizer.check(source, self._starts())
@@ -155,7 +155,7 @@ class Training:
                 engine.ask_checksum()
             encoding, data_summary = self.summarizer(source, engine, rng)
             blank = Model(tuple(templates(self.parts, encoding, count)))
-            excess = too_many_parameters(blank, data_summary.total_weight)
+            excess = size_caution(blank, data_summary.total_weight)
             if excess and warn_of_size:  # before the long wait
                 warnings.warn(excess, UserWarning, stacklevel=6)
             sample = sample_of(
@@ -174,7 +174,7 @@ class Training:
             start = drive(self.start(sample, encoding, rng), whole)
             engine.encode = encoding = encoding.with_labels(INIT_LABELS, None)
             skipped = source.rows - data_summary.rows
-            yield Opened(
+            yield TrainingData(
                 self.arguments, encoding, sample, start, whole, rng, progress, passes, skipped
             )
 

@@ -26,7 +26,7 @@ from daskmix.data.encoding.preparation import Preparation
 from daskmix.mixture.model import Model
 from daskmix.model import file_checks
 from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments
-from daskmix.model.parts import Report, support_of, templates
+from daskmix.model.fit_result import Report, support_of, templates
 from daskmix.model.private_rows import accompanied, rows_beside
 from daskmix.model.stream_file import packed_rows, stream_state, with_stream
 

@@ -22,7 +22,7 @@ from daskmix.data.schema.selectors import DAYS_A_YEAR
 from daskmix.data.source import Kind, Schema
 from daskmix.families.mixed import place_of
 from daskmix.model.arguments import check_progress, checked_names
-from daskmix.model.parts import Report
+from daskmix.model.fit_result import Report
 from daskmix.model.stream import Stream, largest_size
 
 if TYPE_CHECKING:

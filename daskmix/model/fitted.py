@@ -28,9 +28,9 @@ from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction, Score
 from daskmix.model.arguments import Arguments, checked_names, seed_from
 from daskmix.model.file import read_model, write_model
+from daskmix.model.fit_result import Report
 from daskmix.model.imputation import Filling, shaped_like
 from daskmix.model.other_columns import OtherColumns
-from daskmix.model.parts import Report
 from daskmix.model.sampling import decoded, given_predictors, random_rows
 from daskmix.model.stream import Stream
 from daskmix.model.summary import describe
@@ -189,7 +189,7 @@ class FittedMixture:
         units = {"units": self.encoding.prepared.units} if self.encoding.prepared else {}
         return variables, {dim: labels[dim] for dim in labels if dim in used}, units
 
-    def occupied(self) -> tuple[Self, list[Any]]:
+    def drop_empty(self) -> tuple[Self, list[Any]]:
         """The fit without any components that Bayes left empty, and what to call the rest."""
         names = [*self.labels[: self.n_components], *["noise"] * self.noisy]
         if not self.family.variational:

@@ -23,7 +23,7 @@ from daskmix.data.schema.table import Hints, Table
 from daskmix.data.source import Kind, Schema
 
 
-class Other(NamedTuple):
+class OtherColumn(NamedTuple):
     name: str
     kind: Kind
     at: int
@@ -43,7 +43,7 @@ class _Named(dict[str, Any]):
 
 @dataclass(frozen=True)
 class OtherColumns:
-    columns: list[Other]
+    columns: list[OtherColumn]
     schema: Schema
     """The model's, with those that it lacks as further covariates."""
     further: list[Any]
@@ -82,12 +82,12 @@ def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -
                     further.append(name)
                     keys.append(name)
                     kinds.append(table.kinds[name])
-                columns.append(Other(name, kinds[keys.index(name)], keys.index(name)))
+                columns.append(OtherColumn(name, kinds[keys.index(name)], keys.index(name)))
             continue
         values, renamed = _as_table(each, unnamed, schema), {}
         for name, kind in _kinds(values).items():
             renamed[name] = f"{name} (given)" if name in (*keys, *names, *schema.features) else name
-            columns.append(Other(name, kind, len(keys)))
+            columns.append(OtherColumn(name, kind, len(keys)))
             keys.append(renamed[name])
             kinds.append(kind)
         further.append(

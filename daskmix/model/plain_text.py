@@ -1,15 +1,13 @@
-"""Numbers, names and tables, laid out for a terminal.
-
-What the results of judging a model have in common: text for people, and JSON for programs.
-"""
+"""Numbers, names and tables, laid out for a terminal."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
+from daskmix.core.json_values import json_values
+
+if TYPE_CHECKING:
+    import pandas
 
 _WIDTH = 120
 _MOST_LINES, _MOST_LINES_IN_ALL, _FEWEST_LINES = 43, 130, 9
@@ -21,8 +19,8 @@ def to_precision(mean: float, spread: float) -> str:
     return f"{mean:.{math.ceil(min(max(digits, 4), 12))}g}"
 
 
-def counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
+def format_count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
 def printable(text: str) -> str:
@@ -30,7 +28,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def aligned(table: Sequence[Sequence[str]], rest: str) -> list[str]:
+def align_table(table: Sequence[Sequence[str]], rest: str) -> list[str]:
     """The lines of a table whose first row and first column are labels.
 
     A wide table goes on in further blocks. A long one is cut, and says that ``rest`` holds more.
@@ -48,47 +46,34 @@ def aligned(table: Sequence[Sequence[str]], rest: str) -> list[str]:
         for label, *cells in shown:
             line = "  ".join([label.ljust(first), *(cells[j].rjust(widths[j]) for j in block)])
             lines.append(line.rstrip())
-    return lines[1:] + [f"... ({rest} holds the rest)"] * (len(table) > len(shown))
+    if len(table) > len(shown):
+        lines.append(f"... ({rest} holds the rest)")
+    return lines[1:]
 
 
 def with_notes(lines: list[str], notes: list[str]) -> str:
     return "\n".join(lines + [f"\nNote: {note}" for note in notes])
 
 
-class Findings:
+class PrintableResult:
     """A dataclass of tables and figures, which shows itself as its ``str``."""
 
     def __repr__(self) -> str:
         return str(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The same as JSON values. A table is a list of rows, and a gap is None."""
+        """The same as JSON values. A table is a list of rows, and a missing value is None."""
         return json_values(self)
 
 
-def json_values(value: Any) -> Any:
-    """pandas' own JSON would round small p-values and variances to zero."""
-    if is_dataclass(value):
-        return {field.name: json_values(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, pd.DataFrame):
-        return json_values(value.reset_index().to_dict("records"))
-    if isinstance(value, dict):
-        return {str(key): json_values(each) for key, each in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return json_values(value.tolist())
-    if isinstance(value, list | tuple):
-        return [json_values(each) for each in value]
-    if value is pd.NaT or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return value.isoformat() if isinstance(value, pd.Timestamp | pd.Timedelta) else value
+def table_lines(table: "pandas.DataFrame", layouts: Mapping[str, str], rest: str) -> list[str]:
+    """The columns that have a layout, each in that format. A missing value is blank."""
+    import pandas as pd
 
-
-def table_lines(table: pd.DataFrame, layouts: Mapping[str, str], rest: str) -> list[str]:
-    """The columns that have a layout, each in that format. A gap is blank."""
     rows = [[str(table.index.name), *(name.replace("_", " ") for name in layouts)]]
     for label, *values in table[list(layouts)].itertuples():
         pairs = zip(values, layouts.values(), strict=True)
         rows.append(
             [str(label), *("" if pd.isna(value) else format(value, how) for value, how in pairs)]
         )
-    return aligned(rows, rest)
+    return align_table(rows, rest)

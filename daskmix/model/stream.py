@@ -36,7 +36,7 @@ def largest_size(components: int) -> int:
     return size_for(_MOST_VALUES, 1, components)
 
 
-class Piece(NamedTuple):
+class WeightedRows(NamedTuple):
     block: Block
     stands_for: Any
     """How many rows of the stream each one does: a number, or (rows,)."""
@@ -46,7 +46,7 @@ class Piece(NamedTuple):
         return replace(self.block, weights=weights)
 
 
-def merged(pieces: Sequence[Piece]) -> Piece:
+def merge_pieces(pieces: Sequence[WeightedRows]) -> WeightedRows:
     """One piece in float64, with weights, and with the labels that any piece has."""
     columns = [pair for block, _ in pieces for pair in block.inputs.items()]
     labels = {name for name, own in columns if name in COMPONENT_LABELS or isinstance(own, Coded)}
@@ -61,7 +61,7 @@ def merged(pieces: Sequence[Piece]) -> Piece:
 
     stands_for = np.concatenate([np.full(len(block), each) for block, each in pieces])
     block = join_blocks([whole(block) for block, _ in pieces])
-    return Piece(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
+    return WeightedRows(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
 
 
 def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
@@ -79,7 +79,7 @@ def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
 @dataclass(frozen=True)
 class Reservoir:
     size: int
-    pieces: tuple[Piece, ...] = ()
+    pieces: tuple[WeightedRows, ...] = ()
     """There are none in a model whose file came without its rows."""
     held: int = 0
     """How many rows the pieces have."""
@@ -101,20 +101,20 @@ class Reservoir:
     def faded(self, kept: float) -> "Reservoir":
         if kept == 1:
             return self
-        pieces = tuple(Piece(block, each * kept) for block, each in self.pieces)
+        pieces = tuple(WeightedRows(block, each * kept) for block, each in self.pieces)
         return Reservoir(self.size, pieces, self.held, self.rows * kept, self.whole)
 
-    def added(self, drawn: Sequence[Piece], rows: int, whole: bool) -> "Reservoir":
+    def added(self, drawn: Sequence[WeightedRows], rows: int, whole: bool) -> "Reservoir":
         """With the pieces that were drawn from a batch of so many rows."""
         pieces = (*self.pieces, *drawn)
         if len(pieces) > _MOST_PIECES:
-            pieces = (merged(pieces),)
+            pieces = (merge_pieces(pieces),)
         held = self.held + sum(len(block) for block, _ in drawn)
         return Reservoir(self.size, pieces, held, self.rows + rows, self.whole and whole)
 
     def thinned(self, group: Callable[[Block], Integers], seed: Any) -> "Reservoir":
         """Back to its size. Small groups and rare levels keep some rows."""
-        block, stands_for = merged(self.pieces)
+        block, stands_for = merge_pieces(self.pieces)
         groups = group(block)
         sizes: Floats = np.maximum(np.bincount(groups, stands_for), _FAINTEST)
         shares = np.maximum(self.size / sizes.sum(), SMALL_GROUP * self.size / len(sizes) / sizes)
@@ -125,11 +125,11 @@ class Reservoir:
             present = dict(first_of_each_level(block[np.flatnonzero(chosen)]))
             chosen[[row for level, row in levels.items() if level not in present]] = True
         rows = np.flatnonzero(chosen)
-        piece = Piece(block[rows], stands_for[rows])
+        piece = WeightedRows(block[rows], stands_for[rows])
         return Reservoir(self.size, (piece,), len(rows), self.rows, False)
 
 
-class Origin(NamedTuple):
+class StreamOrigin(NamedTuple):
     """What was settled when the stream began."""
 
     seed: int
@@ -151,7 +151,7 @@ class Marks(NamedTuple):
 
 @dataclass(frozen=True)
 class Stream:
-    origin: Origin
+    origin: StreamOrigin
     half_life: float | None
     totals: Totals
     reservoir: Reservoir

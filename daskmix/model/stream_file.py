@@ -19,7 +19,7 @@ from daskmix.em.stepwise import Totals
 from daskmix.mixture.model import Expectation
 from daskmix.model.file_checks import check_levels, check_stream
 from daskmix.model.private_rows import digest_of
-from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, merged
+from daskmix.model.stream import Marks, Reservoir, Stream, StreamOrigin, WeightedRows, merge_pieces
 
 if TYPE_CHECKING:
     from daskmix.model.fitted import FittedMixture
@@ -29,7 +29,7 @@ def packed_rows(stream: Stream | None) -> bytes | None:
     """The rows that a stream keeps, if it has any."""
     if stream is None or not stream.reservoir.pieces:
         return None
-    pieces = (merged([piece]) for piece in stream.reservoir.pieces)
+    pieces = (merge_pieces([piece]) for piece in stream.reservoir.pieces)
     saved = [[_packed(block), plain(stands_for)] for block, stands_for in pieces]
     return json.dumps(saved, default=np.generic.item).encode()
 
@@ -69,15 +69,17 @@ def with_stream(
         for name in ("usual", "latest")
         if (sums := state["watch"][name]) is not None
     }
-    pieces = tuple(Piece(_unpacked(block), _array(n)) for block, n in json.loads(rows or "[]"))
+    pieces = tuple(
+        WeightedRows(_unpacked(block), _array(n)) for block, n in json.loads(rows or "[]")
+    )
     held = sum(len(block) for block, _ in pieces)
     # The kernels trust the shapes that they are given.
     widths = {block.features.shape[1:] for block, _ in pieces} - {(len(encoding.schema.numeric),)}
-    if widths or (pieces and len(encoding(merged(pieces).weighted(), 0)) != held):
+    if widths or (pieces and len(encoding(merge_pieces(pieces).weighted(), 0)) != held):
         raise ValueError("the stream's rows do not agree with the model")
     check_number("constant_columns", state["constant_columns"], whole=True)
     stream = Stream(
-        Origin(**state["origin"]),
+        StreamOrigin(**state["origin"]),
         state["half_life"],
         Totals(report.n_samples, expectation, basis),
         Reservoir(pieces=pieces, held=held, **state["reservoir"]),

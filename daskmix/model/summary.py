@@ -9,7 +9,7 @@ import numpy as np
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.mixture.model import Model
 from daskmix.mixture.overlap import overlaps
-from daskmix.model.plain_text import aligned, counted, printable, to_precision, with_notes
+from daskmix.model.plain_text import align_table, format_count, printable, to_precision, with_notes
 
 if TYPE_CHECKING:
     from daskmix.families.gaussian.variational import VariationalTerm
@@ -42,12 +42,12 @@ def heading(fitted: "FittedMixture") -> list[str]:
     if fitted.stream is None:
         course = (
             f"{'Converged' if report.converged else 'Not converged'} after "
-            f"{counted(report.n_iter, 'iteration')} "
-            f"({counted(report.n_passes, 'pass', 'es')} over the rows)"
+            f"{format_count(report.n_iter, 'iteration')} "
+            f"({format_count(report.n_passes, 'pass', 'es')} over the rows)"
         )
     else:
         course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
-    title = f"{kind} mixture of {counted(count, 'component')}{structure}"
+    title = f"{kind} mixture of {format_count(count, 'component')}{structure}"
     columns = [
         f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
         *([f"Predictors: {_listed(schema.predictors)}"] if schema.predictors else []),
@@ -70,7 +70,7 @@ def heading(fitted: "FittedMixture") -> list[str]:
 def describe(fitted: "FittedMixture") -> str:
     if not fitted.family.variational:
         return _describe(fitted, fitted.labels)
-    used, labels = fitted.occupied()
+    used, labels = fitted.drop_empty()
     prior = cast("WeightsTerm", fitted.model.gate).prior
     (structure,) = fitted.family.covariance_types()
     lines = [
@@ -100,14 +100,14 @@ def _describe(fitted: "FittedMixture", labels: Sequence[Any]) -> str:
     for label, values, spreads in shown:
         cells = map(to_precision, values, 0 * values if spreads is None else spreads)
         table.append([label, *cells, *[""] * fitted.noisy])
-    lines += aligned(table, "params_")
+    lines += align_table(table, "params_")
     if count > 1:
         lines += _pairs(fitted, labels)
     if fitted.gated:
         lines += [
             "",
             f"Weights: log odds against component {printable(header[1])}",
-            *aligned([header, *gate_lines(fitted)], "params_"),
+            *align_table([header, *gate_lines(fitted)], "params_"),
         ]
     return with_notes(lines, cautions(fitted, labels))
 
@@ -130,11 +130,11 @@ def cautions(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
         )
     if fitted.specified:
         return notes
-    excess = too_many_parameters(model, fitted.report.n_samples)
-    return notes + list(filter(None, [excess, unidentified(fitted)]))
+    excess = size_caution(model, fitted.report.n_samples)
+    return notes + list(filter(None, [excess, identifiability_caution(fitted)]))
 
 
-def unidentified(fitted: "FittedMixture") -> str | None:
+def identifiability_caution(fitted: "FittedMixture") -> str | None:
     """Latent classes need three columns that vary, and no more parameters than free cells."""
     shape, count = fitted.components.tallies, fitted.components.n_components
     varying, free = sum(size > 1 for size in shape), fitted.components.n_parameters
@@ -143,7 +143,7 @@ def unidentified(fitted: "FittedMixture") -> str | None:
     if varying > 2 and free + count <= math.prod(shape):
         return None
     return (
-        f"the model cannot be identified from {counted(varying, 'categorical column')} alone: "
+        f"the model cannot be identified from {format_count(varying, 'categorical column')} alone: "
         "very different parameters fit equally well; add columns, or use fewer components."
     )
 
@@ -165,7 +165,7 @@ def prior_caution(fitted: "FittedMixture", limit: float) -> str | None:
     )
 
 
-def too_many_parameters(model: Model, rows: float) -> str | None:
+def size_caution(model: Model, rows: float) -> str | None:
     if (parameters := model.n_parameters) <= rows * model.components.n_cells:
         return None
     return (
@@ -186,7 +186,7 @@ def _pairs(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
         if total > _MOST_PAIRS
         else "Pairs"
     )
-    return ["", title, *aligned(table, "pair_table()")]
+    return ["", title, *align_table(table, "pair_table()")]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_COLUMNS = 100, 25
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Cells of text, whose first row and first column are labels."""
 
     title: str
@@ -52,7 +52,7 @@ class Table(NamedTuple):
     remark: str
 
 
-def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> Table:
+def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> TextTable:
     """As much of a table as is worth showing."""
     shown = [
         [printable(str(c)) for c in row[: _MOST_COLUMNS + 1]] for row in cells[: _MOST_ROWS + 1]
@@ -61,10 +61,12 @@ def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> Ta
         remark += f" The first {_MOST_ROWS} of {len(cells) - 1:,} rows are shown."
     if len(shown[0]) < len(cells[0]):
         remark += f" The first {_MOST_COLUMNS} of {len(cells[0]) - 1:,} columns are shown."
-    return Table(title, shown, remark.strip())
+    return TextTable(title, shown, remark.strip())
 
 
-def by_component(title: str, names: Sequence[Any], lines: list[list[str]], remark: str) -> Table:
+def by_component(
+    title: str, names: Sequence[Any], lines: list[list[str]], remark: str
+) -> TextTable:
     """From labelled lines of one cell for each component. The longer side runs down the page."""
     cells = [["component", *names], *lines]
     return table_of(
@@ -110,4 +112,4 @@ def templates() -> "jinja2.Environment":
 def as_html(fitted: FittedMixture) -> str:
     """How a model shows in a notebook."""
     template = templates().get_template("model/tables.html")
-    return template.render(model=overview(*fitted.occupied()))
+    return template.render(model=overview(*fitted.drop_empty()))

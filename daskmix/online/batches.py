@@ -20,14 +20,14 @@ from daskmix.engine.tiling import TILE_BYTES, Job, sweep
 from daskmix.kernels import kernels_for
 from daskmix.kernels.random import key_from
 from daskmix.mixture.model import Expectation, Model
-from daskmix.model.stream import Piece, first_of_each_level
+from daskmix.model.stream import WeightedRows, first_of_each_level
 from daskmix.row_sampling import RowNumbers
 
 _SMALL_ROWS = 2**16  # too few to repay an engine and a progress display
 
 
 @dataclass(slots=True)
-class Taken:
+class BatchSums:
     """What a pass finds in the rows that count."""
 
     missing: Floats
@@ -39,9 +39,9 @@ class Taken:
     witnesses: dict[Any, Block] = field(default_factory=dict)
     """One row for each level of each column."""
 
-    def __add__(self, other: "Taken") -> "Taken":
+    def __add__(self, other: "BatchSums") -> "BatchSums":
         mine, theirs = self.expectation, other.expectation
-        return Taken(
+        return BatchSums(
             self.missing + other.missing,
             self.rows + other.rows,
             self.weight + other.weight,
@@ -50,14 +50,14 @@ class Taken:
             other.witnesses | self.witnesses,
         )
 
-    def pieces(self, stride: int) -> list[Piece]:
+    def pieces(self, stride: int) -> list[WeightedRows]:
         """The rows drawn, and a row for any level that they lack."""
-        pieces = [Piece(block, float(stride)) for block in self.drawn]
+        pieces = [WeightedRows(block, float(stride)) for block in self.drawn]
         if not self.witnesses:
             return pieces
         present = {level for block in self.drawn for level, _ in first_of_each_level(block)}
         return pieces + [
-            Piece(row, 1.0) for key, row in self.witnesses.items() if key not in present
+            WeightedRows(row, 1.0) for key, row in self.witnesses.items() if key not in present
         ]
 
 
@@ -76,7 +76,7 @@ def _drawn(
 
 
 @dataclass(frozen=True)
-class Step:
+class BatchEStep:
     """The job that makes the E-step, and draws one row in ``stride``."""
 
     encoding: Encoding
@@ -90,19 +90,19 @@ class Step:
     def width(self) -> int:
         return self.model.width
 
-    def __call__(self, block: Block, start: int) -> Taken:
+    def __call__(self, block: Block, start: int) -> BatchSums:
         tile = self.encoding(block, start)
         gaps = tile.gaps or self.encoding.prepared is not None  # principal components hide them
         missing = missing_counts(block, tile.kept, gaps)
         if not len(tile):
-            return Taken(missing)
+            return BatchSums(missing)
         weight = len(tile) if tile.weights is None else float(tile.weights.sum())
         drawn = _drawn(block, start, tile.kept, self.seed, self.stride, self.earlier)
-        return Taken(missing, len(tile), weight, drawn, self.model(tile))
+        return BatchSums(missing, len(tile), weight, drawn, self.model(tile))
 
 
 @dataclass(frozen=True)
-class Look:
+class BatchScan:
     """The job that checks the rows, draws one in ``stride``, and finds every level."""
 
     validator: Validator
@@ -110,15 +110,15 @@ class Look:
     stride: int
     width = 1
 
-    def __call__(self, block: Block, start: int) -> Taken:
+    def __call__(self, block: Block, start: int) -> BatchSums:
         _, counted, gaps, kept = self.validator(block, start)
         missing = missing_counts(block, kept, gaps)
         if not (rows := len(counted)):
-            return Taken(missing)
+            return BatchSums(missing)
         weight = rows if counted.weights is None else float(counted.weights.sum(dtype=np.float64))
         found = {key: _at_home(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
         drawn = _drawn(block, start, kept, self.seed, self.stride)
-        return Taken(missing, rows, weight, drawn, None, found)
+        return BatchSums(missing, rows, weight, drawn, None, found)
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Batch:
             return engine.fold(job)
 
 
-def cut(source: Source, rows: int) -> Iterator[Source]:
+def cut_into_batches(source: Source, rows: int) -> Iterator[Source]:
     """Consecutive sources of at most ``rows``. Nothing is read until one of them is."""
     if source.rows <= rows:
         yield source

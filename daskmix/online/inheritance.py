@@ -1,5 +1,9 @@
-"""Going on from a model that has no rows: a fit, or a stream whose file came alone."""
+"""Going on from a model that has no rows: a fit, or a stream whose file came alone.
 
+The statistics that a model's parameters imply, for a model that kept none.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +12,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Assignment
 from daskmix.core.row_inputs import RowInput
+from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.bases import Knots, Periodic
 from daskmix.data.encoding.covariates import Categories, Numeric
@@ -15,10 +20,9 @@ from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Schema
 from daskmix.em.change_detection import ChangeDetector, Window
 from daskmix.em.stepwise import Totals
-from daskmix.mixture.model import Expectation, Posterior
+from daskmix.mixture.model import Expectation, Model, Posterior
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, size_for
-from daskmix.online.implied_statistics import implied_statistics
+from daskmix.model.stream import Marks, Reservoir, Stream, StreamOrigin, WeightedRows, size_for
 
 _ANY_TIME = 1e9  # a range that holds many turns of any cycle
 _TRUSTED_ROWS = 1024  # how many real rows the random ones count as, when the next are judged
@@ -43,7 +47,7 @@ def inherited(fitted: FittedMixture, seed: int) -> Stream:
     usual = Window(min(rows, _TRUSTED_ROWS), report.log_likelihood * trusted, counts * trusted)
     dfs = [len(each.knots) - 1 for each in encoding.covariates if isinstance(each, Knots)]
     return Stream(
-        Origin(seed, dfs, inherited=True),
+        StreamOrigin(seed, dfs, inherited=True),
         None,
         totals,
         _holding(block, weights, rows),
@@ -80,7 +84,7 @@ def _stand_ins(fitted: FittedMixture, size: int, seed: int) -> tuple[Block, Floa
 def _holding(block: Block, weights: Floats, rows: float) -> Reservoir:
     """A sample that stands for so many rows, of the same weight in all."""
     each = weights.sum() / rows
-    piece = Piece(replace(block, weights=np.full(len(block), each)), weights / each)
+    piece = WeightedRows(replace(block, weights=np.full(len(block), each)), weights / each)
     return Reservoir(len(block), (piece,), len(block), rows, whole=False)
 
 
@@ -135,3 +139,23 @@ def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.G
             return np.interp(rng.random(rows), np.linspace(0, 1, len(knots)), knots)
         case Periodic(period=period):
             return rng.random(rows) * (_ANY_TIME if isinstance(period, str) else period)
+
+
+_ROUNDS = 12
+
+
+def implied_statistics(
+    model: Model, counts: Floats, drawn: Sequence[Statistics]
+) -> list[Statistics]:
+    """Statistics of components with (K,) ``counts`` rows, whose M-step gives the model back.
+
+    ``drawn`` are the statistics of rows simulated from the model, used where no formula is known.
+    """
+    found = []
+    for term, like in zip(model.terms, drawn, strict=True):
+        statistics = target = term.expected_statistics(counts, like)
+        for _ in range(_ROUNDS):  # takes out the ridges and priors that an M-step adds again
+            reached = term.update(statistics).expected_statistics(counts, like)
+            statistics = statistics + (target + reached * -1)
+        found.append(statistics)
+    return found

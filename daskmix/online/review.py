@@ -24,10 +24,18 @@ from daskmix.fitting.given_starts import Start
 from daskmix.fitting.training import sample_of
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
+from daskmix.model.fit_result import support_of
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.parts import support_of
-from daskmix.model.stream import Marks, Origin, Piece, Reservoir, Stream, merged, size_for
-from daskmix.online.batches import Batch, Look, Step, Taken
+from daskmix.model.stream import (
+    Marks,
+    Reservoir,
+    Stream,
+    StreamOrigin,
+    WeightedRows,
+    merge_pieces,
+    size_for,
+)
+from daskmix.online.batches import Batch, BatchEStep, BatchScan, BatchSums
 from daskmix.online.inheritance import constant_columns, spread_of
 from daskmix.online.recoding import (
     has_moved,
@@ -61,8 +69,8 @@ _BOX_GROWTH = 0.25  # in the logarithm of the hypervolume
 class _Drawn(NamedTuple):
     """A large sample of one batch."""
 
-    piece: Piece
-    taken: Taken
+    piece: WeightedRows
+    taken: BatchSums
     whole: bool
 
 
@@ -105,7 +113,7 @@ class Reviewer:
         columns = len(schema.features) + len(schema.covariates) + block.n_inputs
         reservoir = Reservoir(size_for(model.n_parameters, columns, model.n_components))
         dfs = [term.df for term in self.summarizer.terms if isinstance(term, Spline)]
-        origin = Origin(seed, dfs, inherited=False)
+        origin = StreamOrigin(seed, dfs, inherited=False)
         stream = _restarted(encoding, model, batch, drawn, block, reservoir, origin, half_life)
         report = reported(stream, None, batch.rows - drawn.taken.rows, drawn.taken.missing)
         return _finished(
@@ -171,10 +179,14 @@ class Reviewer:
 
     def _draw(self, batch: Batch, validator: Validator, seed: int) -> _Drawn | None:
         wanted = sample_size(self.summarizer.components, len(validator.schema.features)) // 2
-        taken = batch.fold(Look(validator, seed, stride := max(round(batch.rows / wanted), 1)))
+        taken = batch.fold(BatchScan(validator, seed, stride := max(round(batch.rows / wanted), 1)))
         if 8 * sum(map(len, taken.drawn)) < min(wanted, taken.rows):  # most rows were skipped
-            taken = batch.fold(Look(validator, seed, stride := max(round(taken.rows / wanted), 1)))
-        return _Drawn(merged(taken.pieces(stride)), taken, stride == 1) if taken.rows else None
+            taken = batch.fold(
+                BatchScan(validator, seed, stride := max(round(taken.rows / wanted), 1))
+            )
+        return (
+            _Drawn(merge_pieces(taken.pieces(stride)), taken, stride == 1) if taken.rows else None
+        )
 
     def _recoded(
         self, before: FittedMixture, block: Block, rng: np.random.Generator, stale: bool
@@ -207,15 +219,15 @@ class Reviewer:
         return Model(tuple(kept if held else own for held, kept, own in triples))
 
 
-def _side_by_side(before: FittedMixture, drawn: Piece, kept: float) -> Block:
+def _side_by_side(before: FittedMixture, drawn: WeightedRows, kept: float) -> Block:
     """The rows that stand for the past, and then those that stand for the batch."""
     stream = stream_of(before)
-    past = merged(stream.reservoir.pieces).weighted()
+    past = merge_pieces(stream.reservoir.pieces).weighted()
     if not stream.reservoir.whole:
         past = replace(
             past, weights=calibration_weights(before.model, stream.totals, before.encoding(past, 0))
         )
-    return merged([Piece(past, kept), drawn]).weighted()
+    return merge_pieces([WeightedRows(past, kept), drawn]).weighted()
 
 
 def _outgrown(old: Model, new: Model) -> bool:
@@ -245,9 +257,9 @@ def _with_sample(fitted: FittedMixture, past: Reservoir, drawn: _Drawn) -> Fitte
 
 def _watched(
     encoding: Encoding, model: Model, batch: Batch, block: Block
-) -> tuple[ChangeDetector, Taken]:
+) -> tuple[ChangeDetector, BatchSums]:
     """A new watch, which takes the batch as usual; and the batch's E-step."""
-    taken, tile = batch.fold(Step(encoding, model, 0, batch.rows)), encoding(block, 0)
+    taken, tile = batch.fold(BatchEStep(encoding, model, 0, batch.rows)), encoding(block, 0)
     densities = model.posterior(tile, by_row=True).log_densities
     return ChangeDetector(spread_of(densities, tile.frequencies), window_of(taken)), taken
 
@@ -270,7 +282,7 @@ def _restarted(
     drawn: _Drawn,
     block: Block,
     past: Reservoir,
-    origin: Origin,
+    origin: StreamOrigin,
     half_life: float | None,
 ) -> Stream:
     """New totals under a new model: the past's from its sample, the batch's from all its rows.

@@ -13,10 +13,10 @@ from daskmix.em.stepwise import refresh
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.mixture.model import Model
+from daskmix.model.fit_result import Report
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.parts import Report
-from daskmix.model.stream import SMALL_GROUP, Marks, Stream, merged
-from daskmix.online.batches import Batch, Step, Taken
+from daskmix.model.stream import SMALL_GROUP, Marks, Stream, merge_pieces
+from daskmix.online.batches import Batch, BatchEStep, BatchSums
 from daskmix.online.inheritance import constant_columns
 
 _LONGEST_HISTORY = 100
@@ -36,7 +36,7 @@ def kept_after(weight: float, half_life: float | None) -> float:
     return 1.0 if half_life is None else max(0.5 ** (weight / half_life), _LEAST_KEPT)
 
 
-def window_of(taken: Taken) -> Window:
+def window_of(taken: BatchSums) -> Window:
     assert taken.expectation is not None
     rows = taken.rows / taken.weight
     found = taken.expectation
@@ -50,7 +50,9 @@ def stepped(fitted: FittedMixture, batch: Batch) -> FittedMixture | None:
     # A rate or probability of zero would bar a component from such rows for good.
     smoothed = model.smoothed(stream.totals.expectation.counts)
     try:
-        taken = batch.fold(Step(fitted.encoding, smoothed, stream.origin.seed, stride, marks.now))
+        taken = batch.fold(
+            BatchEStep(fitted.encoding, smoothed, stream.origin.seed, stride, marks.now)
+        )
     except DataError:
         return None
     if taken.expectation is None:
@@ -125,7 +127,7 @@ def wants_refresh(stream: Stream, unsettled: bool) -> bool:
 def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture:
     """In a ``shifting`` stream, each batch's likelihood says little of the final model's."""
     stream = stream_of(fitted)
-    piece = merged(stream.reservoir.pieces)
+    piece = merge_pieces(stream.reservoir.pieces)
     tile = fitted.encoding(piece.weighted(), 0).weighing(stream.totals.weight)
     totals = refresh(fitted.model, stream.totals, tile, engine := TileEngine(tile))
     model = Model(fitted.model.update(totals.expectation.statistics).terms)

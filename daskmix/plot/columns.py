@@ -17,7 +17,7 @@ from daskmix.data.schema.selectors import DAYS_A_YEAR
 from daskmix.data.source import Kind
 from daskmix.kernels import kernels_for
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.other_columns import Other, OtherColumns, other_columns
+from daskmix.model.other_columns import OtherColumn, OtherColumns, other_columns
 from daskmix.plot.features import Feature, feature_named
 
 
@@ -40,7 +40,7 @@ _CYCLES = {
 class Column:
     name: str
     kind: Kind
-    where: Other | Feature | int
+    where: OtherColumn | Feature | int
     """A number is a position among a block's features, which no preparation has touched."""
     cycle: Cycle | None = None
     knee: float = 0.0
@@ -54,7 +54,7 @@ class Column:
             values = where.own(to_host(tile.x[where.at]))
             if where.levels:
                 values = Coded(np.nan_to_num(values, nan=-1).astype(np.int64), where.levels)
-        elif isinstance(where, Other):
+        elif isinstance(where, OtherColumn):
             values = where.values(block, tile)
         else:
             values = to_host(block.features[:, where])

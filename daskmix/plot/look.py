@@ -163,7 +163,7 @@ def look_at(
     """
     require_matplotlib()
     check_number("n_samples", size, least=2, below=1e6 + 1, whole=True)
-    (fitted, names), seed = model.occupied(), seed_from(random_state)
+    (fitted, names), seed = model.drop_empty(), seed_from(random_state)
     size = min(size, max(_MOST_SAMPLE_CELLS // len(fitted.encoding.features), 100))
     columns, others = columns_for(fitted, X, against, period)
     axes: list[Feature | Column] = [*dict.fromkeys(features), *dict.fromkeys(columns)]

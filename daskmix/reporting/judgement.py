@@ -11,7 +11,7 @@ from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.diagnostics.goodness_of_fit import goodness_of_fit
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import to_precision
-from daskmix.model.tables import Table, table_of
+from daskmix.model.tables import TextTable, table_of
 from daskmix.plot.look import Look
 from daskmix.reporting.sections import Section
 from daskmix.uncertainty.standard_errors import same_rows, uncertainty_of
@@ -53,7 +53,7 @@ def about_errors(model: FittedMixture, X: Data, look: Look, **reading: Any) -> S
     return Section(title, text, [each for each in tables if len(each.cells) > 1])
 
 
-def _table(name: str, values: Any, errors: Any) -> Table:
+def _table(name: str, values: Any, errors: Any) -> TextTable:
     """A line for each entry that is free, and that is not the mirror image of another."""
     free = errors.to_numpy() != 0
     if values.dims and values.dims[-1].endswith("other_feature"):

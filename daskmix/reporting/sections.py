@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.tables import Table, by_component, pair_table, table_of
+from daskmix.model.tables import TextTable, by_component, pair_table, table_of
 from daskmix.plot.columns import Column
 from daskmix.plot.curves import convergence
 from daskmix.plot.features import Feature, features_of
@@ -24,11 +24,11 @@ _MOST_PAIRS = 15
 class Section(NamedTuple):
     title: str
     text: str = ""
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
     pictures: Sequence[Picture] = ()
 
 
-def about_the_model(look: Look, components: Table) -> Section:
+def about_the_model(look: Look, components: TextTable) -> Section:
     if look.fitted.components.n_components == 1:
         return Section("The model", tables=[components])
     pairs = pair_table(look.fitted, look.names)
@@ -107,7 +107,7 @@ def about_clusters(look: Look, tsne: bool) -> Section:
     return Section("Clusters", text, pictures=pictures)
 
 
-def about_weights(look: Look, tables: Sequence[Table]) -> Section:
+def about_weights(look: Look, tables: Sequence[TextTable]) -> Section:
     pictures = [
         picture(f"The components' shares against {each.name}", draw_weights, look, each)
         for each in look.binned

@@ -16,7 +16,7 @@ from daskmix.fitting.specification import warn_unconverged
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator
-from daskmix.model.summary import too_many_parameters, unidentified
+from daskmix.model.summary import identifiability_caution, size_caution
 from daskmix.selection.candidates import check_sweep, configured, roles_from, sizes_from, types_from
 from daskmix.selection.comparison import TIE, CandidateFit
 from daskmix.selection.criteria import CRITERIA, HELD_OUT
@@ -143,8 +143,8 @@ def choose(
 
 
 def _warn(fitted: FittedMixture, known: bool) -> None:
-    excess = too_many_parameters(fitted.model, fitted.report.n_samples)
-    for doubt in filter(None, [excess, None if known else unidentified(fitted)]):
+    excess = size_caution(fitted.model, fitted.report.n_samples)
+    for doubt in filter(None, [excess, None if known else identifiability_caution(fitted)]):
         warnings.warn(doubt, UserWarning, stacklevel=4)
     if fitted.unconverged:
         message = f"the chosen fit did not converge in {fitted.report.n_iter} iterations"

@@ -11,7 +11,7 @@ from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.source import Roles, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.fitting.specification import Specification
-from daskmix.fitting.training import History, Opened, Training
+from daskmix.fitting.training import History, Training, TrainingData
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.search.plan import fit, sort_components
@@ -61,11 +61,11 @@ class Sweep:
                 further_keys=grid,
             )
             # Only the winner's parameters matter.
-            with shared.opened(source, warn_of_size=False) as data:
+            with shared.open(source, warn_of_size=False) as data:
                 types = distinct_for(len(data.sample.tile.x), self.types)
                 return replace(self, types=types)._on(data, training, source)
 
-    def _on(self, data: Opened, training: Training, source: Source) -> Swept:
+    def _on(self, data: TrainingData, training: Training, source: Source) -> Swept:
         grid, settings = list(product(self.sizes, self.types)), training.settings
         families = [family_of(self.arguments, name) for name in self.types]
         features = len(data.sample.tile.x)
@@ -92,7 +92,7 @@ class Sweep:
             grid, candidate_fits, candidate_fits.index(best), _fitted(best, data, training)
         )
 
-    def _folds(self, data: Opened, training: Training, source: Source) -> list[Fold]:
+    def _folds(self, data: TrainingData, training: Training, source: Source) -> list[Fold]:
         """The sample does not know its rows' numbers, so the folds' samples are drawn afresh."""
         plan = (
             self.folds,
@@ -106,7 +106,7 @@ class Sweep:
             return make_folds(data.sample, engine, *plan)
 
 
-def _fitted(best: CandidateFit, data: Opened, training: Training) -> FittedMixture:
+def _fitted(best: CandidateFit, data: TrainingData, training: Training) -> FittedMixture:
     """The winner on all the rows. One that was judged by folds is fitted anew."""
     split_fit, settings = best.fits[0], replace(training.settings, n_components=best.components)
     if isinstance(split_fit.split, AllRows):

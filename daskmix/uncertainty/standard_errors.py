@@ -16,11 +16,11 @@ from daskmix.data.encoding.covariates import Categories, sorted_levels
 from daskmix.data.encoding.encoder import coded_labels
 from daskmix.fitting.data_summary import label_numbering
 from daskmix.model.arguments import checked_names
+from daskmix.model.fit_result import Report
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.parts import Report
 from daskmix.model.plain_text import printable
-from daskmix.uncertainty.delta_method import KINDS, Errors, Findings, errors_of
-from daskmix.uncertainty.layout import Layout
+from daskmix.uncertainty.delta_method import KINDS, ErrorEstimates, ParameterErrors, errors_of
+from daskmix.uncertainty.layout import ParameterLayout
 
 if TYPE_CHECKING:
     import xarray
@@ -35,7 +35,7 @@ class Uncertainty:
     """What one reading of the rows says of every variable in ``params_``."""
 
     params: "xarray.Dataset"
-    found: dict[str, Errors]
+    found: dict[str, ParameterErrors]
     kind: str
 
     def standard_errors(self) -> "xarray.Dataset":
@@ -88,7 +88,7 @@ def uncertainty_of(
     check_choice("kind", kind, KINDS)
     params = fitted.params()
     layout, encoding = (
-        Layout(fitted.model, fitted.family, np.array(fitted.report.counts)),
+        ParameterLayout(fitted.model, fitted.family, np.array(fitted.report.counts)),
         fitted.encoding,
     )
     labelled = (
@@ -111,17 +111,17 @@ def uncertainty_of(
                 KNOWN_LABELS, _numbering(fitted, engine.fold(_LabelsSeen()))
             )
         engine.encode = encoding
-        findings = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
+        estimates = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
 
-    own, found = fitted.n_components, findings.parameters
+    own, found = fitted.n_components, estimates.parameters
     errors = {name: each[:own] for name, each in found.items()}
     if fitted.noisy:
-        errors |= {"noise_weight": found["weights"][own], "hypervolume": Errors.zero(())}
+        errors |= {"noise_weight": found["weights"][own], "hypervolume": ParameterErrors.zero(())}
         if fitted.gated:
             errors["noise_gate_coefficients"] = found["gate_coefficients"][own]
     uncertainty = Uncertainty(params, errors, kind)
-    if doubt := _doubt(fitted, findings):
-        warnings.warn(doubt, UserWarning, stacklevel=3)
+    if caution := _caution(fitted, estimates):
+        warnings.warn(caution, UserWarning, stacklevel=3)
     if reasons := uncertainty.reasons():
         warnings.warn(f"no standard error for\n{reasons}", UserWarning, stacklevel=3)
     return uncertainty
@@ -134,18 +134,18 @@ def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categories:
     return Categories(KNOWN_LABELS.name, levels)
 
 
-def _doubt(fitted: FittedMixture, findings: Findings) -> str | None:
-    report, found = fitted.report, findings.log_likelihood
+def _caution(fitted: FittedMixture, estimates: ErrorEstimates) -> str | None:
+    report, found = fitted.report, estimates.log_likelihood
     if not fitted.stream and not same_rows(report, found):
         return (
             f"these rows have a log-likelihood of {found:,.3f}, but the fit had "
             f"{report.log_likelihood:,.3f}. Standard errors hold only for the rows of the fit: "
             "give those, with any sample_weight and known_labels that it had"
         )
-    if findings.shortfall > _SHORTFALL:
+    if estimates.shortfall > _SHORTFALL:
         remedy = "with a smaller tol or a larger max_iter"
         return (
-            f"the fit is about {findings.shortfall:.2g} below its maximum log-likelihood, so "
+            f"the fit is about {estimates.shortfall:.2g} below its maximum log-likelihood, so "
             "its standard errors are rough; fit again "
             + ("on these rows, with warm_start" if fitted.stream else remedy)
         )

@@ -7,8 +7,7 @@ import numpy as np
 
 import daskmix as dm
 from daskmix.data.source import Roles
-from daskmix.online.checkpoint import update_resumably
-from daskmix.online.updates import Updater
+from daskmix.online.updates import Updater, update_resumably
 
 RELEASE = Path(__file__).parent / "9b60574"
 MODELS, TABLE = RELEASE / "models", str(RELEASE / "table.csv")

@@ -6,8 +6,7 @@ from typing import cast
 import numpy as np
 from scipy import special
 
-from daskmix.bayes.conjugate_mixture import ConjugateMixture
-from daskmix.bayes.linear_response import response
+from daskmix.bayes.conjugate_mixture import ConjugateMixture, linear_response
 from daskmix.core.arrays import Floats
 from daskmix.core.derivatives import Range
 from daskmix.core.queries import Engine, drive
@@ -28,17 +27,17 @@ def credible_intervals(
     rng, tails = np.random.default_rng(0), np.array([1 - level, 1, 1 + level]) / 2
     factors = {} if engine_for is None else _widening(gate, term, engine_for, rng)
     quantiles = {"weights": gate.quantiles(tails, rng), **term.after.quantiles(tails, rng)}
-    ranges = {"weights": np.array(Range.SHARE), **term.entry_ranges()}
+    ranges = {"weights": np.array(Range.PROBABILITY), **term.entry_ranges()}
     found = {}
     for name, values in quantiles.items():
         ends, middle = values[..., ::2], values[..., 1:2]
         factor, own = factors[name][..., None] if factors else 1.0, ranges[name][..., None]
         with np.errstate(all="ignore"):  # weights and variances must stay within their ranges
             odds = special.logit(middle)
-            shares = special.expit(odds + factor * (special.logit(ends) - odds))
+            bounded = special.expit(odds + factor * (special.logit(ends) - odds))
             found[name] = np.select(
-                [own == Range.SHARE, own == Range.POSITIVE],
-                [np.where(ends < 1, shares, ends), middle * (ends / middle) ** factor],
+                [own == Range.PROBABILITY, own == Range.POSITIVE],
+                [np.where(ends < 1, bounded, ends), middle * (ends / middle) ** factor],
                 middle + factor * (ends - middle),
             )
     return found
@@ -61,8 +60,8 @@ def _widening(
             f"components in use have {mixture.size:,}; pass widen=False"
         )
     engine = engine_for(normals.typical_rows(gate.counts, rng))
-    (seen,) = engine.answer([Model((ConstantTerm.proportional_to(gate.counts), plain))])
-    found = drive(response(mixture, seen, rng), engine)
+    (expectation,) = engine.answer([Model((ConstantTerm.proportional_to(gate.counts), plain))])
+    found = drive(linear_response(mixture, expectation, rng), engine)
     # Short steps keep the parameters linear in the coordinates.
     steps = 1e-3 * found.root
     narrow, wide = (_lengths(mixture, found.centre, s) for s in (steps, steps @ found.widening))

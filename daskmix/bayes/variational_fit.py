@@ -54,7 +54,9 @@ class VariationalFit:
         data_summary = self.sample.data_summary
         small = search_subsample(self.sample, self.settings.n_components)
         if (rows := max(data_summary.rows // 3, len(small.tile))) < len(data_summary.sample):
-            self.sample = replace(self.sample, data_summary=data_summary.sampling(rows)).first(rows)
+            self.sample = replace(
+                self.sample, data_summary=data_summary.with_sample_size(rows)
+            ).first(rows)
 
     def run(self, start: Model | None) -> Run[tuple[EMState, bool]]:
         """Fit from the user's start, which keeps its numbering, or else search first."""
@@ -219,7 +221,7 @@ def _unweighted_subsample(sample: Subsample, rows: int) -> Subsample:
     if subsample.is_all_rows:
         return subsample
     unit = min(sample.data_summary.unit, 1)
-    tile = subsample.tile.weighing(unit * len(subsample.tile))
+    tile = subsample.tile.with_total_weight(unit * len(subsample.tile))
     if sample.data_summary.sample.weights is None:
         tile = replace(tile, weights=None)
     return replace(subsample, tile=tile, unit=unit)

@@ -27,7 +27,7 @@ LARGEST_VALUE = 1e100
 """Limit on the size of a value, so that sums of squared, scaled values stay finite."""
 
 
-def shaped(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def checked_array(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """A user's finite numbers in the given shape, from which axes of length one may be left out."""
     try:
         array = np.array(values, np.float64, order="C")

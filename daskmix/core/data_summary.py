@@ -54,7 +54,7 @@ class DataSummary:
             return True
         return bool(weights.max() < 10 * self.unit and self.unit < 1.01 * weights.mean())
 
-    def sampling(self, rows: int) -> "DataSummary":
+    def with_sample_size(self, rows: int) -> "DataSummary":
         """The same, with only the first rows of the sample."""
         clipped = None if self.clipped is None else self.clipped[:, :rows]
         return replace(self, sample=self.sample.take(slice(rows)), clipped=clipped)

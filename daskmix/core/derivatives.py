@@ -28,7 +28,7 @@ class Range(IntEnum):
 
     REAL = 0
     POSITIVE = 1
-    SHARE = 2
+    PROBABILITY = 2
 
     def moved(self, values: Floats, steps: Floats) -> Floats:
         """The values after steps along the line, their logarithms, or their log odds."""

@@ -6,8 +6,8 @@ So a family needs no code for standard errors, as long as it saves each free par
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import combinations_with_replacement
-from typing import TYPE_CHECKING, NamedTuple, cast
+from itertools import combinations, combinations_with_replacement
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,15 +21,29 @@ from daskmix.core.derivatives import (
     Range,
     Reported,
 )
+from daskmix.core.protocols import Components, Family
 from daskmix.core.tile import Tile
-
-if TYPE_CHECKING:
-    from daskmix.core.protocols import Components, Family
 
 _STEP = 1e-3  # the change in a typical row's log density: about six digits of the Hessian are right
 _NUDGE = 1e-7
 _ROWS = 256
 _ROUNDS = 40
+
+
+def derivatives_of(term: Components, component: int, counts: Floats, family: Family) -> Piece:
+    """The term's own derivatives for one component, or else finite differences."""
+    return term.derivatives(component, counts, family) or Differences(term, component, family)
+
+
+def to_hessian(curvatures: Floats) -> Floats:
+    """Turn (m, m, ...) curvatures into second derivatives, in place.
+
+    Entry (a, a) is the curvature along axis a, and entry (a, b) that along the sum of two axes.
+    """
+    for a, b in combinations(range(len(curvatures)), 2):
+        mixed = (curvatures[a, b] - curvatures[a, a] - curvatures[b, b]) / 2
+        curvatures[a, b] = curvatures[b, a] = mixed
+    return curvatures
 
 
 class _Coordinate(NamedTuple):
@@ -43,7 +57,7 @@ class _Coordinate(NamedTuple):
 class Differences(Piece):
     """With m coordinates, each tile's density is evaluated m (m + 1) + 1 times."""
 
-    def __init__(self, term: "Components", component: int, family: "Family") -> None:
+    def __init__(self, term: Components, component: int, family: Family) -> None:
         self._family, self._term = family, term.take(np.array([component]))
         self._state, self._values = self._term.state(), _flat_parameters(self._term)
         pair = term.take(np.array([component, component]))
@@ -58,7 +72,7 @@ class Differences(Piece):
             self._steps = np.array([self._step(each, tile) for each in self._coordinates])
         self._blocked = (self._steps == 0) | self._term.degenerate[0]
 
-    def _candidates(self, pair: "Components") -> Iterator[_Coordinate]:
+    def _candidates(self, pair: Components) -> Iterator[_Coordinate]:
         """The state's floats. An array that does not grow with a second component is shared."""
         ranges, doubled = self._term.parameter_ranges(), pair.state()
         matrices = {key for key, own in self._term.comparable_parameters().items() if own.symmetric}
@@ -73,12 +87,12 @@ class Differences(Piece):
                     if place <= image:
                         yield _Coordinate(key, [place, image], ranges.get(key, Range.REAL), shared)
 
-    def _moved(self, *moves: tuple[_Coordinate, float]) -> "Components":
+    def _moved(self, *moves: tuple[_Coordinate, float]) -> Components:
         state = dict(self._state)
         for (key, entries, own, _), step in moves:
             state[key] = values = np.array(state[key])
             values.flat[entries] = own.moved(values.flat[entries], np.array(step))
-        return cast("Components", self._family.restore(state))
+        return cast(Components, self._family.restore(state))
 
     def _nudge(self, coordinate: _Coordinate) -> float:
         value = np.ravel(self._state[coordinate.key])[coordinate.entries[0]]
@@ -93,7 +107,7 @@ class Differences(Piece):
         densities = _log_densities(moved, tile), _log_densities(self._term, tile)
         return not np.allclose(*densities, rtol=1e-12, atol=1e-11)
 
-    def _check_counts(self, pair: "Components") -> None:
+    def _check_counts(self, pair: Components) -> None:
         own = sum(not each.shared for each in self._coordinates)
         if (self._term.n_parameters, pair.n_parameters) != (self.size, self.size + own):
             raise ValueError(
@@ -116,7 +130,7 @@ class Differences(Piece):
         return 0.0
 
     @cached_property
-    def _neighbours(self) -> dict[tuple[int, int], list["Components"]]:
+    def _neighbours(self) -> dict[tuple[int, int], list[Components]]:
         """The terms one step ahead and one behind, along each coordinate and each two at once."""
         moves = list(zip(self._coordinates, self._steps, strict=True))
         return {
@@ -128,7 +142,7 @@ class Differences(Piece):
         }
 
     def _differenced(
-        self, function: Callable[["Components"], Floats], weights: Floats
+        self, function: Callable[[Components], Floats], weights: Floats
     ) -> tuple[Floats, Floats]:
         """The (m, rows) gradients of a function of the term, and minus its weighted Hessian."""
         middle = function(self._term)
@@ -138,9 +152,7 @@ class Differences(Piece):
             bends[a, b] = bends[b, a] = (ahead + behind) @ weights / _STEP**2
             if a == b:
                 slopes[a] = (ahead - behind) / (2 * _STEP)
-        own, free = bends.diagonal(), np.outer(~self._blocked, ~self._blocked)
-        crossed = (bends - own - own[:, None]) / 2
-        return slopes, -np.where(np.eye(self.size, dtype=bool), bends, crossed) * free
+        return slopes, -to_hessian(bends) * np.outer(~self._blocked, ~self._blocked)
 
     def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
         return self.derivatives_at(Tile(np.ascontiguousarray(x), gaps=gaps), shares, wanted)
@@ -182,11 +194,11 @@ class Differences(Piece):
         ]
 
 
-def _flat_parameters(term: "Components") -> list[Floats]:
+def _flat_parameters(term: Components) -> list[Floats]:
     return [values.ravel() for _, values in term.parameters().values()]
 
 
-def _log_densities(term: "Components", tile: Tile) -> Floats:
+def _log_densities(term: Components, tile: Tile) -> Floats:
     """(rows,) under a term of one component."""
     total = np.zeros(len(tile))
     for share in term.log_density(tile)[:3]:

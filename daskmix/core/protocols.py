@@ -18,7 +18,6 @@ from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.conjugacy import Conjugate
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece, Piece, Range
-from daskmix.core.differences import Differences
 from daskmix.core.marginals import Ellipses, Marginal, Response
 from daskmix.core.row_inputs import RowInput
 from daskmix.core.statistics import Statistics
@@ -38,7 +37,7 @@ class LogDensity(NamedTuple):
     """Work that ``collect`` would otherwise repeat."""
 
 
-def summed(pieces: Iterable[LogDensity], components: int) -> LogDensity:
+def sum_log_densities(pieces: Iterable[LogDensity], components: int) -> LogDensity:
     """The sum, made in the first ``by_both``. Its memo is a list of the pieces' own."""
     by_both, by_component, by_row, memos = None, np.zeros(components), None, []
     for piece in pieces:
@@ -273,9 +272,9 @@ class Components(Term):
             for name, (dims, values) in self.parameters().items()
         }
 
-    def derivatives(self, component: int, counts: Floats, family: "Family") -> Piece:
-        """What standard errors need of one component. By default, by finite differences."""
-        return Differences(self, component, family)
+    def derivatives(self, component: int, counts: Floats, family: "Family") -> Piece | None:
+        """What standard errors need of one component. With None, they use finite differences."""
+        return None
 
     def conjugate(self, weights: Floats, prior: Any, names: Sequence[str]) -> Conjugate:
         """The components under what ``Family.conjugate_prior`` gave, if that accepts any."""
@@ -369,7 +368,7 @@ class Part(ABC):
     def restore(self, state: Mapping[str, Any]) -> Term:
         """The term whose ``state`` was saved."""
 
-    def freed(self) -> "Part":
+    def without_fixed(self) -> "Part":
         """The same part with no parameter fixed. Its terms have the same state."""
         return self
 
@@ -432,7 +431,7 @@ class Family(Part):
         """Refuse a number of features that the options do not suit."""
         return None
 
-    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """A user's parameters as ``like.parameters`` has them, if they may come in other forms."""
         return given
 

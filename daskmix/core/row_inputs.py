@@ -92,7 +92,7 @@ COMPONENT_LABELS = {each.name: each for each in (INIT_LABELS, KNOWN_LABELS)}
 """The inputs of every mixture. Stored checksums and streams have them in this order."""
 
 
-def united(inputs: Iterable[RowInput]) -> tuple[RowInput, ...]:
+def merge_inputs(inputs: Iterable[RowInput]) -> tuple[RowInput, ...]:
     """The inputs of several parts. Those with one name are one, along all of their features."""
     found = dict(COMPONENT_LABELS)
     for each in inputs:

@@ -27,15 +27,15 @@ class Statistics:
         """The values about a point that lies ``offset`` below the anchor."""
         raise NotImplementedError
 
-    def holding(self, values: Floats) -> Self:
+    def with_values(self, values: Floats) -> Self:
         """Statistics of the same kind and anchor, with other values."""
         return type(self)(values.reshape(self.values.shape), self.anchor)
 
     def __add__(self, other: Self) -> Self:
-        return self.holding(self.values + other.about(self))
+        return self.with_values(self.values + other.about(self))
 
     def __mul__(self, factor: float) -> Self:
-        return self.holding(self.values * factor)
+        return self.with_values(self.values * factor)
 
     def leaves(self) -> list["Statistics"]:
         """The plain statistics that these are made of."""

@@ -75,7 +75,7 @@ class Tile:
         }
         return replace(self, x=x, inputs=inputs, gaps=self.gaps and bool((x != x).any()))
 
-    def weighing(self, total: float) -> "Tile":
+    def with_total_weight(self, total: float) -> "Tile":
         """The same rows, standing for ``total`` rows."""
         weights = self.frequencies
         return replace(self, weights=weights * (total / weights.sum()))
@@ -87,7 +87,7 @@ def _taken(array: Array, rows: Any) -> Array:
     return array[..., rows].copy(order="C")
 
 
-def shuffled(tiles: Sequence[Tile], order: Array) -> Tile:
+def join_in_order(tiles: Sequence[Tile], order: Array) -> Tile:
     """``join(tiles).take(order)``, a feature at a time, which spares a copy and the cache."""
     x = np.empty((len(tiles[0].x), len(order)))
     for j, line in enumerate(x):

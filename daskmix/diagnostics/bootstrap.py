@@ -54,7 +54,7 @@ def sample_size_for(fitted: FittedMixture, given: int | None, usual: int) -> int
 
 
 def has_fixed_parameters(fitted: FittedMixture) -> bool:
-    return any(part.freed() != part for part in fitted.parts)
+    return any(part.without_fixed() != part for part in fitted.parts)
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,15 @@ from daskmix.drift_detection.checks import (
     predicted_shares,
 )
 from daskmix.drift_detection.completeness import Completeness, CompletenessChecks
-from daskmix.drift_detection.interleaved_periods import Gathering
-from daskmix.drift_detection.leverage import leverage
-from daskmix.drift_detection.null_distributions import Variation, resampled, share_amplifier
-from daskmix.drift_detection.parameters import Entries
-from daskmix.drift_detection.periods import Periods, stamp
-from daskmix.drift_detection.statistics import CONFIDENCES, Tally, Tallying
-from daskmix.mixture.simulation import drawn_like
+from daskmix.drift_detection.null_distributions import (
+    Variation,
+    leverage,
+    resampled,
+    share_amplifier,
+)
+from daskmix.drift_detection.periods import Gathering, Periods, stamp
+from daskmix.drift_detection.statistics import CONFIDENCES, Entries, Tally, Tallying
+from daskmix.mixture.simulation import draw_rows_like
 from daskmix.model.fitted import FittedMixture
 
 MOST_COMPARISONS = 5_000_000
@@ -96,7 +98,7 @@ class Comparison:
             )
         rows = resampled(drawn.tile, size, rng)
         given = np.isin(encoding.features, encoding.schema.unmodelled)
-        x = drawn_like(self.fitted.model, self.tallying.priors(rows), rows, given, rng)
+        x = draw_rows_like(self.fitted.model, self.tallying.priors(rows), rows, given, rng)
         twin = replace(rows, x=x)
         return Survey(sums, Usable(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin))
 

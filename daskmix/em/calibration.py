@@ -34,7 +34,7 @@ def calibrate(
 ) -> Subsample:
     """Reweight the sample so that its E-step nearly gives the statistics of ``state``."""
     model, total = state.model, float(state.expectation.counts.sum())
-    tile, centre = sample.tile.weighing(total), state.next_model
+    tile, centre = sample.tile.with_total_weight(total), state.next_model
     pieces, natural = list(pieces_of(tile)), coordinates.natural(centre)
     log_densities = sample.map(
         lambda piece: centre.posterior(piece, by_row=True).log_densities, pieces

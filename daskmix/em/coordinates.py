@@ -32,7 +32,7 @@ class Coordinates:
 
     def unflatten(self, vector: Floats) -> list[Statistics]:
         pairs = zip(self._like, self._places, strict=True)
-        return [like.holding(vector[place]) for like, place in pairs]
+        return [like.with_values(vector[place]) for like, place in pairs]
 
     def natural(self, model: Model) -> Floats:
         """The model's natural parameters as one vector, laid out like the statistics."""

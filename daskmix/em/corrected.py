@@ -39,9 +39,13 @@ def surrogate_sample(sample: Subsample, model: Model) -> Subsample | None:
     data_summary, rows = sample.data_summary, len(sample.tile)
     wanted = max(data_summary.rows // _FEWER, _ENOUGH, 8 * model.n_parameters)
     if (step := rows // wanted) > 1:
-        tile = sample.tile.take(slice(None, None, step)).weighing(data_summary.total_weight)
+        tile = sample.tile.take(slice(None, None, step)).with_total_weight(
+            data_summary.total_weight
+        )
         unit = data_summary.total_weight / len(tile)
-        return replace(sample, data_summary=data_summary.sampling(len(tile)), tile=tile, unit=unit)
+        return replace(
+            sample, data_summary=data_summary.with_sample_size(len(tile)), tile=tile, unit=unit
+        )
     # With few rows for each parameter, the surrogate takes many steps to maximise.
     return (
         sample

@@ -17,7 +17,7 @@ from daskmix.core.tile import Tile, join
 from daskmix.em.state import EMState
 from daskmix.em.subsample import Subsample
 from daskmix.kernels import kernels_for
-from daskmix.mixture.model import Expectation, Model, Posterior
+from daskmix.mixture.model import Expectation, Model, TilePosterior
 from daskmix.row_sampling import RowNumbers
 
 WORST_ROWS = 2048
@@ -78,7 +78,7 @@ class _Importance(NamedTuple):
     mean_log_densities: Floats
     """(K,) the mean log density of each component's rows."""
 
-    def __call__(self, tile: Tile, posterior: Posterior) -> Array:
+    def __call__(self, tile: Tile, posterior: TilePosterior) -> Array:
         xp = kernels_for(tile.x).namespace(tile.x)
         responsibilities = posterior.assignment.responsibilities
         weights = 1.0 if tile.weights is None else tile.weights
@@ -120,7 +120,7 @@ class _CollectionQuery:
         drawn = self._draw(tile, posterior) if self.fraction else []
         return _Collection(self.model.collect(tile, posterior), worst, drawn)
 
-    def _draw(self, tile: Tile, posterior: Posterior) -> list[Tile]:
+    def _draw(self, tile: Tile, posterior: TilePosterior) -> list[Tile]:
         """Draw rows independently, and weight each by the inverse of its chance of inclusion."""
         kernels = kernels_for(tile.x)
         relative = kernels.to_host(self.importance(tile, posterior)) / self.usual_importance

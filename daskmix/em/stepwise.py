@@ -141,7 +141,7 @@ def calibration_weights(model: Model, totals: Totals, sample: Tile) -> Floats:
         return np.clip(logs, -1, 1), float(np.log1p(logs**2).sum())
 
     target = expected_log_joint(model)
-    weights = sample.weighing(totals.weight).frequencies
+    weights = sample.with_total_weight(totals.weight).frequencies
     step = 1.0
     logs, misfit = tilts(weights)
     for _ in range(_CALIBRATION_ROUNDS):

@@ -135,7 +135,7 @@ class Subsample:
             return self
         tile = sample if rows >= len(sample) else sample.take(slice(rows))
         if len(tile) < self.data_summary.rows:
-            tile = tile.weighing(total)
+            tile = tile.with_total_weight(total)
         return replace(self, tile=tile, unit=total / len(tile))
 
     def model_from(self, responsibilities: Floats, rounds: int = 2) -> Model:

@@ -169,7 +169,7 @@ class CategoricalTerm(Components):
         return Statistics(self.probabilities * counts[:, None])
 
     def parameter_ranges(self) -> dict[str, Range]:
-        return {"probabilities": Range.SHARE}
+        return {"probabilities": Range.PROBABILITY}
 
     def invalid_parameters(self) -> list[str]:
         totals = np.add.reduceat(self.probabilities, self._firsts, axis=1)
@@ -228,7 +228,7 @@ class CategoricalPiece(Piece):
         possible = self._probabilities >= _IMPOSSIBLE
         certain = (np.bincount(self._columns, possible) == 1) & (self._sizes > 1)
         bounded = ~possible | certain[self._columns]
-        return [Reported(self._jacobian(), Range.SHARE, bounded, AT_THE_EDGE)]
+        return [Reported(self._jacobian(), Range.PROBABILITY, bounded, AT_THE_EDGE)]
 
 
 def _tabled(probabilities: Floats) -> Marginal:

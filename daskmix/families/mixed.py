@@ -23,9 +23,9 @@ from daskmix.core.protocols import (
     Line,
     LogDensity,
     Parameters,
-    summed,
+    sum_log_densities,
 )
-from daskmix.core.row_inputs import RowInput, united
+from daskmix.core.row_inputs import RowInput, merge_inputs
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.wrappers import exhaustive
@@ -38,7 +38,7 @@ _Value = TypeVar("_Value")
     Family,
     # What concerns columns is asked of each of the ``members``. No parameter can be fixed.
     inherited="""allows background categorical check_features conjugate_prior discrete display_name
-    foreground freed holds_alone n_saved n_statistics names names_columns shares_units support
+    foreground without_fixed holds_alone n_saved n_statistics names names_columns shares_units support
     variational with_background with_background_volume without_posterior""",
 )
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Mixed(Family):
 
     @property
     def row_inputs(self) -> Sequence[RowInput]:
-        return united(
+        return merge_inputs(
             replace(each, features=each.features or names) if each.ndim else each
             for names, family in self.groups
             for each in family.row_inputs
@@ -107,10 +107,12 @@ class Mixed(Family):
             outer = {name: next(names) for name in term.parameters()}
             yield family, term, {k: values[n] for k, n in outer.items() if n in values}, outer
 
-    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
         found = dict(given)
         for family, term, own, outer in self._by_group(like, given):
-            found |= {outer[name]: each for name, each in family.completed(term, own).items()}
+            found |= {
+                outer[name]: each for name, each in family.complete_parameters(term, own).items()
+            }
         return found
 
     def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "MixedTerm":
@@ -146,11 +148,13 @@ class Joint(Statistics):
         pairs = zip(self.parts, other.parts, strict=True)
         return np.concatenate([mine.about(theirs).ravel() for mine, theirs in pairs])
 
-    def holding(self, values: Floats) -> Self:
+    def with_values(self, values: Floats) -> Self:
         pieces = np.split(
             values, np.cumsum([part.values.size for part in self.parts[:-1]], dtype=int)
         )
-        return type(self)([part.holding(own) for part, own in zip(self.parts, pieces, strict=True)])
+        return type(self)(
+            [part.with_values(own) for part, own in zip(self.parts, pieces, strict=True)]
+        )
 
     def leaves(self) -> list[Statistics]:
         return [leaf for part in self.parts for leaf in part.leaves()]
@@ -220,7 +224,7 @@ class MixedTerm(Components):
     def log_density(self, tile: Tile) -> LogDensity:
         tiles = [tile.columns(at) for at in self.places]
         pieces = (term.log_density(own) for term, own in zip(self.terms, tiles, strict=True))
-        total = summed(pieces, self.n_components)
+        total = sum_log_densities(pieces, self.n_components)
         return total._replace(memo=list(zip(self.terms, tiles, total.memo, strict=True)))
 
     def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Joint:

@@ -62,7 +62,7 @@ class Noisy(Wrapper):
         tile = data_summary.sample.take(slice(_ROWS))
         if (complete := ~np.isnan(tile.x).any(axis=0)).sum() > 2 * len(tile.x):
             tile = tile.take(complete)  # filled values would break a linear relation
-        tile = tile.weighing(data_summary.total_weight)
+        tile = tile.with_total_weight(data_summary.total_weight)
         whole = Assignment(tile.frequencies[None], np.array([data_summary.total_weight]))
         one = _core(self.inner.start(tile, whole, data_summary))
         if isinstance(one, GaussianTerm):

@@ -68,7 +68,7 @@ class StudentT(Family):
     def restore(self, state: Mapping[str, Any]) -> "StudentTerm":
         return StudentTerm(self, self.gaussian.restore(state), state["df"])
 
-    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """One ``df`` may serve all the components, and a fixed one may be left out."""
         df = given.get("df", self.df)
         if isinstance(df, str) or np.ndim(df):

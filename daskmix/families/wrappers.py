@@ -56,8 +56,8 @@ def forwarding(protocol: type) -> Callable[[_Class], _Class]:
 class Wrapper(Family):
     inner: Family
 
-    def freed(self) -> Family:
-        return replace(self, inner=cast(Family, self.inner.freed()))
+    def without_fixed(self) -> Family:
+        return replace(self, inner=cast(Family, self.inner.without_fixed()))
 
     def without_posterior(self) -> Family:
         return replace(self, inner=cast(Family, self.inner.without_posterior()))
@@ -71,8 +71,8 @@ class Wrapper(Family):
     def foreground(self) -> Family:
         return self.inner.foreground()
 
-    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        return self.foreground().completed(like.foreground(), given)
+    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.foreground().complete_parameters(like.foreground(), given)
 
     def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> Components:
         return like.with_foreground(self.foreground().with_parameters(like.foreground(), values))
@@ -140,7 +140,7 @@ class Fixed(Wrapper):
     only: str | None
     """The one parameter to fix, of the family's two; or None for all of them."""
 
-    def freed(self) -> Family:
+    def without_fixed(self) -> Family:
         return self.inner
 
     def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "FixedTerm":

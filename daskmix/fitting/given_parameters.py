@@ -9,12 +9,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskmix.core.arrays import LARGEST_VALUE, Floats, shaped
+from daskmix.core.arrays import LARGEST_VALUE, Floats, checked_array
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
-from daskmix.core.row_inputs import united
+from daskmix.core.row_inputs import merge_inputs
 from daskmix.core.tile import Tile
 from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
@@ -54,10 +54,12 @@ def specified_fit(
     checked_names(arguments.component_names, arguments.n_components)
     gate = gate_from(arguments.gate, arguments.fixed, gated=False)
     family = with_options(arguments.base_family(), False, arguments.fixed, None)
-    shares = _checked("weights", shaped("weights", weights, (np.size(weights),)), counted=True)
+    shares = _checked(
+        "weights", checked_array("weights", weights, (np.size(weights),)), counted=True
+    )
     if abs(shares.sum() - 1) > 1e-6:
         raise ValueError(f"weights must sum to 1, not {shares.sum():.8g}; divide them by their sum")
-    count, free = len(shares), cast(Family, family.freed())
+    count, free = len(shares), cast(Family, family.without_fixed())
     encoding = _encoding(free, features, levels, parameters, count)
     like = cast(Components, templates((free,), encoding, count)[0])
     values = _values(free, like, parameters)
@@ -142,7 +144,7 @@ def _encoding(
             f"{list(schema.coded)}; it has {list(known)}"
         )
     family.check_features(len(schema.features))
-    inputs = united(family.row_inputs)
+    inputs = merge_inputs(family.row_inputs)
     required = {each.name: as_list(each.column) or [] for each in inputs if each.required}
     schema = replace(schema, inputs=inputs).remembering(required)
     validator = Validator(schema, support_of(family, schema.features))
@@ -152,17 +154,17 @@ def _encoding(
 def _values(family: Family, like: Components, given: Mapping[str, ArrayLike]) -> dict[str, Floats]:
     """The parameters, in the order and shapes of ``params_``."""
     wanted = {name: values for name, (_, values) in like.parameters().items()}
-    given = family.completed(like, given)
+    given = family.complete_parameters(like, given)
     if given.keys() != wanted.keys():
         raise ValueError(
             f"{type(family).__name__} needs the parameters {', '.join(wanted)}; "
             f"got {', '.join(given) or 'none'}"
         )
-    values = {name: shaped(name, given[name], own.shape) for name, own in wanted.items()}
+    values = {name: checked_array(name, given[name], own.shape) for name, own in wanted.items()}
     counted = {name for name, own in like.comparable_parameters().items() if own.events is not None}
     for name, own in like.parameter_ranges().items():
         if own is not Range.REAL:
-            values[name] = _checked(name, values[name], name in counted or own is Range.SHARE)
+            values[name] = _checked(name, values[name], name in counted or own is Range.PROBABILITY)
     return values
 
 

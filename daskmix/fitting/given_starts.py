@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, shaped
+from daskmix.core.arrays import Floats, checked_array
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
@@ -172,7 +172,7 @@ class Start:
         self, sample: Subsample, encoding: Encoding, rng: np.random.Generator
     ) -> Run[Model | None]:
         """The first model, or None if it is to be searched for."""
-        parts = tuple(part.freed() for part in sample.parts)
+        parts = tuple(part.without_fixed() for part in sample.parts)
         if parts == sample.parts:
             return (yield from self._free(sample, encoding, rng))
         model = yield from self._free(replace(sample, parts=parts), encoding, rng)
@@ -202,7 +202,10 @@ class Start:
                     )
                 )
             return model
-        old, same = self.previous, tuple(p.freed() for p in self.previous.parts) == sample.parts
+        old, same = (
+            self.previous,
+            tuple(p.without_fixed() for p in self.previous.parts) == sample.parts,
+        )
         if same and not old.specified:
             return _under(sample.parts, old.model)
         model = sample.model_from(old.model.posterior(sample.tile).assignment[0])
@@ -247,7 +250,7 @@ def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -
         model = named_start(name, few, components, rng)
         means = cast(GaussianTerm, model.components).means
     else:
-        means = shaped("means_init", given["means"], (components, len(few.tile.x)))
+        means = checked_array("means_init", given["means"], (components, len(few.tile.x)))
         filled = np.where(np.isnan(few.tile.x), means.mean(axis=0)[:, None], few.tile.x)
         # A share of every row keeps a mean that no row is nearest to from starting empty.
         shares = np.arange(components)[:, None] == nearest(filled, means)
@@ -255,13 +258,13 @@ def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -
         model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
     gate, term = model.terms[0], replace(cast(GaussianTerm, model.components), means=means)
     if "weights" in given:
-        weights = shaped("weights_init", given["weights"], (components,))
+        weights = checked_array("weights_init", given["weights"], (components,))
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
             raise ValueError(f"weights_init must be shares that sum to 1, not {weights.tolist()}")
         gate = few.parts[0].start(few.tile, Assignment(None, weights), few.data_summary)
     if "covariances" in given:
         shape = term.attributes()["precisions"].shape
-        covariances = _inverted(shaped("precisions_init", given["covariances"], shape), term)
+        covariances = _inverted(checked_array("precisions_init", given["covariances"], shape), term)
         floored = np.zeros(components, bool)
         term = term.family.term(means, covariances, term.floors, term.prior, floored)
     return Model((gate, term, *model.terms[2:]))

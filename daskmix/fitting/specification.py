@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
-from daskmix.core.row_inputs import KNOWN_LABELS, united
+from daskmix.core.row_inputs import KNOWN_LABELS, merge_inputs
 from daskmix.data.encoding.bases import split_bases
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.reading.auxiliary_columns import split_entries
@@ -90,7 +90,7 @@ class Specification:
         check_start(arguments, roles, previous)
         gated = covariates is not None and len(split_entries(covariates)) > 0
         gate = self.gate(gated or bool(old and old.covariates))
-        roles = replace(roles, declared=united((*gate.row_inputs, *family.row_inputs)))
+        roles = replace(roles, declared=merge_inputs((*gate.row_inputs, *family.row_inputs)))
         opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
         with closing(opened) as source:
             if previous is not None:

@@ -25,7 +25,7 @@ class Constant(Gate):
 
     takes_covariates = False
 
-    def freed(self) -> "Constant":
+    def without_fixed(self) -> "Constant":
         return Constant()
 
     def start(

@@ -174,7 +174,7 @@ class LogisticTerm(GateTerm):
 
     def expected_statistics(self, counts: Floats, like: Quadratic) -> Quadratic:
         information = like.values[1:]
-        return like.holding(np.vstack([information @ (self._free - like.anchor), information]))
+        return like.with_values(np.vstack([information @ (self._free - like.anchor), information]))
 
     def design_coefficients(self) -> Floats:
         return self.coefficients

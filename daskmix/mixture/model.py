@@ -9,7 +9,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.protocols import Assignment, Components, GateTerm, LogDensity, Term, summed
+from daskmix.core.protocols import (
+    Assignment,
+    Components,
+    GateTerm,
+    LogDensity,
+    Term,
+    sum_log_densities,
+)
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
@@ -38,7 +45,7 @@ class Expectation:
         )
 
 
-class Posterior(NamedTuple):
+class TilePosterior(NamedTuple):
     """The E-step on one tile, before statistics are gathered."""
 
     assignment: Assignment
@@ -100,7 +107,7 @@ class Model:
     def log_joint(self, tile: Tile) -> LogDensity:
         """The sum of the terms' log densities. ``by_both`` and ``by_component`` are always set."""
         pieces = [term.log_density(tile) for term in self.terms]
-        by_both, by_component, by_row, memos = summed(pieces, self.n_components)
+        by_both, by_component, by_row, memos = sum_log_densities(pieces, self.n_components)
         if by_both is None:
             xp = kernels_for(tile.x).namespace(tile.x)
             by_both = xp.zeros((self.n_components, len(tile)), dtype=xp.float64)
@@ -109,7 +116,9 @@ class Model:
             by_both += _BARRED * ((places != known) & (known >= 0))
         return LogDensity(by_both, by_component, by_row, memos)
 
-    def posterior(self, tile: Tile, by_row: bool = False, cutoff: float = NEGLIGIBLE) -> Posterior:
+    def posterior(
+        self, tile: Tile, by_row: bool = False, cutoff: float = NEGLIGIBLE
+    ) -> TilePosterior:
         """Add the terms, normalise in log space, and apply the rows' weights."""
         kernels = kernels_for(tile.x)
         values, offsets, common, memos = self.log_joint(tile)
@@ -118,9 +127,9 @@ class Model:
             xp = kernels.namespace(common)
             total += float(xp.sum(common) if tile.weights is None else common @ tile.weights)
             densities = densities + common if by_row else densities
-        return Posterior(Assignment(values, counts), total, densities, memos)
+        return TilePosterior(Assignment(values, counts), total, densities, memos)
 
-    def collect(self, tile: Tile, posterior: Posterior) -> Expectation:
+    def collect(self, tile: Tile, posterior: TilePosterior) -> Expectation:
         assignment, log_likelihood, _, memos = posterior
         pairs = zip(self.terms, memos, strict=True)
         statistics = [term.collect(tile, assignment, memo) for term, memo in pairs]

@@ -21,7 +21,7 @@ def gate_weights(model: Model, tile: Tile) -> Floats:
     return Model((model.gate,)).posterior(tile).assignment.responsibilities
 
 
-def drawn_labels(weights: Floats, chances: Floats) -> Integers:
+def draw_labels(weights: Floats, chances: Floats) -> Integers:
     """A component for each of the uniform chances, under (1, K) or (rows, K) weights."""
     bounds = np.cumsum(weights, axis=1)[:, :-1]
     if len(bounds) == 1 and bounds.size > _FEW_COMPONENTS:
@@ -32,7 +32,7 @@ def drawn_labels(weights: Floats, chances: Floats) -> Integers:
     return labels
 
 
-def drawn_like(
+def draw_rows_like(
     model: Model, weights: Floats, like: Tile, given: Flags, rng: np.random.Generator
 ) -> Floats:
     """(d, rows) new values under (K, rows) or (K, 1) weights, with the gaps and inputs of a tile.
@@ -40,7 +40,7 @@ def drawn_like(
     The (d,) ``given`` features keep their values.
     """
     x, inputs = like.x, {k: v for k, v in like.inputs.items() if k not in COMPONENT_LABELS}
-    labels = drawn_labels(weights.T, rng.random(len(x.T)))
+    labels = draw_labels(weights.T, rng.random(len(x.T)))
     drawn = np.where(given, x.T, np.nan)
     for k in np.unique(labels).tolist():
         rows = labels == k
@@ -86,7 +86,7 @@ class Simulator:
     def __call__(self, rng: np.random.Generator) -> Tile:
         like = self.like.sample
         given = np.isin(np.arange(len(like.x)), self.given)
-        x = drawn_like(self.model, gate_weights(self.model, like), like, given, rng)
+        x = draw_rows_like(self.model, gate_weights(self.model, like), like, given, rng)
         for j in self.rounded:
             x[j] = self._snapped(x[j], j)
         x[self.like.constant] = like.x[self.like.constant]

@@ -19,7 +19,7 @@ from daskmix.core.arrays import FilePath
 from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part, Term
-from daskmix.core.row_inputs import KNOWN_LABELS, united
+from daskmix.core.row_inputs import KNOWN_LABELS, merge_inputs
 from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.preparation import Preparation
@@ -147,7 +147,7 @@ def _rebuilt(
         return kind(**{names.get(k, k): each for k, each in revive(value["options"]).items()})
 
     parts, report = tuple(revive(content["parts"])), Report(**content["report"])
-    inputs = united(each for part in parts for each in part.row_inputs)
+    inputs = merge_inputs(each for part in parts for each in part.row_inputs)
     supports = support_of(parts[1], features)
     encoding = Encoding.restore(content["encoding"], supports, inputs)
     if "known_labels" in content:

@@ -23,9 +23,8 @@ from daskmix.engine.memory import require_memory
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
-from daskmix.mixture.imputation import Imputation
 from daskmix.mixture.model import Model
-from daskmix.mixture.predictions import Prediction, Score
+from daskmix.mixture.predictions import Imputation, Prediction, Score
 from daskmix.model.arguments import Arguments, checked_names, seed_from
 from daskmix.model.file import read_model, write_model
 from daskmix.model.fit_result import Report

@@ -10,7 +10,7 @@ from daskmix.data.encoding.preparation import Prepared
 from daskmix.data.schema.columns import is_a
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
-from daskmix.mixture.imputation import Imputation
+from daskmix.mixture.predictions import Imputation
 
 
 @dataclass(frozen=True)

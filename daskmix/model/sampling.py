@@ -11,7 +11,7 @@ from daskmix.data.schema.columns import as_coded, as_numbers
 from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
 from daskmix.kernels.random import members_of, put_rows
-from daskmix.mixture.simulation import drawn_labels
+from daskmix.mixture.simulation import draw_labels
 
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call
@@ -35,7 +35,7 @@ def random_rows(
         rows, own = piece
         out = draws[rows]
         shares = weights if len(weights) == 1 else weights[rows]
-        labels[rows] = drawn = drawn_labels(shares, own.random(len(out)))
+        labels[rows] = drawn = draw_labels(shares, own.random(len(out)))
         for k, members in enumerate(members_of(drawn, count)):
             if given is None:
                 found = components.draw(k, len(members), own)

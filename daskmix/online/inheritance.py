@@ -20,7 +20,7 @@ from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Schema
 from daskmix.em.change_detection import ChangeDetector, Window
 from daskmix.em.stepwise import Totals
-from daskmix.mixture.model import Expectation, Model, Posterior
+from daskmix.mixture.model import Expectation, Model, TilePosterior
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.stream import Marks, Reservoir, Stream, StreamOrigin, WeightedRows, size_for
 
@@ -38,7 +38,7 @@ def inherited(fitted: FittedMixture, seed: int) -> Stream:
     weights = own.sum(axis=0)
     tile = replace(encoding(block, 0), weights=weights)
     _, _, densities, memos = model.posterior(tile, by_row=True)
-    drawn = model.collect(tile, Posterior(Assignment(own, counts), 0.0, None, memos))
+    drawn = model.collect(tile, TilePosterior(Assignment(own, counts), 0.0, None, memos))
     statistics = implied_statistics(model, counts, drawn.statistics)
     totals = Totals(
         report.n_samples, Expectation(report.log_likelihood, counts, statistics), statistics

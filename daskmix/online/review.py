@@ -86,7 +86,7 @@ class Reviewer:
 
     @property
     def _held(self) -> list[bool]:
-        return [part.freed() != part for part in self.parts]
+        return [part.without_fixed() != part for part in self.parts]
 
     @single_threaded_blas()
     def begun(self, batch: Batch, seed: int, half_life: float | None) -> FittedMixture | None:

@@ -128,7 +128,7 @@ def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture
     """In a ``shifting`` stream, each batch's likelihood says little of the final model's."""
     stream = stream_of(fitted)
     piece = merge_pieces(stream.reservoir.pieces)
-    tile = fitted.encoding(piece.weighted(), 0).weighing(stream.totals.weight)
+    tile = fitted.encoding(piece.weighted(), 0).with_total_weight(stream.totals.weight)
     totals = refresh(fitted.model, stream.totals, tile, engine := TileEngine(tile))
     model = Model(fitted.model.update(totals.expectation.statistics).terms)
     if shifting:

@@ -11,7 +11,7 @@ from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.em.subsample import Subsample, indicators, match_labels
 from daskmix.kernels import kernels_for
-from daskmix.mixture.model import Expectation, Model, Posterior
+from daskmix.mixture.model import Expectation, Model, TilePosterior
 
 _NEWTON_STEPS = 12
 
@@ -48,7 +48,7 @@ class _LabelStatistics(_ModelQuery):
         )
         assignment = Assignment(responsibilities, kernels.to_host(xp.sum(responsibilities, axis=1)))
         return self.model.collect(
-            tile, Posterior(assignment, 0.0, None, self.model.log_joint(tile).memo)
+            tile, TilePosterior(assignment, 0.0, None, self.model.log_joint(tile).memo)
         )
 
 

@@ -39,7 +39,7 @@ def stratify(sample: Subsample, model: Model, worst: WorstRows) -> Subsample:
     """
     tile, total = sample.tile, sample.data_summary.total_weight
     if (step := math.ceil(len(tile) * model.n_components / MOST_RESPONSIBILITIES)) > 1:
-        tile = tile.take(slice(None, None, step)).weighing(total)
+        tile = tile.take(slice(None, None, step)).with_total_weight(total)
         sample = replace(sample, tile=tile, unit=total / len(tile))
     if sample.is_all_rows or not worst.tiles:
         return sample
@@ -50,7 +50,11 @@ def stratify(sample: Subsample, model: Model, worst: WorstRows) -> Subsample:
         threshold = np.nextafter(threshold, -np.inf)
     others = tile.take(_log_densities(model, sample) > threshold)
     rest = total - extremes.frequencies.sum()
-    return replace(sample, tile=join([others.weighing(rest), extremes])) if len(others) else sample
+    return (
+        replace(sample, tile=join([others.with_total_weight(rest), extremes]))
+        if len(others)
+        else sample
+    )
 
 
 def find_better_model(

@@ -10,10 +10,17 @@ from scipy import special
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.derivatives import AT_THE_EDGE, ON_A_FLOOR, Range, Reported
 from daskmix.core.queries import Run
-from daskmix.uncertainty.directions import Curvature, curvature_of, empty_components
-from daskmix.uncertainty.information import Information, Sums
-from daskmix.uncertainty.inversion import Inverse, inverted, may_be_flat, ridges
-from daskmix.uncertainty.layout import Layout
+from daskmix.uncertainty.curvature import (
+    Curvature,
+    Inverse,
+    curvature_of,
+    empty_components,
+    invert,
+    may_be_flat,
+    ridges,
+)
+from daskmix.uncertainty.information import Information, InformationSums
+from daskmix.uncertainty.layout import ParameterLayout
 
 KINDS = ("observed", "outer_product", "sandwich")
 NOT_IDENTIFIED = "not identified: the likelihood is flat, or has no maximum, along it"
@@ -21,7 +28,7 @@ SINGULAR = "not identified: few rows or redundant columns make the outer product
 
 
 @dataclass
-class Errors:
+class ParameterErrors:
     """Of one parameter. The arrays have the shape of its values."""
 
     errors: Floats
@@ -30,11 +37,11 @@ class Errors:
     """Why an error is NaN, or else empty text."""
 
     @classmethod
-    def zero(cls, shape: tuple[int, ...]) -> "Errors":
+    def zero(cls, shape: tuple[int, ...]) -> "ParameterErrors":
         return cls(np.zeros(shape), np.zeros(shape, int), np.full(shape, "", object))
 
-    def __getitem__(self, part: Any) -> "Errors":
-        return Errors(*(array[part, ...] for array in vars(self).values()))
+    def __getitem__(self, part: Any) -> "ParameterErrors":
+        return ParameterErrors(*(array[part, ...] for array in vars(self).values()))
 
     def bounds(self, values: Floats, level: float) -> Floats:
         """(..., 2) intervals, which are symmetric on the scale that suits each entry's range."""
@@ -49,8 +56,8 @@ class Errors:
         return bounds
 
 
-class Findings(NamedTuple):
-    parameters: dict[str, Errors]
+class ErrorEstimates(NamedTuple):
+    parameters: dict[str, ParameterErrors]
     """With a leading axis of components. The gate's include any noise."""
     log_likelihood: float
     shortfall: float
@@ -69,7 +76,9 @@ class _Entries(NamedTuple):
     """(entries,) how much a step of 1 in the local coordinates changes them."""
 
 
-def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> Run[Findings]:
+def errors_of(
+    layout: ParameterLayout, kind: str, own_units: Floats, one_pass: bool
+) -> Run[ErrorEstimates]:
     """``own_units`` is the (q, q) map from the gate's coefficients to those that users see."""
     outer = one_pass or kind != "observed"
     (sums,) = yield [Information(layout, outer)]
@@ -79,22 +88,24 @@ def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> R
         curvature = curvature_of(layout, sums, True)
 
     entries, flat = list(_entries(layout, sums, curvature, own_units)), ridges(curvature)
-    held = np.zeros((0, len(flat)))
-    inverse = inverted(curvature.observed, flat, held)
+    fixed_slopes = np.zeros((0, len(flat)))
+    inverse = invert(curvature.observed, flat, fixed_slopes)
     edges = [_at_the_edge(each, inverse, curvature) for each in entries]
-    held = np.vstack([held, *(one.slopes[edge] for one, edge in zip(entries, edges, strict=True))])
-    if len(held):
-        inverse = inverted(curvature.observed, flat, held)
+    fixed_slopes = np.vstack(
+        [fixed_slopes, *(one.slopes[edge] for one, edge in zip(entries, edges, strict=True))]
+    )
+    if len(fixed_slopes):
+        inverse = invert(curvature.observed, flat, fixed_slopes)
     shortfall = float(_squares(curvature.gradient, inverse.known)) / 2
     chosen = inverse
     if curvature.outer is not None and kind == "outer_product":
-        chosen = inverted(curvature.outer + curvature.prior, flat, held)
+        chosen = invert(curvature.outer + curvature.prior, flat, fixed_slopes)
     elif curvature.outer is not None and kind == "sandwich":
         values, vectors = np.linalg.eigh(curvature.outer)
         filling = vectors * np.sqrt(np.maximum(values, 0))
         chosen = inverse._replace(known=inverse.known @ (inverse.known.T @ filling))
 
-    found = {name: Errors.zero(shape) for name, shape in _shapes(layout).items()}
+    found = {name: ParameterErrors.zero(shape) for name, shape in _shapes(layout).items()}
     for (name, k, reported, slopes, _), edge in zip(entries, edges, strict=True):
         variances, unknown = _variances(slopes, inverse)
         reasons = np.full(len(slopes), "", object)
@@ -109,7 +120,7 @@ def errors_of(layout: Layout, kind: str, own_units: Floats, one_pass: bool) -> R
         own.errors.flat[reported.entries] = np.where(reasons == "", np.sqrt(variances), np.nan)
         own.ranges.flat[reported.entries] = reported.ranges
         own.reasons.flat[reported.entries] = reasons
-    return Findings(found, sums.log_likelihood, shortfall)
+    return ErrorEstimates(found, sums.log_likelihood, shortfall)
 
 
 def _squares(slopes: Floats, factor: Floats) -> Floats:
@@ -134,14 +145,14 @@ def _at_the_edge(entries: _Entries, inverse: Inverse, curvature: Curvature) -> F
     return limited & vague & (abs(slopes @ step) > 0.4 * units)
 
 
-def _from_covariates(layout: Layout, sums: Sums) -> Floats:
+def _from_covariates(layout: ParameterLayout, sums: InformationSums) -> Floats:
     """(K,) the variance that an average weight has because the covariates are a sample too."""
     total = sums.counts.sum()
     shares, within = sums.counts / total, sums.gate.diagonal()[:: layout.gate.columns] / total
     return np.maximum(shares * (1 - shares) - within, 0) / total
 
 
-def _shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
+def _shapes(layout: ParameterLayout) -> dict[str, tuple[int, ...]]:
     own, count = layout.model.components.parameters(), len(layout.spans)
     shapes = {"weights": (count,), **{name: values.shape for name, (_, values) in own.items()}}
     return shapes | (
@@ -150,7 +161,7 @@ def _shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
 
 
 def _entries(
-    layout: Layout, sums: Sums, curvature: Curvature, own_units: Floats
+    layout: ParameterLayout, sums: InformationSums, curvature: Curvature, own_units: Floats
 ) -> Iterator[_Entries]:
     """Those of every parameter that was fitted."""
 
@@ -167,7 +178,7 @@ def _entries(
         if gate.n_parameters:
             # The derivatives of the average weight are a row of the gate's information.
             jacobian = sums.gate[None, k * q] / sums.counts.sum()
-            weight = Reported(jacobian, Range.SHARE, k in empty, AT_THE_EDGE)
+            weight = Reported(jacobian, Range.PROBABILITY, k in empty, AT_THE_EDGE)
             yield along("weights", k, weight, places)
         if layout.gate.gated:
             yield along("gate_coefficients", k, Reported(own_units), places[k * q : k * q + q])

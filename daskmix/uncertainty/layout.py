@@ -7,19 +7,20 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.derivatives import Piece
+from daskmix.core.differences import derivatives_of
 from daskmix.core.protocols import Family
 from daskmix.mixture.model import Model
 
 MOST_PARAMETERS = 2500
 
 
-class Placed(NamedTuple):
+class PlacedPiece(NamedTuple):
     piece: Piece
     features: list[int] | slice
     span: slice
 
 
-class Layout:
+class ParameterLayout:
     """Each component's coordinates lie together: the gate's, then each group of columns'."""
 
     def __init__(self, model: Model, family: Family, counts: Floats) -> None:
@@ -29,7 +30,7 @@ class Layout:
 
         def pieces(k: int) -> list[tuple[Piece, list[int] | slice]]:
             return [
-                (term.derivatives(k, counts[:own], member), features if names else slice(None))
+                (derivatives_of(term, k, counts[:own], member), features if names else slice(None))
                 for (term, features, _), (names, member) in groups
             ]
 
@@ -41,14 +42,16 @@ class Layout:
                 f"in each component), and the limit is {MOST_PARAMETERS:,}; use fewer components "
                 "or features, covariance_type='diag', or a FactorAnalyzer"
             )
-        self.components: list[list[Placed]] = []
+        self.components: list[list[PlacedPiece]] = []
         self.spans: list[slice] = []
         end = 0
         for k in range(model.n_components):
             first, end = end, end + self.gate.columns
             self.components.append([])
             for piece, features in pieces(k) if k < own else []:  # a background has only its weight
-                self.components[k].append(Placed(piece, features, slice(end, end + piece.size)))
+                self.components[k].append(
+                    PlacedPiece(piece, features, slice(end, end + piece.size))
+                )
                 end += piece.size
             self.spans.append(slice(first, end))
 
@@ -57,7 +60,7 @@ class Layout:
         """(K q,)"""
         return np.add.outer([span.start for span in self.spans], range(self.gate.columns)).ravel()
 
-    def placed(self) -> Iterator[tuple[int, int, Placed]]:
+    def pieces_in_order(self) -> Iterator[tuple[int, int, PlacedPiece]]:
         """Every piece, after the numbers of its component and its group."""
         for k, pieces in enumerate(self.components):
             for group, each in enumerate(pieces):

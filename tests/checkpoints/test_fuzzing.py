@@ -94,7 +94,7 @@ def test_answers_of_other_code_with_the_same_version_are_not_replayed(tmp_path, 
     model = textbook(checkpoint=tmp_path / "saved")
     with pytest.MonkeyPatch.context() as patch, cut_after(3):
         patch.setattr(checkpoint, "_program", lambda: other)
-        patch.setattr(Model, "__call__", lambda self, tile: expect(self, tile.weighing(1)))
+        patch.setattr(Model, "__call__", lambda self, tile: expect(self, tile.with_total_weight(1)))
         model.fit(X)
     assert outcome(model.fit(X)) == outcome(textbook(checkpoint=None).fit(X))
     assert "another version" in caplog.text

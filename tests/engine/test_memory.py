@@ -8,7 +8,7 @@ import pytest
 import daskmix as dm
 from daskmix.engine import memory as room
 from daskmix.engine.clusters import allocation
-from daskmix.mixture.simulation import drawn_labels
+from daskmix.mixture.simulation import draw_labels
 
 X = np.random.default_rng(0).normal(size=(600, 2))
 
@@ -85,5 +85,5 @@ def test_draws_and_eager_results_are_refused_but_lazy_ones_are_not():
 def test_many_components_are_drawn_as_few_are():
     rng = np.random.default_rng(0)
     weights, chances = rng.dirichlet(np.ones(100), 1), rng.random(500)
-    by_row = drawn_labels(weights.repeat(500, axis=0), chances)
-    assert (drawn_labels(weights, chances) == by_row).all()
+    by_row = draw_labels(weights.repeat(500, axis=0), chances)
+    assert (draw_labels(weights, chances) == by_row).all()

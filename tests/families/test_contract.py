@@ -10,7 +10,7 @@ import daskmix as dm
 from daskmix.families import BUILT_IN
 from daskmix.families.registry import family_class
 from daskmix.gates.constant import Constant
-from daskmix.mixture.imputation import Imputation
+from daskmix.mixture.predictions import Imputation
 from tests.families import zoo
 
 SETTINGS = [

@@ -14,7 +14,8 @@ from tests.samples import three_blobs
 @pytest.mark.parametrize("algorithm", ["auto", "em"])
 @pytest.mark.parametrize("case", cases("gated", "poisson"))
 def test_reaches_the_reference_maximum(case, algorithm):
-    settings = {"gate": dm.Logistic(l2=0), "algorithm": algorithm, "tol": 1e-7, "max_iter": 5000}
+    gate = dm.Logistic(l2=0) if case.get("covariates") else None
+    settings = {"gate": gate, "algorithm": algorithm, "tol": 1e-7, "max_iter": 5000}
     model = dm.Mixture(case["family"], case["K"], **settings).fit(
         table(case["data"]),
         features=case["columns"],

@@ -13,7 +13,7 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
-from daskmix.core.tile import shuffled
+from daskmix.core.tile import join_in_order
 from daskmix.data.block import Block, Coded, join_blocks
 from daskmix.data.encoding.bases import Basis
 from daskmix.data.encoding.covariates import (
@@ -193,7 +193,7 @@ class FirstPass:
         while blocks:  # each group's memory serves the next
             tiles.append(encoding(join_blocks(blocks[:step]), 0))
             del blocks[:step]
-        tile = shuffled(tiles, rng.permutation(len(sample)))
+        tile = join_in_order(tiles, rng.permutation(len(sample)))
         return encoding, DataSummary(
             tile,
             findings.rows,

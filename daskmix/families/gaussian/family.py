@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers, shaped
+from daskmix.core.arrays import Array, Flags, Floats, Integers, checked_array
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Piece
 from daskmix.core.marginals import Ellipses, Marginal
@@ -139,12 +139,12 @@ class Gaussian(Family):
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
         return GaussianTerm(self, floors, prior, *arrays)
 
-    def completed(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Covariances may have scikit-learn's shape."""
         if "covariances" not in given or np.ndim(given["covariances"]) == 3:
             return given
         (count, d), shape = like.marginals()[0].shape, like.attributes()["covariances"].shape
-        values = shaped("covariances", given["covariances"], shape)
+        values = checked_array("covariances", given["covariances"], shape)
         if self.structure.code in ("VVI", "VII"):
             values = values.reshape(count, -1, 1) * np.eye(d)
         return {**given, "covariances": np.broadcast_to(values, (count, d, d))}
@@ -425,10 +425,7 @@ class GaussianTerm(Components):
 
     def invalid_parameters(self) -> list[str]:
         factors, variances = self.precision_factors, diagonals(self.covariances)
-        valid = {
-            "covariances": (variances > 0).all(),
-            "whiteners": (diagonals(factors) > 0).all(),
-        }
+        valid = {"covariances": (variances > 0).all(), "whiteners": (diagonals(factors) > 0).all()}
         if factors.ndim == 3 and valid["covariances"]:
             roots = np.sqrt(variances)
             ratios = self.covariances / roots[:, :, None] / roots[:, None, :]

@@ -60,7 +60,7 @@ class IndependentPiece(Piece):
         own = self._values[place]
         if own.min() <= 0 or allows(-0.5):
             return Range.REAL
-        return Range.POSITIVE if own.max() > 1 or allows(1.5) else Range.SHARE
+        return Range.POSITIVE if own.max() > 1 or allows(1.5) else Range.PROBABILITY
 
     def _unit(self, place: int) -> Floats:
         """(1, d) A real parameter's unit moves the mean by about one standard deviation."""
@@ -115,7 +115,7 @@ class IndependentPiece(Piece):
     def _floored(self) -> Flags:
         means, variances = self._family.moments(*self._values)
         least = np.maximum(self._floors, 0 if self._family.discrete else NARROWEST * means**2)
-        shares = self._values[[own is Range.SHARE for own in self._ranges], 0]
+        shares = self._values[[own is Range.PROBABILITY for own in self._ranges], 0]
         ends = (np.minimum(shares, 1 - shares) < NARROWEST).any(axis=0)
         return (variances <= 1.001 * least)[0] | ends | ~self._smooth
 

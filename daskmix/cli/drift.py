@@ -2,19 +2,18 @@
 
 import json
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import daskmix as dm
-from daskmix.cli import guard, options
-from daskmix.cli.reading import reading_options, saved_model
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
 
-_DRIFT_FOUND = 4
+if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
 
 
-def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[str, float]:
+def _parse_thresholds(given: tuple[str, ...]) -> dict[str, float]:
     try:
         pairs = [each.split("=") for text in given for each in text.split(",")]
         return {check.strip(): float(limit) for check, limit in pairs}
@@ -23,13 +22,13 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
 
 
 @click.command()
-@click.argument("model", type=guard.INPUT)
-@click.argument("data", type=guard.INPUT)
+@options.model
+@options.data
 @click.option("--by", metavar="COLUMN", help="Compare each period: a column of dates or labels.")
 @click.option("--freq", help="For dates: hour, day, week, month, quarter, year, or such as 6h.")
 @click.option(
     "--reference",
-    type=guard.INPUT,
+    type=options.INPUT,
     metavar="DATA",
     help="Compare with these rows, read as DATA is.",
 )
@@ -37,52 +36,41 @@ def _thresholds(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[
     "--threshold",
     "thresholds",
     multiple=True,
-    callback=_thresholds,
+    callback=options.parsed_by(_parse_thresholds),
     metavar="CHECK=SIZE",
     help="The least change that matters; inf turns the alarm off. Defaults: shares=0.01, "
     "gate=0.02, parameters=0.05, fit=0.02, predictions=0.02, missing=0.05, levels=0.001.",
 )
-@click.option(
-    "--alpha",
-    callback=options.chance,
-    default=0.02,
-    show_default=True,
-    help="The chance of any alarm on unchanged data.",
-)
+@options.probability("--alpha", default=0.02, help="The chance of any alarm on unchanged data.")
 @click.option(
     "--refit",
     type=click.Choice(["drifted", "all", "none"]),
     default="drifted",
-    show_default=True,
     help="The periods to fit again, in further passes.",
 )
-@click.option("--weights", metavar="COLUMN", help="Row weights. By default, those of the fit.")
+@options.weights
 @click.option(
     "--weighting",
     type=click.Choice(["auto", "frequency", "sampling"]),
     default="auto",
-    show_default=True,
     help="Whether a weight counts rows or is one row's importance. auto: whole numbers count.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@options.seed(default=0)
 @options.as_json
 @options.inputs
-@on_cluster
-@reading_options
+@options.cluster
+@options.reading
 def drift(
     model: str,
-    data: Any,
+    data: "Location",
     reference: str | None,
-    weights: str | None,
-    seed: int,
+    inputs: options.Inputs,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Compare DATA with a saved MODEL. The exit status is 4 if it has drifted."""
-    known = reference and replace(data, path=reference)
-    settings |= {"reference": known, "sample_weight": weights, "random_state": seed}
-    settings |= settings.pop("inputs")
-    found = dm.drift(saved_model(model), data, **settings)
+    settings["reference"] = reference and replace(data, path=reference)
+    found = dm.drift(model, data, **settings | inputs)
     click.echo(json.dumps(found.to_dict()) if as_json else found.summary())
     if found.drifted:
-        click.get_current_context().exit(_DRIFT_FOUND)
+        raise SystemExit(options.DRIFT_FOUND)

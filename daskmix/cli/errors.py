@@ -2,56 +2,50 @@
 
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from daskmix.cli import guard, options
-from daskmix.cli.reading import reading_options, saved_model
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
 
 if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
     from daskmix.uncertainty.standard_errors import Uncertainty
 
 
 @click.command()
-@click.argument("model", type=guard.INPUT)
-@click.argument("data", type=guard.INPUT)
+@options.model
+@options.data
 @click.option(
     "--kind",
     type=click.Choice(["observed", "outer_product", "sandwich"]),
     default="observed",
-    show_default=True,
     help="The form of the information. The sandwich holds even if the family is wrong.",
 )
-@click.option(
-    "--level",
-    callback=options.chance,
-    default=0.95,
-    show_default=True,
-    help="The chance that each interval holds its parameter.",
-)
-@click.option("--weights", metavar="W", help="Column of row frequencies, if not that of the fit.")
+@options.level
+@options.weights
 @click.option("--known-labels", metavar="L", help="Column of known labels, if not that of the fit.")
 @options.inputs
 @options.as_json
-@on_cluster
-@reading_options
+@options.cluster
+@options.reading
 def errors(
     model: str,
-    data: Any,
+    data: "Location",
     kind: str,
     level: float,
-    weights: str | None,
+    sample_weight: str | None,
     known_labels: str | None,
-    inputs: dict[str, str | list[str]],
+    inputs: options.Inputs,
     as_json: bool,
 ) -> None:
     """Print standard errors and intervals for a MODEL that was fitted to DATA."""
+    from daskmix.model.fitted import FittedMixture
     from daskmix.uncertainty.standard_errors import uncertainty_of
 
+    columns = {"known_labels": known_labels, **inputs}
     uncertainty = uncertainty_of(
-        saved_model(model), data, kind, None, weights, **{"known_labels": known_labels, **inputs}
+        FittedMixture.load(model), data, kind, None, sample_weight, **columns
     )
     click.echo(_as_json(uncertainty, level) if as_json else _as_table(uncertainty, level))
 
@@ -81,7 +75,7 @@ def _as_json(uncertainty: "Uncertainty", level: float) -> str:
 
 
 def _as_table(uncertainty: "Uncertainty", level: float) -> str:
-    """Without the lower half of a symmetric matrix, or the zeros that the model imposes."""
+    """The table leaves out the lower half of a symmetric matrix, and zeros that are fixed."""
     import numpy as np
 
     rows, notes = [["parameter", "estimate", "std. error", f"{100 * level:g}% from", "to"]], [""]
@@ -92,11 +86,11 @@ def _as_table(uncertainty: "Uncertainty", level: float) -> str:
             shown = np.triu(shown)
         for place in map(tuple, np.argwhere(shown)):
             value, error = values[place], own.errors[place]
-            cells = [_beside(value, error), "", "", ""]
+            cells = [_to_precision(value, error), "", "", ""]
             if error > 0:
-                cells[1:] = f"{error:.3g}", *(_beside(each, error) for each in bounds[place])
+                cells[1:] = f"{error:.3g}", *(_to_precision(each, error) for each in bounds[place])
             rows.append([uncertainty.label(str(name), place), *cells])
-            notes.append(own.reasons[place].partition(":")[0] or "fixed" * bool(error == 0))
+            notes.append(own.reasons[place].partition(":")[0] or ("fixed" if error == 0 else ""))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths), note]).rstrip()
@@ -104,7 +98,7 @@ def _as_table(uncertainty: "Uncertainty", level: float) -> str:
     )
 
 
-def _beside(value: float, error: float) -> str:
+def _to_precision(value: float, error: float) -> str:
     """A value, to the digits that its error makes worth showing."""
     ratio = abs(value) / error if error > 0 else 1.0
     return f"{value:.{math.ceil(min(3 + math.log10(max(ratio, 10)), 16))}g}"

@@ -1,45 +1,77 @@
 """``daskmix fit``"""
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmix.cli import guard, options
-from daskmix.cli.bayesian import bayesian_options, described_either_way
-from daskmix.cli.modelling import model_options
-from daskmix.cli.reading import reading_options
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
+from daskmix.cli.model_options import flag_of, model_options, read_model_options
 from daskmix.cli.show import print_model
 
-NOT_CONVERGED = 3
+if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
+    from daskmix.model.arguments import Arguments
+
+_PRIORS = (
+    *("weight_concentration_prior_type", "mean_prior", "mean_precision_prior"),
+    *("covariance_prior", "degrees_of_freedom_prior"),
+)
+
+
+def _parse_numbers(text: str) -> float | list[float] | None:
+    """One number, or a list of them from a,b."""
+    try:
+        found = [float(each) for each in options.split_names(text)]
+    except ValueError as error:
+        raise click.BadParameter(f"{text!r} is not numbers with commas between") from error
+    return found[0] if len(found) == 1 else found or None
+
+
+_numbers = partial(click.option, callback=options.parsed_by(_parse_numbers), metavar="X,Y")
 
 
 @click.command()
-@click.argument("data", type=guard.INPUT)
-@click.option(
-    "-k",
-    "--components",
-    "n_components",
-    type=click.IntRange(1),
-    required=True,
-    help="Number of components.",
-)
-@click.option(
-    "-o",
-    "--output",
-    type=guard.FILE,
-    required=True,
-    metavar="MODEL",
-    help="Where to write the model.",
-)
+@options.data
+@options.components(required=True, help="Number of components.")
+@options.output(metavar="MODEL", help="Where to write the model.")
 @model_options
-@bayesian_options
+@click.option(
+    "--bayesian",
+    is_flag=True,
+    help="Fit Gaussians by variational Bayes, which uses at most -k components.",
+)
+@click.option(
+    "--weight-prior",
+    "weight_concentration_prior_type",
+    type=click.Choice(["dirichlet_process", "dirichlet_distribution"]),
+    help="With --bayesian. --concentration sets its strength. [default: dirichlet_process]",
+)
+@_numbers("--mean-prior", help="With --bayesian. [default: the data's]")
+@click.option(
+    "--mean-precision-prior",
+    type=options.POSITIVE,
+    help="With --bayesian: what that mean is worth, in rows. [default: 1]",
+)
+@_numbers(
+    "--covariance-prior",
+    help="With --bayesian: the diagonal of the prior's scatter. [default: the data's]",
+)
+@click.option(
+    "--degrees-of-freedom-prior",
+    type=options.POSITIVE,
+    help="With --bayesian. [default: the number of features]",
+)
 @options.as_json
-@on_cluster
-@reading_options
-def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
+@options.cluster
+@options.reading
+def fit(data: "Location", output: str, bayesian: bool, as_json: bool, **arguments: Any) -> None:
     """Fit a mixture to DATA, a path or URL, and save it."""
-    model, columns = described_either_way(arguments)
+    if not bayesian and (stray := [name for name in _PRIORS if arguments[name] is not None]):
+        raise click.UsageError(f"{flag_of(stray[0])} needs --bayesian")
+    model, columns = read_model_options(arguments, _bayesian_arguments if bayesian else None)
+    if bayesian and "covariates" in columns:
+        raise click.UsageError("--bayesian takes no covariates")
 
     from daskmix.bayes.training import specification_for
     from daskmix.data.source import Roles
@@ -50,4 +82,18 @@ def fit(data: Any, output: str, as_json: bool, **arguments: Any) -> None:
     fitted.save(output)
     print_model(fitted, as_json)
     if model.tol and not fitted.report.converged:
-        raise SystemExit(NOT_CONVERGED)
+        raise SystemExit(options.NOT_CONVERGED)
+
+
+def _bayesian_arguments(given: dict[str, Any]) -> "Arguments":
+    from daskmix.model.arguments import BayesianArguments
+
+    if [each.lower() for each in given.pop("family")] != ["gaussian"]:
+        raise click.UsageError("--bayesian fits only --family gaussian")
+    if "concentration" in given:
+        given["weight_concentration_prior"] = given.pop("concentration")
+    if stray := given.keys() - BayesianArguments.defaults().keys():
+        raise click.UsageError(f"{flag_of(min(stray))} does not apply to --bayesian")
+    model = BayesianArguments(**given)
+    model.base_family()  # a wrong option is an error of usage
+    return model

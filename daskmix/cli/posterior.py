@@ -1,28 +1,21 @@
 """``daskmix posterior``"""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import daskmix as dm
-from daskmix.cli import guard, options
-from daskmix.cli.fit import NOT_CONVERGED
-from daskmix.cli.reading import reading_options, saved_model
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
+
+if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
 
 
 @click.command()
-@click.argument("model", type=guard.INPUT)
-@click.argument("data", type=guard.INPUT)
-@click.option(
-    "-o",
-    "--output",
-    type=guard.FILE_OR_STORE,
-    required=True,
-    metavar="OUT",
-    help="A .nc or .zarr for the draws.",
-)
+@options.model
+@options.data
+@options.output(type=options.FILE_OR_STORE, help="A .nc or .zarr for the draws.")
 @click.option("--draws", type=click.IntRange(4), help="For each chain. [default: 1000]")
 @click.option("--chains", type=click.IntRange(1), help="[default: 4]")
 @click.option("--warmup", type=click.IntRange(0), help="Draws to discard first. [default: 200]")
@@ -31,38 +24,22 @@ from daskmix.cli.running import on_cluster
     type=options.POSITIVE,
     help="Of the prior on the weights. [default: the model's, or 1]",
 )
-@click.option(
-    "--weights",
-    "sample_weight",
-    metavar="W",
-    help="Column of whole row frequencies. [default: that of the fit]",
-)
-@click.option(
-    "--level",
-    callback=options.chance,
-    default=0.95,
-    show_default=True,
-    help="Of the intervals shown.",
-)
-@click.option("--seed", "random_state", type=click.IntRange(0), help="[default: 0]")
+@options.weights
+@options.level
+@options.seed(help="[default: 0]")
 @click.option(
     "--cache-bytes",
     type=click.IntRange(0),
     help="Decoded data kept between passes. [default: the model's]",
 )
-@click.option(
-    "--checkpoint",
-    type=guard.FOLDER,
-    metavar="PATH",
-    help="A folder to save progress in, and to resume from.",
-)
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@options.checkpoint
+@options.quiet
 @options.as_json
-@on_cluster
-@reading_options
+@options.cluster
+@options.reading
 def posterior(
     model: str,
-    data: Any,
+    data: "Location",
     output: str,
     level: float,
     cache_bytes: int | None,
@@ -72,10 +49,11 @@ def posterior(
 ) -> None:
     """Sample the posterior of a saved MODEL's parameters, given DATA."""
     from daskmix.bayes.draws import check_writable
+    from daskmix.model.fitted import FittedMixture
     from daskmix.model.plain_text import printable
 
     check_writable(output)
-    fitted = saved_model(model)
+    fitted = FittedMixture.load(model)
     if cache_bytes is not None:
         fitted = fitted.with_arguments(cache_bytes=cache_bytes)
     given = {name: value for name, value in arguments.items() if value is not None}
@@ -93,4 +71,4 @@ def posterior(
         layouts = {name: formats.get(name, "{:.7g}").format for name in table}
         click.echo(f"{result}\n\n{table.rename(printable).to_string(formatters=layouts)}")
     if not result.converged:
-        raise SystemExit(NOT_CONVERGED)
+        raise SystemExit(options.NOT_CONVERGED)

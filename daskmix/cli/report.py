@@ -1,44 +1,41 @@
 """``daskmix report``"""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import daskmix as dm
-from daskmix.cli import guard, options
-from daskmix.cli.reading import reading_options, saved_model
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
+
+if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
 
 
 @click.command()
-@click.argument("model", type=guard.INPUT)
-@click.argument("data", type=guard.INPUT)
-@click.option(
-    "-o", "--output", type=guard.FILE, required=True, metavar="FILE", help="The HTML file to write."
-)
+@options.model
+@options.data
+@options.output(metavar="FILE", help="The HTML file to write.")
 @click.option("--title", help="The page's heading.")
-@click.option(
+@options.names(
     "--features",
-    callback=options.names,
-    metavar="A,B",
     help="The features to draw. By default, the 8 in which the components differ most.",
 )
-@click.option(
+@options.names(
     "--against",
-    callback=options.names,
-    metavar="A,B",
-    help="Columns of DATA to draw the components' shares against. By default, the covariates.",
+    help="Columns of DATA to draw the mixing weights against. By default, the covariates.",
 )
-@click.option("--weights", "sample_weight", metavar="W", help="A column of row frequencies.")
+@options.weights
 @click.option(
     "--judge", is_flag=True, help="Add distances from the data and standard errors, in more passes."
 )
 @click.option("--tsne", is_flag=True, help="Add a t-SNE view of a sample.")
-@click.option("--seed", "random_state", default=0, show_default=True, help="Chooses the sample.")
+@click.option("--seed", "random_state", default=0, help="Chooses the sample.")
 @options.inputs
-@on_cluster
-@reading_options
-def report(model: str, data: Any, output: str, inputs: dict[str, Any], **choices: Any) -> None:
+@options.cluster
+@options.reading
+def report(
+    model: str, data: "Location", output: str, inputs: options.Inputs, **choices: Any
+) -> None:
     """Write one self-contained HTML page about a saved MODEL and how it fits DATA."""
-    dm.report(saved_model(model), data, output, **choices, **inputs)
+    dm.report(model, data, output, **choices, **inputs)
     click.echo(output)

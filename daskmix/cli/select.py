@@ -2,25 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from daskmix.cli import guard, options
-from daskmix.cli.fit import NOT_CONVERGED
-from daskmix.cli.modelling import described, model_options
-from daskmix.cli.reading import reading_options
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
+from daskmix.cli.model_options import model_options, read_model_options
 from daskmix.cli.show import fit_facts
-from daskmix.core.atomic import replacing
+
+if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
+    from daskmix.model.fitted import FittedMixture
+    from daskmix.selection.select import Selection
 
 _PICTURES = (".png", ".svg", ".pdf")
 _SHOWN = 15
 
 
-def _sizes(_context: Any, _parameter: Any, text: str) -> list[int]:
+def _parse_sizes(text: str) -> list[int]:
     """Read 1-9, 2,4,8 or both."""
     sizes: list[int] = []
     for piece in text.split(","):
@@ -32,44 +32,40 @@ def _sizes(_context: Any, _parameter: Any, text: str) -> list[int]:
 
 
 @click.command()
-@click.argument("data", type=guard.INPUT)
+@options.data
 @click.option(
     "-k",
     "--components",
     "sizes",
-    callback=_sizes,
+    callback=options.parsed_by(_parse_sizes),
     required=True,
     metavar="1-9",
     help="Numbers of components to try: a range, or a list such as 2,4,8.",
 )
-@click.option(
-    "-o", "--output", type=guard.FILE, metavar="MODEL", help="Where to write the chosen model."
-)
+@options.output(required=False, metavar="MODEL", help="Where to write the chosen model.")
 @click.option(
     "--criterion",
     type=click.Choice(["bic", "aic", "icl", "cv", "holdout"]),
     default="bic",
-    show_default=True,
 )
 @click.option(
     "--folds",
     type=click.IntRange(2, 20),
     default=5,
-    show_default=True,
     help="cv holds out each fold in turn, and holdout only the first.",
 )
 @click.option(
-    "--table", type=guard.FILE, metavar="FILE", help="Write every candidate's row as CSV."
+    "--table", type=options.FILE, metavar="FILE", help="Write every candidate's row as CSV."
 )
 @click.option(
-    "--plot", type=guard.FILE, metavar="FILE", help="Draw the criterion: .png, .svg or .pdf."
+    "--plot", type=options.FILE, metavar="FILE", help="Draw the criterion: .png, .svg or .pdf."
 )
 @model_options
 @options.as_json
-@on_cluster
-@reading_options
+@options.cluster
+@options.reading
 def select(
-    data: Any,
+    data: "Location",
     sizes: list[int],
     output: str | None,
     criterion: str,
@@ -83,12 +79,17 @@ def select(
 
     Here --covariance takes a list, such as full,diag,VEV, or all for mclust's 14 structures.
     """
-    draw = _drawing(plot) if plot else None
-    types = options.names(None, None, arguments["covariance_type"])
-    named: list[Any] = ["full"] if types == ["all"] else [*types] if types else [None]
-    for name in named:  # each must suit the family
-        model, columns = described(arguments | {"covariance_type": name})
+    if plot:  # a wrong format, or no matplotlib, fails now and not after the sweep
+        if Path(plot).suffix.lower() not in _PICTURES:
+            raise click.BadParameter(f"it must end in {', '.join(_PICTURES)}", param_hint="--plot")
+        from matplotlib.figure import Figure
+    types = (
+        options.split_names(text) if (text := arguments["covariance_type"]) is not None else None
+    )
+    for name in ["full"] if types == ["all"] else types or [None]:  # each must suit the family
+        model, columns = read_model_options(arguments | {"covariance_type": name})
 
+    from daskmix.core.atomic import replacing
     from daskmix.data.source import Roles
     from daskmix.selection.select import choose
 
@@ -99,33 +100,21 @@ def select(
     if table:
         with replacing(table) as draft:
             found.table.to_csv(draft, index=False)
-    if draw:
-        draw(found)
-    click.echo(json.dumps(_facts(found)) if as_json else _text(found))
-    if model.tol and not found.best.report.converged:
-        raise SystemExit(NOT_CONVERGED)
-
-
-def _drawing(path: str) -> Callable[[Any], None]:
-    """A wrong format, or no matplotlib, fails now and not after the sweep."""
-    if Path(path).suffix.lower() not in _PICTURES:
-        raise click.BadParameter(f"it must end in {', '.join(_PICTURES)}", param_hint="--plot")
-    from matplotlib.figure import Figure
-
-    def draw(found: Any) -> None:
+    if plot:
         figure = Figure((8, 5), layout="constrained")
         found.plot(figure.subplots())
-        with replacing(path) as draft:
+        with replacing(plot) as draft:
             figure.savefig(draft, dpi=150)
+    click.echo(_as_json(found) if as_json else _as_table(found))
+    if model.tol and not found.best.report.converged:
+        raise SystemExit(options.NOT_CONVERGED)
 
-    return draw
 
-
-def _facts(found: Any) -> dict[str, Any]:
+def _as_json(found: "Selection[FittedMixture]") -> str:
     table = found.table.astype(object)
     rows = table.where(table.notna(), None).to_dict("records")
     (chosen,) = (row for row in rows if row["chosen"])
-    return (
+    return json.dumps(
         {"criterion": found.criterion}
         | {name: chosen[name] for name in (found.criterion, "covariance_type")}
         | fit_facts(found.best)
@@ -133,7 +122,7 @@ def _facts(found: Any) -> dict[str, Any]:
     )
 
 
-def _text(found: Any) -> str:
+def _as_table(found: "Selection[FittedMixture]") -> str:
     from daskmix.model.plain_text import printable
     from daskmix.selection.criteria import HELD_OUT
 

@@ -1,35 +1,25 @@
 """``daskmix serve``"""
 
-import socket
-
 import click
 
-from daskmix.cli import guard
+from daskmix.cli import options
 
 
 @click.command()
-@click.argument("model", type=guard.INPUT)
+@options.model
 @click.option(
     "--host",
     default="127.0.0.1",
-    show_default=True,
     help="The address to listen on. Anyone who can reach it can use the model.",
 )
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8000,
-    show_default=True,
-    help="0: any free one.",
-)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free port.")
 @click.option("--max-bytes", type=click.IntRange(1), help="Of one request.  [default: 4000000]")
 @click.option("--max-rows", type=click.IntRange(1), help="Of one request.  [default: 10000]")
 @click.option(
     "--timeout",
     type=click.IntRange(1),
     default=20,
-    show_default=True,
-    help="The most seconds to wait for a client that has stalled.",
+    help="Seconds until a stalled client is dropped. Under 1 KiB in half of them is a stall.",
 )
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
 def serve(
@@ -39,6 +29,8 @@ def serve(
     from daskmix.serving import create_app  # first, as it names the extra that is missing
 
     app = create_app(model, **{name: size for name, size in limits.items() if size})
+
+    import socket
 
     from daskmix.serving.server import run_server
 

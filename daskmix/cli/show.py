@@ -1,12 +1,11 @@
 """``daskmix show``"""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from daskmix.cli import guard, options
-from daskmix.cli.reading import saved_model
+from daskmix.cli import options
 
 if TYPE_CHECKING:
     from daskmix.model.fitted import FittedMixture
@@ -17,8 +16,8 @@ _REPORTED = (
 )
 
 
-def fit_facts(fitted: "FittedMixture") -> dict[str, Any]:
-    """What ``--json`` tells of any fit."""
+def fit_facts(fitted: "FittedMixture") -> dict[str, object]:
+    """The entries that ``--json`` prints for any fit."""
     return dict.fromkeys(_REPORTED) | fitted.facts() | {"n_parameters": fitted.model.n_parameters}
 
 
@@ -27,7 +26,7 @@ def print_model(fitted: "FittedMixture", as_json: bool) -> None:
         click.echo(fitted.summary())
         return
     variables = fitted.variables() | fitted.noise_variables()
-    facts: dict[str, Any] = fit_facts(fitted) | {
+    facts: dict[str, object] = fit_facts(fitted) | {
         "features": fitted.encoding.features,
         "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
         "degenerate": fitted.degenerate.tolist(),
@@ -41,9 +40,10 @@ def print_model(fitted: "FittedMixture", as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("model", type=guard.INPUT)
+@options.model
 @options.as_json
 def show(model: str, as_json: bool) -> None:
     """Print the summary of a saved MODEL."""
+    from daskmix.model.fitted import FittedMixture
 
-    print_model(saved_model(model), as_json)
+    print_model(FittedMixture.load(model), as_json)

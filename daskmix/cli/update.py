@@ -7,47 +7,26 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from daskmix.cli import guard, options
-from daskmix.cli.modelling import described, model_options
-from daskmix.cli.reading import reading_options, saved_model
-from daskmix.cli.running import on_cluster
+from daskmix.cli import options
+from daskmix.cli.model_options import model_options, read_model_options
 from daskmix.cli.show import print_model
 
 if TYPE_CHECKING:
+    from daskmix.data.files.location import Location
     from daskmix.model.fitted import FittedMixture
 
 _BATCH_ROWS = 2**20
-_WITH_A_MODEL = {
-    "features",
-    "feature_dims",
-    "covariates",
-    "sample_weight",
-    "known_labels",
-    "inputs",
-    "device",
-    "checkpoint",
-    "quiet",
+_ALLOWED_WITH_A_MODEL = {
+    *("features", "feature_dims", "covariates", "sample_weight", "known_labels", "inputs"),
+    *("device", "checkpoint", "quiet"),
 }
 
 
 @click.command()
-@click.argument("data", type=guard.INPUT, metavar="[MODEL]")
-@click.argument("more", type=guard.INPUT, nargs=-1, metavar="DATA...")
-@click.option(
-    "-o",
-    "--output",
-    type=guard.UPDATED_MODEL,
-    required=True,
-    metavar="OUT",
-    help="Where to write the model.",
-)
-@click.option(
-    "-k",
-    "--components",
-    "n_components",
-    type=click.IntRange(1),
-    help="Begin a stream with this many components, and no MODEL.",
-)
+@click.argument("data", type=options.INPUT, metavar="[MODEL]")
+@click.argument("more", type=options.INPUT, nargs=-1, metavar="DATA...")
+@options.output(type=options.UPDATED_MODEL, help="Where to write the model.")
+@options.components(help="Begin a stream with this many components, and no MODEL.")
 @click.option(
     "--forgetting",
     type=float,
@@ -62,10 +41,10 @@ _WITH_A_MODEL = {
 @click.option("--no-rows", is_flag=True, help="Keep no sample of the rows beside OUT.")
 @model_options
 @options.as_json
-@on_cluster
-@reading_options
+@options.cluster
+@options.reading
 def update(
-    data: Any,
+    data: "Location",
     more: tuple[str, ...],
     output: str,
     forgetting: float | None,
@@ -80,7 +59,7 @@ def update(
     It holds no rows. A sample of them, for the next update, goes in OUT.<digest>.private-rows.
     """
     begins = arguments["n_components"] is not None
-    inputs = [*[data] * begins, *(replace(data, path=path) for path in more)]
+    inputs = ([data] if begins else []) + [replace(data, path=path) for path in more]
     if not inputs:
         raise click.UsageError("give a MODEL and then DATA, or begin with -k and DATA alone")
 
@@ -97,8 +76,8 @@ def update(
         raise click.UsageError(str(error)) from error
     # From before the model is read, so that each update builds on the one before it.
     with exclusive(destination(output), partial(_announce_wait, output, arguments["quiet"])):
-        fitted = None if begins else _loaded(data.path, arguments)
-        model, columns = described(arguments)
+        fitted = None if begins else _load_model(data.path, arguments)
+        model, columns = read_model_options(arguments)
         if fitted:
             fitted = fitted.with_arguments(progress=model.progress, device=model.device)
             model = fitted.arguments
@@ -116,17 +95,19 @@ def _announce_wait(output: str, quiet: bool) -> None:
         click.echo(f"Waiting for another update of {output} to finish.", err=True)
 
 
-def _loaded(path: str, arguments: dict[str, Any]) -> "FittedMixture":
+def _load_model(path: str, arguments: dict[str, Any]) -> "FittedMixture":
     """The saved model, unless the options describe a new one."""
+    from daskmix.model.fitted import FittedMixture
+
     context = click.get_current_context()
     for option in context.command.params:
-        describes = option.name in arguments.keys() - _WITH_A_MODEL
+        describes = option.name in arguments.keys() - _ALLOWED_WITH_A_MODEL
         if describes and context.get_parameter_source(option.name or "") != ParameterSource.DEFAULT:
             raise click.UsageError(
                 f"{option.opts[-1]} describes a new model; leave it out, or give -k and no MODEL"
             )
 
-    fitted = saved_model(path)
+    fitted = FittedMixture.load(path)
     if fitted.family.variational:
         raise click.ClickException(
             f"a {fitted.arguments.estimator} cannot be updated; fit it again"

@@ -15,11 +15,11 @@ import zarr
 from click.testing import CliRunner
 
 import daskmix as dm
-from daskmix.cli import guard
+from daskmix.cli import options
 from daskmix.cli.main import main
 
 NOT_PATHS = {
-    *("features", "feature_dims", "covariates", "splines", "cycles", "sample_weight", "weights"),
+    *("features", "feature_dims", "covariates", "splines", "cycles", "sample_weight"),
     *("init_labels", "known_labels", "predictors", "columns", "keep", "against", "by", "freq"),
     *("family", "df", "fixed", "component_names", "covariance_type", "reg_covar", "init_params"),
     *("principal_components", "mean_prior", "covariance_prior", "sizes", "results", "thresholds"),
@@ -54,24 +54,28 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", main.commands)
 def test_every_parameter_says_whether_it_is_a_path(name):
-    """A new option of free text needs a type from ``guard``, or a place in ``NOT_PATHS``."""
+    """A new option of free text needs a type from ``options``, or a place in ``NOT_PATHS``."""
     free = typed(main.commands[name], click.types.StringParamType | click.Path | click.File)
-    untyped = {each.name for each in free if not isinstance(each.type, guard.Input | guard.Output)}
+    untyped = {
+        each.name
+        for each in free
+        if not isinstance(each.type, options.InputPath | options.OutputPath)
+    }
     assert untyped <= NOT_PATHS
 
 
 @pytest.mark.parametrize("name", main.commands)
 def test_no_output_of_a_command_may_be_any_of_its_other_paths(name):
     command = main.commands[name]
-    paths = typed(command, guard.Input | guard.Output)
-    for output, other in product(typed(command, guard.Output), paths):
-        if output is other or (output.type is guard.UPDATED_MODEL and other.name == "data"):
+    paths = typed(command, options.InputPath | options.OutputPath)
+    for output, other in product(typed(command, options.OutputPath), paths):
+        if output is other or (output.type is options.UPDATED_MODEL and other.name == "data"):
             continue
         words = [name, *["-k", "2"] * (name in ("fit", "select"))]
         for each in paths:
             value = "far.csv" if each in (output, other) else f"{each.name}.nc"
             words += [value] if isinstance(each, click.Argument) else [each.opts[0], value]
-        outcome = (1, "overwrite") if other.type is guard.INPUT else (2, "different files")
+        outcome = (1, "overwrite") if other.type is options.INPUT else (2, "different files")
         assert refused(words, *outcome), words
 
 

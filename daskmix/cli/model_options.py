@@ -7,44 +7,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import daskmix as dm
-from daskmix.cli import guard, options
+from daskmix.cli import options
 
 if TYPE_CHECKING:
+    from daskmix.data.encoding.bases import Periodic, Spline
     from daskmix.model.arguments import Arguments
 
-_FAMILY_FLAGS = {
-    "covariance_type": "--covariance",
-    "reg_covar": "--reg-covar",
-    "min_eigenvalue": "--min-eigenvalue",
-    "prior": "--prior",
-    "min_separation": "--min-separation",
-    "dtype": "--dtype",
-    "df": "--df",
-    "n_factors": "--n-factors",
-    "predictors": "--predictors",
-    "shared_variance": "--shared-variance",
-}
+_FAMILY_OPTIONS = (
+    *("covariance_type", "reg_covar", "min_eigenvalue", "prior", "min_separation", "dtype"),
+    *("df", "n_factors", "predictors", "shared_variance"),
+)
 
-
-_OPTIONS = [
-    click.option(
-        "--features",
-        callback=options.names,
-        metavar="A,B",
-        help="Columns to model. [default: the numeric ones with no other role]",
+model_options = options.combine(
+    options.names(
+        "--features", help="Columns to model. [default: the numeric ones with no other role]"
     ),
-    click.option(
-        "--feature-dims",
-        callback=options.names,
-        metavar="A,B",
-        help="Dimensions of a cube that hold features.",
-    ),
-    click.option(
-        "--covariates",
-        callback=options.names,
-        metavar="C,D",
-        help="Columns that the weights depend on.",
-    ),
+    options.names("--feature-dims", help="Dimensions of a cube that hold features."),
+    options.names("--covariates", metavar="C,D", help="Columns that the weights depend on."),
     click.option(
         "--spline",
         "splines",
@@ -65,32 +44,23 @@ _OPTIONS = [
     click.option(
         "--standardize", is_flag=True, default=None, help="Give features mean 0 and variance 1."
     ),
-    click.option(
-        "--principal-components",
-        callback=options.number_or_word,
-        metavar="N",
-        help="Keep this many, or this share of the variance.",
+    options.number(
+        "--principal-components", metavar="N", help="Keep this many, or this share of the variance."
     ),
-    click.option("--weights", "sample_weight", metavar="W", help="Column of row frequencies."),
+    options.weights,
     click.option("--init-labels", metavar="L", help="Column with a partition to start from."),
-    click.option("--known-labels", metavar="L", help="Column that holds rows in a component."),
+    click.option("--known-labels", metavar="L", help="Column of labels that are known."),
     options.inputs,
     click.option(
         "--family",
         multiple=True,
         default=["gaussian"],
         metavar="F[:A,B]",
-        show_default=True,
         help="Kind of component. Repeat it, with columns, for mixed ones.",
     ),
-    click.option(
-        "--df",
-        callback=options.number_or_word,
-        metavar="X",
-        help="Student's t: a number, shared or free. [default: 4]",
-    ),
+    options.number("--df", help="Student's t: a number, shared or free. [default: 4]"),
     click.option("--n-factors", type=click.IntRange(1), help="Of a factor analyser. [default: 1]"),
-    click.option("--predictors", callback=options.names, metavar="A,B", help="Of a regression."),
+    options.names("--predictors", help="Of a regression."),
     click.option(
         "--shared-variance", is_flag=True, default=None, help="Give regressions one variance."
     ),
@@ -100,7 +70,7 @@ _OPTIONS = [
     click.option(
         "--min-separation",
         type=click.FloatRange(0),
-        help="Hold means this many standard deviations apart.",
+        help="Keep means this many standard deviations apart.",
     ),
     click.option(
         "--dtype",
@@ -110,37 +80,17 @@ _OPTIONS = [
     click.option(
         "--noise", is_flag=True, default=None, help="Add a uniform component for outliers."
     ),
-    click.option(
-        "--hypervolume",
-        type=options.POSITIVE,
-        help="Of the noise. Implies --noise.",
-    ),
+    click.option("--hypervolume", type=options.POSITIVE, help="Of the noise. Implies --noise."),
     click.option("--concentration", type=float, help="Of a Dirichlet prior on the weights."),
-    click.option(
-        "--fixed",
-        callback=options.names,
-        metavar="A,B",
-        help="Parameters to hold as --init-labels starts them.",
-    ),
-    click.option(
-        "--names",
-        "component_names",
-        callback=options.names,
-        metavar="A,B",
-        help="Of the components.",
-    ),
+    options.names("--fixed", help="Parameters to fix as --init-labels starts them."),
+    options.names("--names", "component_names", help="Of the components."),
     click.option(
         "--covariance",
         "covariance_type",
         metavar="T",
         help="full, diag, spherical, tied or an mclust code. [default: full]",
     ),
-    click.option(
-        "--reg-covar",
-        callback=options.number_or_word,
-        metavar="X",
-        help="Ridge on the covariances. [default: auto]",
-    ),
+    options.number("--reg-covar", help="Ridge on the covariances. [default: auto]"),
     click.option(
         "--min-eigenvalue",
         type=click.FloatRange(0),
@@ -152,7 +102,7 @@ _OPTIONS = [
     click.option(
         "--min-weight",
         type=click.FloatRange(0, 1, max_open=True),
-        help="Drop components with a smaller share.",
+        help="Drop components with a smaller weight.",
     ),
     click.option(
         "--merge-within",
@@ -164,7 +114,7 @@ _OPTIONS = [
     ),
     click.option("--n-init", type=click.IntRange(1), help="Number of starts."),
     click.option(
-        "--algorithm", type=click.Choice(["auto", "em"]), help="em is textbook EM. [default: auto]"
+        "--algorithm", type=click.Choice(["auto", "em"]), help="em is plain EM. [default: auto]"
     ),
     click.option(
         "--tol",
@@ -172,35 +122,26 @@ _OPTIONS = [
         help="Nats of total log-likelihood left to gain. [default: 0.001]",
     ),
     click.option("--max-iter", type=click.IntRange(0), help="[default: 1000]"),
-    click.option("--seed", "random_state", type=click.IntRange(0), help="[default: 0]"),
+    options.seed(help="[default: 0]"),
     click.option(
         "--cache-bytes",
         type=click.IntRange(0),
         help="Decoded data kept between passes. [default: 256000000]",
     ),
-    click.option(
-        "--device",
-        type=click.Choice(["cpu", "cuda"]),
-        help="Where to make the passes. [default: cpu]",
-    ),
-    click.option(
-        "--checkpoint",
-        type=guard.FOLDER,
-        metavar="PATH",
-        help="A folder to save progress in, and to resume from.",
-    ),
-    click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
-]
+    options.device(help="Where to make the passes. [default: cpu]"),
+    options.checkpoint,
+    options.quiet,
+)
 _ROLES = ("features", "feature_dims", "covariates", "sample_weight", "init_labels", "known_labels")
 
 
-def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def flag_of(name: str) -> str:
+    """The flag of the running command that sets an argument."""
+    parameters = click.get_current_context().command.params
+    return next(each.opts[-1] for each in parameters if each.name == name)
 
 
-def described(
+def read_model_options(
     arguments: dict[str, Any], build: Callable[[dict[str, Any]], "Arguments"] | None = None
 ) -> tuple["Arguments", dict[str, Any]]:
     """The estimator's arguments that the options describe, and those for its ``fit``.
@@ -212,24 +153,24 @@ def described(
     columns |= given.pop("inputs", {})
     given["progress"] = False if given.pop("quiet") else "auto"
     try:
-        if curves := _curves(given.pop("splines"), given.pop("cycles")):
+        if curves := _parse_curves(given.pop("splines"), given.pop("cycles")):
             columns["covariates"] = [*columns.get("covariates", []), *curves]
         if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
             given["preparation"] = dm.Preparation(**steps)
-        return (build or _arguments)(given), columns
+        return (build or _mixture_arguments)(given), columns
     except (ValueError, TypeError) as error:
         raise click.UsageError(str(error)) from error
 
 
-def _curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> list[Any]:
+def _parse_curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> "list[Spline | Periodic]":
     def parts(text: str) -> list[Any]:
         name, *numbers = text.split(":")
-        return [name, *(options.number_or_word(None, None, each) for each in numbers)]
+        return [name, *map(options.number_or_word, numbers)]
 
     return [dm.Spline(*parts(each)) for each in splines] + [dm.Periodic(*parts(c)) for c in cycles]
 
 
-def _arguments(given: dict[str, Any]) -> "Arguments":
+def _mixture_arguments(given: dict[str, Any]) -> "Arguments":
     from daskmix.model.arguments import GaussianArguments, MixtureArguments
 
     if "l2" in given and "concentration" in given:
@@ -240,12 +181,12 @@ def _arguments(given: dict[str, Any]) -> "Arguments":
         given["gate"] = dm.Dirichlet(given.pop("concentration"))
     if "hypervolume" in given:
         given["noise"] = given.pop("hypervolume")
-    own = {option: given.pop(option) for option in _FAMILY_FLAGS if option in given}
+    own = {option: given.pop(option) for option in _FAMILY_OPTIONS if option in given}
     texts = given.pop("family")
-    groups = [_group(text, own) for text in texts]
+    groups = [_parse_family(text, own) for text in texts]
     if stray := own.keys() - {field.name for _, family in groups for field in fields(family)}:
         raise click.UsageError(
-            f"{_FAMILY_FLAGS[min(stray)]} does not apply to --family {', '.join(texts)}"
+            f"{flag_of(min(stray))} does not apply to --family {', '.join(texts)}"
         )
     if all(columns for columns, _ in groups) and len(dict(groups)) == len(groups):
         return MixtureArguments(family=dict(groups), **given)
@@ -257,7 +198,7 @@ def _arguments(given: dict[str, Any]) -> "Arguments":
     return MixtureArguments(family=family, **given)
 
 
-def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:
+def _parse_family(text: str, own: dict[str, object]) -> tuple[tuple[str, ...], Any]:
     """The columns and the family of one --family, with those of the options that it takes."""
     from daskmix.families.registry import family_class, required_options
 
@@ -268,7 +209,8 @@ def _group(text: str, own: dict[str, Any]) -> tuple[tuple[str, ...], Any]:
         raise click.BadParameter(str(error), param_hint="--family") from error
     for option in required_options(kind):
         if option not in own:
-            needed = _FAMILY_FLAGS.get(option, f"{option}, which can be given only in Python")
+            in_python = f"{option}, which can be given only in Python"
+            needed = flag_of(option) if option in _FAMILY_OPTIONS else in_python
             raise click.UsageError(f"--family {name} needs {needed}")
     family = kind(**{field.name: own[field.name] for field in fields(kind) if field.name in own})
-    return tuple(options.names(None, None, columns) or ()), family
+    return tuple(options.split_names(columns)), family

@@ -53,6 +53,11 @@ def lazily(source, values):
 
 def shrink_partitions(monkeypatch, size=256):
     """Make small data take the paths that large data do."""
-    for module in ("loading", "outputs.whole_chunks", "formats.segments", "formats.parquet"):
+    for module in (
+        "reading.partitions",
+        "writing.whole_chunks",
+        "formats.tables.segments",
+        "formats.tables.parquet",
+    ):
         monkeypatch.setattr(f"daskmix.data.{module}.PARTITION_BYTES", size)
     monkeypatch.setattr("daskmix.data.schema.boxes._SLAB_BYTES", 2 * size)

@@ -11,7 +11,7 @@ from daskmix.data.files.changes import guard_bind, guard_reads, stamps_of, watch
 from daskmix.data.files.listing import Listing, list_files, table_root
 from daskmix.data.files.location import COMPRESSIONS, File, Location
 from daskmix.data.files.staging import require_scratch
-from daskmix.data.formats.grids.arrays import open_stored
+from daskmix.data.formats.grids.arrays import NpyReader, open_stored
 from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Hints, Table
 
@@ -151,8 +151,6 @@ def _open_file(name: str, path: str, location: Location, hints: Hints) -> Table:
 
         return open_image(path, location, hints)
     if name == "npy":
-        from daskmix.data.formats.grids.npy import NpyReader
-
         reader = NpyReader(path)
         if not reader.dtype.names:
             return open_stored(reader, None, hints)

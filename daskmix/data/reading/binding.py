@@ -10,8 +10,8 @@ import numpy as np
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.files.staging import stage
-from daskmix.data.formats import located
-from daskmix.data.formats.grids.origins import stamps_within, watch_origins
+from daskmix.data.formats import as_location
+from daskmix.data.formats.grids.origin_checks import stamps_within, watch_origins
 from daskmix.data.formats.tables.dask_shuffles import (
     CAUSE,
     REMEDY,
@@ -147,7 +147,7 @@ def readable_variables(
     """For each variable, the one to read: checked for absent chunks, and copied if it must be."""
     if all(isinstance(each.data, np.ndarray) and each.chunks is None for each in variables):
         return {each: each for each in variables}
-    location = located(X)
+    location = as_location(X)
     watched = {each: watch_origins(each, location) for each in dict.fromkeys(variables)}
     copies = _one_evaluation(list(watched.values()), pinned)
     regrained = rechunk_by_rows([each for each in copies.values() if each.chunks is not None])

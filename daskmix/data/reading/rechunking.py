@@ -9,8 +9,7 @@ import numpy as np
 
 from daskmix.core.arrays import Array
 from daskmix.data.files.staging import require_scratch
-from daskmix.data.formats.grids.arrays import as_dask
-from daskmix.data.formats.grids.npy import NpyReader
+from daskmix.data.formats.grids.arrays import NpyReader, as_dask
 from daskmix.data.scheduler import current_client, thread_count
 from daskmix.data.schema.columns import is_a, on_device
 from daskmix.data.schema.table import Box, Variable

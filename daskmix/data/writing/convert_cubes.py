@@ -14,7 +14,7 @@ import zarr
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.grids.arrays import as_dask
-from daskmix.data.formats.grids.cf_masking import GAPS, LIMITS
+from daskmix.data.formats.grids.cf_masking import LIMITS, MISSING
 from daskmix.data.formats.grids.cubes import grid_mapping
 from daskmix.data.reading.binding import readable_variables
 from daskmix.data.reading.rechunking import gives_masked
@@ -87,8 +87,8 @@ def _fill_integers(
     lazy: da.Array, attributes: dict[str, Any], client: Any
 ) -> tuple[da.Array, dict[str, Any]]:
     """Plain integers, and the attribute that marks their gaps if they have any."""
-    if any(key in attributes for key in GAPS):  # not decoded by xarray
-        gap = np.ravel(next(attributes[key] for key in GAPS if key in attributes))[0]
+    if any(key in attributes for key in MISSING):  # not decoded by xarray
+        gap = np.ravel(next(attributes[key] for key in MISSING if key in attributes))[0]
         return lazy.map_blocks(_filled, lazy.dtype, gap, meta=np.empty(0, lazy.dtype)), {}
     masks = lazy.map_blocks(np.ma.getmaskarray, meta=np.empty(0, bool))
     if not _compute(masks.any(), client):

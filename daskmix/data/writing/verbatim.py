@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskmix.data.files.store_marks import mark, read_mark
-from daskmix.data.formats import is_zarr, located, open_table
+from daskmix.data.formats import as_location, is_zarr, open_table
 from daskmix.data.reading.binding import bind_rows
 from daskmix.data.schema.table import Grid, Hints, Table
 from daskmix.data.writing.pieces import Piece, as_text
@@ -70,7 +70,7 @@ def set_aside(group: Any, path: Path, stored: dict[str, str]) -> dict[str, Any]:
 
 def text_beside(X: object, table: Table) -> Mapping[str, Any]:
     """What a converted table says of the text that it holds. Empty for any other input."""
-    location = located(X)
+    location = as_location(X)
     if table.cube is None or not (location.is_path or is_zarr(location.path)):
         return {}
     return read_mark(table.cube.dataset.attrs).get("verbatim", {})
@@ -81,7 +81,7 @@ def bind_verbatim(X: object, table: Table, names: Sequence[str]) -> Grid:
     grid, beside = bind_rows(table, dict.fromkeys(names, "raw")), text_beside(X, table)
     if not (texts := [name for name in names if name in beside.get("columns", ())]):
         return grid
-    location = located(X)
+    location = as_location(X)
     group = "/".join(filter(None, [location.group, beside["group"]]))
     aside = open_table(replace(location, group=group, categorical=()), Hints((), others=texts))
     return replace(

@@ -132,6 +132,18 @@ def test_a_vector_of_another_length_is_named(kind, contain):
         read(contain(pa.table({"v": cells}), kind))
 
 
+@pytest.mark.parametrize("partitions", [1, 3, 40])
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [(list(VECTORS), "holds vectors"), ([*map(str, VECTORS[1:, 0]), "x"], "'x' at row 39")],
+    ids=["vectors", "numbers"],
+)
+def test_text_in_a_dask_frame_is_vetted_however_short_the_partitions(cells, message, partitions):
+    lazy = dd.from_pandas(pd.DataFrame({"id": range(40), "v": cells}), npartitions=partitions)
+    with pytest.raises(dm.DataError, match=message):
+        read(lazy)
+
+
 def test_vectors_in_a_dask_frame_are_not_passed_over(contain):
     lazy = contain(pd.DataFrame({"id": range(40), "v": list(VECTORS)}), "dask from parquet")
     with pytest.raises(dm.DataError, match="holds vectors"):

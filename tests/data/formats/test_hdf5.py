@@ -3,6 +3,7 @@
 import io
 import os
 
+import dask
 import h5py
 import numpy as np
 import pytest
@@ -68,3 +69,32 @@ def test_a_virtual_dataset_needs_all_its_sources(tmp_path):
         for data in (tmp_path / "v.h5", file["v"]):
             with pytest.raises(dm.DataError, match=r"10\.h5:part, which is missing"):
                 read(data)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return dm.GaussianMixture(2, random_state=0).fit(X)
+
+
+@pytest.mark.parametrize("route", ["same file", "dataset", "path"])
+def test_a_lazy_result_can_be_assigned_to_a_dataset(route, model, tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["v"] = X
+    with h5py.File(tmp_path / "in.h5") as given, h5py.File(tmp_path / "out.h5", "w") as file:
+        file["v"] = X
+        data = {"same file": file["v"], "dataset": given["v"], "path": tmp_path / "in.h5"}[route]
+        # A thread that waited for h5py's lock would hang the test, so there are none to be had.
+        labels, probabilities = model.predict(data), model.predict_proba(data)
+        with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it would wait for a thread")):
+            file["labels"] = labels
+            file.create_dataset("p", (len(X), 2), "f8")[:] = probabilities
+        assert_array_equal(file["labels"], model.predict(X))
+        assert_allclose(file["p"], model.predict_proba(X))
+
+
+def test_writing_to_an_open_file_and_closing_it_is_no_change(model, tmp_path):
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file["v"] = X
+        labels = model.predict(file["v"])
+        labels.store(file.create_dataset("labels", len(X), "i4"))
+    assert_array_equal(labels.compute(), model.predict(X))

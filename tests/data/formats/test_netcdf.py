@@ -119,6 +119,27 @@ def test_limits_apply_after_a_selection(opened, tmp_path):
         assert_allclose(values(cube.isel(n=[8, 0, 3]).rename(v="t")), expected[[8, 0, 3]])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "attributes"),
+    [("u2", KELVIN), ("u2", {"valid_max": np.uint16(20_000)}), ("f4", {"valid_min": 100.0})],
+)
+def test_masking_outlives_the_loss_of_the_encoding(dtype, attributes, tmp_path):
+    path = tmp_path / "v.nc"
+    expected = write(path, dtype, STORED, unwritten=2, **attributes)
+    with xr.open_dataset(path) as lazy, xr.open_dataset(path, chunks=5) as chunked:
+        casts = chunked.astype("f8"), chunked.v.astype("f4")[:], chunked.to_dataarray()
+        variables = (each.v.variable for each in (lazy, chunked, xr.load_dataset(path)))
+        for data in (*casts, *variables):
+            assert_allclose(values(data), expected, rtol=1e-6)
+
+
+def test_limits_do_not_apply_to_a_variable_after_arithmetic_in_place(tmp_path):
+    write(tmp_path / "v.nc", "u2", STORED, 0, **KELVIN)
+    variable = xr.load_dataset(tmp_path / "v.nc").v.variable
+    variable -= 273
+    assert_allclose(values(variable), STORED * 0.02 - 273)
+
+
 def test_joined_files_keep_their_own_packing_and_must_not_change(tmp_path):
     paths = [tmp_path / "a.nc", tmp_path / "b.nc"]
     first = write(paths[0], "u2", STORED, 0, **KELVIN)

@@ -6,6 +6,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pytest
 import xarray as xr
@@ -84,6 +85,32 @@ def test_behind_dask_a_fill_value_is_not_a_gap(inline, tmp_path):
     assert np.isnan(read(array).x[10:20]).all()
     with pytest.raises(dm.DataError, match=r"-9999.*c/1/0"):
         read(da.from_zarr(array, inline_array=inline))
+
+
+FRAMES = {
+    "dask": lambda path: dd.from_dask_array(da.from_zarr(path / "v") + 1),
+    "inline": lambda path: dd.from_dask_array(da.from_zarr(path / "v", inline_array=True)),
+    "xarray": lambda path: xr.open_zarr(path, consolidated=False).to_dask_dataframe()[["v"]],
+}
+
+
+@pytest.mark.parametrize("route", FRAMES)
+def test_an_absent_chunk_behind_a_dask_frame_is_named(route, tmp_path):
+    names = {"dimension_names": ["row", "feature"], "chunks": (10, 2)}
+    zarr.open_group(tmp_path, mode="w").create_array("v", data=X, **names)
+    found = read(FRAMES[route](tmp_path))
+    (tmp_path / "v/c/1/0").unlink()
+    with pytest.raises(dm.DataError, match="since it was opened"):
+        contents(found.source)
+    with pytest.raises(dm.DataError, match=r"missing 1 chunk.*c/1/0"):
+        read(FRAMES[route](tmp_path))
+    assert read(dm.open(FRAMES[route](tmp_path), missing_chunks="fill")).x.shape == found.x.shape
+
+
+def test_a_dask_frame_needs_only_the_chunks_that_it_reads(tmp_path):
+    array = zarr.create_array(tmp_path, data=X, chunks=(10, 2))
+    (tmp_path / "c/3/0").unlink()
+    assert_array_equal(read(dd.from_dask_array(da.from_zarr(array)[:25])).x, X[:25])
 
 
 class Quiet(SimpleHTTPRequestHandler):

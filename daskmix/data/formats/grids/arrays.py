@@ -1,13 +1,8 @@
-"""Arrays without names: matrices, single features and images, in memory, in Dask or stored.
-
-Dask arrays: making one from a reader, and telling whether one is costly to compute.
-"""
+"""Arrays without names: matrices, single features and images, in memory, in Dask or stored."""
 
 import math
-import re
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,35 +10,20 @@ import numpy as np
 
 from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
+from daskmix.data.files.location import Location
 from daskmix.data.schema.boxes import on_grid
-from daskmix.data.schema.columns import is_a, kind_of, on_device
-from daskmix.data.schema.table import Chunks, Column, Grid, Hints, Table, Variable, Wanted, unnamed
-
-_PRINTED_VECTOR = re.compile(r"(?s)(?=.*\d\.\d)\[(?:[-+\s\d.,e()\[\]]|nan|np\.float)*\]")
-_VETTED_CELLS = 20
-
-
-def refuse_unread_vectors(cells: Sequence[Any], name: str) -> None:
-    """Raise if a column that is about to be passed over holds numbers of one shape in each cell."""
-    cells = list(cells[:_VETTED_CELLS])
-    if len(cells) < 2:
-        return
-    if all(isinstance(cell, str) and _PRINTED_VECTOR.fullmatch(cell) for cell in cells):
-        widths = {len(re.findall(r"[^\s,\[\]]+", cell)) for cell in cells}
-        if len(widths) == 1 and 2 * len(set(cells)) > len(cells):  # Labels of intervals repeat.
-            raise DataError(
-                f"column {name!r} holds vectors as text, as CSV files and Dask DataFrames make of "
-                "them; give a Parquet file or an array, or name the other columns with features="
-            )
-    elif isinstance(cells[0], list | tuple | np.ndarray):
-        shape: tuple[int, ...] = ()
-        with suppress(ValueError, TypeError):
-            shape = np.array([[*map(list, cell)] for cell in cells], float).shape[1:]
-        if len(shape) > 1 and all(shape):
-            raise DataError(
-                f"column {name!r} holds arrays of shape {shape}; flatten each into one list, or "
-                "name the other columns to use with features="
-            )
+from daskmix.data.schema.columns import kind_of, on_device
+from daskmix.data.schema.table import (
+    Box,
+    Chunks,
+    Column,
+    Grid,
+    Hints,
+    Table,
+    Variable,
+    Wanted,
+    unnamed,
+)
 
 
 def as_array(values: Any) -> Any:
@@ -57,27 +37,6 @@ def as_array(values: Any) -> Any:
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         return np.array(values, dtype=object)
     return np.asarray(array) if isinstance(array, np.matrix) else array
-
-
-def open_array(X: Any, hints: Hints) -> Table:
-    """An array in memory, on a GPU or in Dask."""
-    if is_a(X, "scipy.sparse", "sparray", "spmatrix"):
-        raise DataError("sparse input is not supported; make it dense with X.toarray()")
-    if is_a(X, "dask.array", "Array"):
-        if math.isnan(X.size):
-            X = X.copy().compute_chunk_sizes()
-        return open_stored(X, X.chunks, hints, slow=is_long(X))
-    if not on_device(X):
-        given, X = X, as_array(X)
-        if X.ndim == 0:
-            raise DataError(
-                f"cannot read rows from {type(given).__name__}; give an array, a table or a path"
-            )
-        if X.dtype.names:
-            from daskmix.data.formats.tables.frames import open_mapping
-
-            return open_mapping({name: X[name] for name in X.dtype.names})
-    return open_stored(X, None, hints, in_memory=True)
 
 
 def open_stored(
@@ -152,3 +111,23 @@ def as_dask(data: Any, chunks: Any) -> Any:
 def _chunk_of(reader: Any, block_info: Any = None) -> Any:
     values = reader[tuple(slice(*ends) for ends in block_info[None]["array-location"])]
     return values.codes if isinstance(values, Coded) else values
+
+
+class NpyReader:
+    """Slices of a .npy file. Each is mapped anew, so that pages do not pile up in this process."""
+
+    def __init__(self, path: str, field: str | None = None) -> None:
+        self.path, self.field = path, field
+        mapped = self._mapped("r")
+        self.shape, self.dtype = mapped.shape, mapped.dtype
+
+    def _mapped(self, mode: Any) -> Any:
+        with Location(self.path).explained():
+            mapped = np.lib.format.open_memmap(self.path, mode)
+        return mapped if self.field is None else mapped[self.field]
+
+    def __getitem__(self, index: Box) -> Any:
+        return np.array(self._mapped("r")[index])
+
+    def __setitem__(self, index: Box, values: Any) -> None:
+        self._mapped("r+")[index] = values

@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.core.arrays import Array
 from daskmix.data.schema.table import Box
 
-GAPS = ("_FillValue", "missing_value")
+MISSING = ("_FillValue", "missing_value")
 LIMITS = ("valid_range", "valid_min", "valid_max")
 PACKING = ("scale_factor", "add_offset", "_Unsigned")
 TIMES = ("units", "calendar")

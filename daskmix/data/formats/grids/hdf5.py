@@ -4,8 +4,13 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
 
 from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError, NoRows
@@ -13,14 +18,15 @@ from daskmix.data.files.changes import Stamp, guard_reads, stamp
 from daskmix.data.files.location import Location, require
 from daskmix.data.formats.grids import cubes
 from daskmix.data.formats.grids.arrays import open_stored
-from daskmix.data.formats.grids.cf_masking import GAPS, LIMITS, PACKING, decoded
+from daskmix.data.formats.grids.cf_masking import LIMITS, MISSING, PACKING, decoded
 from daskmix.data.formats.grids.netcdf import open_netcdf
 from daskmix.data.formats.grids.variables import Stored
-from daskmix.data.schema.table import Box, Hints, Table
+from daskmix.data.schema.table import Box, Grid, Hints, Table, Wanted
 
 if TYPE_CHECKING:
     import h5py
 
+_RULES = (*MISSING, *LIMITS, *PACKING)
 Address = tuple[str, str]
 """A file, and a path within it that may pass through links."""
 
@@ -149,14 +155,45 @@ def _open_datasets(
         reader = readers[name]
         with explained(), reader.opened() as dataset:
             reader.stamps = [stamp(path) for path in dict.fromkeys(_files(dataset))]
-            rules = {k: dataset.attrs[k] for k in (*GAPS, *LIMITS, *PACKING) if k in dataset.attrs}
+            rules = {
+                k: dataset.attrs[k] for k in (*MISSING, *LIMITS, *PACKING) if k in dataset.attrs
+            }
         rules = {k: v.decode() if isinstance(v, bytes) else v for k, v in rules.items()}
         return decoded(reader, rules), reader.chunks, reader.slow
 
     if "" in readers:
         data, chunks, slow = read("")
-        return open_stored(data, chunks, hints, slow=slow)
-    return cubes.open_cube(cubes.outline(readers), hints, read)
+        table = open_stored(data, chunks, hints, slow=slow)
+    else:
+        table = cubes.open_cube(cubes.outline(readers), hints, read)
+
+    def bind(wanted: Mapping[str, Wanted]) -> Grid:
+        grid = table.bind(wanted)
+        return replace(grid, wrap_output=partial(_assignable_output, grid.wrap_output))
+
+    return replace(table, bind=bind)
+
+
+def _assignable_output(wrap_output: Any, *arguments: Any) -> Any:
+    """A lazy result that can be assigned to a dataset, as in ``file["labels"] = result``.
+
+    h5py holds its one lock while it converts what is assigned, so no other thread could read.
+    """
+    import dask.array as da
+    from h5py._objects import phil
+
+    class Assignable(da.Array):
+        def __array__(self, dtype: Any = None, **options: Any) -> np.ndarray:
+            if phil._is_owned():
+                return np.asarray(self.compute(scheduler="synchronous"), dtype)
+            return super().__array__(dtype, **options)
+
+    result = wrap_output(*arguments)
+    values = result.data if isinstance(result, xr.DataArray) else result
+    if not isinstance(values, da.Array):
+        return result
+    array = Assignable(values.dask, values.name, values.chunks, meta=values)
+    return array if values is result else result.copy(deep=False, data=array)
 
 
 def _files(dataset: "h5py.Dataset") -> Iterator[str]:

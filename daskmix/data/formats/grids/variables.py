@@ -16,8 +16,8 @@ import xarray as xr
 from daskmix.core.arrays import Array
 from daskmix.data.formats.grids.arrays import is_long
 from daskmix.data.formats.grids.cf_masking import (
-    GAPS,
     LIMITS,
+    MISSING,
     PACKING,
     Validity,
     validity_of,
@@ -45,6 +45,14 @@ def stored(array: xr.DataArray, explained: Explainer = nullcontext) -> Stored:  
     if variable.chunks is not None:
         return _masked_lazily(variable.data, validity), variable.chunks, is_long(variable.data)
     return _Lazy(variable, validity, explained), preferred_chunks(variable), True
+
+
+def load_masked(variable: xr.Variable) -> Array:
+    """All the values of a variable that belongs to no DataArray."""
+    data, _, _ = stored(xr.Dataset({"": variable.to_base_variable()})[""])
+    if isinstance(data, _Lazy):
+        return data[(slice(None),) * variable.ndim]
+    return data.compute() if is_a(data, "dask.array", "Array") else data
 
 
 def preferred_chunks(variable: xr.Variable) -> tuple[int, ...] | None:
@@ -80,12 +88,12 @@ def _validity(array: xr.DataArray) -> Validity | None:
     if in_memory(array.variable) and not {"source", "compressors"} & set(encoding):
         return None  # The encoding may be one for a file that is yet to be written.
     netcdf = not {"compressors", "rasterio_dtype"} & set(encoding)  # neither Zarr nor GeoTIFF
-    rules = {name: array.attrs[name] for name in (*GAPS, *LIMITS) if name in array.attrs}
+    rules = {name: array.attrs[name] for name in (*MISSING, *LIMITS) if name in array.attrs}
     if not netcdf:
-        rules = {name: rules[name] for name in GAPS if name in rules} | zarr_limits(rules, dtype)
-    rules |= {name: encoding[name] for name in (*GAPS, *PACKING) if name in encoding}
+        rules = {name: rules[name] for name in MISSING if name in rules} | zarr_limits(rules, dtype)
+    rules |= {name: encoding[name] for name in (*MISSING, *PACKING) if name in encoding}
     if "_Unsigned" in array.attrs:  # not decoded, so the limits are out of order
-        rules = {name: rules[name] for name in GAPS if name in rules}
+        rules = {name: rules[name] for name in MISSING if name in rules}
     validity = validity_of(rules, dtype, netcdf=netcdf)
     if "_FillValue" in encoding and "missing_value" not in rules:
         validity = replace(validity, gaps=())  # xarray has masked it
@@ -106,23 +114,37 @@ def _was_edited(array: xr.DataArray, invalid: Array) -> bool:
     with suppress(ImportError, OSError, KeyError, ValueError, TypeError):
         if Path(source := array.encoding["source"]).is_file():
             with xr.open_dataset(source, cache=False) as file:
-                original = file[array.name]
-                shared = [name for name in original.indexes if name in array.coords]
-                original = original.sel({name: array[name].variable for name in shared})
-                if original.size >= array.size:
-                    return not np.isin(invalid, original.to_numpy()).all()
+                # A variable that has lost its name may be any with the same attributes.
+                alike = [each for each in file.values() if each.attrs.keys() == array.attrs.keys()]
+                originals = [file[array.name]] if array.name in file else alike
+                return bool(originals) and all(_lacks(each, array, invalid) for each in originals)
     return False
 
 
+def _lacks(original: xr.DataArray, array: xr.DataArray, invalid: Array) -> bool:
+    shared = [name for name in original.indexes if name in array.coords]
+    original = original.sel({name: array[name].variable for name in shared})
+    return original.size >= array.size and not np.isin(invalid, original.to_numpy()).all()
+
+
 def _masked_lazily(data: Any, validity: Validity | None) -> Any:
-    if validity is None or not is_a(data, "dask.array", "Array") or not only_selects(data):
+    if not is_a(data, "dask.array", "Array") or data.dtype.kind not in "iuf":
         return data
-    # Joined files have the encoding of the first, but each may be packed in its own way.
-    rules = set(map(_own_validity, origins(data)))
-    if len(rules) > 1 and data.dtype.kind == "f":
+    if not only_selects(data):
+        return data
+    # Each file's own rules apply where the encoding is lost, as by astype or to_dataarray, and to
+    # joined files, which have the encoding of the first but may each be packed in another way.
+    sources = list(origins(data))
+    rules = set(map(_own_validity, sources))
+    floats = data.dtype.kind == "f"
+    if validity is None or (len(rules) > 1 and floats):
+        holds_missing = floats or all(each.leaf.dtype.kind in "iu" for each in sources)
+        if not (holds_missing and any(each and each.masks for each in rules)):
+            return data
         from dask.graph_manipulation import clone
 
-        return clone(map_origins(data, _MaskedOrigin))  # new values need new keys
+        masked = clone(map_origins(data, _MaskedOrigin))  # new values need new keys
+        return masked if floats else masked.map_blocks(np.ma.asarray)
     if not validity.masks:
         return data
     meta = validity.mask_decoded(np.empty((0,) * data.ndim, data.dtype))
@@ -131,7 +153,7 @@ def _masked_lazily(data: Any, validity: Validity | None) -> Any:
 
 def _own_validity(origin: Origin) -> Validity | None:
     variable = origin.array
-    if not is_a(variable, "netCDF4", "Variable"):
+    if not is_a(variable, "netCDF4", "Variable") or np.dtype(variable.dtype).kind not in "iuf":
         return None
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
     validity = validity_of(attributes, variable.dtype, netcdf=True)

@@ -15,7 +15,7 @@ from daskmix.data.block import Coded
 from daskmix.data.files.location import Location
 from daskmix.data.files.store_marks import read_mark
 from daskmix.data.formats.grids.arrays import open_stored
-from daskmix.data.formats.grids.cf_masking import GAPS, PACKING, TIMES, decoded, zarr_limits
+from daskmix.data.formats.grids.cf_masking import MISSING, PACKING, TIMES, decoded, zarr_limits
 from daskmix.data.formats.grids.origins import Origin
 from daskmix.data.formats.grids.zarr_chunks import ChunkReader
 from daskmix.data.formats.grids.zarr_versions import (
@@ -32,7 +32,7 @@ from daskmix.data.schema.table import Box, Hints, Table
 
 LEVELS = "daskmix_levels"
 """The attribute that lists the categories which an array's codes stand for."""
-_CF = (*GAPS, *PACKING, *TIMES)
+_CF = (*MISSING, *PACKING, *TIMES)
 
 
 def open_zarr(location: Location, hints: Hints) -> Table:
@@ -220,14 +220,14 @@ def _checked(
     packing: Mapping[str, Any],
     reads: Sequence[Box] | None = None,
 ) -> tuple[ChunkReader, Versions]:
-    reader = ChunkReader(array, location, [packing[key] for key in GAPS if key in packing])
+    reader = ChunkReader(array, location, [packing[key] for key in MISSING if key in packing])
     # With no read known, absence could matter anywhere.
     versions = Versions(array, location, None if reader.strict and not reads else reads)
     reader.require_whole(versions)
     return reader, versions
 
 
-def watch_origin(origin: Origin, location: Location) -> Watched:
+def watch_array(origin: Origin, location: Location) -> Watched:
     """Check an array that Dask or xarray reads. Only xarray turns a fill value into a gap."""
     packing = _packing(origin.array) if origin.decoded else {}
     # Where xarray has already taken a selection, its slices are not the array's.

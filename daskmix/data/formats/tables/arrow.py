@@ -16,7 +16,8 @@ import pyarrow as pa
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import Location
-from daskmix.data.formats.grids.arrays import open_array, refuse_unread_vectors
+from daskmix.data.formats.grids.arrays import open_stored
+from daskmix.data.formats.tables.column_checks import refuse_stray_text, refuse_unread_vectors
 from daskmix.data.formats.tables.segments import Columns, from_arrow, grid_of, spool
 from daskmix.data.schema.boxes import PARTITION_BYTES
 from daskmix.data.schema.columns import is_a
@@ -287,8 +288,6 @@ def describe(
             for sample in islice(samples(field.name), 1):
                 refuse_unread_vectors(_stored(sample)[:_VETTED_ROWS].drop_null().to_pylist(), name)
         elif field.type in (pa.string(), pa.large_string()) and not declared:
-            from daskmix.data.formats.tables.frames import refuse_stray_text
-
             for sample in islice(samples(field.name), 1):
                 refuse_stray_text(_stored(sample).cast(field.type).to_pandas(), name)
 
@@ -346,7 +345,8 @@ def open_arrow(X: Any, hints: Hints) -> Table:
         return open_columns(rows)
     table = open_columns(pa.table([rows], ["0"]))
     if table.vectors:
-        return open_array(matrix_of(rows, field_of(pa.field("0", rows.type), [rows])), hints)
+        matrix = matrix_of(rows, field_of(pa.field("0", rows.type), [rows]))
+        return open_stored(matrix, None, hints, in_memory=True)
     return replace(table, defaults=list(table.kinds))
 
 

@@ -4,6 +4,7 @@ The methods with a leading underscore are those that Dask asks of any expression
 reader's own attributes tell which files it reads.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from os import PathLike
 from os.path import isfile
@@ -13,7 +14,12 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 from dask.dataframe.dask_expr import expr, new_collection
-from dask.dataframe.dask_expr.io import FromMap, ReadParquetFSSpec, ReadParquetPyarrowFS
+from dask.dataframe.dask_expr.io import (
+    FromGraph,
+    FromMap,
+    ReadParquetFSSpec,
+    ReadParquetPyarrowFS,
+)
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
 from fsspec.core import OpenFile
@@ -22,6 +28,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import File, Location
+from daskmix.data.formats.grids.origin_checks import is_stored
+from daskmix.data.formats.grids.origins import Origin, origin_of, slices_of
 
 PartitionFunction = Callable[[int, int], Callable[..., Any]]
 """Gives the function for the partition of some number, among so many."""
@@ -77,6 +85,27 @@ def files_behind(frame: dd.DataFrame) -> list[File]:
     ]
 
 
+def arrays_behind(frame: dd.DataFrame) -> list[Origin]:
+    """The stored arrays that a frame reads, as after ``from_dask_array``."""
+    if not any(True for step in frame.expr.walk() for _ in _arrays_of(step)):
+        return []
+    # Simplifying drops the arrays of the columns that are not chosen.
+    return [origin for step in frame.expr.simplify().walk() for origin in _arrays_of(step)]
+
+
+def _arrays_of(step: expr.Expr) -> Iterator[Origin]:
+    if isinstance(step, FromGraph):
+        graph = step.operand("layer")
+        items = list(_contents(list(graph.values())))
+        reads = defaultdict(list)
+        for task in items:
+            if isinstance(task, Task) and task.args and isinstance(task.args[0], TaskRef):
+                node = graph.get(task.args[0].key)
+                reads[id(getattr(node, "value", node))].append(slices_of(task))
+        for key, array in {id(item): item for item in items if is_stored(item)}.items():
+            yield origin_of(array, reads[key] if reads[key] and all(reads[key]) else None)
+
+
 def _is_local(system: Any) -> bool:
     return "local" in system.protocol
 
@@ -99,12 +128,13 @@ def _files_of(step: Any) -> Iterator[tuple[Any, str]]:
 
 
 def _contents(value: Any) -> Iterator[Any]:
-    """What is nested in containers and in the arguments of tasks."""
+    """The tasks, and all else that is nested in containers or in the arguments of tasks."""
     waiting, seen = [value], set()
     while waiting:
         item = waiting.pop()
         if isinstance(item, Task):
             waiting += item.args
+            yield item
         elif isinstance(item, DataNode):
             waiting.append(item.value)
         elif isinstance(item, Delayed):

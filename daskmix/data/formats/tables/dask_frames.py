@@ -21,7 +21,10 @@ from dask.task_spec import Alias, Task, TaskRef
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.changes import GuardedRead, Stamp, guard_reads, partition_stamps, stamps_of
+from daskmix.data.files.location import Location
+from daskmix.data.formats.grids.origin_checks import stamps_within, watch_origin
 from daskmix.data.formats.tables.dask_expressions import (
+    arrays_behind,
     files_behind,
     guard_alignment,
     map_frames,
@@ -33,8 +36,9 @@ from daskmix.data.formats.tables.frames import (
     numbered,
     numeric_names,
     on_index,
+    orders_of,
     plain_values,
-    refuse_stray_text,
+    vet_series,
 )
 from daskmix.data.scheduler import compute
 from daskmix.data.schema.alignment import are_related, require_one_order
@@ -58,6 +62,8 @@ class _Look(NamedTuple):
     """Those that the raw columns really have: a gap makes floats of declared integers."""
     one_index: bool
     increasing: bool
+    unvetted: pd.DataFrame | None
+    """The columns to be vetted, if the partition has too few rows to judge them by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +100,7 @@ class _FrameColumn(da.Array):
     origin: _Origin
 
 
-def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
+def open_dask_frame(frame: dd.DataFrame | dd.Series, location: Location) -> Table:
     """The partitions are counted when columns are bound, which reads them once."""
     single = frame.ndim == 1
     frame = frame.to_frame() if single else frame
@@ -107,9 +113,16 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         chosen = frame[[labels[name] for name in dict.fromkeys([*wanted, *suspects])]]
         stamps = stamps_of(files_behind(frame))
+        for origin in arrays_behind(chosen):
+            stamps += tuple(stamps_within(watch_origin(location, origin)))
         vetted = {name: labels[name] for name in suspects}
         raw = [labels[name] for name in wanted if wanted[name] == "raw"]
         rows = _count((chosen,), stamps, partial(_look, vetted, raw))
+        short = [look.unvetted for look in rows.looks if look.unvetted is not None]
+        if len(short) == len(rows.looks):
+            whole = pd.concat(short)
+            for name, label in vetted.items():
+                vet_series(whole[label], name)
         columns = {}
         for name in wanted:
             meta = np.empty(0, _DTYPES[kinds[name]])
@@ -128,7 +141,9 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series) -> Table:
             suspects.append(name)
 
     defaults = names if single or not named else numeric_names(dtypes, kinds)
-    return Table(kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet)
+    return Table(
+        kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet, order=orders_of(frame)
+    )
 
 
 def _side_by_side(*parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
@@ -171,15 +186,17 @@ def _look(
 ) -> _Look:
     parts = _parts(partition)
     part, index = parts[0], parts[0].index
-    if len(part) >= 20:  # A handful of codes can all look like numbers by chance.
+    short = len(part) < 20  # A handful of codes can all look like numbers by chance.
+    if not short:
         for name, label in vetted.items():
-            refuse_stray_text(part[label], name, " of a partition")
+            vet_series(part[label], name, " of a partition")
     return _Look(
         set(map(len, parts)),
         (index.min(), index.max()) if index.dtype.kind in "iufmM" else None,
         {label: part[label].dtype for label in raw},
         all(each.index.equals(index) for each in parts[1:]),
         divided and index.is_monotonic_increasing and index.is_unique,
+        part[list(vetted.values())] if short and vetted else None,
     )
 
 

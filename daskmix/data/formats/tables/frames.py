@@ -1,6 +1,6 @@
 """pandas objects, and dicts of columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from daskmix.core.errors import DataError
-from daskmix.data.formats.grids.arrays import refuse_unread_vectors
+from daskmix.data.formats.tables.column_checks import VETTED_ROWS, refuse_stray_text
 from daskmix.data.schema.alignment import require_one_order
 from daskmix.data.schema.columns import as_coded, kind_of, make_coded
 from daskmix.data.schema.names import column_names
@@ -25,7 +25,6 @@ from daskmix.data.schema.table import (
 )
 from daskmix.data.source import Kind
 
-_VETTED_ROWS = 1000
 _DURATIONS = ("timedelta", "duration")
 """How NumPy, pandas, Arrow and Polars begin the names of their types of durations."""
 _PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
@@ -74,17 +73,13 @@ def open_frame(frame: Any) -> Table:
         columns = {name: columns[name] for name in wanted}
         return Grid((len(frame),), columns, True, partial(on_index, frame.index))
 
-    def vet(name: str) -> None:
-        if not isinstance(dtypes[name], pd.CategoricalDtype):
-            refuse_stray_text(frame[labels[name]], name)
-
     return Table(
         kinds,
         bind,
         named,
         [name for name in kinds if name in chosen],
         numbered=numbered(dtypes),
-        vet=vet,
+        vet=lambda name: vet_series(frame[labels[name]], name),
         vectors={name: list(table.kinds) for name, table in vectors.items()},
         order=orders_of(frame) if "categorical" in kinds.values() else None,
     )
@@ -135,14 +130,14 @@ def _renamed(table: Table, name: str) -> Table:
     )
 
 
-def open_mapping(columns: Mapping[Any, Any]) -> Table:
+def open_mapping(
+    columns: Mapping[Hashable, Any], open_column: Callable[[Any, Hints], Table]
+) -> Table:
     """A dict of columns of one length, of which any may be lazy. A matrix holds vectors."""
-    from daskmix.data.formats import open_table
-
     require_one_order(columns)
     parts, defaults = {}, []
     for key, values in columns.items():
-        table, name = open_table(values, Hints()), str(key)
+        table, name = open_column(values, Hints()), str(key)
         width = max(map(len, table.vectors.values()), default=1)
         if len(table.kinds) != width and table.ndim != 2:
             raise DataError(f"{name!r} has several columns; give one to a name")
@@ -184,9 +179,7 @@ def open_mapping(columns: Mapping[Any, Any]) -> Table:
     def vet(name: str) -> None:
         values = next(values for key, values in columns.items() if name in parts[str(key)].kinds)
         if isinstance(values, list | np.ndarray | pd.Series) and np.ndim(values) == 1:
-            series = pd.Series(values)
-            if not isinstance(series.dtype, pd.CategoricalDtype):
-                refuse_stray_text(series, name)
+            vet_series(pd.Series(values), name)
 
     return Table(
         kinds,
@@ -261,26 +254,16 @@ def numbered(dtypes: Mapping[str, Any]) -> frozenset[str]:
     )
 
 
-def refuse_stray_text(series: Any, name: str, within: str = "") -> None:
-    """Raise if most of a text column is numbers, which a few cells keep from being a feature."""
-    if _vectors(series.iloc[:_VETTED_ROWS], name):
+def vet_series(series: pd.Series, name: str, within: str = "") -> None:
+    """Raise if a column that is about to be left out looks meant to be a feature."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return
+    if _vectors(series.iloc[:VETTED_ROWS], name):
         raise DataError(
             f"column {name!r} holds vectors, which cannot be read from a Dask DataFrame; give the "
             "Parquet files or a Dask array, or name the other columns to use with features="
         )
-    sample = series.iloc[:: max(1, len(series) // _VETTED_ROWS)].dropna()
-    refuse_unread_vectors(sample.array, name)
-    numbers = pd.to_numeric(sample.astype(str), errors="coerce").dropna()
-    # Whole numbers that were all stored as text are codes.
-    if len(numbers) <= len(sample) / 2 or (len(numbers) == len(sample) and not any(numbers % 1)):
-        return
-    stray = np.flatnonzero(pd.to_numeric(series, errors="coerce").isna() & series.notna())
-    found = "numbers stored as text"
-    if stray.size:
-        found = f"numbers, but the text {series.iloc[stray[0]]!r} at row {stray[0]:,}{within}"
-    raise DataError(
-        f"column {name!r} holds {found}; convert it, or name the columns to use with features="
-    )
+    refuse_stray_text(series, name, within)
 
 
 def plain_values(series: Any) -> Any:

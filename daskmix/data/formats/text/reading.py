@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.files.location import File, Location
 from daskmix.data.files.staging import Scratch
-from daskmix.data.formats.grids.arrays import refuse_unread_vectors
+from daskmix.data.formats.tables.column_checks import refuse_unread_vectors
 from daskmix.data.formats.tables.segments import Columns, Segment, from_arrow, grid_of, spool
 from daskmix.data.formats.text.blocks import blocks, parsed, squeeze
 from daskmix.data.formats.text.cells import (

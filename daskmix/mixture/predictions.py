@@ -32,18 +32,18 @@ class Prediction:
         return [special.get(name, np.float64(np.nan)) for name in self.names]
 
     def __call__(self, tile: Tile) -> list[Array]:
-        kernels = kernels_for(tile.x)
         if self.names == ("label",):
-            return [kernels.most_likely(*self.model.log_joint(tile)[:2])]
+            return [kernels_for(tile.x).most_likely(*self.model.log_joint(tile)[:2])]
         posterior = self.model.posterior(tile, "log_density" in self.names, _UNDERFLOW)
-        shares = posterior.assignment.responsibilities
-        makers = {
-            "label": lambda: kernels.most_likely(shares, np.zeros(self.model.n_components)),
-            "probability": lambda: shares,
-            "log_density": lambda: posterior.log_densities,
-            "uncertainty": lambda: 1 - kernels.namespace(shares).max(shares, axis=0),
-        }
-        return [makers[name]() for name in self.names]
+        probabilities = posterior.assignment.responsibilities
+        found = {"probability": probabilities, "log_density": posterior.log_densities}
+        if "label" in self.names:
+            offsets = np.zeros(self.model.n_components)
+            found["label"] = kernels_for(tile.x).most_likely(probabilities, offsets)
+        if "uncertainty" in self.names:
+            xp = kernels_for(tile.x).namespace(tile.x)
+            found["uncertainty"] = 1 - xp.max(probabilities, axis=0)
+        return [found[name] for name in self.names]
 
 
 @dataclass(frozen=True)

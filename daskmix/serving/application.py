@@ -11,7 +11,7 @@ from daskmix import __version__
 from daskmix.core.options import check_number
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.serving.description import example_row, levels_of, predict_operation
-from daskmix.serving.endpoint import Predict
+from daskmix.serving.endpoint import PredictEndpoint
 from daskmix.serving.rows import kinds_of
 from daskmix.serving.scoring import Scorer
 
@@ -25,6 +25,17 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
         A later fit of the estimator does not change what is served.
     max_bytes, max_rows : int
         A request with more is refused with status 413.
+
+    Notes
+    -----
+    A row is a JSON object with every feature, covariate and per-row input by name; other keys are
+    ignored. Unnamed features are ``x0``, ``x1``, ... and unnamed covariates ``z0``, ``z1``, ...
+    Numbers are in the input's units, durations in seconds, and dates in UTC unless they have a
+    zone. A category must be a level that the fit saw. A row with no feature, or with a null
+    covariate or predictor, gets the label -1 and nulls. One bad row fails its whole batch.
+
+    ``/predict`` is a bare ASGI route, so middleware applies to it but FastAPI's dependencies
+    do not.
     """
     check_number("max_bytes", max_bytes, least=1, whole=True)
     check_number("max_rows", max_rows, least=1, whole=True)
@@ -32,13 +43,13 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
     scorer = Scorer(fitted)
     # Kernels are compiled on first use, which no request should wait for.
     example = example_row(fitted)
-    scorer.at_once(example)
+    scorer.answer_one(example)
     scorer([example])
     scorer([example, example | {fitted.encoding.schema.features[0]: None}])
 
     # The page's scripts are served from here too, so that it works without the internet.
     app: FastAPI = FastAPIOffline(title="daskmix", version=__version__, redoc_url=None)
-    endpoint = Predict(scorer, max_bytes, max_rows)
+    endpoint = PredictEndpoint(scorer, max_bytes, max_rows)
     app.router.routes.insert(0, Route("/predict", endpoint, methods=["POST"]))
 
     @app.get("/health", summary="Whether the server is up")
@@ -46,7 +57,7 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
         return {"status": "ok"}
 
     @app.get("/model", summary="The model's columns and components, and the limits")
-    async def described() -> dict[str, Any]:
+    async def describe_model() -> dict[str, Any]:
         return {
             "columns": kinds_of(fitted.encoding.schema),
             "levels": levels_of(fitted),

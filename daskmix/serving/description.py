@@ -1,8 +1,9 @@
 """The OpenAPI description of ``POST /predict`` for one model."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
 
+from daskmix.data.block import Level
 from daskmix.data.encoding.bases import Knots
 from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.model.fitted import FittedMixture
@@ -12,14 +13,15 @@ _NUMBER = {"type": ["number", "null"]}
 _DATE = {"type": ["string", "null"], "description": "ISO 8601; UTC unless it has a zone."}
 
 
-def levels_of(fitted: FittedMixture) -> dict[str, tuple[Any, ...]]:
+def levels_of(fitted: FittedMixture) -> dict[str, tuple[Level, ...]]:
+    """The levels of each categorical column that a row must have."""
     columns = *fitted.encoding.coded, *fitted.encoding.covariates
     levels = {each.name: each.levels for each in columns if isinstance(each, Categories)}
     keys, labels = input_columns(fitted.encoding.schema), fitted.encoding.label_levels
     return levels | {keys[name][0]: labels[name] for name in keys.keys() & labels.keys()}
 
 
-def example_row(fitted: FittedMixture) -> dict[str, Any]:
+def example_row(fitted: FittedMixture) -> dict[str, Level]:
     """A typical row of the first component."""
     encoding, levels = fitted.encoding, levels_of(fitted)
     means = fitted.components.marginals()[0][:1]
@@ -36,7 +38,7 @@ def example_row(fitted: FittedMixture) -> dict[str, Any]:
             middle = each.centre if isinstance(each, Numeric) else each.knots[len(each.knots) // 2]
             values.setdefault(each.name, middle)
 
-    def shown(name: str, kind: str) -> Any:
+    def example(name: str, kind: str) -> Level:
         if kind == "categorical":
             return levels[name][0]
         value = values.get(name, 0)
@@ -44,12 +46,12 @@ def example_row(fitted: FittedMixture) -> dict[str, Any]:
             return datetime.fromtimestamp(round(value), UTC).isoformat()
         return float(f"{value:.6g}")
 
-    return {name: shown(name, kind) for name, kind in kinds_of(encoding.schema).items()}
+    return {name: example(name, kind) for name, kind in kinds_of(encoding.schema).items()}
 
 
 def predict_operation(
     fitted: FittedMixture, components: list[str], max_bytes: int, max_rows: int
-) -> dict[str, Any]:
+) -> dict[str, object]:
     levels, example = levels_of(fitted), example_row(fitted)
     columns = {
         name: {"enum": [*levels[name], None]}
@@ -76,7 +78,7 @@ def predict_operation(
     examples = {"one row": {"value": example}, "a batch": {"value": [example, example]}}
     return {
         "summary": "Membership probabilities and anomaly scores",
-        "description": "Send one row, or a list of rows. Null is a gap. Other keys are ignored.",
+        "description": "Send a row, or a list of rows. Null is missing. Other keys are ignored.",
         "operationId": "predict",
         "requestBody": {"required": True, **_content(_one_or_many(row), examples=examples)},
         "responses": {
@@ -87,9 +89,9 @@ def predict_operation(
     }
 
 
-def _one_or_many(schema: dict[str, Any]) -> dict[str, Any]:
+def _one_or_many(schema: Mapping[str, object]) -> dict[str, object]:
     return {"oneOf": [schema, {"type": "array", "items": schema}]}
 
 
-def _content(schema: dict[str, Any], **more: Any) -> dict[str, Any]:
+def _content(schema: Mapping[str, object], **more: object) -> dict[str, object]:
     return {"content": {"application/json": {"schema": schema, **more}}}

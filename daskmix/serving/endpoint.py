@@ -8,7 +8,7 @@ from starlette.types import Receive, Scope, Send
 
 from daskmix.core.errors import DataError
 from daskmix.engine.threads import single_threaded_blas
-from daskmix.serving.scoring import Pool, Scorer
+from daskmix.serving.scoring import Batcher, Scorer
 
 _BYTES_FOR_A_THREAD = 16_384  # a larger body would keep other requests waiting
 _LONGEST_CAUSE = 1000
@@ -18,9 +18,11 @@ class _TooLarge(DataError):
     pass
 
 
-class Predict:
+class PredictEndpoint:
+    """Reads a request's body within the limits, and answers it or says what is wrong."""
+
     def __init__(self, scorer: Scorer, max_bytes: int, max_rows: int) -> None:
-        self._scorer, self._pool = scorer, Pool(scorer)
+        self._scorer, self._batcher = scorer, Batcher(scorer)
         self._max_bytes, self._max_rows = max_bytes, max_rows
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -29,8 +31,8 @@ class Predict:
                 return
             if len(body) > _BYTES_FOR_A_THREAD:
                 content = await run_in_threadpool(self._answer_large, body)
-            elif isinstance(given := _parsed(body), dict):
-                content = self._scorer.at_once(given) or await self._pool(given)
+            elif isinstance(given := _parse(body), dict):
+                content = self._batcher.answer_now(given) or await self._batcher(given)
             else:
                 content = self._answer(given)
             status = 200
@@ -45,7 +47,7 @@ class Predict:
         await send({"type": "http.response.body", "body": content})
 
     async def _body(self, scope: Scope, receive: Receive) -> bytearray | None:
-        """None if the client has gone. No more than the limit is ever held."""
+        """The body, or None if the client has gone. No more than the limit is ever read."""
         for name, value in scope["headers"]:
             if name == b"content-length":
                 self._check_size(int(value))
@@ -63,7 +65,7 @@ class Predict:
 
     def _answer_large(self, body: bytearray) -> bytes:
         with single_threaded_blas():
-            return self._answer(_parsed(body))
+            return self._answer(_parse(body))
 
     def _answer(self, given: Any) -> bytes:
         if not isinstance(given, list):
@@ -76,10 +78,11 @@ class Predict:
         return b"[%s]" % (self._scorer(given) if given else b"")
 
 
-def _parsed(body: bytearray) -> Any:
+def _parse(body: bytearray) -> Any:
     try:
         return from_json(body, allow_inf_nan=False)
     except ValueError as error:
-        unspellable = b"NaN" in body or b"Infinity" in body
-        advice = "; JSON has no NaN or Infinity, so write a gap as null" * unspellable
+        advice = ""
+        if b"NaN" in body or b"Infinity" in body:
+            advice = "; JSON has no NaN or Infinity, so write a missing value as null"
         raise DataError(f"the body is not valid JSON ({error}){advice}") from None

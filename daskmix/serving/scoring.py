@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
@@ -11,9 +10,10 @@ from daskmix.core.errors import DataError
 from daskmix.engine.tiling import spans
 from daskmix.mixture.predictions import Prediction
 from daskmix.model.fitted import FittedMixture
-from daskmix.serving.rows import block_of
-from daskmix.serving.single import SingleRow, has_short_way
+from daskmix.serving.rows import Row, RowEncoder, block_of
 
+_FEWEST_IN_A_BATCH = 6  # fewer rows are quicker one by one
+_ROWS_BETWEEN_TRIALS = 100
 _BLANK = (
     b'{"label":-1,"component":null,"probabilities":null,"log_density":null,"anomaly_score":null}'
 )
@@ -22,69 +22,87 @@ _BLANK = (
 class Scorer:
     """Gives what ``predict``, ``predict_proba`` and ``score_samples`` give, as JSON.
 
-    Numbers are put in a form, as a dict for each row would take longer than all else.
+    The numbers go into a template, as building a dict for each row would take most of the time.
     """
 
     def __init__(self, fitted: FittedMixture) -> None:
         self.encoding, self.components = fitted.encoding, [*map(str, fitted.labels)]
         self._predict = Prediction(fitted.model, ("probability", "log_density"))
         self._width = self._predict.width + len(self.encoding.features)
-        self._single = SingleRow(fitted) if has_short_way(fitted) else None
+        self._encode_row = RowEncoder(self.encoding)
         names = [*map(to_json, self.components)]
         self._heads = [b'"label":%d,"component":%s' % pair for pair in enumerate(names)]
-        shares = b",".join(name.replace(b"%", b"%%") + b":%s" for name in names)
-        self._form = b'{%s,"probabilities":{' + shares + b'},"log_density":%s,"anomaly_score":%s}'
+        entries = b",".join(name.replace(b"%", b"%%") + b":%s" for name in names)
+        self._template = (
+            b'{%s,"probabilities":{' + entries + b'},"log_density":%s,"anomaly_score":%s}'
+        )
 
-    def at_once(self, row: dict[str, Any]) -> bytes | None:
-        """The answer, if the row can take the short way."""
-        if not (found := self._single and self._single(row)):
+    def answer_one(self, row: Row) -> bytes | None:
+        """The object for a complete, valid row, or None for any other."""
+        if (tile := self._encode_row(row)) is None:
             return None
-        shares, density = found
-        head = self._heads[shares.index(max(shares))]
-        return self._form % (head, *_spelled([*shares, density, -density]))
+        probabilities, densities = self._predict(tile)
+        own, density = probabilities.ravel().tolist(), densities.item()
+        head = self._heads[own.index(max(own))]
+        return self._template % (head, *_as_json([*own, density, -density]))
 
-    def __call__(self, rows: Sequence[Any], separator: bytes = b",") -> bytes:
-        """An object for each row. None holds a line break."""
+    def __call__(self, rows: Sequence[Row], separator: bytes = b",") -> bytes:
+        """A JSON object for each row. No object holds a line break."""
         block = block_of(rows, self.encoding.schema)
-        forms, cells = [_BLANK] * len(rows), []
+        templates, cells = [_BLANK] * len(rows), []
         for span in spans(len(rows), self._width) if len(rows) > 1024 else [None]:
             first = span.start if span else 0
             tile = self.encoding(block[span] if span else block, first)
             if not len(tile):
                 continue
-            shares, densities = self._predict(tile)
-            labels = shares.argmax(axis=0)
-            own = _spelled(np.vstack([labels, shares, densities, -densities]).T.ravel().tolist())
-            own[:: len(shares) + 3] = map(self._heads.__getitem__, labels.tolist())
+            probabilities, densities = self._predict(tile)
+            labels = probabilities.argmax(axis=0)
+            numbers = np.vstack([labels, probabilities, densities, -densities])
+            own = _as_json(numbers.T.ravel().tolist())
+            own[:: len(probabilities) + 3] = map(self._heads.__getitem__, labels.tolist())
             cells += own
             for place in range(len(tile)) if tile.kept is None else tile.kept.tolist():
-                forms[first + place] = self._form
-        return separator.join(forms) % tuple(cells)
+                templates[first + place] = self._template
+        return separator.join(templates) % tuple(cells)
 
 
-def _spelled(numbers: list[float]) -> list[bytes]:
+def _as_json(numbers: list[float]) -> list[bytes]:
     return to_json(numbers, inf_nan_mode="null")[1:-1].split(b",")
 
 
-class Pool:
-    """Scores together the single rows that came in one turn of the event loop. None waits for more.
+class Batcher:
+    """Scores together the single rows that arrive in one turn of the event loop.
 
-    It takes those with no short way. The general one costs as much for one row as for a hundred.
+    A batch costs little more than one row, and no request waits for others to arrive. But even
+    putting an answer off to the end of the turn takes time. So after a small batch, the next rows
+    are answered at once, until another batch is tried.
     """
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
-        self._waiting: dict[Any, list[tuple[Any, asyncio.Future[bytes]]]] = {}
+        self._scorer, self._rows_until_trial = scorer, 0
+        self._waiting: dict[asyncio.AbstractEventLoop, list[tuple[Row, asyncio.Future[bytes]]]] = {}
 
-    def __call__(self, row: Any) -> "asyncio.Future[bytes]":
+    def answer_now(self, row: Row) -> bytes | None:
+        """The row's answer, unless it should join a batch."""
+        if not self._rows_until_trial:
+            return None
+        self._rows_until_trial -= 1
+        return self._scorer.answer_one(row)
+
+    def __call__(self, row: Row) -> asyncio.Future[bytes]:
         loop = asyncio.get_running_loop()
         if loop not in self._waiting:
             self._waiting[loop] = []
-            loop.call_soon(lambda: self._answer(self._waiting.pop(loop)))
+            loop.call_soon(self._end_turn, loop)
         self._waiting[loop].append((row, future := loop.create_future()))
         return future
 
-    def _answer(self, waiting: list[tuple[Any, "asyncio.Future[bytes]"]]) -> None:
+    def _end_turn(self, loop: asyncio.AbstractEventLoop) -> None:
+        waiting = self._waiting.pop(loop)
+        self._rows_until_trial = _ROWS_BETWEEN_TRIALS if len(waiting) < _FEWEST_IN_A_BATCH else 0
+        self._answer(waiting)
+
+    def _answer(self, waiting: list[tuple[Row, asyncio.Future[bytes]]]) -> None:
         if not (waiting := [each for each in waiting if not each[1].cancelled()]):
             return
         try:

@@ -1,8 +1,7 @@
-"""The server behind ``daskmix serve``: uvicorn, which by itself waits for a client for ever."""
+"""The server behind ``daskmix serve``: uvicorn, with a time limit for stalled clients."""
 
 import asyncio
 import socket
-from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -31,7 +30,7 @@ class _Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
     period: float
     _timer: asyncio.TimerHandle
 
-    def connection_made(self, transport: Any) -> None:
+    def connection_made(self, transport: asyncio.Transport) -> None:
         super().connection_made(transport)
         self._begin_period()
 

@@ -172,7 +172,7 @@ def test_the_column_is_found_again_after_loading_by_commands_and_by_the_server()
         assert run(f"update model.json {data} -o new.json --checkpoint saved").exit_code == 0
     assert "--input exposure=" in run("predict model.json other.csv -o out.csv").output
     scorer, rows = Scorer(model.fitted_), CLAIMS[:3].to_dict("records")
-    assert scorer.at_once(rows[0]) is None and example_row(model.fitted_)["years"] == 1
+    assert scorer.answer_one(rows[0]) is None and example_row(model.fitted_)["years"] == 1
     answers = json.loads(b"[%s]" % scorer(rows))
     assert_allclose([each["log_density"] for each in answers], expected[:3])
 

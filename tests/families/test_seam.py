@@ -23,7 +23,6 @@ OUTSIDE = {
     str(path.relative_to(PACKAGE)): ast.parse(path.read_text())
     for path in PACKAGE.rglob("*.py")
     if path.relative_to(PACKAGE).parts[0] not in ("families", "gates")
-    and path != PACKAGE / "serving" / "single.py"
 }
 CLASSES = {
     name

@@ -48,7 +48,7 @@ def test_every_family_is_served_as_it_predicts(name):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["mixed", "gated", "bayesian"])
-def test_the_short_way_agrees_with_predict_and_leaves_odd_rows_alone(kind, model, table):
+def test_one_row_gets_a_batch_s_answer_and_odd_rows_are_declined(kind, model, table):
     if kind == "gated":
         steps, terms = dm.Preparation((0.1, 0.9), True), ["plan", dm.Periodic("day", "week"), "age"]
         model = dm.GaussianMixture(3, noise=True, preparation=steps, max_iter=3, n_init=1)
@@ -59,15 +59,16 @@ def test_the_short_way_agrees_with_predict_and_leaves_odd_rows_alone(kind, model
         Scorer(model.fitted_),
         json.loads(table[:30].to_json(orient="records", date_format="iso")),
     )
-    answers = pd.DataFrame(json.loads(scorer.at_once(row)) for row in rows)
+    assert [scorer.answer_one(row) for row in rows] == [scorer([row]) for row in rows]
+    answers = pd.DataFrame(json.loads(scorer.answer_one(row)) for row in rows)
     shares = pd.DataFrame(list(answers.probabilities))
     np.testing.assert_allclose(shares, model.predict_proba(table[:30]), rtol=1e-7)
     np.testing.assert_allclose(answers.log_density, model.score_samples(table[:30]), rtol=1e-7)
     np.testing.assert_array_equal(answers.label, model.predict(table[:30]))
     for name in kinds_of(model.fitted_.encoding.schema):
         for odd in (None, "?", [1], {}, 1e200, 10**400):
-            assert scorer.at_once(rows[0] | {name: odd}) is None
-    assert (scorer.at_once(rows[0] | {"visits": 0.5}) is None) == (kind == "mixed")
+            assert scorer.answer_one(rows[0] | {name: odd}) is None
+    assert (scorer.answer_one(rows[0] | {"visits": 0.5}) is None) == (kind == "mixed")
 
 
 def test_a_bad_row_fails_only_its_own_request():

@@ -1,7 +1,7 @@
 """What all pictures share: axes, colours, and labels that stay text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -9,8 +9,13 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.data.files.location import require
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.container import BarContainer
 
+Colour: TypeAlias = str | tuple[float, float, float, float]
+Handle: TypeAlias = "Artist | BarContainer"
+LegendKeys: TypeAlias = list[tuple[Handle, str]]
 INK, GREY, PALE = "#1f2328", "#6e7781", "#d5dae0"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text with these properties is drawn as it is written, dollar signs and all."""
@@ -32,26 +37,26 @@ def axes_for(ax: "Axes | None") -> "Axes":
     return ax
 
 
-def short(name: Any, longest: int = _LONGEST_NAME) -> str:
+def shorten(name: object, longest: int = _LONGEST_NAME) -> str:
     """A name on one line, of a length that leaves room for the picture."""
     text = "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(name))
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def component_name(name: Any) -> str:
-    return short(name, 32) if isinstance(name, str) else f"component {name}"
+def component_name(name: object) -> str:
+    return shorten(name, 32) if isinstance(name, str) else f"component {name}"
 
 
-def colours_for(count: int, noisy: bool = False) -> list[Any]:
+def colours_for(count: int, noisy: bool = False) -> list[Colour]:
     """A colour for each of ``count`` components. The last is grey if it is noise."""
     from matplotlib import colormaps
 
-    own = count - noisy
-    paired = [tuple(colormaps["tab20"](at)) for at in range(20) if at not in (14, 15)]
+    own = count - 1 if noisy else count
+    paired = [colormaps["tab20"](at) for at in range(20) if at not in (14, 15)]
     colours = [*paired[::2], *paired[1::2]]
     if own > len(colours):  # steps of the golden ratio keep neighbours apart
         colours = [colormaps["turbo"](0.04 + 0.92 * (0.618034 * k % 1)) for k in range(own)]
-    return [*colours[:own], *[GREY] * noisy]
+    return [*colours[:own], GREY] if noisy else [*colours[:own]]
 
 
 def label_axes(ax: "Axes", x: str, y: str) -> None:
@@ -60,20 +65,20 @@ def label_axes(ax: "Axes", x: str, y: str) -> None:
 
 
 def caption(ax: "Axes", *remarks: str) -> None:
-    """Small print above the right of the axes. It leaves the title to the user."""
+    """Write small print above the right of the axes. It leaves the title to the user."""
     ax.set_title("; ".join(filter(None, remarks)), loc="right", size="small", color=GREY, **PLAIN)
 
 
-def sampled(shown: int, rows: int) -> str:
+def sample_remark(shown: int, rows: int) -> str:
     return f"{rows:,} rows" if shown == rows else f"{shown:,} of {rows:,} rows"
 
 
 def percent(share: float) -> str:
-    """To two significant digits."""
+    """A percentage with two significant digits."""
     return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
 
 
-def beyond(share: float) -> str:
+def hidden_remark(share: float) -> str:
     """A remark on the share of the rows that the picture leaves out."""
     return f"{percent(share)} beyond the axes" if share > 1e-12 else ""
 
@@ -83,19 +88,19 @@ def largest(sizes: Floats, count: int) -> Integers:
     return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
 
-def component_keys(
-    handles: Sequence[Any], names: Sequence[Any], sizes: Floats
-) -> list[tuple[Any, str]]:
+def component_keys(handles: Sequence[Handle], names: Sequence[object], sizes: Floats) -> LegendKeys:
     """A legend's entries for the components: of the largest, if there are many."""
     from matplotlib.patches import Patch
 
     count = len(names) if len(names) <= _MOST_KEYS else _MOST_KEYS - 4
     keys = [(handles[k], component_name(names[k])) for k in largest(sizes, count)]
-    return keys + [(Patch(alpha=0), f"and {len(names) - count:,} smaller")] * (count < len(names))
+    if count < len(names):
+        keys.append((Patch(alpha=0), f"and {len(names) - count:,} smaller"))
+    return keys
 
 
-def legend(ax: "Axes", keys: Sequence[tuple[Any, str]], outside: bool = False) -> None:
-    """Beside the axes if the figure makes room there, or if it would hide too much within them."""
+def legend(ax: "Axes", keys: LegendKeys, outside: bool = False) -> None:
+    """Draw a legend: beside the axes if the figure has space there, or if it is long."""
     where: dict[str, Any] = {"loc": "best", "framealpha": 0.85, "edgecolor": "none"}
     if outside or ax.figure.figure.get_layout_engine() or len(keys) > _MOST_KEYS_INSIDE:
         where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}

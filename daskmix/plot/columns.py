@@ -1,13 +1,14 @@
-"""Columns to draw the components' shares against: covariates, features, or any others."""
+"""Columns to draw the mixing weights against: covariates, features, or any others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
@@ -22,7 +23,7 @@ from daskmix.plot.features import Feature, feature_named
 
 
 class Cycle(NamedTuple):
-    """A value's place in it is ``(value - origin) / unit % length``."""
+    """A value's place in the cycle is ``(value - origin) / unit % length``."""
 
     length: float
     label: str
@@ -37,18 +38,18 @@ _CYCLES = {
 
 
 @dataclass(frozen=True)
-class Column:
+class PlotColumn:
     name: str
     kind: Kind
     where: OtherColumn | Feature | int
     """A number is a position among a block's features, which no preparation has touched."""
     cycle: Cycle | None = None
-    knee: float = 0.0
-    """If not 0, values are given as asinh(value / knee), which spreads out a skewed column."""
+    linear_width: float = 0.0
+    """If not 0, values are given as asinh(value / linear_width), to spread out a skewed column."""
 
-    def values(self, block: Block, tile: Tile) -> Any:
-        """On the host, for the rows of the block's tile."""
-        values: Any
+    def values(self, block: Block, tile: Tile) -> Floats | Coded:
+        """The column's values on the host, for the rows of the block's tile."""
+        values: Floats | Coded
         to_host = kernels_for(tile.x).to_host
         if isinstance(where := self.where, Feature):
             values = where.own(to_host(tile.x[where.at]))
@@ -63,20 +64,20 @@ class Column:
             return values
         if self.cycle is not None:
             values = (values - self.cycle.origin) / self.cycle.unit % self.cycle.length
-        if self.knee:
-            values = np.arcsinh(values / self.knee)
+        if self.linear_width:
+            values = np.arcsinh(values / self.linear_width)
         return np.require(values, np.float64, ["C", "A", "W", "E"])
 
-    def restored(self, values: Floats) -> Any:
-        """What to draw for some of ``values``."""
+    def restore(self, values: Floats) -> Floats | NDArray[np.datetime64]:
+        """From some of ``values`` back to the numbers or times that an axis shows."""
         if self.kind == "datetime" and self.cycle is None:
             return (1e6 * values).astype("datetime64[us]")
-        return self.knee * np.sinh(values) if self.knee else values
+        return self.linear_width * np.sinh(values) if self.linear_width else values
 
 
 def columns_for(
-    fitted: FittedMixture, X: Any, against: Sequence[Any], period: Any
-) -> tuple[list[Column], OtherColumns]:
+    fitted: FittedMixture, X: Data, against: Sequence[Columns], period: float | str | None
+) -> tuple[list[PlotColumn], OtherColumns]:
     """A column for each entry of ``against``, and those of them that are not features."""
     schema = fitted.encoding.schema
     against = [f"x{e}" if isinstance(e, Integral) and not schema.named else e for e in against]
@@ -85,24 +86,24 @@ def columns_for(
     others = other_columns(X, schema, rest, "value")
     if len(others.columns) != len(rest):
         raise DataError(f"against stands for {len(others.columns)} columns; give one")
-    beside = (Column(each.name, each.kind, each) for each in others.columns)
+    beside = (PlotColumn(each.name, each.kind, each) for each in others.columns)
     columns = [found or next(beside) for found in features]
     return [replace(each, cycle=_cycle(each, period, fitted)) for each in columns], others
 
 
-def _feature(fitted: FittedMixture, entry: Any) -> Column | None:
+def _feature(fitted: FittedMixture, entry: object) -> PlotColumn | None:
     schema = fitted.encoding.schema
     if not isinstance(entry, str) or entry in schema.covariates:
         return None
     if entry in schema.numeric:
-        return Column(entry, "numeric", schema.numeric.index(entry))
+        return PlotColumn(entry, "numeric", schema.numeric.index(entry))
     if entry in fitted.encoding.features:
         feature = feature_named(fitted, entry)
-        return Column(entry, "categorical" if feature.levels else "numeric", feature)
+        return PlotColumn(entry, "categorical" if feature.levels else "numeric", feature)
     return None
 
 
-def _cycle(column: Column, period: Any, fitted: FittedMixture) -> Cycle | None:
+def _cycle(column: PlotColumn, period: float | str | None, fitted: FittedMixture) -> Cycle | None:
     """By default, a covariate that enters the gate only as a cycle is drawn over that cycle."""
     if isinstance(period, str) and period == "auto":
         terms = [each for each in fitted.encoding.covariates if each.name == column.name]
@@ -118,5 +119,5 @@ def _cycle(column: Column, period: Any, fitted: FittedMixture) -> Cycle | None:
         return Cycle(
             DAYS_A_YEAR[calendars.get(column.name, "standard")], "day of the year", SECONDS_A_DAY
         )
-    unit = " s" * (column.kind == "datetime")
+    unit = " s" if column.kind == "datetime" else ""
     return _CYCLES[period] if isinstance(period, str) else Cycle(period, f"modulo {period:g}{unit}")

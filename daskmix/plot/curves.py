@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.plot.canvas import GREY, INK, axes_for, caption, colours_for, label_axes, legend
+from daskmix.plot.canvas import (
+    GREY,
+    INK,
+    LegendKeys,
+    axes_for,
+    caption,
+    colours_for,
+    label_axes,
+    legend,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,13 +39,14 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
 
     name, table = selection.criterion, selection.table.sort_values("n_components")
     groups = list(table.groupby("covariance_type", dropna=False, sort=True))
-    keys: list[tuple[Any, str]] = []
+    keys: LegendKeys = []
     for at, ((kind, rows), colour) in enumerate(zip(groups, colours_for(len(groups)), strict=True)):
         style: dict[str, Any] = {"color": colour, "marker": _MARKERS[at % 5], "markersize": 5}
         ax.plot(rows.n_components, rows[name], markerfacecolor="white", linewidth=1.3, **style)
         full = rows[rows.full_data]
         ax.plot(full.n_components, full[name], linestyle="", **style)
-        keys += [(Line2D([], [], **style), kind)] * isinstance(kind, str)
+        if isinstance(kind, str):
+            keys.append((Line2D([], [], **style), kind))
     if (table[name].notna() & ~table.full_data).any():
         hollow = Line2D([], [], color=GREY, marker="o", markerfacecolor="white", linestyle="")
         keys.append((hollow, "from the sample"))
@@ -46,13 +56,13 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
     winner = chosen[["covariance_type", "n_components"]].dropna(axis=1).to_numpy(str).ravel()
     keys.append((mark, f"chosen: {', '.join(winner)}"))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    _in_full(ax)
+    _hide_offset(ax)
     label = f"{name.upper()} (lower is better)"
     if name in _HELD_OUT:
         label = f"{_HELD_OUT[name]} log-likelihood per row\n(higher is better)"
     label_axes(ax, "components", label)
     failed = int(table[name].isna().sum())
-    caption(ax, f"{failed} of {len(table)} candidates have no value" * bool(failed))
+    caption(ax, f"{failed} of {len(table)} candidates have no value" if failed else "")
     legend(ax, keys)
     return ax
 
@@ -64,7 +74,7 @@ def convergence(model: ModelLike, *, gap: bool = False, ax: "Axes | None" = None
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the path of a model file
     gap : bool, default=False
         Draw the distance to the last value instead, on a logarithmic scale. It shows the rate.
     ax : matplotlib Axes, optional
@@ -85,7 +95,7 @@ def convergence(model: ModelLike, *, gap: bool = False, ax: "Axes | None" = None
         ax.set_ylim(history.min(initial=1) / 3, history.max(initial=1e-3) * 3)
         ax.set_yscale("log")
     else:
-        _in_full(ax)
+        _hide_offset(ax)
     ax.plot(steps, history, color=INK, marker="o" if len(steps) <= 60 else "", markersize=4)
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     label_axes(ax, step, label)
@@ -93,6 +103,6 @@ def convergence(model: ModelLike, *, gap: bool = False, ax: "Axes | None" = None
     return ax
 
 
-def _in_full(ax: "Axes") -> None:
-    """An offset would hide values that readers compare with a table."""
+def _hide_offset(ax: "Axes") -> None:
+    """Show the y values in full, as readers compare them with a table."""
     ax.ticklabel_format(axis="y", style="plain", useOffset=False)

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.core.errors import DataError
+from daskmix.data.block import Level
 from daskmix.data.schema.names import quote, suggestion
 from daskmix.model.fitted import FittedMixture
-from daskmix.plot.canvas import short
+from daskmix.plot.canvas import shorten
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Feature:
 
     name: str
     at: int
-    levels: tuple[Any, ...]
+    levels: tuple[Level, ...]
     modelled: bool
     """False for a predictor, of which the model has no distribution."""
     centre: float
@@ -28,7 +28,7 @@ class Feature:
 
     @property
     def label(self) -> str:
-        return short(self.name, 36) + " (winsorised)" * self.winsorised
+        return shorten(self.name, 36) + (" (winsorised)" if self.winsorised else "")
 
     def own(self, values: Floats) -> Floats:
         """From the model's units to the user's."""
@@ -53,7 +53,7 @@ def features_of(fitted: FittedMixture) -> list[Feature]:
     ]
 
 
-def feature_named(fitted: FittedMixture, name: Any) -> Feature:
+def feature_named(fitted: FittedMixture, name: str | int) -> Feature:
     """The feature with a name or, failing that, a position."""
     features, names = features_of(fitted), fitted.encoding.features
     if str(name) in names:
@@ -68,7 +68,7 @@ def feature_named(fitted: FittedMixture, name: Any) -> Feature:
     )
 
 
-def modelled_feature(fitted: FittedMixture, name: Any) -> Feature:
+def modelled_feature(fitted: FittedMixture, name: str | int | None) -> Feature:
     """A feature that has a distribution: by default, the first."""
     feature = feature_named(fitted, fitted.encoding.features[0] if name is None else name)
     if not feature.modelled:
@@ -79,7 +79,7 @@ def modelled_feature(fitted: FittedMixture, name: Any) -> Feature:
     return feature
 
 
-def most_telling(fitted: FittedMixture) -> list[Feature]:
+def rank_features(fitted: FittedMixture) -> list[Feature]:
     """The modelled features, led by those in which the components differ most."""
     means, spreads = fitted.components.marginals()
     weights = fitted.weights[: len(means)] / fitted.weights[: len(means)].sum()

@@ -9,33 +9,19 @@ import numpy as np
 from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.core.options import check_number
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.plot.canvas import (
-    GREY,
-    INK,
-    PALE,
-    PLAIN,
-    axes_for,
-    beyond,
-    caption,
-    colours_for,
-    component_keys,
-    label_axes,
-    largest,
-    legend,
-    percent,
-    short,
-)
+from daskmix.plot import canvas
+from daskmix.plot.bins import BinnedSums, Points
+from daskmix.plot.canvas import GREY, INK, PALE, PLAIN, Colour, Handle
 from daskmix.plot.extent import Extent
 from daskmix.plot.features import Feature, modelled_feature
-from daskmix.plot.laws import Law, law_of
-from daskmix.plot.look import Look, look_at, no_values
-from daskmix.plot.tally import Points
+from daskmix.plot.marginals import MixtureMarginal, marginal_of
+from daskmix.plot.plot_data import PlotData, gather_data, no_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FEWEST_BINS, _MOST_BINS, _CURVE_POINTS, _MOST_LEVELS = 12, 120, 600, 30
-_SPIKE = 6
+_SPIKE = 6  # a bar that is this many times as tall as the next is cut off
 
 
 def histogram(
@@ -57,7 +43,7 @@ def histogram(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the path of a model file
     X : path, URL, array or table
     feature : str or int, optional
         A name or a position. By default, the first.
@@ -71,7 +57,7 @@ def histogram(
         Whether to draw each component, and the kernel estimate. Counts and levels have no kernel
         estimate.
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``. ``inputs`` are the per-row inputs that the family declares.
     ax : matplotlib Axes, optional
     """
     fitted = fitted_mixture(model)
@@ -79,13 +65,13 @@ def histogram(
     check_number("bins", bins, least=1, below=1001, whole=True, or_one_of=[None])
     if range is not None and not (np.shape(range) == (2,) and 0 < range[1] - range[0] < math.inf):
         raise ValueError(f"range must be two finite numbers, the lower first, not {range!r}")
-    windows = None if range is None else {chosen: (float(range[0]), float(range[1]))}
-    look = look_at(
-        fitted, X, covariates, sample_weight, inputs=inputs, features=[chosen], windows=windows
+    window = None if range is None else (float(range[0]), float(range[1]))
+    data = gather_data(
+        fitted, X, covariates, sample_weight, inputs, features=[chosen], window=window
     )
-    if chosen not in look.binned:
+    if chosen not in data.binned:
         raise no_values(chosen.name)
-    ax = draw_histogram(axes_for(ax), look, chosen, bins, log, components, kde)
+    ax = draw_histogram(canvas.axes_for(ax), data, chosen, bins, log, components, kde)
     if range is not None:
         ax.set_xlim(*range)
     return ax
@@ -93,66 +79,69 @@ def histogram(
 
 def draw_histogram(
     ax: "Axes",
-    look: Look,
+    data: PlotData,
     feature: Feature,
     bins: int | None = None,
     log: bool = False,
     components: bool = True,
     kde: bool = True,
 ) -> "Axes":
-    (tally, total, extent), law = look.binned[feature], law_of(look, feature)
-    points, count = tally.points(), max(total, look.rows * total / look.weight)
+    (sums, total, extent), marginal = data.binned[feature], marginal_of(data, feature)
+    assert isinstance(sums, BinnedSums)
+    points, count = sums.points(), max(total, data.rows * total / data.weight)
     if extent is None:
-        bars, heights, places, curves = _levels(ax, feature, points, total, law)
+        bars, heights, places, curves = _draw_levels(ax, feature, points, total, marginal)
         hidden = 1 - heights.sum()
     else:
-        if law.discrete:
+        if marginal.discrete:
             extent = replace(extent, step=1.0, origin=0.0)
         wanted = bins or np.clip(
             extent.span / (2.2 * extent.spread * count ** (-1 / 3)),
             _FEWEST_BINS,
             np.clip(len(points.places), _FEWEST_BINS, _MOST_BINS),
         )
-        edges = _edges(extent, extent.span / wanted, tally.width)
-        shares = np.histogram(points.places, edges, weights=points.weights)[0] / total
-        heights, hidden = shares / np.diff(edges), 1 - shares.sum()
+        edges = _edges(extent, extent.span / wanted, sums.width)
+        proportions = np.histogram(points.places, edges, weights=points.weights)[0] / total
+        heights, hidden = proportions / np.diff(edges), 1 - proportions.sum()
         bars = ax.stairs(heights, edges, fill=True, color=PALE, label="data")
         # Mean densities over narrow cells stay finite at a spike or at a gamma's pole.
-        cells = edges if law.discrete else np.linspace(edges[0], edges[-1], _CURVE_POINTS + 1)
-        masses = law.masses(np.ceil(cells) - 0.5 if law.discrete else cells)
+        cells = edges if marginal.discrete else np.linspace(edges[0], edges[-1], _CURVE_POINTS + 1)
+        masses = marginal.masses(np.ceil(cells) - 0.5 if marginal.discrete else cells)
         places, curves = (cells[1:] + cells[:-1]) / 2, masses / np.diff(cells)
         ax.set_xlim(edges[0], edges[-1])
-        if law.discrete:
+        if marginal.discrete:
             ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
 
     style: dict[str, Any] = {}
-    if law.discrete and len(places) <= 60:
+    if marginal.discrete and len(places) <= 60:
         style = {"marker": "o", "markersize": 3.5, "linestyle": "" if extent is None else "-"}
     density, keys = curves.sum(axis=0), [(bars, "data")]
     (line,) = ax.plot(places, density, color=INK, linewidth=1.8, label="fitted", **style)
     keys.append((line, "fitted"))
-    if kde and extent is not None and not law.discrete:
-        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.8 * extent.step, tally.width)
+    if kde and extent is not None and not marginal.discrete:
+        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.8 * extent.step, sums.width)
         estimate = _kernel_estimate(points, cells, bandwidth) / total
         (line,) = ax.plot(places, estimate, ":", color=GREY, zorder=3, label="kernel estimate")
         keys.append((line, "kernel estimate"))
     if components and len(curves) > 1:
-        colours = colours_for(len(curves), look.fitted.noisy)
+        colours = canvas.colours_for(len(curves), data.fitted.noisy)
         if extent is None:
-            handles = _stacked(ax, places, curves, colours)
+            handles = _stack_bars(ax, places, curves, colours)
         else:
             handles = []
             for curve, colour in zip(curves, colours, strict=True):
                 handles += ax.plot(places, curve, color=colour, linewidth=1.3, zorder=1.5, **style)
                 if not log:
                     ax.fill_between(places, curve, color=colour, alpha=0.16, linewidth=0)
-        keys += component_keys(handles, look.names, law.weights)
+        keys += canvas.component_keys(handles, data.names, marginal.weights)
 
     second, tallest = np.sort(np.append(heights, 0))[-2:]
-    missing = 1 - total / look.weight
-    remarks = [f"{percent(missing)} missing"] if missing > 1e-9 else []
+    missing = 1 - total / data.weight
+    remarks = [f"{canvas.percent(missing)} missing"] if missing > 1e-9 else []
     if not log and extent and (heights > 0).sum() > _FEWEST_BINS and tallest > _SPIKE * second:
-        remarks.append(f"the cut bar holds {percent(shares.max())}")  # it would flatten the rest
+        remarks.append(
+            f"the cut bar holds {canvas.percent(proportions.max())}"
+        )  # it would flatten the rest
         tallest = second
     top = max(tallest, min(density.max(), 2 * tallest)) or density.max() or 1.0
     if log:
@@ -160,14 +149,14 @@ def draw_histogram(
         ax.set_ylim(heights[heights > 0].min(initial=top / 100) / 2, 2 * top)
     else:
         ax.set_ylim(0, 1.08 * top)
-    label_axes(ax, feature.label, "share of rows" if law.discrete else "density")
-    caption(ax, *remarks, beyond(hidden))
-    legend(ax, keys, outside=extent is None)
+    canvas.label_axes(ax, feature.label, "share of rows" if marginal.discrete else "density")
+    canvas.caption(ax, *remarks, canvas.hidden_remark(hidden))
+    canvas.legend(ax, keys, outside=extent is None)
     return ax
 
 
 def _edges(extent: Extent, width: float, finest: float) -> Floats:
-    """Edges that cut none of the tally's bins, and lie midway between the values of a grid."""
+    """Edges that cut none of the summed bins, and lie midway between the values of a grid."""
     gridded = extent.step >= 2 * finest
     unit = extent.step if gridded else finest
     origin = extent.origin - unit / 2 if gridded else 0.0
@@ -189,24 +178,24 @@ def _kernel_estimate(points: Points, cells: Floats, bandwidth: float) -> Floats:
     return gaussian_filter1d(sums / width, np.clip(bandwidth / width, 1.5, len(cells)))
 
 
-def _levels(
-    ax: "Axes", feature: Feature, points: Points, total: float, law: Law
-) -> tuple[Any, Floats, Floats, Floats]:
-    """Bars for the commonest levels. Gives them, their heights and places, and the model's."""
+def _draw_levels(
+    ax: "Axes", feature: Feature, points: Points, total: float, marginal: MixtureMarginal
+) -> tuple[Handle, Floats, Floats, Floats]:
+    """Draw bars for the commonest levels. Give them, their heights and places, and the masses."""
     count = len(feature.levels)
-    shares = np.bincount(points.places.round().astype(int), points.weights, count) / total
-    shown = largest(shares, _MOST_LEVELS)
+    proportions = np.bincount(points.places.round().astype(int), points.weights, count) / total
+    shown = canvas.largest(proportions, _MOST_LEVELS)
     places = np.arange(len(shown), dtype=float)
-    names = [short(feature.levels[i], 20) for i in shown]
+    names = [canvas.shorten(feature.levels[i], 20) for i in shown]
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     crowded = len(names) * max(map(len, names)) > 40
     ax.set_xticks(places, names, **PLAIN, **(slant if crowded else {}))
-    bars = ax.bar(places, shares[shown], color=PALE, label="data")
-    masses = law.masses(np.linspace(-0.5, count - 0.5, count + 1))
-    return bars, shares[shown], places, masses[:, shown]
+    bars = ax.bar(places, proportions[shown], color=PALE, label="data")
+    masses = marginal.masses(np.linspace(-0.5, count - 0.5, count + 1))
+    return bars, proportions[shown], places, masses[:, shown]
 
 
-def _stacked(ax: "Axes", places: Floats, masses: Floats, colours: list[Any]) -> list[Any]:
+def _stack_bars(ax: "Axes", places: Floats, masses: Floats, colours: list[Colour]) -> list[Handle]:
     bottoms = np.cumsum(masses, axis=0) - masses
     return [
         ax.bar(places, own, 0.35, bottom, color=colour)

@@ -1,25 +1,18 @@
 """A QQ plot of one feature against the fitted mixture."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.plot.canvas import (
-    GREY,
-    INK,
-    PALE,
-    axes_for,
-    caption,
-    label_axes,
-    sampled,
-)
+from daskmix.plot import canvas
+from daskmix.plot.bins import points_of
+from daskmix.plot.canvas import GREY, INK, PALE, LegendKeys
 from daskmix.plot.features import Feature, modelled_feature
-from daskmix.plot.laws import law_of
-from daskmix.plot.look import SAMPLE_ROWS, Look, look_at, no_values
-from daskmix.plot.tally import points_of
+from daskmix.plot.marginals import marginal_of
+from daskmix.plot.plot_data import SAMPLE_ROWS, PlotData, gather_data, no_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,14 +39,14 @@ def qq(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the path of a model file
     X : path, URL, array or table
     feature : str or int, optional
         A name or a position. By default, the first.
     n_samples : int, default=20_000
     random_state : int or random generator, default=0
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``. ``inputs`` are the per-row inputs that the family declares.
     ax : matplotlib Axes, optional
     """
     fitted = fitted_mixture(model)
@@ -62,45 +55,43 @@ def qq(
         raise ValueError(
             f"{chosen.name!r} is categorical, so it has no quantiles; use dm.plot.histogram"
         )
-    look = look_at(
-        fitted, X, covariates, sample_weight, random_state, inputs=inputs, size=n_samples
-    )
-    if np.isnan(look.values(chosen)).all():
+    data = gather_data(fitted, X, covariates, sample_weight, inputs, random_state, size=n_samples)
+    if np.isnan(data.values(chosen)).all():
         raise no_values(chosen.name)
-    return draw_qq(axes_for(ax), look, chosen)
+    return draw_qq(canvas.axes_for(ax), data, chosen)
 
 
-def draw_qq(ax: "Axes", look: Look, feature: Feature) -> "Axes":
-    values, weights, _ = points_of(look.values(feature), look.sample.frequencies)
-    law, total = law_of(look, feature), weights.sum()
+def draw_qq(ax: "Axes", data: PlotData, feature: Feature) -> "Axes":
+    values, weights, _ = points_of(data.values(feature), data.sample.frequencies)
+    marginal, total = marginal_of(data, feature), weights.sum()
     # Weights are frequencies; but a sample of weighted rows is only as good as its number of rows.
-    whole = len(look.sample) == look.rows and total >= len(values)
+    whole = len(data.sample) == data.rows and total >= len(values)
     count = total if whole else total**2 / (weights @ weights)
     ranks = _ranks(count, _MOST_DOTS)
     levels = (ranks - 0.5) / count
     observed = values[np.searchsorted(np.cumsum(weights), levels * total).clip(0, len(values) - 1)]
-    expected = law.quantiles(levels, observed)
+    expected = marginal.quantiles(levels, observed)
 
     ranks = _ranks(count, _BAND_POINTS)
     bounds = special.betaincinv(ranks, count + 1 - ranks, [[0.025], [0.975]])
     levels = np.vstack([(ranks - 0.5) / count, bounds])
-    middle, lower, upper = law.quantiles(levels.ravel(), observed).reshape(3, -1)
+    middle, lower, upper = marginal.quantiles(levels.ravel(), observed).reshape(3, -1)
 
-    extent = look.extent(look.values(feature))
-    low, high = np.clip([f([observed, expected]) for f in (np.min, np.max)], *extent.padded(1))
+    extent = data.extent(data.values(feature))
+    low, high = np.clip([f([observed, expected]) for f in (np.min, np.max)], *extent.pad(1))
     pad = 0.04 * (high - low or extent.span)
     band = ax.fill_between(middle, lower, upper, color=PALE, linewidth=0)
     ax.axline((low, low), slope=1, color=GREY, linewidth=1)
     x, y = expected.clip(low, high), observed.clip(low, high)
     far = (x != expected) | (y != observed)
     (dots,) = ax.plot(x[~far], y[~far], "o", color=INK, markersize=3, label="quantiles")
-    keys: list[tuple[Any, str]] = [(dots, "quantiles"), (band, "95% band")]
+    keys: LegendKeys = [(dots, "quantiles"), (band, "95% band")]
     if far.any():
         (marks,) = ax.plot(x[far], y[far], "x", color="tab:red", markersize=5)
         keys.append((marks, "beyond the axes"))
     ax.set(xlim=(low - pad, high + pad), ylim=(low - pad, high + pad))
-    label_axes(ax, f"{feature.label}, fitted", "observed")
-    caption(ax, sampled(len(values), look.rows))
+    canvas.label_axes(ax, f"{feature.label}, fitted", "observed")
+    canvas.caption(ax, canvas.sample_remark(len(values), data.rows))
     ax.legend(*zip(*keys, strict=True), loc="best", fontsize="small", frameon=False)
     return ax
 

@@ -1,7 +1,7 @@
 """The report: one HTML page that needs nothing else."""
 
+from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 from daskmix import __version__
 from daskmix.core.arrays import Columns, Data, FilePath, Seed
@@ -11,10 +11,10 @@ from daskmix.data.schema.names import as_list
 from daskmix.data.writing.overwrite_guard import checked_target
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.tables import overview, templates
-from daskmix.plot.features import modelled_feature, most_telling
-from daskmix.plot.look import look_at
+from daskmix.plot.features import modelled_feature, rank_features
+from daskmix.plot.plot_data import gather_data
 from daskmix.reporting import sections
-from daskmix.reporting.judgement import about_distances, about_errors
+from daskmix.reporting.diagnostics import about_distances, about_errors
 
 _MOST_FEATURES, _MOST_COVARIATES = 8, 8
 
@@ -38,8 +38,8 @@ def report(
     output: FilePath | None = None,
     *,
     title: str | None = None,
-    features: Any = None,
-    against: Any = None,
+    features: Sequence[str | int] | str | None = None,
+    against: Sequence[str] | str | None = None,
     judge: bool = False,
     tsne: bool = False,
     random_state: Seed = 0,
@@ -54,7 +54,7 @@ def report(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the path of a model file
     X : path, URL, array or table
         The rows of the fit, or others.
     output : path, optional
@@ -64,7 +64,8 @@ def report(
         Those that get a histogram and a QQ plot. By default, the 8 in which the components differ
         most.
     against : list of str, optional
-        The columns of ``X`` to draw the shares against. By default, the first 8 covariates.
+        The columns of ``X`` to draw the mixing weights against.
+        By default, the first 8 covariates.
     judge : bool, default=False
         Adds Kolmogorov-Smirnov distances and, on the rows of the fit, standard errors. They take
         three to five more passes.
@@ -72,7 +73,7 @@ def report(
         Adds a t-SNE view, which takes some seconds.
     random_state : int or random generator, default=0
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``. ``inputs`` are the per-row inputs that the family declares.
 
     Returns
     -------
@@ -86,35 +87,29 @@ def report(
     if target is not None and target.is_dir():
         raise IsADirectoryError(f"cannot write the report to {output}: it is a folder")
     if features is None:
-        chosen = sorted(most_telling(fitted)[:_MOST_FEATURES], key=lambda each: each.at)
+        chosen = sorted(rank_features(fitted)[:_MOST_FEATURES], key=lambda each: each.at)
     else:
         chosen = [modelled_feature(fitted, name) for name in as_list(features) or ()]
     columns = fitted.encoding.schema.covariates[:_MOST_COVARIATES] if against is None else against
-    look = look_at(
-        fitted,
-        X,
-        covariates,
-        sample_weight,
-        random_state,
-        inputs=inputs,
-        features=chosen,
-        against=[*dict.fromkeys(as_list(columns) or ())],
-        score=True,
+    columns = [*dict.fromkeys(as_list(columns) or ())]
+    reading = covariates, sample_weight, inputs
+    data = gather_data(
+        fitted, X, *reading, random_state, features=chosen, against=columns, score=True
     )
-    shown = overview(look.fitted, look.names)
+    shown = overview(data.fitted, data.names)
     components, *coefficients = shown["tables"]
     parts = [
-        sections.about_the_model(look, components),
-        sections.about_the_rows(look),
-        sections.about_features(look, chosen),
-        sections.about_clusters(look, tsne),
-        sections.about_weights(look, coefficients),
+        sections.about_the_model(data, components),
+        sections.about_the_rows(data),
+        sections.about_features(data, chosen),
+        sections.about_clusters(data, tsne),
+        sections.about_weights(data, coefficients),
         sections.about_convergence(fitted),
     ]
     filled = [each for each in parts if each.tables or each.pictures]
     if judge:
-        reading = {"covariates": covariates, "sample_weight": sample_weight, **inputs}
-        filled += [about(fitted, X, look, **reading) for about in (about_distances, about_errors)]
+        keywords = {"covariates": covariates, "sample_weight": sample_weight, **inputs}
+        filled += [about(fitted, X, data, **keywords) for about in (about_distances, about_errors)]
     template = templates().get_template("reporting/page.html")
     page = Page(template.render(title=title, model=shown, sections=filled, version=__version__))
     if target is not None:

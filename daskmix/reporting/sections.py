@@ -1,24 +1,36 @@
-"""What the report says, section by section."""
+"""What the report says and shows, section by section."""
 
-from collections.abc import Sequence
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskmix.model.fitted import FittedMixture
+from daskmix.model.plain_text import printable
 from daskmix.model.tables import TextTable, by_component, pair_table, table_of
-from daskmix.plot.columns import Column
+from daskmix.plot.canvas import axes_for
+from daskmix.plot.columns import PlotColumn
+from daskmix.plot.contour_plots import default_pair, draw_contours
 from daskmix.plot.curves import convergence
 from daskmix.plot.features import Feature, features_of
 from daskmix.plot.histograms import draw_histogram
-from daskmix.plot.look import SURE, Look
-from daskmix.plot.planes import default_pair, draw_contours
+from daskmix.plot.mixing_weights import draw_weights
+from daskmix.plot.plot_data import CERTAIN, PlotData
 from daskmix.plot.projections import draw_pca, draw_tsne
 from daskmix.plot.quantiles import draw_qq
-from daskmix.plot.shares import draw_weights
-from daskmix.reporting.pictures import Picture, picture
 
 _MOST_PAIRS = 15
+# The browser sets the text, in its own fonts. The salt makes the same picture the same bytes.
+_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "daskmix"}
+
+
+class Picture(NamedTuple):
+    description: str
+    address: str
+    """A data URL. An SVG that is shown as an image can run nothing and fetch nothing."""
 
 
 class Section(NamedTuple):
@@ -28,10 +40,24 @@ class Section(NamedTuple):
     pictures: Sequence[Picture] = ()
 
 
-def about_the_model(look: Look, components: TextTable) -> Section:
-    if look.fitted.components.n_components == 1:
+def picture(description: str, draw: Callable[..., object], *arguments: object) -> Picture:
+    """What ``draw(ax, *arguments)`` draws, whatever the user's style. It opens no window."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure, file = Figure(figsize=(6.6, 3.8), layout="constrained"), BytesIO()
+        draw(axes_for(figure.subplots()), *arguments)
+        figure.savefig(file, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    address = f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}"
+    return Picture(printable(description), address)
+
+
+def about_the_model(data: PlotData, components: TextTable) -> Section:
+    if data.fitted.components.n_components == 1:
         return Section("The model", tables=[components])
-    pairs = pair_table(look.fitted, look.names)
+    pairs = pair_table(data.fitted, data.names)
     cells = [
         [name.replace("_", " ") for name in pairs],
         *(
@@ -52,16 +78,16 @@ def about_the_model(look: Look, components: TextTable) -> Section:
     return Section("The model", tables=[components, table_of(title, cells, remark)])
 
 
-def about_the_rows(look: Look) -> Section:
-    assert look.scores is not None
-    (log_likelihood, sure, counts), report = look.scores, look.fitted.report
+def about_the_rows(data: PlotData) -> Section:
+    assert data.scores is not None
+    (log_likelihood, certain, counts), report = data.scores, data.fitted.report
     totals = [
         ["", "these rows", "the fit"],
-        ["rows", f"{look.weight:,.12g}", f"{report.n_samples:,.12g}"],
+        ["rows", f"{data.weight:,.12g}", f"{report.n_samples:,.12g}"],
         ["log-likelihood", f"{log_likelihood:,.3f}", f"{report.log_likelihood:,.3f}"],
         [
             "log-likelihood per row",
-            f"{log_likelihood / look.weight:,.4f}",
+            f"{log_likelihood / data.weight:,.4f}",
             f"{report.log_likelihood / report.n_samples:,.4f}",
         ],
     ]
@@ -69,61 +95,60 @@ def about_the_rows(look: Look) -> Section:
         [label, *(f"{share:.2%}" for share in np.divide(sizes, sum(sizes)))]
         for label, sizes in (("these rows", counts), ("the fit", report.counts))
     ]
+    share = certain / data.weight
     return Section(
         "These rows",
-        f"{sure / look.weight:.1%} of the rows are in one component with probability over {SURE}.",
-        [table_of("Likelihood", totals), by_component("Shares", look.names, shares, "")],
+        f"{share:.1%} of the rows are in one component with probability over {CERTAIN}.",
+        [table_of("Likelihood", totals), by_component("Shares", data.names, shares, "")],
     )
 
 
-def about_features(look: Look, features: Sequence[Feature]) -> Section:
+def about_features(data: PlotData, features: Sequence[Feature]) -> Section:
     pictures = []
     for each in sorted(features, key=lambda each: bool(each.levels)):  # pairs stay side by side
-        if each in look.binned:
-            pictures.append(picture(f"Histogram of {each.name}", draw_histogram, look, each))
-            if not (each.levels or np.isnan(look.values(each)).all()):
-                pictures.append(picture(f"QQ plot of {each.name}", draw_qq, look, each))
+        if each in data.binned:
+            pictures.append(picture(f"Histogram of {each.name}", draw_histogram, data, each))
+            if not (each.levels or np.isnan(data.values(each)).all()):
+                pictures.append(picture(f"QQ plot of {each.name}", draw_qq, data, each))
     text = (
         "Histograms count all the rows. QQ plots show a uniform sample; where the model fits, most "
         "of their dots lie within the band."
     )
-    if len(features) < (total := sum(each.modelled for each in features_of(look.fitted))):
+    if len(features) < (total := sum(each.modelled for each in features_of(data.fitted))):
         text += f" {len(features)} of the {total:,} features are shown."
-    if empty := [each.name for each in features if each not in look.binned]:
+    if empty := [each.name for each in features if each not in data.binned]:
         text += f" These rows have no values of {', '.join(map(repr, empty))}."
     return Section("Features", text, pictures=pictures)
 
 
-def about_clusters(look: Look, tsne: bool) -> Section:
-    pictures, count = [], len(look.fitted.encoding.features)
-    if len(pair := default_pair(look.fitted)) == 2:
+def about_clusters(data: PlotData, tsne: bool) -> Section:
+    pictures, count = [], len(data.fitted.encoding.features)
+    if len(pair := default_pair(data.fitted)) == 2:
         description = f"The components in {pair[0].name} and {pair[1].name}"
-        pictures.append(picture(description, draw_contours, look, pair))
+        pictures.append(picture(description, draw_contours, data, pair))
     if count > 2:
-        pictures.append(picture("The rows on their principal axes", draw_pca, look))
+        pictures.append(picture("The rows on their principal axes", draw_pca, data))
     if tsne and count > 1:
-        pictures.append(picture("The rows laid out by t-SNE", draw_tsne, look))
+        pictures.append(picture("The rows laid out by t-SNE", draw_tsne, data))
     text = "Each dot is a row of a uniform sample, in the colour of its most probable component."
     return Section("Clusters", text, pictures=pictures)
 
 
-def about_weights(look: Look, tables: Sequence[TextTable]) -> Section:
+def about_weights(data: PlotData, tables: Sequence[TextTable]) -> Section:
     pictures = [
-        picture(f"The components' shares against {each.name}", draw_weights, look, each)
-        for each in look.binned
-        if isinstance(each, Column)
+        picture(f"The components' shares against {each.name}", draw_weights, data, each)
+        for each in data.binned
+        if isinstance(each, PlotColumn)
     ]
     text = "Observed shares are mean membership probabilities, over all the rows at each value."
-    if look.fitted.gated:
+    if data.fitted.gated:
         text += " The fitted weights are averaged over the same rows."
-    return Section("Weights", text * bool(pictures), tables, pictures)
+    return Section("Weights", text if pictures else "", tables, pictures)
 
 
 def about_convergence(fitted: FittedMixture) -> Section:
-    def draw(ax: Any) -> None:
-        convergence(fitted, ax=ax)
-
     description = "The log-likelihood after each iteration"
     history = fitted.report.history  # a search often leaves the iterations nothing to gain
     iterated = len(history) > 1 and np.ptp(history) > 0.01 and fitted.stream is None
-    return Section("Convergence", pictures=[picture(description, draw)] if iterated else [])
+    pictures = [picture(description, lambda ax: convergence(fitted, ax=ax))] if iterated else []
+    return Section("Convergence", pictures=pictures)

@@ -1,25 +1,27 @@
-"""Two features: a sample, the density's contours, and each component's outline or line."""
+"""A plot of two features: a sample, the density's contours, and each component's outline."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Components
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.plot.canvas import GREY, INK, axes_for, colours_for, label_axes, legend
+from daskmix.plot.canvas import GREY, INK, Colour, axes_for, colours_for, label_axes, legend
 from daskmix.plot.extent import Extent
-from daskmix.plot.features import Feature, feature_named, features_of, most_telling
-from daskmix.plot.laws import draws_of, law_of, mean_weights, owner
-from daskmix.plot.look import SAMPLE_ROWS, Look, look_at
-from daskmix.plot.scatter import DOTS, draw_dots
+from daskmix.plot.features import Feature, feature_named, features_of, rank_features
+from daskmix.plot.marginals import draws_of, marginal_of, mean_weights, term_of
+from daskmix.plot.plot_data import SAMPLE_ROWS, PlotData, gather_data
+from daskmix.plot.projections import DOTS, draw_dots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.patches import Polygon
 
 LEVELS = (0.5, 0.8, 0.95, 0.99)
 _CELLS = 300
@@ -46,7 +48,7 @@ def contours(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the path of a model file
     X : path, URL, array or table
     features : pair of names or positions, optional
         By default, the two numeric features in which the components differ most.
@@ -57,30 +59,23 @@ def contours(
     n_samples : int, default=5000
     random_state : int or random generator, default=0
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``. ``inputs`` are the per-row inputs that the family declares.
     ax : matplotlib Axes, optional
     """
     fitted = fitted_mixture(model)
-    pair = _chosen_pair(fitted, features)
+    pair = _choose_pair(fitted, features)
     check_number("n_samples", n_samples, least=2, whole=True)
     check_number("ellipses", ellipses, least=1e-6, below=1, or_one_of=[None])
     for level in np.ravel(levels).tolist():
         check_number("each of levels", level, least=1e-6, below=1)
-    look = look_at(
-        fitted,
-        X,
-        covariates,
-        sample_weight,
-        random_state,
-        inputs=inputs,
-        size=max(n_samples, SAMPLE_ROWS),
-    )
-    return draw_contours(axes_for(ax), look, pair, levels, ellipses, n_samples)
+    size = max(n_samples, SAMPLE_ROWS)
+    data = gather_data(fitted, X, covariates, sample_weight, inputs, random_state, size=size)
+    return draw_contours(axes_for(ax), data, pair, levels, ellipses, n_samples)
 
 
 def default_pair(fitted: FittedMixture) -> list[Feature]:
     """Two numeric features, or as many as there are. A response comes after its predictor."""
-    numeric = [each for each in most_telling(fitted) if not each.levels]
+    numeric = [each for each in rank_features(fitted) if not each.levels]
     predictors = [each for each in features_of(fitted) if not (each.modelled or each.levels)]
     if len(numeric) > 1:
         given = fitted.encoding.schema.predictors
@@ -88,7 +83,7 @@ def default_pair(fitted: FittedMixture) -> list[Feature]:
     return predictors[:1] + numeric
 
 
-def _chosen_pair(fitted: FittedMixture, names: Sequence[str | int] | None) -> list[Feature]:
+def _choose_pair(fitted: FittedMixture, names: Sequence[str | int] | None) -> list[Feature]:
     if names is None:
         if len(pair := default_pair(fitted)) < 2:
             raise ValueError(
@@ -106,7 +101,7 @@ def _chosen_pair(fitted: FittedMixture, names: Sequence[str | int] | None) -> li
 
 def draw_contours(
     ax: "Axes",
-    look: Look,
+    data: PlotData,
     pair: Sequence[Feature],
     levels: Sequence[float] = LEVELS,
     share: float | None = 0.95,
@@ -114,31 +109,31 @@ def draw_contours(
 ) -> "Axes":
     from matplotlib.lines import Line2D
 
-    rng, values = np.random.default_rng(look.seed), [look.values(each) for each in pair]
-    extents = [look.extent(each) for each in values]
-    colours = colours_for(look.fitted.components.n_components)
-    ax.set(xlim=extents[0].padded(0.08), ylim=extents[1].padded(0.08))
+    rng, values = np.random.default_rng(data.seed), [data.values(each) for each in pair]
+    extents = [data.extent(each) for each in values]
+    colours = colours_for(data.fitted.components.n_components)
+    ax.set(xlim=extents[0].pad(0.08), ylim=extents[1].pad(0.08))
     # Rounded values would hide one another.
     x, y = (
         own[:dots] + extent.step * rng.uniform(-0.3, 0.3, len(own[:dots]))
         for own, extent in zip(values, extents, strict=True)
     )
-    keys = draw_dots(ax, look, x, y)
-    lines = _draw_regressions(ax, look, pair, share, colours)
+    keys = draw_dots(ax, data, x, y)
+    lines = _draw_regressions(ax, data, pair, share, colours)
     if not lines and all(each.modelled for each in pair):
-        grids, masses, shapes = _masses(look, pair, extents)
-        weights = mean_weights(look)[: len(masses)]
+        grids, masses, shapes = _masses(data, pair, extents)
+        weights = mean_weights(data)[: len(masses)]
         mixed = np.tensordot(weights / weights.sum(), masses, 1)
         _enclose(ax, grids, mixed, np.ravel(levels), colors=[INK], linewidths=0.6, alpha=0.6)
-        for k, colour in enumerate(colours if share else ()):
-            if shapes is None:
-                _enclose(ax, grids, masses[k], [share], colors=[colour], linewidths=1.8)
-            else:
-                ax.add_artist(shapes.ellipse(k, share, colour))
         if np.size(levels):
             percents = ", ".join(f"{100 * level:g}" for level in np.sort(np.ravel(levels)))
             keys.append((Line2D([], [], color=INK, linewidth=0.6), f"{percents}%\nof the mixture"))
         if share:
+            for k, colour in enumerate(colours):
+                if shapes is None:
+                    _enclose(ax, grids, masses[k], [share], colors=[colour], linewidths=1.8)
+                else:
+                    ax.add_artist(shapes.ellipse(k, share, colour))
             keys.append((Line2D([], [], color=GREY, linewidth=1.8), f"{100 * share:g}% of each"))
     label_axes(ax, pair[0].label, pair[1].label)
     legend(ax, keys)
@@ -155,7 +150,7 @@ class _Elliptical(NamedTuple):
     df: Floats | None
 
     def masses(self, x: Floats, y: Floats) -> Floats:
-        """(K, len(x), len(y)) in the cells about a regular grid."""
+        """The (K, len(x), len(y)) probabilities of the cells about a regular grid."""
         sides = np.array([x[1] - x[0], y[1] - y[0]])
         # In units of cells. A component narrower than a cell would slip between the grid's points.
         scatters = self.scatters / np.outer(sides, sides) + np.eye(2) / 12
@@ -170,7 +165,7 @@ class _Elliptical(NamedTuple):
         df = self.df[:, None, None]
         return heights * (1 + squares / df) ** (-df / 2 - 1)
 
-    def ellipse(self, k: int, share: Any, colour: Any) -> Any:
+    def ellipse(self, k: int, share: float, colour: Colour) -> "Polygon":
         from matplotlib.patches import Polygon
 
         square = -2 * np.log1p(-share)
@@ -193,39 +188,47 @@ def _elliptical(term: Components, at: list[int], pair: Sequence[Feature]) -> _El
 
 
 def _masses(
-    look: Look, pair: Sequence[Feature], extents: Sequence[Extent]
+    data: PlotData, pair: Sequence[Feature], extents: Sequence[Extent]
 ) -> tuple[list[Floats], Floats, _Elliptical | None]:
     """The middles of a grid's cells, each component's mass in those, and any closed form."""
     from scipy.ndimage import gaussian_filter
 
-    count, laws = look.fitted.components.n_components, [law_of(look, each) for each in pair]
+    count, marginals = (
+        data.fitted.components.n_components,
+        [marginal_of(data, each) for each in pair],
+    )
     cells = min(_CELLS, int(np.sqrt(4e6 / count)))
     edges = []
-    for extent, law in zip(extents, laws, strict=True):
-        low, high = replace(extent, step=max(extent.step, law.discrete)).padded(0.3)
-        if law.discrete:
+    for extent, marginal in zip(extents, marginals, strict=True):
+        low, high = replace(extent, step=max(extent.step, marginal.discrete)).pad(0.3)
+        if marginal.discrete:
             stride = np.ceil((high - low) / cells)
             edges.append(np.arange(np.floor(low) - 0.5, high + stride, stride))
         else:
             edges.append(np.linspace(low, high, cells + 1))
     grids = [(each[1:] + each[:-1]) / 2 for each in edges]
-    (first, at), (second, other) = (owner(look, each) for each in pair)
+    (first, at), (second, other) = (term_of(data, each) for each in pair)
     together = first is second
     if together and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair)):
         return grids, shapes.masses(*grids), shapes
     linked = pair[0].at in other or pair[1].at in at
     if (together and first.has_independent_features()) or not linked:
-        x, y = (np.diff(law.cdfs(own))[:count] for law, own in zip(laws, edges, strict=True))
+        x, y = (
+            np.diff(marginal.cdfs(own))[:count]
+            for marginal, own in zip(marginals, edges, strict=True)
+        )
         return grids, x[:, :, None] * y[:, None, :], None
-    masses, widths = [], [0 if law.discrete else cells / 80 for law in laws]
+    masses, widths = [], [0 if marginal.discrete else cells / 80 for marginal in marginals]
     for k in range(count):
-        draws = draws_of(look, k)
+        draws = draws_of(data, k)
         x, y = (each.own(draws[each.at]) for each in pair)
         masses.append(gaussian_filter(np.histogram2d(x, y, edges)[0] / len(x), widths))
     return grids, np.array(masses), None
 
 
-def _enclose(ax: "Axes", grids: list[Floats], masses: Floats, shares: Any, **style: Any) -> None:
+def _enclose(
+    ax: "Axes", grids: list[Floats], masses: Floats, shares: ArrayLike, **style: Any
+) -> None:
     """Draw the contours of the densest regions that hold the given shares, if the grid does."""
     ordered = np.sort(masses, axis=None)[::-1]
     places = np.searchsorted(np.cumsum(ordered), shares)
@@ -235,22 +238,22 @@ def _enclose(ax: "Axes", grids: list[Floats], masses: Floats, shares: Any, **sty
 
 
 def _draw_regressions(
-    ax: "Axes", look: Look, pair: Sequence[Feature], share: float | None, colours: list[Any]
+    ax: "Axes", data: PlotData, pair: Sequence[Feature], share: float | None, colours: list[Colour]
 ) -> bool:
     """If one feature is a response and the other its predictor, draw the lines and say so."""
     from scipy.special import ndtri
 
     for upright, (predictor, response) in ((True, pair), (False, pair[::-1])):
-        term, at = owner(look, response)
-        law = term.response_distribution()
-        if law is None or at[0] != response.at or predictor.at not in at:
+        term, at = term_of(data, response)
+        conditional = term.response_distribution()
+        if conditional is None or at[0] != response.at or predictor.at not in at:
             continue
         ends, heights = np.array(ax.get_xlim() if upright else ax.get_ylim()), []
-        x, shares = look.sample.x[at], look.responsibilities + 1e-300
+        x, responsibilities = data.sample.x[at], data.responsibilities + 1e-300
         for end in predictor.prepared(ends):
             x[at.index(predictor.at)] = end
-            heights.append(response.own(np.average(law.means(x), 1, shares)))
-        reach = ndtri((1 + (share or 0)) / 2) * law.spreads * response.scale
+            heights.append(response.own(np.average(conditional.means(x), 1, responsibilities)))
+        reach = ndtri((1 + (share or 0)) / 2) * conditional.spreads * response.scale
         fill = ax.fill_between if upright else ax.fill_betweenx
         for line, half, colour in zip(np.transpose(heights), reach, colours, strict=True):
             ax.plot(*((ends, line) if upright else (line, ends)), color=colour, linewidth=1.8)

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from daskmix.core.arrays import LARGEST_VALUE, Floats, Integers
 from daskmix.core.errors import DataError
-from daskmix.data.block import Coded
+from daskmix.data.block import Coded, Level
 from daskmix.data.encoding.covariates import sorted_levels
 from daskmix.data.encoding.first_pass import MOST_LEVELS
 from daskmix.kernels.histograms import add_to_bins, extremes_within
@@ -29,7 +29,7 @@ class Points(NamedTuple):
         inside = (low <= self.places) & (self.places <= high)
         return Points(*(each[..., inside] for each in self))
 
-    def grouped(self, count: int) -> "Points":
+    def group_neighbours(self, count: int) -> "Points":
         """At most ``count`` groups of neighbours, of about equal weight."""
         middles = (np.cumsum(self.weights) - self.weights / 2) / self.weights.sum()
         firsts = _firsts((middles * count).astype(np.int64))
@@ -42,7 +42,7 @@ class Points(NamedTuple):
 
 def points_of(values: Floats, weights: Floats) -> Points:
     """A group for each row that has a value and some weight."""
-    order = np.flatnonzero((values == values) & (weights > 0))
+    order = np.flatnonzero(~np.isnan(values) & (weights > 0))
     order = order[np.argsort(values[order], kind="stable")]
     return Points(values[order], weights[order], np.empty((0, len(order))))
 
@@ -53,7 +53,7 @@ def _firsts(keys: Integers) -> Integers:
 
 
 @dataclass
-class Tally:
+class BinnedSums:
     """Sums in at most ``bins`` bins, whose width is the least power of two that will do.
 
     Narrower bins nest in wider ones, so every way of splitting the rows gives the same bins.
@@ -69,17 +69,17 @@ class Tally:
     @classmethod
     def of(
         cls, values: Floats, weights: Floats, extras: Floats, bins: int, window: tuple[float, float]
-    ) -> "Tally | None":
-        """The tally of the values within the window, if there are any."""
+    ) -> "BinnedSums | None":
+        """The sums for the values within the window, if there are any."""
         low, high = extremes_within(values, *window)
         if low > high:
             return None
-        tally = cls._blank(bins, low, high, 2 + len(extras))
-        add_to_bins(values, weights, extras, low, high, tally.width, tally.sums)
-        return tally
+        found = cls._blank(bins, low, high, 2 + len(extras))
+        add_to_bins(values, weights, extras, low, high, found.width, found.sums)
+        return found
 
     @classmethod
-    def _blank(cls, bins: int, low: float, high: float, columns: int) -> "Tally":
+    def _blank(cls, bins: int, low: float, high: float, columns: int) -> "BinnedSums":
         width = _width(bins, low, high)
         count = int(high // width - low // width) + 1
         return cls(bins, low, high, width, np.zeros((count, columns)))
@@ -88,7 +88,7 @@ class Tally:
     def _first(self) -> int:
         return int(self.low // self.width)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "BinnedSums") -> "BinnedSums":
         low, high = min(self.low, other.low), max(self.high, other.high)
         total = self._blank(self.bins, low, high, self.sums.shape[1])
         for part in (self, other):
@@ -109,23 +109,23 @@ class Tally:
 
 
 def _width(bins: int, low: float, high: float) -> float:
-    """It never shrinks as the range grows, and it leaves the bins' numbers exact in a float."""
+    """A bin's width. It never shrinks as the range grows, and bin numbers are exact in a float."""
     least = max((high - low) / (bins - 2), max(-low, high) * 2.0**-50, 1e-200)
     return math.ldexp(1.0, math.frexp(least)[1])
 
 
 @dataclass
-class LevelTally:
+class LevelSums:
     """For each level of a categorical column, the weight of its rows and then sums of extras."""
 
     name: str
-    sums: dict[Any, Floats]
+    sums: dict[Level, Floats]
 
     @classmethod
-    def of(cls, name: str, column: Coded, weights: Floats, extras: Floats) -> "LevelTally | None":
+    def of(cls, name: str, column: Coded, weights: Floats, extras: Floats) -> "LevelSums | None":
         codes = column.codes.astype(np.int64) + 1
         sums = np.array([np.bincount(codes, each)[1:] for each in (weights, *extras)]).T
-        found: dict[Any, Floats] = {}
+        found: dict[Level, Floats] = {}
         for at in np.flatnonzero(sums[:, 0]):  # a level may stand twice, as b"a" and "a" do
             found[column.levels[at]] = found.get(column.levels[at], 0) + sums[at]
         return cls(name, found) if found else None
@@ -137,15 +137,15 @@ class LevelTally:
                 "group its rare levels"
             )
 
-    def __add__(self, other: "LevelTally") -> "LevelTally":
+    def __add__(self, other: "LevelSums") -> "LevelSums":
         added = {level: self.sums.get(level, 0) + sums for level, sums in other.sums.items()}
-        return LevelTally(self.name, self.sums | added)
+        return LevelSums(self.name, self.sums | added)
 
     @property
-    def levels(self) -> tuple[Any, ...]:
+    def levels(self) -> tuple[Level, ...]:
         return sorted_levels(self.sums)
 
     def points(self) -> Points:
-        """Their places are positions in ``levels``."""
+        """A group for each level, whose place is its position in ``levels``."""
         sums = np.array([self.sums[level] for level in self.levels]).T
         return Points(np.arange(sums.shape[1], dtype=float), sums[0], sums[1:])

@@ -9,15 +9,17 @@ from scipy import special
 from daskmix.core.arrays import Floats
 from daskmix.core.protocols import Components
 from daskmix.mixture.simulation import gate_weights
+from daskmix.plot.bins import points_of
 from daskmix.plot.features import Feature, features_of
-from daskmix.plot.look import Look
-from daskmix.plot.tally import points_of
+from daskmix.plot.plot_data import PlotData
 
 _KERNELS, _DRAWS = 500, 100_000
 
 
 @dataclass(frozen=True)
-class Law:
+class MixtureMarginal:
+    """The mixture of the components' marginal distributions of one feature."""
+
     weights: Floats
     """(K,)"""
     cdfs: Callable[[Floats], Floats]
@@ -37,67 +39,72 @@ class Law:
         lower, upper = knots[above - 1], knots[above]
         for _ in range(24 if self.discrete else 12):
             middle = (lower + upper) / 2
-            short = self.weights @ self.cdfs(middle) < levels
-            lower, upper = np.where(short, middle, lower), np.where(short, upper, middle)
+            below = self.weights @ self.cdfs(middle) < levels
+            lower, upper = np.where(below, middle, lower), np.where(below, upper, middle)
         return np.floor(upper) if self.discrete else (lower + upper) / 2
 
 
-def owner(look: Look, feature: Feature) -> tuple[Components, list[int]]:
+def term_of(data: PlotData, feature: Feature) -> tuple[Components, list[int]]:
     """The term that models a feature, and the features that it reads."""
-    term = look.fitted.components
+    term = data.fitted.components
     for own, features, modelled in term.column_groups():
         if feature.at in modelled:
             return own, features
-    return term, list(range(len(look.sample.x)))
+    return term, list(range(len(data.sample.x)))
 
 
-def mean_weights(look: Look) -> Floats:
+def mean_weights(data: PlotData) -> Floats:
     """(K,) the gate's weights, averaged over the sample."""
-    totals = gate_weights(look.fitted.model, look.sample).sum(axis=1)
+    totals = gate_weights(data.fitted.model, data.sample).sum(axis=1)
     return totals / totals.sum()
 
 
-def draws_of(look: Look, component: int) -> Floats:
+def draws_of(data: PlotData, component: int) -> Floats:
     """(d, n) random rows of a component, at the sample's predictors."""
-    rng, sample = np.random.default_rng(look.seed), look.sample
+    rng, sample = np.random.default_rng(data.seed), data.sample
     count = min(_DRAWS, 50 * _DRAWS // len(sample.x))
     given = np.full((count, len(sample.x)), np.nan)
-    predictors = [each.at for each in features_of(look.fitted) if not each.modelled]
+    predictors = [each.at for each in features_of(data.fitted) if not each.modelled]
     rows = rng.choice(len(sample), count, p=sample.frequencies / sample.frequencies.sum())
     given[:, predictors] = sample.x[predictors][:, rows].T
-    return look.fitted.model.components.draw_given(component, given, rng).T
+    return data.fitted.model.components.draw_given(component, given, rng).T
 
 
-def law_of(look: Look, feature: Feature) -> Law:
-    model, (term, places) = look.fitted.model, owner(look, feature)
+def marginal_of(data: PlotData, feature: Feature) -> MixtureMarginal:
+    """The exact distribution if the family has one, or else an estimate from random rows."""
+    model, (term, places) = data.fitted.model, term_of(data, feature)
     if (known := model.components.marginal_distribution(feature.at)) is not None:
-        return Law(mean_weights(look), lambda x: known.cdf(feature.prepared(x)), known.discrete)
+        return MixtureMarginal(
+            mean_weights(data), lambda x: known.cdf(feature.prepared(x)), known.discrete
+        )
     if response := term.response_distribution():
         # Given the predictors, which another group of columns may model, but not the response.
-        x = np.full_like(look.sample.x, np.nan)
-        x[places[1:]] = look.sample.x[places[1:]]
-        shares, counts = model.posterior(replace(look.sample, x=x, gaps=True)).assignment
+        x = np.full_like(data.sample.x, np.nan)
+        x[places[1:]] = data.sample.x[places[1:]]
+        responsibilities, counts = model.posterior(replace(data.sample, x=x, gaps=True)).assignment
         centres, widths = response.means(x[places]), response.spreads
-        cdfs = _smoothed(feature, centres, shares + 1e-300, widths)
-        return Law(counts / counts.sum(), cdfs, False)
-    centres = np.array([draws_of(look, k)[feature.at] for k in range(model.n_components)])
+        cdfs = _kernel_cdfs(feature, centres, responsibilities + 1e-300, widths)
+        return MixtureMarginal(counts / counts.sum(), cdfs, False)
+    centres = np.array([draws_of(data, k)[feature.at] for k in range(model.n_components)])
     discrete = bool((centres[: term.n_components] % 1 == 0).all())
     widths = 0.07 * np.subtract(*np.quantile(centres, [0.75, 0.25], axis=1)) + 1e-100
-    cdfs = _smoothed(feature, centres, np.ones_like(centres), widths)
+    cdfs = _kernel_cdfs(feature, centres, np.ones_like(centres), widths)
     if discrete:
         ordered = np.sort(centres, axis=1)
 
         def cdfs(x: Floats) -> Floats:
             return np.array([own.searchsorted(x, "right") for own in ordered]) / ordered.shape[1]
 
-    return Law(mean_weights(look), cdfs, discrete)
+    return MixtureMarginal(mean_weights(data), cdfs, discrete)
 
 
-def _smoothed(
+def _kernel_cdfs(
     feature: Feature, centres: Floats, weights: Floats, widths: Floats
 ) -> Callable[[Floats], Floats]:
     """For each component, the distribution function of normals about its weighted centres."""
-    kernels = [points_of(*pair).grouped(_KERNELS) for pair in zip(centres, weights, strict=True)]
+    kernels = [
+        points_of(*pair).group_neighbours(_KERNELS) for pair in zip(centres, weights, strict=True)
+    ]
 
     def cdfs(x: Floats) -> Floats:
         x = feature.prepared(x)[:, None]

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 from daskmix.core.arrays import Array, Floats, Integers
 
 Level = str | int | float | bool
+Rows = slice | Integers
 
 
 @dataclass(frozen=True)
 class Coded:
     """A categorical column. ``levels`` belong to this block, in any order, used or not."""
 
-    codes: NDArray[np.integer[Any]]
+    codes: NDArray[np.integer]
     """Position in ``levels`` of each row's value, or -1 where it is missing."""
     levels: tuple[Level, ...]
 
-    def __getitem__(self, rows: Any) -> "Coded":
+    def __getitem__(self, rows: Rows) -> "Coded":
         return Coded(self.codes[rows], self.levels)
 
     @property
@@ -34,9 +35,9 @@ class Coded:
         return np.flatnonzero(used[:-1])
 
 
-def joined_codes(parts: Iterable[Coded]) -> Coded:
+def join_codes(parts: Iterable[Coded]) -> Coded:
     """The rows of several columns in one, with the levels that occur."""
-    places: dict[Any, int] = {}
+    places: dict[Level, int] = {}
     codes = []
     for part in parts:
         used, table = part.used(), np.full(len(part.levels) + 1, -1, np.int32)
@@ -45,7 +46,7 @@ def joined_codes(parts: Iterable[Coded]) -> Coded:
     return Coded(np.concatenate(codes), tuple(places))
 
 
-def _taken(features: Array, rows: Any) -> Array:
+def _take_rows(features: Array, rows: Rows) -> Array:
     by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
     if by_position and isinstance(features, np.ndarray) and features.flags.c_contiguous:
         return features.take(rows, axis=0)  # several times as fast as indexing, on short rows
@@ -81,10 +82,10 @@ class Block:
         numbers = (own for own in self.inputs.values() if not isinstance(own, Coded))
         return sum(own.shape[1] for own in numbers if own.ndim > 1)
 
-    def __getitem__(self, rows: Any) -> "Block":
+    def __getitem__(self, rows: Rows) -> "Block":
         """The rows chosen by a slice or an array of positions."""
         return Block(
-            _taken(self.features, rows),
+            _take_rows(self.features, rows),
             tuple(column[rows] for column in self.covariates),
             None if self.weights is None else self.weights[rows],
             {name: column[rows] for name, column in self.inputs.items()} if self.inputs else {},
@@ -97,12 +98,12 @@ class Block:
         return sum(part.nbytes for part in parts if part is not None)
 
 
-def joined(blocks: Sequence[Block]) -> Block:
+def join_blocks(blocks: Sequence[Block]) -> Block:
     """The rows of several blocks on the host, in one."""
 
     def column(parts: Sequence[Any]) -> Any:
         if isinstance(parts[0], Coded):
-            return joined_codes(parts)
+            return join_codes(parts)
         return None if parts[0] is None else np.concatenate(parts)
 
     return Block(

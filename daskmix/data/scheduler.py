@@ -1,6 +1,6 @@
-"""Where Dask computes at present, without the slow import of ``distributed`` that Dask makes.
+"""Running work: graphs on Dask's current scheduler, and reads or writes on background threads.
 
-Keeping threads busy beside a stream: on the next few items, or on the last few.
+Finding the scheduler avoids the slow import of ``distributed`` that Dask itself makes.
 """
 
 import os
@@ -12,9 +12,18 @@ from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from daskmix.data.schema.columns import is_a
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_MOST_THREADS = 16
+
+T = TypeVar("T")
+U = TypeVar("U")
+Submit = Callable[[Callable[[], None]], None]
 
 
 class Deferred(NamedTuple):
@@ -25,7 +34,7 @@ class Deferred(NamedTuple):
     """One for each partition. It gives a list of (rows, ...) arrays."""
 
 
-def current_scheduler() -> Any:
+def current_scheduler() -> Callable[..., Any]:
     """The function that runs graphs."""
     from dask import base, config, threaded
 
@@ -38,7 +47,7 @@ def runs_on_threads() -> bool:
     return "dask" not in sys.modules or current_scheduler() is import_module("dask.threaded").get
 
 
-def current_client() -> Any:
+def current_client() -> "Client | None":
     """The ``distributed.Client`` that computations go to, if any."""
     if "distributed" not in sys.modules:
         return None
@@ -62,7 +71,7 @@ def _thread_limit() -> int:
         from dask import config
 
         # A nanny leaves its worker's variables behind in the process that started it.
-        left: dict[str, Any] = config.get("distributed.nanny.pre-spawn-environ")
+        left = config.get("distributed.nanny.pre-spawn-environ")
         if all(os.environ.get(name) == str(value) for name, value in left.items()):
             return 0
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -76,30 +85,19 @@ def in_worker_process() -> bool:
     return current_process().name.startswith("Dask Worker")
 
 
-def compute(graph: Mapping[Any, Any], keys: Any) -> Any:
-    """Run a graph on the current scheduler, which if it is threads keeps to ``thread_count``."""
+def compute(graph: Mapping[Hashable, Any], keys: Sequence[Hashable]) -> Any:
+    """Run a graph on the current scheduler. The threaded one uses ``thread_count`` threads."""
     limit = {"num_workers": thread_count()} if runs_on_threads() else {}
     return current_scheduler()(graph, keys, **limit)
 
 
-_MOST_THREADS = 16
-
-T = TypeVar("T")
-U = TypeVar("U")
-Later = Callable[[Callable[[], None]], None]
-
-
-def _threads() -> int:
-    return min(thread_count(), _MOST_THREADS)
-
-
 def prefetch(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T, Callable[[], U]]]:
-    """Each item in order, and a call that gives its result or raises its error."""
+    """Map on threads, a few items ahead. Yields each item, and a call that returns its result."""
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:
         yield from ((item, partial(function, item)) for item in first)
         return
-    threads = _threads()
+    threads = min(thread_count(), _MOST_THREADS)
     waiting: deque[tuple[T, Callable[[], U]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in chain(first, items):
@@ -110,17 +108,17 @@ def prefetch(function: Callable[[T], U], items: Iterable[T]) -> Iterator[tuple[T
 
 
 @contextmanager
-def background_tasks() -> Iterator[Later]:
-    """Give a function that starts a task. All have ended, and any error is raised, by the end."""
-    threads = _threads()
+def background_tasks() -> Iterator[Submit]:
+    """Give a function that starts a task on a thread. Exiting waits for all, and raises errors."""
+    threads = min(thread_count(), _MOST_THREADS)
     waiting: deque[Future[None]] = deque()
 
-    def later(task: Callable[[], None]) -> None:
+    def submit(task: Callable[[], None]) -> None:
         waiting.append(pool.submit(task))
         if len(waiting) > 2 * threads:
             waiting.popleft().result()
 
     with ThreadPoolExecutor(threads) as pool:
-        yield later
+        yield submit
         for each in waiting:
             each.result()

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from daskmix.core.arrays import Columns
+from daskmix.core.arrays import Array, Columns, RowResults
 from daskmix.core.row_inputs import COLUMN_KEYWORDS, COMPONENT_LABELS, KNOWN_LABELS, RowInput
-from daskmix.data.block import Block
+from daskmix.data.block import Block, Level
 
 Kind = Literal["numeric", "categorical", "datetime"]
 
@@ -29,7 +29,7 @@ class Roles:
     by_name: bool = False
     """Whether the model refers to columns by name, so that an array's keep x0, x1, ..."""
     declared: tuple[RowInput, ...] = ()
-    """The inputs of the model's parts."""
+    """The per-row inputs that the model's family and gate declare."""
 
     def __post_init__(self) -> None:
         if self.inputs:
@@ -58,7 +58,7 @@ class Schema:
     kinds: tuple[Kind, ...] = ()
     """The kind of each covariate."""
     selectors: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever finds the same features, covariates and weights by name in later input."""
+    """What is needed to find the same columns in later input. See ``selectors_of``."""
     coded: tuple[str, ...] = ()
     """The features that are categorical. Blocks hold them apart from the others."""
     predictors: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ class Schema:
     unmodelled: tuple[str, ...] = ()
     """The features that are nothing but predictors."""
     inputs: tuple[RowInput, ...] = ()
-    """Those that the model's parts declare."""
+    """The per-row inputs that the model's family and gate declare."""
 
     @cached_property
     def numeric(self) -> tuple[str, ...]:
@@ -80,20 +80,18 @@ class Schema:
 
     @cached_property
     def remembered(self) -> dict[str, list[str]]:
-        """The columns of each input that the fit had. A part's has none if it came as an array."""
+        """The column names of each input that the fit had: none if it came as an array."""
         known = self.selectors.get(KNOWN_LABELS.name)
         return ({KNOWN_LABELS.name: [known]} if known else {}) | self.selectors.get("inputs", {})
 
     def remembering(self, columns: Mapping[str, list[str]]) -> "Schema":
-        """The same, with these in place of what it ``remembered``."""
-        selectors = {**self.selectors, **input_selectors(columns)}
-        for key, value in input_selectors(columns).items():
-            if not value:
-                del selectors[key]
-        return replace(self, selectors=selectors)
+        """A copy that has these columns in place of the ``remembered`` ones."""
+        new = input_selectors(columns)
+        kept = {key: value for key, value in self.selectors.items() if key not in new}
+        return replace(self, selectors=kept | {key: value for key, value in new.items() if value})
 
     def features_of(self, declared: RowInput) -> list[str]:
-        """Those that a vector or a matrix runs along. An array's may be named by position."""
+        """The features that a vector or matrix input runs along, by name or by position."""
         named = [name if name in self.features else f"x{name}" for name in declared.features]
         return named or [name for name in self.numeric if name not in self.predictors]
 
@@ -117,25 +115,21 @@ class Partition:
     start: int
     rows: int
     load: Callable[..., Block]
-    needs: tuple[Any, ...] = ()
+    needs: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True)
 class PartitionResult:
     """A result for each row that is not yet tied to any partitions."""
 
-    compute: Callable[..., Any]
+    compute: Callable[..., Array]
     """``compute(partition, *its needs)`` gives the values of the partition's rows."""
-    blank: Any
+    blank: Array
     """The value of a skipped row, which has the type and shape of any row's."""
 
     @property
     def ndim(self) -> int:
         return int(self.blank.ndim) + 1
-
-
-def _unwrapped(values: Any, name: str, columns: Sequence[Any] | None) -> Any:
-    return values
 
 
 @dataclass(frozen=True)
@@ -148,7 +142,7 @@ class Source:
     """Whether the input is eager: loading is cheap, happens here, and results are eager too."""
     graph: Mapping[Hashable, Any] = field(default_factory=dict)
     """The optimised Dask graph that holds the partitions' ``needs``."""
-    wrap_output: Callable[[Any, str, Sequence[Any] | None], Any] = _unwrapped
+    wrap_output: Callable[[Array, str, Sequence[Level] | None], RowResults] = lambda x, *_: x
     """``wrap_output(values, name, columns)`` puts a (rows,) or (rows, len(columns)) NumPy or Dask
     array, chunked like the partitions, on the input's own index or grid."""
     close: Callable[[], None] = lambda: None
@@ -158,7 +152,7 @@ class Source:
     stamps: tuple[Any, ...] = ()
     """The files behind the rows, which must not change."""
     maps_partitions: bool = False
-    """Whether ``dress`` takes a ``PartitionResult``, to apply to the input's own partitions."""
+    """Whether ``wrap_output`` takes a ``PartitionResult``, to map over the input's partitions."""
 
     @property
     def rows(self) -> int:

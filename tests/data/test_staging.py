@@ -24,7 +24,11 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch)
-    for limit in ("staging.STAGE_ABOVE", "grain.LARGEST_BOX", "formats.segments.SPOOL_IN_MEMORY"):
+    for limit in (
+        "files.staging.STAGE_ABOVE",
+        "reading.rechunking.LARGEST_BOX",
+        "formats.tables.segments.SPOOL_IN_MEMORY",
+    ):
         monkeypatch.setattr(f"daskmix.data.{limit}", 0)
     monkeypatch.setattr("daskmix.data.files.staging.SECONDS_A_BYTE", 0)
     (tmp_path / "scratch").mkdir()

@@ -61,7 +61,7 @@ def test_an_image_is_segmented(run):
 
 def test_workers_in_other_processes_read_staged_copies(tmp_path, monkeypatch):
     shrink_partitions(monkeypatch, 2048)
-    for limit in ("staging.STAGE_ABOVE", "formats.segments.SPOOL_IN_MEMORY"):
+    for limit in ("files.staging.STAGE_ABOVE", "formats.tables.segments.SPOOL_IN_MEMORY"):
         monkeypatch.setattr(f"daskmix.data.{limit}", 0)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(

@@ -3,15 +3,18 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Columns, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.data.encoding.covariates import SECONDS_A_DAY, densest_part
 from daskmix.data.schema.selectors import DAYS_A_YEAR
+
+if TYPE_CHECKING:
+    from scipy.interpolate import CubicSpline
 
 _PERIODS = ("day", "week", "year")
 _SCALES_A_STRETCH = 2  # as wide as a normal sample
@@ -19,14 +22,16 @@ _SCALES_A_STRETCH = 2  # as wide as a normal sample
 
 @dataclass(frozen=True)
 class Spline:
-    """Put among ``covariates``, lets the log odds follow a natural cubic spline of a column.
+    """A covariate whose log odds follow a natural cubic spline. Put it among ``covariates``.
 
     Parameters
     ----------
     name : str
         A numeric or datetime column.
     df : int, default=4
-        The number of coefficients. The ``df + 1`` knots lie at evenly spaced quantiles.
+        The number of coefficients. The ``df + 1`` knots lie at evenly spaced quantiles, and
+        the curve is straight beyond the end knots. Each coefficient is the log odds at a knot,
+        against the first knot. One column can enter as several curves.
     """
 
     name: str
@@ -52,7 +57,7 @@ class Spline:
 
 @dataclass(frozen=True)
 class Periodic:
-    """Put among ``covariates``, lets the log odds follow a cycle of a column.
+    """A covariate whose log odds follow a cycle. Put it among ``covariates``.
 
     Parameters
     ----------
@@ -60,7 +65,8 @@ class Periodic:
         A numeric or datetime column.
     period : float or {"day", "week", "year"}
         In the column's units. For a datetime, one of the words or a number of seconds.
-        A year is that of the column's calendar, such as ``noleap`` or ``360_day``.
+        A year is that of the column's calendar, such as ``noleap`` or ``360_day``. Phases count
+        from 1970 in UTC. Later input must have the same calendar.
     harmonics : int, default=2
         How many pairs of a sine and a cosine.
     """
@@ -92,9 +98,8 @@ class Periodic:
         """The period in the column's units, which are seconds for a datetime."""
         if not isinstance(self.period, str):
             return self.period
-        return (
-            SECONDS_A_DAY * {"day": 1, "week": 7, "year": DAYS_A_YEAR[self.calendar]}[self.period]
-        )
+        days = {"day": 1, "week": 7, "year": DAYS_A_YEAR[self.calendar]}
+        return SECONDS_A_DAY * days[self.period]
 
     @property
     def columns(self) -> list[str]:
@@ -112,7 +117,7 @@ class Periodic:
 
 @dataclass(frozen=True)
 class Knots:
-    """A settled spline. Its coefficients are the log odds at each knot, against the first."""
+    """A spline with its knots placed. Coefficients are log odds against the first knot."""
 
     name: str
     knots: tuple[float, ...]
@@ -129,7 +134,7 @@ class Knots:
         return [f"{self.name} at {knot}" for knot in shown][1:]
 
     @cached_property
-    def _curves(self) -> Any:
+    def _curves(self) -> "CubicSpline":
         """For each knot but the first, the spline that is its unit there and 0 at the others."""
         from scipy.interpolate import CubicSpline
 
@@ -154,7 +159,7 @@ class Knots:
 Basis = Spline | Periodic
 
 
-def split_bases(covariates: Any) -> tuple[Any, tuple[Basis | str, ...]]:
+def split_bases(covariates: Columns) -> tuple[Columns, tuple[Basis | str, ...]]:
     """The covariates as columns to read; and, if any is a basis, the names and bases in order."""
     given = covariates if isinstance(covariates, list | tuple) else [covariates]
     if not any(isinstance(each, Basis) for each in given):

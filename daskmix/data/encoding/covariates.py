@@ -10,6 +10,7 @@ import numpy as np
 from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
+from daskmix.data.schema.names import quote
 
 SECONDS_A_DAY = 86_400.0
 _TENTHS_A_SCALE = 20  # the densest tenth of a normal covers a quarter of its standard deviation
@@ -86,12 +87,12 @@ class Categories:
         return self.places(column, start, kept, role).take(column.codes)
 
     def places(self, column: Coded, start: int, kept: Array | None, role: str) -> Integers:
-        """The position of each of the column's own levels, and last -1 for its gaps."""
+        """The position of each of the column's own levels, and lastly -1 for missing values."""
         found = [*(self._places.get(level, -2) for level in column.levels), -1]
         places = np.array(found, np.int64)
         if -2 in found and (unseen := places[column.codes] == -2).any():
             row = int(unseen.argmax())
-            known = ", ".join(map(repr, self.levels[:20])) + ", ..." * (len(self.levels) > 20)
+            known = quote(self.levels, 20)
             raise DataError(
                 f"{role} {self.name!r} is {column.levels[column.codes[row]]!r} at row "
                 f"{start + (row if kept is None else kept[row]):,}, a level that the fit did not "

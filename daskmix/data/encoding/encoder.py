@@ -1,4 +1,4 @@
-"""From blocks to tiles, by rules that the first look fixed and the model keeps."""
+"""From blocks to tiles, by rules that the first pass determines and the model keeps."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -12,7 +12,7 @@ from daskmix.core.arrays import Array, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.core.tile import Tile
-from daskmix.data.block import Block, Coded
+from daskmix.data.block import Block, Coded, Level
 from daskmix.data.encoding.bases import Knots, Periodic
 from daskmix.data.encoding.covariates import Categories, Numeric
 from daskmix.data.encoding.preparation import Prepared
@@ -33,6 +33,8 @@ _TAGS: dict[type, str] = {
 
 @dataclass(frozen=True)
 class Encoding:
+    """Turns a block into a tile: checks it, codes its categories, and applies any preparation."""
+
     validator: Validator
     covariates: tuple[Covariate, ...] = ()
     labels: Mapping[str, Categories] = field(default_factory=dict)
@@ -43,7 +45,7 @@ class Encoding:
 
     @property
     def known(self) -> Categories | None:
-        """The label of each component, if rows can be held in them."""
+        """The label of each component, if the fit had known labels."""
         return self.labels.get(KNOWN_LABELS.name)
 
     def with_labels(self, declared: RowInput, levels: Categories | None) -> "Encoding":
@@ -51,12 +53,12 @@ class Encoding:
         return replace(self, labels={name: own for name, own in labels.items() if own})
 
     @property
-    def label_levels(self) -> dict[str, tuple[Any, ...]]:
+    def label_levels(self) -> dict[str, tuple[Level, ...]]:
         return {name: each.levels for name, each in self.labels.items()}
 
     @cached_property
     def schema(self) -> Schema:
-        """With the levels that a text file could otherwise take for missing values."""
+        """The schema, with the levels that a text file could otherwise take for missing values."""
         schema = self.validator.schema
         words = [
             f"{each.name}={word}"
@@ -75,7 +77,7 @@ class Encoding:
         return names if self.prepared is None else self.prepared.names(names)
 
     @property
-    def levels(self) -> tuple[tuple[Any, ...], ...]:
+    def levels(self) -> tuple[tuple[Level, ...], ...]:
         """The levels of each feature that the model sees, or () if it is numeric."""
         found = {each.name: each.levels for each in self.coded}
         return tuple(found.get(name, ()) for name in self.features)
@@ -111,13 +113,11 @@ class Encoding:
             if not declared.labels:
                 yield name, self._numbers(declared, np.asarray(column), tile)
             elif levels := self.labels.get(name):
-                yield (
-                    name,
-                    levels.encode(coded_labels(column, name), tile.start, tile.kept, "input"),
-                )
+                labels = coded_labels(column, name)
+                yield name, levels.encode(labels, tile.start, tile.kept, "input")
 
     def _numbers(self, declared: RowInput, column: Floats, tile: Tile) -> Floats:
-        """With the rows last. Missing values, and those of missing features, are the default."""
+        """An input with its rows last. It takes its default where it or its feature is missing."""
         values = np.array(column.T, np.float64, order="C")
         values[np.isnan(values)] = declared.default
         if not declared.ndim:
@@ -126,22 +126,20 @@ class Encoding:
         places = [features.index(name) for name in self.schema.features_of(declared)]
         values = values.reshape((len(places),) * axes + (len(tile),))
         if places != [*range(len(features))]:
-            own, values = (
-                values,
-                np.full((len(features),) * axes + (len(tile),), declared.default, float),
-            )
-            values[np.ix_(*[places] * axes)] = own
+            full = np.full((len(features),) * axes + (len(tile),), declared.default, float)
+            full[np.ix_(*[places] * axes)] = values
+            values = full
         if tile.gaps:
-            gaps = kernels_for(tile.x).to_host(tile.x != tile.x)
-            values[gaps if axes == 1 else gaps | gaps[:, None]] = declared.default
+            missing = np.isnan(kernels_for(tile.x).to_host(tile.x))
+            values[missing if axes == 1 else missing | missing[:, None]] = declared.default
         return values
 
     def _with_codes(self, numeric: Array, block: Block, start: int, kept: Array | None) -> Array:
-        """All the columns are looked up at once: threads wait for the GIL after every call."""
+        """Add the categorical features, in one lookup: threads wait for the GIL after each call."""
         xp, schema = kernels_for(numeric).namespace(numeric), self.schema
         pairs = zip(self.coded, block.coded, strict=True)
         tables = [feature.places(column, start, kept, "column") for feature, column in pairs]
-        table = np.concatenate([[-1], *tables])  # so a gap's place precedes each column's levels
+        table = np.concatenate([[-1], *tables])  # so that each column's code -1 finds a -1
         firsts = np.cumsum([1, *map(len, tables[:-1])])[:, None]
         cells = np.stack([column.codes for column in block.coded]) + firsts
         x = xp.asarray(np.where(table < 0, np.nan, table).take(cells))
@@ -190,18 +188,14 @@ class Encoding:
 
     def state(self) -> dict[str, Any]:
         covariates = [{"type": _TAGS[type(each)], **asdict(each)} for each in self.covariates]
-        prepared = self.prepared and self.prepared.state()
-        coded = [asdict(each) for each in self.coded]
         schema = asdict(replace(self.validator.schema, inputs=()))
-        del schema["inputs"]  # the parts declare them again
-        labels = [
-            asdict(each) for name, each in self.labels.items() if name not in COMPONENT_LABELS
-        ]
+        del schema["inputs"]  # the family and the gate declare them again
+        labels = [asdict(own) for name, own in self.labels.items() if name not in COMPONENT_LABELS]
         return {
             "schema": schema,
             "covariates": covariates,
-            "prepared": prepared,
-            "coded": coded,
+            "prepared": self.prepared and self.prepared.state(),
+            "coded": [asdict(each) for each in self.coded],
         } | ({"labels": labels} if labels else {})
 
     @classmethod
@@ -212,10 +206,8 @@ class Encoding:
         inputs: tuple[RowInput, ...] = (),
     ) -> "Encoding":
         def fields(saved: Mapping[str, Any]) -> dict[str, Any]:
-            pairs = ((name, value) for name, value in saved.items() if name != "type")
-            return {
-                name: tuple(value) if isinstance(value, list) else value for name, value in pairs
-            }
+            pairs = ((key, value) for key, value in saved.items() if key != "type")
+            return {key: tuple(value) if isinstance(value, list) else value for key, value in pairs}
 
         types = {tag: kind for kind, tag in _TAGS.items()}
         covariates = tuple(types[each["type"]](**fields(each)) for each in state["covariates"])
@@ -231,7 +223,7 @@ class Encoding:
 
 
 def coded_labels(labels: Floats | Coded, role: str) -> Coded:
-    """A block's labels as levels. A gap, -1 or empty text means unknown."""
+    """A block's labels as levels. A missing value, -1 or empty text means unknown."""
     if isinstance(labels, Coded):
         unknown = [at for at, level in enumerate(labels.levels) if level in (-1, "-1", "")]
         return replace(labels, codes=np.where(np.isin(labels.codes, unknown), -1, labels.codes))

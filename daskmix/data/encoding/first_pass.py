@@ -1,4 +1,4 @@
-"""The first look at the data: one pass that checks it, profiles it and draws a uniform sample."""
+"""The first pass over the data, which checks them, summarises them and draws a uniform sample."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import join_in_order
-from daskmix.data.block import Block, Coded, join_blocks
+from daskmix.data.block import Block, Coded, Level, join_blocks
 from daskmix.data.encoding.bases import Basis
 from daskmix.data.encoding.covariates import (
     SECONDS_A_DAY,
@@ -25,7 +25,7 @@ from daskmix.data.encoding.covariates import (
 )
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.encoding.validation import Validator, missing_counts
-from daskmix.data.source import Schema
+from daskmix.data.source import Kind, Schema
 from daskmix.kernels import kernels_for
 from daskmix.row_sampling import RowNumbers
 
@@ -37,7 +37,7 @@ class _Levels:
     """The levels of a categorical column that occur."""
 
     name: str
-    seen: frozenset[Any]
+    seen: frozenset[Level]
 
     @classmethod
     def of(cls, name: str, column: Coded) -> "_Levels":
@@ -73,7 +73,7 @@ class _Numbers:
 
 @dataclass
 class PartialSummary:
-    """What the first look found in the rows that count."""
+    """The summary of some blocks, over the rows that count. Summaries add."""
 
     rows: int
     weight: float
@@ -110,7 +110,7 @@ class FirstPass:
     validator: Validator
     seed: int
     share: float
-    """The share of the rows to draw for the sample."""
+    """The fraction of the rows to draw for the sample."""
 
     @property
     def width(self) -> int:
@@ -123,17 +123,16 @@ class FirstPass:
             return PartialSummary(0, 0, np.empty(0), np.empty(0), [], [], missing)
         places = RowNumbers(start, len(block), kept).draw(self.seed, self.share)
         kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
-        columns: list[Any] = [
+        schema = self.validator.schema
+        columns = [
             _Levels.of(f"covariate {name!r}", column)
             if isinstance(column, Coded)
             else _Numbers.of(column, weights)
-            for name, column in zip(
-                self.validator.schema.covariates, counted.covariates, strict=True
-            )
+            for name, column in zip(schema.covariates, counted.covariates, strict=True)
         ]
-        for name, coded in zip(self.validator.schema.coded, counted.coded, strict=True):
+        for name, coded in zip(schema.coded, counted.coded, strict=True):
             columns.append(_Levels.of(f"column {name!r}", coded))
-        for name, declared in self.validator.schema.declared.items():
+        for name, declared in schema.declared.items():
             if declared.labels and name in counted.inputs:
                 columns.append(_Levels.of(name, coded_labels(counted.inputs[name], name)))
         return PartialSummary(
@@ -147,18 +146,18 @@ class FirstPass:
 
     def conclude(
         self,
-        findings: PartialSummary,
+        total: PartialSummary,
         rng: np.random.Generator,
         terms: Sequence[Basis | str],
         previous: Encoding | None,
-        known: Callable[[tuple[Any, ...]], tuple[Any, ...]] = tuple,
+        known: Callable[[tuple[Level, ...]], tuple[Level, ...]] = tuple,
     ) -> tuple[Encoding, DataSummary]:
-        """Settle the encoding, unless there is a ``previous`` one, and encode the shuffled sample.
+        """Make the encoding, unless there is a ``previous`` one, and encode the shuffled sample.
 
         ``known`` maps the known labels that occur to the label of each component.
         """
         schema = self.validator.schema
-        rest = findings.columns[len(schema.covariates) :]
+        rest = total.columns[len(schema.covariates) :]
         levels = [sorted_levels(each.seen) for each in rest]
         orders = schema.selectors.get("orders", {})
         coded = tuple(
@@ -166,7 +165,7 @@ class FirstPass:
             for name, own in zip(schema.coded, levels, strict=False)
         )
         coded = previous.coded if previous else coded
-        ends = dict(zip(schema.numeric, zip(findings.low, findings.high, strict=True), strict=True))
+        ends = dict(zip(schema.numeric, zip(total.low, total.high, strict=True), strict=True))
         ends |= {each.name: (0, len(each.levels) - 1) for each in coded}
         low, high = np.array([ends[name] for name in schema.features], np.float64).T
         if (empty := low > high).any():
@@ -179,16 +178,12 @@ class FirstPass:
         }
         if previous:
             labels |= {k: v for k, v in previous.labels.items() if k not in COMPONENT_LABELS}
-        blocks = findings.sample
-        sample = join_blocks(
-            [replace(each, features=each.features[:, :0], coded=()) for each in blocks]
-        )
-        found = schema.covariates, schema.kinds, findings.columns, sample.covariates
-        covariates = tuple(map(partial(_covariate, orders, sample.weights), *found))
-        settled = (
-            previous.covariates if previous else _with_bases(covariates, terms, schema, sample)
-        )
-        encoding = Encoding(self.validator, settled, labels, None, coded)
+        blocks = total.sample
+        sample = join_blocks([replace(b, features=b.features[:, :0], coded=()) for b in blocks])
+        found = schema.covariates, schema.kinds, total.columns, sample.covariates
+        plain = tuple(map(partial(_covariate, orders, sample.weights), *found))
+        covariates = previous.covariates if previous else _with_bases(plain, terms, schema, sample)
+        encoding = Encoding(self.validator, covariates, labels, None, coded)
         tiles, step = [], len(blocks) // 32 + 1
         while blocks:  # each group's memory serves the next
             tiles.append(encoding(join_blocks(blocks[:step]), 0))
@@ -196,14 +191,14 @@ class FirstPass:
         tile = join_in_order(tiles, rng.permutation(len(sample)))
         return encoding, DataSummary(
             tile,
-            findings.rows,
-            findings.weight,
+            total.rows,
+            total.weight,
             low,
             high,
             names=schema.features,
             levels=encoding.levels,
             labels=encoding.label_levels,
-            missing=findings.missing,
+            missing=total.missing,
         )
 
 
@@ -213,19 +208,21 @@ def _extremes(x: Array, gaps: bool) -> tuple[Floats, Floats]:
         return np.empty(0), np.empty(0)
     kernels = kernels_for(x)
     xp = kernels.namespace(x)
-    low = xp.min(xp.where(x == x, x, np.inf) if gaps else x, axis=1)
-    high = xp.max(xp.where(x == x, x, -np.inf) if gaps else x, axis=1)
+    missing = xp.isnan(x) if gaps else None
+    low = xp.min(xp.where(missing, np.inf, x) if gaps else x, axis=1)
+    high = xp.max(xp.where(missing, -np.inf, x) if gaps else x, axis=1)
     return kernels.to_host(low), kernels.to_host(high)
 
 
 def _covariate(
-    orders: Mapping[str, Sequence[Any]],
+    orders: Mapping[str, Sequence[Level]],
     weights: Floats | None,
     name: str,
-    kind: str,
+    kind: Kind,
     found: _Levels | _Numbers,
-    sample: Any,
+    sample: Array,
 ) -> Numeric | Categories:
+    """How to encode one covariate, given its summary and its values in the sample."""
     if isinstance(found, _Levels):
         return Categories(name, sorted_levels(found.seen, orders.get(name, ())))
     mean, variance = (moment.item() for moment in found.moments.central())

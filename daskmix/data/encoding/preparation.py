@@ -19,7 +19,7 @@ MOST_FEATURES_TO_REDUCE = 4096
 
 @dataclass(frozen=True)
 class Prepared:
-    """A settled preparation: ``axes @ ((clip(x, *limits) - centre) / scale)``."""
+    """A fitted preparation: ``axes @ ((clip(x, *limits) - centre) / scale)``."""
 
     limits: Floats | None = None
     """(2, d)"""
@@ -42,14 +42,14 @@ class Prepared:
             return replace(tile, x=x)
         return replace(tile, x=self._scores(x, tile.gaps), gaps=False)
 
-    def _scores(self, x: Array, gaps: bool) -> Array:
-        """A row with gaps gets its expected scores given the rest, as in probabilistic PCA."""
+    def _scores(self, x: Array, incomplete: bool) -> Array:
+        """A row with missing values gets its expected scores, as in probabilistic PCA."""
         assert self.axes is not None and self.variances is not None
         xp = kernels_for(x).namespace(x)
         axes = xp.asarray(self.axes)
-        if not gaps:
+        if not incomplete:
             return axes @ x
-        seen = x == x
+        seen = ~xp.isnan(x)
         scores, count = axes @ xp.where(seen, x, 0.0), len(self.axes)
         prior = xp.asarray(np.diag(self.variances[-1] / self.variances[:-1] + 1e-12))
         rows, step = xp.nonzero(~seen.all(axis=0))[0], max(2**21 // self.axes.size, 1)
@@ -78,22 +78,21 @@ class Prepared:
         return self.axes is None or kept is None or kept < 1 or kept == len(self.axes)
 
     def names(self, features: Sequence[str]) -> tuple[str, ...]:
-        return tuple(
-            features if self.axes is None else (f"pc{i + 1}" for i in range(len(self.axes)))
-        )
+        if self.axes is None:
+            return tuple(features)
+        return tuple(f"pc{i + 1}" for i in range(len(self.axes)))
 
     @property
     def units(self) -> str:
         """What the prepared features are, in words."""
-        steps = ["winsorised"] * (self.limits is not None) + ["standardised"] * (
-            self.scale is not None
-        )
+        applied = {"winsorised": self.limits, "standardised": self.scale}
+        steps = [step for step, values in applied.items() if values is not None]
         columns = f"the {' and '.join(steps)} columns" if steps else "the columns"
         if self.axes is not None:
             return f"scores on {len(self.axes)} principal components of {columns}"
         return columns if self.scale is not None else f"{columns}, in their own units"
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Floats | None]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
@@ -108,11 +107,26 @@ class Preparation:
     Parameters
     ----------
     winsorize : (float, float), optional
-        Clip each column at these quantiles, such as ``(0.01, 0.99)``.
+        Clip each column at these quantiles, such as ``(0.01, 0.99)``. The quantiles come from a
+        sample, which is all the rows of small data. A column whose two quantiles are equal is left
+        alone. Clipped values pile up at the limits, so the search rejects fits in which they may
+        make up half of a component. If such a component forms all the same, it is dropped, unless
+        ``component_names``, ``fixed`` or ``known_labels`` refers to the components.
     standardize : bool, default=False
-        Give each column mean 0 and variance 1.
+        Give each column mean 0 and variance 1. With full, tied or diagonal covariances, this alone
+        changes only the units.
     principal_components : int or float, optional
-        Keep this many principal components, or enough for this share of the variance.
+        Keep this many principal components of up to 4,096 features, or enough for this fraction of
+        the variance. They are named ``pc1``, ``pc2``, ... With missing values, each covariance
+        comes from the rows that have both columns, and scores are expected values given what was
+        observed.
+
+    Notes
+    -----
+    The last two steps take one more pass, with the rows' weights, and need a family of real
+    numbers. Parameters, ``means_init``, the summary and all likelihoods and criteria are in
+    prepared units, so compare models only under one preparation. ``params_.attrs["units"]`` says
+    which. ``sample``, ``impute`` and ``gate_coefficients_`` are in the input's own units.
     """
 
     winsorize: tuple[float, float] | None = None
@@ -158,22 +172,20 @@ class Preparation:
         anchor = np.nan_to_num(np.fmax.reduce(prepared(sample).x[:, :64], axis=1))
         query = Products(replace(prepared, centre=anchor), self.principal_components is not None)
         ((counts, sums, products),) = yield [query]
-        shifts = sums / np.maximum(counts, 1e-300)  # of each feature, where the other is seen too
-        covariance = products / np.maximum(counts, 1e-300) - shifts * (
-            shifts.T if query.pairs else shifts
-        )
+        counts = np.maximum(counts, 1e-300)
+        shifts = sums / counts  # of each feature, where the other is seen too
+        covariance = products / counts - shifts * shifts.T
         shift, variance = (
-            (shifts.diagonal(), covariance.diagonal()) if query.pairs else (shifts, covariance)
+            each.diagonal() if query.pairs else each for each in (shifts, covariance)
         )
         scale = np.sqrt(np.where(variance > 0, variance, 1)) if self.standardize else None
         prepared = replace(prepared, centre=anchor + shift, scale=scale)
         if not query.pairs:
             return prepared
-        return self._reduced(
-            prepared, covariance if scale is None else covariance / np.outer(scale, scale)
-        )
+        scaled = covariance if scale is None else covariance / np.outer(scale, scale)
+        return self._with_axes(prepared, scaled)
 
-    def _reduced(self, prepared: Prepared, covariance: Floats) -> Prepared:
+    def _with_axes(self, prepared: Prepared, covariance: Floats) -> Prepared:
         values, vectors = np.linalg.eigh(covariance)
         values, axes = np.maximum(values[::-1], 1e-15 * values[-1] + 1e-300), vectors.T[::-1]
         count: Any = self.principal_components
@@ -182,9 +194,8 @@ class Preparation:
         axes = axes[:count]
         signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
         rest = values[count:].mean() if count < len(values) else values[-1]
-        return replace(
-            prepared, axes=axes * signs[:, None], variances=np.append(values[:count], rest)
-        )
+        variances = np.append(values[:count], rest)
+        return replace(prepared, axes=axes * signs[:, None], variances=variances)
 
 
 @dataclass(frozen=True)
@@ -199,8 +210,8 @@ class Products:
         kernels, x = kernels_for(tile.x), self.prepared(tile).x
         xp = kernels.namespace(x)
         weights = xp.ones(len(tile)) if tile.weights is None else tile.weights
-        seen = xp.astype(x == x, xp.float64)
-        x = xp.where(x == x, x, 0.0) if tile.gaps else x
+        observed = ~xp.isnan(x)
+        seen, x = xp.astype(observed, xp.float64), xp.where(observed, x, 0.0) if tile.gaps else x
         if not self.pairs:
             return kernels.to_host(xp.stack([seen @ weights, x @ weights, (x * x) @ weights]))
         weighted, present = x * weights, seen if tile.gaps else seen[:1]
@@ -208,20 +219,19 @@ class Products:
         return kernels.to_host(xp.stack(xp.broadcast_arrays(*parts)))
 
 
-def prepared_profile(data_summary: DataSummary, prepared: Prepared) -> DataSummary:
-    """The profile of the prepared features."""
+def prepare_summary(data_summary: DataSummary, prepared: Prepared) -> DataSummary:
+    """The data summary of the prepared features."""
     sample, piles = prepared(data_summary.sample), None
     ends = prepared(Tile(np.column_stack([data_summary.low, data_summary.high]))).x.T
     if prepared.limits is not None:
         raw, (low, high) = data_summary.sample.x, prepared.limits[:, :, None]
         beyond = np.array([raw < low, raw > high])
-        piles, clipped = (
-            beyond @ sample.frequencies / sample.frequencies.sum(),
-            beyond[beyond.any(2)],
-        )
-        data_summary = replace(data_summary, clipped=clipped)
+        piles = beyond @ sample.frequencies / sample.frequencies.sum()
+        data_summary = replace(data_summary, clipped=beyond[beyond.any(2)])
     if prepared.axes is not None:
         ends, piles = np.array([sample.x.min(axis=1), sample.x.max(axis=1)]), None
     names = prepared.names(data_summary.names)
-    columns: dict[str, Any] = {"names": names, "levels": ((),) * len(names)}
-    return replace(data_summary, sample=sample, low=ends[0], high=ends[1], piles=piles, **columns)
+    levels, (low, high) = ((),) * len(names), ends
+    return replace(
+        data_summary, sample=sample, low=low, high=high, piles=piles, names=names, levels=levels
+    )

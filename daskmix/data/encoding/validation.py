@@ -1,11 +1,8 @@
-"""Finding the rows that count, and refusing values that no model could use.
+"""Finding the rows that count, counting missing values, and refusing values that are unusable."""
 
-Counting the rows that a model skips, and those that lack each column's value.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +29,7 @@ class Checked(NamedTuple):
     x: Array
     block: Block
     gaps: bool
+    """Whether any of them has a missing feature."""
     kept: Array | None
     """Their positions in the block, if any row was skipped."""
 
@@ -54,10 +52,10 @@ class Validator:
             _refuse_huge(x, "column", features, start)
         lacks_levels = bool(block.coded) and np.min([c.codes for c in block.coded], initial=0) < 0
         if lacks_levels or (not clean and (block.coded or self.schema.predictors)):
-            skip, gaps = self._incomplete(x, block)
+            skip, gaps = self._incomplete_rows(x, block)
             skips.append(skip)
         elif not clean:
-            missing = x != x
+            missing = _is_missing(x)
             empty = kernels.to_host(missing.all(axis=0))
             in_empty_rows = len(x) * np.count_nonzero(empty)
             gaps = bool(int(kernels.namespace(x).count_nonzero(missing)) > in_empty_rows)
@@ -66,7 +64,9 @@ class Validator:
             own = x[[features.index(name) for name in names]] if names else x
             if not (allowed := allows(own)).all():
                 advice = f"it must be {description}"
-                _refuse(~allowed & (own == own), own, "column", names or features, start, advice)
+                _refuse(
+                    ~allowed & ~_is_missing(own), own, "column", names or features, start, advice
+                )
         for name, column in zip(self.schema.covariates, block.covariates, strict=True):
             if isinstance(column, Coded):
                 if column.codes.min(initial=0) < 0:
@@ -84,53 +84,57 @@ class Validator:
             skips.append(~(weights > 0))
         for each in self.schema.inputs:
             if not each.labels and each.name in block.inputs:
-                skips.append(self._lacking(each, x, block, start, skips))
+                skips.append(self._check_input(each, x, block, start, skips))
         if not any(skip.any() for skip in skips):
             return Checked(x, block, gaps, None)
         kept = np.flatnonzero(~np.logical_or.reduce(skips))
         return Checked(x.take(kernels.namespace(x).asarray(kept), axis=1), block[kept], gaps, kept)
 
-    def _lacking(
+    def _check_input(
         self, declared: RowInput, x: Array, block: Block, start: int, skips: list[Flags]
     ) -> Flags:
-        """The rows to skip for want of an input. In rows and cells that count, it must be valid."""
+        """Refuse invalid values of an input where they count, and flag the rows that lack it."""
         name, features = declared.name, self.schema.features_of(declared)
         values = np.atleast_2d(np.asarray(block.inputs[name]).T)
         allows, description = SUPPORTS[declared.support]
         tested = slice(None, None, len(features) + 1 if declared.ndim == 2 else 1)
-        sound = np.abs(values) < LARGEST_VALUE
-        sound[tested] &= allows(values[tested])
-        if sound.all():
+        valid = np.abs(values) < LARGEST_VALUE
+        valid[tested] &= allows(values[tested])
+        if valid.all():
             return np.zeros(len(block), bool)
-        sound |= np.any(skips, axis=0)
+        valid |= np.any(skips, axis=0)
         if declared.ndim and len(x):
             own = x[[self.schema.numeric.index(feature) for feature in features]]
-            gaps = kernels_for(x).to_host(own != own)
-            sound |= gaps if declared.ndim == 1 else (gaps | gaps[:, None]).reshape(values.shape)
-        missing = np.isnan(values) & ~sound
-        bad = ~sound if declared.missing == "error" else ~sound & ~missing
+            lack = kernels_for(x).to_host(_is_missing(own))
+            valid |= lack if declared.ndim == 1 else (lack | lack[:, None]).reshape(values.shape)
+        missing = np.isnan(values) & ~valid
+        bad = ~valid if declared.missing == "error" else ~valid & ~missing
         _refuse(bad, values, name, [None] * len(values), start, f"it must be {description}")
         return missing.any(axis=0) & (declared.missing == "skip")
 
-    def _incomplete(self, x: Array, block: Block) -> tuple[Flags, bool]:
-        """The rows that lack a predictor or every other feature, and whether the rest have gaps."""
+    def _incomplete_rows(self, x: Array, block: Block) -> tuple[Flags, bool]:
+        """The rows that lack a predictor or all features, and whether others lack any value."""
         schema, lacking = self.schema, [column.codes < 0 for column in block.coded]
-        missing, names = (
-            np.vstack([kernels_for(x).to_host(x != x), *lacking]),
-            (*schema.numeric, *schema.coded),
-        )
+        missing = np.vstack([kernels_for(x).to_host(_is_missing(x)), *lacking])
+        names = (*schema.numeric, *schema.coded)
         skip = missing[[name not in schema.unmodelled for name in names]].all(axis=0)
         skip |= missing[[name in schema.predictors for name in names]].any(axis=0)
-        return skip, bool((missing.any(axis=0) > skip).any())
+        return skip, bool((missing.any(axis=0) & ~skip).any())
 
 
-def _refuse_huge(values: Array, role: str, names: Any, start: int) -> None:
+def _is_missing(x: Array) -> Array:
+    return kernels_for(x).namespace(x).isnan(x)
+
+
+def _refuse_huge(values: Array, role: str, names: Sequence[str | None], start: int) -> None:
     advice = "replace it with NaN to treat it as missing"
     huge = (values >= LARGEST_VALUE) | (values <= -LARGEST_VALUE)
     _refuse(huge, values, role, names, start, advice)
 
 
-def _refuse(bad: Array, values: Array, role: str, names: Any, start: int, advice: str) -> None:
+def _refuse(
+    bad: Array, values: Array, role: str, names: Sequence[str | None], start: int, advice: str
+) -> None:
     """Raise for the first row of a (columns, rows) array that is marked as bad, if there is one."""
     if not bad.any():
         return
@@ -156,7 +160,7 @@ def counted_columns(schema: Schema) -> tuple[str, ...]:
 
 
 def row_weights(block: Block) -> Floats:
-    """(rows,) where a row whose weight is missing counts once, as a skipped row."""
+    """The weight of each row. One whose weight is missing counts once, as a skipped row."""
     if block.weights is None:
         return np.ones(len(block))
     return np.where(np.isnan(block.weights), 1.0, np.asarray(block.weights, np.float64))
@@ -168,8 +172,7 @@ def missing_flags(block: Block, kept: Array | None) -> Iterator[Flags]:
     if kept is not None:
         skipped[kept] = False
     yield skipped
-    kernels = kernels_for(block.features)
-    yield from kernels.to_host(kernels.namespace(block.features).isnan(block.features)).T
+    yield from kernels_for(block.features).to_host(_is_missing(block.features)).T
     for column in (*block.coded, *block.covariates):
         yield column.codes < 0 if isinstance(column, Coded) else np.isnan(column)
 

@@ -12,15 +12,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from daskmix.core.arrays import Data
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import File, Location
 from daskmix.data.scheduler import prefetch
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import Grid, Table, Wanted
+
+if TYPE_CHECKING:
+    import h5py
+    import xarray as xr
 
 T = TypeVar("T")
 
@@ -29,7 +34,7 @@ _VERSION_FIELDS = frozenset(
     | {"modify", "created", "content-md5", "digest"}
 )
 """What the file systems of fsspec call the details that change with a file's contents."""
-_SHARE_OF_TIME = 0.01
+_FRACTION_OF_TIME = 0.01
 """How much of a fit may go to checks between passes. Many remote files take long to check."""
 
 
@@ -54,8 +59,8 @@ class _Status(NamedTuple):
         return self.inode == other.inode and untouched
 
 
-def _version(file: File | str) -> Any:
-    """None if there is no such file."""
+def _version(file: File | str) -> _Status | dict[str, str] | None:
+    """The current version of a local or remote file, or None if there is no such file."""
     try:
         if isinstance(file, str):
             found = os.stat(file)  # noqa: PTH116 (making a Path costs more than the call)
@@ -69,8 +74,8 @@ def _version(file: File | str) -> Any:
     return remote_version(details)
 
 
-def remote_version(details: Mapping[str, Any]) -> dict[str, str]:
-    """An ETag is enough, and is the same in a listing as in the details of one file."""
+def remote_version(details: Mapping[str, object]) -> dict[str, str]:
+    """The details that identify a version. An ETag is enough, and listings also have it."""
     found = {
         name.lower(): str(details[name]) for name in details if name.lower() in _VERSION_FIELDS
     }
@@ -82,7 +87,7 @@ class Stamp:
     """A file, or the path of a local one, and the version of it that was opened."""
 
     file: File | str
-    version: Any
+    version: object
 
     def check(self) -> None:
         """Raise if the file has been changed, replaced or deleted."""
@@ -93,7 +98,9 @@ class Stamp:
         location = Location(self.file) if isinstance(self.file, str) else self.file.location
         with location.explained():
             now, then = _version(self.file), self.version
-        if now == then or (isinstance(now, _Status) and then and now.matches(then)):
+        if now == then or (
+            isinstance(now, _Status) and isinstance(then, _Status) and now.matches(then)
+        ):
             return
         what = f"has {'been deleted or moved' if now is None else 'changed'} since it was opened"
         remedy = "let its writer finish, or work on a copy, and then fit or predict again"
@@ -146,7 +153,7 @@ class FileWatch:
     def check(self) -> None:
         began = time.monotonic()
         require_unchanged(self._stamps)
-        self._due = began + (time.monotonic() - began) / _SHARE_OF_TIME
+        self._due = began + (time.monotonic() - began) / _FRACTION_OF_TIME
 
     def check_if_due(self) -> None:
         if self._stamps and time.monotonic() >= self._due:
@@ -160,23 +167,23 @@ class GuardedRead(Generic[T]):
     read: Callable[..., T]
     stamps: Sequence[Stamp]
 
-    def __call__(self, *arguments: Any) -> T:
+    def __call__(self, *arguments: object) -> T:
         with guard_reads(self.stamps):
             return self.read(*arguments)
 
 
 def partition_stamps(stamps: Sequence[Stamp], number: int, count: int) -> Sequence[Stamp]:
-    """Those that one of ``count`` partitions checks, so that each is checked about once."""
+    """The stamps that one of ``count`` partitions checks, so that each is checked about once."""
     return stamps[len(stamps) * number // count : math.ceil(len(stamps) * (number + 1) / count)]
 
 
 def guard_bind(table: Table, stamps: tuple[Stamp, ...]) -> Table:
-    """A table whose ``bind`` makes a private copy of these files."""
+    """Check the files only around ``bind``, for a table that then holds a copy of them."""
     return replace(table, bind=GuardedRead(table.bind, stamps))
 
 
 def watch_table(table: Table, stamps: tuple[Stamp, ...]) -> Table:
-    """A table all of whose reads depend on these few files."""
+    """Check a few files around every read of a table."""
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         with guard_reads(stamps):
@@ -192,32 +199,32 @@ def watch_table(table: Table, stamps: tuple[Stamp, ...]) -> Table:
     return replace(table, bind=bind, stamps=stamps) if stamps else table
 
 
-def _is_loaded(data: Any) -> bool:
+def _is_loaded(data: object) -> bool:
     return isinstance(data, np.ndarray) and _mapped_path(data) is None
 
 
-def _mapped_path(array: np.ndarray) -> Any:
+def _mapped_path(array: np.ndarray) -> str | None:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array.filename if isinstance(array, np.memmap) else None
 
 
-def _flushed_path(dataset: Any) -> str:
+def _flushed_path(dataset: "h5py.Dataset") -> str:
     """Earlier writes to an open HDF5 file must not reach the disk after its stamp."""
     if dataset.file.mode != "r":
         dataset.file.flush()
     return str(dataset.file.filename)
 
 
-def _was_computed(array: Any) -> bool:
+def _was_computed(array: "xr.DataArray | xr.Variable") -> bool:
     """Whether a chunked DataArray no longer reads the file that its encoding still names."""
     graph = array.__dask_graph__()
     return graph is not None and not any("open_dataset-" in str(name) for name in graph.layers)
 
 
-def stamps_behind(X: Any) -> tuple[Stamp, ...]:
-    """Of the local files behind a memory map, an xarray object, or h5py datasets, also in Dask."""
-    paths: list[Any] = []
+def stamps_behind(X: Data) -> tuple[Stamp, ...]:
+    """Stamp the local files behind a memory map, an xarray object or (Dask-wrapped) h5py data."""
+    paths: list[object] = []
     if isinstance(X, np.ndarray):
         if (mapped := _mapped_path(X)) is None:
             return ()

@@ -9,11 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import File, Location
 from daskmix.data.schema.names import suggestion
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 DELTA_LOG = "_delta_log"
 _PATTERN = re.compile(r"[*?\[]")
@@ -28,7 +31,9 @@ _UNREAD_TABLES = {
 
 @dataclass(frozen=True)
 class Listing:
-    system: Any
+    """What was found at a location."""
+
+    system: "AbstractFileSystem"
     files: list[File]
     """In the order given, and within a folder or pattern in natural order. None is hidden."""
     named: list[str]
@@ -39,7 +44,7 @@ class Listing:
     """All the paths within them, hidden or not."""
 
 
-def list_files(system: Any, paths: Sequence[str], location: Location) -> Listing:
+def list_files(system: "AbstractFileSystem", paths: Sequence[str], location: Location) -> Listing:
     listing = Listing(system, [], [], [], [])
     found: list[tuple[str, str]] = []
     for path in map(_without_steps_up, paths) if location.is_local else paths:
@@ -60,7 +65,7 @@ def list_files(system: Any, paths: Sequence[str], location: Location) -> Listing
 
 
 def _without_steps_up(path: str) -> str:
-    """A local path in which every folder lies within the one before it."""
+    """A local path without ``..``, resolved only as far as that needs."""
     before, step, after = f"{path}/".rpartition("/../")
     return str(Path(before + step).resolve() / after) if step else path
 
@@ -69,7 +74,7 @@ def _parent(path: str, location: Location) -> str:
     return (path.partition("?")[0] if location.is_web else path).rpartition("/")[0]
 
 
-def _is_file(system: Any, path: str, location: Location) -> bool:
+def _is_file(system: "AbstractFileSystem", path: str, location: Location) -> bool:
     if location.is_local:
         return bool(system.isfile(path))
     if path.endswith("/") or not system.isfile(path):
@@ -88,9 +93,9 @@ def _search(listing: Listing, path: str, location: Location) -> tuple[str, list[
         folders, found = [root], []
     elif pattern:
         root = path[: pattern.start()].rpartition("/")[0]
-        matches = system.glob(path, detail=True) if not location.is_local else _glob(path)
-        folders = [name.rstrip("/") for name in matches if matches[name]["type"] == "directory"]
-        found = [name for name in matches if matches[name]["type"] != "directory"]
+        matches = _glob(system, path, location)
+        folders = [name.rstrip("/") for name, is_folder in matches.items() if is_folder]
+        found = [name for name, is_folder in matches.items() if not is_folder]
     else:
         parent, _, name = root.rpartition("/")
         listable = not location.is_web and system.isdir(parent)
@@ -116,10 +121,13 @@ def _search(listing: Listing, path: str, location: Location) -> tuple[str, list[
     return root, visible
 
 
-def _glob(pattern: str) -> dict[str, dict[str, str]]:
-    """Matches as fsspec describes them. Unlike fsspec, the standard library follows links."""
-    matches = glob.glob(pattern, recursive=True, include_hidden=True)  # noqa: PTH207
-    return {name: {"type": "directory" if Path(name).is_dir() else "file"} for name in matches}
+def _glob(system: "AbstractFileSystem", pattern: str, location: Location) -> dict[str, bool]:
+    """Whether each match is a folder. Unlike fsspec, the standard library follows links."""
+    if location.is_local:
+        names = glob.glob(pattern, recursive=True, include_hidden=True)  # noqa: PTH207
+        return {name: Path(name).is_dir() for name in names}
+    matches = system.glob(pattern, detail=True)
+    return {name: details["type"] == "directory" for name, details in matches.items()}
 
 
 def _walk(folder: str, above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
@@ -134,7 +142,7 @@ def _walk(folder: str, above: frozenset[tuple[int, int]] = frozenset()) -> Itera
 
 
 def _is_hidden(relative: str) -> bool:
-    """By the rule of Hadoop and Spark, for which a partition's key may begin with an underscore."""
+    """Whether Hadoop and Spark would skip a file. A ``_key=value`` folder is not hidden."""
     *folders, name = relative.strip("/").split("/")
     return name.startswith((".", "_")) or any(
         folder.startswith(".") or (folder.startswith("_") and "=" not in folder)
@@ -142,7 +150,7 @@ def _is_hidden(relative: str) -> bool:
     )
 
 
-def _natural(name: str) -> list[Any]:
+def _natural(name: str) -> list[int | str]:
     """An order in which part.2 comes before part.10."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]
 
@@ -152,8 +160,8 @@ def _folders_above(path: str) -> Iterator[str]:
         yield path
 
 
-def subfolders(system: Any, folder: str, prefix: str) -> list[str]:
-    """The folders within one whose names begin so. There are none if it may not be listed."""
+def subfolders(system: "AbstractFileSystem", folder: str, prefix: str) -> list[str]:
+    """The folders within one whose names have a prefix. None are found if it cannot be listed."""
     try:
         entries = system.ls(folder, detail=True)
     except OSError:

@@ -3,13 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, Literal
+from types import ModuleType
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from daskmix.core.errors import DataError
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 COMPRESSIONS = {"gz": "gzip", "zst": "zstd"} | {
     name: name for name in ("gzip", "bz2", "xz", "zstd", "lz4", "zip")
@@ -19,7 +23,7 @@ COMPRESSIONS = {"gz": "gzip", "zst": "zstd"} | {
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """Stored data and the options for reading them. Give it wherever a path is accepted.
+    r"""Stored data and the options for reading them. Give it wherever a path is accepted.
 
     Parameters
     ----------
@@ -28,13 +32,15 @@ class Location:
     format : {"zarr", "parquet", "delta", "csv", "netcdf", "hdf5", "npy", "image"}, optional
         Needed only where the name does not tell.
     storage_options : dict, optional
-        Passed to fsspec, for a URL. Never saved or shown.
+        Passed to fsspec, for a URL. They are sent to Dask's workers, but never enter a model,
+        an error or a log.
     group : str, optional
         The group or array inside a Zarr, NetCDF or HDF5 file.
     missing_chunks : {"error", "fill"}
         Whether a chunk that is absent from a Zarr store is an error or holds the fill value.
     delimiter, decimal, thousands : str, optional
         For text: the marks between cells, before a fraction and between groups of digits.
+        ``delimiter=r"\s+"`` means columns that are aligned with runs of spaces.
     header : bool, optional
         For text: whether a row names the columns.
     skip_rows : int, optional
@@ -46,28 +52,37 @@ class Location:
     date_format : str, optional
         For text: how dates are written, as for ``strptime``.
     categorical : list of str
-        Columns of numbers that are codes for categories.
+        Columns of numbers that are codes for categories. In such a column of a text file, only
+        an empty cell and ``na_values`` are missing.
+
+    Notes
+    -----
+    A ``key=value`` folder above the given path is a column only when it is asked for by name. A
+    key's type is that of the whole table. A folder or glob within a Delta table gives its current
+    rows there, and naming a file of an earlier version is an error. Types may differ among Parquet
+    files where Arrow can unify them. Parquet keeps the order only of categories that are text.
 
     Examples
     --------
-    >>> data = dm.open("survey.csv", decimal=",", na_values=["-999"])  # doctest: +SKIP
+    >>> data = dm.open("visits.csv", decimal=",", na_values=["-999"])  # doctest: +SKIP
     >>> dm.GaussianMixture(3).fit(data)  # doctest: +SKIP
     """
 
     path: Any
-    format: str | None = field(default=None, kw_only=True)
-    storage_options: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    group: str | None = field(default=None, kw_only=True)
-    missing_chunks: Literal["error", "fill"] = field(default="error", kw_only=True)
-    delimiter: str | None = field(default=None, kw_only=True)
-    decimal: str | None = field(default=None, kw_only=True)
-    thousands: str | None = field(default=None, kw_only=True)
-    header: bool | None = field(default=None, kw_only=True)
-    skip_rows: int | None = field(default=None, kw_only=True)
-    encoding: str = field(default="utf-8-sig", kw_only=True)
-    na_values: Sequence[str] = field(default=(), kw_only=True)
-    date_format: str | None = field(default=None, kw_only=True)
-    categorical: Sequence[str] = field(default=(), kw_only=True)
+    _: KW_ONLY
+    format: str | None = None
+    storage_options: Mapping[str, Any] | None = None
+    group: str | None = None
+    missing_chunks: Literal["error", "fill"] = "error"
+    delimiter: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    encoding: str = "utf-8-sig"
+    na_values: Sequence[str] = ()
+    date_format: str | None = None
+    categorical: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.missing_chunks not in ("error", "fill"):
@@ -104,19 +119,20 @@ class Location:
     @property
     def shown(self) -> str:
         """A name that is safe to print."""
-        return redacted(self.urls[0]) if self.is_path else f"the {type(self.path).__name__}"
+        return redact(self.urls[0]) if self.is_path else f"the {type(self.path).__name__}"
 
-    def filesystem(self) -> tuple[Any, list[str]]:
+    def filesystem(self) -> tuple["AbstractFileSystem", list[str]]:
         """An fsspec file system that remembers no listing, and the paths within it."""
         from fsspec.core import url_to_fs
 
-        if self.urls[0].startswith("s3://"):
+        urls, options = self.urls, {}
+        if urls[0].startswith("s3://"):
             require("s3fs", "s3", "s3:// paths")
-        options = {"use_listings_cache": False} if self.urls[0].startswith("s3://") else {}
-        if self.is_web and all("?" in url and " " not in url for url in self.urls):
+            options["use_listings_cache"] = False
+        if self.is_web and all("?" in url and " " not in url for url in urls):
             options["encoded"] = True  # a signature holds only for the address as it is spelled
         options |= self.storage_options or {}
-        found = [url_to_fs(url, **options) for url in self.urls]
+        found = [url_to_fs(url, **options) for url in urls]
         return found[0][0], [path for _, path in found]
 
     @contextmanager
@@ -127,7 +143,7 @@ class Location:
         except (DataError, ImportError, MemoryError):
             raise
         except Exception as error:
-            text = redacted(str(error)) or type(error).__name__
+            text = redact(str(error)) or type(error).__name__
             for secret in _texts(self.storage_options):
                 text = text.replace(secret, "***")
             cause = error if self.is_path and self.is_local else None
@@ -141,7 +157,7 @@ open = Location
 class File:
     """One of the files at a location."""
 
-    system: Any
+    system: "AbstractFileSystem"
     path: str
     location: Location
     folders: tuple[str, ...] = ()
@@ -166,10 +182,10 @@ class File:
         """fsspec's name for how the whole file is packed."""
         return COMPRESSIONS.get(self.name.rpartition(".")[2].lower())
 
-    def explained(self, action: str = "cannot read") -> Any:
+    def explained(self, action: str = "cannot read") -> AbstractContextManager[None]:
         return self.location.explained(action)
 
-    def open_binary(self) -> Any:
+    def open_binary(self) -> IO[bytes]:
         """A seekable stream for Arrow, which reads local files without Python's help."""
         if self.location.is_local:
             import pyarrow as pa
@@ -204,13 +220,13 @@ def _absolute(path: str | os.PathLike[str]) -> str:
     return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
-def redacted(text: str) -> str:
+def redact(text: str) -> str:
     """Text without the user, password and query of any URL in it."""
     text = re.sub(r"(?<=://)[^/\s:]*(:\S*)?@", "", text)
     return re.sub(r"(\w://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
 
 
-def _texts(options: Any) -> Iterator[str]:
+def _texts(options: object) -> Iterator[str]:
     if isinstance(options, str) and len(options) > 3:
         yield options
     elif isinstance(options, Mapping):
@@ -218,7 +234,7 @@ def _texts(options: Any) -> Iterator[str]:
             yield from _texts(value)
 
 
-def require(module: str, extra: str, purpose: str) -> Any:
+def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module that comes with an extra, or say which extra to install."""
     try:
         return import_module(module)

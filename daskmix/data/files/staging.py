@@ -1,7 +1,4 @@
-"""Plain local copies of data that are slow to read again.
-
-Temporary folders that every worker can see, and that never outlive their use.
-"""
+"""Temporary folders that every worker can see, and copies in them of data that are slow to read."""
 
 import os
 import pickle
@@ -26,10 +23,10 @@ from daskmix.data.source import Partition, Source
 STAGE_ABOVE = 128 * 2**20
 """Smaller data stay in the engine's cache after their first read."""
 SECONDS_A_BYTE = 2e-9
-"""What loads more quickly, as plain Parquet from a local disk does, would not repay a copy."""
+"""Data that load more quickly, such as plain Parquet from a local disk, are not worth copying."""
 
 
-def save(value: Any, path: Path) -> None:
+def save(value: object, path: Path) -> None:
     draft = path.with_suffix(f".{secrets.token_hex(4)}")
     try:
         with draft.open("wb") as file:
@@ -58,7 +55,7 @@ class _ReadOnce:
     folder: Path
     number: int
 
-    def __call__(self, *needed: Any) -> Block:
+    def __call__(self, *needed: object) -> Block:
         path = self.folder / str(self.number)
         if path.exists():
             return restore(path)
@@ -69,12 +66,12 @@ class _ReadOnce:
         return block
 
 
-def _write(load: Callable[..., Block], path: Path, *needed: Any) -> None:
+def _write(load: Callable[..., Block], path: Path, *needed: object) -> None:
     save(load(*needed), path)
 
 
 def stage(source: Source, size: int) -> Source:
-    """A source of about ``size`` bytes whose slow parts are read once, if there is room."""
+    """A source of about ``size`` bytes whose slow parts are read once, if there is disk space."""
     if size <= STAGE_ABOVE or (scratch := find_scratch(size)) is None:
         return source
 
@@ -117,10 +114,10 @@ class Scratch:
     def close(self) -> None:
         self._remove()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Path], tuple[str]]:
         return Path, (str(self.path),)
 
-    def __deepcopy__(self, memo: Any) -> "Scratch":
+    def __deepcopy__(self, memo: object) -> "Scratch":
         return self
 
 
@@ -145,13 +142,10 @@ def find_scratch(size: int = 0) -> Scratch | None:
 
     client = current_client()
     chosen = dask.config.get("daskmix.staging-directory", None)
-    parents: list[Any] = [
-        chosen or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
-    ]
+    parents = [chosen or dask.config.get("temporary-directory", None) or tempfile.gettempdir()]
     if client is not None and not chosen:
         # Workers that have yet to start cannot be asked, and rarely share a temporary folder.
-        shared = [Path.cwd()]
-        parents = parents + shared if client.nthreads() else shared
+        parents = [*parents, Path.cwd()] if client.nthreads() else [Path.cwd()]
     for parent in parents:
         try:
             scratch = Scratch(Path(parent).expanduser())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 
-def mark(purpose: str, entries: Iterable[str] = (), **facts: Any) -> dict[str, str]:
+def mark(purpose: str, entries: Iterable[str] = (), **facts: object) -> dict[str, str]:
     """The attribute is JSON text, because NetCDF, to which xarray copies it, has no mappings."""
     return {"daskmix": json.dumps({"purpose": purpose, "entries": sorted(entries), **facts})}
 

@@ -4,10 +4,10 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Array, Columns
 from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
 from daskmix.data.files.location import Location
@@ -17,12 +17,10 @@ from daskmix.data.formats.tables.dask_shuffles import shuffles_behind, unmatched
 from daskmix.data.reading.partitions import column_at, piece_of, read_piece
 from daskmix.data.scheduler import runs_on_threads, thread_count
 from daskmix.data.schema.columns import as_coded, is_a, kind_of
-from daskmix.data.schema.table import Column, Grid, Hints, Table, Variable
-
-ANONYMOUS = ""
+from daskmix.data.schema.table import ANONYMOUS, Column, Grid, Hints, Table, Variable
 
 
-def split_entries(given: Any, table: Table | None = None) -> list[Any]:
+def split_entries(given: Columns, table: Table | None = None) -> list[Columns]:
     """Split a ``covariates`` argument into names and arrays."""
     if given is None:
         return []
@@ -39,7 +37,7 @@ def split_entries(given: Any, table: Table | None = None) -> list[Any]:
     return [given]
 
 
-def align_columns(given: Any, role: str, grid: Grid) -> tuple[list[Column], frozenset[str]]:
+def align_columns(given: Columns, role: str, grid: Grid) -> tuple[list[Column], frozenset[str]]:
     """The columns of an array, table or dict, and those whose categories are numbers."""
     if isinstance(given, Mapping) or is_a(given, "xarray", "Dataset"):
         columns, numbered = [], set()
@@ -65,16 +63,15 @@ def align_columns(given: Any, role: str, grid: Grid) -> tuple[list[Column], froz
         return [Column(ANONYMOUS, kind_of(given), Variable(given, ()))], frozenset()
     hints = Hints()
     if len(grid.shape) > 1 and (isinstance(given, np.ndarray) or hasattr(given, "rechunk")):
-        given = _folded(given, grid.shape)
+        given = _array_on_grid(given, grid.shape)
         hints = Hints(feature_dims=range(len(grid.shape), given.ndim))
     table = open_table(given, hints)
     own = table.bind({name: table.kinds[name] for name in every_column(table)})
     grid.require_order()
     own.require_order()
     if len(grid.shape) > 1 and own.shape == (math.prod(grid.shape),) and own.in_memory:
-        return [_refolded(column, table.named, grid) for column in own.columns.values()], (
-            table.numbered
-        )
+        columns = [_column_on_grid(column, table.named, grid) for column in own.columns.values()]
+        return columns, table.numbered
     if own.shape != grid.shape:
         has, needs = (" x ".join(f"{n:,}" for n in each.shape) for each in (own, grid))
         raise DataError(f"{role} has {has} rows, but X has {needs}; give one value for each row")
@@ -90,7 +87,7 @@ def every_column(table: Table) -> list[str]:
     return list((table.groups and table.defaults) or table.kinds)
 
 
-def _folded(values: Any, shape: tuple[int, ...]) -> Any:
+def _array_on_grid(values: Array, shape: tuple[int, ...]) -> Array:
     """Give the grid's shape to an array that lists its rows in C order, or broadcasts to it."""
     if values.shape[: len(shape)] == shape:
         return values
@@ -103,7 +100,8 @@ def _folded(values: Any, shape: tuple[int, ...]) -> Any:
     return values
 
 
-def _refolded(column: Column, named: bool, grid: Grid) -> Column:
+def _column_on_grid(column: Column, named: bool, grid: Grid) -> Column:
+    """Give the grid's shape to a column in memory that lists its rows in C order."""
     box = (slice(0, math.prod(grid.shape)),)
     read = read_piece(piece_of(column.variable, box), column.variable.axes, box)
     cells = column_at(read, column.position)
@@ -116,7 +114,7 @@ def _refolded(column: Column, named: bool, grid: Grid) -> Column:
 
 
 def precompute(column: Column, grid: Grid) -> Column:
-    """Do once what would otherwise be done on every pass."""
+    """Compute a Dask column beside rows in memory, and code categories, once for all passes."""
     variable, data = column.variable, column.variable.data
     if grid.in_memory and is_a(data, "dask.array", "Array"):
         if shuffles_behind(data) and data.ndim:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Array, Data, RowResults
 from daskmix.core.errors import DataError, NoRows
+from daskmix.data.block import Level
 from daskmix.data.files.staging import stage
 from daskmix.data.formats import as_location
 from daskmix.data.formats.grids.origin_checks import stamps_within, watch_origins
@@ -44,7 +46,7 @@ def bind_rows(table: Table, wanted: Mapping[str, Wanted]) -> Grid:
 
 def source_of(
     schema: Schema,
-    X: Any,
+    X: Data,
     table: Table,
     grid: Grid,
     features: Sequence[Column],
@@ -53,8 +55,11 @@ def source_of(
     repeated: bool = False,
     reduced: bool = False,
 ) -> Source:
-    """A source that is ``reduced`` by passes, ``repeated`` many times by those of a fit, or else
-    mapped to a result for each row."""
+    """Make the source that reads the given columns.
+
+    It is ``reduced`` if its rows are summed up, and ``repeated`` if a fit does that many times.
+    Otherwise it is mapped to a result for each row.
+    """
     reduced |= repeated
     auxiliary = auxiliary.map(partial(precompute, grid=grid))
     columns = [*features, *auxiliary.columns]
@@ -62,17 +67,17 @@ def source_of(
     variables = set(copies.values())
     holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
 
-    def copied(column: Column) -> Column:
+    def use_copy(column: Column) -> Column:
         copy = copies[column.variable]
         return column if copy is column.variable else replace(column, variable=copy)
 
     partitions, graph, chunks = partition(
-        grid, [*map(copied, features)], auxiliary.map(copied), holds
+        grid, [*map(use_copy, features)], auxiliary.map(use_copy), holds
     )
 
     def close() -> None:
-        for held in holds:
-            held.close()
+        for resource in holds:
+            resource.close()
 
     stamps = [stamp for each in variables for stamp in (*each.stamps, *stamps_within(each.data))]
     stamps += () if grid.in_memory else table.stamps
@@ -92,10 +97,10 @@ def _wrap_result(
     require_order: Callable[[], None],
     wrap_output: OutputWrapper | None,
     chunks: Chunks,
-    values: Any,
+    values: Array,
     name: str,
-    columns: Sequence[Any] | None,
-) -> Any:
+    columns: Sequence[Level] | None,
+) -> RowResults:
     require_order()
     return values if wrap_output is None else wrap_output(chunks, values, name, columns)
 
@@ -127,7 +132,7 @@ def _for_results(source: Source, grid: Grid, variables: Sequence[Variable]) -> S
 
 
 def _one_evaluation(variables: Sequence[Variable], pinned: bool) -> dict[Variable, Variable]:
-    """Variables whose rows match. If ``pinned``, they also match from one read to the next."""
+    """Make the rows of Dask variables match each other and, if ``pinned``, on every read."""
     copies = {variable: variable for variable in variables}
     if of_frames := [each for each in variables if hasattr(each.data, "origin")]:
         from daskmix.data.formats.tables.dask_frames import join_frames
@@ -142,13 +147,13 @@ def _one_evaluation(variables: Sequence[Variable], pinned: bool) -> dict[Variabl
 
 
 def readable_variables(
-    X: Any, variables: Sequence[Variable], *, pinned: bool = True
+    X: Data, variables: Sequence[Variable], *, pinned: bool = True
 ) -> dict[Variable, Variable]:
-    """For each variable, the one to read: checked for absent chunks, and copied if it must be."""
+    """For each variable, the one to read: checked for absent chunks, and use_copy if it must be."""
     if all(isinstance(each.data, np.ndarray) and each.chunks is None for each in variables):
         return {each: each for each in variables}
     location = as_location(X)
     watched = {each: watch_origins(each, location) for each in dict.fromkeys(variables)}
     copies = _one_evaluation(list(watched.values()), pinned)
-    regrained = rechunk_by_rows([each for each in copies.values() if each.chunks is not None])
-    return {given: regrained.get(copies[own], copies[own]) for given, own in watched.items()}
+    rechunked = rechunk_by_rows([each for each in copies.values() if each.chunks is not None])
+    return {given: rechunked.get(copies[own], copies[own]) for given, own in watched.items()}

@@ -1,10 +1,11 @@
-"""The short way to open a matrix of numbers in memory."""
+"""A fast path that opens a plain matrix of numbers in memory, without describing a table."""
 
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from daskmix.core.arrays import Data
 from daskmix.data.block import Block
 from daskmix.data.files.changes import stamps_behind
 from daskmix.data.schema.boxes import PARTITION_BYTES
@@ -12,18 +13,19 @@ from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import unnamed
 from daskmix.data.source import Partition, Roles, Schema, Source
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
+_LAYOUTS = frozenset({"inputs", "ndim", "width"})
+"""The selectors of a model whose input was more than a matrix of features."""
+
+
+def open_plain(X: Data, roles: Roles, fitted: Schema | None) -> Source | None:
     """The source, or None unless ``X`` is such a matrix and its columns are all features."""
-    if not (
-        roles.features is roles.feature_dims is roles.covariates is roles.sample_weight is None
-    ):
+    bare = roles.features is roles.feature_dims is roles.covariates is roles.sample_weight is None
+    if not bare or roles.inputs or roles.declared or roles.by_name or roles.categorical:
         return None
-    if roles.inputs or roles.declared or (fitted and "inputs" in fitted.selectors):
-        return None
-    if roles.by_name or roles.categorical or (fitted and fitted.coded):
-        return None
-    if fitted and (fitted.covariates or "ndim" in fitted.selectors or "width" in fitted.selectors):
+    if fitted and (fitted.coded or fitted.covariates or not _LAYOUTS.isdisjoint(fitted.selectors)):
         return None
     index = names = None
     if is_a(X, "pandas", "DataFrame") and X.size and _converts_freely(X):
@@ -55,7 +57,7 @@ def open_plain(X: Any, roles: Roles, fitted: Schema | None) -> Source | None:
     return Source(fitted, partitions, True, wrap_output=partial(on_index, index, ()))
 
 
-def _is_small_table(columns: dict[Any, Any], names: tuple[str, ...]) -> bool:
+def _is_small_table(columns: dict[str, np.ndarray], names: tuple[str, ...]) -> bool:
     """Whether a dict holds just these columns, as short arrays of one length and numeric type."""
     if tuple(columns) != names or any(type(each) is not np.ndarray for each in columns.values()):
         return False
@@ -64,7 +66,7 @@ def _is_small_table(columns: dict[Any, Any], names: tuple[str, ...]) -> bool:
     return small and not others and dtype.kind in "iuf"
 
 
-def _converts_freely(frame: Any) -> bool:
+def _converts_freely(frame: "pd.DataFrame") -> bool:
     """Whether its matrix is small, or is a view of the frame's own memory."""
     if frame.size * 8 <= PARTITION_BYTES:
         return True

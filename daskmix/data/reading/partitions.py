@@ -47,6 +47,8 @@ class Auxiliary(NamedTuple, Generic[T]):
 
 
 class _Pick(NamedTuple):
+    """One auxiliary column of a variable."""
+
     variable: int
     position: int
     name: str
@@ -71,23 +73,25 @@ class _Plan:
     holds: tuple[Any, ...]
     """What must live as long as any partition does."""
     stamps: tuple[Stamp, ...]
-    """Of the files behind Dask arrays and memory maps, whose reads cannot check them."""
+    """The files behind Dask arrays and memory maps, whose own reads cannot check them."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Load:
+    """Reads the block of one partition."""
+
     plan: _Plan
     box: Box
     start: int
     pieces: tuple[Any, ...]
     """One for each variable, as ``piece_of`` gives it."""
 
-    def __call__(self, *needed: Any) -> Block:
+    def __call__(self, *needed: Array) -> Block:
         plan = self.plan
         require_unchanged(plan.stamps)
         values = read_pieces(self.pieces, plan.axes, self.box, iter(needed))
 
-        def column(pick: _Pick) -> Any:
+        def column(pick: _Pick) -> Array | Coded:
             cells = column_at(values[pick.variable], pick.position)
             return as_kind(cells, pick.kind, pick.name, self.start)
 
@@ -95,7 +99,7 @@ class _Load:
         stacked = {k: own[0] if len(own) == 1 else np.stack(own).T for k, own in inputs.items()}
         return Block(self._features(values), covariates, weights, stacked, coded)
 
-    def _features(self, values: Sequence[Any]) -> Array:
+    def _features(self, values: Sequence[Array]) -> Array:
         parts = []
         for variable, positions, names in self.plan.features:
             found = values[variable]
@@ -120,11 +124,11 @@ def relocate(model: Partition, start: int, rows: int) -> Partition:
     return Partition(start, rows, load, model.needs)
 
 
-def column_at(values: Any, position: int) -> Any:
+def column_at(values: Array | list[Array], position: int) -> Array:
     return values[position] if isinstance(values, list) else values[:, position]
 
 
-def _is_resident(data: Any) -> bool:
+def _is_resident(data: object) -> bool:
     return isinstance(data, np.ndarray | Coded) or on_device(data)
 
 
@@ -133,7 +137,7 @@ def _index(axes: Axes, box: Box) -> Box:
 
 
 def piece_of(variable: Variable, box: Box) -> Any:
-    """The least that must travel to read a box: a view or a callable; None for Dask."""
+    """What a task needs to read a box: a view, a callable, or None if Dask supplies it."""
     data, index = variable.data, _index(variable.axes, box)
     if _is_resident(data):
         return data[index or ...]
@@ -144,8 +148,8 @@ def piece_of(variable: Variable, box: Box) -> Any:
 
 
 def read_pieces(
-    pieces: Sequence[Any], axes: Sequence[Axes], box: Box, supplied: Iterator[Any]
-) -> list[Any]:
+    pieces: Sequence[Any], axes: Sequence[Axes], box: Box, supplied: Iterator[Array]
+) -> list[Array | list[Array]]:
     """Read each variable's piece. Dask supplies those that are None."""
     return [
         read_piece(next(supplied) if piece is None else piece, own, box)
@@ -153,21 +157,22 @@ def read_pieces(
     ]
 
 
-def read_piece(piece: Any, axes: Axes, box: Box) -> Any:
+def read_piece(piece: Any, axes: Axes, box: Box) -> Array | list[Array]:
     """The rows of a box, as a (rows, width) array or a list of columns."""
     if callable(piece):
         piece = piece()
     if isinstance(piece, list):
         return piece
     if isinstance(piece, Coded):
-        return [Coded(_flattened(piece.codes, axes, box)[:, 0], piece.levels)]
-    if np.ma.isMaskedArray(piece):  # with gaps or not, since the first box settles a stored type
-        mask = _flattened(np.ma.getmaskarray(piece), axes, box)
-        return np.ma.MaskedArray(_flattened(piece.data, axes, box), mask)
-    return _flattened(piece if on_device(piece) else np.asarray(piece), axes, box)
+        return [Coded(_as_rows(piece.codes, axes, box)[:, 0], piece.levels)]
+    if np.ma.isMaskedArray(piece):  # even if nothing is masked: the first box sets a stored type
+        mask = _as_rows(np.ma.getmaskarray(piece), axes, box)
+        return np.ma.MaskedArray(_as_rows(piece.data, axes, box), mask)
+    return _as_rows(piece if on_device(piece) else np.asarray(piece), axes, box)
 
 
-def _flattened(values: Any, axes: Axes, box: Box) -> Any:
+def _as_rows(values: Array, axes: Axes, box: Box) -> Array:
+    """Reshape to (rows, width), repeating values along the axes of the grid that they lack."""
     sides = extent(box)
     along = [axes.index(axis) for axis in range(len(box)) if axis in axes]
     values = values.transpose(along + [at for at, axis in enumerate(axes) if axis is None])

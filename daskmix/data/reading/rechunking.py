@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def rechunk_by_rows(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         data = variable.data
         if not hasattr(data, "dtype") or data.dtype.kind not in "biufmM" or hasattr(data, "levels"):
             continue
-        if is_a(data, "dask.array", "Array") and (current_client() or on_device(meta_of(data))):
+        if is_a(data, "dask.array", "Array") and (current_client() or on_device(_meta_of(data))):
             continue
         sides = np.minimum([np.max(steps) for steps in variable.chunks or ()], data.shape).tolist()
         rows = math.prod(
@@ -44,7 +43,7 @@ def rechunk_by_rows(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     scratch, copies = require_scratch("data whose chunks cut across the rows", size), {}
     for number, variable in enumerate(chunk_bytes):
         data, path = variable.data, str(scratch.path / f"{number}.npy")
-        copy: Any = _blank(path, data.dtype, data.shape)
+        copy: Array = _blank(path, data.dtype, data.shape)
         if gives_masked(data):
             copy = _MaskedCopy(copy, _blank(f"{path}.mask", np.dtype(bool), data.shape))
         lazy = as_dask(data, variable.chunks)
@@ -55,14 +54,14 @@ def rechunk_by_rows(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     return copies
 
 
-def gives_masked(data: Any) -> bool:
+def gives_masked(data: object) -> bool:
     """Whether the slices of an array or a reader are masked arrays."""
     if is_a(data, "dask.array", "Array"):
-        data = meta_of(data)
+        data = _meta_of(data)
     return np.ma.isMaskedArray(data) or getattr(data, "masked", False)
 
 
-def meta_of(array: Any) -> Array:
+def _meta_of(array: Array) -> Array:
     from dask.array.utils import meta_from_array
 
     return meta_from_array(array)
@@ -74,6 +73,8 @@ def _blank(path: str, dtype: np.dtype, shape: tuple[int, ...]) -> NpyReader:
 
 
 class _MaskedCopy:
+    """A masked array in two files."""
+
     masked = True
 
     def __init__(self, values: NpyReader, mask: NpyReader) -> None:

@@ -48,7 +48,7 @@ def given_inputs(given: Mapping[str, Columns], parts: Sequence[RowInput], first:
 def with_remembered(
     given: Entries, table: Table, fitted: Schema, want_known: bool, predicting: bool
 ) -> Entries:
-    """With the inputs that the fit had. Only labels of components may be absent."""
+    """Add the inputs that the fit had, by their remembered names. Only labels may be absent."""
     found = dict(given)
     for name, own in fitted.remembered.items():
         each, optional = fitted.declared[name], name in COMPONENT_LABELS
@@ -83,7 +83,7 @@ def names_to_remember(inputs: Entries) -> dict[str, list[str]]:
 
 
 def flatten_input(given: Sequence[Columns], declared: RowInput, table: Table) -> Sequence[Columns]:
-    """Entries with at most one axis beside the rows."""
+    """Reshape an input so that each entry has at most one axis beside the rows."""
     array = given[0]
     if declared.ndim and len(given) == 1 and is_a(array, "xarray", "DataArray"):
         across = [dim for dim in array.dims if not table.cube or dim not in table.cube.along]
@@ -103,16 +103,17 @@ def flatten_input(given: Sequence[Columns], declared: RowInput, table: Table) ->
 def arrange_input(
     columns: Sequence[Column], declared: RowInput, schema: Schema
 ) -> tuple[Column, ...]:
-    """In the order of the features, by name if they have the features' names."""
+    """Put an input's columns in the order of the features, by name if they have those names."""
     name, features = declared.name, schema.features_of(declared)
     by_name = {column.name: column for column in columns}
     if declared.ndim == 1 and by_name.keys() >= set(features):
         columns = [by_name[feature] for feature in features]
     if len(columns) != schema.width_of(declared):
-        wanted = ("one value for each row", "one for each of", "one for each pair of")
+        unit = "each pair" if declared.ndim == 2 else "each"
+        wanted = f"for {unit} of the features {quote(features)}"
         raise DataError(
-            f"{name} has {len(columns)} columns; give {wanted[declared.ndim]}"
-            + f" the features {quote(features)}" * (declared.ndim > 0)
+            f"{name} has {len(columns)} columns; give one "
+            + (wanted if declared.ndim else "value for each row")
         )
     return tuple(
         replace(each, name=each.name or name, kind=each.kind if declared.labels else "numeric")

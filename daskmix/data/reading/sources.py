@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Data
+from daskmix.core.arrays import Columns, Data
 from daskmix.core.errors import DataError
 from daskmix.data.formats import open_table
 from daskmix.data.formats.grids.arrays import as_array
 from daskmix.data.reading.auxiliary_columns import (
-    ANONYMOUS,
     align_columns,
     every_column,
     split_entries,
@@ -20,6 +18,7 @@ from daskmix.data.reading.binding import bind_rows, source_of
 from daskmix.data.reading.matrices import open_plain
 from daskmix.data.reading.partitions import Auxiliary
 from daskmix.data.reading.row_inputs import (
+    Entries,
     arrange_input,
     flatten_input,
     given_inputs,
@@ -38,12 +37,12 @@ from daskmix.data.schema.names import (
 )
 from daskmix.data.schema.selectors import (
     calendars_of,
-    matched_covariates,
+    match_covariates,
     remembered_covariates,
     selectors_of,
     text_wanted,
 )
-from daskmix.data.schema.table import MISSING_WORDS, Column, Grid, Hints, Table, unnamed
+from daskmix.data.schema.table import ANONYMOUS, MISSING_WORDS, Column, Grid, Hints, Table, unnamed
 from daskmix.data.source import Kind, Roles, Schema, Source
 
 
@@ -68,41 +67,19 @@ def open_source(
     inputs = given_inputs(roles.inputs, parts, first=fitted is None)
     aligned = {"covariates": roles.covariates, "sample_weight": roles.sample_weight, **roles.inputs}
     require_one_order({"X": X} | aligned)
-    remembered = fitted.selectors if fitted else {}
-    features, dims = as_list(roles.features), as_list(roles.feature_dims)
-    given = (
-        *split_entries(roles.covariates),
-        roles.sample_weight,
-        *names_in(inputs),
-        *roles.predictors,
-    )
-    others = [name for name in given if isinstance(name, str)] + remembered.get("others", [])
-    hints = replace(hints_from(fitted) if fitted else Hints(), others=others)
-    if features is not None:
-        hints = replace(hints, features=[str(name) for name in features])
-    if dims is not None:
-        hints = replace(hints, feature_dims=dims, remembered=False)
-    earlier = {fitted.declared[k]: own for k, own in fitted.remembered.items()} if fitted else {}
-    classes = [*names_in(inputs, labels=True), *names_in(earlier, labels=True)]
-    hints = replace(
-        hints,
-        categorical=() if fitted else roles.categorical,
-        word_levels={**dict.fromkeys(classes, ()), **hints.word_levels},  # a label NA is unknown
-    )
+    features, hints = as_list(roles.features), _hints(roles, inputs, fitted)
     table = open_table(X, hints)
-    if dims and table.feature_dims is None:
+    if as_list(roles.feature_dims) and table.feature_dims is None:
         raise DataError("feature_dims is for cubes and arrays; choose a table's with features=")
 
+    # Give each column its role.
     covariates = split_entries(roles.covariates, table)
     weights = roles.sample_weight if want_weights else None
     if fitted is not None:
         covariates = covariates or remembered_covariates(table, fitted)
-        if (
-            want_weights
-            and weights is None
-            and has_column(table, remembered.get("weights"), fitted)
-        ):
-            weights = remembered["weights"]
+        remembered = fitted.selectors.get("weights")
+        if want_weights and weights is None and has_column(table, remembered, fitted):
+            weights = remembered
         inputs = with_remembered(inputs, table, fitted, want_known, predicting)
     given = (*covariates, weights, *names_in(inputs))
     extras = [name for name in given if isinstance(name, str)]
@@ -111,15 +88,19 @@ def open_source(
         predictors = find_columns(table, roles.predictors)
         names = choose_features(table, features, {*taken, *predictors}, roles.categorical is True)
         unmodelled = [name for name in predictors if name not in names]
-        coded = _coded(table, names, predictors, roles.categorical)
+        coded = (
+            [*names] if roles.categorical is True else find_columns(table, roles.categorical or ())
+        )
+        coded += [name for name in predictors if table.kinds[name] == "categorical"]
         names += unmodelled
     else:
-        taken |= {name for name in others if has_column(table, name, fitted)}
+        taken |= {name for name in hints.others if has_column(table, name, fitted)}
         names = match_features(table, features, taken - set(fitted.predictors), fitted)
         coded = [
             name for name, own in zip(names, fitted.features, strict=True) if own in fitted.coded
         ]
 
+    # Bind the columns, each as the kind that its role needs.
     wanted: dict[str, Kind] = dict.fromkeys(names, "numeric")
     wanted |= {name: table.kinds[name] for name in find_columns(table, extras)}
     numbers = [name for name in (weights, *names_in(inputs, labels=False)) if isinstance(name, str)]
@@ -131,56 +112,65 @@ def open_source(
     numbered = [name for name in numbered if name not in grid.texts]
     anonymous = any(column.name == ANONYMOUS for column in columns)
     columns = (
-        _named_apart(columns) if fitted is None else matched_covariates(columns, covariates, fitted)
+        _name_covariates(columns)
+        if fitted is None
+        else match_covariates(columns, covariates, fitted)
     )
-    sources = {name: find_columns(table, own) for name, own in names_to_remember(inputs).items()}
-    weight = _single(weights, "sample_weight", table, grid)
-    named = table.named and table.labelled
-    kept = table.labelled or roles.by_name
-    own = dict(zip(names, names if kept else unnamed(len(names)), strict=True))
-    ordered = {own[name]: grid.columns[name] for name in coded}
-    ordered |= {column.name: column for column in columns}
-    schema = fitted or Schema(
-        tuple(own[name] for name in names),
-        named,
-        tuple(column.name for column in columns),
-        tuple(column.kind for column in columns),
-        selectors_of(
+    weight = _weight_column(weights, table, grid)
+    schema = fitted
+    if schema is None:
+        sources = {
+            name: find_columns(table, own) for name, own in names_to_remember(inputs).items()
+        }
+        kept = table.labelled or roles.by_name
+        own = dict(zip(names, names if kept else unnamed(len(names)), strict=True))
+        ordered = {own[name]: grid.columns[name] for name in coded}
+        ordered |= {column.name: column for column in columns}
+        selectors = selectors_of(
             table, names, anonymous, weights, sources, extras, numbered, features is None, ordered
         )
-        | calendars_of(columns),
-        tuple(own[name] for name in names if name in coded),
-        tuple(predictors),
-        tuple(unmodelled),
-        parts,
-    )
-    auxiliary = Auxiliary(
-        tuple(columns),
-        weight and replace(weight, kind="numeric"),
-        {
-            each.name: arrange_input(
-                _gather(flatten_input(given, each, table), each.name, table, grid)[0], each, schema
-            )
-            for each, given in inputs.items()
-        },
-        tuple(replace(grid.columns[name], kind="categorical") for name in names if name in coded),
-    )
+        schema = Schema(
+            features=tuple(own[name] for name in names),
+            named=table.named and table.labelled,
+            covariates=tuple(column.name for column in columns),
+            kinds=tuple(column.kind for column in columns),
+            selectors=selectors | calendars_of(columns),
+            coded=tuple(own[name] for name in names if name in coded),
+            predictors=tuple(predictors),
+            unmodelled=tuple(unmodelled),
+            inputs=parts,
+        )
+    per_row = {}
+    for each, entries in inputs.items():
+        found, _ = _gather(flatten_input(entries, each, table), each.name, table, grid)
+        per_row[each.name] = arrange_input(found, each, schema)
+    levels = [replace(grid.columns[name], kind="categorical") for name in names if name in coded]
+    auxiliary = Auxiliary(tuple(columns), weight, per_row, tuple(levels))
     numeric = [grid.columns[name] for name in names if name not in coded]
     return source_of(
         schema, X, table, grid, numeric, auxiliary, repeated=fitted is None, reduced=want_weights
     )
 
 
-def _coded(
-    table: Table, names: list[str], predictors: list[str], categorical: bool | tuple[str, ...]
-) -> list[str]:
-    """The features and predictors to read as levels."""
-    chosen = names if categorical is True else find_columns(table, categorical or ())
-    return chosen + [name for name in predictors if table.kinds[name] == "categorical"]
+def _hints(roles: Roles, inputs: Entries, fitted: Schema | None) -> Hints:
+    """What a format needs to know of the request. The roles override what a fit remembers."""
+    hints = hints_from(fitted) if fitted else Hints(categorical=roles.categorical)
+    if (features := as_list(roles.features)) is not None:
+        hints = replace(hints, features=[str(name) for name in features])
+    if (dims := as_list(roles.feature_dims)) is not None:
+        hints = replace(hints, feature_dims=dims, remembered=False)
+    given = [*split_entries(roles.covariates), roles.sample_weight, *names_in(inputs)]
+    others = [name for name in (*given, *roles.predictors) if isinstance(name, str)]
+    earlier = {fitted.declared[k]: own for k, own in fitted.remembered.items()} if fitted else {}
+    # In a column of labels, NA means unknown and is never a level.
+    labels = dict.fromkeys([*names_in(inputs, labels=True), *names_in(earlier, labels=True)], ())
+    return replace(
+        hints, others=[*others, *hints.others], word_levels={**labels, **hints.word_levels}
+    )
 
 
 def hints_from(fitted: Schema) -> Hints:
-    """What lays out later input as the input of a fit was."""
+    """The hints that lay out later input in the same way as the input of a fit."""
     known = fitted.selectors
     words = {
         name: [word for word in MISSING_WORDS if f"{name}={word}" in known.get("word_levels", ())]
@@ -197,7 +187,7 @@ def hints_from(fitted: Schema) -> Hints:
     )
 
 
-def open_covariates(covariates: Any, fitted: Schema) -> Source:
+def open_covariates(covariates: Data, fitted: Schema) -> Source:
     """Open input that holds a model's covariates. Its blocks have no features."""
     if isinstance(covariates, Mapping):
         covariates = _broadcast(covariates, fitted)
@@ -213,13 +203,13 @@ def open_covariates(covariates: Any, fitted: Schema) -> Source:
     wanted = {name: table.kinds[name] for name in names}
     grid = bind_rows(table, wanted | text_wanted(wanted, fitted))
     columns = (
-        matched_covariates([grid.columns[name] for name in names], names, fitted) if names else []
+        match_covariates([grid.columns[name] for name in names], names, fitted) if names else []
     )
     return source_of(fitted, covariates, table, grid, [], Auxiliary(tuple(columns), None, {}, ()))
 
 
 def _gather(
-    given: Sequence[Any], role: str, table: Table, grid: Grid
+    given: Sequence[Columns], role: str, table: Table, grid: Grid
 ) -> tuple[list[Column], list[str]]:
     """The columns that names and arrays stand for, and the names of those numbered by category."""
     columns, numbered = [], set(table.numbered)
@@ -233,16 +223,16 @@ def _gather(
     return columns, [column.name for column in columns if column.name in numbered]
 
 
-def _single(given: Any, role: str, table: Table, grid: Grid) -> Column | None:
+def _weight_column(given: Columns, table: Table, grid: Grid) -> Column | None:
     if given is None:
         return None
-    columns, _ = _gather([given], role, table, grid)
+    columns, _ = _gather([given], "sample_weight", table, grid)
     if len(columns) != 1:
-        raise DataError(f"{role} has {len(columns)} columns; give one value for each row")
-    return replace(columns[0], name=columns[0].name or role)
+        raise DataError(f"sample_weight has {len(columns)} columns; give one value for each row")
+    return replace(columns[0], name=columns[0].name or "sample_weight", kind="numeric")
 
 
-def _named_apart(columns: Sequence[Column]) -> list[Column]:
+def _name_covariates(columns: Sequence[Column]) -> list[Column]:
     named = [replace(each, name=each.name or f"z{at}") for at, each in enumerate(columns)]
     names = [column.name for column in named]
     if twice := [name for name in names if names.count(name) > 1]:
@@ -250,7 +240,7 @@ def _named_apart(columns: Sequence[Column]) -> list[Column]:
     return named
 
 
-def _broadcast(columns: Mapping[str, Any], fitted: Schema) -> Any:
+def _broadcast(columns: Mapping[str, Columns], fitted: Schema) -> Data:
     """A table from a dict of columns, in which a scalar stands for a constant column."""
     if is_a(columns, "xarray", "Dataset"):
         return columns

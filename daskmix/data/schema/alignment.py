@@ -4,12 +4,17 @@ import itertools
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from daskmix.core.arrays import Data
 from daskmix.core.errors import DataError
 from daskmix.data.schema.columns import is_a
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
 
 
 @dataclass
@@ -17,8 +22,9 @@ class _Labels:
     """The index of a table, or that of one dimension of a cube."""
 
     name: str
-    owner: Any
-    index: Any
+    owner: Data
+    index: "pd.Index"
+    """None for a Dask frame."""
     dim: Hashable = None
 
     @cached_property
@@ -41,10 +47,10 @@ class _Labels:
         return rows, total % 2**64, weighted % 2**64
 
 
-def require_one_order(given: Mapping[Any, Any], related: bool = False) -> None:
-    """Raise if two of the named inputs, or of the members of their dicts and lists, hold the same
-    labels in different orders. Such inputs could be meant to match by label or by position.
+def require_one_order(given: Mapping[Any, Data], related: bool = False) -> None:
+    """Raise if two inputs hold the same labels in different orders.
 
+    They could be meant to match by label or by position. Members of dicts and lists count too.
     Dask frames with a common source are compared only if ``related``, since counting their rows
     shows more cheaply that they have one index.
     """
@@ -56,16 +62,16 @@ def require_one_order(given: Mapping[Any, Any], related: bool = False) -> None:
         if value is None or isinstance(value, np.ndarray):
             continue
         for labels in _labels_in(str(role), value):
-            rivals = [other for other in distinct if _may_pair(labels, other)]
-            if any(_is_aligned(labels, other, related) for other in rivals):
+            comparable = [other for other in distinct if _may_pair(labels, other)]
+            if any(_is_aligned(labels, other, related) for other in comparable):
                 continue
-            for other in rivals:
+            for other in comparable:
                 if _differs_in_order(labels, other):
                     raise _reordered_error(labels, other.name)
             distinct.append(labels)
 
 
-def _labels_in(name: str, value: Any) -> Iterator[_Labels]:
+def _labels_in(name: str, value: Data) -> Iterator[_Labels]:
     if is_a(value, "pandas", "DataFrame", "Series"):
         yield _Labels(name, value, value.index)
     elif is_a(value, "dask.dataframe", "DataFrame", "Series"):
@@ -119,7 +125,7 @@ def _reordered_error(labels: _Labels, first: str) -> DataError:
     )
 
 
-def are_related(frame: Any, other: Any) -> bool:
+def are_related(frame: "dd.DataFrame", other: "dd.DataFrame") -> bool:
     """Whether two Dask frames are computed from a common source."""
     mine, theirs = (
         {step.__dask_keys__()[0] for step in each.expr.walk() if not step.dependencies()}
@@ -128,7 +134,7 @@ def are_related(frame: Any, other: Any) -> bool:
     return not mine.isdisjoint(theirs)
 
 
-def _is_reordered(index: Any, other: Any) -> bool:
+def _is_reordered(index: "pd.Index", other: "pd.Index") -> bool:
     """Whether two pandas indexes hold the same labels, each as often, in different orders."""
     if len(index) != len(other) or index.nlevels != other.nlevels:
         return False
@@ -137,7 +143,7 @@ def _is_reordered(index: Any, other: Any) -> bool:
     return not np.array_equal(mine, theirs) and np.array_equal(np.sort(mine), np.sort(theirs))
 
 
-def _part_digest(index: Any) -> tuple[int, int, int]:
+def _part_digest(index: "pd.Index") -> tuple[int, int, int]:
     from pandas.util import hash_pandas_object
 
     if index.dtype.kind in "mM" and hasattr(index, "as_unit"):

@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Array, Integers
 from daskmix.data.schema.table import Box, Chunks, Variable
 
 PARTITION_BYTES = 4 * 2**20
@@ -19,6 +19,8 @@ def choose_chunks(shape: Sequence[int], variables: Sequence[Variable], target: i
     Boxes span the trailing axes whole, which keeps rows in C order, unless that makes them huge.
     """
     row_bytes = max(8, sum(_row_bytes(variable) for variable in variables))
+    if 0 < 2 * row_bytes * math.prod(shape) <= min(target, _SLAB_BYTES):
+        return tuple((size,) for size in shape)
     cuts = [_cuts(axis, size, variables) for axis, size in enumerate(shape)]
     least = [1 if edges is None else int(np.diff(edges).max()) for edges in cuts]
     chunks: list[tuple[int, ...]] = []
@@ -27,7 +29,7 @@ def choose_chunks(shape: Sequence[int], variables: Sequence[Variable], target: i
         if axis and across * shape[axis] <= _SLAB_BYTES:
             chunks.insert(0, (shape[axis],))
         else:
-            chunks.insert(0, _merged(shape[axis], cuts[axis], -(-target // across)))
+            chunks.insert(0, _lengths(shape[axis], cuts[axis], -(-target // across)))
     return tuple(chunks)
 
 
@@ -36,7 +38,7 @@ def _row_bytes(variable: Variable) -> int:
     return variable.width * (8 if dtype is None else max(dtype.itemsize, 4))
 
 
-def _cuts(axis: int, size: int, variables: Sequence[Variable]) -> Any:
+def _cuts(axis: int, size: int, variables: Sequence[Variable]) -> Integers | None:
     """Where the axis can be cut without splitting a stored chunk; None if anywhere."""
     edges, weights = [], []
     for variable in variables:
@@ -47,7 +49,7 @@ def _cuts(axis: int, size: int, variables: Sequence[Variable]) -> Any:
             weights.append(_row_bytes(variable) * int(np.diff(edges[-1]).max()))
     if not edges:
         return None
-    # The variable with the largest chunks leads. Others are respected while boxes stay modest.
+    # Follow the variable with the largest chunks, and the others as long as boxes stay small.
     order = np.argsort(weights)[::-1]
     cuts = edges[order[0]]
     row_bytes = sum(map(_row_bytes, variables))
@@ -60,9 +62,10 @@ def _cuts(axis: int, size: int, variables: Sequence[Variable]) -> Any:
     return cuts
 
 
-def _merged(size: int, cuts: Any, length: int) -> tuple[int, ...]:
+def _lengths(size: int, cuts: Integers | None, length: int) -> tuple[int, ...]:
+    """Pieces of about ``length`` that fill an axis, and end only at the cuts."""
     if cuts is None:
-        return (length,) * (size // length) + (size % length,) * bool(size % length)
+        return tuple(min(length, size - start) for start in range(0, size, length))
     lengths, start = [], 0
     for edge in cuts[1:].tolist():
         if edge - start >= 0.75 * length or edge == size:
@@ -83,7 +86,7 @@ def extent(box: Box) -> tuple[int, ...]:
     return tuple(side.stop - side.start for side in box)
 
 
-def on_grid(chunks: Chunks, values: Any) -> Any:
+def on_grid(chunks: Chunks, values: Array) -> Array:
     """Reshape (rows, ...) values, which run box by box, to (*grid, ...)."""
     if len(chunks) == 1:
         return values
@@ -104,7 +107,7 @@ def on_grid(chunks: Chunks, values: Any) -> Any:
 
     values = values.rechunk((sizes, *tail))
     name, rest = f"on-grid-{tokenize(values.name, chunks)}", (0,) * len(tail)
-    layer: dict[Any, Any] = {}
+    layer = {}
     places = np.ndindex(*map(len, chunks))
     for number, (place, box) in enumerate(zip(places, boxes(chunks), strict=True)):
         key = (name, *place, *rest)

@@ -1,9 +1,8 @@
-"""Giving the values of a column the form that a block holds: numbers, or codes and levels."""
+"""Converting a column's values to the form that a block holds: numbers, or codes and levels."""
 
 import sys
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ class NotANumber(DataError, TypeError):
     """A cell holds an object that is neither a number nor text."""
 
 
-def is_a(value: Any, module: str, *classes: str) -> bool:
+def is_a(value: object, module: str, *classes: str) -> bool:
     """``isinstance`` for classes of a module that is not worth importing just to ask."""
     if (loaded := sys.modules.get(module)) is not None:
         for name in classes:  # A generator would double the cost of this frequent call.
@@ -31,11 +30,12 @@ def is_a(value: Any, module: str, *classes: str) -> bool:
     return False
 
 
-def on_device(values: Any) -> bool:
+def on_device(values: object) -> bool:
+    """Whether an array is on a GPU."""
     return hasattr(values, "__cuda_array_interface__")
 
 
-def kind_of(values: Any) -> Kind:
+def kind_of(values: Array) -> Kind:
     """The kind of an array or reader. Only objects that are in memory are looked at."""
     dtype = values.dtype
     if dtype.kind == "c":
@@ -56,8 +56,8 @@ def kind_of(values: Any) -> Kind:
     return "categorical"
 
 
-def as_features(values: Any, name: str, start: int) -> Array:
-    """Real numbers, with NaN for gaps. What is so already is not copied."""
+def as_features(values: Array | Coded, name: str, start: int) -> Array:
+    """Real numbers, with NaN for missing values. A plain numeric array is not copied."""
     if isinstance(values, Coded) or values.dtype.kind not in "biuf" or np.ma.is_masked(values):
         return as_numbers(values, name, start)
     if isinstance(values, np.ndarray):
@@ -65,7 +65,7 @@ def as_features(values: Any, name: str, start: int) -> Array:
     return values
 
 
-def as_kind(values: Any, kind: Kind, name: str, start: int) -> Floats | Coded:
+def as_kind(values: Array, kind: Kind, name: str, start: int) -> Floats | Coded:
     """A covariate, weight or label column that begins at row ``start``."""
     if on_device(values):
         values = values.get()
@@ -74,7 +74,7 @@ def as_kind(values: Any, kind: Kind, name: str, start: int) -> Floats | Coded:
     return as_numbers(values, name, start) if kind == "numeric" else as_times(values, name, start)
 
 
-def as_numbers(values: Any, name: str, start: int) -> Floats:
+def as_numbers(values: Array, name: str, start: int) -> Floats:
     values = _plain(values)
     if values.dtype.kind in "biuf":
         return np.asarray(values, dtype=np.float64)
@@ -92,23 +92,20 @@ def as_numbers(values: Any, name: str, start: int) -> Floats:
         return cells.astype(np.float64)
     except (TypeError, ValueError):
         for row, cell in enumerate(cells, start):
-            _require_number(cell, name, row)
+            try:
+                float(cell)
+            except ValueError:
+                raise DataError(
+                    f"column {name!r} holds the text {cell[:60]!r} at row {row:,}, where a number "
+                    "is needed; correct it, or choose other columns with features="
+                ) from None
+            except TypeError as error:
+                message = f"column {name!r} holds no number at row {row:,}: {error}"
+                raise NotANumber(message) from None
         raise
 
 
-def _require_number(cell: Any, name: str, row: int) -> None:
-    try:
-        float(cell)
-    except ValueError:
-        raise DataError(
-            f"column {name!r} holds the text {cell[:60]!r} at row {row:,}, where a number is "
-            "needed; correct it, or choose other columns with features="
-        ) from None
-    except TypeError as error:
-        raise NotANumber(f"column {name!r} holds no number at row {row:,}: {error}") from None
-
-
-def as_times(values: Any, name: str, start: int) -> Floats:
+def as_times(values: Array, name: str, start: int) -> Floats:
     """Seconds since 1970. Times without a zone are taken as UTC, and text must be ISO 8601."""
     values = _plain(values)
     if values.dtype.kind != "M":
@@ -130,7 +127,7 @@ def as_times(values: Any, name: str, start: int) -> Floats:
     return (values - np.datetime64(0, "s")) / _SECOND
 
 
-def as_coded(values: Any) -> Coded:
+def as_coded(values: Array | Coded) -> Coded:
     if isinstance(values, Coded):
         return values
     import pandas as pd
@@ -144,21 +141,21 @@ def as_coded(values: Any) -> Coded:
     return make_coded(codes.astype(np.min_scalar_type(-len(levels) - 1)), levels)
 
 
-def make_coded(codes: Any, levels: Any) -> Coded:
+def make_coded(codes: Array, levels: Iterable[object]) -> Coded:
     """Codes with levels of any type, which become JSON values. Those that then agree are merged."""
-    places: dict[Any, int] = {}
+    places: dict[Level, int] = {}
     merged = [places.setdefault(_level(level), len(places)) for level in levels]
     if len(places) < len(merged):
         codes = np.array([*merged, -1], codes.dtype)[codes]
     return Coded(codes, tuple(places))
 
 
-def as_levels(values: Iterable[Any]) -> tuple[Level, ...]:
+def as_levels(values: Iterable[object]) -> tuple[Level, ...]:
     """The distinct levels that values stand for, in their order."""
     return tuple(dict.fromkeys(map(_level, values)))
 
 
-def _level(value: Any) -> Level:
+def _level(value: object) -> Level:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if isinstance(value, bytes):
@@ -170,8 +167,8 @@ def _level(value: Any) -> Level:
     return value if isinstance(value, int | float) else str(value)
 
 
-def _plain(values: Any) -> Any:
-    """A plain array, with NaN, NaT or None for gaps."""
+def _plain(values: Array | Coded) -> Array:
+    """A plain array, with NaN, NaT or None for missing values."""
     if isinstance(values, Coded):
         return np.array([*values.levels, None], dtype=object)[values.codes]
     if not np.ma.is_masked(values):

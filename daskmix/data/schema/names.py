@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+from daskmix.core.arrays import Columns
 from daskmix.core.errors import DataError
 from daskmix.data.schema.table import Table, unnamed
 from daskmix.data.source import Schema
 
 
-def as_list(names: Any) -> list[Any] | None:
+def as_list(names: Columns) -> list[Any] | None:
     """One name or many, as a list."""
     if names is None:
         return None
@@ -19,33 +20,33 @@ def as_list(names: Any) -> list[Any] | None:
     return [names] if isinstance(names, str | int | os.PathLike) else list(names)
 
 
-def quote(names: Iterable[Any], limit: int = 12) -> str:
+def quote(names: Iterable[object], limit: int = 12) -> str:
+    """The first few names in quotes, for a message."""
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(repr, names[:limit])) + more
 
 
-def suggestion(name: Any, known: Collection[str]) -> str:
+def suggestion(name: object, known: Collection[str]) -> str:
+    """A question that offers the known names nearest to a misspelt one, or empty text."""
     folded = {each.casefold().strip(): each for each in known}
     near = [folded[each] for each in get_close_matches(str(name).casefold(), folded, n=3)]
     return f"did you mean {' or '.join(map(repr, near))}?" if near else ""
 
 
-def unknown_name_error(name: Any, known: Collection[str], what: str = "column") -> DataError:
+def unknown_name_error(name: object, known: Collection[str], what: str = "column") -> DataError:
     near = suggestion(name, known)
     advice = f"{near} It has" if near else "it has"
     return DataError(f"the input has no {what} {name!r}; {advice} {quote(known) or 'none'}")
 
 
-def find_columns(table: Table, names: Iterable[Any]) -> list[str]:
+def find_columns(table: Table, names: Iterable[object]) -> list[str]:
     """The columns that names stand for. Columns without names are also found by position."""
     found: list[str] = []
     for name in names:
         text = str(name)
-        if text in table.groups:
-            found += table.groups[text]
-        elif text in table.vectors:
-            found += table.vectors[text]
+        if (group := table.groups.get(text, table.vectors.get(text))) is not None:
+            found += group
         elif text in table.kinds:
             found.append(text)
         elif not table.named and f"x{text}" in table.kinds:
@@ -58,7 +59,7 @@ def find_columns(table: Table, names: Iterable[Any]) -> list[str]:
 
 
 def choose_features(
-    table: Table, names: Sequence[Any] | None, taken: Collection[str], any_kind: bool = False
+    table: Table, names: Sequence[object] | None, taken: Collection[str], any_kind: bool = False
 ) -> list[str]:
     """The named features or, by default, the numeric columns that have no other role.
 
@@ -104,7 +105,7 @@ def has_column(table: Table, name: str | None, fitted: Schema) -> bool:
 
 
 def match_features(
-    table: Table, names: Sequence[Any] | None, taken: Collection[str], fitted: Schema
+    table: Table, names: Sequence[object] | None, taken: Collection[str], fitted: Schema
 ) -> list[str]:
     """The columns that correspond to a model's features, in its order."""
     by_name = fitted.named and table.named
@@ -128,23 +129,19 @@ def match_features(
     if names is None and positions and all(has_column(table, name, fitted) for name in positions):
         names = positions
     features = choose_features(table, names, taken, bool(fitted.coded))
-    require_width(len(features), fitted)
-    reordered = (by_name or table.named) and set(features) == set(fitted.features)
-    return list(fitted.features) if reordered else features
-
-
-def require_width(width: int, fitted: Schema) -> None:
-    if width != len(fitted.features):
+    if (width := len(features)) != len(fitted.features):
         advice = " Reshape your data with X.reshape(1, -1) if it is one row." if width == 1 else ""
         raise DataError(
             f"X has {width} features, but daskmix is expecting {len(fitted.features)} features "
             f"as input: {quote(fitted.features)}.{advice}"
         )
+    reordered = table.named and set(features) == set(fitted.features)
+    return list(fitted.features) if reordered else features
 
 
-def column_names(labels: Any) -> tuple[tuple[str, ...], bool]:
+def column_names(given: Iterable[Any]) -> tuple[tuple[str, ...], bool]:
     """A name for each column, and whether they are the table's own."""
-    labels = list(labels)
+    labels = list(given)
     if not labels:
         raise DataError("the input has 0 feature(s): it has no columns")
     if labels == list(range(len(labels))):

@@ -1,7 +1,4 @@
-"""What a model remembers of its columns, and finding its covariates in later input.
-
-The calendars of climate models, whose years have other lengths than ours.
-"""
+"""What a model remembers of its columns, and finding its covariates in later input."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,25 +6,39 @@ from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Columns
 from daskmix.core.errors import DataError
-from daskmix.data.reading.auxiliary_columns import ANONYMOUS
 from daskmix.data.schema.names import find_columns, has_column, quote
-from daskmix.data.schema.table import Column, Table
+from daskmix.data.schema.table import ANONYMOUS, Column, Table
 from daskmix.data.source import Kind, Schema, input_selectors
+
+DAYS_A_YEAR = {
+    "standard": 365.2425,
+    "julian": 365.25,
+    "noleap": 365,
+    "all_leap": 366,
+    "360_day": 360,
+}
+"""The calendars of climate models have years of different lengths."""
 
 
 def selectors_of(
     table: Table,
     features: Sequence[str],
     anonymous: bool,
-    weights: Any,
+    weights: Columns,
     inputs: Mapping[str, list[str]],
     extras: Sequence[str],
     numbered: Sequence[str],
     by_default: bool,
     ordered: Mapping[str, Column],
 ) -> dict[str, Any]:
-    """What to remember of a fit's columns. It holds names, and nothing of where the data lie."""
+    """The ``Schema.selectors`` of a fit. They hold names, and nothing of where the data lie.
+
+    ``extras`` are the columns with another role than feature, ``numbered`` the categories whose
+    levels are numbers, and ``ordered`` those that may have an order. The features were chosen
+    ``by_default``, or else by name.
+    """
     others = find_columns(table, extras)
     owners = {label: name for name, labels in table.groups.items() for label in labels}
     partial_matrix = not table.named and list(features) != list(table.kinds)
@@ -77,8 +88,8 @@ def text_wanted(wanted: Mapping[str, Kind], fitted: Schema | None) -> dict[str, 
     }
 
 
-def matched_covariates(
-    columns: Sequence[Column], given: Sequence[Any], fitted: Schema
+def match_covariates(
+    columns: Sequence[Column], given: Sequence[Columns], fitted: Schema
 ) -> list[Column]:
     """A model's covariates among the given ones: by name where they have its names."""
     by_name = {column.name: column for column in columns}
@@ -103,34 +114,22 @@ def matched_covariates(
         replace(column, name=name, kind=kind)
         for column, name, kind in zip(columns, fitted.covariates, fitted.kinds, strict=True)
     ]
-    require_calendars(matched, fitted)
+    # Times are seconds since 1970 in their own calendar, so two calendars drift apart.
+    known = fitted.selectors.get("calendars", {})
+    for column in matched:
+        if column.name in known and (calendar := _calendar(column)) != known[column.name]:
+            raise DataError(
+                f"the covariate {column.name!r} had the {known[column.name]} calendar in the fit, "
+                f"but has the {calendar} calendar here; convert it, as with xarray's "
+                "convert_calendar"
+            )
     return matched
 
 
-DAYS_A_YEAR = {
-    "standard": 365.2425,
-    "julian": 365.25,
-    "noleap": 365.0,
-    "all_leap": 366.0,
-    "360_day": 360.0,
-}
-
-
-def calendars_of(covariates: Sequence[Column]) -> dict[str, Any]:
+def calendars_of(covariates: Sequence[Column]) -> dict[str, dict[str, str]]:
     """What a schema remembers of the calendars of its covariates."""
     found = {each.name: _calendar(each) for each in covariates if each.kind == "datetime"}
     return {"calendars": found} if found else {}
-
-
-def require_calendars(covariates: Sequence[Column], fitted: Schema) -> None:
-    """Times are seconds since 1970 in their own calendar, so two calendars drift apart."""
-    known = fitted.selectors.get("calendars", {})
-    for column in covariates:
-        if column.name in known and (found := _calendar(column)) != known[column.name]:
-            raise DataError(
-                f"the covariate {column.name!r} had the {known[column.name]} calendar in the fit, "
-                f"but has the {found} calendar here; convert it, as with xarray's convert_calendar"
-            )
 
 
 def _calendar(column: Column) -> str:

@@ -1,11 +1,15 @@
-"""What a format tells of its input, before any column is given a role."""
+"""How a format describes its input, before any column is given a role."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from daskmix.core.arrays import Array, RowResults
 from daskmix.data.block import Level
 from daskmix.data.source import Kind
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Box = tuple[slice, ...]
 """A rectangle of the grid of rows. A table's grid has one axis."""
@@ -15,7 +19,10 @@ Wanted = Kind | Literal["raw"]
 """How to read a column. Raw values keep their stored type, to be written out again."""
 MISSING_WORDS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 """Spellings of a missing value in text files that may also be a level: NA is North America."""
-OutputWrapper = Callable[[Chunks, Any, str, Sequence[Any] | None], Any]
+ANONYMOUS = ""
+"""The name of a column that was given as a bare array."""
+OutputWrapper = Callable[[Chunks, Array, str, Sequence[Level] | None], RowResults]
+"""``wrap(chunks, values, name, columns)`` puts results on the input's index or grid."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +65,7 @@ class Grid:
     columns: Mapping[str, Column]
     in_memory: bool
     wrap_output: OutputWrapper | None = None
-    align: Callable[[str, Any], Column | None] | None = None
+    align: Callable[[str, "xr.DataArray"], Column | None] | None = None
     """``align(role, array)`` broadcasts an xarray DataArray to the grid by its dimensions."""
     texts: frozenset[str] = frozenset()
     """The columns that began as numbers, and proved to be text once all rows were read."""
@@ -70,10 +77,13 @@ class Grid:
 class Cube:
     """The xarray Dataset behind a table, whose variables ``read`` opens by name."""
 
-    dataset: Any
-    read: Callable[[Any], tuple[Any, Any, bool]]
-    along: Sequence[Any]
-    across: Sequence[Any]
+    dataset: "xr.Dataset"
+    read: Callable[[Hashable], tuple[Any, Any, bool]]
+    """Gives a variable's ``data``, ``chunks`` and ``slow``, as in ``Variable``."""
+    along: Sequence[Hashable]
+    """The dimensions of the rows."""
+    across: Sequence[Hashable]
+    """The dimensions of the features."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ class Table:
     numbered: frozenset[str] = frozenset()
     """The categorical columns whose levels are numbers."""
     vet: Callable[[str], None] | None = None
-    """Raises if a column that is not numeric looks meant to be, before it is passed over."""
+    """Raises if a text column that is about to be left out looks like mistyped numbers."""
     labelled: bool = True
     """False where columns are found by name, but the features have only their positions."""
     ndim: int | None = None

@@ -1,15 +1,16 @@
 """Writing any input as a Zarr store that is laid out for fitting."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import zarr
 
+from daskmix.core.arrays import Columns, Data, FilePath
 from daskmix.core.errors import DataError
+from daskmix.data.block import Level
 from daskmix.data.files.changes import guard_reads
 from daskmix.data.files.store_marks import mark
 from daskmix.data.formats import open_table
@@ -22,11 +23,7 @@ from daskmix.data.schema.boxes import extent
 from daskmix.data.schema.columns import as_features, on_device
 from daskmix.data.schema.names import as_list, find_columns
 from daskmix.data.schema.table import Chunks, Column, Hints, Table
-from daskmix.data.writing.grids import (
-    finish,
-    quiet_zarr,
-    write_variables,
-)
+from daskmix.data.writing.grids import finish, quiet_zarr, write_variables
 from daskmix.data.writing.overwrite_guard import checked_target, replacing_store
 from daskmix.data.writing.pieces import OutputGrid, Piece, as_arrow, as_text, compute_pieces
 from daskmix.data.writing.verbatim import bind_verbatim, set_aside, text_beside, with_text
@@ -34,10 +31,11 @@ from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_
 
 _PURPOSE = "converted data"
 _MOST_LEVELS = 1_000_000
+_Codes = dict[str, dict[Level, int]]
 
 
 def convert(
-    source: Any, target: str | os.PathLike[str], *, columns: Any = None, feature_dims: Any = None
+    source: Data, target: FilePath, *, columns: Columns = None, feature_dims: Columns = None
 ) -> Path:
     """Write any supported input as a Zarr store that is quick to fit from.
 
@@ -64,9 +62,7 @@ def convert(
         table = open_table(source, Hints(names, as_list(feature_dims), typed=True))
         chosen = list(table.kinds) if names is None else find_columns(table, names)
         if table.cube is not None and not text_beside(source, table):
-            from daskmix.data.writing.convert_cubes import (
-                write_cube,  # its libraries are slow to import
-            )
+            from daskmix.data.writing.convert_cubes import write_cube  # xarray is slow to import
 
             with guard_reads(table.stamps):
                 write_cube(source, table.cube, names, draft, _PURPOSE)
@@ -77,7 +73,8 @@ def convert(
     return path
 
 
-def _opened(X: Any, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[str, Column]]:
+def _open_columns(X: Data, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[str, Column]]:
+    """The boxes in which to read, and the columns."""
     grid = bind_verbatim(X, table, names)
     copies = readable_variables(X, [column.variable for column in grid.columns.values()])
     columns = {
@@ -87,8 +84,8 @@ def _opened(X: Any, table: Table, names: Sequence[str]) -> tuple[Chunks, dict[st
     return cut(grid.shape, list(copies.values()), grid.in_memory), columns
 
 
-def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
-    chunks, columns = _opened(X, table, names)
+def _write_array(X: Data, table: Table, names: Sequence[str], path: Path) -> None:
+    chunks, columns = _open_columns(X, table, names)
     shape, data = tuple(map(sum, chunks)), columns[names[0]].variable.data
     exact = data.dtype.kind in "biuf" and data.dtype.itemsize <= 8
     exact &= not gives_masked(data)
@@ -97,34 +94,32 @@ def _write_array(X: Any, table: Table, names: Sequence[str], path: Path) -> None
         shape=(*shape, len(names)),
         chunks=(*chunk_shape(shape, len(names)), len(names)),
         dtype=data.dtype.newbyteorder("=") if exact else np.float64,
-        attributes={**mark(_PURPOSE)},
+        attributes=dict(mark(_PURPOSE)),
         **checked_layout(),
     )
     if exact and list(names) == list(table.kinds):  # all the columns, as they lie
         columns = {"": replace(columns[names[0]], position=cast(int, slice(None)))}
-    with background_tasks() as later:
-        start, writer = 0, WholeChunks(ChunkWriter(array, later))
+    with background_tasks() as submit:
+        start, writer = 0, WholeChunks(ChunkWriter(array, submit))
         for box, values in compute_pieces(chunks, columns):
             parts = [as_features(cells, name, start) for name, cells in values.items()]
-            rows: Any = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
+            rows = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
             writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
             start += len(rows)
 
 
-def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None:
-    chunks, columns = _opened(X, table, names)
+def _write_table(X: Data, table: Table, names: Sequence[str], path: Path) -> None:
+    chunks, columns = _open_columns(X, table, names)
     dim = "row"
     while dim in names:
         dim += "_"
     shape = tuple(map(sum, chunks))
-    frame = OutputGrid(chunks, [dim], stored=chunk_shape(shape, min(len(names), 64)))
-    levels: dict[str, dict[Any, int]] = {
-        name: {} for name in names if table.kinds[name] == "categorical"
-    }
+    grid = OutputGrid(chunks, [dim], stored=chunk_shape(shape, min(len(names), 64)))
+    levels: _Codes = {name: {} for name in names if table.kinds[name] == "categorical"}
     numeric = [name for name in names if table.kinds[name] == "numeric"]
     coded = _with_codes(with_text(compute_pieces(chunks, columns), numeric), levels, table.numbered)
     group = zarr.create_group(path)
-    stored = write_variables(group, frame, coded)
+    stored = write_variables(group, grid, coded)
     aside = set_aside(group, path, stored)
     for name, found in levels.items():
         group[stored[name]].attrs[LEVELS] = list(found)
@@ -140,7 +135,7 @@ def _write_table(X: Any, table: Table, names: Sequence[str], path: Path) -> None
 
 
 def _with_codes(
-    boxes: Iterable[Piece], levels: dict[str, dict[Any, int]], numbered: frozenset[str]
+    boxes: Iterable[Piece], levels: _Codes, numbered: frozenset[str]
 ) -> Iterator[Piece]:
     """Replace categories by codes, filling ``levels``. Text that hardly repeats stays text."""
     texts = [name for name in levels if name not in numbered]

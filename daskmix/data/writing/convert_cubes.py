@@ -2,16 +2,18 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+import xarray as xr
 import zarr
 
+from daskmix.core.arrays import Array, Data
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.formats.grids.arrays import as_dask
 from daskmix.data.formats.grids.cf_masking import LIMITS, MISSING
@@ -20,16 +22,14 @@ from daskmix.data.reading.binding import readable_variables
 from daskmix.data.reading.rechunking import gives_masked
 from daskmix.data.scheduler import current_client, thread_count
 from daskmix.data.schema.table import Cube, Variable
-from daskmix.data.writing.grids import (
-    finish,
-    missing_integer,
-    storable_name,
-    unstack,
-)
+from daskmix.data.writing.grids import finish, missing_integer, storable_name, unstack
 from daskmix.data.writing.whole_chunks import ChunkWriter, checked_layout, chunk_shape
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purpose: str) -> None:
+
+def write_cube(X: Data, cube: Cube, names: Sequence[str] | None, path: Path, purpose: str) -> None:
     dataset = cube.dataset
     if names is not None:
         projections = [each for name in names for each in grid_mapping(dataset.variables[name])]
@@ -62,14 +62,14 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
         old, copy = dataset.variables[name], copies[variable]
         target = tuple(steps.get(dim, -1) for dim in old.dims)
         lazy = as_dask(copy.data, copy.chunks or target)
-        gaps: dict[str, Any] = {}
+        marker: dict[str, int] = {}
         if gives_masked(copy.data):
-            lazy, gaps = _fill_integers(lazy, old.attrs, client)
+            lazy, marker = _fill_integers(lazy, old.attrs, client)
         lazy = lazy.rechunk(target)
         if lazy.dtype.kind in "OT" and "calendar" not in cube.dataset[name].encoding:
             lazy = lazy.map_blocks(_text, dtype=np.dtypes.StringDType())
-        dataset[name] = (old.dims, lazy, old.attrs | gaps)
-    stored: dict[Any, str] = {}
+        dataset[name] = (old.dims, lazy, old.attrs | marker)
+    stored: dict[Hashable, str] = {}
     for name in dataset.data_vars:
         stored[name] = storable_name(str(name), [*map(str, dataset.coords), *stored.values()])
     _store(dataset.rename_vars(stored), path, client)
@@ -77,38 +77,40 @@ def write_cube(X: Any, cube: Cube, names: Sequence[str] | None, path: Path, purp
     finish(zarr.open_group(path), purpose, variables=stored, feature_dims=dims)
 
 
-def _attributes(variable: Any) -> dict[str, Any]:
-    """The limits have been applied, and may be in the units of a packing that is undone."""
+def _attributes(variable: xr.Variable) -> dict[str, Any]:
+    """The attributes to keep. Valid ranges were applied on reading, and may be in packed units."""
     kept = {key: value for key, value in variable.attrs.items() if key not in LIMITS}
     return kept | {k: v for k, v in variable.encoding.items() if k in ("grid_mapping", "bounds")}
 
 
 def _fill_integers(
-    lazy: da.Array, attributes: dict[str, Any], client: Any
-) -> tuple[da.Array, dict[str, Any]]:
-    """Plain integers, and the attribute that marks their gaps if they have any."""
+    lazy: da.Array, attributes: dict[str, Any], client: "Client | None"
+) -> tuple[da.Array, dict[str, int]]:
+    """Plain integers, and the attribute that marks their missing values if they have any."""
     if any(key in attributes for key in MISSING):  # not decoded by xarray
-        gap = np.ravel(next(attributes[key] for key in MISSING if key in attributes))[0]
-        return lazy.map_blocks(_filled, lazy.dtype, gap, meta=np.empty(0, lazy.dtype)), {}
+        missing = np.ravel(next(attributes[key] for key in MISSING if key in attributes))[0]
+        return lazy.map_blocks(_fill_masked, lazy.dtype, missing, meta=np.empty(0, lazy.dtype)), {}
     masks = lazy.map_blocks(np.ma.getmaskarray, meta=np.empty(0, bool))
     if not _compute(masks.any(), client):
         return lazy.map_blocks(np.ma.getdata, meta=np.empty(0, lazy.dtype)), {}
     wider = np.dtype(f"i{2 * lazy.dtype.itemsize}") if lazy.dtype.itemsize < 8 else lazy.dtype
-    gap = missing_integer(wider)
-    return lazy.map_blocks(_filled, wider, gap, meta=np.empty(0, wider)), {"missing_value": gap}
+    missing = missing_integer(wider)
+    return lazy.map_blocks(_fill_masked, wider, missing, meta=np.empty(0, wider)), {
+        "missing_value": missing
+    }
 
 
-def _filled(values: Any, dtype: np.dtype, gap: int) -> Any:
-    return np.ma.filled(values.astype(dtype), gap)
+def _fill_masked(values: Array, dtype: np.dtype, missing: int) -> Array:
+    return np.ma.filled(values.astype(dtype), missing)
 
 
-def _compute(lazy: Any, client: Any) -> Any:
+def _compute(lazy: Any, client: "Client | None") -> Any:
     if client is not None:
         return dask.compute(lazy, scheduler=client)[0]
     return dask.compute(lazy, scheduler="threads", num_workers=thread_count())[0]
 
 
-def _store(dataset: Any, path: Path, client: Any) -> None:
+def _store(dataset: xr.Dataset, path: Path, client: "Client | None") -> None:
     """Write from this process, unless the data lie with a client's workers."""
     codecs = {"compressors": checked_layout()["compressors"]}
     write = dataset.to_zarr(
@@ -129,7 +131,7 @@ def _store(dataset: Any, path: Path, client: Any) -> None:
     _compute(write, client)
 
 
-def _text(values: Any) -> Any:
+def _text(values: Array) -> Array:
     # NumPy before 2.3 would write bytes as their repr.
     decoded = np.frompyfunc(lambda cell: cell.decode() if isinstance(cell, bytes) else cell, 1, 1)
     return np.where(pd.isna(values), "", decoded(values)).astype(np.dtypes.StringDType())

@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import zarr
 
+from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import require
 from daskmix.data.files.store_marks import mark
@@ -20,9 +21,17 @@ from daskmix.data.schema.boxes import extent
 from daskmix.data.writing.pieces import OutputGrid, Piece, as_arrow, as_text
 from daskmix.data.writing.whole_chunks import ChunkWriter, WholeChunks, checked_layout
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 _UNSAFE = re.compile(r'^(__|\W)|[/\\:*?"<>|\x00-\x1f]|[. ]$')
 """What a folder's or a NetCDF variable's name cannot hold."""
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_CALENDAR = "proleptic_gregorian"
+_NETCDF_TYPES = {"b1": "i1", "f2": "f4"}
+
+_Target = tuple[Array, Callable[[dict[str, Any]], object]]
+"""A stored variable, and the function that sets its attributes."""
 
 
 @contextmanager
@@ -34,60 +43,57 @@ def quiet_zarr() -> Iterator[None]:
 
 
 def finish(group: Any, purpose: str, **facts: Any) -> None:
+    """Mark a store as daskmix's own, and consolidate its metadata."""
     entries = [each.name for each in Path(group.store.root).iterdir() if each.is_dir()]
     group.update_attributes(mark(purpose, entries, **facts))
     zarr.consolidate_metadata(group.store)
 
 
-def write_zarr(path: Path, frame: OutputGrid, pieces: Iterable[Piece]) -> None:
+def write_zarr(path: Path, grid: OutputGrid, pieces: Iterable[Piece]) -> None:
     with quiet_zarr():
-        coordinates = _coordinates(frame).to_zarr(
+        coordinates = _coordinates(grid).to_zarr(
             path, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
         )
         coordinates.compute(scheduler="sync")
         group = zarr.open_group(path)
-        finish(group, "results", variables=write_variables(group, frame, pieces))
+        finish(group, "results", variables=write_variables(group, grid, pieces))
 
 
-def write_variables(group: Any, frame: OutputGrid, pieces: Iterable[Piece]) -> dict[str, str]:
-    """Returns the name under which each is stored."""
+def write_variables(group: zarr.Group, grid: OutputGrid, pieces: Iterable[Piece]) -> dict[str, str]:
+    """Write an array for each name in the pieces, and return the names that they are stored as."""
 
-    def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
+    def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> _Target:
         array = group.create_array(
             name,
-            shape=frame.shape + tail,
-            chunks=(frame.stored or tuple(map(max, frame.chunks))) + tail,
+            shape=grid.shape + tail,
+            chunks=(grid.stored or tuple(map(max, grid.chunks))) + tail,
             dtype=dtype,
             dimension_names=dims,
             **checked_layout(),
         )
-        return WholeChunks(ChunkWriter(array, later)), array.update_attributes
+        return WholeChunks(ChunkWriter(array, submit)), array.update_attributes
 
-    with background_tasks() as later:
-        return _fill(frame, pieces, create)
+    with background_tasks() as submit:
+        return _fill(grid, pieces, create)
 
 
-def write_netcdf(path: Path, frame: OutputGrid, pieces: Iterable[Piece]) -> None:
+def write_netcdf(path: Path, grid: OutputGrid, pieces: Iterable[Piece]) -> None:
     netcdf = require("netCDF4", "netcdf", "NetCDF files")
-    _coordinates(frame).to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
+    _coordinates(grid).to_netcdf(path, engine="netcdf4", compute=False).compute(scheduler="sync")
     with netcdf.Dataset(path, "a") as file:
 
-        def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> Any:
-            for dim, size in zip(dims, frame.shape + tail, strict=True):
+        def create(name: str, dims: list[str], tail: tuple[int, ...], dtype: Any) -> _Target:
+            for dim, size in zip(dims, grid.shape + tail, strict=True):
                 if dim not in file.dimensions:
                     file.createDimension(dim, size)
-            stored = (
-                dtype
-                if dtype is str
-                else {"b1": "i1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:])
-            )
+            stored = dtype if dtype is str else _NETCDF_TYPES.get(dtype.str[1:], dtype.str[1:])
             variable = file.createVariable(name, stored, dims, fill_value=False)
             return variable, variable.setncatts
 
-        _fill(frame, pieces, create)
+        _fill(grid, pieces, create)
 
 
-def unstack(dataset: Any) -> Any:
+def unstack(dataset: "xr.Dataset") -> "xr.Dataset":
     """A dataset whose stacked indexes, which no format stores, are plain coordinates."""
     indexes = dataset.indexes
     return dataset.reset_index([d for d in dataset.dims if d in indexes and indexes[d].nlevels > 1])
@@ -101,16 +107,16 @@ def storable_name(name: str, taken: Iterable[str]) -> str:
     return name
 
 
-def missing_integer(dtype: Any) -> int:
+def missing_integer(dtype: np.dtype | type) -> int:
     """The value that stands for a missing integer."""
     limits = np.iinfo(dtype)
     return limits.min or limits.max
 
 
-def _coordinates(frame: OutputGrid) -> Any:
+def _coordinates(grid: OutputGrid) -> "xr.Dataset":
     import xarray as xr
 
-    dataset = unstack(xr.Dataset(coords=frame.coords))
+    dataset = unstack(xr.Dataset(coords=grid.coords))
     for name, variable in list(dataset.variables.items()):
         kept = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar", "dtype")}
         variable = variable.copy(deep=False)
@@ -121,36 +127,37 @@ def _coordinates(frame: OutputGrid) -> Any:
                 dict.fromkeys(variable.dims[:1], 2**20 * len(variable) // variable.size + 1)
             )
         dataset.coords[name] = variable
-    for labels in frame.columns.values():
+    for labels in grid.columns.values():
         numbers = all(isinstance(label, int | np.integer) for label in labels)
         dataset.coords["component"] = np.array(labels, np.int64 if numbers else str)
     return dataset
 
 
-def _fill(frame: OutputGrid, pieces: Iterable[Piece], create: Callable[..., Any]) -> dict[str, str]:
+def _fill(
+    grid: OutputGrid, pieces: Iterable[Piece], create: Callable[..., _Target]
+) -> dict[str, str]:
     """Write every piece, creating each variable when it is first seen."""
-    variables: dict[str, Any] = {}
+    variables: dict[str, _Target] = {}
     stored: dict[str, str] = {}
-    dtypes: dict[str, Any] = {}
+    dtypes: dict[str, np.dtype] = {}
     described: dict[str, dict[str, Any]] = {}
     clashing: set[str] = set()
-    auxiliary = " ".join(str(name) for name in frame.coords if name not in frame.dims)
+    auxiliary = " ".join(str(name) for name in grid.coords if name not in grid.dims)
     shared = {"coordinates": auxiliary} if auxiliary else {}
-    shared |= {key: value for key, value in frame.attrs.items() if key == "grid_mapping"}
+    shared |= {key: value for key, value in grid.attrs.items() if key == "grid_mapping"}
     for box, values in pieces:
         for name, cells in values.items():
-            if name in frame.coords:
+            if name in grid.coords:
                 continue
-            array, attributes = _encoded(name, cells)
-            if _holds_gap_value(cells, array):
+            array, attributes = _encode(name, cells)
+            if _clashes_with_marker(cells, array):
                 clashing.add(name)
             tail = array.shape[1:]
             if name not in variables:
-                stored[name] = storable_name(name, [*frame.dims, *stored.values()])
-                dims = [*frame.dims, *["component"] * len(tail)]
-                variables[name] = create(
-                    stored[name], dims, tail, str if array.dtype == "O" else array.dtype
-                )
+                stored[name] = storable_name(name, [*grid.dims, *stored.values()])
+                dims = [*grid.dims, *["component"] * len(tail)]
+                dtype = str if array.dtype == "O" else array.dtype
+                variables[name] = create(stored[name], dims, tail, dtype)
                 described[name] = dict(shared)
             if array.dtype != dtypes.setdefault(name, array.dtype):
                 raise DataError(
@@ -159,10 +166,10 @@ def _fill(frame: OutputGrid, pieces: Iterable[Piece], create: Callable[..., Any]
                 )
             variables[name][0][box] = array.reshape(extent(box) + tail)
             described[name] |= attributes
-            if name in clashing and (gap := described[name].get("missing_value")):
+            if name in clashing and (marker := described[name].get("missing_value")):
                 raise DataError(
-                    f"column {name!r} holds both missing values and {gap}, which stands for them "
-                    "in Zarr and NetCDF; make the column text, or write Parquet or CSV"
+                    f"column {name!r} holds both missing values and {marker}, which stands for "
+                    "them in Zarr and NetCDF; make the column text, or write Parquet or CSV"
                 )
     for name, (_, describe) in variables.items():
         if described[name]:
@@ -170,7 +177,7 @@ def _fill(frame: OutputGrid, pieces: Iterable[Piece], create: Callable[..., Any]
     return stored
 
 
-def _holds_gap_value(cells: Any, encoded: np.ndarray) -> bool:
+def _clashes_with_marker(cells: Array, encoded: np.ndarray) -> bool:
     """Whether an integer that is present would be read back as missing."""
     if encoded.dtype.kind not in "iu" or encoded.dtype.itemsize < 8:
         return False
@@ -178,7 +185,7 @@ def _holds_gap_value(cells: Any, encoded: np.ndarray) -> bool:
     return bool(count and count > as_arrow(cells).null_count)
 
 
-def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
+def _encode(name: str, cells: Array) -> tuple[Array, dict[str, Any]]:
     """Values that both formats can store, and the CF attributes that restore them."""
     if type(cells) is np.ndarray and cells.dtype.kind in "biuf":
         return cells, {}
@@ -186,20 +193,19 @@ def _encoded(name: str, cells: Any) -> tuple[Any, dict[str, Any]]:
     if types.is_date(column.type):
         column = column.cast(pa.timestamp("s"))
     if types.is_timestamp(column.type) or types.is_duration(column.type):
-        since = " since 1970-01-01" if types.is_timestamp(column.type) else ""
-        attributes = {"units": _UNITS[column.type.unit] + since}
-        attributes |= (
-            {"calendar": "proleptic_gregorian"}
-            if since
-            else {"dtype": f"timedelta64[{column.type.unit}]"}
-        )
+        unit = column.type.unit
+        attributes = {"units": _UNITS[unit], "dtype": f"timedelta64[{unit}]"}
+        if types.is_timestamp(column.type):
+            attributes = {"units": f"{_UNITS[unit]} since 1970-01-01", "calendar": _CALENDAR}
         return column.cast(pa.int64()).fill_null(missing_integer(np.int64)).to_numpy(), attributes
     if types.is_integer(column.type) or types.is_boolean(column.type):
         column = column if column.type == pa.uint64() else column.cast(pa.int64())
         if not column.null_count:
             return from_arrow(column), {}
-        gap = missing_integer(np.uint64 if column.type == pa.uint64() else np.int64)
-        return column.fill_null(pa.scalar(gap, column.type)).to_numpy(), {"missing_value": gap}
+        marker = missing_integer(np.uint64 if column.type == pa.uint64() else np.int64)
+        return column.fill_null(pa.scalar(marker, column.type)).to_numpy(), {
+            "missing_value": marker
+        }
     if types.is_decimal(column.type):
         column = column.cast(pa.float64())
     if types.is_floating(column.type):

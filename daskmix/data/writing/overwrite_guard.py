@@ -28,24 +28,19 @@ def checked_target(
 ) -> Path:
     """The resolved path of an output, which must be local and apart from all the inputs.
 
-    Parameters
-    ----------
-    target : path
-    inputs : list
-        Paths, patterns, URLs, ``dm.open(...)``, and arrays or tables that may read from files.
-    replaced : bool, default=True
-        False for a folder that is made if need be and only added to, and so may hold inputs.
+    The inputs may be paths, patterns, ``dm.open(...)``, or arrays and tables that read from files.
+    ``replaced`` is False for a folder that is only added to, and so may hold inputs.
     """
     if "://" in os.fspath(target):
         raise DataError(f"cannot write {redact(str(target))}: write a local path, then copy it")
     path = destination(target) if replaced else Path(target).expanduser().resolve()
     overwrites = replaced and path.exists()
-    # A link inside an input's folder is part of that input, wherever it leads.
-    spelled = Path(target).expanduser().absolute()
-    places = {path, spelled.parent.resolve() / spelled.name} if spelled.name != ".." else {path}
     for each in inputs:
-        for name in _local_names(each):
-            if any(_joins(place, name) for place in places) or _shares(path, name, overwrites):
+        names = list(local_names(each))
+        places = _places(target, path) if names else ()
+        for name in names:
+            within = any(_lies_within(place, name) for place in places)
+            if within or _reaches(path, name, overwrites):
                 raise DataError(
                     f"{target} would overwrite the data in {name}, or become part of it; "
                     "choose another path, so as not to overwrite the input"
@@ -55,10 +50,16 @@ def checked_target(
     return path
 
 
-def _local_names(X: object) -> Iterator[str]:
+def _places(target: str | os.PathLike[str], path: Path) -> set[Path]:
+    """Where a target leads, and where it lies: a link in an input's folder is part of the input."""
+    spelled = Path(target).expanduser().absolute()
+    return {path} if spelled.name == ".." else {path, spelled.parent.resolve() / spelled.name}
+
+
+def local_names(X: object) -> Iterator[str]:
     """The files, folders and patterns on this machine that an input names."""
     location = X if isinstance(X, Location) else Location(X)
-    held = location.path
+    data = location.path
     if location.is_path:
         from fsspec.core import split_protocol, url_to_fs
 
@@ -66,36 +67,36 @@ def _local_names(X: object) -> Iterator[str]:
             url = url.rpartition("::")[2] if "://" in url else url  # as in zip://a.csv::b.zip
             if split_protocol(url)[0] in (None, "file", "local"):
                 yield url_to_fs(url, protocol="file")[1]
-    elif is_a(held, "xarray", "DataArray", "Dataset"):
-        parts = [held, *getattr(held, "data_vars", {}).values()]
+    elif is_a(data, "xarray", "DataArray", "Dataset"):
+        parts = [data, *getattr(data, "data_vars", {}).values()]
         for source in {part.encoding.get("source") for part in parts} - {None}:
-            yield from _local_names(source)
-    elif is_a(held, "zarr", "Array", "Group"):
-        yield from _local_names(held.store)
-    elif is_a(held, "zarr.storage", "LocalStore"):
-        yield str(held.root)
-    elif is_a(held, "zarr.storage", "ZipStore"):
-        yield str(held.path)
-    elif is_a(held, "h5py", "Dataset", "Group"):
-        yield held.file.filename
-    elif is_a(held, "pyarrow.dataset", "FileSystemDataset"):
-        yield from held.files
-    elif is_a(held, "deltalake", "DeltaTable"):
-        yield from _local_names(held.table_uri)
-    elif is_a(held, "netCDF4", "Variable"):
-        yield held.group().filepath()
-    elif is_a(held, "polars", "LazyFrame"):
-        for scanned in _SCAN.findall(held.explain(optimized=False)):
-            yield from _local_names([each for each in scanned.split(", ") if each[:3] != "..."])
-    elif isinstance(held, np.memmap) and held.filename:
-        yield os.fspath(held.filename)
-    elif isinstance(held, Mapping):
-        for column in held.values():
+            yield from local_names(source)
+    elif is_a(data, "zarr", "Array", "Group"):
+        yield from local_names(data.store)
+    elif is_a(data, "zarr.storage", "LocalStore"):
+        yield str(data.root)
+    elif is_a(data, "zarr.storage", "ZipStore"):
+        yield str(data.path)
+    elif is_a(data, "h5py", "Dataset", "Group"):
+        yield data.file.filename
+    elif is_a(data, "pyarrow.dataset", "FileSystemDataset"):
+        yield from data.files
+    elif is_a(data, "deltalake", "DeltaTable"):
+        yield from local_names(data.table_uri)
+    elif is_a(data, "netCDF4", "Variable"):
+        yield data.group().filepath()
+    elif is_a(data, "polars", "LazyFrame"):
+        for scanned in _SCAN.findall(data.explain(optimized=False)):
+            yield from local_names([each for each in scanned.split(", ") if each[:3] != "..."])
+    elif isinstance(data, np.memmap) and data.filename:
+        yield os.fspath(data.filename)
+    elif isinstance(data, Mapping):
+        for column in data.values():
             if not isinstance(column, list | tuple | str):
-                yield from _local_names(column)
+                yield from local_names(column)
 
 
-def _joins(path: Path, name: str) -> bool:
+def _lies_within(path: Path, name: str) -> bool:
     """Whether the path is an input, lies within it, or matches its pattern."""
     given = Path(name).resolve()
     if given.exists() or not has_magic(name):
@@ -106,7 +107,7 @@ def _joins(path: Path, name: str) -> bool:
     return any(pattern.match(each.as_posix()) for each in (path, *path.parents))
 
 
-def _shares(path: Path, name: str, overwrites: bool) -> bool:
+def _reaches(path: Path, name: str, overwrites: bool) -> bool:
     """Whether the input reaches the path, or what is replaced with it, by any link or spelling."""
     from fsspec.implementations.local import LocalFileSystem
 
@@ -137,7 +138,7 @@ def _shares(path: Path, name: str, overwrites: bool) -> bool:
 
 def _files_behind(X: object) -> Iterator[Path]:
     """The files that a lazy array or table mentions. Dask and xarray keep no list of them."""
-    held = X.path if isinstance(X, Location) else X
+    data = X.path if isinstance(X, Location) else X
     mentioned: set[str] = set()
 
     class Finder(pickle.Pickler):
@@ -146,11 +147,10 @@ def _files_behind(X: object) -> Iterator[Path]:
                 value = value.filename
             if isinstance(value, str | Path):
                 mentioned.add(os.fspath(value))
-            barren = isinstance(value, np.ndarray | bytes | type | FunctionType)
-            barren |= is_a(value, "pandas", "DataFrame", "Series", "Index")
-            return "" if barren else None
+            skip = isinstance(value, np.ndarray | bytes | type | FunctionType)
+            return "" if skip or is_a(value, "pandas", "DataFrame", "Series", "Index") else None
 
-    for part in held.values() if isinstance(held, dict) else [held]:
+    for part in data.values() if isinstance(data, dict) else [data]:
         if hasattr(part, "__dask_graph__"):
             with suppress(pickle.PicklingError, TypeError):
                 Finder(io.BytesIO()).dump(part)
@@ -169,12 +169,14 @@ def _is_earlier(path: Path, purpose: str) -> bool:
 
 def _check_store(path: Path, purpose: str) -> None:
     """A store may replace only an earlier one of the same purpose."""
-    if path.exists() and not (path.is_dir() and _is_earlier(path, purpose)):
+    if not path.exists():
+        return
+    if not (path.is_dir() and _is_earlier(path, purpose)):
         raise DataError(
             f"{path} exists and is not just an earlier store of {purpose}; remove it yourself, "
             "or choose another path"
         )
-    if path.exists() and not os.access(path, os.W_OK):
+    if not os.access(path, os.W_OK):
         raise PermissionError(f"{path} is read-only; make it writable, or choose another path")
 
 

@@ -2,9 +2,10 @@
 
 import math
 import secrets
-from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from operator import call
 from types import MappingProxyType
 from typing import Any
 
@@ -15,15 +16,18 @@ from dask.optimization import cull
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from daskmix.data.block import Coded
-from daskmix.data.reading.partitions import column_at, dask_needs, piece_of, read_pieces
+from daskmix.core.arrays import Array
+from daskmix.data.block import Coded, Level
+from daskmix.data.reading.partitions import Axes, column_at, dask_needs, piece_of, read_pieces
 from daskmix.data.scheduler import Deferred, compute, current_client, prefetch, runs_on_threads
 from daskmix.data.schema.boxes import boxes
 from daskmix.data.schema.table import Box, Chunks, Column
 
 WAVE_BYTES = 32 * 2**20
-Piece = tuple[Box, dict[str, Any]]
+_PLAIN = ("=f8", "=i8")
+Piece = tuple[Box, dict[str, Array]]
 """A box, and for each name the values of its rows."""
+_Values = Generator[list[Array], None, None]
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class OutputGrid:
     chunks: Chunks
     dims: Sequence[str]
     coords: Mapping[Hashable, Any] = field(default_factory=dict)
-    columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    columns: Mapping[str, Sequence[Level]] = field(default_factory=dict)
     """The column labels of each result that has several."""
     stored: tuple[int, ...] | None = None
     """The shape of a stored chunk, if not that of the largest box."""
@@ -49,39 +53,41 @@ def compute_pieces(
     chunks: Chunks,
     carried: Mapping[str, Column],
     results: Deferred | None = None,
-    names: Mapping[str, Sequence[Any] | None] = MappingProxyType({}),
+    names: Mapping[str, Sequence[Level] | None] = MappingProxyType({}),
     *,
     in_waves: bool = False,
 ) -> Iterator[Piece]:
     """Columns of the input, and any results with their names and columns, for each box.
 
-    ``in_waves``, neighbouring boxes share their Dask tasks, and none runs while the caller writes.
+    With ``in_waves``, nearby boxes share their Dask tasks, and none runs while the caller writes.
     """
     every = list(boxes(chunks))
     variables = list(dict.fromkeys(column.variable for column in carried.values()))
     needs, inputs = dask_needs(variables, chunks)
     picks = [(variables.index(column.variable), column.position) for column in carried.values()]
     axes = [variable.axes for variable in variables]
-    graph: Any = {**inputs, **(results.graph if results else {})}
-    name = f"piece-{secrets.token_hex(8)}"
-    keys = [(name, at) for at in range(len(every))]
-    for at, box in enumerate(every):
-        read = _Read(box, [piece_of(variable, box) for variable in variables], axes, picks)
-        wanted: list[Any] = [*needs[at], *(results.keys[at : at + 1] if results else ())]
-        graph[name, at] = Task((name, at), read, *map(TaskRef, wanted))
-
-    if in_waves or inputs or (results and not runs_on_threads()):
-        width = len(carried) + sum(len(labels or "1") for labels in names.values())
-        found = _in_waves(graph, keys, 8 * max(width, 1) * math.prod(map(max, chunks)))
+    reads = [_Read(box, [piece_of(each, box) for each in variables], axes, picks) for box in every]
+    if inputs or results or in_waves:
+        graph: dict[Any, Any] = {**inputs, **(results.graph if results else {})}
+        name = f"piece-{secrets.token_hex(8)}"
+        keys = [(name, at) for at in range(len(every))]
+        for at, read in enumerate(reads):
+            wanted: list[Any] = [*needs[at], *(results.keys[at : at + 1] if results else ())]
+            graph[name, at] = Task((name, at), read, *map(TaskRef, wanted))
+        if in_waves or inputs or not runs_on_threads():
+            width = len(carried) + sum(len(labels or "1") for labels in names.values())
+            found = _in_waves(graph, keys, 8 * max(width, 1) * math.prod(map(max, chunks)))
+        else:
+            found = _stream(lambda key: get(cull(graph, [key])[0], [key])[0], keys)
     else:
-        found = _streamed(graph, keys)
+        found = _stream(call, reads)
     with closing(found):
         for box, values in zip(every, found, strict=True):
             yield box, dict(zip([*carried, *names], values, strict=True))
 
 
-def _in_waves(graph: Any, keys: list[Any], nbytes: int) -> Generator[Any, None, None]:
-    """On Dask's scheduler. The largest result has ``nbytes``."""
+def _in_waves(graph: dict[Any, Any], keys: Sequence[Hashable], nbytes: int) -> _Values:
+    """Compute a few keys at a time on Dask's scheduler. The largest result has ``nbytes``."""
     client = current_client()
     threads = sum(client.nthreads().values()) if client else CPU_COUNT
     count = max(1, min(threads, 16), WAVE_BYTES // nbytes)
@@ -90,27 +96,29 @@ def _in_waves(graph: Any, keys: list[Any], nbytes: int) -> Generator[Any, None, 
         yield from compute(cull(graph, wave)[0], wave)
 
 
-def _streamed(graph: Any, keys: list[Any]) -> Generator[Any, None, None]:
-    """On this process's threads, which go on while the caller writes. No work is shared."""
-    for _, result in prefetch(lambda key: get(cull(graph, [key])[0], [key])[0], keys):
+def _stream(function: Callable[[Any], list[Array]], items: Sequence[object]) -> _Values:
+    """Compute on this process's threads, which go on while the caller writes."""
+    for _, result in prefetch(function, items):
         yield result()
 
 
 @dataclass(frozen=True)
 class _Read:
+    """Reads the carried columns of one box, and appends the results that Dask supplies."""
+
     box: Box
-    parts: Sequence[Any]
-    axes: Sequence[Any]
+    parts: Sequence[object]
+    axes: Sequence[Axes]
     picks: Sequence[tuple[int, int]]
 
-    def __call__(self, *needed: Any) -> list[Any]:
+    def __call__(self, *needed: Array) -> list[Array]:
         supplied = iter(needed)
         values = read_pieces(self.parts, self.axes, self.box, supplied)
         carried = [column_at(values[at], position) for at, position in self.picks]
         return carried + next(supplied, [])
 
 
-def as_text(cells: Any) -> Any:
+def as_text(cells: Array) -> pa.Array:
     """Any column as Arrow text. Python objects may be of several types, or too large for any."""
     if type(cells) is np.ndarray and cells.dtype == "O":
         import pandas as pd
@@ -124,13 +132,13 @@ def as_text(cells: Any) -> Any:
         return pa.array(texts, pa.string())
 
 
-def as_arrow(cells: Any) -> Any:
+def as_arrow(cells: Array) -> pa.Array:
     """Any column as an Arrow array, in which NaN and masked cells are null."""
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
     if isinstance(cells, Coded):
         cells = pa.array(cells.levels).take(pa.array(cells.codes, mask=cells.codes < 0))
-    elif type(cells) is np.ndarray and cells.dtype in ("=f8", "=i8") and (cells == cells).all():
+    elif type(cells) is np.ndarray and cells.dtype in _PLAIN and not np.isnan(cells).any():
         kind, data = pa.from_numpy_dtype(cells.dtype), pa.py_buffer(np.ascontiguousarray(cells))
         return pa.Array.from_buffers(kind, len(cells), [None, data])  # pa.array imports pandas
     elif not isinstance(cells, pa.Array):

@@ -1,16 +1,16 @@
 """Writing results beside chosen columns of the input, in one pass and in bounded memory."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from daskmix.core.arrays import Data, FilePath
 from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
+from daskmix.data.block import Level
 from daskmix.data.formats import open_table
 from daskmix.data.formats.paths import format_of
 from daskmix.data.reading.sources import hints_from
@@ -24,34 +24,25 @@ from daskmix.data.writing.verbatim import bind_verbatim, without_decimals
 
 
 def write_results(
-    X: Any,
+    X: Data,
     source: Source,
     results: Deferred,
-    names: Mapping[str, Sequence[Any] | None],
-    target: str | os.PathLike[str],
+    names: Mapping[str, Sequence[Level] | None],
+    target: FilePath,
     *,
     keep: Sequence[str] = (),
 ) -> None:
     """Write Zarr, NetCDF, Parquet or CSV, as the name of ``target`` says.
 
-    Parameters
-    ----------
-    X : input
-        What ``source`` was opened from.
-    source : Source
-    results : Deferred
-    names : dict
-        Each result's name, with the labels of its columns, or None if it is (rows,).
-    target : path
-        It appears only once it is whole, and may replace a file or an earlier output.
-    keep : list of str
-        Columns of ``X`` to carry along unchanged.
+    ``source`` was opened from ``X``, whose columns in ``keep`` are carried along unchanged.
+    ``names`` has each result's name, with the labels of its columns or None if it is (rows,). The
+    target appears only once it is whole, and may replace a file or an earlier output.
     """
     path = checked_target(target, [X])
     write, drafting = _writer(path)
     kind = format_of(path.name)
     columns = {name: labels for name, labels in names.items() if labels is not None}
-    frame = _frame(source, columns)
+    output = _output_grid(source, columns)
     with drafting as draft:
         carried = {}
         if keep:
@@ -63,17 +54,18 @@ def write_results(
                     f"cannot keep {clash[0]!r}, since a result has that name; rename it"
                 )
             grid = bind_verbatim(X, table, kept)
-            if grid.shape != frame.shape:
+            if grid.shape != output.shape:
                 raise DataError("the input changed while it was read; run the prediction again")
             carried = dict(grid.columns)
         # NetCDF's library may also be reading the input, and allows only one thread at a time.
         in_waves = bool(source.graph) or kind == "netcdf"
-        found = compute_pieces(frame.chunks, carried, results, names, in_waves=in_waves)
+        found = compute_pieces(output.chunks, carried, results, names, in_waves=in_waves)
         gridded = kind in ("zarr", "netcdf")
-        write(draft, frame, without_decimals(found) if gridded else found)
+        write(draft, output, without_decimals(found) if gridded else found)
 
 
-def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path]]:
+def _writer(path: Path) -> tuple[Callable[..., None], AbstractContextManager[Path]]:
+    """The function that writes a path's format, and the context that gives it a draft."""
     name, plain = format_of(path.name), path.name.lower().removesuffix(".gz")
     if name in ("zarr", "netcdf"):
         from daskmix.data.writing import grids  # Zarr and xarray are slow to import
@@ -88,18 +80,21 @@ def _writer(path: Path) -> tuple[Callable[..., Any], AbstractContextManager[Path
     raise DataError(f"cannot tell what to write to {path}; end it in .zarr, .nc, .parquet or .csv")
 
 
-def _frame(source: Source, columns: Mapping[str, Sequence[Any]]) -> OutputGrid:
+def _output_grid(source: Source, columns: Mapping[str, Sequence[Level]]) -> OutputGrid:
     """The input's grid, with the names and coordinates that it gives to results."""
     sizes = tuple(partition.rows for partition in source.partitions)
     chunks = source.chunks or (sizes,)
     dims = {1: ["row"], 2: ["y", "x"]}.get(len(chunks), [f"axis{n}" for n in range(len(chunks))])
-    frame = OutputGrid(chunks, dims, columns=columns)
+    output = OutputGrid(chunks, dims, columns=columns)
     maybe_cube = len(chunks) > 1 or source.schema.selectors.get("variables") or not source.in_memory
     if maybe_cube and "xarray" in sys.modules:
         import dask.array as da
 
-        dressed = source.wrap_output(da.empty(source.rows, chunks=(sizes,)), "template", None)
-        if hasattr(dressed, "coords"):
-            dims, attrs = [str(dim) for dim in dressed.dims], {**dressed.encoding, **dressed.attrs}
-            return replace(frame, dims=dims, coords=dressed.coords, attrs=attrs)
-    return frame
+        template = source.wrap_output(da.empty(source.rows, chunks=(sizes,)), "template", None)
+        if hasattr(template, "coords"):
+            dims, attrs = (
+                [str(dim) for dim in template.dims],
+                {**template.encoding, **template.attrs},
+            )
+            return replace(output, dims=dims, coords=template.coords, attrs=attrs)
+    return output

@@ -1,4 +1,4 @@
-"""Numbers that no numeric type holds as they were written: ``007``, 25 digits, wide decimals.
+"""Keeping numbers as they were written where no numeric type can: ``007``, or 25 digits.
 
 A converted table holds such a column twice: as floats to fit from, and as text to carry into
 results. The text lies in a subgroup, which readers of the table do not see.
@@ -7,7 +7,7 @@ results. The text lies in a subgroup, which readers of the table do not see.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,15 @@ from daskmix.data.reading.binding import bind_rows
 from daskmix.data.schema.table import Grid, Hints, Table
 from daskmix.data.writing.pieces import Piece, as_text
 
+if TYPE_CHECKING:
+    import zarr
+
 _FLOAT_DIGITS, _INTEGER_DIGITS = 15, 18
 _TEXT = "\0verbatim"  # ends the name of a column's text while it is written
 
 
 def without_decimals(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """For formats that have no decimals: integers or text, where floats would lose digits."""
+    """Convert decimals to floats, or to integers or text where floats would lose digits."""
     for box, values in pieces:
         for name, cells in values.items():
             if isinstance(cells, pa.Array | pa.ChunkedArray) and pa.types.is_decimal(cells.type):
@@ -53,8 +56,8 @@ def _is_text(cells: object) -> bool:
     return isinstance(cells, np.ndarray) and cells.dtype.kind in "OT"
 
 
-def set_aside(group: Any, path: Path, stored: dict[str, str]) -> dict[str, Any]:
-    """Move the text out of a written table and out of ``stored``. Gives the attributes for it."""
+def set_aside(group: "zarr.Group", path: Path, stored: dict[str, str]) -> dict[str, object]:
+    """Move the text of a written table to a subgroup, and return the facts for its mark."""
     from daskmix.data.writing.grids import storable_name  # Zarr is slow to import
 
     texts = {key.removesuffix(_TEXT): stored.pop(key) for key in [*stored] if key.endswith(_TEXT)}

@@ -1,4 +1,4 @@
-"""Writing to Zarr in whole chunks: part of one costs a read and a second write."""
+"""Writing to Zarr in whole chunks, because writing part of one costs a read and a second write."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,8 +10,9 @@ import numpy as np
 from google_crc32c import extend as extend_checksum
 from zarr.codecs import Crc32cCodec
 
+from daskmix.core.arrays import Array
 from daskmix.data.formats.grids.zarr_chunks import overlaps
-from daskmix.data.scheduler import Later
+from daskmix.data.scheduler import Submit
 from daskmix.data.schema.boxes import PARTITION_BYTES, choose_chunks
 from daskmix.data.schema.table import Box, Variable
 
@@ -33,37 +34,37 @@ class ChunkWriter:
     Whole chunks of numbers go straight to their files. Zarr would copy each several times.
     """
 
-    def __init__(self, array: Any, later: Later = call) -> None:
+    def __init__(self, array: Any, submit: Submit = call) -> None:
         self.shape, self.chunks, self.dtype = array.shape, array.chunks, np.dtype(array.dtype)
         self._array, self._folder = array, Path(array.store.root, array.path)
-        self._later = later
+        self._submit = submit
 
-    def __setitem__(self, box: Box, values: Any) -> None:
+    def __setitem__(self, box: Box, values: Array) -> None:
         box = (*box, *[slice(None)] * (len(self.shape) - len(box)))
         sides = [range(*side.indices(size)) for side, size in zip(box, self.shape, strict=True)]
         if self.dtype.kind not in "iuf" or not all(map(_is_whole, sides, self.chunks, self.shape)):
             self._array[box] = values
             return
         for place, inside, outside in overlaps(sides, self.chunks):
-            self._later(partial(self._write_part, place, inside, values[outside]))
+            self._submit(partial(self._write_part, place, inside, values[outside]))
 
-    def write_rows(self, start: int, runs: list[Any]) -> None:
+    def write_rows(self, start: int, runs: list[Array]) -> None:
         """Write the chunk that begins at a row, from runs of its rows."""
         rows = sum(map(len, runs))
         if self.dtype.kind in "iuf" and rows == self.chunks[0]:
             place = start // rows, *[0] * (len(self.shape) - 1)
-            self._later(partial(self._write, place, runs))
+            self._submit(partial(self._write, place, runs))
         else:
-            joined = np.concatenate(runs, dtype=self.dtype, casting="unsafe")
-            self[(slice(start, start + rows),)] = joined
+            values = np.concatenate(runs, dtype=self.dtype, casting="unsafe")
+            self[(slice(start, start + rows),)] = values
 
-    def _write_part(self, place: tuple[int, ...], inside: Box, values: Any) -> None:
+    def _write_part(self, place: tuple[int, ...], inside: Box, values: Array) -> None:
         if values.shape != self.chunks:
             values, part = np.full(self.chunks, self._array.fill_value, self.dtype), values
             values[inside] = part
         self._write(place, [values])
 
-    def _write(self, place: tuple[int, ...], runs: list[Any]) -> None:
+    def _write(self, place: tuple[int, ...], runs: list[Array]) -> None:
         path = self._folder / self._array.metadata.encode_chunk_key(place)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
@@ -80,22 +81,22 @@ def _is_whole(side: range, step: int, size: int) -> bool:
 
 
 class WholeChunks:
-    """Takes an array's boxes in order. On one axis of rows, they wait for their chunk's end."""
+    """Takes an array's boxes in order, and buffers a table's rows until they fill a chunk."""
 
     def __init__(self, writer: ChunkWriter) -> None:
         self._writer = writer
-        self._held: list[Any] = []
+        self._buffer: list[Array] = []
 
-    def __setitem__(self, box: Box, values: Any) -> None:
+    def __setitem__(self, box: Box, values: Array) -> None:
         writer, row = self._writer, box[0].start
         if len(box) > 1:
             writer[box] = values
             return
         while len(values):
             start = row - row % writer.chunks[0]
-            room = min(start + writer.chunks[0], writer.shape[0]) - row
-            self._held.append(values[:room])
-            if len(values) >= room:
-                writer.write_rows(start, self._held)
-                self._held = []
-            values, row = values[room:], row + room
+            free = min(start + writer.chunks[0], writer.shape[0]) - row
+            self._buffer.append(values[:free])
+            if len(values) >= free:
+                writer.write_rows(start, self._buffer)
+                self._buffer = []
+            values, row = values[free:], row + free

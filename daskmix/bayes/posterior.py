@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -12,8 +12,8 @@ from daskmix.bayes.conjugate_mixture import ConjugateMixture
 from daskmix.bayes.draws import Posterior
 from daskmix.bayes.gibbs import Chains, CheckedStep, GibbsSampler
 from daskmix.bayes.training import specification_for
-from daskmix.checkpoints.files import writable_folder
-from daskmix.checkpoints.journal import Journal, entry_for
+from daskmix.checkpoints.entries import JournalEntry, writable_folder
+from daskmix.checkpoints.journal import Journal
 from daskmix.core.arrays import Columns, Data, FilePath, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Gate
@@ -27,6 +27,9 @@ from daskmix.model.arguments import Arguments, check_progress, seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator, ModelLike, fitted_mixture
 
+if TYPE_CHECKING:
+    from daskmix.families.gaussian.prior import ConjugatePrior
+
 MOST_VALUES = 2**27
 
 
@@ -37,7 +40,7 @@ def sample_posterior(
     draws: int = 1000,
     chains: int = 4,
     warmup: int = 200,
-    prior: Any = None,
+    prior: "ConjugatePrior | tuple[float, float] | None" = None,
     concentration: float | None = None,
     sample_weight: Columns = None,
     random_state: Seed = 0,
@@ -49,38 +52,45 @@ def sample_posterior(
 
     Each draw takes one pass, which the chains share. The chains start at the fitted model and
     keep its numbering. The same seed gives the same draws for any chunking, up to rounding.
+    Sampling runs on the CPU.
 
     Parameters
     ----------
     model : estimator
-        Of Gaussian (full, tied, diag or spherical), Poisson or exponential components, without
-        covariates, noise or held parameters. If it is not fitted, a copy is fitted first. Of a
-        ``BayesianGaussianMixture``, the components in use are sampled.
+        It must have Gaussian (full, tied, diag or spherical), Poisson or exponential components.
+        Covariates, noise, fixed parameters, known labels, mixed columns, ``min_eigenvalue``,
+        ``min_separation`` and constant or redundant Gaussian columns are refused. If it is not
+        fitted, a copy is fitted first. Of a ``BayesianGaussianMixture``, the components in use
+        are sampled.
     X : path, URL, array or table
     draws : int, default=1000
-        For each chain.
+        The draws of each chain. Together they may hold 2**27 numbers (1 GiB).
     chains : int, default=4
     warmup : int, default=200
         How many draws of each chain to discard first.
     prior : ConjugatePrior or (shape, rate), optional
-        For Gaussians, or a gamma for rates. By default the model's own, if it has one, and else a
-        weak one that follows the columns' units. That also fills what a given one leaves out.
+        The first is for Gaussians, and the second is a gamma distribution for rates. By default it
+        is the model's own, or else a weak prior, which also supplies whatever a given one leaves
+        out. For Gaussians, the weak prior has the mixture's mean, worth at most 0.01 rows, and a
+        covariance whose prior mean is the harmonic mean of the components'. For rates it has shape
+        1, and the largest fitted rate as its mean (for counts, at least 1).
     concentration : float, optional
-        Of the symmetric Dirichlet prior on the weights. By default 1, or that of the model's
+        That of the symmetric Dirichlet prior on the weights. By default 1, or that of the model's
         ``dm.Dirichlet``.
-    sample_weight, **inputs : name in X, or array of shape (rows,), optional
+    sample_weight : name in X, or array of shape (rows,), optional
         Whole numbers: a weight of 2 is the same as a repeated row. A column that ``fit`` was given
-        by name is remembered.
+        by name is remembered. A Gaussian row with missing values must have a weight of 0 or 1.
     random_state : int, random generator or None, default=0
     checkpoint : path, optional
         A folder in which the run saves its passes, and from which the same run resumes.
     progress : "auto", "bar", "log" or bool, optional
         By default, the model's.
+    **inputs : name in X, or array, optional
+        The family's per-row inputs, as for ``fit``.
 
     Returns
     -------
     Posterior
-        With ``posterior``, ``summary()``, ``to_arviz()`` and ``save(path)``.
     """
     fitted: FittedMixture | None = None
     if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
@@ -97,7 +107,7 @@ def sample_posterior(
     progress = arguments.progress if progress is None else progress
     check_progress(progress)
     seed = seed_from(random_state)
-    folder = None if checkpoint is None else writable_folder(checkpoint)
+    folder = None if checkpoint is None else writable_folder(checkpoint, [X])
     if fitted is None:
         check_keywords(inputs, arguments.base_family().row_inputs)
         roles = Roles(sample_weight=sample_weight, inputs=inputs)
@@ -128,7 +138,7 @@ def sample_posterior(
         if folder:
             chosen = [fitted.parts, fit.terms, prior, concentration]
             identity = [engine.checksum, source.rows, chosen, seed, chains, draws, warmup]
-            entry = exits.enter_context(entry_for(folder, identity))
+            entry = exits.enter_context(JournalEntry.open(folder, identity))
             whole = Journal(entry, engine, shown, lambda: engine.passes)
 
         def observe(done: int) -> None:
@@ -163,7 +173,8 @@ def _check_options(arguments: Arguments, fitted: FittedMixture | None) -> None:
 
 
 def _had_labels(fitted: FittedMixture) -> bool:
-    """A stream is ready for labels whether or not it had any. Some files keep only the column."""
+    """Whether the fit had known labels."""
+    # A stream is ready for labels whether or not it had any. Some files keep only the column.
     numbered = fitted.encoding.known is not None and fitted.stream is None
     return numbered or KNOWN_LABELS.name in fitted.encoding.schema.remembered
 

@@ -5,12 +5,14 @@ and classes can gain options, without changing a fingerprint. Format 1 spelled o
 and every option. Its fingerprints are worked out from the tables here, which must never change.
 """
 
+import hashlib
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from daskmix.checkpoints.tags import TAGS, stored_name, tag_of
-from daskmix.checkpoints.values import attributes_of, digest, plain
+from daskmix.core.json_values import ExactEncoder, attributes_of, encode_exact
 from daskmix.core.protocols import Term
 from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.source import Roles, Schema
@@ -24,8 +26,8 @@ class Call:
     """An estimator's name and arguments, as a part of what is fingerprinted."""
 
     estimator: str
-    values: Mapping[str, Any]
-    defaults: Mapping[str, Any]
+    values: Mapping[str, object]
+    defaults: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Stored:
 
     content: Mapping[str, Any]
 
-    def essentials(self) -> Any:
-        """Without what later files add to the report and the encoding, which decides nothing."""
+    def essentials(self) -> dict[str, object]:
+        """The contents, less any keys that later versions added, since those decide nothing."""
 
         def only(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
             return {name: each for name, each in values.items() if name in names}
@@ -50,12 +52,16 @@ class Stored:
         return only(self.content, _MODEL) | {"encoding": encoding, "report": report}
 
 
+def digest(value: object, encode: ExactEncoder = encode_exact) -> str:
+    return hashlib.sha256(json.dumps(encode(value)).encode()).hexdigest()
+
+
 def fingerprint(identity: object) -> str:
-    return digest(identity, _by_tag)
+    return digest(identity, _Format2())
 
 
 def format1_fingerprint(identity: object) -> str:
-    return digest(identity, _by_module)
+    return digest(identity, _Format1())
 
 
 def _options(record: Any) -> tuple[dict[str, Any], set[str]]:
@@ -85,49 +91,57 @@ def _options(record: Any) -> tuple[dict[str, Any], set[str]]:
     }
 
 
-def _by_tag(record: Any) -> Any:
-    if isinstance(record, Stored):
-        return plain(record.essentials())
-    if isinstance(record, Term):
-        return {"state": {name: plain(each) for name, each in sorted(record.state().items())}}
-    values, changed = _options(record)
-    if isinstance(record, Call):
-        tag, changed = record.estimator, changed - DISPLAY_ARGUMENTS
-    elif (tag := tag_of(type(record))) == "Schema":
-        changed -= {"selectors"}  # they find the columns, whose values are in the checksum
-    return {"tag": tag, "options": {name: plain(values[name], _by_tag) for name in sorted(changed)}}
+class _Format2(ExactEncoder):
+    """Knows a class by its tag, and lists only the options that were changed."""
+
+    def record(self, value: object) -> object:
+        if isinstance(value, Stored):
+            return self(value.essentials())
+        if isinstance(value, Term):
+            return {"state": {name: self(each) for name, each in sorted(value.state().items())}}
+        values, changed = _options(value)
+        if isinstance(value, Call):
+            tag, changed = value.estimator, changed - DISPLAY_ARGUMENTS
+        elif (tag := tag_of(type(value))) == "Schema":
+            changed -= {"selectors"}  # they find the columns, whose values are in the checksum
+        return {"tag": tag, "options": {name: self(values[name]) for name in sorted(changed)}}
 
 
-def _by_module(record: Any) -> Any:
-    if isinstance(record, Stored):
-        return plain(record.essentials())
-    kind = type(record)
-    path = f"{kind.__module__}:{kind.__qualname__}"  # of a user's own class
-    built_in = path.startswith("daskmix.") or kind in TAGS
-    if isinstance(record, Term):
+class _Format1(ExactEncoder):
+    """Knows a class by its module in the first release, and lists every option."""
+
+    def record(self, value: object) -> object:
+        if isinstance(value, Stored):
+            return self(value.essentials())
+        kind = type(value)
+        path = f"{kind.__module__}:{kind.__qualname__}"  # of a user's own class
+        built_in = path.startswith("daskmix.") or kind in TAGS
+        if isinstance(value, Term):
+            return {
+                "term": _path(_TERMS[kind.__name__])
+                if built_in and kind.__name__ in _TERMS
+                else path,
+                "state": self(value.state()),
+            }
+        values, changed = _options(value)
+        if isinstance(value, Call):
+            known = _ARGUMENTS[value.estimator]
+            changed -= DISPLAY_ARGUMENTS - known.keys()
+            return self(_as_released(values, changed, known))
+        if (tag := tag_of(kind) if built_in else None) in _RECORDS:
+            module, known = _RECORDS[tag]
+            path, values = _path(f"{module}/{tag}"), _as_released(values, changed, known)
+        if tag == "Schema":
+            values["selectors"] = {k: v for k, v in values["selectors"].items() if k in _SELECTORS}
         return {
-            "term": _path(_TERMS[kind.__name__]) if built_in and kind.__name__ in _TERMS else path,
-            "state": plain(record.state()),
+            "class": path,
+            "fields": {name: self(each) for name, each in values.items()},
         }
-    values, changed = _options(record)
-    if isinstance(record, Call):
-        known = _ARGUMENTS[record.estimator]
-        changed -= DISPLAY_ARGUMENTS - known.keys()
-        return plain(_as_released(values, changed, known), _by_module)
-    if (tag := tag_of(kind) if built_in else None) in _RECORDS:
-        module, known = _RECORDS[tag]
-        path, values = _path(f"{module}/{tag}"), _as_released(values, changed, known)
-    if tag == "Schema":
-        values["selectors"] = {k: v for k, v in values["selectors"].items() if k in _SELECTORS}
-    return {
-        "class": path,
-        "fields": {name: plain(each, _by_module) for name, each in values.items()},
-    }
 
 
 def _as_released(
-    values: dict[str, Any], changed: set[str], known: dict[str, Any]
-) -> dict[str, Any]:
+    values: dict[str, object], changed: set[str], known: dict[str, object]
+) -> dict[str, object]:
     """What the same call gave then: an option that is left alone has the default of that time."""
     names = sorted(changed | (known.keys() & values.keys()))
     return {
@@ -161,12 +175,12 @@ _TERMS = {
 }
 # The fields and their defaults in format 1, with an ellipsis where there was no default.
 _COVARIANCES = {"covariance_type": "full", "reg_covar": "auto"}
-_GAUSSIAN: dict[str, Any] = {
+_GAUSSIAN: dict[str, object] = {
     **_COVARIANCES,
     **dict.fromkeys(["min_eigenvalue", "prior", "min_separation"]),
     "dtype": "float64",
 }
-_RECORDS: dict[str | None, tuple[str, dict[str, Any]]] = {
+_RECORDS: dict[str | None, tuple[str, dict[str, object]]] = {
     "Categorical": ("families/categorical", {}),
     "Exponential": ("families/exponential", {}),
     "FactorAnalyzer": ("families/factor", {"n_factors": 1}),
@@ -224,17 +238,17 @@ _REPORT = {
     *("history", "resumed_from_pass"),
 }
 _MODEL = {"estimator", "arguments", "parts", "terms", "encoding", "report", "stream"}
-_SHARED: dict[str, Any] = {
+_SHARED: dict[str, object] = {
     **dict.fromkeys(["init_params", "n_init", "algorithm"], "auto"),
     **dict.fromkeys(["component_names", "preparation"]),
     **{"n_components": 1, "tol": 1e-3, "max_iter": 1000, "random_state": 0, "warm_start": False},
 }
-_FREQUENTIST: dict[str, Any] = {
+_FREQUENTIST: dict[str, object] = {
     **_SHARED,
     **dict.fromkeys(["gate", "min_weight", "merge_within"]),
     **{"noise": False, "fixed": ()},
 }
-_ARGUMENTS: dict[str, dict[str, Any]] = {
+_ARGUMENTS: dict[str, dict[str, object]] = {
     "Mixture": {**_FREQUENTIST, "family": ...},
     "GaussianMixture": {
         **_FREQUENTIST,

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date, timedelta
+from enum import Enum
 from functools import cache
 from typing import Any, Literal
 
@@ -38,8 +39,8 @@ class JsonEncoder:
             return {str(key): self(each) for key, each in value.items()}
         if isinstance(value, tuple):
             return [self(each) for each in value]
-        if is_dataclass(value):
-            return {each.name: self(getattr(value, each.name)) for each in fields(value)}
+        if isinstance(value, Enum):
+            return self(value.value)
         if isinstance(value, os.PathLike):
             return os.fspath(value)
         array = np.asarray(value)
@@ -51,6 +52,8 @@ class JsonEncoder:
 
 class _ResultEncoder(JsonEncoder):
     def convert(self, value: Any) -> Any:
+        if is_dataclass(value):
+            return {each.name: self(getattr(value, each.name)) for each in fields(value)}
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(value, pandas.DataFrame):
             # pandas' own JSON would round small p-values and variances to zero.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from operator import attrgetter, is_
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -15,11 +16,15 @@ from sklearn.utils import Tags
 
 from daskmix.bayes.training import specification_for
 from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
+from daskmix.core.atomic import destination
+from daskmix.core.errors import DataError
+from daskmix.core.locks import exclusive
 from daskmix.core.options import check_number
 from daskmix.data.source import Roles
 from daskmix.estimators.attributes import REMEDY, read_only, usual_attributes
 from daskmix.fitting.specification import warn_of_problems
 from daskmix.model.arguments import USAGE_ARGUMENTS, Arguments, seed_from
+from daskmix.model.file import file_digest
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator
 from daskmix.model.tables import as_html, component_table, pair_table
@@ -40,6 +45,8 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     """
 
     _arguments_class: ClassVar[type[Arguments]]
+    _file_digests: Mapping[Path, str | None] = {}
+    """What each model file held when this estimator last loaded or saved it."""
 
     fitted_: FittedMixture
     log_likelihood_: float
@@ -74,17 +81,26 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         y : ignored
         features : list of str, optional
             The columns or variables to model. By default, the numeric ones with no other role.
+            Columns without names are ``x0``, ``x1``, ..., and can also be chosen by position.
         feature_dims : str or list of str, optional
-            The dimensions of a cube that hold features. All others index rows.
+            The dimensions of a cube that hold features. All others index rows. For a plain array,
+            axis numbers.
         covariates : names in X, or arrays aligned with its rows, optional
             What the weights depend on: numbers, categories or times. A name may be wrapped in
-            ``dm.Spline`` or ``dm.Periodic``.
+            ``dm.Spline`` or ``dm.Periodic``. Names are remembered for prediction, but arrays must
+            be passed again. Arrays are aligned by position, and DataArrays by dimension. A pandas
+            input with the same labels in another order is refused, and so is an array beside a
+            shuffled Dask DataFrame. Unnamed covariates are ``z0``, ``z1``, ...
         sample_weight : name in X, or array of shape (rows,), optional
             Frequencies: a weight of 2 is the same as a repeated row.
         init_labels : name in X, or array of shape (rows,), optional
-            Start with one M-step from this partition, and keep its numbering. -1 is unknown.
+            Start with one M-step from this partition, and keep its numbering. -1 is unknown. They
+            cannot be combined with ``means_init``, ``weights_init`` or ``precisions_init``.
         known_labels : name in X, or array of shape (rows,), optional
-            Holds rows in a component, given by its number or name. -1 or a gap is unknown.
+            Fixes rows in a component, given by its number or name. -1 or a missing value is
+            unknown. Other text is numbered in sorted order. Some components may have no labelled
+            row. ``log_likelihood_`` counts a labelled row jointly with its component. Prediction
+            ignores the labels.
         **inputs : names in X, or arrays aligned with its rows
             The per-row inputs that the family or the gate declares, such as an exposure.
         """
@@ -93,16 +109,21 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         arguments = self.get_arguments()
         previous = self.__dict__.get("fitted_") if arguments.warm_start else None
         self.fitted_ = specification_for(arguments).fit(X, roles, previous)
-        self.__dict__.pop("_samples_drawn", None)
+        self._forget_use()
         warn_of_problems(self.fitted_, roles)
         return self
 
-    def fit_predict(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
+    def fit_predict(self, X: Data, y: object = None, **fit_args: Columns) -> RowResults:
         """Fit the model, and label the same rows."""
         return self.fit(X, **fit_args).predict(X, **self._for_prediction(fit_args))
 
     def predict(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
-        """The most probable component of each row: (rows,) integers."""
+        """The most probable component of each row: (rows,) integers.
+
+        A row with no features, or with a missing covariate or predictor, gets -1. As in every
+        method that takes rows, ``covariates`` and ``**inputs`` (the per-row inputs that the family
+        or the gate declares) are needed only if ``fit`` was given them as arrays.
+        """
         return self.get_fitted().predict(X, covariates, "label", **inputs)
 
     def predict_proba(
@@ -122,9 +143,14 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         return self.get_fitted().predict(X, covariates, "uncertainty", **inputs)
 
     def impute(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
-        """The features, with each gap filled by its mean given the rest of its row.
+        """The features, with each missing value replaced by its mean given the rest of its row.
 
         They keep their own units and, for a cube, their own dimensions.
+
+        Notes
+        -----
+        Observed values are untouched, even those that winsorising clips. A row with no features or
+        with a missing covariate comes back as it was. Models with a categorical column are refused.
         """
         return self.get_fitted().impute(X, covariates=covariates, **inputs)
 
@@ -177,7 +203,10 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         sample_weight: Columns = None,
         **inputs: Columns,
     ) -> float:
-        """The integrated completed likelihood: BIC with a charge for overlap. Lower is better."""
+        """The integrated completed likelihood: BIC with a charge for overlap. Lower is better.
+
+        It is BIC less twice the log probability of the most probable labels.
+        """
         return self.get_fitted().criterion("icl", X, covariates, sample_weight, **inputs)
 
     def sample(
@@ -190,8 +219,9 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         n_samples : int, optional
             How many. By default one, or one for each row of ``covariates``.
         covariates : table, array or dict, optional
-            One row for each draw, or one for all. Without them, the weights are ``weights_``.
-            A table or dict may hold a regression's predictors too.
+            One row for each draw, or one for all. Without them, the weights are ``weights_``. A
+            table or dict may hold a regression's predictors too. Predictors that it lacks are drawn
+            independently: normal with the data's mean and variance, or evenly over the levels.
         random_state : int or random generator, optional
             A seed gives the same rows every time. By default, each call continues one stream from
             the estimator's ``random_state``, which ``fit`` and ``dm.load`` start again.
@@ -223,10 +253,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         Parameters
         ----------
         X : path, URL, array or table
-            The rows that the model was fitted to.
+            The rows that the model was fitted to. A warning says if they do not have the fit's
+            log-likelihood, or if the fit is more than 0.1 below its maximum. After ``partial_fit``,
+            only the second is checked.
         kind : {"observed", "outer_product", "sandwich"}, default="observed"
-            The inverse of the observed information; that of the outer product of the rows'
-            scores; or the sandwich of the two, which holds even if the family is wrong.
+            The inverse of the observed information; that of the outer product of the rows' scores;
+            or the sandwich of the two, which holds even if the family is wrong. ``"outer_product"``
+            needs more rows than parameters.
         covariates, sample_weight, known_labels, **inputs : optional
             As in ``fit``. They are needed only if it was given them as arrays.
 
@@ -235,17 +268,31 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         xarray.Dataset
             Shaped like ``params_``, with 0 for fixed parameters and the gate's baseline. One that
             is on a boundary or not identified has NaN; a warning and ``attrs["reasons"]`` say why.
+
+        Notes
+        -----
+        Errors are in the units of ``params_``, and take any preparation and hypervolume as given.
+        Row weights are frequencies, so survey weights do not give design-based errors. With
+        covariates, the error of a weight includes the sampling of the covariates.
+
+        A parameter is on a boundary if a weight, probability, rate or noise variance is at zero or
+        heading there; a component is empty or on a floor; a column is constant; ``df``,
+        ``min_eigenvalue`` or ``min_separation`` is at its limit; or, with ``l2=0``, a covariate
+        separates the components. The other errors treat it as known. A parameter is not identified
+        if other values fit equally well, as with collinear predictors or too many factors, or if
+        the fit is not at a maximum.
+
+        The limit is 2,500 parameters. A shared one counts in each component, and a covariance
+        structure counts as ``full`` or ``diag``. That allows 10 full covariances in 20 dimensions,
+        or 10 diagonal ones in 120, where each partial sum takes up to 100 MB. The work is done on
+        the CPU, and grows with the overlap. A second pass is made only if some direction has almost
+        no information, or to find the text of a loaded model's known labels.
         """
         from daskmix.uncertainty.standard_errors import uncertainty_of
 
+        fitted, inputs = self.get_fitted(), inputs | {"known_labels": known_labels}
         return uncertainty_of(
-            self.get_fitted(),
-            X,
-            kind,
-            covariates,
-            sample_weight,
-            known_labels=known_labels,
-            **inputs,
+            fitted, X, kind, covariates, sample_weight, **inputs
         ).standard_errors()
 
     def confidence_intervals(
@@ -259,13 +306,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         known_labels: Columns = None,
         **inputs: Columns,
     ) -> "xarray.Dataset":
-        """Wald intervals, taken in logs for positive parameters and in log odds for shares.
+        """Wald intervals, taken in logs for positive parameters, and log odds for proportions.
 
         Parameters
         ----------
         level : float, default=0.95
             The chance that each interval holds its parameter.
-        X, kind, covariates, sample_weight, known_labels
+        X, kind, covariates, sample_weight, known_labels, **inputs
             As in ``standard_errors``.
 
         Returns
@@ -276,15 +323,8 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         from daskmix.uncertainty.standard_errors import uncertainty_of
 
         check_number("level", level, least=1e-9, below=1)
-        return uncertainty_of(
-            self.get_fitted(),
-            X,
-            kind,
-            covariates,
-            sample_weight,
-            known_labels=known_labels,
-            **inputs,
-        ).intervals(level)
+        fitted, inputs = self.get_fitted(), inputs | {"known_labels": known_labels}
+        return uncertainty_of(fitted, X, kind, covariates, sample_weight, **inputs).intervals(level)
 
     def summary(self) -> str:
         """The fit and its components, as text to print."""
@@ -321,6 +361,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
                 On it, the second's mean less the first's, and its variance over the first's.
 
             The last four are absent if every feature is categorical.
+
+        Notes
+        -----
+        With one feature, overlaps are integrated. With more, they come from up to 8,192 seeded
+        draws of each component and have a standard error below 0.004 (for the largest models, 256
+        draws and 0.022). A regression's means are taken at the mean of the predictors, so crossing
+        lines can have a gap of 0 and still little overlap.
         """
         return pair_table(*self.get_fitted().drop_empty())
 
@@ -334,15 +381,38 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         rows : bool, default=True
             After ``partial_fit``, whether to write the stream's sample of rows beside it, as
             ``<path>.<digest>.private-rows``, which only its owner can read. With that file a
-            stream goes on to the bit. Without it, random rows of the model stand in.
+            reloaded stream gives bit-for-bit the same results. Without it, random rows of the
+            model stand in.
+
+        Raises
+        ------
+        DataError
+            If the path is, or lies within, a file or folder that the model was fitted to. Also if
+            this model is a stream that was loaded from the file or saved to it, and something else
+            has replaced the file since: that update would be lost.
+
+        Notes
+        -----
+        A subclass of your own is saved, and loads, as the built-in estimator that it extends. The
+        mean of a component with a single row is that row.
         """
-        replace(self.get_fitted(), arguments=self.get_arguments()).save(path, rows=rows)
+        fitted = replace(self.get_fitted(), arguments=self.get_arguments())
+        with exclusive(file := destination(path)):
+            seen = self._file_digests.get(file)
+            if fitted.stream is not None and seen and file_digest(file) not in (seen, None):
+                raise DataError(
+                    f"{path} has changed since this stream was loaded from it or saved to it, and "
+                    "saving would lose that update; load it again and repeat partial_fit, or save "
+                    "to another path. To replace it on purpose, delete it first"
+                )
+            fitted.save(path, rows=rows)
+            self._file_digests = {**self._file_digests, file: file_digest(file)}
 
     def transform(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The same as ``predict_proba``, for use in a ``Pipeline``."""
         return self.predict_proba(X, covariates=covariates, **inputs)
 
-    def fit_transform(self, X: Data, y: object = None, **fit_args: Any) -> RowResults:
+    def fit_transform(self, X: Data, y: object = None, **fit_args: Columns) -> RowResults:
         """Fit the model, and give the same rows' probabilities."""
         return self.fit(X, **fit_args).transform(X, **self._for_prediction(fit_args))
 
@@ -354,9 +424,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     @property
     def params_(self) -> "xarray.Dataset":
         """Every parameter, with a leading ``component`` dimension."""
-        from daskmix.estimators.dataset import read_only_params
-
-        return read_only_params(self.get_fitted())
+        return self.get_fitted().params(read_only)
 
     @property
     def weights_(self) -> Floats:
@@ -411,21 +479,26 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
     def copy_with(self, fitted: FittedMixture) -> Self:
         twin = copy(self)
-        twin.__dict__.pop("_samples_drawn", None)
+        twin._forget_use()
         twin.__dict__.update(fitted.arguments.values())
         twin.fitted_ = fitted
         return twin
+
+    def _forget_use(self) -> None:
+        """A new fit has drawn no samples, and continues no model file."""
+        self.__dict__.pop("_samples_drawn", None)
+        self.__dict__.pop("_file_digests", None)
 
     def _for_prediction(self, fit_args: Mapping[str, Columns]) -> dict[str, Columns]:
         names = "covariates", *(each.name for each in self.fitted_.encoding.schema.inputs)
         return {name: fit_args[name] for name in names if name in fit_args}
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _keep(self, arguments: dict[str, object]) -> None:
         """Store a constructor's ``locals()`` untouched, as scikit-learn requires."""
         del arguments["self"]
         self.__dict__.update(arguments)
 
-    def _arrays(self, fitted: FittedMixture) -> Iterator[tuple[str, Any]]:
+    def _arrays(self, fitted: FittedMixture) -> Iterator[tuple[str, object]]:
         """The attributes that only some fits have, without their trailing underscores."""
         encoding = fitted.encoding
         if encoding.schema.named:
@@ -468,13 +541,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
             *parameters,
         }
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Without the attributes that the fit holds too. They are made again, read-only."""
         state = super().__getstate__()
         copies = state.get("_from_the_fit", ())
         return {name: each for name, each in state.items() if name not in copies}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self.fitted_ = self.fitted_

@@ -1,6 +1,8 @@
 """The estimators, with scikit-learn's names for their arguments and attributes."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import ArrayLike
 from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
+from daskmix.data.block import Level
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.source import Roles
 from daskmix.engine.threads import single_threaded_blas
@@ -27,6 +30,7 @@ from daskmix.model.arguments import (
     GaussianArguments,
     MixtureArguments,
 )
+from daskmix.model.file import file_digest
 from daskmix.model.fitted import FittedMixture
 from daskmix.online.updates import Updater, update_once
 
@@ -41,49 +45,93 @@ class Mixture(BaseMixture):
     ----------
     family : family, str or dict
         The kind of component, such as ``dm.Poisson()`` or ``"poisson"``. A dict from a column's
-        name, or a tuple of names, to a family models mixed columns.
+        name, or a tuple of names, to a family models mixed columns. With a dict, the keys name the
+        features. In ``params_``, each dimension then starts with its group's first column, as in
+        ``visits_feature``, and so does a parameter that several groups have. A value outside a
+        family's support is refused by column and row.
     n_components : int, default=1
     gate : gate, optional
         How the weights depend on covariates. With covariates, the default is ``dm.Logistic()``.
-        Without them, ``dm.Dirichlet(...)`` puts a prior on the weights.
+        Without them, ``dm.Dirichlet(...)`` puts a prior on the weights. ``dm.Logistic`` without
+        covariates is refused. Covariates cannot be combined with ``dm.Dirichlet`` or with fixed
+        weights.
     noise : bool or float, default=False
-        Adds a uniform component for outliers, with label K. A number is its hypervolume.
+        Adds a uniform component for outliers, with label K. A number is its hypervolume. With
+        ``True``, the hypervolume is mclust's: that of the smaller box around the rows, on the
+        columns' axes or on the principal axes. This costs one more pass, and on large data the axes
+        come from a sample. For a row with missing values, the box has sides in proportion to the
+        columns' ranges. The noise has label K in ``init_labels`` too, is the last column of
+        ``predict_proba``, and counts as one parameter.
     fixed : list of str, default=()
-        The parameters to hold at their starting values, such as ``["weights", "means"]``.
+        The parameters to fix at their starting values, such as ``["weights", "means"]``. The names
+        are those of ``params_``, and ``n_parameters_`` leaves them out. They need a start:
+        ``init_labels``, ``warm_start``, or their own ``*_init`` argument. Under ``prior`` or
+        ``min_separation``, means and covariances can only be fixed together.
     component_names : list of str, optional
-        What all output calls the components, in the order of their numbers.
+        What all output calls the components, in the order of their numbers. They label ``params_``,
+        the summary and the columns of probabilities; ``predict`` still gives numbers. They can be
+        set after a fit, with ``set_params``.
     preparation : Preparation, optional
         Winsorising, standardising or reduction to principal components, saved with the model.
     min_weight : float, optional
-        Components with a smaller share of the rows are dropped.
+        Components with a smaller share of the rows are dropped. The smallest is dropped first, and
+        the fit continues after each change.
     merge_within : float, optional
-        Components whose means are closer than this many pooled standard deviations are merged.
+        Components whose means are closer than this many pooled standard deviations are merged. The
+        closest pair is merged first, and the fit continues after each change. ``fixed``,
+        ``known_labels`` and ``component_names`` need every component to stay, so they cannot be
+        combined with ``min_weight``, ``merge_within`` or a Dirichlet concentration below 1.
     init_params : str, default="auto"
         ``"auto"`` searches. The single starts are ``"kmeans"``, ``"k-means++"``, ``"random"``,
-        ``"random_from_data"``, ``"quantile"`` and ``"spectral"``.
+        ``"random_from_data"``, ``"quantile"`` and ``"spectral"``. The first four are
+        scikit-learn's, made on a sample in the columns' own units. ``"quantile"`` takes equal
+        slices along the first principal axis, and ``"spectral"`` clusters the nearest neighbours of
+        2,000 rows. The search does not depend on the columns' units. Above 512 components, it makes
+        one start: k-means with extra centres, of which the closest are merged. A start replaces
+        missing values by column means, for its first M-step only.
     n_init : "auto" or int, default="auto"
         How many starts to try on the sample.
     warm_start : bool, default=False
-        Whether ``fit`` goes on from the present parameters.
+        Whether ``fit`` goes on from the present parameters. There is then no search, and components
+        keep their numbers. Columns are found by name, in any order. The earlier levels, splines and
+        preparation are kept, and others are refused. Known labels must be passed again.
     algorithm : {"auto", "em"}, default="auto"
         ``"auto"`` reaches a fixed point of EM on all the rows in the fewest passes. ``"em"`` is
-        textbook EM, one pass an iteration.
+        plain EM, one pass an iteration. ``"em"`` estimates the remaining gain by Aitken's method.
+        EM cannot leave a rate or a probability of zero, so ``"auto"`` first raises any in the start
+        to a fraction of one row.
     tol : float, default=1e-3
         Stop when the total log-likelihood is estimated to be within this many nats of its limit.
         ``0`` runs ``max_iter`` iterations.
     max_iter : int, default=1000
+        ``0`` gives the start itself, with its log-likelihood.
     random_state : int, random generator or None, default=0
     checkpoint : path, optional
         A folder in which the fit saves its state, and from which the same fit resumes. So does a
-        call of ``partial_fit`` that cuts its input into several batches.
+        call of ``partial_fit`` that cuts its input into several batches. A fit resumes only with
+        the same data, settings, seed and warm start; ``progress``, ``verbose``,
+        ``verbose_interval``, ``cache_bytes`` and ``device`` may differ. If you change the code of
+        your own family, delete its checkpoint. Only the main program needs to see the folder, and
+        one that cannot be written is an error before the first pass. Checkpoints of other fits stay
+        until you delete them. While the fit runs, it handles SIGTERM, SIGHUP, SIGUSR1 and SIGUSR2
+        if they have no handler. SIGKILL loses the pass under way, and at most a second of earlier
+        ones. The folder may not lie within the input.
     cache_bytes : int, default=256_000_000
         How much decoded data each process may keep between passes. A GPU keeps as much as it has
-        room for, unless this is 0.
+        room for, unless this is 0. Nothing is kept unless this is at least a quarter of what the
+        process reads.
     progress : "auto", "bar", "log" or bool, default="auto"
-        ``"auto"`` shows long work as a bar in a terminal or notebook, and as lines elsewhere.
+        ``"auto"`` shows long work as a bar in a terminal or notebook, and as lines elsewhere. Work
+        is long after two seconds. Lines go to standard error.
     device : {"cpu", "cuda"}, default="cpu"
         Where to work on rows that are on the host or stored. CuPy input always uses its GPU.
-        Without a GPU, ``fit`` refuses ``"cuda"``, whereas prediction and scoring use the CPU.
+        Without a GPU, ``fit`` refuses ``"cuda"``, whereas prediction and scoring use the CPU. The
+        Gaussian kernels use tensor cores, from compute capability 8.0, for up to 64 features and
+        256 components. Other cases use slower CuPy calls. Results match the CPU's to about 1e-9,
+        and repeat exactly on one model of GPU with one memory limit. Covariates are encoded on the
+        CPU, and small arrays on the host are predicted there. A NumPy array that is sent more than
+        once is page-locked until the fit ends. On a cluster, a Dask array's chunks are sent on
+        every pass.
     verbose : int, default=0
         As in scikit-learn: 1 prints the iterations of ``fit``, and 2 adds their times and gains.
     verbose_interval : int, default=10
@@ -93,21 +141,41 @@ class Mixture(BaseMixture):
     ----------
     params_ : xarray.Dataset
         Every parameter, with a leading ``component`` dimension. Each is an attribute too, such as
-        ``weights_``, ``means_``, ``rates_`` or ``gate_coefficients_``.
+        ``weights_``, ``means_``, ``rates_`` or ``gate_coefficients_``. Each access gives a new
+        Dataset, whose arrays are read-only. ``covariances`` is always (K, d, d) here.
     log_likelihood_ : float
         The total over all rows at these parameters, without any penalty.
     n_samples_, n_skipped_ : float, int
         The sum of the weights of the rows used, and the number of other rows.
-    n_components_, n_parameters_, n_iter_, n_passes_ : int
+    n_components_, n_parameters_, n_iter_ : int
+    n_passes_ : int
+        The first pass and every E-step over all the rows. Models that share a pass count once. On
+        data no larger than the search's sample (8,192 rows or more), the search's steps count too.
     converged_ : bool
     history_ : ndarray of shape (n_iter_,)
     lower_bound_, lower_bounds_ : float, ndarray of shape (n_iter_,)
         The mean log-likelihood at the end, and after each iteration.
     degenerate_ : ndarray of shape (K,)
+        Whether each component is empty or rests on a variance floor. A column that is constant or
+        redundant in all the data flags nothing. The search restarts an empty component, but one
+        from a start of yours stays.
+    gate_coefficients_ : ndarray of shape (K, q)
+        With covariates: log odds against component 0, in the covariates' own units. The first
+        column is the intercept, and ``params_.covariate`` names them all.
+    noise_weight_, hypervolume_ : float
+        With ``noise``. ``weights_`` then sums to ``1 - noise_weight_``.
+    noise_gate_coefficients_ : ndarray of shape (q,)
+        With ``noise`` and covariates: the noise's row of the gate.
+    preparation_
+        With ``preparation``: its ``restore(values)`` converts prepared values to the input's units.
 
     Notes
     -----
     The attributes are read-only. ``from_parameters`` makes a model with parameters of your own.
+
+    Components are numbered by the mean of the first feature, unless you give the start. A model
+    with more parameters than rows gives a warning. In a notebook, a fitted model shows its summary;
+    ``sklearn.set_config(display="text")`` turns that off.
     """
 
     _arguments_class: ClassVar[type[Arguments]] = MixtureArguments
@@ -147,7 +215,7 @@ class Mixture(BaseMixture):
         weights: ArrayLike,
         *,
         features: Sequence[str] | str | None = None,
-        levels: Mapping[str, Sequence[Any]] | None = None,
+        levels: Mapping[str, Sequence[Level]] | None = None,
         **parameters: Any,
     ) -> Self:
         """Make a model with the given parameters, ready to use as if it had been fitted.
@@ -166,6 +234,12 @@ class Mixture(BaseMixture):
         **parameters
             The family's parameters, named and shaped as in ``params_``; and any other arguments of
             the constructor, such as ``warm_start``.
+
+        Notes
+        -----
+        Parameters that describe no distribution, or that break ``covariance_type``, are refused.
+        The model has no ``log_likelihood_`` or ``n_samples_``. Where ``partial_fit`` and
+        ``dm.drift`` need the rows of a fit, 4,096 simulated rows stand in.
 
         Examples
         --------
@@ -205,18 +279,41 @@ class Mixture(BaseMixture):
         Parameters
         ----------
         X : path, URL, array or table
-            Any input that ``fit`` takes, with any number of rows.
+            Any input that ``fit`` takes, with any number of rows. An empty batch changes nothing. A
+            bad one raises ``DataError`` and leaves the model as it was.
         y : ignored
-        features, feature_dims, covariates, sample_weight, known_labels, **inputs
-            As for ``fit``. All names but that of the labels are remembered.
+        features, feature_dims, covariates, sample_weight, **inputs
+            As for ``fit``. Names are remembered.
+        known_labels : name in X, or array of shape (rows,), optional
+            As for ``fit``. They apply to this batch alone. Text follows ``component_names``;
+            without names, each new label takes the next number.
         init_labels : name in X, or array of shape (rows,), optional
             As for ``fit``. Only the batch that begins a stream uses them.
         forgetting : float, optional
             A half-life: a row counts half once this many more have come. It is remembered, and
-            ``math.inf`` ends it. By default nothing is forgotten.
+            ``math.inf`` ends it. By default nothing is forgotten. Weights count as rows.
         batch_rows : int, optional
             Take ``X`` in batches of at most this many rows. By default it is one batch, or with
-            ``forgetting`` as many as it needs for four to a half-life.
+            ``forgetting`` as many as it needs for four to a half-life. The default batch has at
+            least 1,024 rows.
+
+        Notes
+        -----
+        The first batch settles the family and the number of components, so ``min_weight`` and
+        ``merge_within`` cannot begin a stream. A group that appears late takes a spare component,
+        or one freed by a merge. A level that appears late joins in sorted order, and may become the
+        gate's baseline. A column that is constant at first is fitted once it varies. If the first
+        rows misjudge a preparation or a spline's knots, they are set again at the next search, and
+        the parameters are then in the new units. With ``fixed`` there is no search, and a fixed
+        categorical feature takes no new level.
+
+        After ``fit``, or after loading a model without its rows, simulated rows stand in for the
+        sample, and the preparation stays as it is. The sample has about 16,000 to 33,000 rows, and
+        for large models up to 40 for each parameter or 16 MB.
+
+        ``n_samples_`` and ``log_likelihood_`` cover the rows so far, less what is forgotten. The
+        latter is an estimate. ``n_iter_`` counts batches, ``history_`` holds the last 100 values,
+        and ``converged_`` is false.
         """
         inputs |= {"init_labels": init_labels, "known_labels": known_labels}
         roles = Roles(features, feature_dims, covariates, sample_weight, inputs)
@@ -233,17 +330,30 @@ class GaussianMixture(Mixture):
     ----------
     covariance_type : str, default="full"
         ``"full"``, ``"diag"``, ``"spherical"``, ``"tied"``, or an mclust code such as ``"VEV"``.
+        ``"VVE"`` reaches the true maximum, which can be higher than the fit that mclust 6.0.0
+        reports. The structure holds exactly under every kind of regularisation.
     reg_covar : "auto" or float, default="auto"
-        ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
-        A number is added to the diagonal, as in scikit-learn.
+        ``"auto"`` raises only variances that are zero, to a floor in the column's own units. A
+        number is added to the diagonal, as in scikit-learn. The floor is a standard deviation of a
+        thousandth of the column's finest spacing, and applies to each feature given those before
+        it. ``0`` is the same as ``"auto"``. The other families have the same floor.
     min_eigenvalue : float, optional
         A floor under every eigenvalue of every covariance.
     prior : "default" or ConjugatePrior, optional
-        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
+        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior. ``log_likelihood_`` and
+        the criteria use the plain likelihood at the posterior mode.
     min_separation : float, optional
-        For one feature: holds neighbouring means this many pooled standard deviations apart.
+        For one feature: keeps neighbouring means this many pooled standard deviations apart. The
+        pooled variance is the average under the mixture's weights. If the data hold fewer such
+        groups than components, the spare ones end with almost no weight. It excludes ``prior``.
     dtype : {"float64", "float32"}, default="float64"
-        The arithmetic on rows. ``"float32"`` is quicker on wide data, with five or six digits.
+        The arithmetic on rows. ``"float32"`` is quicker on wide data, with five or six digits. Rows
+        are centred and scaled in float64 first, and sums of more than about a thousand terms are
+        added in float64. A log density is good to about 1e-7 (d + r), where r is the distance
+        between the components in standard deviations, and a diagonal variance to 2e-5 of itself.
+        The fit stops when the likelihood cannot tell steps apart: about 0.02 short on a million
+        rows of 32 features. Missing values, rows 100,000 standard deviations out, components 300
+        apart and GPUs use float64.
     weights_init : array of shape (K,), optional
     means_init : array of shape (K, d), optional
     precisions_init : array shaped like ``precisions_``, optional
@@ -254,6 +364,12 @@ class GaussianMixture(Mixture):
     means_ : ndarray of shape (K, d)
     covariances_, precisions_, precisions_cholesky_ : ndarray
         (K, d) if diag, (K,) if spherical, (d, d) if tied, and otherwise (K, d, d).
+
+    Notes
+    -----
+    With full covariances, each pattern of missing values is factored separately if rows lack many
+    values, or there are over 63 features or nearly redundant ones. That is slower, though nested
+    patterns share the work. EM also needs more iterations as more information is missing.
 
     Examples
     --------
@@ -323,6 +439,10 @@ class GaussianMixture(Mixture):
         **arguments
             Of the constructor, such as ``covariance_type`` or ``warm_start``.
 
+        Notes
+        -----
+        The limits are those of ``Mixture.from_parameters``.
+
         Examples
         --------
         >>> import daskmix as dm
@@ -361,7 +481,7 @@ class BayesianGaussianMixture(BaseMixture):
     """A Gaussian mixture fitted by variational Bayes, which leaves needless components empty.
 
     The priors, and their defaults, are scikit-learn's. The arguments not listed here are described
-    in ``Mixture``. Covariates, noise, held parameters and ``partial_fit`` are not supported.
+    in ``Mixture``. Covariates, noise, fixed parameters and ``partial_fit`` are not supported.
 
     Parameters
     ----------
@@ -377,7 +497,9 @@ class BayesianGaussianMixture(BaseMixture):
         By default, the mean of the data.
     degrees_of_freedom_prior : float, default=d
     covariance_prior : float, or array of shape (d,) or (d, d), optional
-        The scatter that the prior adds. By default, the covariance of the data.
+        The scatter that the prior adds. By default, the covariance of the data. With too few rows,
+        only its diagonal is used. The summary says when the priors double a variance, and ``fit``
+        warns at ten times.
     reg_covar : "auto" or float, default="auto"
         ``"auto"`` adds nothing, except to a constant or redundant column. A number is added to
         the diagonal as in scikit-learn, and the bound may then fall slightly.
@@ -390,17 +512,31 @@ class BayesianGaussianMixture(BaseMixture):
     Attributes
     ----------
     active_ : ndarray of shape (K,)
-        Whether each component is in use: it holds at least half a row.
+        Whether each component is in use: it holds at least half a row. Those in use come first, in
+        order of their means, unless you gave the start.
     n_active_ : int
     weights_, means_, covariances_, precisions_, precisions_cholesky_ : ndarray
     weight_concentration_, mean_precision_, degrees_of_freedom_ : ndarray
         The posterior, as in scikit-learn. Each prior is an attribute too, such as ``mean_prior_``.
     lower_bound_ : float
         The evidence lower bound of all the rows, with the constants that scikit-learn leaves out.
+        Compare it only between fits of one ``covariance_type``.
     lower_bounds_, history_ : ndarray of shape (n_iter_,)
         The bound after each iteration.
     log_likelihood_ : float
         The sum of ``score_samples``, which as in scikit-learn uses expected log densities.
+
+    Notes
+    -----
+    Weights are frequencies: if they sum to 1, the data count as one row and the prior dominates. As
+    in scikit-learn, an empty component keeps the prior's wide shape and a tiny weight, so
+    ``predict`` can give its number to a far outlier and ``sample`` sometimes draws from it.
+    Summaries and plots leave it out. ``standard_errors`` is refused; use ``credible_intervals``.
+
+    The stick of a Dirichlet process is broken for the largest component first. No merge, delete or
+    split moves are made from ``init_labels``, ``known_labels`` or a warm start. With
+    ``init_labels``, ``algorithm="em"`` and the same ``reg_covar``, each iteration is
+    scikit-learn's.
 
     Examples
     --------
@@ -470,7 +606,8 @@ class BayesianGaussianMixture(BaseMixture):
         widen : bool, default=True
             The variational posterior takes each row's component as known, and so is too narrow
             where components overlap. By default the intervals are widened to make up for that,
-            which is limited to 1,000 parameters.
+            which is limited to 1,000 parameters. The widening is measured on complete simulated
+            rows, and makes no allowance for missing values.
 
         Returns
         -------
@@ -514,4 +651,8 @@ def load(path: FilePath, *, families: Iterable[type[Family]] = ()) -> Mixture:
     families : list of classes, optional
         Any families of your own that the model uses. The file names them, but holds no code.
     """
-    return estimator_of(FittedMixture.load(path, families))
+    # The digest is taken first, so that a change in between cannot be missed.
+    digests = {Path(os.path.realpath(Path(path).expanduser())): file_digest(path)}
+    estimator = estimator_of(FittedMixture.load(path, families))
+    estimator._file_digests = digests
+    return estimator

@@ -1,1 +1,1 @@
-"""Finding the maximum. These algorithms read no data: they yield queries and get answers."""
+"""From an estimator's arguments and an input to a fitted model, through ``search`` and ``em``."""

@@ -14,6 +14,7 @@ from daskmix.core.protocols import Family
 from daskmix.core.queries import Run, drive
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
+from daskmix.data.block import Level
 from daskmix.data.encoding.bases import Basis
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.first_pass import FirstPass
@@ -41,7 +42,7 @@ class DataSummarizer:
     previous: Encoding | None
     """In a warm start, the encoding to keep."""
     names: tuple[str, ...] = ()
-    """Of the components, if they have any."""
+    """The components' names, if they have any."""
     keeps_components: bool = False
     """Whether a component stays even if it is made of clipped values."""
 
@@ -52,12 +53,12 @@ class DataSummarizer:
         size = sample_size(self.components, len(source.schema.features))
         preparation = self.preparation
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
-        survey = FirstPass(validator, int(rng.integers(2**62)), size / source.rows)
-        findings = engine.fold(survey)
+        first_pass = FirstPass(validator, int(rng.integers(2**62)), size / source.rows)
+        findings = engine.fold(first_pass)
         if not findings.rows:
             raise no_usable_rows(source.rows)
         if findings.sampled < min(size // 8, findings.rows):  # most of the rows were skipped
-            findings = engine.fold(replace(survey, share=size / findings.rows))
+            findings = engine.fold(replace(first_pass, share=size / findings.rows))
         if max(findings.rows, findings.weight) < self.components:
             raise DataError(
                 f"n_components={self.components} is more than the rows that can be used "
@@ -66,7 +67,7 @@ class DataSummarizer:
         noisy = bool(self.family.background)
         known = partial(label_numbering, components=self.components, noisy=noisy, names=self.names)
         try:
-            encoding, data_summary = survey.conclude(
+            encoding, data_summary = first_pass.conclude(
                 findings, rng, self.terms, self.previous, known
             )
         except DataError:
@@ -84,9 +85,8 @@ class DataSummarizer:
         if prepared is not None:
             encoding = replace(encoding, prepared=prepared)
             data_summary = prepare_summary(data_summary, prepared)
-            data_summary = (
-                replace(data_summary, clipped=None) if self.keeps_components else data_summary
-            )
+            if self.keeps_components:
+                data_summary = replace(data_summary, clipped=None)
         levels = {
             n: len(own) or 1 for n, own in zip(encoding.features, encoding.levels, strict=True)
         }
@@ -113,13 +113,13 @@ class DataSummarizer:
 
 
 def label_numbering(
-    seen: tuple[Any, ...], components: int, noisy: bool, names: tuple[str, ...]
+    seen: tuple[Level, ...], components: int, noisy: bool, names: tuple[str, ...]
 ) -> tuple[Any, ...]:
     """The known label of each component: its number, its name, or text in sorted order."""
     labels: tuple[Any, ...] = tuple(range(components + noisy))
     if any(isinstance(label, str) for label in seen):
         own = names or [each for each in seen if not (noisy and each == "noise")]
-        labels = (*own, *[None] * components)[:components] + ("noise",) * noisy
+        labels = (*own, *[None] * components)[:components] + (("noise",) if noisy else ())
     if stray := [label for label in seen if label not in labels]:
         raise DataError(
             f"known_labels holds {stray[0]!r}, but the components are {list(labels)}; "
@@ -129,7 +129,7 @@ def label_numbering(
 
 
 def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSummary]:
-    """The profile, with the totals over all rows that a family ``wants``. Each costs a pass."""
+    """Add the totals over all rows that a family ``wants``. Each costs a pass."""
     x, weights = (
         filled_with_means(data_summary.sample, data_summary),
         data_summary.sample.frequencies,
@@ -152,7 +152,7 @@ def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSu
 def _moments(
     anchor: Floats, counts: Floats, sums: Floats, products: Floats
 ) -> tuple[Floats, Floats]:
-    """Gaps count as the mean. They add nothing to the scatter, and are left out of the divisor."""
+    """Means and covariances. Missing values add nothing to the scatter or to its divisor."""
     if counts.ndim == 1:
         shift = sums / counts
         return anchor + shift, (products - sums * shift) / np.maximum(counts - 1, 1)
@@ -172,7 +172,7 @@ class _Box:
 
 @dataclass(frozen=True)
 class _Extent:
-    """A query for the box around the rows on the given axes. A gap counts as the centre."""
+    """A query for the box around the rows on the given axes. Missing values count as central."""
 
     centre: Floats
     axes: Floats

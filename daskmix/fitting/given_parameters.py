@@ -4,18 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskmix.core.arrays import LARGEST_VALUE, Floats, checked_array
+from daskmix.core.arrays import LARGEST_VALUE, Data, Floats, checked_array
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import merge_inputs
 from daskmix.core.tile import Tile
+from daskmix.data.block import Level
 from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
@@ -40,7 +41,7 @@ def specified_fit(
     weights: ArrayLike,
     parameters: Mapping[str, ArrayLike],
     features: Sequence[str] | str | None,
-    levels: Mapping[str, Sequence[Any]],
+    levels: Mapping[str, Sequence[Level]],
 ) -> FittedMixture:
     """Random rows of the model stand in for data: they set its floors, and fill its report."""
     if settings_of(arguments).n_components != np.size(weights):
@@ -54,12 +55,12 @@ def specified_fit(
     checked_names(arguments.component_names, arguments.n_components)
     gate = gate_from(arguments.gate, arguments.fixed, gated=False)
     family = with_options(arguments.base_family(), False, arguments.fixed, None)
-    shares = _checked(
+    mixing = _check_positive(
         "weights", checked_array("weights", weights, (np.size(weights),)), counted=True
     )
-    if abs(shares.sum() - 1) > 1e-6:
-        raise ValueError(f"weights must sum to 1, not {shares.sum():.8g}; divide them by their sum")
-    count, free = len(shares), cast(Family, family.without_fixed())
+    if abs(mixing.sum() - 1) > 1e-6:
+        raise ValueError(f"weights must sum to 1, not {mixing.sum():.8g}; divide them by their sum")
+    count, free = len(mixing), cast(Family, family.without_fixed())
     encoding = _encoding(free, features, levels, parameters, count)
     like = cast(Components, templates((free,), encoding, count)[0])
     values = _values(free, like, parameters)
@@ -75,7 +76,7 @@ def specified_fit(
         raise ValueError(f"the parameters describe no distribution within ±{LARGEST_VALUE:g}")
     order = rng.permutation(len(x))
     labels, x = order // each, x[order].T.copy()
-    tile = Tile(x, weights=shares[labels] * (_ROWS / each))
+    tile = Tile(x, weights=mixing[labels] * (_ROWS / each))
     ends = x.min(axis=1), x.max(axis=1)
     data_summary = DataSummary(
         tile, len(tile), _ROWS, *ends, names=encoding.features, levels=encoding.levels
@@ -84,13 +85,13 @@ def specified_fit(
     own = 1.0 * (labels == np.arange(count)[:, None])
     like = cast(Components, free.start(tile, Assignment(own, own.sum(axis=1)), data_summary))
     terms = (
-        gate.start(tile, Assignment(None, shares), data_summary),
+        gate.start(tile, Assignment(None, mixing), data_summary),
         family.restore(free.with_parameters(like, values).state()),
     )
     log_likelihood = Model(terms).posterior(tile).log_likelihood
     if not np.isfinite(log_likelihood):
         raise ValueError("the parameters describe no distribution: its density is not finite")
-    report = Report(log_likelihood, (shares * _ROWS).tolist(), _ROWS, 0, 0, 0, False, [])
+    report = Report(log_likelihood, (mixing * _ROWS).tolist(), _ROWS, 0, 0, 0, False, [])
     fitted = FittedMixture((gate, family), Model(terms), encoding, report, arguments)
     check_model(fitted)
     return fitted
@@ -99,11 +100,11 @@ def specified_fit(
 def _encoding(
     family: Family,
     features: Sequence[str] | str | None,
-    levels: Mapping[str, Sequence[Any]],
+    levels: Mapping[str, Sequence[Level]],
     parameters: Mapping[str, ArrayLike],
     count: int,
 ) -> Encoding:
-    """That of a fit to a made-up table with these columns, or to an array if they have no names."""
+    """The encoding of a made-up table with these columns, or an array if they have no names."""
     import pandas as pd
 
     known = {str(name): tuple(pd.Index(own).tolist()) for name, own in levels.items()}
@@ -120,7 +121,7 @@ def _encoding(
     if len(set(names)) < len(names):
         raise ValueError(f"features must be different names, not {names}")
     columns = list(dict.fromkeys([*names, *family.conditions]))
-    table: Any
+    table: Data
     if not names:
         first: ArrayLike = next(
             (parameters[name] for name in family.names if name in parameters), []
@@ -164,11 +165,13 @@ def _values(family: Family, like: Components, given: Mapping[str, ArrayLike]) ->
     counted = {name for name, own in like.comparable_parameters().items() if own.events is not None}
     for name, own in like.parameter_ranges().items():
         if own is not Range.REAL:
-            values[name] = _checked(name, values[name], name in counted or own is Range.PROBABILITY)
+            values[name] = _check_positive(
+                name, values[name], name in counted or own is Range.PROBABILITY
+            )
     return values
 
 
-def _checked(name: str, values: Floats, counted: bool) -> Floats:
+def _check_positive(name: str, values: Floats, counted: bool) -> Floats:
     """Positive values. A rate or probability of events may also be zero."""
     if counted:
         if (values < 0).any():

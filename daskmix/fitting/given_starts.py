@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, checked_array
+from daskmix.core.arrays import Columns, Data, Floats, checked_array
 from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
@@ -64,13 +64,13 @@ def keeps_components(arguments: Arguments, roles: Roles) -> bool:
     return named or bool(as_list(arguments.fixed))
 
 
-def reopen(X: object, roles: Roles, old: Schema, by_default: bool) -> Source:
+def reopen(X: Data, roles: Roles, old: Schema, by_default: bool) -> Source:
     """Open the input of a warm start, with its columns in the order of the earlier fit.
 
     If the features are chosen ``by_default``, the fit's covariates and weights are found too.
     """
 
-    def columns(names: Any) -> set[str]:
+    def columns(names: Columns) -> set[str]:
         """An array's columns may be named by their positions."""
         given = map(str, as_list(names) or ())
         return {name if name in old.features else f"x{name}" for name in given}
@@ -135,7 +135,7 @@ def check_warm_start(
     if not prepared.follows(steps) or _differ(steps, previous.arguments.preparation):
         raise ValueError(f"warm_start keeps the earlier fit's steps of preparation; {remedy}")
     curves = previous.encoding.covariates
-    if not all(isinstance(t, str) or any(_gave(t, own) for own in curves) for t in terms):
+    if not all(isinstance(t, str) or any(_could_give(t, own) for own in curves) for t in terms):
         raise ValueError(f"warm_start keeps the earlier fit's splines and cycles; {remedy}")
 
 
@@ -151,7 +151,7 @@ def _differ(new: Preparation, old: Preparation | None) -> bool:
     return old is not None and amounts(new) != amounts(old)
 
 
-def _gave(basis: Basis, settled: Covariate) -> bool:
+def _could_give(basis: Basis, settled: Covariate) -> bool:
     """Whether a fit that was given the basis could have settled on this covariate."""
     if isinstance(basis, Spline):
         if not isinstance(settled, Knots) or settled.name != basis.name:
@@ -162,6 +162,8 @@ def _gave(basis: Basis, settled: Covariate) -> bool:
 
 @dataclass(frozen=True)
 class Start:
+    """Makes the first model from labels, parameters or an earlier fit, if any is given."""
+
     components: int
     from_parameters: Callable[[Subsample, np.random.Generator], Model | None]
     previous: FittedMixture | None
@@ -176,21 +178,20 @@ class Start:
         if parts == sample.parts:
             return (yield from self._free(sample, encoding, rng))
         model = yield from self._free(replace(sample, parts=parts), encoding, rng)
-        return model and _under(sample.parts, model)
+        return model and _with_parts(sample.parts, model)
 
     def _free(
         self, sample: Subsample, encoding: Encoding, rng: np.random.Generator
     ) -> Run[Model | None]:
-        """The same, while no parameter is held."""
+        """The first model, for parts that have no fixed parameter."""
         if (partition := encoding.labels.get(INIT_LABELS.name)) is not None:
             background = sample.family.background
             if len(labels := partition.levels) != self.components + background:
-                shown = ", ".join(map(repr, labels[:10])) + ", ..." * (len(labels) > 10)
+                shown = ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
+                noise = f", and label some as noise with {self.components}" if background else ""
                 raise DataError(
                     f"init_labels has {len(labels)} different labels ({shown}), but "
-                    f"n_components is {self.components}; give every component some rows"
-                    + f", and label some as noise with {self.components}"
-                    * background
+                    f"n_components is {self.components}; give every component some rows{noise}"
                 )
             return (yield from from_labels(sample, len(labels)))
         if self.previous is None:
@@ -207,18 +208,18 @@ class Start:
             tuple(p.without_fixed() for p in self.previous.parts) == sample.parts,
         )
         if same and not old.specified:
-            return _under(sample.parts, old.model)
+            return _with_parts(sample.parts, old.model)
         model = sample.model_from(old.model.posterior(sample.tile).assignment[0])
         if not same:
             return model
         # Given parameters came without data, which set the floors and any default prior.
         values = {name: each for name, (_, each) in old.components.parameters().items()}
         components = sample.family.with_parameters(model.components, values)
-        return _under(sample.parts, Model((old.model.gate, components)))
+        return _with_parts(sample.parts, Model((old.model.gate, components)))
 
 
-def _under(parts: tuple[Part, ...], model: Model) -> Model:
-    """The same parameters, held or free as the parts say."""
+def _with_parts(parts: tuple[Part, ...], model: Model) -> Model:
+    """The same parameters, fixed or free as the parts say."""
     return Model(
         tuple(part.restore(term.state()) for part, term in zip(parts, model.terms, strict=True))
     )
@@ -237,8 +238,8 @@ def initial_model(
         model = _gaussians(
             arguments, replace(few, tile=dense, parts=(Constant(), family.foreground())), rng
         )
-        shares = np.append(model.gate.mixing_weights() * (1 - _FIRST_NOISE), _FIRST_NOISE)
-        gate = sample.parts[0].start(few.tile, Assignment(None, shares), sample.data_summary)
+        weights = np.append(model.gate.mixing_weights() * (1 - _FIRST_NOISE), _FIRST_NOISE)
+        gate = sample.parts[0].start(few.tile, Assignment(None, weights), sample.data_summary)
         return Model((gate, family.with_background(model.components, sample.data_summary)))
     return _gaussians(arguments, few, rng)
 
@@ -253,9 +254,9 @@ def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -
         means = checked_array("means_init", given["means"], (components, len(few.tile.x)))
         filled = np.where(np.isnan(few.tile.x), means.mean(axis=0)[:, None], few.tile.x)
         # A share of every row keeps a mean that no row is nearest to from starting empty.
-        shares = np.arange(components)[:, None] == nearest(filled, means)
-        shares = shares + (shares.sum(axis=1, keepdims=True) <= len(filled)) / components
-        model = few.model_from(shares * (few.tile.frequencies / shares.sum(axis=0)), rounds=0)
+        members = np.arange(components)[:, None] == nearest(filled, means)
+        members = members + (members.sum(axis=1, keepdims=True) <= len(filled)) / components
+        model = few.model_from(members * (few.tile.frequencies / members.sum(axis=0)), rounds=0)
     gate, term = model.terms[0], replace(cast(GaussianTerm, model.components), means=means)
     if "weights" in given:
         weights = checked_array("weights_init", given["weights"], (components,))
@@ -264,13 +265,15 @@ def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -
         gate = few.parts[0].start(few.tile, Assignment(None, weights), few.data_summary)
     if "covariances" in given:
         shape = term.attributes()["precisions"].shape
-        covariances = _inverted(checked_array("precisions_init", given["covariances"], shape), term)
+        covariances = _invert_precisions(
+            checked_array("precisions_init", given["covariances"], shape), term
+        )
         floored = np.zeros(components, bool)
         term = term.family.term(means, covariances, term.floors, term.prior, floored)
     return Model((gate, term, *model.terms[2:]))
 
 
-def _inverted(precisions: Floats, like: GaussianTerm) -> Floats:
+def _invert_precisions(precisions: Floats, like: GaussianTerm) -> Floats:
     """The covariances, in the term's own layout, of precisions in scikit-learn's."""
     if like.covariances.ndim == 2:
         variances = precisions.diagonal(0, 1, 2) if precisions.ndim == 3 else precisions

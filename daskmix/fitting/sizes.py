@@ -24,14 +24,16 @@ def check_memory(
         member.n_statistics([levels.get(name, 1) for name in names or levels])
         for names, member in family.members
     )
-    held = (_SETS + _SETS_A_START * starts) * each
+    numbers = (_SETS + _SETS_A_START * starts) * each
     if starts:  # a start holds every component's responsibility for each of its rows
-        held += min(_ROWS_A_COMPONENT * components, rows)
-    require_memory(
-        8 * components * held,
-        f"fitting {components:,} components to {len(levels):,} features",
+        numbers += min(_ROWS_A_COMPONENT * components, rows)
+    remedy = (
         "use fewer of either, a diagonal covariance_type, dm.FactorAnalyzer or principal components"
-        + ", or one start such as init_params='kmeans'" * (starts > 1),
+    )
+    require_memory(
+        8 * components * numbers,
+        f"fitting {components:,} components to {len(levels):,} features",
+        f"{remedy}, or one start such as init_params='kmeans'" if starts > 1 else remedy,
     )
 
 

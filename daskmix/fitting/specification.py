@@ -1,4 +1,4 @@
-"""From an estimator's arguments to a fitted model. What does not combine is refused unread."""
+"""From an estimator's arguments to a fitted model. Arguments are checked before any rows."""
 
 import sys
 import warnings
@@ -113,14 +113,15 @@ class Specification:
                 seed=self.seed,
                 place=place_for(X, arguments.device, in_memory=source.in_memory, required=True),
                 verbosity=Verbosity(arguments.verbose, arguments.verbose_interval),
+                input=X,
             )
             yield training, source
 
 
 def warn_of_problems(fitted: FittedMixture, roles: Roles) -> None:
     """Tell whoever called ``fit`` if the model is not identified, or did not converge."""
-    if not roles.has(KNOWN_LABELS) and (doubt := identifiability_caution(fitted)):
-        warnings.warn(doubt, UserWarning, stacklevel=3)
+    if not roles.has(KNOWN_LABELS) and (caution := identifiability_caution(fitted)):
+        warnings.warn(caution, UserWarning, stacklevel=3)
     if fitted.unconverged:
         steps, advice = fitted.report.n_iter, "raise max_iter or tol, or fit fewer components"
         warn_unconverged(f"the fit did not converge in {steps} iterations; {advice}", 3)
@@ -139,20 +140,20 @@ def settings_of(arguments: Arguments) -> Settings:
 def with_options(
     family: Family, noise: bool | float, fixed: Sequence[str], preparation: Preparation | None
 ) -> Family:
-    """The family with its parameters held, and its noise."""
+    """The family with its fixed parameters, and its noise."""
     kind, members = type(family).__name__, [each for _, each in family.members]
     if preparation and (family.names_columns() or family.categorical or family.conditions):
         raise ValueError(f"{kind} reads its columns as they are; leave out preparation")
     if preparation and preparation.moves_values and family.support:
         raise ValueError(f"{kind} needs its values as they are; only winsorize applies")
-    held = set(as_list(fixed) or ()) - {"weights"}
-    for name in held:
+    names = set(as_list(fixed) or ()) - {"weights"}
+    for name in names:
         check_choice("each name in fixed", name, ["weights", *family.names])
-    if held == set(family.names) and held:
+    if names == set(family.names) and names:
         family = Fixed(family, None)
-    elif held and held <= set(family.holds_alone):
-        family = Fixed(family, held.pop())
-    elif held:
+    elif names and names <= set(family.holds_alone):
+        family = Fixed(family, names.pop())
+    elif names:
         raise ValueError(f"this {kind} can hold {list(family.names)} only all together, in fixed")
     if isinstance(noise, bool | np.bool_) and not noise:
         return family
@@ -165,11 +166,11 @@ def with_options(
 
 
 def gate_from(gate: Gate | None, fixed: Sequence[str], gated: bool) -> Gate:
-    held = "weights" in (as_list(fixed) or ())
-    if isinstance(gate, Gate) and not gate.takes_covariates and (gated or held):
+    is_fixed = "weights" in (as_list(fixed) or ())
+    if isinstance(gate, Gate) and not gate.takes_covariates and (gated or is_fixed):
         kind = type(gate).__name__
         raise ValueError(f"dm.{kind} combines with neither covariates nor fixed weights")
-    if gated and held:
+    if gated and is_fixed:
         raise ValueError("weights that depend on covariates cannot be fixed; leave one out")
     if gated:
         return gate or Logistic()
@@ -178,7 +179,7 @@ def gate_from(gate: Gate | None, fixed: Sequence[str], gated: bool) -> Gate:
             f"gate={gate!r} makes the weights depend on covariates, but there are none; "
             "name them with fit(X, covariates=[...]), or leave out gate"
         )
-    return gate or Constant(held)
+    return gate or Constant(is_fixed)
 
 
 def with_columns(roles: Roles, family: Family) -> Roles:

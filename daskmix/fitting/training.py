@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import ClassVar, TypeVar, cast
 
 import numpy as np
 
-from daskmix.checkpoints.files import writable_folder
-from daskmix.checkpoints.journal import Diverged, Journal, entry_for
+from daskmix.checkpoints.entries import JournalEntry, writable_folder
+from daskmix.checkpoints.journal import Diverged, Journal
 from daskmix.checkpoints.keys import Stored
+from daskmix.core.arrays import Data
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Family, Part
 from daskmix.core.queries import Engine, drive
@@ -32,14 +33,17 @@ from daskmix.fitting.given_starts import Start
 from daskmix.fitting.sizes import check_gate
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
+from daskmix.model.file import input_paths_of
 from daskmix.model.fit_result import Report, templates
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.summary import size_caution
 from daskmix.search.plan import fit, sort_components
 from daskmix.search.settings import Settings
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _ROWS_FOR_THREADS = 4096
-_SEARCHED = 8  # the fewest starts of a search
+_FEWEST_STARTS = 8  # of a search
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class TrainingData:
     progress: Progress
     passes: Callable[[], int]
     n_skipped: int
+    input_paths: frozenset[str]
 
     def fitted(
         self, parts: tuple[Part, ...], state: EMState, converged: bool, history: list[float]
@@ -73,7 +78,9 @@ class TrainingData:
             history=history,
             missing=None if (own := self.sample.data_summary.missing) is None else own.tolist(),
         )
-        return FittedMixture(parts, state.model, self.encoding, report, self.arguments)
+        return FittedMixture(
+            parts, state.model, self.encoding, report, self.arguments, None, self.input_paths
+        )
 
 
 def sample_of(
@@ -81,7 +88,7 @@ def sample_of(
     data_summary: DataSummary,
     engine_for: Callable[[Tile], Engine] = TileEngine,
 ) -> Subsample:
-    """The profile's whole sample, standing for all the rows."""
+    """The data summary's whole sample, standing for all the rows."""
     spread = parallel_map if len(data_summary.sample) >= _ROWS_FOR_THREADS else _serial_map
     whole = Subsample(
         parts, data_summary, data_summary.sample, engine_for, spread, data_summary.unit
@@ -101,7 +108,9 @@ class Training:
     seed: int
     place: Place
     verbosity: Verbosity
-    further_keys: Mapping[str, Any] = field(default_factory=dict)
+    input: Data
+    """The data as the user gave them, which no checkpoint may be written into."""
+    further_keys: Mapping[str, object] = field(default_factory=dict)
     """Whatever else decides the result, and so which checkpoint is used."""
 
     def run(self, source: Source) -> FittedMixture:
@@ -113,10 +122,10 @@ class Training:
     def _outcome(self, data: TrainingData, history: "History") -> tuple[EMState, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None
 
-        def observe(point: EMState, gap: float) -> None:
-            history(point, gap)
+        def observe(state: EMState, gain: float) -> None:
+            history(state, gain)
             if journal:
-                journal.best = point.model.terms
+                journal.best = state.model.terms
 
         def climb(start: Model | None) -> tuple[EMState, bool]:
             return drive(fit(data.sample, self.settings, start, data.rng, observe), data.engine)
@@ -128,9 +137,9 @@ class Training:
             return climb(data.start)
         except Diverged as saved:
             pairs = zip(self.parts, *saved.args, strict=True)
-            journal.best = tuple(part.restore(state) for part, state in pairs)
-        point, converged = climb(Model(journal.best))
-        return point if data.start else sort_components(point), converged
+            journal.best = tuple(part.restore(own) for part, own in pairs)
+        state, converged = climb(Model(journal.best))
+        return state if data.start else sort_components(state), converged
 
     @contextmanager
     def open(self, source: Source, *, warn_of_size: bool = True) -> Iterator[TrainingData]:
@@ -140,11 +149,8 @@ class Training:
         if not self.summarizer.terms:
             check_gate(self.parts[0], count, source.schema)
         rng = np.random.default_rng(self.seed)
-        folder = (
-            None
-            if self.arguments.checkpoint is None
-            else writable_folder(self.arguments.checkpoint)
-        )
+        checkpoint = self.arguments.checkpoint
+        folder = None if checkpoint is None else writable_folder(checkpoint, [self.input])
         with (
             Progress(self.arguments.progress, source.rows) as progress,
             SourceEngine(source, int(self.arguments.cache_bytes), progress, self.place) as engine,
@@ -168,14 +174,25 @@ class Training:
 
             whole: Engine = direct
             if folder:
-                entry = exits.enter_context(entry_for(folder, self._identity(source, engine)))
+                entry = exits.enter_context(
+                    JournalEntry.open(folder, self._identity(source, engine))
+                )
                 whole = Journal(entry, direct, progress, passes)
             engine.encode = encoding
             start = drive(self.start(sample, encoding, rng), whole)
             engine.encode = encoding = encoding.with_labels(INIT_LABELS, None)
-            skipped = source.rows - data_summary.rows
+            skipped, paths = source.rows - data_summary.rows, input_paths_of(self.input)
             yield TrainingData(
-                self.arguments, encoding, sample, start, whole, rng, progress, passes, skipped
+                self.arguments,
+                encoding,
+                sample,
+                start,
+                whole,
+                rng,
+                progress,
+                passes,
+                skipped,
+                paths,
             )
 
     def _starts(self) -> int:
@@ -183,12 +200,14 @@ class Training:
         if self.start.previous or "means" in self.arguments.initial_parameters():
             return 0
         if self.settings.n_init != "auto":
-            return min(int(self.settings.n_init), _SEARCHED)  # starts that coincide are held once
-        return _SEARCHED if self.settings.init_params == "auto" else 1
+            return min(
+                int(self.settings.n_init), _FEWEST_STARTS
+            )  # starts that coincide are held once
+        return _FEWEST_STARTS if self.settings.init_params == "auto" else 1
 
-    def _identity(self, source: Source, engine: SourceEngine) -> list[Any]:
+    def _identity(self, source: Source, engine: SourceEngine) -> list[object]:
         """All that decides the result. Stored checkpoints are found by it, so its layout stays."""
-        call = self.arguments.keyed()
+        call = self.arguments.as_call()
         values = {**call.values, **self.further_keys}
         del values["random_state"], values["warm_start"]  # the seed and the start stand for them
         settings = replace(call, values=values)
@@ -197,7 +216,7 @@ class Training:
         return [engine.checksum, source.rows, columns, settings, self.parts, self.seed, start]
 
 
-def _serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def _serial_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     return [function(item) for item in items]
 
 
@@ -208,9 +227,10 @@ class History:
     settings: Settings
     progress: Progress
     values: list[float] = field(default_factory=list)
-    gap: float = math.inf
+    gain: float = math.inf
+    """The latest estimate of how much the objective can still rise."""
     report: Callable[[int, float], None] | None = None
-    """Is told each iteration's number and its value of ``lower_bounds_``."""
+    """It is called with each iteration's number and its value of ``lower_bounds_``."""
     measure: ClassVar[str] = "log-likelihood"
 
     def value_at(self, state: EMState) -> float:
@@ -220,18 +240,18 @@ class History:
         return self.value_at(state) / state.expectation.counts.sum()
 
     def ending_at(self, state: EMState) -> list[float]:
-        """The values, of which the last is the point's. A start that needed no work counts too."""
+        """The values up to the final state. A start that needed no work counts too."""
         return [*self.values[:-1], self.value_at(state)] if self.settings.max_iter else []
 
-    def __call__(self, state: EMState, gap: float) -> None:
+    def __call__(self, state: EMState, gain: float) -> None:
         self.values.append(self.value_at(state))
         if self.report:
             self.report(len(self.values), self.bound_at(state))
         tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
         status = f"{self.measure} {self.values[-1]:,.3f}"
-        if gap < math.inf:
-            rate = gap / self.gap if 0 < gap < self.gap < math.inf else 0.1
-            left = min(left, math.ceil(math.log(tol / gap) / math.log(rate)) if gap > tol else 0)
-            status += f", about {gap:.2g} to gain"
-        self.gap = gap
+        if gain < math.inf:
+            rate = gain / self.gain if 0 < gain < self.gain < math.inf else 0.1
+            left = min(left, math.ceil(math.log(tol / gain) / math.log(rate)) if gain > tol else 0)
+            status += f", about {gain:.2g} to gain"
+        self.gain = gain
         self.progress.step(status, left)

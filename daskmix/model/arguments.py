@@ -27,7 +27,7 @@ FamilyLike: TypeAlias = Family | str | Mapping[Any, Family | str]
 
 CACHE_BYTES = 256_000_000
 USAGE_ARGUMENTS = ("component_names", "random_state", "cache_bytes", "progress", "device")
-"""Those that a model reads after its fit, so that changing one takes effect at once."""
+"""The arguments that a model reads after its fit, so that changing one takes effect at once."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class Arguments:
 
     @classmethod
     @cache
-    def defaults(cls) -> dict[str, Any]:
+    def defaults(cls) -> dict[str, object]:
         """The default of each argument, in the order of their names."""
         return dict(sorted((each.name, each.default) for each in fields(cls) if each.init))
 
@@ -69,8 +69,8 @@ class Arguments:
         """The keywords of the estimator's constructor."""
         return {name: getattr(self, name) for name in self.defaults()}
 
-    def stored(self) -> dict[str, Any]:
-        """The same, in the form that model files and checkpoints hold."""
+    def stored_values(self) -> dict[str, object]:
+        """The arguments in the form that model files and checkpoints hold."""
         values = self.values()
         if isinstance(values.get("family"), Mapping):
             values["family"] = self.base_family()
@@ -78,9 +78,9 @@ class Arguments:
             values["fixed"] = tuple(as_list(self.fixed) or ())
         return values
 
-    def keyed(self) -> Call:
-        """The same, for the fingerprint of a checkpoint."""
-        return Call(self.estimator, self.stored(), self.defaults())
+    def as_call(self) -> Call:
+        """The arguments, for the fingerprint of a checkpoint."""
+        return Call(self.estimator, self.stored_values(), self.defaults())
 
     def base_family(self) -> Family:
         """The family of the components, without noise or fixed parameters."""
@@ -110,13 +110,13 @@ class MixtureArguments(Arguments):
         return family_from(self.family)
 
     def with_covariance_type(self, name: str) -> Self:
-        def changed(given: Any) -> Any:
+        def change(given: Any) -> Any:
             if isinstance(given, Mapping):
-                return {key: changed(each) for key, each in given.items()}
+                return {key: change(each) for key, each in given.items()}
             family = family_from(given)
             return family.with_covariance_type(name) if family.covariance_types() else given
 
-        return replace(self, family=changed(self.family))
+        return replace(self, family=change(self.family))
 
 
 @dataclass(frozen=True, kw_only=True)

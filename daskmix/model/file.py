@@ -1,64 +1,71 @@
 """The model file: versioned JSON with a checksum, which holds numbers and names but no code.
 
-It holds no rows either. Those that a stream keeps go in a companion file.
+It holds no rows either. Those that a stream keeps go in a file beside it.
 """
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from contextlib import suppress
+from dataclasses import fields
+from glob import has_magic
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from daskmix import __version__
 from daskmix.checkpoints.tags import class_tagged, stored_name, tag_of
-from daskmix.core.arrays import FilePath
-from daskmix.core.atomic import replacing
+from daskmix.core.arrays import Data, FilePath
+from daskmix.core.atomic import destination, replacing
 from daskmix.core.errors import DataError
+from daskmix.core.json_values import JsonEncoder
 from daskmix.core.protocols import Family, Part, Term
 from daskmix.core.row_inputs import KNOWN_LABELS, merge_inputs
 from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.preparation import Preparation
+from daskmix.data.writing.overwrite_guard import checked_target, local_names
 from daskmix.mixture.model import Model
 from daskmix.model import file_checks
 from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments
-from daskmix.model.fit_result import Report, support_of, templates
-from daskmix.model.private_rows import accompanied, rows_beside
-from daskmix.model.stream_file import packed_rows, stream_state, with_stream
-
-if TYPE_CHECKING:
-    from daskmix.model.fitted import FittedMixture
+from daskmix.model.fit_result import FitResult, Report, support_of, templates
+from daskmix.model.private_rows import rows_beside, writing_rows
+from daskmix.model.stream_file import pack_rows, stream_state, with_stream
 
 FORMAT, VERSION = "daskmix model", 1
 
 
 class _Refused(DataError):
-    """A file that may be whole, but is not for this reader."""
+    """The file may be undamaged, but this version of daskmix cannot use it."""
 
 
-def model_content(fitted: "FittedMixture", rows: bytes | None) -> dict[str, Any]:
+def model_content(fitted: FitResult, rows: bytes | None) -> dict[str, object]:
     """What a file holds of the model, as JSON values. Of the ``rows``, it holds only a digest."""
     content = {
         "estimator": fitted.arguments.estimator,
-        "arguments": fitted.arguments.stored(),
+        "arguments": fitted.arguments.stored_values(),
         "parts": fitted.parts,
         "terms": [term.state() for term in fitted.model.terms],
         "encoding": fitted.encoding.state(),
-        "report": asdict(fitted.report),
+        "report": vars(fitted.report),
     }
     if fitted.stream is not None:  # a reader that knows no streams still finds the whole model
         content["stream"] = stream_state(fitted, fitted.stream, rows)
     elif fitted.encoding.known is not None:
         content["known_labels"] = fitted.encoding.known.levels
-    return json.loads(json.dumps(content, default=_plain, allow_nan=False))
+    return {name: _ModelEncoder()(each) for name, each in content.items()}
 
 
-def write_model(path: FilePath, fitted: "FittedMixture", keep_rows: bool) -> None:
-    rows = packed_rows(fitted.stream) if keep_rows else None
+def write_model(path: FilePath, fitted: FitResult, keep_rows: bool) -> None:
+    """Replace the model file, unless that would damage the data that the model was fitted to."""
+    if fitted.input_paths:  # a stream may have read thousands, so only likely ones are examined
+        target = str(destination(path))
+        checked_target(
+            path, [n for n in fitted.input_paths if target.startswith(n) or has_magic(n)]
+        )
+    rows = pack_rows(fitted.stream) if keep_rows else None
     content = model_content(fitted, rows)
     head = {
         "format": FORMAT,
@@ -66,13 +73,11 @@ def write_model(path: FilePath, fitted: "FittedMixture", keep_rows: bool) -> Non
         "written_by": __version__,
         "sha256": _digest(content),
     }
-    with accompanied(path, rows), replacing(path) as draft:
+    with writing_rows(path, rows), replacing(path) as draft:
         draft.write_text(json.dumps(head | {"model": content}) + "\n", encoding="utf-8")
 
 
-def read_model(
-    path: FilePath, families: Iterable[type[Family]], kind: type["FittedMixture"]
-) -> "FittedMixture":
+def read_model(path: FilePath, families: Iterable[type[Family]]) -> FitResult:
     """The model in a file. Any ``families`` of the user's own come before those installed."""
     try:
         with Path(path).expanduser().open("rb") as file:
@@ -90,7 +95,7 @@ def read_model(
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
         with np.errstate(all="ignore"):
-            return _rebuilt(document["model"], families, path, nbytes, kind)
+            return _rebuild_model(document["model"], families, path, nbytes)
     except _Refused:
         raise
     except (
@@ -107,46 +112,61 @@ def read_model(
         ) from error
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Part | Preparation):
-        kind: Any = type(value)
-        options = {stored_name(kind, each.name): getattr(value, each.name) for each in fields(kind)}
-        return {"part": tag_of(kind), "options": options}
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return None
-    return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value, None).tolist()
+def input_paths_of(X: Data) -> frozenset[str]:
+    """The resolved paths that an input is known to come from."""
+    if type(X) is np.ndarray:  # a stream asks with every batch
+        return frozenset()
+    return frozenset(map(os.path.realpath, local_names(X)))
 
 
-def _digest(content: Any) -> str:
+def file_digest(path: FilePath) -> str | None:
+    """A digest of a file's bytes, or None if it cannot be read."""
+    with suppress(OSError):
+        if (file := Path(path).expanduser()).is_file():
+            return hashlib.sha256(file.read_bytes()).hexdigest()
+    return None
+
+
+class _ModelEncoder(JsonEncoder):
+    def convert(self, value: Any) -> object:
+        if isinstance(value, Part | Preparation):
+            kind: Any = type(value)
+            options = {stored_name(kind, f.name): getattr(value, f.name) for f in fields(kind)}
+            return {"part": tag_of(kind), "options": self(options)}
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            return None
+        return super().convert(value)
+
+
+def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
-def _rebuilt(
-    content: Any,
+def _rebuild_model(
+    content: Mapping[str, Any],
     families: Iterable[type[Family]],
     path: FilePath,
     nbytes: int,
-    build: type["FittedMixture"],
-) -> "FittedMixture":
+) -> FitResult:
     given = {tag_of(kind): kind for kind in families}
     features = content["encoding"]["schema"]["features"]
 
-    def revive(value: Any) -> Any:
+    def rebuild(value: Any) -> Any:
         if isinstance(value, list):
-            return [revive(item) for item in value]
+            return [rebuild(item) for item in value]
         if not isinstance(value, dict):
             return value
         if value.keys() != {"part", "options"}:
-            return {name: revive(item) for name, item in value.items()}
+            return {name: rebuild(item) for name, item in value.items()}
         if (kind := given.get(value["part"]) or class_tagged(value["part"])) is None:
             raise _Refused(
                 f"the model uses {value['part']!r}, which is not built in; "
                 "install its package, or pass its class as dm.load(path, families=[...])"
             )
         names = {stored_name(kind, each.name): each.name for each in fields(kind)}
-        return kind(**{names.get(k, k): each for k, each in revive(value["options"]).items()})
+        return kind(**{names.get(k, k): each for k, each in rebuild(value["options"]).items()})
 
-    parts, report = tuple(revive(content["parts"])), Report(**content["report"])
+    parts, report = tuple(rebuild(content["parts"])), Report(**content["report"])
     inputs = merge_inputs(each for part in parts for each in part.row_inputs)
     supports = support_of(parts[1], features)
     encoding = Encoding.restore(content["encoding"], supports, inputs)
@@ -158,9 +178,9 @@ def _rebuilt(
     file_checks.check_encoding(encoding)
     file_checks.check_parts(parts, encoding, len(report.counts), nbytes)
     likes = templates(parts, encoding, len(report.counts))
-    terms = (_restored(*each) for each in zip(parts, content["terms"], likes, strict=True))
-    arguments = _arguments(content["estimator"], revive(content["arguments"]), path)
-    fitted = build(parts, Model(tuple(terms)), encoding, report, arguments)
+    terms = (_rebuild_term(*each) for each in zip(parts, content["terms"], likes, strict=True))
+    arguments = _rebuild_arguments(content["estimator"], rebuild(content["arguments"]), path)
+    fitted = FitResult(parts, Model(tuple(terms)), encoding, report, arguments)
     file_checks.check_model(fitted)
     file_checks.check_arguments(fitted)
     if "stream" in content:
@@ -170,7 +190,7 @@ def _rebuilt(
     return fitted
 
 
-def _arguments(estimator: str, values: dict[str, Any], path: FilePath) -> Arguments:
+def _rebuild_arguments(estimator: str, values: dict[str, Any], path: FilePath) -> Arguments:
     try:
         if "fixed" in values:
             values["fixed"] = tuple(values["fixed"])
@@ -181,7 +201,7 @@ def _arguments(estimator: str, values: dict[str, Any], path: FilePath) -> Argume
         ) from error
 
 
-def _restored(part: Part, saved: Mapping[str, Any], template: Term) -> Term:
+def _rebuild_term(part: Part, saved: Mapping[str, object], template: Term) -> Term:
     state = {}
     for name, like in template.state().items():
         state[name] = array = np.array(saved[name], like.dtype)

@@ -1,15 +1,26 @@
-"""What a fitted model is made of beside its parameters, and terms of the right shapes."""
+"""What a fit leaves behind: its parameters, the encoding of its columns, and its report."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
+from daskmix.core.arrays import Flags, Floats
 from daskmix.core.data_summary import DataSummary
-from daskmix.core.protocols import Assignment, Family, Part, Term
+from daskmix.core.protocols import Assignment, Components, Family, Part, Term
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Support
 from daskmix.families.mixed import place_of
+from daskmix.mixture.model import Model
+from daskmix.model.arguments import Arguments, checked_names
+from daskmix.model.stream import Stream
+
+if TYPE_CHECKING:
+    import xarray
+
+Variables: TypeAlias = dict[str, tuple[tuple[str, ...], Floats]]
+"""The dimensions and the values of each parameter, by name."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,153 @@ class Report:
     """The ``missing_counts`` of the input, if they were kept."""
 
 
+@dataclass(frozen=True)
+class FitResult:
+    """The values of a fitted model. ``FittedMixture`` adds the methods that read or write."""
+
+    parts: tuple[Part, ...]
+    """The gate and the family."""
+    model: Model
+    """Their parameters."""
+    encoding: Encoding
+    """How the columns of an input become the model's features and covariates."""
+    report: Report
+    arguments: Arguments
+    """The arguments of the fit. They include the device and how to show progress."""
+    stream: Stream | None = None
+    """What ``partial_fit`` carries from one batch to the next."""
+    input_paths: frozenset[str] = frozenset()
+    """The local files, folders and patterns that it was fitted to, which ``save`` must spare."""
+
+    def with_arguments(self, **changes: Any) -> Self:
+        """The same fit with, for example, another device or other names for its components."""
+        return replace(self, arguments=replace(self.arguments, **changes))
+
+    @property
+    def family(self) -> Family:
+        return cast(Family, self.parts[1])
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.encoding.covariates)
+
+    @property
+    def specified(self) -> bool:
+        """Whether the parameters were given. The report is then of random rows of the model."""
+        return self.stream is None and not self.report.n_passes
+
+    @property
+    def noisy(self) -> bool:
+        return bool(self.family.background)
+
+    @property
+    def components(self) -> Components:
+        """The family's own components, without the noise."""
+        return self.model.components.foreground()
+
+    @property
+    def gate_coefficients(self) -> Floats:
+        return self.encoding.in_own_units(self.model.gate.design_coefficients())
+
+    @property
+    def weights(self) -> Floats:
+        """The weights, with any noise last. With a gate, each component's share of the rows."""
+        if self.gated:
+            return np.array(self.report.counts) / sum(self.report.counts)
+        return self.model.gate.mixing_weights()
+
+    def variables(self) -> Variables:
+        """Each parameter in the user's units, with its dimensions after ``component``."""
+        own = self.components.n_components
+        variables = {"weights": ((), self.weights[:own]), **self.components.parameters()}
+        if self.gated:
+            variables["gate_coefficients"] = (("covariate",), self.gate_coefficients[:own])
+        return variables
+
+    def noise_variables(self) -> Variables:
+        """The parameters of the noise, with all their dimensions."""
+        if not self.noisy:
+            return {}
+        with np.errstate(over="ignore"):
+            volume = np.exp(self.model.components.background_log_volume())
+        variables: Variables = {
+            "noise_weight": ((), self.weights[-1]),
+            "hypervolume": ((), volume),
+        }
+        if self.gated:
+            variables["noise_gate_coefficients"] = (("covariate",), self.gate_coefficients[-1])
+        return variables
+
+    @property
+    def n_components(self) -> int:
+        """How many components remain after dropping and merging. Noise is not counted."""
+        return self.components.n_components
+
+    @property
+    def labels(self) -> list[str] | list[int]:
+        """What to call each component, and then any noise: its name, or else its number."""
+        if (names := self.arguments.component_names) is None:
+            return [*range(self.model.n_components)]
+        return [*checked_names(names, self.n_components), *self._noise_label]
+
+    @property
+    def _noise_label(self) -> list[str]:
+        return ["noise"] if self.noisy else []
+
+    @property
+    def degenerate(self) -> Flags:
+        """(K,) whether each component rests on a floor."""
+        return self.model.degenerate[: self.n_components]
+
+    @property
+    def lower_bound(self) -> float:
+        """The mean log-likelihood, or a variational fit's bound on the evidence of all the rows."""
+        report = self.report
+        if self.family.variational:
+            return report.log_likelihood - self.model.penalty(np.array(report.counts))
+        return float(report.log_likelihood / report.n_samples)
+
+    @property
+    def unconverged(self) -> bool:
+        """Whether the fit was asked to converge, and did not."""
+        return bool(self.arguments.tol and self.arguments.max_iter and not self.report.converged)
+
+    def facts(self) -> dict[str, float]:
+        """The figures that describe the fit. A model that has seen no rows has none about them."""
+        report = self.report
+        of_rows = () if self.specified else ("log_likelihood", "n_samples", "n_skipped")
+        names = (*of_rows, "n_iter", "n_passes", "converged", "resumed_from_pass")
+        return {name: getattr(report, name) for name in names} | {"n_components": self.n_components}
+
+    def params(self, wrap: Callable[[Floats], Floats] = np.array) -> "xarray.Dataset":
+        """Every parameter, with a leading ``component`` dimension. ``wrap`` copies each array."""
+        import xarray
+
+        variables = {
+            name: (("component", *dims), wrap(np.asarray(values)))
+            for name, (dims, values) in self.variables().items()
+        }
+        for name, (dims, values) in self.noise_variables().items():
+            variables[name] = dims, wrap(np.asarray(values))
+        labels = {
+            "component": self.labels[: self.n_components],
+            **self.components.coordinates(self.encoding.features, self.encoding.levels),
+            "covariate": self.encoding.design_columns,
+        }
+        used = {dim for dims, _ in variables.values() for dim in dims}
+        units = {"units": self.encoding.prepared.units} if self.encoding.prepared else {}
+        return xarray.Dataset(variables, {dim: labels[dim] for dim in labels if dim in used}, units)
+
+    def drop_empty(self) -> tuple[Self, list[str | int]]:
+        """The fit without the components that variational Bayes left empty, and its labels."""
+        names: list[str | int] = [*self.labels[: self.n_components], *self._noise_label]
+        if not self.family.variational:
+            return self, names
+        used = np.flatnonzero(self.model.components.components_in_use())
+        report = replace(self.report, counts=[self.report.counts[k] for k in used])
+        return replace(self, model=self.model.take(used), report=report), [names[k] for k in used]
+
+
 def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:
     """The values that each group of columns may take."""
     return tuple(
@@ -41,7 +199,7 @@ def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:
 
 def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> list[Term]:
     """Terms of the right shapes, fitted to nothing. Saved terms must match them."""
-    tile, shares = encoding.placeholder(), np.ones((components, 1))
+    tile, responsibilities = encoding.placeholder(), np.ones((components, 1))
     data_summary = DataSummary(
         tile,
         1,
@@ -52,4 +210,7 @@ def templates(parts: tuple[Part, ...], encoding: Encoding, components: int) -> l
         levels=encoding.levels,
         labels=encoding.label_levels,
     )
-    return [part.start(tile, Assignment(shares, shares[:, 0]), data_summary) for part in parts]
+    return [
+        part.start(tile, Assignment(responsibilities, responsibilities[:, 0]), data_summary)
+        for part in parts
+    ]

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from dataclasses import replace
+from typing import Literal, Self
 
 import numpy as np
 
-from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
+from daskmix.core.arrays import Columns, Data, FilePath, Integers, RowResults, Seed
 from daskmix.core.options import check_number
-from daskmix.core.protocols import Components, Family, Part
+from daskmix.core.protocols import Family
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.encoding.bases import split_bases
-from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.reading.sources import open_covariates, open_source
 from daskmix.data.schema.columns import on_device
@@ -25,177 +24,32 @@ from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Imputation, Prediction, Score
-from daskmix.model.arguments import Arguments, checked_names, seed_from
+from daskmix.model.arguments import checked_names, seed_from
 from daskmix.model.file import read_model, write_model
-from daskmix.model.fit_result import Report
+from daskmix.model.fit_result import FitResult
 from daskmix.model.imputation import Filling, shaped_like
 from daskmix.model.other_columns import OtherColumns
-from daskmix.model.sampling import decoded, given_predictors, random_rows
-from daskmix.model.stream import Stream
+from daskmix.model.sampling import decode_rows, given_predictors, random_rows
 from daskmix.model.summary import describe
-
-if TYPE_CHECKING:
-    import xarray
 
 RowResult = Literal["label", "probability", "log_density", "uncertainty"]
 _NO_ROLES = Roles()
 
 
-@dataclass(frozen=True)
-class FittedMixture:
-    """Everything that a fit leaves behind, and all that can be done with it.
+class FittedMixture(FitResult):
+    """The result of a fit, with all that can be done with it: predicting, sampling and saving.
 
     It never changes. An estimator holds one as ``fitted_``, and documents its methods for users.
     """
 
-    parts: tuple[Part, ...]
-    """The gate and the family."""
-    model: Model
-    """Their parameters."""
-    encoding: Encoding
-    """How the columns of an input become the model's features and covariates."""
-    report: Report
-    arguments: Arguments
-    """Those that it was fitted with. They include the device and how to show progress."""
-    stream: Stream | None = None
-    """What ``partial_fit`` carries from one batch to the next."""
-
     @classmethod
-    def load(cls, path: FilePath, families: Iterable[type[Family]] = ()) -> "FittedMixture":
-        return read_model(path, families, cls)
+    def load(cls, path: FilePath, families: Iterable[type[Family]] = ()) -> Self:
+        return cls(**vars(read_model(path, families)))
 
     def save(self, path: FilePath, *, rows: bool = True) -> None:
         """Write the model file and, if ``rows``, any stream's sample of rows beside it."""
         checked_names(self.arguments.component_names, self.n_components)  # or it would not load
         write_model(path, self, rows)
-
-    def with_arguments(self, **changes: Any) -> Self:
-        """The same fit with, for example, another device or other names for its components."""
-        return replace(self, arguments=replace(self.arguments, **changes))
-
-    @property
-    def family(self) -> Family:
-        return cast(Family, self.parts[1])
-
-    @property
-    def gated(self) -> bool:
-        return bool(self.encoding.covariates)
-
-    @property
-    def specified(self) -> bool:
-        """Whether the parameters were given. The report is then of random rows of the model."""
-        return self.stream is None and not self.report.n_passes
-
-    @property
-    def noisy(self) -> bool:
-        return bool(self.family.background)
-
-    @property
-    def components(self) -> Components:
-        """The family's own components, without the noise."""
-        return self.model.components.foreground()
-
-    @property
-    def gate_coefficients(self) -> Floats:
-        return self.encoding.in_own_units(self.model.gate.design_coefficients())
-
-    @property
-    def weights(self) -> Floats:
-        """The weights, with any noise last. With a gate, each component's share of the rows."""
-        if self.gated:
-            return np.array(self.report.counts) / sum(self.report.counts)
-        return self.model.gate.mixing_weights()
-
-    def variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
-        """Each parameter in the user's units, with its dimensions after ``component``."""
-        own = self.components.n_components
-        variables = {"weights": ((), self.weights[:own]), **self.components.parameters()}
-        if self.gated:
-            variables["gate_coefficients"] = (("covariate",), self.gate_coefficients[:own])
-        return variables
-
-    def noise_variables(self) -> dict[str, tuple[tuple[str, ...], Any]]:
-        """The parameters of the noise, with all their dimensions."""
-        if not self.noisy:
-            return {}
-        with np.errstate(over="ignore"):
-            volume = np.exp(self.model.components.background_log_volume())
-        variables: dict[str, Any] = {
-            "noise_weight": ((), self.weights[-1]),
-            "hypervolume": ((), volume),
-        }
-        if self.gated:
-            variables["noise_gate_coefficients"] = (("covariate",), self.gate_coefficients[-1])
-        return variables
-
-    @property
-    def n_components(self) -> int:
-        """How many components remain after dropping and merging. Noise is not counted."""
-        return self.components.n_components
-
-    @property
-    def labels(self) -> list[str] | list[int]:
-        """What to call each component, and then any noise: its name, or else its number."""
-        if (names := self.arguments.component_names) is None:
-            return [*range(self.model.n_components)]
-        return [*checked_names(names, self.n_components), *["noise"] * self.noisy]
-
-    @property
-    def degenerate(self) -> Flags:
-        """(K,) whether each component rests on a floor."""
-        return self.model.degenerate[: self.n_components]
-
-    @property
-    def lower_bound(self) -> float:
-        """The mean log-likelihood, or a variational fit's bound on the evidence of all the rows."""
-        report = self.report
-        if self.family.variational:
-            return report.log_likelihood - self.model.penalty(np.array(report.counts))
-        return float(report.log_likelihood / report.n_samples)
-
-    @property
-    def unconverged(self) -> bool:
-        """Whether the fit was asked to converge, and did not."""
-        return bool(self.arguments.tol and self.arguments.max_iter and not self.report.converged)
-
-    def facts(self) -> dict[str, float]:
-        """The figures that describe the fit. A model that has seen no rows has none about them."""
-        report = self.report
-        of_rows = () if self.specified else ("log_likelihood", "n_samples", "n_skipped")
-        names = (*of_rows, "n_iter", "n_passes", "converged", "resumed_from_pass")
-        return {name: getattr(report, name) for name in names} | {"n_components": self.n_components}
-
-    def params(self) -> "xarray.Dataset":
-        """Every parameter, with a leading ``component`` dimension."""
-        import xarray
-
-        return xarray.Dataset(*self.labelled_parameters())
-
-    def labelled_parameters(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, str]]:
-        """The variables, coordinates and attributes of ``params``."""
-        variables = {
-            name: (("component", *dims), np.array(values))
-            for name, (dims, values) in self.variables().items()
-        }
-        for name, (dims, values) in self.noise_variables().items():
-            variables[name] = dims, np.array(values)
-        labels = {
-            "component": self.labels[: self.n_components],
-            **self.components.coordinates(self.encoding.features, self.encoding.levels),
-            "covariate": self.encoding.design_columns,
-        }
-        used = {dim for dims, _ in variables.values() for dim in dims}
-        units = {"units": self.encoding.prepared.units} if self.encoding.prepared else {}
-        return variables, {dim: labels[dim] for dim in labels if dim in used}, units
-
-    def drop_empty(self) -> tuple[Self, list[Any]]:
-        """The fit without any components that Bayes left empty, and what to call the rest."""
-        names = [*self.labels[: self.n_components], *["noise"] * self.noisy]
-        if not self.family.variational:
-            return self, names
-        used = np.flatnonzero(self.model.components.components_in_use())
-        report = replace(self.report, counts=[self.report.counts[k] for k in used])
-        return replace(self, model=self.model.take(used), report=report), [names[k] for k in used]
 
     def summary(self) -> str:
         """The fit and its components, as text to print."""
@@ -288,7 +142,7 @@ class FittedMixture:
         draws, labels = random_rows(self.model.components, weights, given, shape, rng)
         if (prepared := self.encoding.prepared) is not None:
             return prepared.restore(draws), labels
-        return decoded(draws, self.encoding), labels
+        return decode_rows(draws, self.encoding), labels
 
     def open(
         self, X: Data, covariates: Columns = None, inputs: Mapping[str, Columns] = {}
@@ -321,7 +175,7 @@ class FittedMixture:
         """
         schema, covariates = self.encoding.schema, split_bases(covariates)[0]
         if inputs:
-            check_keywords(inputs, (*schema.inputs, *[KNOWN_LABELS] * labelled))
+            check_keywords(inputs, (*schema.inputs, KNOWN_LABELS) if labelled else schema.inputs)
         if others is not None:
             schema, covariates = others.schema, others.covariates(X, covariates, schema)
         roles = Roles(covariates=covariates, sample_weight=sample_weight, inputs=inputs)

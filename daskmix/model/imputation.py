@@ -1,10 +1,9 @@
-"""Filling the gaps of an input, in its own units and its own shape."""
+"""Imputing the missing values of an input, in its own units and its own shape."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from daskmix.core.arrays import Array
+from daskmix.core.arrays import Array, Data, Floats, RowResults
 from daskmix.core.tile import Tile
 from daskmix.data.encoding.preparation import Prepared
 from daskmix.data.schema.columns import is_a
@@ -15,22 +14,23 @@ from daskmix.mixture.predictions import Imputation
 
 @dataclass(frozen=True)
 class Filling:
-    """Maps an unprepared tile to its features, with the gaps filled and the rest untouched."""
+    """Maps an unprepared tile to its features, changing only the missing values."""
 
     imputation: Imputation
     prepared: Prepared | None
     width: int
-    blanks: list[Any]
+    blanks: list[Floats]
     keeps_skipped_rows = True
 
     def __call__(self, tile: Tile) -> list[Array]:
         if self.prepared is None or not tile.gaps:
             return self.imputation(tile)
-        fills = self.prepared.restore(self.imputation(self.prepared(tile))[0].T).T
-        return [kernels_for(fills).namespace(fills).where(tile.x == tile.x, tile.x, fills)]
+        means = self.prepared.restore(self.imputation(self.prepared(tile))[0].T).T
+        xp = kernels_for(means).namespace(means)
+        return [xp.where(xp.isnan(tile.x), means, tile.x)]
 
 
-def shaped_like(X: Any, filled: Any, schema: Schema) -> Any:
+def shaped_like(X: Data, filled: RowResults, schema: Schema) -> RowResults:
     """Give a cube's features, which lie along the last dimension, their own dimensions back."""
     if not is_a(filled, "xarray", "DataArray"):
         return filled

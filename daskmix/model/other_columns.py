@@ -9,9 +9,10 @@ from math import inf
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
-from daskmix.data.block import Block
+from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.formats import open_table
 from daskmix.data.formats.grids.arrays import as_array
@@ -29,13 +30,13 @@ class OtherColumn(NamedTuple):
     at: int
     """Its place among a block's covariates."""
 
-    def values(self, block: Block, tile: Tile) -> Any:
-        """On the host, for the rows that the block's tile kept."""
+    def values(self, block: Block, tile: Tile) -> Floats | Coded:
+        """The column's values on the host, for the rows that the block's tile kept."""
         column = block.covariates[self.at]
         return column if tile.kept is None else column[tile.kept]
 
 
-class _Named(dict[str, Any]):
+class _Named(dict[str, object]):
     """Named arrays. With ``ndim``, they count as one entry in a list of covariates."""
 
     ndim = 2
@@ -46,10 +47,10 @@ class OtherColumns:
     columns: list[OtherColumn]
     schema: Schema
     """The model's, with those that it lacks as further covariates."""
-    further: list[Any]
+    further: list[Columns]
     """The names and values that stand for those."""
 
-    def covariates(self, X: Any, given: Any, own: Schema) -> Any:
+    def covariates(self, X: Data, given: Columns, own: Schema) -> Columns:
         """What to open in place of the ``given`` covariates of a model with its ``own`` schema."""
         if not self.further:
             return given
@@ -63,7 +64,7 @@ class OtherColumns:
         return [*map(_listable, split_entries(given) or own.covariates), *self.further]
 
 
-def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -> OtherColumns:
+def other_columns(X: Data, schema: Schema, wanted: Sequence[Columns], unnamed: str) -> OtherColumns:
     """Find each of ``wanted``: a name in ``X``, or an array, dict or table aligned with its rows.
 
     An array with no name of its own is called ``unnamed``. No row is read.
@@ -72,7 +73,7 @@ def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -
     table = outline(X, schema, names) if set(names) - set(schema.covariates) else None
     # Keys differ from names only where given values have the name of some other column.
     keys, kinds, columns = list(schema.covariates), list(schema.kinds), []
-    further: list[Any] = []
+    further: list[Columns] = []
     for each in wanted:
         if isinstance(each, str | Integral):
             for name in (
@@ -100,7 +101,7 @@ def other_columns(X: Any, schema: Schema, wanted: Sequence[Any], unnamed: str) -
     )
 
 
-def outline(X: Any, schema: Schema, names: Sequence[str]) -> Table:
+def outline(X: Data, schema: Schema, names: Sequence[str]) -> Table:
     """The names and kinds of the columns of ``X``, of which ``names`` are wanted too."""
     hints = hints_from(schema)
     table = open_table(X, replace(hints, others=[*hints.others, *names]))
@@ -110,19 +111,19 @@ def outline(X: Any, schema: Schema, names: Sequence[str]) -> Table:
 
 
 def own_tile(encoding: Encoding, block: Block, start: int) -> Tile:
-    """A block's tile, which the other columns have no part in: a gap in one skips no row."""
+    """A block's tile without the other columns, so that their missing values skip no row."""
     own = block.covariates[: len(encoding.schema.covariates)]
     return encoding(replace(block, covariates=own), start)
 
 
-def _listable(entry: Any) -> Any:
+def _listable(entry: Columns) -> Columns:
     """A form that can stand in a list of covariates."""
     if isinstance(entry, Mapping):
         return _Named(entry)
     return entry if isinstance(entry, str) or hasattr(entry, "ndim") else as_array(entry)
 
 
-def _as_table(values: Any, unnamed: str, schema: Schema) -> Any:
+def _as_table(values: Columns, unnamed: str, schema: Schema) -> Any:
     """A Dask DataFrame, or a dict of single columns."""
     if is_a(values, "dask.dataframe", "DataFrame"):
         return values

@@ -6,13 +6,13 @@ never displace the old before the model file is replaced, and a save may die at 
 
 import glob
 import hashlib
-import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from daskmix.core.arrays import FilePath
 from daskmix.core.atomic import clear_drafts, destination, replacing
 from daskmix.core.locks import exclusive, lock_file_of
 
@@ -27,7 +27,7 @@ def digest_of(rows: bytes) -> str:
 
 
 @contextmanager
-def accompanied(path: str | os.PathLike[str], rows: bytes | None) -> Iterator[None]:
+def writing_rows(path: FilePath, rows: bytes | None) -> Iterator[None]:
     """Write any rows, let the caller replace the model file, and remove the unused rows."""
     model = destination(path)
     with exclusive(model):
@@ -84,8 +84,8 @@ def _remove_unused(model: Path, earlier: str | None) -> None:
         file.unlink(missing_ok=True)
 
 
-def rows_beside(path: str | os.PathLike[str], digest: str) -> bytes | None:
-    """None if the model file came alone, or its rows are another user's. It may be renamed."""
+def rows_beside(path: FilePath, digest: str) -> bytes | None:
+    """The rows with this digest, under any name, or None if they are absent or unreadable."""
     if not re.fullmatch("[0-9a-f]{64}", digest):
         raise ValueError("rows_sha256 is not a digest")
     for file in Path(path).expanduser().resolve().parent.glob(f"*.{digest[:_TAG]}{ROWS_SUFFIX}"):

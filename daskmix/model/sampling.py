@@ -1,10 +1,10 @@
 """Random rows of a model in the user's own columns."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Columns, Floats, Integers
 from daskmix.core.protocols import Components
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.schema.columns import as_coded, as_numbers
@@ -12,6 +12,9 @@ from daskmix.engine.threads import parallel_map
 from daskmix.engine.tiling import spans
 from daskmix.kernels.random import members_of, put_rows
 from daskmix.mixture.simulation import draw_labels
+
+if TYPE_CHECKING:
+    import pandas
 
 _PIECE_BYTES = 2**20
 _BYTES_A_COMPONENT = 2**16  # enough to repay a call
@@ -34,8 +37,8 @@ def random_rows(
     def fill(piece: tuple[slice, np.random.Generator]) -> None:
         rows, own = piece
         out = draws[rows]
-        shares = weights if len(weights) == 1 else weights[rows]
-        labels[rows] = drawn = draw_labels(shares, own.random(len(out)))
+        own_weights = weights if len(weights) == 1 else weights[rows]
+        labels[rows] = drawn = draw_labels(own_weights, own.random(len(out)))
         for k, members in enumerate(members_of(drawn, count)):
             if given is None:
                 found = components.draw(k, len(members), own)
@@ -48,7 +51,7 @@ def random_rows(
     return draws, labels
 
 
-def given_predictors(table: Any, encoding: Encoding) -> Floats | None:
+def given_predictors(table: Columns, encoding: Encoding) -> Floats | None:
     """(rows, d) the predictors that a table or dict holds, with NaN for all else; or None."""
     schema, columns = encoding.schema, {}
     coded = {each.name: each for each in encoding.coded}
@@ -65,7 +68,7 @@ def given_predictors(table: Any, encoding: Encoding) -> Floats | None:
     return np.column_stack(np.broadcast_arrays(*(columns.get(n, np.nan) for n in schema.features)))
 
 
-def decoded(draws: Any, encoding: Encoding) -> Any:
+def decode_rows(draws: Floats, encoding: Encoding) -> "Floats | pandas.DataFrame":
     """(rows, d) draws as ``fit`` takes them: with levels for codes, and in their own columns."""
     schema = encoding.schema
     order = tuple(schema.selectors.get("positions", ()))

@@ -5,13 +5,13 @@ That includes a weighted sample of its rows, kept as they came so that it outliv
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.row_inputs import COMPONENT_LABELS
-from daskmix.data.block import Block, Coded, join_blocks
+from daskmix.data.block import Block, Coded, Level, join_blocks
 from daskmix.data.encoding.encoder import coded_labels
 from daskmix.em.change_detection import ChangeDetector
 from daskmix.em.stepwise import Totals
@@ -26,7 +26,7 @@ _FAINTEST = 1e-30
 
 
 def size_for(parameters: int, columns: int, components: int) -> int:
-    """How many rows are left after thinning. Up to twice as many are held."""
+    """How many rows are left after thinning. Up to twice as many are kept."""
     wanted = max(_FEWEST_ROWS, _ROWS_A_PARAMETER * parameters)
     return max(min(wanted, _MOST_VALUES // columns), 32 * components)
 
@@ -37,11 +37,13 @@ def largest_size(components: int) -> int:
 
 
 class WeightedRows(NamedTuple):
-    block: Block
-    stands_for: Any
-    """How many rows of the stream each one does: a number, or (rows,)."""
+    """A piece of a stream's sample."""
 
-    def weighted(self) -> Block:
+    block: Block
+    stands_for: float | Floats
+    """How many rows of the stream each row stands for: a number, or (rows,)."""
+
+    def as_block(self) -> Block:
         weights = np.maximum(self.block.weights * self.stands_for, _FAINTEST)
         return replace(self.block, weights=weights)
 
@@ -64,10 +66,10 @@ def merge_pieces(pieces: Sequence[WeightedRows]) -> WeightedRows:
     return WeightedRows(replace(block, features=np.ascontiguousarray(block.features)), stands_for)
 
 
-def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
+def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Level], int]]:
     """For each level that occurs, its column's number and itself, and the first row that has it.
 
-    The block is a ``merged`` one.
+    The block comes from ``merge_pieces``.
     """
     for number, column in enumerate((*block.covariates, *block.coded, *block.inputs.values())):
         if isinstance(column, Coded):
@@ -78,19 +80,21 @@ def first_of_each_level(block: Block) -> Iterator[tuple[tuple[int, Any], int]]:
 
 @dataclass(frozen=True)
 class Reservoir:
+    """A weighted sample of the stream, which is thinned to ``size`` rows when it is full."""
+
     size: int
     pieces: tuple[WeightedRows, ...] = ()
     """There are none in a model whose file came without its rows."""
-    held: int = 0
+    n_kept: int = 0
     """How many rows the pieces have."""
     rows: float = 0.0
-    """How many it stands for, less what is forgotten."""
+    """How many rows of the stream it stands for, less what is forgotten."""
     whole: bool = True
     """Whether it holds every row of the stream."""
 
     @property
     def is_full(self) -> bool:
-        return self.held > 2 * self.size
+        return self.n_kept > 2 * self.size
 
     def stride_for(self, rows: int) -> int:
         """Of a batch with so many rows, one in this many is to be drawn."""
@@ -98,27 +102,28 @@ class Reservoir:
             return 1
         return max(round((self.rows + rows) / self.size), 1)
 
-    def faded(self, kept: float) -> "Reservoir":
+    def fade(self, kept: float) -> "Reservoir":
+        """Forget all but the fraction ``kept`` of each row's weight."""
         if kept == 1:
             return self
         pieces = tuple(WeightedRows(block, each * kept) for block, each in self.pieces)
-        return Reservoir(self.size, pieces, self.held, self.rows * kept, self.whole)
+        return Reservoir(self.size, pieces, self.n_kept, self.rows * kept, self.whole)
 
-    def added(self, drawn: Sequence[WeightedRows], rows: int, whole: bool) -> "Reservoir":
-        """With the pieces that were drawn from a batch of so many rows."""
+    def add(self, drawn: Sequence[WeightedRows], rows: int, whole: bool) -> "Reservoir":
+        """Add the pieces that were drawn from a batch of so many rows."""
         pieces = (*self.pieces, *drawn)
         if len(pieces) > _MOST_PIECES:
             pieces = (merge_pieces(pieces),)
-        held = self.held + sum(len(block) for block, _ in drawn)
-        return Reservoir(self.size, pieces, held, self.rows + rows, self.whole and whole)
+        n_kept = self.n_kept + sum(len(block) for block, _ in drawn)
+        return Reservoir(self.size, pieces, n_kept, self.rows + rows, self.whole and whole)
 
-    def thinned(self, group: Callable[[Block], Integers], seed: Any) -> "Reservoir":
-        """Back to its size. Small groups and rare levels keep some rows."""
+    def thin(self, group: Callable[[Block], Integers], seed: Sequence[int]) -> "Reservoir":
+        """Reduce the sample to its size. Small groups and rare levels keep some rows."""
         block, stands_for = merge_pieces(self.pieces)
         groups = group(block)
         sizes: Floats = np.maximum(np.bincount(groups, stands_for), _FAINTEST)
-        shares = np.maximum(self.size / sizes.sum(), SMALL_GROUP * self.size / len(sizes) / sizes)
-        odds = np.minimum(stands_for * shares[groups], 1)
+        rates = np.maximum(self.size / sizes.sum(), SMALL_GROUP * self.size / len(sizes) / sizes)
+        odds = np.minimum(stands_for * rates[groups], 1)
         chosen = np.random.default_rng(seed).random(len(odds)) < odds
         stands_for = stands_for / np.where(chosen, odds, 1)
         if levels := dict(first_of_each_level(block)):
@@ -151,6 +156,8 @@ class Marks(NamedTuple):
 
 @dataclass(frozen=True)
 class Stream:
+    """The state of ``partial_fit``."""
+
     origin: StreamOrigin
     half_life: float | None
     totals: Totals
@@ -158,4 +165,4 @@ class Stream:
     watch: ChangeDetector
     marks: Marks
     constant_columns: int
-    """How many had one value at the last search."""
+    """How many features had one value at the last search."""

@@ -9,12 +9,12 @@ import numpy as np
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.mixture.model import Model
 from daskmix.mixture.overlap import overlaps
+from daskmix.model.fit_result import FitResult
 from daskmix.model.plain_text import align_table, format_count, printable, to_precision, with_notes
 
 if TYPE_CHECKING:
     from daskmix.families.gaussian.variational import VariationalTerm
     from daskmix.gates.variational import WeightsTerm
-    from daskmix.model.fitted import FittedMixture
 
 _MOST_NAMES, _MOST_PAIRS = 40, 10
 _NOTED_INFLATION = 2
@@ -28,7 +28,7 @@ _PAIR_LAYOUTS = {
 }
 
 
-def heading(fitted: "FittedMixture") -> list[str]:
+def heading(fitted: FitResult) -> list[str]:
     """A line that names the model, and then a line for each fact of the fit."""
     model, report, schema = fitted.model, fitted.report, fitted.encoding.schema
     kind, count = fitted.family.display_name(), fitted.components.n_components
@@ -48,29 +48,31 @@ def heading(fitted: "FittedMixture") -> list[str]:
     else:
         course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
     title = f"{kind} mixture of {format_count(count, 'component')}{structure}"
+    modelled = [name for name in schema.features if name not in schema.unmodelled]
     columns = [
-        f"Features: {_listed([name for name in schema.features if name not in schema.unmodelled])}",
-        *([f"Predictors: {_listed(schema.predictors)}"] if schema.predictors else []),
+        f"Features: {_join_names(modelled)}",
+        *([f"Predictors: {_join_names(schema.predictors)}"] if schema.predictors else []),
     ]
     if fitted.specified:
         return [title, *columns, f"Parameters: {model.n_parameters:,}, given and not fitted"]
     return [
-        title + ", and noise" * fitted.noisy,
+        f"{title}, and noise" if fitted.noisy else title,
         f"Rows: {report.n_samples:,.12g}{skipped}",
         *columns,
-        *([f"Columns not used: {_listed(unused)}"] if unused else []),
+        *([f"Columns not used: {_join_names(unused)}"] if unused else []),
         *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),
-        *([f"Covariates: {_listed(schema.covariates)}"] if fitted.gated else []),
+        *([f"Covariates: {_join_names(schema.covariates)}"] if fitted.gated else []),
         f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
         f"Parameters: {model.n_parameters:,}",
         course,
     ]
 
 
-def describe(fitted: "FittedMixture") -> str:
-    if not fitted.family.variational:
-        return _describe(fitted, fitted.labels)
+def describe(fitted: FitResult) -> str:
+    """The text of ``summary``."""
     used, labels = fitted.drop_empty()
+    if not fitted.family.variational:
+        return _describe(used, labels)
     prior = cast("WeightsTerm", fitted.model.gate).prior
     (structure,) = fitted.family.covariance_types()
     lines = [
@@ -87,22 +89,19 @@ def describe(fitted: "FittedMixture") -> str:
     return with_notes(lines, notes)
 
 
-def _describe(fitted: "FittedMixture", labels: Sequence[Any]) -> str:
+def _describe(fitted: FitResult, labels: Sequence[str | int]) -> str:
     lines, report, count = [*heading(fitted), ""], fitted.report, fitted.components.n_components
-    header = ["component", *map(str, labels[:count]), *["noise"] * fitted.noisy]
-    table = [
-        header,
-        ["weight", *(f"{weight:.4g}" for weight in fitted.weights)],
-    ]
+    header = ["component", *map(str, labels)]
+    table = [header, ["weight", *(f"{weight:.4g}" for weight in fitted.weights)]]
     if not fitted.specified:
         table.append(["rows", *(f"{size:,.0f}" for size in report.counts)])
     shown = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
     for label, values, spreads in shown:
         cells = map(to_precision, values, 0 * values if spreads is None else spreads)
-        table.append([label, *cells, *[""] * fitted.noisy])
+        table.append([label, *cells, ""] if fitted.noisy else [label, *cells])
     lines += align_table(table, "params_")
     if count > 1:
-        lines += _pairs(fitted, labels)
+        lines += _pair_lines(fitted, labels)
     if fitted.gated:
         lines += [
             "",
@@ -112,13 +111,13 @@ def _describe(fitted: "FittedMixture", labels: Sequence[Any]) -> str:
     return with_notes(lines, cautions(fitted, labels))
 
 
-def gate_lines(fitted: "FittedMixture") -> list[list[str]]:
+def gate_lines(fitted: FitResult) -> list[list[str]]:
     """The name of each column of the gate, and then its coefficient in each component."""
     columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
     return [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
 
 
-def cautions(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
+def cautions(fitted: FitResult, labels: Sequence[str | int]) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes, model, own = [], fitted.model, fitted.components.n_components
     if flagged := [
@@ -134,7 +133,7 @@ def cautions(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
     return notes + list(filter(None, [excess, identifiability_caution(fitted)]))
 
 
-def identifiability_caution(fitted: "FittedMixture") -> str | None:
+def identifiability_caution(fitted: FitResult) -> str | None:
     """Latent classes need three columns that vary, and no more parameters than free cells."""
     shape, count = fitted.components.tallies, fitted.components.n_components
     varying, free = sum(size > 1 for size in shape), fitted.components.n_parameters
@@ -148,7 +147,7 @@ def identifiability_caution(fitted: "FittedMixture") -> str | None:
     )
 
 
-def prior_caution(fitted: "FittedMixture", limit: float) -> str | None:
+def prior_caution(fitted: FitResult, limit: float) -> str | None:
     """The default prior is as wide as all the data, which swamps narrow clusters far apart."""
     term = cast("VariationalTerm", fitted.components)
     if term.family.belief.scale is not None:
@@ -174,7 +173,7 @@ def size_caution(model: Model, rows: float) -> str | None:
     )
 
 
-def _pairs(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
+def _pair_lines(fitted: FitResult, labels: Sequence[str | int]) -> list[str]:
     columns = pair_columns(fitted, labels)
     total, layouts = len(columns["first"]), {k: v for k, v in _PAIR_LAYOUTS.items() if k in columns}
     table = [["pair", *(name.replace("_", " ") for name in layouts)]]
@@ -189,12 +188,12 @@ def _pairs(fitted: "FittedMixture", labels: Sequence[Any]) -> list[str]:
     return ["", title, *align_table(table, "pair_table()")]
 
 
-def _listed(names: Sequence[str]) -> str:
+def _join_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(map(printable, names[:_MOST_NAMES])) + more
 
 
-def pair_columns(fitted: "FittedMixture", labels: Sequence[Any]) -> dict[str, Any]:
+def pair_columns(fitted: FitResult, labels: Sequence[str | int]) -> dict[str, Any]:
     """The columns of ``pair_table``, as arrays."""
     components, encoding = fitted.components, fitted.encoding
     weights = np.maximum(fitted.weights[: components.n_components], 1e-100)
@@ -212,15 +211,15 @@ def pair_columns(fitted: "FittedMixture", labels: Sequence[Any]) -> dict[str, An
         return columns
     means, spreads = (each[:, numeric] for each in components.marginals())
     spreads = np.maximum(spreads, 1e-150)
-    gaps, ratios = means[second] - means[first], spreads[second] / spreads[first]
-    squares = 2 * (gaps / np.hypot(spreads[first], spreads[second])) ** 2
+    differences, ratios = means[second] - means[first], spreads[second] / spreads[first]
+    squares = 2 * (differences / np.hypot(spreads[first], spreads[second])) ** 2
     # Bhattacharyya's distance between normals, which sees spreads as well as means.
     best = (squares / 4 + np.log(ratios + 1 / ratios)).argmax(axis=1)
     chosen = np.arange(len(best)), best
     return columns | {
         "distance": np.sqrt(squares.sum(axis=1)),
         "feature": [encoding.features[numeric[j]] for j in best],
-        "gap": gaps[chosen],
+        "gap": differences[chosen],
         "variance_ratio": ratios[chosen] ** 2,
     }
 

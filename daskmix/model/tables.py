@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from daskmix.core.arrays import Floats
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import printable, to_precision
 from daskmix.model.summary import cautions, gate_lines, heading, pair_columns
@@ -14,8 +15,10 @@ if TYPE_CHECKING:
     import jinja2
     import pandas
 
+_MOST_ROWS, _MOST_COLUMNS = 100, 25
 
-def component_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.DataFrame":
+
+def component_table(fitted: FittedMixture, labels: Sequence[str | int]) -> "pandas.DataFrame":
     """See the estimator's method of this name."""
     import pandas as pd
 
@@ -24,24 +27,17 @@ def component_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.Dat
     return pd.DataFrame(columns, pd.Index(labels, name="component"))
 
 
-def family_figures(fitted: FittedMixture) -> dict[str, Any]:
+def family_figures(fitted: FittedMixture) -> dict[str, Floats]:
     """The family's own lines of the summary, which are NaN for any noise."""
     lines = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
-    return {line.label: np.append(line.values, [np.nan] * fitted.noisy) for line in lines}
+    return {line.label: np.append(line.values, [np.nan] if fitted.noisy else []) for line in lines}
 
 
-def pair_table(fitted: FittedMixture, labels: Sequence[Any]) -> "pandas.DataFrame":
+def pair_table(fitted: FittedMixture, labels: Sequence[str | int]) -> "pandas.DataFrame":
     """See the estimator's method of this name."""
     import pandas as pd
 
     return pd.DataFrame(pair_columns(fitted, labels))
-
-
-if TYPE_CHECKING:
-    import jinja2
-    import pandas
-
-_MOST_ROWS, _MOST_COLUMNS = 100, 25
 
 
 class TextTable(NamedTuple):
@@ -52,7 +48,7 @@ class TextTable(NamedTuple):
     remark: str
 
 
-def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> TextTable:
+def table_of(title: str, cells: Sequence[Sequence[object]], remark: str = "") -> TextTable:
     """As much of a table as is worth showing."""
     shown = [
         [printable(str(c)) for c in row[: _MOST_COLUMNS + 1]] for row in cells[: _MOST_ROWS + 1]
@@ -65,16 +61,16 @@ def table_of(title: str, cells: Sequence[Sequence[Any]], remark: str = "") -> Te
 
 
 def by_component(
-    title: str, names: Sequence[Any], lines: list[list[str]], remark: str
+    title: str, names: Sequence[str | int], lines: list[list[str]], remark: str
 ) -> TextTable:
-    """From labelled lines of one cell for each component. The longer side runs down the page."""
+    """A table of labelled lines with a cell for each component. Its longer side runs down."""
     cells = [["component", *names], *lines]
     return table_of(
         title, cells if len(names) <= len(lines) else [*zip(*cells, strict=True)], remark
     )
 
 
-def overview(fitted: FittedMixture, names: Sequence[Any]) -> dict[str, Any]:
+def overview(fitted: FittedMixture, names: Sequence[str | int]) -> dict[str, object]:
     """What the template ``model`` shows."""
     title, *facts = heading(fitted)
     frame = component_table(fitted, names).drop(columns="degenerate")
@@ -85,7 +81,9 @@ def overview(fitted: FittedMixture, names: Sequence[Any]) -> dict[str, Any]:
     for label, values in frame.items():
         spreads = frame.get(f"{label.removesuffix(' mean')} sd", 0 * values)
         pairs = zip(values, spreads, strict=True)
-        lines.append([label, *(to_precision(v, spread) if v == v else "" for v, spread in pairs)])
+        lines.append(
+            [label, *("" if np.isnan(v) else to_precision(v, spread) for v, spread in pairs)]
+        )
     tables = [by_component("Components", names, lines, "")]
     if fitted.gated:
         lines = gate_lines(fitted)
@@ -97,7 +95,7 @@ def overview(fitted: FittedMixture, names: Sequence[Any]) -> dict[str, Any]:
 
 @cache
 def templates() -> "jinja2.Environment":
-    """All that they insert is escaped. Names are paths within the package."""
+    """The HTML templates, by their paths within the package. They escape all that they insert."""
     import jinja2
 
     return jinja2.Environment(

@@ -1,1 +1,1 @@
-"""The parts of ``partial_fit``."""
+"""Fitting batch by batch, for ``partial_fit`` and ``daskmix update``."""

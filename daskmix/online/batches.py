@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
-from daskmix.data.block import Block
+from daskmix.core.arrays import Floats, Integers
+from daskmix.data.block import Block, Level
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.scheduler import compute
@@ -36,7 +36,7 @@ class BatchSums:
     weight: float = 0.0
     drawn: list[Block] = field(default_factory=list)
     expectation: Expectation | None = None
-    witnesses: dict[Any, Block] = field(default_factory=dict)
+    level_rows: dict[tuple[int, Level], Block] = field(default_factory=dict)
     """One row for each level of each column."""
 
     def __add__(self, other: "BatchSums") -> "BatchSums":
@@ -47,32 +47,32 @@ class BatchSums:
             self.weight + other.weight,
             self.drawn + other.drawn,
             mine + theirs if mine and theirs else mine or theirs,
-            other.witnesses | self.witnesses,
+            other.level_rows | self.level_rows,
         )
 
     def pieces(self, stride: int) -> list[WeightedRows]:
         """The rows drawn, and a row for any level that they lack."""
         pieces = [WeightedRows(block, float(stride)) for block in self.drawn]
-        if not self.witnesses:
+        if not self.level_rows:
             return pieces
         present = {level for block in self.drawn for level, _ in first_of_each_level(block)}
         return pieces + [
-            WeightedRows(row, 1.0) for key, row in self.witnesses.items() if key not in present
+            WeightedRows(row, 1.0) for key, row in self.level_rows.items() if key not in present
         ]
 
 
-def _at_home(block: Block) -> Block:
+def _on_host(block: Block) -> Block:
     if isinstance(block.features, np.ndarray):
         return block
     return replace(block, features=kernels_for(block.features).to_host(block.features))
 
 
-def _drawn(
-    block: Block, start: int, kept: Any, seed: int, stride: int, earlier: int = 0
+def _draw_rows(
+    block: Block, start: int, kept: Integers | None, seed: int, stride: int, earlier: int = 0
 ) -> list[Block]:
     """One random row of each run of ``stride``, so that the work goes with the rows drawn."""
     places = RowNumbers(start, len(block), kept).draw_one_in(stride, key_from(seed) + earlier)
-    return [_at_home(block[places])] if len(places) else []
+    return [_on_host(block[places])] if len(places) else []
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,13 @@ class BatchEStep:
 
     def __call__(self, block: Block, start: int) -> BatchSums:
         tile = self.encoding(block, start)
-        gaps = tile.gaps or self.encoding.prepared is not None  # principal components hide them
-        missing = missing_counts(block, tile.kept, gaps)
+        # Principal components hide missing values.
+        incomplete = tile.gaps or self.encoding.prepared is not None
+        missing = missing_counts(block, tile.kept, incomplete)
         if not len(tile):
             return BatchSums(missing)
         weight = len(tile) if tile.weights is None else float(tile.weights.sum())
-        drawn = _drawn(block, start, tile.kept, self.seed, self.stride, self.earlier)
+        drawn = _draw_rows(block, start, tile.kept, self.seed, self.stride, self.earlier)
         return BatchSums(missing, len(tile), weight, drawn, self.model(tile))
 
 
@@ -111,18 +112,20 @@ class BatchScan:
     width = 1
 
     def __call__(self, block: Block, start: int) -> BatchSums:
-        _, counted, gaps, kept = self.validator(block, start)
-        missing = missing_counts(block, kept, gaps)
+        _, counted, incomplete, kept = self.validator(block, start)
+        missing = missing_counts(block, kept, incomplete)
         if not (rows := len(counted)):
             return BatchSums(missing)
         weight = rows if counted.weights is None else float(counted.weights.sum(dtype=np.float64))
-        found = {key: _at_home(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
-        drawn = _drawn(block, start, kept, self.seed, self.stride)
+        found = {key: _on_host(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
+        drawn = _draw_rows(block, start, kept, self.seed, self.stride)
         return BatchSums(missing, rows, weight, drawn, None, found)
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The rows that one step of a stream takes."""
+
     source: Source
     """Its partitions keep the row numbers of the whole input, for error messages."""
     place: Place
@@ -133,6 +136,7 @@ class Batch:
         return self.source.rows - self.source.partitions[0].start
 
     def fold(self, job: Job) -> Any:
+        """The sum of the job's results over the rows."""
         (first, *others), here = self.source.partitions, self.place is Place.HOST
         if self.source.in_memory and here and not others and first.rows < _SMALL_ROWS:
             return sweep(job, first.load(), first.start, True, TILE_BYTES)
@@ -156,19 +160,19 @@ def cut_into_batches(source: Source, rows: int) -> Iterator[Source]:
         if partition.rows <= rows:
             group.append(partition)
             continue
-        load = cache(partial(_loaded, source, partition))
+        load = cache(partial(_load, source, partition))
         size = -(-partition.rows // -(-partition.rows // rows))
         for first in range(0, partition.rows, size):
             count = min(size, partition.rows - first)
-            piece = partial(_sliced, load, slice(first, first + count))
+            piece = partial(_slice, load, slice(first, first + count))
             yield Source(source.schema, [Partition(partition.start + first, count, piece)], True)
     if group:
         yield replace(source, partitions=group)
 
 
-def _loaded(source: Source, partition: Partition) -> Block:
+def _load(source: Source, partition: Partition) -> Block:
     return partition.load(*compute(source.graph, list(partition.needs)) if partition.needs else ())
 
 
-def _sliced(load: Callable[[], Block], rows: slice) -> Block:
+def _slice(load: Callable[[], Block], rows: slice) -> Block:
     return load()[rows]

@@ -1,15 +1,11 @@
-"""Going on from a model that has no rows: a fit, or a stream whose file came alone.
-
-The statistics that a model's parameters imply, for a model that kept none.
-"""
+"""Beginning a stream from a model without rows: a fit, or a stream whose file came alone."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Floats, Integers
 from daskmix.core.protocols import Assignment
 from daskmix.core.row_inputs import RowInput
 from daskmix.core.statistics import Statistics
@@ -24,11 +20,12 @@ from daskmix.mixture.model import Expectation, Model, TilePosterior
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.stream import Marks, Reservoir, Stream, StreamOrigin, WeightedRows, size_for
 
+_CORRECTION_ROUNDS = 12
 _ANY_TIME = 1e9  # a range that holds many turns of any cycle
 _TRUSTED_ROWS = 1024  # how many real rows the random ones count as, when the next are judged
 
 
-def inherited(fitted: FittedMixture, seed: int) -> Stream:
+def inherit_stream(fitted: FittedMixture, seed: int) -> Stream:
     """The parameters imply the statistics, and random rows of the model stand in for the sample."""
     model, encoding, report = fitted.model, fitted.encoding, fitted.report
     columns = len(encoding.schema.features) + len(encoding.schema.covariates)
@@ -39,7 +36,7 @@ def inherited(fitted: FittedMixture, seed: int) -> Stream:
     tile = replace(encoding(block, 0), weights=weights)
     _, _, densities, memos = model.posterior(tile, by_row=True)
     drawn = model.collect(tile, TilePosterior(Assignment(own, counts), 0.0, None, memos))
-    statistics = implied_statistics(model, counts, drawn.statistics)
+    statistics = _implied_statistics(model, counts, drawn.statistics)
     totals = Totals(
         report.n_samples, Expectation(report.log_likelihood, counts, statistics), statistics
     )
@@ -50,22 +47,22 @@ def inherited(fitted: FittedMixture, seed: int) -> Stream:
         StreamOrigin(seed, dfs, inherited=True),
         None,
         totals,
-        _holding(block, weights, rows),
+        _reservoir_of(block, weights, rows),
         ChangeDetector(spread_of(densities, weights), usual),
         Marks(rows, rows, rows, 0),
         constant_columns(block),
     )
 
 
-def restocked(fitted: FittedMixture, stream: Stream) -> Stream:
-    """With random rows of the model in place of the sample. The statistics are the true ones."""
+def restock_stream(fitted: FittedMixture, stream: Stream) -> Stream:
+    """Put random rows of the model in place of the sample. The statistics stay the true ones."""
     block, own = _stand_ins(fitted, stream.reservoir.size, stream.origin.seed)
     return replace(
         stream,
         origin=stream.origin._replace(inherited=True),
-        # Only real rows could tell how the past would be shared out now.
+        # Only real rows could tell how the past would be assigned now.
         totals=replace(stream.totals, basis=stream.totals.expectation.statistics),
-        reservoir=_holding(block, own.sum(axis=0), stream.reservoir.rows),
+        reservoir=_reservoir_of(block, own.sum(axis=0), stream.reservoir.rows),
         constant_columns=constant_columns(block),
     )
 
@@ -81,7 +78,7 @@ def _stand_ins(fitted: FittedMixture, size: int, seed: int) -> tuple[Block, Floa
     return block, own * (counts / np.maximum(own.sum(axis=1), 1e-300))[:, None]
 
 
-def _holding(block: Block, weights: Floats, rows: float) -> Reservoir:
+def _reservoir_of(block: Block, weights: Floats, rows: float) -> Reservoir:
     """A sample that stands for so many rows, of the same weight in all."""
     each = weights.sum() / rows
     piece = WeightedRows(replace(block, weights=np.full(len(block), each)), weights / each)
@@ -95,10 +92,11 @@ def spread_of(log_densities: Floats, weights: Floats) -> float:
 
 
 def constant_columns(block: Block) -> int:
+    """How many features have no two different values."""
     return int((~(np.fmax.reduce(block.features) > np.fmin.reduce(block.features))).sum())
 
 
-def _random_rows(fitted: FittedMixture, labels: Any, rng: np.random.Generator) -> Block:
+def _random_rows(fitted: FittedMixture, labels: Integers, rng: np.random.Generator) -> Block:
     """A row of each label's component, in the input's own units."""
     encoding, components = fitted.encoding, fitted.model.components
     x = np.empty((len(labels), len(encoding.features)))
@@ -127,7 +125,9 @@ def _default_input(schema: Schema, declared: RowInput, rows: int) -> Floats | Co
     return np.full(rows if width == 1 else (rows, width), float(declared.default))
 
 
-def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.Generator) -> Any:
+def _random_covariate(
+    encoding: Encoding, name: str, rows: int, rng: np.random.Generator
+) -> Floats | Coded:
     """Values that are spread as the encoding remembers them."""
     uses = [each for each in encoding.covariates if each.name == name]
     match min(uses, key=lambda each: isinstance(each, Periodic)):
@@ -141,10 +141,7 @@ def _random_covariate(encoding: Encoding, name: str, rows: int, rng: np.random.G
             return rng.random(rows) * (_ANY_TIME if isinstance(period, str) else period)
 
 
-_ROUNDS = 12
-
-
-def implied_statistics(
+def _implied_statistics(
     model: Model, counts: Floats, drawn: Sequence[Statistics]
 ) -> list[Statistics]:
     """Statistics of components with (K,) ``counts`` rows, whose M-step gives the model back.
@@ -154,7 +151,9 @@ def implied_statistics(
     found = []
     for term, like in zip(model.terms, drawn, strict=True):
         statistics = target = term.expected_statistics(counts, like)
-        for _ in range(_ROUNDS):  # takes out the ridges and priors that an M-step adds again
+        for _ in range(
+            _CORRECTION_ROUNDS
+        ):  # takes out the ridges and priors that an M-step adds again
             reached = term.update(statistics).expected_statistics(counts, like)
             statistics = statistics + (target + reached * -1)
         found.append(statistics)

@@ -24,7 +24,7 @@ from daskmix.fitting.given_starts import Start
 from daskmix.fitting.training import sample_of
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
-from daskmix.model.fit_result import support_of
+from daskmix.model.fit_result import Report, support_of
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.stream import (
     Marks,
@@ -38,11 +38,11 @@ from daskmix.model.stream import (
 from daskmix.online.batches import Batch, BatchEStep, BatchScan, BatchSums
 from daskmix.online.inheritance import constant_columns, spread_of
 from daskmix.online.recoding import (
+    covariate_terms,
+    encode_leniently,
     has_moved,
     label_names,
-    leniently,
-    looked_at,
-    terms_of,
+    summarize_block,
     with_old_levels,
 )
 from daskmix.online.restarts import (
@@ -54,7 +54,7 @@ from daskmix.online.restarts import (
 )
 from daskmix.online.steps import (
     kept_after,
-    reported,
+    report_of,
     stream_of,
     window_of,
     with_refresh,
@@ -66,17 +66,17 @@ _MOST_PATIENCE = 64.0
 _BOX_GROWTH = 0.25  # in the logarithm of the hypervolume
 
 
-class _Drawn(NamedTuple):
+class _BatchSample(NamedTuple):
     """A large sample of one batch."""
 
     piece: WeightedRows
-    taken: BatchSums
+    sums: BatchSums
     whole: bool
 
 
 @dataclass(frozen=True)
 class Reviewer:
-    """Holds what the estimator's arguments say."""
+    """Searches a stream's sample for a model, as the estimator's arguments direct."""
 
     arguments: Arguments
     parts: tuple[Part, ...]
@@ -85,18 +85,18 @@ class Reviewer:
     start: Start
 
     @property
-    def _held(self) -> list[bool]:
+    def _fixed(self) -> list[bool]:
         return [part.without_fixed() != part for part in self.parts]
 
     @single_threaded_blas()
-    def begun(self, batch: Batch, seed: int, half_life: float | None) -> FittedMixture | None:
+    def begin(self, batch: Batch, seed: int, half_life: float | None) -> FittedMixture | None:
         """The stream that begins with this batch. None if none of its rows counts."""
         schema, family = batch.source.schema, cast(Family, self.parts[1])
         drawn = self._draw(batch, Validator(schema, support_of(family, schema.features)), seed)
         if drawn is None:
             return None
-        rng, block = np.random.default_rng(seed), drawn.piece.weighted()
-        encoding, data_summary = looked_at(block, schema, self.summarizer, rng)
+        rng, block = np.random.default_rng(seed), drawn.piece.as_block()
+        encoding, data_summary = summarize_block(block, schema, self.summarizer, rng)
         sample = sample_of(self.parts, data_summary)
         given = sample.drive(self.start(sample, encoding, rng))
         model = converge_on_sample(
@@ -105,7 +105,7 @@ class Reviewer:
         if given is None and encoding.known is None:
             model = number_by_means(model)
         encoding = encoding.with_labels(INIT_LABELS, None)
-        encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or self.numbered())
+        encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or self.expected_labels())
         kept = {k: v for k, v in drawn.piece.block.inputs.items() if k != INIT_LABELS.name}
         drawn = drawn._replace(
             piece=drawn.piece._replace(block=replace(drawn.piece.block, inputs=kept))
@@ -114,20 +114,17 @@ class Reviewer:
         reservoir = Reservoir(size_for(model.n_parameters, columns, model.n_components))
         dfs = [term.df for term in self.summarizer.terms if isinstance(term, Spline)]
         origin = StreamOrigin(seed, dfs, inherited=False)
-        stream = _restarted(encoding, model, batch, drawn, block, reservoir, origin, half_life)
-        report = reported(stream, None, batch.rows - drawn.taken.rows, drawn.taken.missing)
-        return _finished(
-            FittedMixture(self.parts, Model(model.terms), encoding, report, self.arguments, stream)
-        )
+        stream = _restart_stream(encoding, model, batch, drawn, block, reservoir, origin, half_life)
+        return self._finish(model, encoding, stream, None, batch, drawn.sums)
 
-    def numbered(self) -> Categories:
+    def expected_labels(self) -> Categories:
         """The known labels to expect: the components' names, or else their numbers."""
         own, background = self.summarizer.components, self.summarizer.family.background
         names = self.summarizer.names and (*self.summarizer.names, *["noise"] * background)
         return Categories(KNOWN_LABELS.name, names or tuple(range(own + background)))
 
     @single_threaded_blas()
-    def reviewed(
+    def review(
         self, before: FittedMixture, after: FittedMixture | None, batch: Batch
     ) -> FittedMixture:
         """The stream with the batch, from a new fit if that is needed or clearly better.
@@ -139,73 +136,90 @@ class Reviewer:
         drawn = self._draw(batch, before.encoding.validator, int(rng.integers(2**62)))
         if drawn is None:
             return before
-        kept = kept_after(drawn.taken.weight, old.half_life)
+        kept = kept_after(drawn.sums.weight, old.half_life)
         block = _side_by_side(before, drawn.piece, kept)
         is_past = np.arange(len(block)) < len(block) - len(drawn.piece.block)
         exact = old.reservoir.whole and drawn.whole
-        encoding, sample, stale = self._recoded(before, block, rng, exact or after is None)
+        encoding, sample, stale = self._recode(before, block, rng, exact or after is None)
         tile = encoding(block, 0)
         smoothed = before.model.smoothed(old.totals.expectation.counts)
-        earlier = leniently(before.encoding.with_labels(KNOWN_LABELS, encoding.known), block)
-        shares = smoothed.posterior(earlier).assignment.responsibilities
-        model = self._carried(before.model, replace(sample, tile=tile).model_from(shares))
-        stale |= _outgrown(before.model, model)
-        if exact and not any(self._held) and (given := self.start.from_parameters(sample, rng)):
+        earlier = encode_leniently(before.encoding.with_labels(KNOWN_LABELS, encoding.known), block)
+        responsibilities = smoothed.posterior(earlier).assignment.responsibilities
+        model = self._keep_fixed_terms(
+            before.model, replace(sample, tile=tile).model_from(responsibilities)
+        )
+        stale |= _is_outgrown(before.model, model)
+        if exact and not any(self._fixed) and (given := self.start.from_parameters(sample, rng)):
             model = converge_on_sample(given, sample, self.settings).model
-            shares = model.posterior(tile).assignment.responsibilities
-        if any(self._held) or self.summarizer.components == 1:
+            responsibilities = model.posterior(tile).assignment.responsibilities
+        if any(self._fixed) or self.summarizer.components == 1:
             model = converge_on_sample(model, sample, self.settings).model
         else:
             model = search_again(model, sample, self.settings, rng, brief=not exact)
-            shares *= np.where(is_past, 1, 1e-6)
-            model = number_like(model, tile, shares, self.summarizer.components)
+            responsibilities *= np.where(is_past, 1, 1e-6)
+            model = number_like(model, tile, responsibilities, self.summarizer.components)
 
         alarmed = after is not None and stream_of(after).watch.alarmed
-        now = old.marks.now + drawn.taken.rows
+        now = old.marks.now + drawn.sums.rows
         marks = Marks(now, now, now, old.marks.now if alarmed else old.marks.changed)
         if after is not None and not stale:
-            after = with_refresh(_with_sample(after, old.reservoir.faded(kept), drawn), alarmed)
-            if not _clearly_better(model, after.model, sample, tile):
-                return _calmed(after, batch, block, marks, alarmed)
-        reservoir = old.reservoir.faded(kept)
-        stream = _restarted(
+            after = with_refresh(_with_sample(after, old.reservoir.fade(kept), drawn), alarmed)
+            if not _is_clearly_better(model, after.model, sample, tile):
+                return _reset_alarm(after, batch, block, marks, alarmed)
+        reservoir = old.reservoir.fade(kept)
+        stream = _restart_stream(
             encoding, model, batch, drawn, block, reservoir, old.origin, old.half_life
         )
         stream = replace(stream, marks=marks)
-        report = reported(stream, before.report, batch.rows - drawn.taken.rows, drawn.taken.missing)
-        return _finished(
-            FittedMixture(self.parts, Model(model.terms), encoding, report, self.arguments, stream)
-        )
+        return self._finish(model, encoding, stream, before.report, batch, drawn.sums)
 
-    def _draw(self, batch: Batch, validator: Validator, seed: int) -> _Drawn | None:
+    def _finish(
+        self,
+        model: Model,
+        encoding: Encoding,
+        stream: Stream,
+        earlier: Report | None,
+        batch: Batch,
+        sums: BatchSums,
+    ) -> FittedMixture:
+        """A fit to a sample is then corrected by the statistics of all the rows."""
+        report = report_of(stream, earlier, batch.rows - sums.rows, sums.missing)
+        fitted = FittedMixture(
+            self.parts, Model(model.terms), encoding, report, self.arguments, stream
+        )
+        return fitted if stream.reservoir.whole else with_refresh(fitted)
+
+    def _draw(self, batch: Batch, validator: Validator, seed: int) -> _BatchSample | None:
         wanted = sample_size(self.summarizer.components, len(validator.schema.features)) // 2
-        taken = batch.fold(BatchScan(validator, seed, stride := max(round(batch.rows / wanted), 1)))
-        if 8 * sum(map(len, taken.drawn)) < min(wanted, taken.rows):  # most rows were skipped
-            taken = batch.fold(
-                BatchScan(validator, seed, stride := max(round(taken.rows / wanted), 1))
+        sums = batch.fold(BatchScan(validator, seed, stride := max(round(batch.rows / wanted), 1)))
+        if 8 * sum(map(len, sums.drawn)) < min(wanted, sums.rows):  # most rows were skipped
+            sums = batch.fold(
+                BatchScan(validator, seed, stride := max(round(sums.rows / wanted), 1))
             )
         return (
-            _Drawn(merge_pieces(taken.pieces(stride)), taken, stride == 1) if taken.rows else None
+            _BatchSample(merge_pieces(sums.pieces(stride)), sums, stride == 1)
+            if sums.rows
+            else None
         )
 
-    def _recoded(
+    def _recode(
         self, before: FittedMixture, block: Block, rng: np.random.Generator, stale: bool
     ) -> tuple[Encoding, Subsample, bool]:
         """The encoding to use, the block as a sample in it, and whether it is a new one."""
         old, origin = before.encoding, stream_of(before).origin
-        pinned = origin.inherited or any(self._held)  # parameters are in the prepared units
-        look = replace(
+        pinned = origin.inherited or any(self._fixed)  # parameters are in the prepared units
+        summarizer = replace(
             self.summarizer,
-            terms=terms_of(old, origin.spline_dfs),
+            terms=covariate_terms(old, origin.spline_dfs),
             names=label_names(block, old.known, self.summarizer.components, origin.inherited),
             preparation=None if pinned and old.prepared is None else self.summarizer.preparation,
         )
-        new = with_old_levels(old, looked_at(block, old.schema, look, rng)[0])
+        new = with_old_levels(old, summarize_block(block, old.schema, summarizer, rng)[0])
         new = replace(new, prepared=old.prepared) if pinned else new
         stale = stale or has_moved(old(block, 0), new(block, 0))
-        look = replace(look, previous=new if stale else old)
-        encoding, data_summary = looked_at(block, old.schema, look, rng)
-        if self._held[1] and encoding.coded != old.coded:
+        summarizer = replace(summarizer, previous=new if stale else old)
+        encoding, data_summary = summarize_block(block, old.schema, summarizer, rng)
+        if self._fixed[1] and encoding.coded != old.coded:
             raise DataError(
                 "the batch holds a level that the model lacks, and fixed keeps it from learning "
                 "one; map the level to one of the model's, or leave out fixed"
@@ -213,24 +227,24 @@ class Reviewer:
         encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or old.known)
         return encoding, sample_of(self.parts, data_summary), stale
 
-    def _carried(self, old: Model, new: Model) -> Model:
-        """The new model, but with the old terms where any parameter is held."""
-        triples = zip(self._held, old.terms, new.terms, strict=True)
-        return Model(tuple(kept if held else own for held, kept, own in triples))
+    def _keep_fixed_terms(self, old: Model, new: Model) -> Model:
+        """The new model, but with the old terms where any parameter is fixed."""
+        triples = zip(self._fixed, old.terms, new.terms, strict=True)
+        return Model(tuple(kept if fixed else own for fixed, kept, own in triples))
 
 
 def _side_by_side(before: FittedMixture, drawn: WeightedRows, kept: float) -> Block:
     """The rows that stand for the past, and then those that stand for the batch."""
     stream = stream_of(before)
-    past = merge_pieces(stream.reservoir.pieces).weighted()
+    past = merge_pieces(stream.reservoir.pieces).as_block()
     if not stream.reservoir.whole:
         past = replace(
             past, weights=calibration_weights(before.model, stream.totals, before.encoding(past, 0))
         )
-    return merge_pieces([WeightedRows(past, kept), drawn]).weighted()
+    return merge_pieces([WeightedRows(past, kept), drawn]).as_block()
 
 
-def _outgrown(old: Model, new: Model) -> bool:
+def _is_outgrown(old: Model, new: Model) -> bool:
     """Whether other columns now lack variance, or the rows now fill more than the noise's box.
 
     The likelihood cannot judge these: it favours the floor and the box that are too small.
@@ -241,45 +255,49 @@ def _outgrown(old: Model, new: Model) -> bool:
     return after.background_log_volume() - before.background_log_volume() > _BOX_GROWTH
 
 
-def _clearly_better(rival: Model, model: Model, sample: Subsample, tile: Tile) -> bool:
-    """Whether the rival leads by more than a model gains from fitting the sample's noise."""
+def _is_clearly_better(candidate: Model, model: Model, sample: Subsample, tile: Tile) -> bool:
+    """Whether the candidate leads by more than a model gains from fitting the sample's noise."""
     size, unit = model.n_parameters, typical_weight(tile)
-    doubt = (size / model.n_components + 10 + size**2 / len(tile)) * unit
-    new, old = (sample.adjusted_objective(sample.drive(evaluate(each))) for each in (rival, model))
-    return new > old + doubt
+    margin = (size / model.n_components + 10 + size**2 / len(tile)) * unit
+    new, old = (
+        sample.adjusted_objective(sample.drive(evaluate(each))) for each in (candidate, model)
+    )
+    return new > old + margin
 
 
-def _with_sample(fitted: FittedMixture, past: Reservoir, drawn: _Drawn) -> FittedMixture:
+def _with_sample(fitted: FittedMixture, past: Reservoir, drawn: _BatchSample) -> FittedMixture:
     """The large sample of the batch takes the place of the small one: it may hold a rare group."""
-    reservoir = past.added([drawn.piece], drawn.taken.rows, drawn.whole)
+    reservoir = past.add([drawn.piece], drawn.sums.rows, drawn.whole)
     return replace(fitted, stream=replace(stream_of(fitted), reservoir=reservoir))
 
 
-def _watched(
+def _new_detector(
     encoding: Encoding, model: Model, batch: Batch, block: Block
 ) -> tuple[ChangeDetector, BatchSums]:
-    """A new watch, which takes the batch as usual; and the batch's E-step."""
-    taken, tile = batch.fold(BatchEStep(encoding, model, 0, batch.rows)), encoding(block, 0)
+    """A change detector that takes this batch as the usual one, and the batch's E-step."""
+    sums, tile = batch.fold(BatchEStep(encoding, model, 0, batch.rows)), encoding(block, 0)
     densities = model.posterior(tile, by_row=True).log_densities
-    return ChangeDetector(spread_of(densities, tile.frequencies), window_of(taken)), taken
+    return ChangeDetector(spread_of(densities, tile.frequencies), window_of(sums)), sums
 
 
-def _calmed(
+def _reset_alarm(
     fitted: FittedMixture, batch: Batch, block: Block, marks: Marks, alarmed: bool
 ) -> FittedMixture:
-    """After a search that found nothing."""
+    """Keep the model after a search that found no better, and be slower to raise the alarm."""
     stream = stream_of(fitted)
-    watch = _watched(fitted.encoding, fitted.model, batch, block)[0]
-    watch = replace(watch, patience=min(stream.watch.patience * (1 + alarmed), _MOST_PATIENCE))
+    watch = _new_detector(fitted.encoding, fitted.model, batch, block)[0]
+    watch = replace(
+        watch, patience=min(stream.watch.patience * (2 if alarmed else 1), _MOST_PATIENCE)
+    )
     stream = replace(stream, watch=watch, marks=marks, constant_columns=constant_columns(block))
     return replace(fitted, stream=stream)
 
 
-def _restarted(
+def _restart_stream(
     encoding: Encoding,
     model: Model,
     batch: Batch,
-    drawn: _Drawn,
+    drawn: _BatchSample,
     block: Block,
     past: Reservoir,
     origin: StreamOrigin,
@@ -291,8 +309,8 @@ def _restarted(
     """
     tile, count = encoding(block, 0), len(block) - len(drawn.piece.block)
     basis = model(tile)
-    watch, taken = _watched(encoding, model.smoothed(basis.counts), batch, block)
-    expectation, weight = taken.expectation, taken.weight
+    watch, sums = _new_detector(encoding, model.smoothed(basis.counts), batch, block)
+    expectation, weight = sums.expectation, sums.weight
     assert expectation is not None
     if count:
         earlier = tile.take(slice(count))
@@ -301,13 +319,8 @@ def _restarted(
         origin,
         half_life,
         Totals(float(weight), expectation, basis.statistics),
-        past.added([drawn.piece], taken.rows, drawn.whole),
+        past.add([drawn.piece], sums.rows, drawn.whole),
         watch,
-        Marks(taken.rows, taken.rows, taken.rows, 0),
+        Marks(sums.rows, sums.rows, sums.rows, 0),
         constant_columns(block),
     )
-
-
-def _finished(fitted: FittedMixture) -> FittedMixture:
-    """A fit to a sample is then corrected by the statistics of all the rows."""
-    return fitted if stream_of(fitted).reservoir.whole else with_refresh(fitted)

@@ -21,7 +21,7 @@ from daskmix.online.inheritance import constant_columns
 
 _LONGEST_HISTORY = 100
 _LEAST_KEPT = 1e-12
-# The shares of new rows that call for a refresh.
+# The fractions of new rows that call for a refresh.
 _NEW_WHEN_CALM, _NEW_WHEN_WHOLE, _NEW_WHEN_UNSETTLED = 0.85, 0.3, 0.05
 
 
@@ -32,50 +32,50 @@ def stream_of(fitted: FittedMixture) -> Stream:
 
 
 def kept_after(weight: float, half_life: float | None) -> float:
-    """The share of the past that is still remembered after rows of this weight."""
+    """The fraction of the past that is still remembered after rows of this weight."""
     return 1.0 if half_life is None else max(0.5 ** (weight / half_life), _LEAST_KEPT)
 
 
-def window_of(taken: BatchSums) -> Window:
-    assert taken.expectation is not None
-    rows = taken.rows / taken.weight
-    found = taken.expectation
-    return Window(taken.rows, found.log_likelihood * rows, found.counts * rows)
+def window_of(sums: BatchSums) -> Window:
+    assert sums.expectation is not None
+    rows = sums.rows / sums.weight
+    found = sums.expectation
+    return Window(sums.rows, found.log_likelihood * rows, found.counts * rows)
 
 
-def stepped(fitted: FittedMixture, batch: Batch) -> FittedMixture | None:
-    """After one E-step on the batch and an M-step. None if the encoding refuses the batch."""
+def take_step(fitted: FittedMixture, batch: Batch) -> FittedMixture | None:
+    """Make an E-step on the batch and an M-step. Give None if the encoding refuses the batch."""
     stream, model, rows = stream_of(fitted), fitted.model, batch.rows
     marks, stride = stream.marks, stream.reservoir.stride_for(rows)
     # A rate or probability of zero would bar a component from such rows for good.
     smoothed = model.smoothed(stream.totals.expectation.counts)
     try:
-        taken = batch.fold(
+        sums = batch.fold(
             BatchEStep(fitted.encoding, smoothed, stream.origin.seed, stride, marks.now)
         )
     except DataError:
         return None
-    if taken.expectation is None:
+    if sums.expectation is None:
         skipped = fitted.report.n_skipped + rows
-        missing = _all_missing(fitted.report, taken.missing)
+        missing = _all_missing(fitted.report, sums.missing)
         return replace(fitted, report=replace(fitted.report, n_skipped=skipped, missing=missing))
-    kept = kept_after(taken.weight, stream.half_life)
-    totals = stream.totals.added(taken.expectation, taken.weight, kept)
+    kept = kept_after(sums.weight, stream.half_life)
+    totals = stream.totals.added(sums.expectation, sums.weight, kept)
     stream = Stream(
         stream.origin,
         stream.half_life,
         totals,
-        stream.reservoir.faded(kept).added(taken.pieces(stride), taken.rows, stride == 1),
-        stream.watch.after(window_of(taken)),
-        Marks(marks.now + taken.rows, *marks[1:]),
+        stream.reservoir.fade(kept).add(sums.pieces(stride), sums.rows, stride == 1),
+        stream.watch.after(window_of(sums)),
+        Marks(marks.now + sums.rows, *marks[1:]),
         stream.constant_columns,
     )
-    report = reported(stream, fitted.report, rows - taken.rows, taken.missing)
+    report = report_of(stream, fitted.report, rows - sums.rows, sums.missing)
     model = Model(model.update(totals.expectation.statistics).terms)
     return FittedMixture(fitted.parts, model, fitted.encoding, report, fitted.arguments, stream)
 
 
-def reported(
+def report_of(
     stream: Stream, earlier: Report | None, skipped: int, missing: Floats | float, batches: int = 1
 ) -> Report:
     found, history = stream.totals.expectation, earlier.history if earlier else []
@@ -99,9 +99,9 @@ def _all_missing(earlier: Report | None, missing: Floats | float) -> list[float]
 
 
 def is_unsettled(stream: Stream) -> bool:
-    """Whether the rows that come now are shared out unlike those before, as in a sorted stream."""
-    shares = stream.totals.expectation.counts / stream.totals.weight
-    return stream.watch.usual.shifted_from(shares, stream.reservoir.rows)
+    """Whether the latest rows fall in other components than before, as in a sorted stream."""
+    weights = stream.totals.expectation.counts / stream.totals.weight
+    return stream.watch.usual.shifted_from(weights, stream.reservoir.rows)
 
 
 def wants_search(stream: Stream, unsettled: bool) -> bool:
@@ -116,19 +116,22 @@ def wants_search(stream: Stream, unsettled: bool) -> bool:
 
 def wants_refresh(stream: Stream, unsettled: bool) -> bool:
     (now, refreshed_at, _, _), reservoir = stream.marks, stream.reservoir
-    share = (
+    fraction = (
         _NEW_WHEN_UNSETTLED if unsettled else _NEW_WHEN_WHOLE if reservoir.whole else _NEW_WHEN_CALM
     )
     remembered = max(reservoir.rows, min(now, 32 * reservoir.size))
-    return now - refreshed_at >= share * remembered
+    return now - refreshed_at >= fraction * remembered
 
 
 @single_threaded_blas()
 def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture:
-    """In a ``shifting`` stream, each batch's likelihood says little of the final model's."""
+    """Correct the totals by an E-step on the sample, under the present parameters.
+
+    In a ``shifting`` stream, each batch's likelihood says little of the final model's.
+    """
     stream = stream_of(fitted)
     piece = merge_pieces(stream.reservoir.pieces)
-    tile = fitted.encoding(piece.weighted(), 0).with_total_weight(stream.totals.weight)
+    tile = fitted.encoding(piece.as_block(), 0).with_total_weight(stream.totals.weight)
     totals = refresh(fitted.model, stream.totals, tile, engine := TileEngine(tile))
     model = Model(fitted.model.update(totals.expectation.statistics).terms)
     if shifting:
@@ -144,7 +147,7 @@ def with_refresh(fitted: FittedMixture, shifting: bool = False) -> FittedMixture
         watch=replace(stream.watch, alarmed=stream.watch.alarmed or alarmed),
         marks=stream.marks._replace(refreshed=stream.marks.now),
     )
-    report = reported(stream, fitted.report, 0, 0.0, batches=0)
+    report = report_of(stream, fitted.report, 0, 0.0, batches=0)
     return FittedMixture(fitted.parts, model, fitted.encoding, report, fitted.arguments, stream)
 
 
@@ -153,7 +156,7 @@ def with_thinning(fitted: FittedMixture) -> FittedMixture:
     if not stream.reservoir.is_full:
         return fitted
     seed = stream.origin.seed, stream.marks.now
-    reservoir = stream.reservoir.thinned(partial(_groups, fitted), seed)
+    reservoir = stream.reservoir.thin(partial(_groups, fitted), seed)
     return replace(fitted, stream=replace(stream, reservoir=reservoir))
 
 
@@ -162,5 +165,5 @@ def _groups(fitted: FittedMixture, block: Block) -> Integers:
     counts = fitted.report.counts
     if min(counts) * len(counts) > SMALL_GROUP * sum(counts):
         return np.zeros(len(block), np.int64)
-    shares = fitted.model.posterior(fitted.encoding(block, 0)).assignment.responsibilities
-    return np.argmax(shares, axis=0)
+    responsibilities = fitted.model.posterior(fitted.encoding(block, 0)).assignment.responsibilities
+    return np.argmax(responsibilities, axis=0)

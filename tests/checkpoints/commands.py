@@ -19,7 +19,7 @@ import signal, time
 from pathlib import Path
 from daskmix.cli.main import main
 from daskmix.checkpoints import journal as checkpoint
-from daskmix.checkpoints import files as checkpoint_files
+from daskmix.checkpoints import entries as checkpoint_files
 
 def answer(journal, queries, plain=checkpoint.Journal.answer):
     if journal._count == 4 and not Path("held").exists():

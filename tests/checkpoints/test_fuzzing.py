@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daskmix.checkpoints import files as checkpoint_files
+from daskmix.checkpoints import entries as checkpoint_files
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.mixture.model import Model
 from tests.checkpoints.test_resuming import X, cut_after, outcome, textbook

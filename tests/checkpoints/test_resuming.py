@@ -12,7 +12,7 @@ import pytest
 from sklearn.base import clone
 
 import daskmix as dm
-from daskmix.checkpoints import files as checkpoint_files
+from daskmix.checkpoints import entries as checkpoint_files
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.data.block import Block, Coded
 from daskmix.engine.checksum import checksum

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import mixture
 from sklearn.base import clone
@@ -112,3 +113,17 @@ def test_calls_of_sample_continue_one_stream(tmp_path):
     model.save(tmp_path / "model.json")
     for again in (dm.load(tmp_path / "model.json"), clone(model).fit(X), model.fit(X)):
         assert_array_equal(two_calls(again), rows)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_params_are_an_ordinary_dataset(name, tmp_path):
+    params = MODELS[name]().params_
+    variables = {key: (each.dims, np.array(each)) for key, each in params.items()}
+    plain = xr.Dataset(variables, params.coords, params.attrs)
+    xr.testing.assert_allclose(params, plain)
+    xr.testing.assert_identical(plain, params)
+    xr.testing.assert_identical(pickle.loads(pickle.dumps(params)), plain)
+    xr.testing.assert_identical(xr.concat([params, plain], "run").isel(run=0), plain)
+    params.to_netcdf(tmp_path / "params.nc")
+    xr.testing.assert_allclose(xr.load_dataset(tmp_path / "params.nc"), plain)
+    params.copy(deep=True)["weights"][0] = 0

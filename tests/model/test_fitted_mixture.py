@@ -93,7 +93,7 @@ def test_partial_fit_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     def updated(**arguments):
         return dm.GaussianMixture(3, **arguments).partial_fit(X, batch_rows=len(X) // 6)
 
-    advanced, calls, expected = Updater._advanced, [], updated()
+    advanced, calls, expected = Updater._advance, [], updated()
 
     def interrupted(*arguments):
         calls.append(None)
@@ -101,7 +101,7 @@ def test_partial_fit_resumes_from_its_checkpoint(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return advanced(*arguments)
 
-    monkeypatch.setattr(Updater, "_advanced", interrupted)
+    monkeypatch.setattr(Updater, "_advance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         updated(checkpoint=tmp_path)
     resumed = updated(checkpoint=tmp_path)

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import daskmix as dm
-from daskmix.model.stream_file import packed_rows
+from daskmix.model.stream_file import pack_rows
 from tests.families.zoo import EVERY, as_input, rows_for
 
 KINDS = [
@@ -72,7 +72,7 @@ def contents(kind, folder):
     model = example(kind)[0]
     model.save(folder / "model.json")
     document = json.loads((folder / "model.json").read_text())
-    rows = json.loads(packed_rows(model.fitted_.stream) or "[]")
+    rows = json.loads(pack_rows(model.fitted_.stream) or "[]")
     return {"model": document["model"], "rows": rows}
 
 

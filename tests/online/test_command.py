@@ -42,7 +42,7 @@ def test_one_file_of_rows_goes_with_the_model_unless_none_is_wanted(tmp_path):
 
 
 def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
-    advanced, calls = Updater._advanced, []
+    advanced, calls = Updater._advance, []
 
     def interrupted(*arguments):
         calls.append(None)
@@ -51,7 +51,7 @@ def test_an_interrupted_update_resumes_to_the_same_bits(monkeypatch, tmp_path):
         return advanced(*arguments)
 
     run(f"{BEGIN} whole.json")
-    monkeypatch.setattr(Updater, "_advanced", interrupted)
+    monkeypatch.setattr(Updater, "_advance", interrupted)
     assert run(f"{BEGIN} m.json --checkpoint saved").exit_code == 130
     assert not (tmp_path / "m.json").exists()
     (rows,) = (tmp_path / "saved").glob("*.private-rows")

@@ -32,7 +32,7 @@ def values_in(path):
 
 
 def held(path):
-    return dm.load(path).fitted_.stream.reservoir.held
+    return dm.load(path).fitted_.stream.reservoir.n_kept
 
 
 def test_rows_go_in_a_private_file_and_not_in_the_model_file(model, tmp_path):

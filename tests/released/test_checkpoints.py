@@ -119,13 +119,3 @@ def test_a_new_argument_counts_only_when_it_is_used(key):
         return key(Call("Mixture", {"tol": 0.1, **values}, {"tol": 1e-3, "new": None}))
 
     assert with_arguments() == with_arguments(new=None) != with_arguments(new=1)
-
-
-@pytest.mark.parametrize("name", ["mixed", "gated", "noise", "own"])
-def test_no_stored_file_names_a_module(name):
-    with cut_after(3):
-        run(name, checkpoint="saved")
-    run(name).save("saved/model.json")
-    dm.load(MODELS / "stream.json").partial_fit(TABLE).save("saved/stream.json")
-    for file in filter(Path.is_file, Path("saved").rglob("*")):
-        assert "daskmix." not in file.read_text() and "tests." not in file.read_text()

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import daskmix as dm
-from daskmix.checkpoints import files as checkpoint_files
+from daskmix.checkpoints import entries as checkpoint_files
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.cli.main import main
 from daskmix.fitting import data_summary as first_look

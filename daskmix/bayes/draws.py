@@ -1,27 +1,30 @@
-"""Draws from a posterior: their summary, and their ways into ArviZ."""
+"""Draws from a posterior: their summary, their files and their conversion for ArviZ."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from daskmix.bayes.mcmc_diagnostics import bulk_size, r_hat, tail_size
+from daskmix.core.arrays import FilePath, Floats
 from daskmix.core.atomic import replacing
 from daskmix.core.options import check_number
 from daskmix.data.writing.overwrite_guard import replacing_store
+
+if TYPE_CHECKING:
+    import arviz
 
 _MOST_R_HAT, _LEAST_SIZE = 1.05, 100
 _VALUES_AT_ONCE = 2**21
 _PURPOSE = "posterior draws"
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def check_writable(path: FilePath) -> None:
     """Refuse a path that ``Posterior.save`` could not write."""
     if (suffix := Path(path).suffix) not in (".nc", ".zarr"):
         raise ValueError(f"cannot write draws to {path}: the name must end in .nc or .zarr")
@@ -33,18 +36,20 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Posterior:
-    """What ``dm.sample_posterior`` gives.
+    """The draws that ``sample_posterior`` returns.
 
     Attributes
     ----------
     posterior : xarray.Dataset
-        Shaped like ``params_``, after the dimensions ``chain`` and ``draw``. Its ``attrs`` hold
-        the priors.
+        The variables of ``params_``, with the leading dimensions ``chain`` and ``draw``. Its
+        ``attrs`` hold the priors.
     sample_stats : xarray.Dataset
-        For each draw: ``total_log_likelihood``, whether it ``jumped``, and whether it was
-        ``relabelled``.
+        For each draw: ``total_log_likelihood``, whether it ``jumped`` by a Metropolis-Hastings
+        move, and whether it was ``relabelled`` to undo label switching.
     n_samples : float
+        The total weight of the rows.
     n_passes, resumed_from_pass : int
+        The passes over the rows, and the pass from which a checkpoint was resumed, or 0.
     """
 
     posterior: xr.Dataset
@@ -54,7 +59,7 @@ class Posterior:
     resumed_from_pass: int
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row for each parameter that varies, and one for each symmetric pair.
+        """Return a row for each parameter that varies, with one for each symmetric pair.
 
         The columns are ``mean``, ``sd``, the equal-tailed interval's ``lower`` and ``upper``,
         ``ess_bulk``, ``ess_tail`` and ``r_hat``.
@@ -63,23 +68,23 @@ class Posterior:
         names, draws = self._quantities
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(1, 2))
         moments = {"mean": draws.mean(axis=(1, 2)), "sd": draws.std(axis=(1, 2), ddof=1)}
-        columns = moments | {"lower": lower, "upper": upper} | self._mixing
+        columns = moments | {"lower": lower, "upper": upper} | self._diagnostics
         return pd.DataFrame(columns, pd.Index(names, name="parameter"))
 
     @property
     def converged(self) -> bool:
         """Whether every R-hat is at most 1.05, and every bulk effective size at least 100."""
-        mixing = self._mixing
-        return bool(((mixing["r_hat"] <= _MOST_R_HAT) & (mixing["ess_bulk"] >= _LEAST_SIZE)).all())
+        found = self._diagnostics
+        return bool(((found["r_hat"] <= _MOST_R_HAT) & (found["ess_bulk"] >= _LEAST_SIZE)).all())
 
     def to_datatree(self) -> xr.DataTree:
-        """The groups ``posterior`` and ``sample_stats``, which ArviZ 1 takes as they are."""
+        """Return the groups ``posterior`` and ``sample_stats``, which ArviZ 1 takes as they are."""
         return xr.DataTree.from_dict(
             {"posterior": self.posterior, "sample_stats": self.sample_stats}
         )
 
-    def to_arviz(self) -> Any:
-        """An ``InferenceData`` for ArviZ 0, and a ``DataTree`` for later versions."""
+    def to_arviz(self) -> "arviz.InferenceData | xr.DataTree":
+        """Return an ``InferenceData`` for ArviZ 0, and a ``DataTree`` for later versions."""
         try:
             import arviz
         except ImportError as error:
@@ -87,8 +92,8 @@ class Posterior:
         tree = self.to_datatree()
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write NetCDF (``.nc``) or Zarr (``.zarr``). A save that fails leaves any old one."""
+    def save(self, path: FilePath) -> None:
+        """Write NetCDF (``.nc``) or Zarr (``.zarr``). A failed save leaves any old file."""
         check_writable(path)
         tree = self.to_datatree()
         if Path(path).suffix == ".nc":
@@ -105,14 +110,14 @@ class Posterior:
             tree.to_zarr(draft, consolidated=False)
 
     def __repr__(self) -> str:
-        sizes, mixing = self.posterior.sizes, self._mixing
+        sizes, found = self.posterior.sizes, self._diagnostics
         return (
             f"Posterior of {sizes['chain']} x {sizes['draw']:,} draws: R-hat at most "
-            f"{mixing['r_hat'].max():.3f}, effective size at least {mixing['ess_bulk'].min():,.0f}"
+            f"{found['r_hat'].max():.3f}, effective size at least {found['ess_bulk'].min():,.0f}"
         )
 
     @cached_property
-    def _quantities(self) -> tuple[list[str], Any]:
+    def _quantities(self) -> tuple[list[str], Floats]:
         """The names, and (quantities, chains, draws) values."""
         names, values = [], []
         for name, array in self.posterior.items():
@@ -126,7 +131,7 @@ class Posterior:
         return names, np.array(values)
 
     @cached_property
-    def _mixing(self) -> dict[str, Any]:
+    def _diagnostics(self) -> dict[str, Floats]:
         draws = self._quantities[1]
         pieces = np.array_split(draws, min(draws.size // _VALUES_AT_ONCE + 1, len(draws)))
         measures = {"ess_bulk": bulk_size, "ess_tail": tail_size, "r_hat": r_hat}

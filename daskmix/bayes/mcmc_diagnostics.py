@@ -11,7 +11,7 @@ from daskmix.core.arrays import Floats
 
 def r_hat(draws: Floats) -> Floats:
     """The larger of the values for the chains' locations and for their spreads."""
-    halves = _halved(draws)
+    halves = _split_chains(draws)
     folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
     variances = (_variances(_normal_scores(each)) for each in (halves, folded))
     return np.sqrt(np.fmax(*(pooled / within for within, pooled in variances)))
@@ -19,16 +19,16 @@ def r_hat(draws: Floats) -> Floats:
 
 def bulk_size(draws: Floats) -> Floats:
     """The effective sample size for the middle of the distribution."""
-    return _effective_size(_normal_scores(_halved(draws)))
+    return _effective_size(_normal_scores(_split_chains(draws)))
 
 
 def tail_size(draws: Floats) -> Floats:
     """The smaller of the effective sample sizes for the 5% and 95% quantiles."""
-    bars = np.quantile(draws, [0.05, 0.95], axis=(1, 2), keepdims=True)
-    return np.minimum(*(_effective_size(_halved(draws <= bar) * 1.0) for bar in bars))
+    quantiles = np.quantile(draws, [0.05, 0.95], axis=(1, 2), keepdims=True)
+    return np.minimum(*(_effective_size(_split_chains(draws <= q) * 1.0) for q in quantiles))
 
 
-def _halved(draws: Floats) -> Floats:
+def _split_chains(draws: Floats) -> Floats:
     half = draws.shape[2] // 2
     return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
 
@@ -39,7 +39,7 @@ def _normal_scores(draws: Floats) -> Floats:
 
 
 def _variances(draws: Floats) -> tuple[Floats, Floats]:
-    """Within the chains, and with the differences between them."""
+    """The variance within the chains, and the pooled variance that adds their differences."""
     within, length = draws.var(axis=2, ddof=1).mean(axis=1), draws.shape[2]
     within = np.where(within > 0, within, np.nan)
     return within, within * (length - 1) / length + draws.mean(axis=2).var(axis=1, ddof=1)

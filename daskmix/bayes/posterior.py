@@ -136,7 +136,7 @@ def sample_posterior(
         (expectation,) = engine.answer([CheckedStep(fit, components)])
         whole: Engine = engine
         if folder:
-            chosen = [fitted.parts, fit.terms, prior, concentration]
+            chosen: object = [fitted.parts, fit.terms, prior, concentration]
             identity = [engine.checksum, source.rows, chosen, seed, chains, draws, warmup]
             entry = exits.enter_context(JournalEntry.open(folder, identity))
             whole = Journal(entry, engine, shown, lambda: engine.passes)

@@ -30,8 +30,8 @@ class VariationalTraining(Training):
             run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
             state, converged = drive(run, data.engine)
         fitted = data.fitted(self.parts, state, converged, history.ending_at(state))
-        if doubt := prior_caution(fitted, _WARNED_INFLATION):
-            warnings.warn(doubt, UserWarning, stacklevel=4)
+        if caution := prior_caution(fitted, _WARNED_INFLATION):
+            warnings.warn(caution, UserWarning, stacklevel=4)
         return fitted
 
 

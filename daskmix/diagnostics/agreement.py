@@ -20,7 +20,7 @@ def labels_of(model: Model, tile: Tile) -> Integers:
     return Prediction(model, ("label",))(tile)[0]
 
 
-def crossed(
+def contingency_table(
     first: Integers, second: Integers, shape: tuple[int, int], weights: Floats | None = None
 ) -> Floats:
     """How many rows have each pair of labels."""
@@ -38,21 +38,22 @@ def adjusted_rand(table: Floats) -> float:
     return 1.0 if math.isclose(most, chance, rel_tol=1e-12) else (both - chance) / (most - chance)
 
 
-class Movement(NamedTuple):
-    """A refit, with its components in the model's order. One with no match is NaN."""
+class MatchedRefit(NamedTuple):
+    """A refit, with its components in the model's order. One with no match has NaN values."""
 
     figures: Floats
-    """(K, figures) the share, and then the family's own."""
+    """(K, figures) the mixing weight, and then the family's figures in the summary."""
     shifts: Floats
     jaccard: Floats
     adjusted_rand: float
     changed: float
+    """The fraction of the rows whose label changed."""
 
 
-def movement(
+def match_refit(
     fitted: FittedMixture, tile: Tile, assigned: Integers, other: Model, counts: Floats
-) -> Movement:
-    """Match the components by the rows that they share, and noise with noise."""
+) -> MatchedRefit:
+    """Match a refit's components to the model's by the rows that they share, and compare them."""
     model, own, noise = fitted.model, fitted.components.n_components, int(fitted.noisy)
     mine, theirs = (
         each.posterior(tile).assignment[0][: each.n_components - noise] for each in (model, other)
@@ -63,7 +64,9 @@ def movement(
     old, new = linear_sum_assignment(overlap, maximize=True)
     if noise:
         old, new = np.append(old, own), np.append(new, len(theirs))
-    table = crossed(assigned, labels_of(other, tile), (model.n_components, other.n_components))
+    table = contingency_table(
+        assigned, labels_of(other, tile), (model.n_components, other.n_components)
+    )
     both, jaccard = table[old, new], np.zeros(model.n_components)
     either = table.sum(axis=1)[old] + table.sum(axis=0)[new] - both
     jaccard[old] = both / np.where(either > 0, either, np.nan)
@@ -74,7 +77,7 @@ def movement(
     figures[old] = found[new]
     shifts, pairs = np.full(model.n_components, np.nan), slice(len(old) - noise)
     shifts[old[pairs]] = _shifts(fitted, other, old[pairs], new[pairs])
-    return Movement(figures, shifts, jaccard, adjusted_rand(table), 1 - both.sum() / len(tile))
+    return MatchedRefit(figures, shifts, jaccard, adjusted_rand(table), 1 - both.sum() / len(tile))
 
 
 def _shifts(fitted: FittedMixture, other: Model, old: Integers, new: Integers) -> Floats:

@@ -26,7 +26,7 @@ class Association(NamedTuple):
 UNTESTED = Association(np.nan, np.nan, np.nan, np.nan)
 
 
-def unmixed(products: Floats, means: Floats) -> Floats:
+def correct_for_overlap(products: Floats, means: Floats) -> Floats:
     """The components' own (K, m) means, from means weighted by probabilities.
 
     ``products`` is the (K, K) sum of the probabilities' outer products. Rows that may belong to
@@ -42,7 +42,7 @@ def unmixed(products: Floats, means: Floats) -> Floats:
 def _contrasts(products: Floats) -> Floats:
     """(r, K) maps of the centred probabilities to scores with unit, uncorrelated scatter."""
     counts = products.sum(axis=1)
-    scales = (counts >= 1) / np.sqrt(np.maximum(counts, 1))  # less than a row can show nothing
+    scales = np.where(counts >= 1, 1 / np.sqrt(np.maximum(counts, 1)), 0)  # leave out the empty
     scatter = products - np.outer(counts, counts / counts.sum())
     values, vectors = np.linalg.eigh(scatter * np.outer(scales, scales))
     # The scores sum to a constant, but for the components that were just left out.
@@ -50,7 +50,7 @@ def _contrasts(products: Floats) -> Floats:
     return (vectors[:, kept] / np.sqrt(values[kept])).T * scales
 
 
-def of_numbers(products: Floats, means: Floats, variances: Floats) -> Association:
+def f_test(products: Floats, means: Floats, variances: Floats) -> Association:
     """The F test, from each component's weighted (K,) means and variances."""
     counts, contrasts = products.sum(axis=1), _contrasts(products)
     offsets = means - means[counts.argmax()]
@@ -63,12 +63,14 @@ def of_numbers(products: Floats, means: Floats, variances: Floats) -> Associatio
     return Association(explained**0.5, statistic, df, float(special.fdtrc(df, rest, statistic)))
 
 
-def of_levels(products: Floats, table: Floats) -> Association:
+def chi_squared_test(products: Floats, table: Floats) -> Association:
     """The chi-squared test, from the (K, levels) sums of the probabilities."""
     counts, contrasts = products.sum(axis=1), _contrasts(products)
     if not len(contrasts):
         return UNTESTED
-    table = _pooled(table, _LEAST_EXPECTED * counts.sum() / max(counts[counts >= 1].min(), 20))
+    table = _pool_rare_levels(
+        table, _LEAST_EXPECTED * counts.sum() / max(counts[counts >= 1].min(), 20)
+    )
     sizes, total = table.sum(axis=0), counts.sum()
     if len(sizes) < 2:
         return UNTESTED
@@ -78,21 +80,21 @@ def of_levels(products: Floats, table: Floats) -> Association:
     return Association(effect, total * explained, df, float(special.chdtrc(df, total * explained)))
 
 
-def _pooled(table: Floats, least: float) -> Floats:
+def _pool_rare_levels(table: Floats, least: float) -> Floats:
     """Join levels, the rarest first, into groups of ``least`` rows. At least two groups remain."""
     # Rounding errors follow the probabilities, and must not decide between levels of equal size.
     sizes = table.sum(axis=0).astype(np.float32)
-    order, firsts, held = sizes.argsort(kind="stable"), [0], 0.0
+    order, firsts, rows = sizes.argsort(kind="stable"), [0], 0.0
     for at, size in enumerate(sizes[order[:-1]].tolist()):
-        held += size
-        if held >= least or (at == len(sizes) - 2 and len(firsts) == 1):
-            firsts, held = [*firsts, at + 1], 0.0
+        rows += size
+        if rows >= least or (at == len(sizes) - 2 and len(firsts) == 1):
+            firsts, rows = [*firsts, at + 1], 0.0
     return np.add.reduceat(table[:, order], firsts, axis=1)
 
 
 def holm(p_values: Floats) -> Floats:
     """Holm's adjustment for several tests. NaN stands for no test."""
     order, adjusted = np.argsort(p_values), np.empty_like(p_values)
-    remaining = np.count_nonzero(p_values == p_values) - np.arange(len(order))
+    remaining = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
     adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * remaining), 1)
     return adjusted

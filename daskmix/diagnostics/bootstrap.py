@@ -1,11 +1,8 @@
-"""A uniform sample of a model's input, and fits repeated on rows like it.
+"""Fitting a model again to rows in memory, as the bootstrap tests and ``stability`` do."""
 
-Quick fits to rows in memory, for the bootstrap.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +10,7 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Part
-from daskmix.core.queries import drive
+from daskmix.core.queries import T, drive
 from daskmix.core.tile import Tile
 from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.loop import converge
@@ -31,11 +28,13 @@ from daskmix.search.moves import Moves
 from daskmix.search.starts import varied_starts
 
 MOST_ROWS = 1_000_000
-_MOST_FOR_RARE = 20_000
+_MOST_FOR_RARE = 20_000  # the most rows that a rare component can call for
+_TOL, _MOST_STEPS = 0.01, 200
+_PROPOSALS, _FRESH_STARTS = 3, 1
 
 
-def as_plain_mixture(model: FittedMixture) -> tuple[FittedMixture, list[Any]]:
-    """A model's fit and labels. A variational one becomes the plain mixture of those in use."""
+def as_plain_mixture(model: FittedMixture) -> tuple[FittedMixture, Sequence[Hashable]]:
+    """The components in use and their labels. A variational fit becomes a plain mixture."""
     fitted, labels = model.drop_empty()
     if not fitted.family.variational:
         return fitted, labels
@@ -78,7 +77,7 @@ class Resampler:
             )
 
     def subset(self, tile: Tile, parts: tuple[Part, ...] | None = None) -> Subsample:
-        """The tile as all the data of a fit: of the model's own parts, unless others are given."""
+        """Treat the tile as all the data of a fit, by default of the model's gate and family."""
         encoding, parts = self.fitted.encoding, parts or self.fitted.parts
         sizes = np.array([len(levels) for levels in encoding.levels])
         low, high = (np.nan_to_num(end.reduce(tile.x, axis=1)) for end in (np.fmin, np.fmax))
@@ -99,22 +98,18 @@ class Resampler:
     def repeat(
         self,
         sample: Subsample,
-        trial: Callable[[int, np.random.Generator], Any],
+        trial: Callable[[int, np.random.Generator], T],
         times: int,
         rng: np.random.Generator,
-    ) -> list[Any]:
+    ) -> list[T]:
         """Run numbered trials with independent seeds, on all cores if the sample is large."""
         with Progress(self.progress, len(sample.tile)) as shown, single_threaded_blas():
 
-            def shown_trial(numbered: tuple[int, np.random.Generator]) -> Any:
+            def shown_trial(numbered: tuple[int, np.random.Generator]) -> T:
                 shown.keep_alive()
                 return trial(*numbered)
 
             return sample.map(shown_trial, [*enumerate(rng.spawn(times))])
-
-
-_TOL, _MOST_STEPS = 0.01, 200
-_PROPOSALS, _FRESH_STARTS = 3, 1
 
 
 def refit(model: Model, rows: Subsample) -> EMState:
@@ -127,7 +122,7 @@ def refit(model: Model, rows: Subsample) -> EMState:
 
 
 def likelihood_ratio_statistic(model: Model, rows: Subsample, rng: np.random.Generator) -> float:
-    """Twice the log-likelihood that one more component gains, less any that a spike gives it."""
+    """Twice the log-likelihood that one more component gains, less the degeneracy penalty."""
     moves = Moves(rows, model, rng)
     own = model.n_components - rows.family.background
     starts = varied_starts(rows, own + 1, _FRESH_STARTS, rng)
@@ -137,9 +132,8 @@ def likelihood_ratio_statistic(model: Model, rows: Subsample, rng: np.random.Gen
         _with_noise_of(model, each) for each in (rows.model_from(moves.responsibilities), *starts)
     )
     best = rows.drive(successive_halving(starts, rows, _MOST_STEPS))[0].state
-    return max(
-        2 * (_adjusted_log_likelihood(best) - _adjusted_log_likelihood(refit(smaller, rows))), 0.0
-    )
+    gain = _adjusted_log_likelihood(best) - _adjusted_log_likelihood(refit(smaller, rows))
+    return max(2 * gain, 0.0)
 
 
 def _with_noise_of(model: Model, other: Model) -> Model:

@@ -1,15 +1,14 @@
 """Summing columns that a model was not fitted on, within each of its components."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import LARGEST_VALUE, Floats
+from daskmix.core.arrays import LARGEST_VALUE, Floats, Integers
 from daskmix.core.errors import DataError
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
-from daskmix.data.block import Block, Coded
+from daskmix.data.block import Block, Coded, Level
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.first_pass import MOST_LEVELS
 from daskmix.engine.reduction import Answers
@@ -21,9 +20,9 @@ from daskmix.model.other_columns import OtherColumn, own_tile
 @dataclass
 class NumberSums:
     products: Floats
-    """(K, K) of the probabilities, over the rows that have a value."""
+    """(K, K) sums of products of the responsibilities, over the rows that have a value."""
     moments: Moments
-    """Of the values, weighted by each probability and then by each square of one."""
+    """The values' moments, weighted by each responsibility and then by each squared one."""
 
     def __add__(self, other: "NumberSums") -> "NumberSums":
         return NumberSums(self.products + other.products, self.moments + other.moments)
@@ -32,10 +31,10 @@ class NumberSums:
 @dataclass
 class LevelSums:
     products: Floats
-    levels: dict[Any, int] | None
-    """Each one's place in the table. None if there are too many."""
+    levels: dict[Level, int] | None
+    """Each level's place in the table, or None if there are too many."""
     table: Floats
-    """(K, levels) sums of the probabilities."""
+    """(K, levels) sums of the responsibilities."""
 
     def __add__(self, other: "LevelSums") -> "LevelSums":
         levels = dict(self.levels or {})
@@ -65,43 +64,43 @@ class ColumnSumsJob:
         if not len(tile):
             return None
         to_host = kernels_for(tile.x).to_host
-        plain = to_host(self.model.posterior(replace(tile, weights=None)).assignment[0])
-        shares = plain if tile.weights is None else plain * to_host(tile.weights)
-        both, products = np.vstack([shares, shares * plain]), shares @ plain.T
-        sums: list[Any] = [shares.sum(axis=1)]
+        unweighted = to_host(self.model.posterior(replace(tile, weights=None)).assignment[0])
+        weighted = unweighted if tile.weights is None else unweighted * to_host(tile.weights)
+        both, products = np.vstack([weighted, weighted * unweighted]), weighted @ unweighted.T
+        sums: list[Floats | NumberSums | LevelSums | None] = [weighted.sum(axis=1)]
         for other in self.columns:
             column = other.values(block, tile)
-            gaps = np.flatnonzero(
-                column.codes < 0 if isinstance(column, Coded) else column != column
+            empty = np.flatnonzero(
+                column.codes < 0 if isinstance(column, Coded) else np.isnan(column)
             )
             weights, within = both, products
-            if len(gaps):
+            if len(empty):
                 weights = both.copy()
-                weights[:, gaps] = 0
-                within = weights[: len(plain)] @ plain.T
-            if len(gaps) == len(tile):
+                weights[:, empty] = 0
+                within = weights[: len(unweighted)] @ unweighted.T
+            if len(empty) == len(tile):
                 sums.append(None)
             elif isinstance(column, Coded):
-                sums.append(_level_sums(column, shares, within))
+                sums.append(_level_sums(column, weighted, within))
             else:
-                sums.append(NumberSums(within, _moments(column, gaps, weights, other.name, tile)))
+                sums.append(NumberSums(within, _moments(column, empty, weights, other.name, tile)))
         return Answers(sums)
 
 
-def _level_sums(column: Coded, shares: Floats, products: Floats) -> LevelSums:
+def _level_sums(column: Coded, weighted: Floats, products: Floats) -> LevelSums:
     codes = column.codes.astype(np.int64) + 1
     used = np.flatnonzero(np.bincount(codes)[1:])
     if len(used) > MOST_LEVELS:
         return LevelSums(products, None, np.empty(0))
-    levels: dict[Any, int] = {}
+    levels: dict[Level, int] = {}
     places = np.zeros(len(column.levels) + 1, np.int64)
     places[used + 1] = [1 + levels.setdefault(column.levels[at], len(levels)) for at in used]
     ones = np.ones((1, len(codes)))
-    table = kernels_for(shares).group_sums(shares, ones, places[codes], len(levels) + 1)
+    table = kernels_for(weighted).group_sums(weighted, ones, places[codes], len(levels) + 1)
     return LevelSums(products, levels, table[:, 0, 1:])
 
 
-def _moments(column: Floats, gaps: Any, weights: Floats, name: str, tile: Tile) -> Moments:
+def _moments(column: Floats, empty: Integers, weights: Floats, name: str, tile: Tile) -> Moments:
     x = np.array([column], np.float64)
     if (huge := np.abs(x[0]) >= LARGEST_VALUE).any():
         row = tile.start + (huge.argmax() if tile.kept is None else tile.kept[huge.argmax()])
@@ -109,7 +108,7 @@ def _moments(column: Floats, gaps: Any, weights: Floats, name: str, tile: Tile) 
             f"column {name!r} is infinite or too large at row {row:,}; "
             "replace it with NaN to treat it as missing"
         )
-    some = x[0, :64] if not len(gaps) else np.delete(x[0], gaps)[:64]
-    x[0, gaps] = middle = np.sort(some)[len(some) // 2]
+    some = x[0, :64] if not len(empty) else np.delete(x[0], empty)[:64]
+    x[0, empty] = middle = np.sort(some)[len(some) // 2]
     anchor = np.full((len(weights), 1, 1), middle)
     return Moments(kernels_for(x).moments(x, weights, anchor), anchor)

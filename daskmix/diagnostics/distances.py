@@ -1,9 +1,9 @@
-"""How far each feature's distribution is from what a model says, over any number of rows.
+"""How far each feature's distribution is from the model's, over any number of rows.
 
-- A numeric feature: the Kolmogorov-Smirnov distance, taken at the values that a sample holds.
-- A regression's response: the same, of its conditional probability from the uniform.
-- A categorical feature: the largest error in the share of a cell of its two-way tables. Its own
-  shares would say nothing, as every fit reproduces them.
+- For a number or a count, it is the Kolmogorov-Smirnov distance, at the values in a sample.
+- For a regression's response, it is that distance between its conditional CDF and the uniform.
+- For a category, it is the largest error in a cell's proportion, in its two-way tables with the
+  others. Its own proportions would say nothing, because every fit reproduces them.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,34 +12,33 @@ from functools import cache
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Floats, Integers
 from daskmix.core.marginals import Response
 from daskmix.core.protocols import Components
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
-from daskmix.diagnostics.two_way_tables import Tables, Tabulating
 from daskmix.engine.devices import on_host
 from daskmix.mixture.model import Model
 from daskmix.mixture.simulation import gate_weights
 
 MOST_LEVELS = 512
-"""Of all the categorical features whose tables are compared."""
+"""The most levels, over all categorical features, whose two-way tables are compared."""
 _FEWEST_TO_SORT = 2**14
 _DRAWS_A_VALUE = 16  # for a distribution with no closed form
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The features that a model explains, by how each is judged."""
+class FeatureKinds:
+    """The features that a model explains, by the kind of distance that each gets."""
 
     numeric: list[int]
     responses: list[int]
     coded: dict[int, int]
-    """With the number of levels of each."""
+    """The categorical features, with the number of levels of each."""
 
     @classmethod
-    def of(cls, components: Components, sizes: Mapping[int, int]) -> "Columns":
-        """From each feature's number of levels, or 0. Those past ``MOST_LEVELS`` are left out."""
+    def of(cls, components: Components, sizes: Mapping[int, int]) -> "FeatureKinds":
+        """``sizes`` has each feature's number of levels, or 0. Some may not fit ``MOST_LEVELS``."""
         responses = [at[0] for _, _, at in _regressions(components)]
         coded = sorted(
             (j for j in sizes if sizes[j] and components.marginal_distribution(j)),
@@ -53,26 +52,27 @@ class Columns:
         )
 
     @property
-    def judged(self) -> list[int]:
-        """In the order of their distances."""
+    def tested(self) -> list[int]:
+        """The features that get a distance, in the order in which the distances are given."""
         return [*self.numeric, *self.responses, *self.coded]
 
 
 def _regressions(components: Components) -> Iterator[tuple[int, Response, list[int]]]:
-    """Each regression, after the number of its group, with the features that it reads."""
+    """For each regression: the number of its column group, its response and its features."""
     for group, (term, features, _) in enumerate(components.column_groups()):
         if response := term.response_distribution():
             yield group, response, features
 
 
-def _transformed(model: Model, tile: Tile) -> Floats:
+def _conditional_cdfs(model: Model, tile: Tile) -> Floats:
     """(responses, rows) the probability of a lower response, given the rest of its row."""
     found = []
     for group, response, at in _regressions(model.components):
         others = model.components.without_group(group)
         rest = Model((model.gate,) if others is None else (model.gate, others))
-        shares = rest.posterior(replace(tile, weights=None)).assignment[0]
-        found.append((shares * response.cdf(tile.columns(at))).sum(axis=0) + 0 * tile.x[at[0]])
+        responsibilities = rest.posterior(replace(tile, weights=None)).assignment[0]
+        cdf = (responsibilities * response.cdf(tile.columns(at))).sum(axis=0)
+        found.append(np.where(np.isnan(tile.x[at[0]]), np.nan, cdf))
     return np.array(found)
 
 
@@ -89,9 +89,9 @@ class _Ranks:
         total = _Ranks(self.edges, self.waiting + other.waiting, counts)
         if sum(map(len, total.waiting)) < max(2 * max(map(len, self.edges)), _FEWEST_TO_SORT):
             return total
-        return _Ranks(self.edges, [], total.settled())
+        return _Ranks(self.edges, [], total.totals())
 
-    def settled(self) -> list[Floats]:
+    def totals(self) -> list[Floats]:
         """For each feature, (2, edges + 1) weights below and up to each edge, and then infinity."""
         if not self.waiting:
             return self.counts
@@ -111,8 +111,8 @@ class _Ranks:
 
 
 @dataclass(frozen=True)
-class _Ranking:
-    """A query for the ranks of some features or, given a model, of its transformed responses."""
+class _RankQuery:
+    """A query for the ranks of some features or, given a model, of its responses' CDFs."""
 
     source: list[int] | Model
     edges: list[Floats] = field(default_factory=list)
@@ -123,11 +123,11 @@ class _Ranking:
 
     def values(self, tile: Tile) -> Floats:
         if isinstance(self.source, Model):
-            return _transformed(self.source, tile)
+            return _conditional_cdfs(self.source, tile)
         return tile.x if len(self.source) == len(tile.x) else tile.x[self.source]
 
-    def at(self, sample: Tile) -> "_Ranking":
-        return replace(self, edges=[np.unique(own[own == own]) for own in self.values(sample)])
+    def at(self, sample: Tile) -> "_RankQuery":
+        return replace(self, edges=[np.unique(own[~np.isnan(own)]) for own in self.values(sample)])
 
     def __call__(self, tile: Tile) -> _Ranks | None:
         tile = on_host(tile)
@@ -135,8 +135,8 @@ class _Ranking:
 
 
 @dataclass(frozen=True)
-class _Exposure:
-    """A query for (K, d): how many of the rows that have a feature the gate gives a component."""
+class _ExposureQuery:
+    """A query for the (K, d) sums of the mixing weights over the rows that have each feature."""
 
     model: Model
 
@@ -145,34 +145,79 @@ class _Exposure:
         return self.model.width
 
     def __call__(self, tile: Tile) -> Floats:
-        shares = gate_weights(self.model, tile := on_host(tile))
+        mixing_weights = gate_weights(self.model, tile := on_host(tile))
         if tile.gaps:
-            return shares @ (tile.x == tile.x).T
-        return shares.sum(axis=1, keepdims=True).repeat(len(tile.x), axis=1)
+            return mixing_weights @ ~np.isnan(tile.x).T
+        return mixing_weights.sum(axis=1, keepdims=True).repeat(len(tile.x), axis=1)
+
+
+@dataclass
+class _TwoWayTables:
+    cells: Floats
+    """(levels, levels) how many rows have each pair of levels."""
+    exposure: Floats
+    """(K, c, c) sums of the mixing weights over the rows that have each pair of features."""
+
+    def __add__(self, other: "_TwoWayTables") -> "_TwoWayTables":
+        return _TwoWayTables(self.cells + other.cells, self.exposure + other.exposure)
+
+    def distances(self, components: Components, coded: dict[int, int]) -> list[float]:
+        """For each feature, the largest error in the proportion of a cell."""
+        marginals = ((components.marginal_distribution(j), size) for j, size in coded.items())
+        probabilities = np.hstack([own.pdf(np.arange(size)) for own, size in marginals if own])
+        owner: Integers = np.repeat(np.arange(len(coded)), list(coded.values()))
+        spread, expected = np.ix_(owner, owner), np.zeros_like(self.cells)
+        together = owner == owner[:, None]
+        for own, rows in zip(probabilities, self.exposure, strict=True):
+            expected += rows[spread] * np.where(together, np.diag(own), np.outer(own, own))
+        totals = np.maximum(self.exposure.sum(axis=0), 1e-300)[spread]
+        errors = np.abs(self.cells - expected) / totals
+        return [float(errors[owner == at].max()) for at in range(len(coded))]
 
 
 @dataclass(frozen=True)
-class Tally:
-    """What one pass found, for a model whose components may yet change."""
+class _TwoWayQuery:
+    """A query for the two-way tables of all the categorical features."""
 
-    columns: Columns
+    model: Model
+    coded: dict[int, int]
+    """The number of levels of each feature."""
+
+    @property
+    def width(self) -> int:
+        return self.model.width + sum(self.coded.values())
+
+    def __call__(self, tile: Tile) -> _TwoWayTables | None:
+        if not self.coded:
+            return None
+        mixing_weights = gate_weights(self.model, tile := on_host(tile))
+        marks = [tile.x[j] == np.arange(size)[:, None] for j, size in self.coded.items()]
+        indicators, seen = np.vstack(marks) * 1.0, 1.0 - np.isnan(tile.x[list(self.coded)])
+        exposure = np.array([(seen * own) @ seen.T for own in mixing_weights])
+        return _TwoWayTables((indicators * tile.frequencies) @ indicators.T, exposure)
+
+
+@dataclass(frozen=True)
+class DistanceSums:
+    """The sums from one pass. They give the distances even after an M-step of the components."""
+
+    columns: FeatureKinds
     numeric: _Ranks | None
     responses: _Ranks | None
     exposure: Floats
-    """(K, d)"""
-    tables: Tables | None
+    tables: _TwoWayTables | None
 
     @property
     def rows(self) -> Floats:
-        """How many rows have each of the judged features."""
-        return self.exposure.sum(axis=0)[self.columns.judged]
+        """How many rows have each of the tested features."""
+        return self.exposure.sum(axis=0)[self.columns.tested]
 
     def distances(self, components: Components, steps: Mapping[int, float] | None = None) -> Floats:
-        """One for each judged feature. A value with a step stands for all that round to it."""
+        """Each tested feature's distance. ``steps`` has the spacing of any that are rounded."""
         found = [*self._numeric(components, self.numeric, steps or {})] if self.numeric else []
         if self.responses:
-            pairs = zip(self.responses.settled(), self.responses.edges, strict=True)
-            found += [_largest(counts, edges) for counts, edges in pairs]
+            pairs = zip(self.responses.totals(), self.responses.edges, strict=True)
+            found += [_largest_difference(counts, edges) for counts, edges in pairs]
         if self.tables:
             found += self.tables.distances(components, self.columns.coded)
         return np.array(found)
@@ -182,47 +227,43 @@ class Tally:
     ) -> Iterator[float]:
         @cache
         def draws() -> Floats:
-            """(K, d, rows) sorted."""
+            """(K, d, rows) sorted draws from each component."""
             rows = _DRAWS_A_VALUE * max(*map(len, ranks.edges), 1024)
             rng, count = np.random.default_rng(0), components.n_components
             return np.sort([components.draw(k, rows, rng).T for k in range(count)])
 
-        for j, counts, edges in zip(
-            self.columns.numeric, ranks.settled(), ranks.edges, strict=True
-        ):
-            law, points = (
-                components.marginal_distribution(j),
-                np.array([np.nextafter(edges, -np.inf), edges]),
-            )
+        for j, counts, edges in zip(self.columns.numeric, ranks.totals(), ranks.edges, strict=True):
+            marginal = components.marginal_distribution(j)
+            points = np.array([np.nextafter(edges, -np.inf), edges])
             if j in steps:
                 points = edges + np.array([[-0.5], [0.5]]) * steps[j]
-            if law is None:
+            if marginal is None:
                 own = draws()[:, j]
                 ranked = [each.searchsorted(points.ravel(), "right") for each in own]
                 cdf = np.array(ranked) / own.shape[1]
             else:
-                cdf = law.cdf(points if law.discrete or j in steps else edges)
-            shares = self.exposure[:, j] / self.exposure[:, j].sum()
-            yield _largest(counts, (shares @ cdf).reshape(-1, len(edges)))
+                cdf = marginal.cdf(points if marginal.discrete or j in steps else edges)
+            mixing_weights = self.exposure[:, j] / self.exposure[:, j].sum()
+            yield _largest_difference(counts, (mixing_weights @ cdf).reshape(-1, len(edges)))
 
 
-def _largest(counts: Floats, cdf: Floats) -> float:
+def _largest_difference(counts: Floats, cdf: Floats) -> float:
     return float(np.abs(counts[:, :-1] / counts[1, -1] - cdf).max())
 
 
-def tally(
-    model: Model, columns: Columns, sample: Tile, single: Model | None = None
-) -> Run[list[Tally]]:
-    """One pass for a model, and for any model of one component. The sample sets the edges."""
+def sum_for_distances(
+    model: Model, columns: FeatureKinds, sample: Tile, single: Model | None = None
+) -> Run[list[DistanceSums]]:
+    """Make one pass for a model and for ``single``, if given. The sample sets the edges."""
     numeric, exposure, tables, own, *other = yield [
-        _Ranking(columns.numeric).at(sample),
-        _Exposure(model),
-        Tabulating(model, columns.coded),
-        *(_Ranking(each).at(sample) for each in (model, single) if each),
+        _RankQuery(columns.numeric).at(sample),
+        _ExposureQuery(model),
+        _TwoWayQuery(model, columns.coded),
+        *(_RankQuery(each).at(sample) for each in (model, single) if each),
     ]
     pooled = tables and replace(tables, exposure=tables.exposure.sum(axis=0, keepdims=True))
     total = exposure.sum(axis=0, keepdims=True)
     return [
-        Tally(columns, numeric, own, exposure, tables),
-        *(Tally(columns, numeric, ranks, total, pooled) for ranks in other),
+        DistanceSums(columns, numeric, own, exposure, tables),
+        *(DistanceSums(columns, numeric, ranks, total, pooled) for ranks in other),
     ]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
-from daskmix.core.queries import Engine, drive, together
+from daskmix.core.queries import Engine, Run, drive, together
 from daskmix.data.schema.names import quote
 from daskmix.diagnostics.bootstrap import (
     Resampler,
@@ -47,12 +47,12 @@ class LikelihoodRatio:
     """Twice the log-likelihood that the further component gains on the sample."""
     p_value: float
     null_statistics: Floats
-    """The same on rows drawn from ``n_components``, until enough of those have reached it."""
+    """The statistic on each bootstrap replicate, up to any early stop."""
 
 
 @dataclass(frozen=True, repr=False)
 class GoodnessOfFit(PrintableResult):
-    """What ``goodness_of_fit`` found.
+    """The distances and tests that ``goodness_of_fit`` returns. Print it for a summary.
 
     Attributes
     ----------
@@ -61,12 +61,16 @@ class GoodnessOfFit(PrintableResult):
         ``single_distance`` over all of those; and the refitted model's ``sample_distance`` on the
         sample, which allows for rounding, with its ``p_value``.
     p_value : float
-        For all the features together. NaN without a bootstrap.
+        The p-value for all the features together. It is NaN without a bootstrap.
     likelihood_ratio : LikelihoodRatio or None
+        The test of ``n_components`` against one more, with its ``statistic``, its ``p_value``
+        and the bootstrap's ``null_statistics``.
     n_samples : float
-        All the rows.
+        The total weight of the rows.
     sample_size, n_bootstrap : int
+        The rows in the sample, and the number of refits.
     notes : list of str
+        Cautions about the results.
     """
 
     table: pd.DataFrame
@@ -101,39 +105,56 @@ class GoodnessOfFit(PrintableResult):
 
 def goodness_of_fit(
     model: ModelLike,
-    X: Any,
+    X: Data,
     *,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     n_bootstrap: int = 199,
     sample_size: int | None = None,
     likelihood_ratio: bool = True,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     **inputs: Columns,
 ) -> GoodnessOfFit:
     """Measure how far each feature is from the model, and test the model and its size.
 
     Distances cover all the rows, in two passes. The tests refit the model to a uniform sample and
-    to rows drawn in its likeness, so their p-values allow for fitted parameters.
+    to rows drawn from that fit, so their p-values allow for fitted parameters.
 
     Parameters
     ----------
     model : fitted estimator
     X : path, URL, array or table
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``; ``inputs`` are the family's per-row inputs. Weights must be frequencies.
     n_bootstrap : int, default=199
         The least p-value is ``1 / (n_bootstrap + 1)``. With 0, there are only distances.
     sample_size : int, optional
-        The rows that the tests use. By default 2,000, or more for many or rare components.
+        The rows that the tests use, at most 1,000,000. By default 2,000, or more for many or
+        rare components.
     likelihood_ratio : bool, default=True
         Whether to test K components against K + 1 too, which takes most of the time. That
-        test stops early once its p-value is sure to exceed 0.05.
+        test stops early once its p-value is sure to exceed 0.05. A model with ``fixed``
+        parameters gets no such test.
     random_state : int, random generator or None, default=0
 
     Returns
     -------
     GoodnessOfFit
+
+    Notes
+    -----
+    A number or a count gets the Kolmogorov-Smirnov distance, with any gate's weights averaged over
+    the rows. For a regression, which takes a third pass, the response's conditional CDF is compared
+    with the uniform; that detects a wrong error distribution better than a missing line. A category
+    gets the largest error in a cell's proportion, in its two-way tables with the other categories
+    (up to 512 levels in all). A constant feature gets none. Distances are evaluated at the values
+    of up to 65,536 sampled rows (2,048 for very wide data), so they are slightly low on larger
+    data. With a preparation, the features are the prepared ones.
+
+    The model is refitted, so on new data the p-values test its form and not its parameters;
+    ``drift`` tests those. Values must be missing completely at random, and winsorising counts
+    against the model. Refits run in the calling process and ignore ``known_labels``. A
+    ``BayesianGaussianMixture`` is refitted as the plain mixture of its components in use.
     """
     (fitted, _), seed = as_plain_mixture(fitted_mixture(model)), seed_from(random_state)
     check_number("n_bootstrap", n_bootstrap, whole=True, below=10**6)
@@ -158,11 +179,12 @@ def goodness_of_fit(
     simulator = Simulator(fitted.model, sample.data_summary, given)
     notes, overall, test = _notes(fitted, columns, simulator), np.nan, None
     if n_bootstrap:
-        if fixed := likelihood_ratio and has_fixed_parameters(fitted):
+        rng, grow = np.random.default_rng(seed), likelihood_ratio
+        if grow and has_fixed_parameters(fitted):
             notes.append(
                 "there is no test of one more component, as the model has fixed parameters."
             )
-        rng, grow = np.random.default_rng(seed), likelihood_ratio and not fixed
+            grow = False
         distances, ratios = _bootstrap(
             resampler, sample, columns, simulator, grow, n_bootstrap, rng
         )
@@ -181,12 +203,12 @@ def goodness_of_fit(
 
 def _over_all_rows(
     model: Model, columns: FeatureKinds, pool: Subsample, engine: Engine
-) -> dict[str, Any]:
-    """One component is fitted to the pool, and then takes an EM step on all the rows."""
+) -> dict[str, Floats | float]:
+    """The model's distances, and those of one component after an EM step on all the rows."""
     single = refit(pool.model_from(np.ones((1, len(pool.tile)))), pool).model
     if columns.responses:  # their ranks depend on the parameters, so the step cannot share a pass
         single = drive(evaluate(single), engine).next_model
-    runs: list[Any] = [sum_for_distances(model, columns, pool.tile, single), evaluate(single)]
+    runs: list[Run[Any]] = [sum_for_distances(model, columns, pool.tile, single), evaluate(single)]
     (own, pooled), state = drive(together(runs), engine)
     return {
         "rows": own.rows,
@@ -206,7 +228,7 @@ def _bootstrap(
 ) -> tuple[Floats, Floats]:
     """(1 + times, features) distances, and the likelihood ratios until enough reach the first.
 
-    Both hold the sample's and then each replicate's, all made the same way.
+    In both, the sample's values come first, and then each replicate's.
     """
 
     def measure(start: Model, rows: Subsample) -> tuple[Model, Floats]:
@@ -242,13 +264,13 @@ def _enough(times: int) -> int:
 
 
 def _sequential_p_value(ratios: Floats, times: int) -> float:
-    """Besag and Clifford's: after an early stop, the share of the replicates alone."""
+    """Besag and Clifford's p-value, which allows for an early stop."""
     reached = int((ratios[1:] >= ratios[0] - _TIE).sum())
     return reached / (len(ratios) - 1) if reached == _enough(times) else float(_p_values(ratios))
 
 
 def _p_values(statistics: Floats) -> Floats:
-    """The share of all the statistics that are as large as the first."""
+    """The fraction of all the statistics that are as large as the first."""
     return (statistics >= statistics[0] - _TIE).mean(axis=0)
 
 

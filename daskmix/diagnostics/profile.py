@@ -1,12 +1,12 @@
 """Describing a model's components by columns that it was not fitted on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from daskmix.core.arrays import Columns, Floats
+from daskmix.core.arrays import Columns, Data, Floats
 from daskmix.core.errors import DataError
 from daskmix.data.encoding.covariates import sorted_levels
 from daskmix.data.encoding.first_pass import MOST_LEVELS
@@ -33,6 +33,7 @@ from daskmix.model.plain_text import (
     with_notes,
 )
 
+_Row = tuple[object, ...]
 _LEVELS_SHOWN = 6
 _FEW_ROWS = 20
 _NUMBERS = ["column", "component", "rows", "mean", "sd", "standard_error", "corrected_mean"]
@@ -50,12 +51,14 @@ _TESTS = {
 
 @dataclass(frozen=True, repr=False)
 class ComponentProfile(PrintableResult):
-    """What ``profile`` found. A row counts in each component by its probability.
+    """The tables that ``profile`` returns. Print it for a summary.
+
+    A row counts in each component in proportion to its probability.
 
     Attributes
     ----------
     components : DataFrame
-        The ``rows`` and the ``share`` of each.
+        The ``rows`` and the ``share`` of each component.
     numeric, times : DataFrame
         For each column and component: the ``rows`` with a value, their ``mean``, ``sd`` and the
         mean's ``standard_error``, and the ``corrected_mean``, which undoes the pull that
@@ -68,6 +71,7 @@ class ComponentProfile(PrintableResult):
         test of independence from the components: ``statistic`` (F or chi-squared), ``df``,
         ``p_value``, and Holm's ``adjusted_p_value`` across the columns.
     notes : list of str
+        Cautions, and the columns that were left out.
     """
 
     components: pd.DataFrame
@@ -107,11 +111,11 @@ class ComponentProfile(PrintableResult):
 
 def profile(
     model: ModelLike,
-    X: Any,
-    columns: Any = None,
+    X: Data,
+    columns: Columns = None,
     *,
-    covariates: Any = None,
-    sample_weight: Any = None,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
     **inputs: Columns,
 ) -> ComponentProfile:
     """Describe the components by other columns, and test their differences, in one pass.
@@ -121,10 +125,12 @@ def profile(
     model : fitted estimator
     X : path, URL, array or table
     columns : names in X, or an array, dict or table aligned with its rows, optional
-        Numbers, categories or times, with or without gaps. By default, all the columns of ``X``
-        but the features and the weights.
+        Numbers, categories or times. By default, all the columns of ``X`` but the features and the
+        weights. A column may have 2,000 levels, and rare ones are pooled for the test. A missing
+        value leaves a row out of that column alone. A covariate of the gate is described but not
+        tested, because the probabilities depend on it by design.
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``; ``inputs`` are the family's per-row inputs.
 
     Returns
     -------
@@ -135,7 +141,7 @@ def profile(
     others = _columns_to_profile(X, fitted.encoding.schema, columns, covariates, sample_weight)
     with fitted.passes_over(X, covariates, sample_weight, inputs, others=others) as (engine, _):
         counts, *found = engine.fold(ColumnSumsJob(fitted.model, fitted.encoding, others.columns))
-    tables: dict[str, list[Any]] = {"numeric": [], "datetime": [], "categorical": []}
+    tables: dict[str, list[_Row]] = {"numeric": [], "datetime": [], "categorical": []}
     tests, empty, crowded = [], [], []
     for (name, kind, _), sums in zip(others.columns, found, strict=True):
         if sums is None:
@@ -143,11 +149,8 @@ def profile(
         elif isinstance(sums, LevelSums) and sums.levels is None:
             crowded.append(name)
         else:
-            rows, test = (
-                _describe_levels(sums, labels)
-                if kind == "categorical"
-                else _describe_numbers(sums, labels)
-            )
+            describe = _describe_levels if kind == "categorical" else _describe_numbers
+            rows, test = describe(sums, labels)
             tables[kind] += [(name, *row) for row in rows]
             missing = round(1 - sums.products.sum() / counts.sum(), 12) + 0.0
             tests.append((name, kind, missing, *(UNTESTED if name in gate_columns else test)))
@@ -156,7 +159,7 @@ def profile(
             f"column {quote(crowded)} has more than {MOST_LEVELS:,} levels, which is the limit; "
             "if it is an identifier leave it out, and otherwise group its rare levels"
         )
-    remarks = [
+    remarks: list[tuple[Sequence[object], str]] = [
         (empty, "{} has no values, and is left out."),
         (crowded, f"{{}} has more than {MOST_LEVELS:,} levels, and is left out."),
         (
@@ -174,10 +177,9 @@ def profile(
         pd.DataFrame(tables[kind], columns=_NUMBERS).set_index(_NUMBERS[:2])
         for kind in ("numeric", "datetime")
     )
+    sizes = {"rows": counts, "share": counts / counts.sum()}
     return ComponentProfile(
-        pd.DataFrame(
-            {"rows": counts, "share": counts / counts.sum()}, pd.Index(labels, name="component")
-        ),
+        pd.DataFrame(sizes, pd.Index(labels, name="component")),
         numeric,
         _as_times(times),
         pd.DataFrame(tables["categorical"], columns=_LEVELS).set_index(_LEVELS[:3]),
@@ -187,14 +189,13 @@ def profile(
 
 
 def _columns_to_profile(
-    X: Any, schema: Schema, columns: Any, covariates: Any, weights: Any
+    X: Data, schema: Schema, columns: Columns, covariates: Columns, weights: Columns
 ) -> OtherColumns:
     """The columns to describe, none of which may be a feature."""
     if columns is None or _are_names(columns):
         roles = [each for each in (weights, *split_entries(covariates)) if isinstance(each, str)]
-        others = other_columns(
-            X, schema, _unfitted_columns(X, schema, as_list(columns), roles, weights), ""
-        )
+        names = _unfitted_columns(X, schema, as_list(columns), roles, weights)
+        others = other_columns(X, schema, names, "")
     else:
         others = other_columns(X, schema, [columns], "column")
         own = {*schema.features, *schema.covariates}
@@ -205,7 +206,7 @@ def _columns_to_profile(
     return others
 
 
-def _are_names(columns: Any) -> bool:
+def _are_names(columns: Columns) -> bool:
     """Names do not repeat, whereas the values of a categorical column do."""
     if isinstance(columns, list | tuple) or is_a(columns, "pandas", "Index"):
         return all(isinstance(each, str) for each in columns) and len(set(columns)) == len(columns)
@@ -213,14 +214,13 @@ def _are_names(columns: Any) -> bool:
 
 
 def _unfitted_columns(
-    X: Any, schema: Schema, names: list[str] | None, roles: list[str], weights: Any
+    X: Data, schema: Schema, names: list[str] | None, roles: list[str], weights: Columns
 ) -> list[str]:
     """The named columns of ``X``, or else all but its features and weights."""
     table = outline(X, schema, [*roles, *(names or ())])
     chosen, remembered = find_columns(table, names or ()), schema.selectors
-    taken = {
-        name for name in (*remembered.get("others", ()), *roles) if has_column(table, name, schema)
-    }
+    candidates = *remembered.get("others", ()), *roles
+    taken = {name for name in candidates if has_column(table, name, schema)}
     features = match_features(table, None, {*taken, *chosen} - set(schema.features), schema)
     if fitted := [name for name in chosen if name in features]:
         raise DataError(
@@ -233,7 +233,7 @@ def _unfitted_columns(
     return [name for name in table.kinds if name not in used]
 
 
-def _describe_numbers(sums: NumberSums, labels: list[Any]) -> tuple[list[Any], Association]:
+def _describe_numbers(sums: NumberSums, labels: Sequence[object]) -> tuple[list[_Row], Association]:
     (counts, squares), central = sums.moments.counts.reshape(2, -1), sums.moments.central()
     (means, others), (variances, spreads) = (each.reshape(2, -1) for each in central)
     variances, centre, sizes = np.maximum(variances, 0), means[counts.argmax()], _or_nan(counts)
@@ -243,16 +243,15 @@ def _describe_numbers(sums: NumberSums, labels: list[Any]) -> tuple[list[Any], A
     return [*zip(labels, counts, *figures, strict=True)], f_test(sums.products, means, variances)
 
 
-def _describe_levels(sums: LevelSums, labels: list[Any]) -> tuple[list[Any], Association]:
+def _describe_levels(sums: LevelSums, labels: Sequence[object]) -> tuple[list[_Row], Association]:
     places = sums.levels or {}
     levels = sorted_levels(places)
     table = sums.table[:, [places[level] for level in levels]]
     shares = table / _or_nan(table.sum(axis=1))[:, None]
-    corrected = (
-        np.maximum(correct_for_overlap(sums.products, np.nan_to_num(shares)), 0) + 0 * shares
-    )
+    corrected = correct_for_overlap(sums.products, np.nan_to_num(shares))
+    corrected = np.where(np.isnan(shares), np.nan, np.maximum(corrected, 0))
     corrected /= _or_nan(corrected.sum(axis=1))[:, None]
-    rows = [
+    rows: list[_Row] = [
         (level, label, table[k, at], shares[k, at], corrected[k, at])
         for at, level in enumerate(levels)
         for k, label in enumerate(labels)
@@ -266,16 +265,8 @@ def _or_nan(counts: Floats) -> Floats:
 
 
 def _as_times(seconds: pd.DataFrame) -> pd.DataFrame:
-    """Milliseconds reach any year, where nanoseconds would overflow."""
-    kinds = {
-        "mean": "M8[ms]",
-        "sd": "m8[ms]",
-        "standard_error": "m8[ms]",
-        "corrected_mean": "M8[ms]",
-    }
-    return seconds.assign(
-        **{
-            name: (1000 * seconds[name].to_numpy(float)).round().astype(kind)
-            for name, kind in kinds.items()
-        }
-    )
+    """Convert seconds to milliseconds, which reach any year where nanoseconds would overflow."""
+    kinds = {"mean": "M8", "sd": "m8", "standard_error": "m8", "corrected_mean": "M8"}
+    for name, kind in kinds.items():
+        seconds[name] = (1000 * seconds[name].to_numpy(float)).round().astype(f"{kind}[ms]")
+    return seconds

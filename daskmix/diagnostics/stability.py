@@ -63,7 +63,7 @@ _METHODS = {
 
 @dataclass(frozen=True, repr=False)
 class Stability(PrintableResult):
-    """What ``stability`` found. Spreads are those of fits to ``sample_size`` rows.
+    """The tables that ``stability`` returns. Print it for a summary.
 
     Attributes
     ----------
@@ -76,8 +76,8 @@ class Stability(PrintableResult):
         For each component and figure of the summary: the model's ``value``, and the ``sd``,
         ``low`` (2.5%) and ``high`` (97.5%) across resamples.
     resamples : DataFrame
-        For each: the ``adjusted_rand`` index of its labels and the model's, and the share of the
-        labels ``changed``.
+        For each resample: the ``adjusted_rand`` index of its labels and the model's, and the
+        fraction of the labels ``changed``.
     methods : DataFrame
         For the mixture, k-means and DBSCAN: the ``rows`` compared, the ``clusters`` found, the
         share of ``noise``, the adjusted Rand index with the mixture (``agreement``) and with
@@ -85,10 +85,13 @@ class Stability(PrintableResult):
     k_means, dbscan : DataFrame
         The rows of each component in each of that method's clusters. DBSCAN's noise is -1.
     n_samples : float
+        The total weight of the rows.
     sample_size : int
+        The rows in each resample. All spreads are those of a fit to this many rows.
     eps, min_samples : float, int
         DBSCAN's settings.
     notes : list of str
+        Cautions about the results.
     """
 
     components: pd.DataFrame
@@ -105,8 +108,9 @@ class Stability(PrintableResult):
 
     def __str__(self) -> str:
         changed = self.resamples["changed"]
+        resamples = format_count(len(changed), "resample")
         lines = [
-            f"Stability across {format_count(len(changed), 'resample')} of {self.sample_size:,} rows, "
+            f"Stability across {resamples} of {self.sample_size:,} rows, "
             f"from {self.n_samples:,.12g}",
             f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
             "",
@@ -139,30 +143,36 @@ def stability(
     model : fitted estimator
     X : path, URL, array or table
     covariates, sample_weight, **inputs : optional
-        As for ``score``.
+        As for ``score``; ``inputs`` are the family's per-row inputs.
     n_resamples : int, default=50
     sample_size : int, optional
         The rows of each resample. By default 5,000, or more for many or rare components.
     search : bool, default=True
         Whether each fit starts afresh, as the estimator's does without a given start, and so may
         find another maximum. If not, or if parameters are fixed, it starts from the model.
+        That is quicker, and suits a model made from given labels or means.
     eps, min_samples : optional
-        DBSCAN's, on standardised features. By default, nine rows in ten are core points.
+        DBSCAN's settings, on standardised features. By default, nine rows in ten are core points.
     random_state : int, random generator or None, default=0
 
     Returns
     -------
     Stability
+
+    Notes
+    -----
+    Components are matched by the rows that they share. k-means and DBSCAN see standardised
+    features, with missing values at the mean and levels as indicators. k-means takes one to five
+    passes over all the rows. DBSCAN runs once, on up to 5,000 rows, and silhouettes use 2,000.
+    For the spread of the fit to all the rows, use ``standard_errors``.
     """
     (fitted, labels), seed = as_plain_mixture(fitted_mixture(model)), seed_from(random_state)
     check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
     check_number("eps", eps, least=1e-300, or_one_of=[None])
     check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
     size, own = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.components.n_components
-    resampler, rng = (
-        Resampler(_with_its_noise(fitted), fitted.arguments.progress),
-        np.random.default_rng(seed),
-    )
+    resampler = Resampler(_with_its_noise(fitted), fitted.arguments.progress)
+    rng = np.random.default_rng(seed)
     settings = replace(
         settings_of(fitted.arguments), n_components=own, algorithm="auto", tol=0.01, max_iter=200
     )
@@ -175,9 +185,8 @@ def stability(
         pool, total = unweighted_sample(engine, source.rows, most, seed)
         resampler.check(tile := pool.take(slice(size)), total)
         space = StandardisedSpace.of(pool, fitted.encoding.levels)
-        versus, centres = compare_with_k_means(
-            fitted.model, space, k_means(space(pool), own, 5, rng), engine
-        )
+        centres = k_means(space(pool), own, 5, rng)
+        by_k_means, centres = compare_with_k_means(fitted.model, space, centres, engine)
     z, assigned = space(tile), labels_of(fitted.model, tile)
     groups = nearest(z, centres)
 
@@ -199,7 +208,7 @@ def stability(
         assigned[: len(dense)], dense + 1, (len(labels), dense.max() + 2)
     )
     partitions = np.where(assigned < own, assigned, -1), groups, dense
-    methods = _method_table(own, versus, by_density).assign(
+    methods = _method_table(own, by_k_means, by_density).assign(
         stability=[np.mean(trials.adjusted_rand), np.mean(k_means_rands), np.nan],
         silhouette=[silhouette(z, each) for each in partitions],
     )
@@ -217,7 +226,7 @@ def stability(
         parameters,
         resamples.rename_axis("resample"),
         methods,
-        pd.DataFrame(versus, index),
+        pd.DataFrame(by_k_means, index),
         pd.DataFrame(by_density, index, range(-1, by_density.shape[1] - 1)),
         total,
         len(tile),
@@ -243,13 +252,9 @@ def _component_tables(
     values = {"share": fitted.weights} | family_figures(fitted)
     figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))
     low, high = figures.quantile([0.025, 0.975]).to_numpy()
+    value = np.column_stack([*values.values()]).ravel()
     parameters = pd.DataFrame(
-        {
-            "value": np.column_stack([*values.values()]).ravel(),
-            "sd": figures.std().to_numpy(),
-            "low": low,
-            "high": high,
-        },
+        {"value": value, "sd": figures.std().to_numpy(), "low": low, "high": high},
         pd.MultiIndex.from_product([index, values], names=["component", "parameter"]),
     )
     components = {
@@ -262,14 +267,14 @@ def _component_tables(
     return pd.DataFrame(components, index), parameters.dropna(subset="value")
 
 
-def _method_table(own: int, versus: Floats, by_density: Floats) -> pd.DataFrame:
-    """From the rows of each component in k-means's clusters, and in DBSCAN's noise and clusters."""
-    sizes, total, few = versus.sum(axis=1), versus.sum(), by_density.sum()
-    groups = np.count_nonzero(versus.sum(axis=0))
+def _method_table(own: int, by_k_means: Floats, by_density: Floats) -> pd.DataFrame:
+    """Compare the methods, given each one's contingency table against the components."""
+    sizes, total, few = by_k_means.sum(axis=1), by_k_means.sum(), by_density.sum()
+    groups = np.count_nonzero(by_k_means.sum(axis=0))
     columns = {
         "rows": [total, total, few],
         "clusters": [np.count_nonzero(sizes[:own]), groups, by_density.shape[1] - 1],
         "noise": [sizes[own:].sum() / total, 0, by_density[:, 0].sum() / few],
-        "agreement": [1, adjusted_rand(versus), adjusted_rand(by_density)],
+        "agreement": [1, adjusted_rand(by_k_means), adjusted_rand(by_density)],
     }
     return pd.DataFrame(columns, pd.Index(["mixture", "k-means", "DBSCAN"], name="method"))

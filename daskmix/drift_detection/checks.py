@@ -1,8 +1,8 @@
 """The tests of one period's rows against a baseline.
 
-A fit leaves the training rows' mean of each measure: their shares, their log-likelihood, and
-statistics whose M-step gives the model back. So every test compares two samples, and assumes
-nothing of how well the model describes either.
+A fitted model records the training rows' mean of each measure: the components' shares of them,
+their log-likelihood, and statistics whose M-step gives the model back. So every test compares two
+samples, and does not assume that the model describes either of them well.
 """
 
 from dataclasses import dataclass
@@ -12,19 +12,18 @@ import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.drift_detection.null_distributions import Variation, count_p_values, p_values
-from daskmix.drift_detection.parameters import Entries
-from daskmix.drift_detection.statistics import Tally
+from daskmix.drift_detection.statistics import ParameterVector, PeriodSums
 from daskmix.mixture.model import Model
 
 FEWEST_ROWS = 20
-"""In a component, for its parameters to be tested."""
+"""The rows that a component needs for its parameters to be tested."""
 _LEAST_INFORMATION = 5.0  # for a column of the gate to be tested
 _RARE = 0.02  # a change in a smaller share is judged in proportion
 _MANY_EVENTS = 100  # with fewer, a rate's spread and skew are too unsure to test it by
 _BEND = 0.5  # the part of a linear adjustment for the shares that is not trusted
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     """One check's comparisons, each an array of the same length."""
 
     baseline: Floats
@@ -46,81 +45,78 @@ class Baseline:
     fit: float
     entries: Floats
     gradient: Floats | float = 0.0
-    """The gate's, for one row."""
+    """The gate's mean gradient."""
     predictions: Floats | None = None
-    """Their shares, with the model's expectation for the same rows taken off."""
+    """The shares of the predicted labels, less what the model expects for the same rows."""
 
 
 @dataclass(frozen=True)
 class Period:
-    tally: Tally
+    sums: PeriodSums
     rows: float
     """How many independent rows they are worth."""
-    twin: Tally
-    """Rows from the model, with this period's covariates and gaps."""
-    twin_rows: float
+    simulated: PeriodSums
+    """Rows from the model, with this period's covariates and missing values."""
+    simulated_rows: float
     leverage: float
     """How many times less sure the gate is at these covariates than at those of the baseline."""
     observed: Floats
     """(d,) the share of the rows that have each feature, here or in the baseline if less."""
 
 
-def gate_gradient(tally: Tally) -> Floats:
-    return tally.expectation.statistics[0].values[0] / tally.rows
+def gate_gradient(sums: PeriodSums) -> Floats:
+    return sums.expectation.statistics[0].values[0] / sums.rows
 
 
 @dataclass(frozen=True)
-class Checks:
+class ModelChecks:
+    """The checks that need the model. Each public method is the check of that name."""
+
     model: Model
     baseline: Baseline
     training_rows: float
     """How many independent rows the fit had."""
-    entries: Entries
+    entries: ParameterVector
     sampled: Variation
-    simulated: Variation
+    modelled: Variation
     sampled_rows: int
-    twin: Tally
-    amplifier: Floats
+    simulated: PeriodSums
+    correction: Floats
 
-    def shares(self, period: Period) -> Finding:
-        tally, twin = period.tally, self.twin
-        expected = tally.expected / tally.rows
-        change = tally.excess - self.baseline.excess
+    def shares(self, period: Period) -> CheckResult:
+        sums, simulated = period.sums, self.simulated
+        expected = sums.expected / sums.rows
+        change = sums.excess - self.baseline.excess
         # A short period may lack a component altogether, so the model sets the least variance.
-        least = tally.variances * (twin.surprises + 1) / (twin.variances + 1)
-        spreads = np.sqrt(np.maximum(tally.surprises, least) / tally.rows + 1e-300)
-        p = self._tested(
-            period,
-            change,
-            spreads,
-            np.abs(1 - 2 * expected) / spreads,
-            self._stray_share(tally),
-        )
-        expected = _on_simplex(expected + self.amplifier @ self.baseline.excess)
-        new = _on_simplex(expected + self.amplifier @ change)
+        least = sums.variances * (simulated.residual_squares + 1) / (simulated.variances + 1)
+        spreads = np.sqrt(np.maximum(sums.residual_squares, least) / sums.rows + 1e-300)
+        skews = np.abs(1 - 2 * expected) / spreads
+        p = self._p_values(period, change, spreads, skews, self._stray_share(sums))
+        expected = _on_simplex(expected + self.correction @ self.baseline.excess)
+        new = _on_simplex(expected + self.correction @ change)
         sizes = np.abs(new - expected) / np.clip(expected / _RARE, 1e-12, 1)
-        return Finding(expected, new, sizes, p if len(p) > 1 else p * np.nan)
+        return CheckResult(expected, new, sizes, p if len(p) > 1 else p * np.nan)
 
-    def gate(self, period: Period) -> Finding:
+    def gate(self, period: Period) -> CheckResult:
         """Whether the shares' excess goes with any column of the gate, but the intercept."""
-        tally, shape = period.tally, (self.model.n_components - 1, len(period.tally.design))
+        sums, shape = period.sums, (self.model.n_components - 1, len(period.sums.design))
         # It is the variance if the components were seen, and so at least the true one.
-        information = tally.expectation.statistics[0].values[1:].diagonal() / tally.rows
+        information = sums.expectation.statistics[0].values[1:].diagonal() / sums.rows
         spreads = np.sqrt(np.maximum(information, 1e-300))
-        change = gate_gradient(tally) - self.baseline.gradient
-        p = self._tested(period, change, spreads, 1 / spreads)
+        change = gate_gradient(sums) - self.baseline.gradient
+        p = self._p_values(period, change, spreads, 1 / spreads)
         p[information * min(period.rows, self.baseline.rows) < _LEAST_INFORMATION] = np.nan
         steps, sizes, p = (
             each.reshape(shape)[:, 1:].ravel()
             for each in (change / spreads**2, np.abs(change) / spreads, p)
         )
-        return Finding(np.zeros(len(p)), np.where(np.isnan(p), np.nan, steps), sizes, p)
+        return CheckResult(np.zeros(len(p)), np.where(np.isnan(p), np.nan, steps), sizes, p)
 
-    def parameters(self, period: Period) -> Finding:
-        tally, base, owners = period.tally, self.baseline, self.entries.owners
-        pair, shares = (self.sampled, self.simulated), tally.expectation.counts / tally.rows
-        explained, doubt = self._explained(tally)
-        new = self.entries.implied_by(tally.expectation)
+    def parameters(self, period: Period) -> CheckResult:
+        sums, base, owners = period.sums, self.baseline, self.entries.owners
+        pair, shares = (self.sampled, self.modelled), sums.expectation.counts / sums.rows
+        explained, slope_variance = self._effect_of_shares(sums)
+        new = self.entries.implied_by(sums.expectation)
         # From here on, a row means a row of the entry's own component.
         spreads = np.maximum(*(v.spreads[1:] * np.sqrt(v.shares[owners]) for v in pair))
         skews = np.maximum(*(v.skews[1:] * np.sqrt(v.shares[owners]) for v in pair))
@@ -130,16 +126,15 @@ class Checks:
         )
         fewest = np.minimum(np.minimum(now, then), self.sampled.shares[owners] * self.sampled_rows)
         tested = (fewest >= FEWEST_ROWS) & ~self.model.degenerate[owners]
-        tested &= spreads > 1e-11 * np.abs(base.entries)  # not held, and not mere rounding
+        tested &= spreads > 1e-11 * np.abs(base.entries)  # neither fixed nor mere rounding
         chance = 1 / now + 1 / then
         # A fit only creeps towards a rate of zero, so a change by one event is none.
-        change = np.maximum(
-            abs(new - base.entries - explained[1:]) - self.entries.counted / then, 0
-        )
-        bias = spreads * (self._overfit(tally)[owners] + chance)
+        change = abs(new - base.entries - explained[1:])
+        change = np.maximum(change - self.entries.counted / then, 0)
+        bias = spreads * (self._overfit(sums)[owners] + chance)
         p = p_values(
             change,
-            np.sqrt(spreads**2 * chance + self.sampled.spreads[1:] ** 2 * doubt),
+            np.sqrt(spreads**2 * chance + self.sampled.spreads[1:] ** 2 * slope_variance),
             2 * skews * np.sqrt(chance),
             bias + _BEND * np.abs(explained[1:]),
             1 / (1 / self.sampled.df + 1 / np.maximum(fewest, 1)),
@@ -152,54 +147,57 @@ class Checks:
         least = np.where(self.entries.bounded, 0, p)[few]
         p[few] = np.maximum(least, count_p_values(*(each[few] for each in counts)))
         sizes = change / np.where(tested, spreads, np.nan)
-        return Finding(base.entries, np.where(now >= 1, new, np.nan), sizes, _only(p, tested))
+        return CheckResult(base.entries, np.where(now >= 1, new, np.nan), sizes, _only(p, tested))
 
-    def fit(self, period: Period) -> Finding:
-        """Covariates and gaps change the log-likelihood too, as the twin's shows.
+    def fit(self, period: Period) -> CheckResult:
+        """Compare the mean log-likelihood with both the baseline's and the simulated rows'.
 
-        Only what lies beyond both the baseline's and the twin's counts.
+        Covariates and missing values change it too, so only a change beyond both counts.
         """
-        tally, pair = period.tally, (self.sampled, self.simulated)
-        explained, doubt = self._explained(tally)
+        sums, pair = period.sums, (self.sampled, self.modelled)
+        explained, slope_variance = self._effect_of_shares(sums)
         spread, skew = max(v.spreads[0] for v in pair), max(v.skews[0] for v in pair)
-        changes = tally.fit - explained[0] - np.array([self.baseline.fit, period.twin.fit])
+        changes = sums.fit - explained[0] - np.array([self.baseline.fit, period.simulated.fit])
         chance = 1 / period.rows + 1 / self.baseline.rows
-        errors = spread * np.sqrt(chance + doubt + np.array([0, 1 / period.twin_rows]))
+        errors = spread * np.sqrt(
+            chance + slope_variance + np.array([0, 1 / period.simulated_rows])
+        )
         # A model fits its own rows better than others, by one nat a parameter or more.
         crowding = self.model.n_parameters / self.training_rows
         optimism = 2 * crowding * (1 + crowding) * (changes < 0)
         allowance = optimism + _BEND * abs(explained[0])
         p = p_values(changes, errors, 2 * skew * np.sqrt(chance), allowance, self.sampled.df)
-        beyond = bool(changes.prod() > 0)
-        found = self.baseline.fit, tally.fit, np.abs(changes).min() * beyond, p.max() ** beyond
-        baseline, new, sizes, p = np.array(found)[:, None]
-        return Finding(baseline, new, sizes, _only(p, period.rows >= FEWEST_ROWS))
+        size, p_value = (np.abs(changes).min(), p.max()) if changes.prod() > 0 else (0, 1)
+        baseline, new, sizes, p = np.array([self.baseline.fit, sums.fit, size, p_value])[:, None]
+        return CheckResult(baseline, new, sizes, _only(p, period.rows >= FEWEST_ROWS))
 
-    def predictions(self, period: Period) -> Finding:
+    def predictions(self, period: Period) -> CheckResult:
         """For each component: the share that it is the label of, and then by confidence."""
-        tally, base = period.tally, self.baseline
-        new, simulated = (predicted_shares(each) for each in (tally, period.twin))
+        sums, base = period.sums, self.baseline
+        new, expected = (predicted_shares(each) for each in (sums, period.simulated))
         if base.predictions is None:
             # A model file holds no count of labels, but they lie this near to the shares.
-            old, centre = simulated, np.full(new.shape, np.nan)
-            centre[:, 0] = tally.expected / tally.rows
-            doubts = np.maximum(*(each.doubts / each.rows for each in (tally, period.twin)))
-            allowance, simulation = (2 * doubts + self._stray_share(tally))[:, None], 0.0
-        else:
-            old = centre = np.clip(simulated + base.predictions, 0, 1)
-            allowance = self._stray_share(tally)[:, None]
-            # How the model errs may change with the covariates and the gaps.
-            allowance = allowance + np.minimum(
-                np.abs(base.predictions), np.abs(simulated - predicted_shares(self.twin))
+            old, centre = expected, np.full(new.shape, np.nan)
+            centre[:, 0] = sums.expected / sums.rows
+            ambiguity = np.maximum(
+                *(each.ambiguity / each.rows for each in (sums, period.simulated))
             )
-            simulation = 1 / period.twin_rows + 1 / self.twin.rows
+            allowance, simulation = (2 * ambiguity + self._stray_share(sums))[:, None], 0.0
+        else:
+            old = centre = np.clip(expected + base.predictions, 0, 1)
+            allowance = self._stray_share(sums)[:, None]
+            # How the model errs may change with the covariates and the missing values.
+            allowance = allowance + np.minimum(
+                np.abs(base.predictions), np.abs(expected - predicted_shares(self.simulated))
+            )
+            simulation = 1 / period.simulated_rows + 1 / self.simulated.rows
         variances = np.maximum(new * (1 - new), centre * (1 - centre)) + 1e-300
         chance = 1 / period.rows + period.leverage / base.rows + simulation
         skews = np.sqrt(chance / variances)
         p = p_values(new - centre, np.sqrt(variances * chance), skews, allowance)
-        return Finding(old.ravel(), new.ravel(), np.abs(new - old).ravel(), p.ravel())
+        return CheckResult(old.ravel(), new.ravel(), np.abs(new - old).ravel(), p.ravel())
 
-    def _tested(
+    def _p_values(
         self,
         period: Period,
         change: Floats,
@@ -210,31 +208,31 @@ class Checks:
         root = np.sqrt(1 / period.rows + period.leverage / self.baseline.rows)
         return p_values(change, spreads * root, skews * root, allowance)
 
-    def _overfit(self, tally: Tally) -> Floats:
+    def _overfit(self, sums: PeriodSums) -> Floats:
         """(K,) the part of each component that may be made of rows which only the fit gave it.
 
         That happens where components overlap, or where one has hardly more rows than parameters.
         """
         counts = np.maximum(self.baseline.shares * self.training_rows, 1)
         crowding = self.model.n_parameters / len(counts) / counts
-        overlaps = np.maximum(*(t.doubts / (t.variances + 1e-9) for t in (tally, self.twin)))
+        overlaps = np.maximum(*(t.ambiguity / (t.variances + 1e-9) for t in (sums, self.simulated)))
         return np.minimum(crowding * (np.sqrt(np.minimum(overlaps, 1)) + crowding**2), 1)
 
-    def _stray_share(self, tally: Tally) -> Floats:
+    def _stray_share(self, sums: PeriodSums) -> Floats:
         """(K,) how far overfitting can move a share. What one component loses, others gain."""
         shares = self.baseline.shares
-        losses = self._overfit(tally) * shares
+        losses = self._overfit(sums) * shares
         return np.maximum(losses, (losses.sum() - losses) * shares / shares.max())
 
-    def _explained(self, tally: Tally) -> tuple[Floats, float]:
+    def _effect_of_shares(self, sums: PeriodSums) -> tuple[Floats, float]:
         """What a change of the shares alone does to each measure, and that estimate's variance."""
-        change = tally.excess - self.baseline.excess
+        change = sums.excess - self.baseline.excess
         return change @ self.sampled.slopes, float(change @ self.sampled.precision @ change)
 
 
-def predicted_shares(tally: Tally) -> Floats:
+def predicted_shares(sums: PeriodSums) -> Floats:
     """(K, 1 + bands of confidence) each label's share of the rows: in all, and in each band."""
-    return np.column_stack([tally.predictions.sum(axis=1), tally.predictions]) / tally.rows
+    return np.column_stack([sums.predictions.sum(axis=1), sums.predictions]) / sums.rows
 
 
 def _on_simplex(shares: Floats) -> Floats:

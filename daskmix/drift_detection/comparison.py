@@ -1,11 +1,10 @@
 """From one pass over the periods to every comparison with the baseline."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,8 @@ from daskmix.core.tile import Tile
 from daskmix.data.encoding.validation import counted_columns
 from daskmix.drift_detection.checks import (
     Baseline,
-    Checks,
-    Finding,
+    CheckResult,
+    ModelChecks,
     Period,
     gate_gradient,
     predicted_shares,
@@ -26,11 +25,11 @@ from daskmix.drift_detection.completeness import Completeness, CompletenessCheck
 from daskmix.drift_detection.null_distributions import (
     Variation,
     leverage,
-    resampled,
-    share_amplifier,
+    overlap_correction,
+    systematic_resample,
 )
-from daskmix.drift_detection.periods import Gathering, Periods, stamp
-from daskmix.drift_detection.statistics import CONFIDENCES, Entries, Tally, Tallying
+from daskmix.drift_detection.periods import BufferedQuery, Periods, period_id
+from daskmix.drift_detection.statistics import CONFIDENCES, ParameterVector, PeriodSums, SumsQuery
 from daskmix.mixture.simulation import draw_rows_like
 from daskmix.model.fitted import FittedMixture
 
@@ -39,142 +38,148 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 2**15, 2**23
 
 
 @dataclass(frozen=True)
-class Usable:
+class UsableRows:
     """The rows that the model can use."""
 
-    tallies: dict[Hashable, Tally]
-    whole: Tally
+    sums: dict[Hashable, PeriodSums]
+    whole: PeriodSums
     sample: Tile
     rows: Tile
     """The sample without weights, at a fixed length."""
-    twin: Tile
+    simulated: Tile
     """Those rows, with features drawn from the model."""
 
 
 @dataclass(frozen=True)
-class Survey:
+class PassResult:
     """What one pass found."""
 
     periods: dict[Hashable, Completeness]
-    usable: Usable | None
+    usable: UsableRows | None
 
     @property
     def whole(self) -> Completeness:
         return reduce(add, self.periods.values())
 
     @property
-    def tallies(self) -> dict[Hashable, Tally]:
-        return self.usable.tallies if self.usable else {}
+    def sums(self) -> dict[Hashable, PeriodSums]:
+        return self.usable.sums if self.usable else {}
 
 
 @dataclass(frozen=True)
-class Comparison:
+class DriftComparison:
+    """Reads periods, and compares each with the training rows or with a reference."""
+
     fitted: FittedMixture
-    tallying: Tallying
-    entries: Entries
+    query: SumsQuery
+    entries: ParameterVector
     weighting: str
     seed: int
 
     @classmethod
-    def of(cls, fitted: FittedMixture, weighting: str, seed: int) -> "Comparison":
-        counts, encoding = np.array(fitted.report.counts), fitted.encoding
-        tallying = Tallying(fitted.model, None if fitted.gated else counts / counts.sum())
-        entries = Entries(fitted.model.components, encoding.features, encoding.levels, counts.sum())
-        return cls(fitted, tallying, entries, weighting, seed)
+    def of(cls, fitted: FittedMixture, weighting: str, seed: int) -> "DriftComparison":
+        counts = np.array(fitted.report.counts)
+        query = SumsQuery(fitted.model, None if fitted.gated else counts / counts.sum())
+        entries = ParameterVector(fitted.model.components, fitted.encoding, counts.sum())
+        return cls(fitted, query, entries, weighting, seed)
 
-    def survey(self, periods: Periods) -> Survey:
+    def read(self, periods: Periods) -> PassResult:
         encoding, rng = self.fitted.encoding, np.random.default_rng(self.seed)
         size = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // len(encoding.features), 1024))
-        gathered, drawn, sums = periods.survey(query := Gathering(self.tallying), size, self.seed)
-        if not gathered:
-            return Survey(sums, None)
+        query = BufferedQuery(self.query)
+        buffered, drawn, completeness = periods.first_pass(query, size, self.seed)
+        if not buffered:
+            return PassResult(completeness, None)
         if not len(drawn.tile):  # nearly all the rows were skipped
-            gathered, drawn, _ = replace(periods, rows=1).survey(query, size, self.seed)
-        tallies = {key: each.total() for key, each in gathered.items()}
-        if len(tallies) * len(self.entries.labels) > MOST_COMPARISONS:
+            buffered, drawn, _ = replace(periods, rows=1).first_pass(query, size, self.seed)
+        sums = {key: each.total() for key, each in buffered.items()}
+        if len(sums) * len(self.entries.labels) > MOST_COMPARISONS:
             raise ValueError(
-                f"{len(tallies):,} periods of {len(self.entries.labels):,} parameters are more "
+                f"{len(sums):,} periods of {len(self.entries.labels):,} parameters are more "
                 f"than {MOST_COMPARISONS:,} comparisons; use longer periods"
             )
-        rows = resampled(drawn.tile, size, rng)
+        rows = systematic_resample(drawn.tile, size, rng)
         given = np.isin(encoding.features, encoding.schema.unmodelled)
-        x = draw_rows_like(self.fitted.model, self.tallying.priors(rows), rows, given, rng)
-        twin = replace(rows, x=x)
-        return Survey(sums, Usable(tallies, reduce(add, tallies.values()), drawn.tile, rows, twin))
+        x = draw_rows_like(self.fitted.model, self.query.priors(rows), rows, given, rng)
+        usable = UsableRows(sums, reduce(add, sums.values()), drawn.tile, rows, replace(rows, x=x))
+        return PassResult(completeness, usable)
 
-    def unit(self, tally: Tally) -> float:
+    def unit(self, sums: PeriodSums) -> float:
         """How much weight is worth one independent row."""
-        sampling = self.weighting == "sampling" or (self.weighting == "auto" and tally.fractional)
-        return tally.squared_weights / tally.rows if sampling else 1.0
+        sampling = self.weighting == "sampling" or (self.weighting == "auto" and sums.fractional)
+        return sums.squared_weights / sums.rows if sampling else 1.0
 
-    def _training_rows(self, survey: Usable | None) -> float:
+    def _training_rows(self, usable: UsableRows | None) -> float:
         """How many independent rows the fit had, if they were weighted as the new ones are."""
-        if survey is None:
+        if usable is None:
             return max(self.fitted.report.n_samples, self.fitted.model.n_parameters)
-        total, unit = self.fitted.report.n_samples, self.unit(survey.whole)
+        total, unit = self.fitted.report.n_samples, self.unit(usable.whole)
         counted = abs(total - round(total)) < 1e-6 and total > self.fitted.model.n_parameters
-        if counted and survey.whole.fractional:  # the fit's weights had another scale: a mean of 1
-            unit = max(unit / survey.sample.frequencies.mean(), 1)
+        if counted and usable.whole.fractional:  # the fit's weights had another scale: a mean of 1
+            unit = max(unit / usable.sample.frequencies.mean(), 1)
         return total / unit
 
-    def _baseline(self, training_rows: float, known: Usable | None) -> Baseline:
+    def _baseline(self, training_rows: float, reference: UsableRows | None) -> Baseline:
         fitted = self.fitted
-        if known is None:
+        if reference is None:
             counts, entries = np.array(fitted.report.counts), self.entries.of(fitted.components)
             fit = fitted.report.log_likelihood / fitted.report.n_samples
             return Baseline(training_rows, counts / counts.sum(), 0 * counts, fit, entries)
-        tally = known.whole
+        sums = reference.whole
         return Baseline(
-            tally.rows / self.unit(tally),
-            tally.expectation.counts / tally.rows,
-            tally.excess,
-            tally.fit,
-            self.entries.implied_by(tally.expectation),
-            gate_gradient(tally) if fitted.gated else 0.0,
-            predicted_shares(tally) - predicted_shares(self.tallying(known.twin)),
+            sums.rows / self.unit(sums),
+            sums.expectation.counts / sums.rows,
+            sums.excess,
+            sums.fit,
+            self.entries.implied_by(sums.expectation),
+            gate_gradient(sums) if fitted.gated else 0.0,
+            predicted_shares(sums) - predicted_shares(self.query(reference.simulated)),
         )
 
     def _periods(
-        self, survey: Usable, twin: Tally, missing: Mapping[Hashable, Finding]
+        self, usable: UsableRows, simulated: PeriodSums, missing: Mapping[Hashable, CheckResult]
     ) -> Iterator[Period]:
-        overall, alike = survey.whole.design / survey.whole.rows, not self.fitted.gated
-        alike &= not survey.twin.gaps
-        for key, tally in survey.tallies.items():
-            own, rows = twin, twin.rows
-            if not alike:
-                places = np.flatnonzero(survey.twin.input(INIT_LABELS) == stamp(key))
-                own = self.tallying(survey.twin.take(places)) if len(places) else twin
-                sampled = int(np.count_nonzero(survey.sample.input(INIT_LABELS) == stamp(key)))
+        overall = usable.whole.design / usable.whole.rows
+        for key, sums in usable.sums.items():
+            own, rows = simulated, simulated.rows
+            if self.fitted.gated or usable.simulated.gaps:  # the period's own simulated rows differ
+                places = np.flatnonzero(usable.simulated.input(INIT_LABELS) == period_id(key))
+                own = self.query(usable.simulated.take(places)) if len(places) else simulated
+                sampled = int(np.count_nonzero(usable.sample.input(INIT_LABELS) == period_id(key)))
                 rows = max(min(len(places), sampled), 1e-9)
-            reach = leverage(self.fitted.encoding, tally.design / tally.rows, overall)
+            distance = leverage(self.fitted.encoding, sums.design / sums.rows, overall)
             observed = self._observed(missing[key])
-            yield Period(tally, tally.rows / self.unit(tally), own, rows, reach, observed)
+            yield Period(sums, sums.rows / self.unit(sums), own, rows, distance, observed)
 
     def details(
-        self, survey: Survey, known: Survey | None, labels: list[Any], names: Collection[str]
+        self,
+        data: PassResult,
+        reference: PassResult | None,
+        labels: Sequence[Hashable],
+        names: Collection[str],
     ) -> pd.DataFrame:
         """Every comparison of the named checks. Periods are numbered."""
-        training_rows = self._training_rows(survey.usable)
-        reference = known.whole if known else None
-        counts = CompletenessChecks(
-            self.fitted, survey.whole, reference, training_rows, self.weighting
-        )
-        own, findings = counts.subjects(), {}
+        training_rows = self._training_rows(data.usable)
+        whole = reference.whole if reference else None
+        counts = CompletenessChecks(self.fitted, data.whole, whole, training_rows, self.weighting)
+        own, results = counts.subjects(), {}
         for name in own.keys() & names:
-            findings[name] = {k: getattr(counts, name)(p) for k, p in survey.periods.items()}
-        if survey.usable is not None:
-            checks = self._checks(survey.usable, known.usable if known else None, training_rows)
-            periods = list(self._periods(survey.usable, checks.twin, findings["missing"]))
+            results[name] = {k: getattr(counts, name)(p) for k, p in data.periods.items()}
+        if data.usable is not None:
+            baseline = self._baseline(training_rows, reference.usable if reference else None)
+            checks = self._checks(data.usable, baseline, training_rows)
+            periods = list(self._periods(data.usable, checks.simulated, results["missing"]))
             for name in set(names) - own.keys():
                 found = map(getattr(checks, name), periods)
-                findings[name] = dict(zip(survey.tallies, found, strict=True))
+                results[name] = dict(zip(data.sums, found, strict=True))
         subjects, frames = self._subjects(labels) | own, []
-        numbers = {key: number for number, key in enumerate(survey.periods)}
-        for name in (name for name in names if name in findings):
-            baseline, new, sizes, p = np.concatenate(list(findings[name].values()), axis=1)
-            tested = [numbers[key] for key in findings[name]]
+        numbers = {key: number for number, key in enumerate(data.periods)}
+        for name in (name for name in names if name in results):
+            old, new, sizes, p = np.concatenate(list(results[name].values()), axis=1)
+            tested = [numbers[key] for key in results[name]]
             # Bonferroni's bound. The shares have half of alpha, and the other checks the rest.
-            tests = int(np.count_nonzero(p == p)) * 2 * (1 if name == "shares" else len(names) - 1)
+            tests = 2 * int(np.count_nonzero(~np.isnan(p)))
+            tests *= 1 if name == "shares" else len(names) - 1
             if name == "shares" and len(labels) == 2:  # both say the same
                 tests //= 2
             components, measures = zip(*subjects[name], strict=True)
@@ -183,7 +188,7 @@ class Comparison:
                 "check": name,
                 "component": pd.Series(components * len(tested), dtype=object),
                 "measure": measures * len(tested),
-                "baseline": baseline,
+                "baseline": old,
                 "new": new,
                 "size": sizes,
                 "p_value": np.minimum(p * tests, 1),
@@ -191,28 +196,28 @@ class Comparison:
             frames.append(pd.DataFrame(columns))
         return pd.concat(frames).sort_values("period", kind="stable", ignore_index=True)
 
-    def _checks(self, survey: Usable, known: Usable | None, training_rows: float) -> Checks:
-        tallying, entries, unit = self.tallying, self.entries, self.unit(survey.whole)
-        return Checks(
+    def _checks(self, usable: UsableRows, baseline: Baseline, training_rows: float) -> ModelChecks:
+        query, entries, unit = self.query, self.entries, self.unit(usable.whole)
+        return ModelChecks(
             self.fitted.model,
-            self._baseline(training_rows, known),
+            baseline,
             training_rows,
             entries,
-            Variation.among(survey.rows, tallying, entries),
-            Variation.among(survey.twin, tallying, entries),
-            int(min(survey.sample.frequencies.sum() / unit, len(survey.rows))),
-            tallying(survey.twin),
-            share_amplifier(survey.twin, tallying),
+            Variation.among(usable.rows, query, entries),
+            Variation.among(usable.simulated, query, entries),
+            int(min(usable.sample.frequencies.sum() / unit, len(usable.rows))),
+            query(usable.simulated),
+            overlap_correction(usable.simulated, query),
         )
 
-    def _observed(self, missing: Finding) -> Floats:
+    def _observed(self, missing: CheckResult) -> Floats:
         """(d,) the share of the rows that have each feature, in a period or its baseline."""
         encoding = self.fitted.encoding
         lacking = np.fmax(missing.new, missing.baseline)[1:]
         shares = dict(zip(counted_columns(encoding.schema), 1 - lacking, strict=True))
         return np.array([shares.get(name, 1.0) for name in encoding.features])
 
-    def _subjects(self, labels: list[Any]) -> dict[str, list[tuple[Any, str]]]:
+    def _subjects(self, labels: Sequence[Hashable]) -> dict[str, list[tuple[Hashable, str]]]:
         """For each check, the component and the measure of each of its comparisons."""
         columns = [column for each, _ in self.fitted.encoding.design for column in each.columns]
         bands = [f"label, at {low:g} to {high:g}" for low, high in pairwise([0, *CONFIDENCES, 1])]
@@ -226,12 +231,12 @@ class Comparison:
         }
 
     def refitted_values(
-        self, details: pd.DataFrame, survey: Survey, models: Mapping[Hashable, FittedMixture]
-    ) -> Any:
+        self, details: pd.DataFrame, data: PassResult, models: Mapping[Hashable, FittedMixture]
+    ) -> Floats:
         """For each row of ``details``, its value in the period's own fit, if there is one."""
         values = np.full(len(details), np.nan)
         places = details.groupby(["period", "check"]).indices
-        for number, key in enumerate(survey.periods):
+        for number, key in enumerate(data.periods):
             if key in models:
                 own = models[key]
                 values[places[number, "shares"]] = own.weights

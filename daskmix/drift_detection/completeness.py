@@ -1,16 +1,17 @@
 """The checks on what the model cannot see: skipped rows, missing values and new levels."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
-from daskmix.data.block import Block, Coded
+from daskmix.data.block import Block, Coded, Level
 from daskmix.data.encoding.covariates import Categories, sorted_levels
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import counted_columns
-from daskmix.drift_detection.checks import Finding
+from daskmix.drift_detection.checks import CheckResult
 from daskmix.drift_detection.null_distributions import count_p_values
 from daskmix.model.fitted import FittedMixture
 
@@ -18,7 +19,7 @@ _NAMED_LEVELS = 3
 _SPARSE = 0.1  # a column with values in fewer rows is judged in proportion
 _MOST_MISSING = 0.9  # assumed of a column whose share was not recorded
 
-NewLevels = dict[int, tuple[Flags, list[Any]]]
+NewLevels = dict[int, tuple[Flags, list[Level]]]
 """For each of the ``categorical_columns`` that has any, their rows and the levels themselves."""
 
 
@@ -52,8 +53,8 @@ class Completeness:
 
     sums: Floats
     """(3, flags) of the weights, their squares, and how many are fractions. The flags mark every
-    row, the skipped rows, the gaps of each column, and the new levels of each categorical one."""
-    examples: dict[int, tuple[Any, ...]]
+    row, the skipped rows, each column's missing values, and each one's new levels."""
+    examples: dict[int, tuple[Level, ...]]
     """A few new levels of each categorical column that has any."""
 
     def __add__(self, other: "Completeness") -> "Completeness":
@@ -72,7 +73,7 @@ class Completeness:
         return weights[1:] / weights[0], weights[0] / units[1:]
 
 
-def first_levels(levels: Any) -> tuple[Any, ...]:
+def first_levels(levels: Collection[Level]) -> tuple[Level, ...]:
     return sorted_levels(levels)[:_NAMED_LEVELS]
 
 
@@ -82,13 +83,14 @@ class CompletenessChecks:
 
     fitted: FittedMixture
     whole: Completeness
-    """Of all the periods."""
+    """The sums over all the periods."""
     reference: Completeness | None
     training_rows: float
     """How many independent rows the fit had."""
     weighting: str
 
     def subjects(self) -> dict[str, list[tuple[None, str]]]:
+        """For each check, the component (none) and the measure of each comparison."""
         encoding, levels = self.fitted.encoding, []
         for number, column in enumerate(categorical_columns(encoding)):
             named = ", ".join(map(repr, self.whole.examples.get(number, ())))
@@ -103,10 +105,10 @@ class CompletenessChecks:
     def _first_level(self) -> int:
         return 1 + len(counted_columns(self.fitted.encoding.schema))
 
-    def missing(self, period: Completeness) -> Finding:
+    def missing(self, period: Completeness) -> CheckResult:
         own, report = slice(self._first_level), self.fitted.report
         new, rows = (each[own] for each in period.counts(self.weighting))
-        old_rows: Any
+        old_rows: Floats | float
         if self.reference is not None:
             old, old_rows = (each[own] for each in self.reference.counts(self.weighting))
         elif report.missing is not None:
@@ -115,9 +117,9 @@ class CompletenessChecks:
         else:
             return self._missing_unrecorded(new, rows)
         p = count_p_values(new, rows, old, old_rows, bounded=True)
-        return Finding(old, new, np.abs(new - old) / np.clip((1 - old) / _SPARSE, 1e-12, 1), p)
+        return CheckResult(old, new, np.abs(new - old) / np.clip((1 - old) / _SPARSE, 1e-12, 1), p)
 
-    def _missing_unrecorded(self, new: Floats, rows: Floats) -> Finding:
+    def _missing_unrecorded(self, new: Floats, rows: Floats) -> CheckResult:
         """Without the fit's counts, only more skipped rows and an empty column can be told."""
         report, (weights, squares, _) = self.fitted.report, self.whole.sums[:, 0]
         old, tested = np.full(len(new), np.nan), np.isclose(new, 1)
@@ -126,18 +128,20 @@ class CompletenessChecks:
         most = np.nan_to_num(old, nan=_MOST_MISSING)
         p = count_p_values(new, rows, most, self.training_rows, bounded=True)
         p = np.where(tested, np.where(new > most, p, 1), np.nan)
-        return Finding(old, new, np.maximum(new - np.nan_to_num(old), 0), p)
+        return CheckResult(old, new, np.maximum(new - np.nan_to_num(old), 0), p)
 
-    def levels(self, period: Completeness) -> Finding:
-        """New rows of the same kind bring new levels as often as the fit saw a level just once
-        (Good and Turing), which it did at most once for each of its levels."""
+    def levels(self, period: Completeness) -> CheckResult:
+        """Test whether new levels are more common than the training rows would predict.
+
+        They should be as common as levels that the fit saw just once (Good and Turing).
+        """
         own = slice(self._first_level, None)
         new, rows = (each[own] for each in period.counts(self.weighting))
-        old_rows: Any = self.training_rows
+        old_rows: Floats | float = self.training_rows
         sizes = np.array([len(each.levels) for each in categorical_columns(self.fitted.encoding)])
         old, most = np.zeros(len(new)), np.minimum(sizes / old_rows, 1)
         if self.reference is not None:
             most, old_rows = (each[own] for each in self.reference.counts(self.weighting))
             old = most
         p = np.where(new > most, count_p_values(new, rows, most, old_rows, bounded=True), 1)
-        return Finding(old, new, np.maximum(new - old, 0), p)
+        return CheckResult(old, new, np.maximum(new - old, 0), p)

@@ -1,4 +1,4 @@
-"""How far the measures of drift move by chance, found from a sample and from its simulated twin."""
+"""How far the measures of drift move by chance, estimated from sampled and simulated rows."""
 
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -9,8 +9,10 @@ from scipy import special
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.tile import Tile
-from daskmix.drift_detection.parameters import Entries
-from daskmix.drift_detection.statistics import Tallying
+from daskmix.data.encoding.bases import Knots, Periodic
+from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.encoder import Encoding
+from daskmix.drift_detection.statistics import ParameterVector, SumsQuery
 from daskmix.mixture.model import Expectation
 
 _BATCHES = 96
@@ -18,25 +20,25 @@ _MOST_OVERLAP = 0.98  # components that coincide say nothing of their own shares
 _RIDGE = 1e-3  # a component that few batches hold gets no slope
 
 
-def resampled(sample: Tile, rows: int, rng: np.random.Generator) -> Tile:
-    """Unweighted rows in random order: each of the sample's, as often as its weight asks."""
+def systematic_resample(sample: Tile, rows: int, rng: np.random.Generator) -> Tile:
+    """Unweighted rows in random order, with each of the sample's in proportion to its weight."""
     ends = np.cumsum(sample.frequencies)
     chosen = np.searchsorted(ends, (np.arange(rows) + 0.5) * (ends[-1] / rows))
     return replace(sample.take(rng.permutation(chosen)), weights=None)
 
 
-def share_amplifier(twin: Tile, tallying: Tallying) -> Floats:
+def overlap_correction(simulated: Tile, query: SumsQuery) -> Floats:
     """(K, K) from a change in the mean responsibilities to the change in the shares behind it.
 
     Where components overlap, a row that changes sides moves its responsibilities by less than 1.
     """
 
-    def mixing(shares: Floats) -> Floats:
-        return (np.diag(shares.sum(axis=1)) - shares @ shares.T) / shares.shape[1]
+    def label_covariance(p: Floats) -> Floats:
+        return (np.diag(p.sum(axis=1)) - p @ p.T) / p.shape[1]
 
-    values, vectors = np.linalg.eigh(mixing(tallying.priors(twin)))
+    values, vectors = np.linalg.eigh(label_covariance(query.priors(simulated)))
     vectors, roots = vectors[:, values > 1e-12], np.sqrt(values[values > 1e-12])
-    overlap = mixing(tallying.model.posterior(twin).assignment.responsibilities)
+    overlap = label_covariance(query.model.posterior(simulated).assignment.responsibilities)
     lost, turn = np.linalg.eigh((vectors / roots).T @ overlap @ (vectors / roots))
     gains = 1 / (1 - np.clip(lost, 0, _MOST_OVERLAP))
     return (vectors * roots) @ (turn * gains) @ turn.T @ (vectors / roots).T
@@ -53,28 +55,22 @@ class Variation:
     precision: Floats
     """(K, K) the slopes' covariance, in units of the squared spreads."""
     shares: Floats
-    """(K,) of the rows from which this was found."""
+    """(K,) the components' shares of the rows from which this was estimated."""
     df: int
 
     @classmethod
-    def among(cls, tile: Tile, tallying: Tallying, entries: Entries) -> "Variation":
-        """Add each batch of the rows to all of them, and see what moves."""
-        model, components = tallying.model, tallying.model.n_components
+    def among(cls, tile: Tile, query: SumsQuery, entries: ParameterVector) -> "Variation":
+        """Estimate it by adding each batch of the rows to all of them, and seeing what moves."""
+        model, components = query.model, query.model.n_components
         count = _BATCHES + 2 * components
         size = max(len(tile) // count, 1)
         batches = [tile.take(np.arange(i * size, (i + 1) * size) % len(tile)) for i in range(count)]
         found = [model(batch) for batch in batches]
         whole: Expectation = reduce(add, found)
-        priors = [tallying.priors(batch).mean(axis=1) for batch in batches]
+        priors = [query.priors(batch).mean(axis=1) for batch in batches]
         x = np.array([each.counts for each in found]) / size - priors
-        y = np.array(
-            [
-                np.append(
-                    each.log_likelihood / size, (count + 1) * entries.implied_by(whole + each)
-                )
-                for each in found
-            ]
-        )
+        fits = [each.log_likelihood / size for each in found]
+        y = np.column_stack([fits, [(count + 1) * entries.implied_by(whole + e) for e in found]])
         x, y = ((each - each.mean(axis=0)) * np.sqrt(size) for each in (x, y))
         precision = np.linalg.inv(x.T @ x + count * _RIDGE * np.eye(components))
         slopes = precision @ x.T @ y
@@ -88,7 +84,7 @@ class Variation:
 def p_values(
     change: Floats, error: Floats, skew: Floats, allowance: Floats | float = 0, df: float = 1e6
 ) -> Floats:
-    """Two-sided, for a change of which ``allowance`` may be bias.
+    """Two-sided p-values for a change, of which ``allowance`` may be bias.
 
     Both tails are given the heavy side of the skew (Wilson and Hilferty's cube root), as an error
     that is estimated from the same rows turns the skew round.
@@ -103,7 +99,7 @@ def p_values(
 def count_p_values(
     new: Floats, rows: Floats, old: Floats, old_rows: Floats | float, bounded: Flags | bool
 ) -> Floats:
-    """Two-sided, for two rates of events a row. It holds however few the events are.
+    """Two-sided p-values for two rates of events per row, valid however few the events are.
 
     Given their total, the new rows' events are binomial (Przyborowski and Wilenski, 1940).
     A ``bounded`` rate is a probability, of which the rarer outcome is counted.
@@ -114,3 +110,28 @@ def count_p_values(
     more = special.betainc(np.maximum(now, 1e-100), then + 1, rows / total)
     fewer = special.betainc(np.maximum(then, 1e-100), now + 1, old_rows / total)
     return np.minimum(2 * np.minimum(more, fewer), 1)
+
+
+def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
+    """How many times less sure the gate is at a period's covariates than at those of the fit.
+
+    It is one plus the squared distance of the design's (q,) ``means`` from the training rows'.
+    A model file holds only each covariate's centre and scale, or its quantiles. Cycles are taken
+    as evenly covered, and a level as no more common than evenly or than ``overall`` in new data.
+    """
+    total = 1.0
+    for covariate, place in encoding.design:
+        own = means[place]
+        if isinstance(covariate, Categories):
+            own, usual = (np.append(each, 1 - each.sum()) for each in (own, overall[place]))
+            total += (own**2 / np.clip(usual, 1e-12, 1 / len(own))).sum() - 1
+        elif isinstance(covariate, Periodic):
+            total += 2 * float(own @ own)
+        elif knots := covariate.knots if isinstance(covariate, Knots) else covariate.quantiles:
+            places = np.linspace(0, len(knots) - 1, 16 * len(knots))
+            design = covariate.encode(np.interp(places, np.arange(len(knots)), knots))
+            offset = own - design.mean(axis=1)
+            total += float(offset @ np.linalg.lstsq(np.atleast_2d(np.cov(design)), offset)[0])
+        else:
+            total += float(own @ own)
+    return float(total)

@@ -1,10 +1,7 @@
-"""Passes that answer a query for each period of the rows, all periods at once.
-
-Answering for periods whose rows are shuffled together, so that a tile has few of each.
-"""
+"""Dividing the rows into periods, and answering a query for all the periods in one pass."""
 
 import hashlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,6 +37,7 @@ from daskmix.model.other_columns import OtherColumn, other_columns
 from daskmix.row_sampling import RowSample, UniformSample
 
 MOST_PERIODS = 2000
+_MOST_PIECES = 16  # of tiles that one period's buffer may hold
 _WORDS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 
 
@@ -48,32 +46,28 @@ class Calendar:
     """How a column's values name periods. A row that has no value is in the period None."""
 
     by: OtherColumn | None = None
-    offset: Any = None
+    offset: pd.offsets.BaseOffset | None = None
     """The length of a period, as pandas gives it, if dates are to be rounded to one."""
 
-    def split(self, column: Any, start: int) -> tuple[Integers, list[Hashable]]:
-        """Each row's place in a list of keys."""
+    def split(self, column: Coded | Floats, start: int) -> tuple[Integers, list[Hashable]]:
+        """Return each row's place in a list of the periods' keys, and that list."""
         if self.offset is not None:
             seconds = as_times(column, "by", start) if isinstance(column, Coded) else column
-            ends = self._ordinals(np.array([seconds.min(), seconds.max()]))
+            ends = _ordinals(np.array([seconds.min(), seconds.max()]), self.offset)
             if ends[0] == ends[1]:
                 return np.zeros(len(seconds), np.int64), [int(ends[0])]
-            column = self._ordinals(seconds)
+            column = _ordinals(seconds, self.offset)
         if not isinstance(column, Coded):
             column = make_coded(*pd.factorize(column))
         keys: dict[Hashable, int] = {}  # a level may stand twice, as b"a" and "a" do
         places = [keys.setdefault(level, len(keys)) for level in (*column.levels, None)]
         return np.array(places)[column.codes], list(keys)
 
-    def _ordinals(self, seconds: Any) -> Any:
-        times = pd.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
-        ordinals = times.to_period(self.offset).asi8
-        return np.where(times.isna(), np.nan, ordinals - ordinals % self.offset.n)
+    def ordered(self, keys: Collection[Hashable]) -> list[Hashable]:
+        present = sorted_levels(set(keys) - {None})
+        return [*present, None] if None in keys else [*present]
 
-    def ordered(self, keys: Any) -> list[Hashable]:
-        return [*sorted_levels(set(keys) - {None}), *[None] * (None in keys)]
-
-    def name(self, key: Any) -> Any:
+    def name(self, key: Hashable) -> Hashable:
         """What users call the period."""
         if key is None:
             return "(none)" if self.by else "all"
@@ -84,7 +78,13 @@ class Calendar:
         return key
 
 
-def stamp(key: Hashable) -> int:
+def _ordinals(seconds: Floats, offset: pd.offsets.BaseOffset) -> Floats:
+    times = pd.DatetimeIndex(np.floor(seconds).astype("datetime64[s]"))
+    ordinals = times.to_period(offset).asi8
+    return np.where(times.isna(), np.nan, ordinals - ordinals % offset.n)
+
+
+def period_id(key: Hashable) -> int:
     """A number for a period, the same in every process. Sampled rows carry it as their label."""
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest())
 
@@ -109,6 +109,8 @@ def _require_few(periods: int) -> None:
 
 @dataclass(frozen=True)
 class _Job:
+    """Maps a block to each period's answer and, with ``sample``, to a sample and completeness."""
+
     encoding: Encoding
     calendar: Calendar
     queries: Mapping[Hashable, Query]
@@ -137,8 +139,8 @@ class _Job:
     def _answers(
         self, tile: Tile, places: Integers, keys: list[Hashable]
     ) -> tuple[ByPeriod, RowSample | None]:
-        groups: dict[Hashable, Any] = {None: None}
-        stamps = np.full(len(tile) if self.sample else 0, stamp(None))
+        groups: dict[Hashable, Integers | None] = {None: None}
+        ids = np.full(len(tile) if self.sample else 0, period_id(None))
         if self.calendar.by:
             counts = np.bincount(places)
             _require_few(len(used := np.flatnonzero(counts)))
@@ -146,12 +148,12 @@ class _Job:
             pieces = np.split(order, np.cumsum(counts[used])[:-1])
             groups = {keys[place]: rows for place, rows in zip(used, pieces, strict=True)}
             for key, rows in groups.items() if self.sample else ():
-                stamps[rows] = stamp(key)
+                ids[rows] = period_id(key)
         answers = ByPeriod()
         for key, rows in groups.items():
             if (query := self.queries.get(key, self.otherwise)) is not None:
                 answers[key] = query(tile) if rows is None else _in_tiles(query, tile, rows)
-        return answers, self.sample(tile.with_input(INIT_LABELS, stamps)) if self.sample else None
+        return answers, self.sample(tile.with_input(INIT_LABELS, ids)) if self.sample else None
 
     def _completeness(
         self, block: Block, tile: Tile, new: NewLevels, places: Integers, keys: list[Hashable]
@@ -197,18 +199,17 @@ def _in_tiles(query: Query, tile: Tile, rows: Integers) -> Any:
 
 @dataclass(frozen=True)
 class Periods:
-    """As an engine, it takes pairs of a period's key and a query."""
+    """An input divided into periods. As an engine, it takes pairs of a period and a query."""
 
     engine: SourceEngine
     encoding: Encoding
     calendar: Calendar
     rows: int
 
-    def survey(
+    def first_pass(
         self, query: Query, size: int, seed: int
     ) -> tuple[dict[Hashable, Any], RowSample, dict[Hashable, Completeness]]:
-        """In order: the answers of the periods with rows to use, one sample of all such rows, and
-        every period's completeness."""
+        """Return the usable periods' answers, a sample, and every period's completeness."""
         sample = UniformSample(size, self.rows, key_from(seed))
         job = _Job(self.encoding, self.calendar, {}, query, sample)
         answers, drawn, sums = self.engine.fold(job)
@@ -226,7 +227,7 @@ class Periods:
 def periods_of(
     fitted: FittedMixture,
     X: Data,
-    by: Any = None,
+    by: Columns = None,
     freq: str | None = None,
     covariates: Columns = None,
     sample_weight: Columns = None,
@@ -250,7 +251,7 @@ def periods_of(
         yield Periods(engine, encoding, Calendar(column, offset), source.rows)
 
 
-def _offset(freq: str | None) -> Any:
+def _offset(freq: str | None) -> pd.offsets.BaseOffset | None:
     if freq is None:
         return None
     with suppress(ValueError, TypeError):
@@ -261,12 +262,12 @@ def _offset(freq: str | None) -> Any:
     )
 
 
-_MOST_PIECES = 16  # so a partial sum holds fewer rows than this many tiles have
-
-
 @dataclass(frozen=True)
-class Gathering:
-    """A query that puts off small tiles until, as answers are added, they make a large one."""
+class BufferedQuery:
+    """A query that saves up small tiles, and answers for them once they make a large one.
+
+    Where the rows of many periods are interleaved, a tile has only a few of each.
+    """
 
     query: Query
 
@@ -274,33 +275,31 @@ class Gathering:
     def width(self) -> int:
         return self.query.width
 
-    def __call__(self, tile: Tile) -> "Gathered":
-        return _gathered(self, None, [tile], len(tile))
+    def __call__(self, tile: Tile) -> "BufferedAnswer":
+        return BufferedAnswer(self, None, [tile], len(tile)).flush_if_full()
 
 
 @dataclass(slots=True)
-class Gathered:
-    asking: Gathering
-    answered: Any
+class BufferedAnswer:
+    buffered: BufferedQuery
+    answer: Any
     waiting: Sequence[Tile]
     rows: int
-    """How many are waiting."""
+    """How many rows are waiting."""
 
-    def __add__(self, other: "Gathered") -> "Gathered":
-        answered = tree_sum([self.answered, other.answered])
-        waiting = [*self.waiting, *other.waiting]
-        return _gathered(self.asking, answered, waiting, self.rows + other.rows)
+    def __add__(self, other: "BufferedAnswer") -> "BufferedAnswer":
+        answer, waiting = tree_sum([self.answer, other.answer]), [*self.waiting, *other.waiting]
+        both = BufferedAnswer(self.buffered, answer, waiting, self.rows + other.rows)
+        return both.flush_if_full()
+
+    def flush_if_full(self) -> "BufferedAnswer":
+        nbytes = self.rows and 8 * self.rows * (len(self.waiting[0].x) + self.buffered.width)
+        if len(self.waiting) < _MOST_PIECES and 2 * nbytes < TILE_BYTES:
+            return self
+        return BufferedAnswer(self.buffered, self.total(), (), 0)
 
     def total(self) -> Any:
         if not self.waiting:
-            return self.answered
+            return self.answer
         tile = self.waiting[0] if len(self.waiting) == 1 else join(self.waiting)
-        return tree_sum([self.answered, self.asking.query(tile)])
-
-
-def _gathered(asking: Gathering, answered: Any, waiting: Sequence[Tile], rows: int) -> Gathered:
-    found = Gathered(asking, answered, waiting, rows)
-    nbytes = rows and 8 * rows * (len(waiting[0].x) + asking.width)
-    if len(waiting) < _MOST_PIECES and 2 * nbytes < TILE_BYTES:
-        return found
-    return Gathered(asking, found.total(), (), 0)
+        return tree_sum([self.answer, self.buffered.query(tile)])

@@ -8,7 +8,7 @@ import numpy as np
 from daskmix.core.queries import Run, drive, together
 from daskmix.core.tile import Tile
 from daskmix.data.schema.names import as_list
-from daskmix.drift_detection.periods import Gathering, Periods
+from daskmix.drift_detection.periods import BufferedQuery, Periods
 from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.loop import converge
 from daskmix.em.state import EMState
@@ -21,7 +21,7 @@ _TOLERANCE = 0.05  # nats: a third of a standard error
 MOST_ITERATIONS = 50
 
 
-def refitted(
+def refit_periods(
     fitted: FittedMixture, periods: Periods, starts: Mapping[Hashable, Expectation], sample: Tile
 ) -> dict[Hashable, FittedMixture]:
     """A fit for each period, given the period's E-step under the present one."""
@@ -37,8 +37,8 @@ def _refit(
     def evaluate(model: Model) -> Run[EMState]:
         nonlocal passes
         passes += 1
-        (gathered,) = yield [(key, Gathering(model))]  # type: ignore[list-item]
-        return EMState(model, gathered.total())
+        (buffered,) = yield [(key, BufferedQuery(model))]  # type: ignore[list-item]
+        return EMState(model, buffered.total())
 
     solver = AcceleratedEM(EMState(Model(fitted.model.terms), start), evaluate)
     converged = yield from converge(
@@ -49,7 +49,7 @@ def _refit(
     )
     model, expectation = solver.state.model, solver.state.expectation
     order, own = np.arange(model.n_components), fitted.components.n_components
-    if not as_list(fitted.arguments.fixed):  # a held parameter says which component is which
+    if not as_list(fitted.arguments.fixed):  # a fixed parameter says which component is which
         old, new = (each.posterior(sample).assignment[0][:own] for each in (fitted.model, model))
         order[:own] = match_labels(new @ old.T + 1e-9 * np.eye(own))  # a tie keeps the numbers
     if (order != np.arange(len(order))).any():

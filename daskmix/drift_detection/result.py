@@ -1,20 +1,30 @@
 """What ``drift`` found, as tables, text and JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from daskmix.core.json_values import json_values
+from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import Estimator
 from daskmix.model.plain_text import printable
 
 _MOST_LINES = 20
 
 
+def _rows_for(check: str) -> property:
+    def rows(drift: "Drift") -> pd.DataFrame:
+        own = drift.details[drift.details["check"] == check]
+        return own.drop(columns="check").reset_index(drop=True)
+
+    return property(rows, doc=f"The rows of ``details`` for the check {check!r}.")
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Drift:
-    """The comparison of new rows with a model.
+    """The comparison that ``drift`` returns. It is true if any check raised an alarm.
 
     Attributes
     ----------
@@ -24,18 +34,22 @@ class Drift:
     details : DataFrame
         One row for each comparison: ``period``, ``check``, ``component``, ``measure``,
         ``baseline``, ``new``, ``refitted``, ``size``, ``p_value`` and ``drifted``. P-values are
-        adjusted for all the comparisons in all the periods.
+        adjusted for all the comparisons in all the periods, and are NaN where nothing was tested.
+        For a parameter, ``new`` comes from one EM step, which understates a change where
+        components overlap, and ``refitted`` is the period's own maximum.
+    shares, parameters, fit, predictions, missing, levels : DataFrame
+        The rows of ``details`` for the check of that name.
     models : dict
         For each period that was fitted again, its model. Components keep their numbers and names.
-    alpha : float
-    thresholds : dict
+    alpha, thresholds : float, dict
+        The settings that were used.
     n_passes : int
-        Over the new rows.
+        The passes over the new rows.
     """
 
     table: pd.DataFrame
     details: pd.DataFrame
-    models: Mapping[Any, Any]
+    models: Mapping[Hashable, Estimator | FittedMixture]
     alpha: float
     thresholds: Mapping[str, float]
     n_passes: int
@@ -53,42 +67,15 @@ class Drift:
         """The rows of ``details`` that raised an alarm."""
         return self.details[self.details["drifted"]]
 
-    @property
-    def shares(self) -> pd.DataFrame:
-        """The rows of ``details`` on the components' shares."""
-        return self._of("shares")
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        """The rows of ``details`` on the components' parameters."""
-        return self._of("parameters")
-
-    @property
-    def fit(self) -> pd.DataFrame:
-        """The rows of ``details`` on the mean log-likelihood."""
-        return self._of("fit")
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """The rows of ``details`` on the labels and their confidence."""
-        return self._of("predictions")
-
-    @property
-    def missing(self) -> pd.DataFrame:
-        """The rows of ``details`` on skipped rows and each column's missing values."""
-        return self._of("missing")
-
-    @property
-    def levels(self) -> pd.DataFrame:
-        """The rows of ``details`` on levels that the fit did not see."""
-        return self._of("levels")
-
-    def _of(self, check: str) -> pd.DataFrame:
-        rows = self.details[self.details["check"] == check]
-        return rows.drop(columns="check").reset_index(drop=True)
+    shares = _rows_for("shares")
+    parameters = _rows_for("parameters")
+    fit = _rows_for("fit")
+    predictions = _rows_for("predictions")
+    missing = _rows_for("missing")
+    levels = _rows_for("levels")
 
     def summary(self) -> str:
-        """The verdict, each period's largest changes, and the strongest alarms, as text."""
+        """Return the verdict, each period's largest changes, and the strongest alarms, as text."""
         found, periods = int(self.table["drifted"].sum()), len(self.table)
         verdict = "Drift found" if found else "No drift found"
         if periods > 1:
@@ -115,7 +102,7 @@ class Drift:
     __repr__ = summary
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the models, as JSON values."""
+        """Return everything but the models, as JSON values."""
         return json_values(
             {
                 "drifted": self.drifted,
@@ -128,9 +115,9 @@ class Drift:
         )
 
 
-def _as_text(table: pd.DataFrame, floats: str, formats: dict[str, Any]) -> str:
-    """The names of periods, components and columns may hold what a terminal would obey."""
+def _as_text(table: pd.DataFrame, floats: str, formats: Mapping[str, Callable[..., str]]) -> str:
+    """Lay out a table, quoting any control characters in the names that come from the data."""
     names = dict.fromkeys(["period", "component", "measure"], lambda name: printable(str(name)))
     return table.to_string(
-        index=False, formatters=names | formats, float_format=floats.format, na_rep="-"
+        index=False, formatters={**names, **formats}, float_format=floats.format, na_rep="-"
     )

@@ -1,9 +1,8 @@
 """From the arguments of ``select`` to its candidates. What cannot be swept is refused here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
@@ -17,11 +16,12 @@ from daskmix.model.arguments import Arguments, BayesianArguments
 MOST_SIZES = 1000
 
 
-def sizes_from(n_components: Any) -> list[int]:
+def sizes_from(n_components: int | Iterable[int]) -> list[int]:
     """The distinct numbers of components, in ascending order."""
-    several = isinstance(n_components, Iterable) and not isinstance(n_components, str)
+    if isinstance(n_components, str) or not isinstance(n_components, Iterable):
+        n_components = [n_components]
     sizes = set()
-    for size in n_components if several else [n_components]:
+    for size in n_components:
         check_number("each of n_components", size, least=1, whole=True)
         sizes.add(int(size))
         if len(sizes) > MOST_SIZES:
@@ -31,10 +31,6 @@ def sizes_from(n_components: Any) -> list[int]:
     return sorted(sizes)
 
 
-def roles_from(fit_args: Mapping[str, Any]) -> Roles:
-    return Roles.from_keywords({name: value for name, value in fit_args.items() if name != "y"})
-
-
 def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
     """Refuse what belongs to one start or to one number of components."""
     if isinstance(arguments, BayesianArguments):
@@ -42,11 +38,13 @@ def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
             "a BayesianGaussianMixture finds its own number of components; "
             "give select a dm.GaussianMixture"
         )
-    starts = [f"{name}_init" for name in ("weights", "means", "precisions")]
-    starts = [name for name in starts if getattr(arguments, name, None) is not None]
-    starts += ["warm_start"] * bool(arguments.warm_start)
-    starts += ["fixed"] * bool(as_list(arguments.fixed))
-    if starts := starts + ["init_labels"] * (roles.has(INIT_LABELS)):
+    inits = "weights_init", "means_init", "precisions_init"
+    given = {name: getattr(arguments, name, None) is not None for name in inits} | {
+        "warm_start": arguments.warm_start,
+        "fixed": as_list(arguments.fixed),
+        "init_labels": roles.has(INIT_LABELS),
+    }
+    if starts := [name for name, value in given.items() if value]:
         raise ValueError(f"select finds a start for each candidate; leave out {', '.join(starts)}")
     if len(sizes) > 1 and arguments.component_names is not None:
         raise ValueError(
@@ -59,7 +57,9 @@ def check_sweep(arguments: Arguments, sizes: list[int], roles: Roles) -> None:
         )
 
 
-def types_from(arguments: Arguments, covariance_type: Any) -> list[str | None]:
+def types_from(
+    arguments: Arguments, covariance_type: str | Iterable[str] | None
+) -> list[str | None]:
     """The distinct covariance types to try. By default the estimator's, if it has one."""
     members = [each for _, each in arguments.base_family().members]
     own = arguments.base_family().covariance_types()
@@ -70,9 +70,10 @@ def types_from(arguments: Arguments, covariance_type: Any) -> list[str | None]:
         raise ValueError(f"{kinds} has no covariance_type; leave it out")
     if isinstance(covariance_type, str) and covariance_type == "all":
         return list(CODES)
-    several = isinstance(covariance_type, Iterable) and not isinstance(covariance_type, str)
+    if isinstance(covariance_type, str) or not isinstance(covariance_type, Iterable):
+        covariance_type = [covariance_type]
     types: dict[str, str | None] = {}
-    for name in covariance_type if several else [covariance_type]:
+    for name in covariance_type:
         types.setdefault(structure_named(name).code, str(name))
     if not types:
         raise ValueError("covariance_type is empty; give types, or 'all'")
@@ -84,15 +85,15 @@ def distinct_for(features: int, types: list[str | None]) -> list[str | None]:
     return list(ONE_DIMENSIONAL) if features == 1 and types == list(CODES) else types
 
 
-def configured(arguments: Arguments, size: int, covariance_type: str | None) -> Arguments:
+def candidate_arguments(arguments: Arguments, size: int, covariance_type: str | None) -> Arguments:
     """The arguments of one candidate. They are a copy, so that no random generator is shared."""
-    return deepcopy(replace(_typed(arguments, covariance_type), n_components=size))
+    return deepcopy(replace(_with_type(arguments, covariance_type), n_components=size))
 
 
 def family_of(arguments: Arguments, covariance_type: str | None) -> Family:
-    own = _typed(arguments, covariance_type).base_family()
+    own = _with_type(arguments, covariance_type).base_family()
     return with_options(own, arguments.noise, (), arguments.preparation)
 
 
-def _typed(arguments: Arguments, covariance_type: str | None) -> Arguments:
+def _with_type(arguments: Arguments, covariance_type: str | None) -> Arguments:
     return arguments if covariance_type is None else arguments.with_covariance_type(covariance_type)

@@ -22,10 +22,10 @@ from daskmix.em.row_collection import collect_rows
 from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
+from daskmix.search import plan
 from daskmix.search.labels import number_by_known_labels
 from daskmix.search.moves import Moves
 from daskmix.search.outliers import find_better_model, stratify
-from daskmix.search.plan import Outcome, fit
 from daskmix.search.settings import Settings
 from daskmix.selection.criteria import Criterion
 from daskmix.selection.warm_starts import FAILURES, Candidate, optimism
@@ -88,7 +88,7 @@ class SplitFit:
     converged: bool | None = None
     """None until the fit has ended."""
     history: list[float] = field(default_factory=list)
-    run: Run[Outcome] | None = None
+    run: Run[plan.Outcome] | None = None
     pending: list[Query] = field(default_factory=list)
     """The queries that ``run`` is waiting on."""
 
@@ -118,7 +118,8 @@ class CandidateFit:
     fits: list[SplitFit]
     error: Exception | None = None
     loss: float = math.inf
-    unearned: float = 0.0
+    penalty: float = 0.0
+    """The degeneracy penalty."""
     passes: int = 0
     changes: deque[float] = field(default_factory=lambda: deque(maxlen=2))
     """The last two changes in the adjusted loss."""
@@ -128,27 +129,20 @@ class CandidateFit:
     @property
     def adjusted_loss(self) -> float:
         """The loss plus the degeneracy penalty, by which candidates are ranked."""
-        return self.loss + self.unearned
+        return self.loss + self.penalty
 
     @property
     def gain_bound(self) -> float:
         """A bound on the remaining gain. On large data it tightens as the passes go by."""
-        left = (
-            _GAIN_FACTOR
-            if self.fits[0].sample.is_all_rows
-            else max(_GAIN_FACTOR + 3 - self.passes, 2)
-        )
-        return min(_GAIN_FACTOR, left) * sum(self.changes)
+        tightening = 0 if self.fits[0].sample.is_all_rows else max(self.passes - 3, 0)
+        return max(_GAIN_FACTOR - tightening, 2) * sum(self.changes)
 
     @property
     def finished(self) -> bool:
-        return all(
-            split_fit.converged is not None and split_fit.scored is split_fit.state
-            for split_fit in self.fits
-        )
+        return all(fit.converged is not None and fit.scored is fit.state for fit in self.fits)
 
     def fail(self, error: Exception) -> "CandidateFit":
-        self.fits, self.error, self.loss, self.unearned = [], error, math.inf, 0.0
+        self.fits, self.error, self.loss, self.penalty = [], error, math.inf, 0.0
         return self
 
 
@@ -192,23 +186,21 @@ class Comparison:
         if all(each.subsample.is_all_rows for each in usable):
             states = [each.state for each in usable]
         else:
-            states = yield from _on_training_rows(
-                split, first_states(usable, self.settings, self.rng)
-            )
+            run = first_states(usable, self.settings, self.rng)
+            states = yield from _on_training_rows(split, run)
         fits = {
             each: SplitFit(split, each.sample, state, each.subsample.is_all_rows)
             for each, state in zip(usable, states, strict=True)
         }
-        yield from together([self._score(split_fit) for split_fit in fits.values()])
+        yield from together([self._score(fit) for fit in fits.values()])
         return [fits.get(each) for each in candidates]
 
     def _running(self, candidate_fits: list[CandidateFit]) -> list[CandidateFit]:
         """The candidates to step next. The others are paused to free memory, and may resume."""
         for each in candidate_fits:
             self._update_loss(each)
-        ranked = sorted(
-            (each for each in candidate_fits if each.fits), key=lambda c: c.adjusted_loss
-        )
+        alive = [each for each in candidate_fits if each.fits]
+        ranked = sorted(alive, key=lambda each: each.adjusted_loss)
         promising = [
             each
             for each in ranked
@@ -218,25 +210,25 @@ class Comparison:
         ]
         # One that has begun keeps its place, or it would lose what its solver has learned.
         promising[1:] = sorted(
-            promising[1:], key=lambda each: not any(split_fit.run for split_fit in each.fits)
+            promising[1:], key=lambda each: not any(fit.run for fit in each.fits)
         )
         running = promising[: _MOST_AT_ONCE // len(promising[0].fits)] if promising else []
         for each in candidate_fits:
-            for split_fit in each.fits if each not in running else ():
-                split_fit.pause()
+            for fit in each.fits if each not in running else ():
+                fit.pause()
         return running
 
     def _update_loss(self, each: CandidateFit) -> None:
         """Bring the loss up to date, if any split has been scored at a new state."""
-        scored = [split_fit.scored for split_fit in each.fits]
+        scored = [fit.scored for fit in each.fits]
         if not scored or list(map(id, scored)) == list(map(id, each.loss_states)):
             return
-        before, each.loss, each.unearned, each.loss_states = each.adjusted_loss, 0.0, 0.0, scored
-        for split_fit in each.fits:
-            assert split_fit.scored is not None
-            each.loss += self.criterion.loss(split_fit.scored, split_fit.score)
-            each.unearned += self.criterion.unearned(
-                split_fit.scored, split_fit.score, split_fit.sample.data_summary.unit
+        before, each.loss, each.penalty, each.loss_states = each.adjusted_loss, 0.0, 0.0, scored
+        for fit in each.fits:
+            assert fit.scored is not None
+            each.loss += self.criterion.loss(fit.scored, fit.score)
+            each.penalty += self.criterion.degeneracy_penalty(
+                fit.scored, fit.score, fit.sample.data_summary.unit
             )
         if not math.isfinite(each.adjusted_loss):
             each.fail(ValueError("the likelihood is not finite"))
@@ -247,35 +239,31 @@ class Comparison:
         """Advance a candidate by one pass, in which its previous state is also scored."""
         each.passes += 1
         try:
-            advances = [self._advance(split_fit) for split_fit in each.fits]
+            advances = [self._advance(fit) for fit in each.fits]
             yield from together([*map(self._score, each.fits), *advances])
         except FAILURES as error:
             each.fail(error)
-        for split_fit in each.fits:
-            if self.criterion.query(split_fit.state.model) is None:
-                split_fit.scored = split_fit.state
+        for fit in each.fits:
+            if self.criterion.query(fit.state.model) is None:
+                fit.scored = fit.state
 
-    def _advance(self, split_fit: SplitFit) -> Run[None]:
+    def _advance(self, fit: SplitFit) -> Run[None]:
         """Advance the fit of one split by one pass, starting it first if it was paused."""
-        if split_fit.converged is None and split_fit.run is None:
-            left = max(self.settings.max_iter - len(split_fit.history), 0)
-            size = split_fit.state.model.n_components - split_fit.sample.family.background
+        if fit.converged is None and fit.run is None:
+            left = max(self.settings.max_iter - len(fit.history), 0)
+            size = fit.state.model.n_components - fit.sample.family.background
             settings = replace(self.settings, n_components=size, max_iter=left)
-            start = (
-                split_fit.state.next_model
-                if left and split_fit.state.model.exact
-                else split_fit.state.model
-            )
-            split_fit.run = fit(split_fit.sample, settings, start, self.rng, split_fit.observe)
-            split_fit.resume(None)
-        if split_fit.pending:
-            split_fit.resume((yield from split_fit.split.ask_training(split_fit.pending)))
+            start = fit.state.next_model if left and fit.state.model.exact else fit.state.model
+            fit.run = plan.fit(fit.sample, settings, start, self.rng, fit.observe)
+            fit.resume(None)
+        if fit.pending:
+            fit.resume((yield from fit.split.ask_training(fit.pending)))
 
-    def _score(self, split_fit: SplitFit) -> Run[None]:
-        state = split_fit.state
-        if split_fit.scored is not state and (query := self.criterion.query(state.model)):
-            (split_fit.score,) = yield from split_fit.split.ask_test([query])
-        split_fit.scored = state
+    def _score(self, fit: SplitFit) -> Run[None]:
+        state = fit.state
+        if fit.scored is not state and (query := self.criterion.query(state.model)):
+            (fit.score,) = yield from fit.split.ask_test([query])
+        fit.scored = state
 
 
 def _should_wait(each: CandidateFit, ranked: Sequence[CandidateFit]) -> bool:
@@ -284,10 +272,10 @@ def _should_wait(each: CandidateFit, ranked: Sequence[CandidateFit]) -> bool:
     Its extra components are then too faint for the sample, and slow to fit. If they are real, the
     size in between will take the lead first.
     """
-    leader, (split_fit, *_) = ranked[0], each.fits
+    leader, (fit, *_) = ranked[0], each.fits
     return (
-        not split_fit.sample.is_all_rows
-        and split_fit.state.model.n_parameters > leader.fits[0].state.model.n_parameters
+        not fit.sample.is_all_rows
+        and fit.state.model.n_parameters > leader.fits[0].state.model.n_parameters
         and any(leader.components < other.components < each.components for other in ranked)
     )
 
@@ -296,22 +284,22 @@ def _candidate_fit(
     fits: Sequence[SplitFit | None], candidates: Sequence[Candidate]
 ) -> CandidateFit:
     """Join a candidate's fits, with a generous estimate of what its first steps will gain."""
-    each = CandidateFit(candidates[0].components, [split_fit for split_fit in fits if split_fit])
+    each = CandidateFit(candidates[0].components, [fit for fit in fits if fit])
     change = 0.0
-    for split_fit, candidate in zip(fits, candidates, strict=True):
-        if split_fit is None or candidate.best is None:
+    for fit, candidate in zip(fits, candidates, strict=True):
+        if fit is None or candidate.best is None:
             return each.fail(candidate.error or ValueError("no start has a finite likelihood"))
         if candidate.subsample.is_all_rows:
             change += min(candidate.best.recent_gain, candidate.gain_bound / _GAIN_FACTOR)
         else:
             try:
-                change += abs(split_fit.state.guaranteed_gain)
+                change += abs(fit.state.guaranteed_gain)
             except FAILURES as error:
                 return each.fail(error)
-            change += 2 * optimism(candidate.subsample, split_fit.state.model) / _GAIN_FACTOR
+            change += 2 * optimism(candidate.subsample, fit.state.model) / _GAIN_FACTOR
         # The labels' certainty moves even where the likelihood is flat.
-        if split_fit.score is not None:
-            change += 0.1 * abs(split_fit.score[2]) / _GAIN_FACTOR
+        if fit.score is not None:
+            change += 0.1 * abs(fit.score[2]) / _GAIN_FACTOR
     each.changes.append(change)
     return each
 

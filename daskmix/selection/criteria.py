@@ -47,7 +47,7 @@ class Criterion:
             - certainty
         )
 
-    def unearned(self, state: EMState, score: Floats | None, unit: float) -> float:
+    def degeneracy_penalty(self, state: EMState, score: Floats | None, unit: float) -> float:
         """The part of the likelihood in ``loss`` that is due to rounded values or to chance."""
         counts = state.expectation.counts
         if self.held_out and score is not None:

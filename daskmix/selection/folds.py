@@ -18,12 +18,12 @@ from daskmix.row_sampling import RowNumbers, UniformSample
 
 
 def folds_of(chances: Floats, folds: int) -> Integers:
-    """The leading bits of a row's chance put it in a sample or not, so the later ones are used."""
+    """Each row's fold, from the later bits of its chance. The leading ones decide the sample."""
     return (chances * 2**26 % 1 * folds).astype(np.int64)
 
 
 @dataclass(frozen=True)
-class _Sizes:
+class _FoldSizes:
     """A query for (2, folds): how many rows each fold has, and their weight."""
 
     folds: int
@@ -37,7 +37,7 @@ class _Sizes:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _FoldQuery:
     """A query that puts others to the rows inside one fold, or to those outside it."""
 
     folds: int
@@ -64,27 +64,27 @@ class Fold:
     """A split that trains on the rows outside one fold, and tests on those inside."""
 
     sample: Subsample
-    """Of the rows outside."""
-    held: Engine | None
-    """Answers for the rows inside, if all the rows are in memory."""
-    part: _Part
+    """A sample of the rows outside the fold."""
+    test_engine: Engine | None
+    """The engine for the rows inside, if all the rows are in memory."""
+    query: _FoldQuery
 
     def ask_training(self, queries: list[Query]) -> Run[list[Any]]:
-        if self.held is not None:
+        if self.test_engine is not None:
             return self.sample.engine.answer(queries)
-        return (yield [replace(self.part, queries=queries)])[0]
+        return (yield [replace(self.query, queries=queries)])[0]
 
     def ask_test(self, queries: list[Query]) -> Run[list[Any]]:
-        if self.held is not None:
-            return self.held.answer(queries)
-        return (yield [replace(self.part, queries=queries, inside=True)])[0]
+        if self.test_engine is not None:
+            return self.test_engine.answer(queries)
+        return (yield [replace(self.query, queries=queries, inside=True)])[0]
 
 
 def make_folds(sample: Subsample, engine: Engine, folds: int, wanted: int, seed: int) -> list[Fold]:
     """The first ``wanted`` folds, from one pass of an engine that knows the rows' numbers."""
     data_summary = sample.data_summary
     draw = UniformSample(len(sample.tile), data_summary.rows, seed)
-    drawn, sizes = engine.answer([draw, _Sizes(folds, seed)])
+    drawn, sizes = engine.answer([draw, _FoldSizes(folds, seed)])
     if not sizes[0, :wanted].all() or sizes[0].max() == data_summary.rows:
         raise DataError(
             f"{data_summary.rows} rows leave one of {folds} folds empty; use fewer folds, or BIC"
@@ -96,7 +96,9 @@ def make_folds(sample: Subsample, engine: Engine, folds: int, wanted: int, seed:
         rest = replace(
             data_summary, sample=outside, rows=int(count), total_weight=weight, clipped=None
         )
-        held = sample.engine_for(drawn.tile.take(own == fold)) if sample.is_all_rows else None
+        test_engine = (
+            sample.engine_for(drawn.tile.take(own == fold)) if sample.is_all_rows else None
+        )
         fitted = sample_of(sample.parts, rest, sample.engine_for)
-        made.append(Fold(fitted, held, _Part(folds, seed, fold, inside=False)))
+        made.append(Fold(fitted, test_engine, _FoldQuery(folds, seed, fold, inside=False)))
     return made

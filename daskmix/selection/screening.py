@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -43,6 +44,7 @@ _QUICK_RUN, _SHORT_RUN = 4, 10  # steps
 _LEAST_GAIN = 1.0  # the least gain that counts, in nats of the subsample's own rows
 # Of so many families in a row, one makes its own starts and the others borrow.
 _FAMILIES_IN_A_GROUP = 6
+_loss, _optimistic_loss = attrgetter("loss"), attrgetter("optimistic_loss")
 
 
 def screen(
@@ -114,13 +116,12 @@ class _Screening:
         same_size = self.grid[size]
         if size == 1:
             ones = np.ones((1, len(self.small.tile)))
+
+            def single(subsample: Subsample) -> list[Model]:
+                return [subsample.model_from_memberships(ones)]
+
             for each in same_size:
-                self._try_starts(
-                    each,
-                    lambda subsample: [subsample.model_from_memberships(ones)],
-                    _SHORT_RUN,
-                    run_best_start,
-                )
+                self._try_starts(each, single, _SHORT_RUN, run_best_start)
             return
         below = min(self.grid.get(size - 1, []), key=_loss, default=None)
         guide = (below and self._neighbour(below, 1)) or same_size[-1]
@@ -196,13 +197,12 @@ class _Screening:
         size = candidate.components
         others = sorted((each for each in self.grid[size] if each is not candidate), key=_loss)
         starts = chain_starts(
+            own_fit(candidate),
             starts_from(others[: 2 + self._effort]),
             self._addition_starts(self._neighbour(candidate, -1), 2 + self._effort),
             removal_starts(self._neighbour(candidate, 1), 2, self.rng),
         )
-        self._try_starts(
-            candidate, chain_starts(own_fit(candidate), starts), 2 * _SHORT_RUN, run_plain_halving
-        )
+        self._try_starts(candidate, starts, 2 * _SHORT_RUN, run_plain_halving)
 
     def _search(self, candidate: Candidate) -> None:
         """Search as thoroughly as a fit of this candidate alone would."""
@@ -234,9 +234,8 @@ class _Screening:
             sample = sample.first(most)
         while len(sample.tile) > len(each.subsample.tile):
             wide = replace(each, subsample=sample, best=None, loss=math.inf)
-            self._try_starts(
-                wide, chain_starts(own_fit(each), self._addition_starts(below, 4)), max_iter
-            )
+            starts = chain_starts(own_fit(each), self._addition_starts(below, 4))
+            self._try_starts(wide, starts, max_iter)
             if wide.best is None:
                 return
             each.subsample, each.best, each.loss = wide.subsample, wide.best, wide.loss
@@ -282,18 +281,14 @@ class _Screening:
         """Keep a run if it is the candidate's best, and estimate its loss on all the rows."""
         if found is None or not math.isfinite(found.adjusted_objective):
             return
-        if (
-            candidate.best is not None
-            and found.adjusted_objective < candidate.best.adjusted_objective
-        ):
+        if candidate.best and found.adjusted_objective < candidate.best.adjusted_objective:
             return
         subsample, state, criterion = candidate.subsample, found.state, self.criterion
         query = None if criterion.held_out else criterion.query(state.model)
         score = None if query is None else subsample.engine.answer([query])[0]
         loss = criterion.loss(state, score) + state.objective - found.adjusted_objective
-        loss += optimism(subsample, state.model) + criterion.singularity_penalty(
-            state, subsample.unit
-        )
+        penalty = criterion.singularity_penalty(state, subsample.unit)
+        loss += optimism(subsample, state.model) + penalty
         candidate.best, candidate.loss = found, loss
 
     def _named_starts(self, candidate: Candidate) -> Starts:
@@ -318,14 +313,6 @@ class _Screening:
             return [moves.with_component(proposal) for proposal in known[groups][:number]]
 
         return starts
-
-
-def _loss(candidate: Candidate) -> float:
-    return candidate.loss
-
-
-def _optimistic_loss(candidate: Candidate) -> float:
-    return candidate.optimistic_loss
 
 
 def _has_collapsed(state: EMState, subsample: Subsample) -> bool:

@@ -1,4 +1,4 @@
-"""Joining the data, the screening and the comparison of ``select``."""
+"""The steps of ``select`` in order: summarise the data, screen the candidates, compare them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from daskmix.fitting.training import History, Training, TrainingData
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.search.plan import fit, sort_components
-from daskmix.selection.candidates import configured, distinct_for, family_of
+from daskmix.selection.candidates import candidate_arguments, distinct_for, family_of
 from daskmix.selection.comparison import AllRows, CandidateFit, Comparison, Split, best_candidate
 from daskmix.selection.criteria import Criterion
 from daskmix.selection.folds import Fold, make_folds
@@ -24,7 +24,7 @@ from daskmix.selection.screening import screen
 _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
 
 
-class Swept(NamedTuple):
+class SweepResult(NamedTuple):
     grid: list[tuple[int, str | None]]
     """Each candidate's size and covariance type."""
     candidate_fits: list[CandidateFit]
@@ -41,31 +41,33 @@ class Sweep:
     criterion: str
     folds: int
 
-    def run(self, X: Data, roles: Roles) -> Swept:
+    def run(self, X: Data, roles: Roles) -> SweepResult:
         families = {name: family_of(self.arguments, name) for name in self.types}
         # One summary of the data serves all, and whole covariances ask the most of it.
-        probe = max(families, key=lambda name: "covariance" in families[name].wants)
-        first = configured(self.arguments, self.sizes[0], probe)
+        widest = max(families, key=lambda name: "covariance" in families[name].wants)
+        first = candidate_arguments(self.arguments, self.sizes[0], widest)
         with Specification(first).training(X, roles) as (training, source):
             if not getattr(first.preparation, "principal_components", None):
                 for family in families.values():
                     family.check_features(len(source.schema.features))
-            look = training.summarizer
+            summarizer = training.summarizer
             if not roles.has(KNOWN_LABELS) and source.rows > 100 * self.sizes[-1]:
-                look = replace(look, components=self.sizes[-1])  # it sets the sample's size
+                summarizer = replace(
+                    summarizer, components=self.sizes[-1]
+                )  # it sets the sample's size
             grid = {"select": [self.sizes, self.types, self.criterion, self.folds]}
             shared = replace(
                 training,
-                summarizer=look,
+                summarizer=summarizer,
                 start=replace(training.start, settings=None),
                 further_keys=grid,
             )
             # Only the winner's parameters matter.
             with shared.open(source, warn_of_size=False) as data:
                 types = distinct_for(len(data.sample.tile.x), self.types)
-                return replace(self, types=types)._on(data, training, source)
+                return replace(self, types=types)._run_on(data, training, source)
 
-    def _on(self, data: TrainingData, training: Training, source: Source) -> Swept:
+    def _run_on(self, data: TrainingData, training: Training, source: Source) -> SweepResult:
         grid, settings = list(product(self.sizes, self.types)), training.settings
         families = [family_of(self.arguments, name) for name in self.types]
         features = len(data.sample.tile.x)
@@ -88,17 +90,13 @@ class Sweep:
             cause = candidate_fits[0].error
             raise ValueError(f"every candidate failed, the first with: {cause}") from cause
         best = best_candidate(candidate_fits)
-        return Swept(
-            grid, candidate_fits, candidate_fits.index(best), _fitted(best, data, training)
-        )
+        fitted = _fit_winner(best, data, training)
+        return SweepResult(grid, candidate_fits, candidate_fits.index(best), fitted)
 
     def _folds(self, data: TrainingData, training: Training, source: Source) -> list[Fold]:
         """The sample does not know its rows' numbers, so the folds' samples are drawn afresh."""
-        plan = (
-            self.folds,
-            self.folds if self.criterion == "cv" else 1,
-            int(data.rng.integers(2**62)),
-        )
+        wanted = self.folds if self.criterion == "cv" else 1
+        plan = self.folds, wanted, int(data.rng.integers(2**62))
         if not data.sample.is_all_rows:
             return make_folds(data.sample, data.engine, *plan)
         with SourceEngine(source, 0, data.progress, training.place) as engine:
@@ -106,15 +104,13 @@ class Sweep:
             return make_folds(data.sample, engine, *plan)
 
 
-def _fitted(best: CandidateFit, data: TrainingData, training: Training) -> FittedMixture:
+def _fit_winner(best: CandidateFit, data: TrainingData, training: Training) -> FittedMixture:
     """The winner on all the rows. One that was judged by folds is fitted anew."""
     split_fit, settings = best.fits[0], replace(training.settings, n_components=best.components)
     if isinstance(split_fit.split, AllRows):
         state = split_fit.state if data.encoding.known else sort_components(split_fit.state)
-        converged, history = (
-            bool(split_fit.converged),
-            History(settings, data.progress, split_fit.history),
-        )
+        converged = bool(split_fit.converged)
+        history = History(settings, data.progress, split_fit.history)
     else:
         sample = replace(data.sample, parts=split_fit.sample.parts)
         starting = replace(training.start, components=best.components, settings=settings)

@@ -89,12 +89,8 @@ def starts_from(sources: Sequence[Candidate | None]) -> Starts:
 
     def starts(subsample: Subsample) -> list[Model]:
         responsibilities = [each.responsibilities() for each in reversed(fitted)]
-        return list(
-            map(
-                subsample.model_from,
-                {partition_key(each): each for each in responsibilities}.values(),
-            )
-        )
+        distinct = {partition_key(each): each for each in responsibilities}
+        return [subsample.model_from(each) for each in distinct.values()]
 
     return starts
 

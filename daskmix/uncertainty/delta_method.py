@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
-from daskmix.core.arrays import Flags, Floats
+from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.derivatives import AT_THE_EDGE, ON_A_FLOOR, Range, Reported
 from daskmix.core.queries import Run
 from daskmix.uncertainty.curvature import (
@@ -29,36 +30,36 @@ SINGULAR = "not identified: few rows or redundant columns make the outer product
 
 @dataclass
 class ParameterErrors:
-    """Of one parameter. The arrays have the shape of its values."""
+    """The standard errors of one parameter. The arrays have the shape of its values."""
 
     errors: Floats
-    ranges: Any
-    reasons: Any
+    ranges: Integers
+    reasons: NDArray[np.object_]
     """Why an error is NaN, or else empty text."""
 
     @classmethod
     def zero(cls, shape: tuple[int, ...]) -> "ParameterErrors":
         return cls(np.zeros(shape), np.zeros(shape, int), np.full(shape, "", object))
 
-    def __getitem__(self, part: Any) -> "ParameterErrors":
+    def __getitem__(self, part: int | slice) -> "ParameterErrors":
         return ParameterErrors(*(array[part, ...] for array in vars(self).values()))
 
     def bounds(self, values: Floats, level: float) -> Floats:
         """(..., 2) intervals, which are symmetric on the scale that suits each entry's range."""
-        reach = special.ndtri(0.5 + level / 2) * np.array([-1, 1])
+        quantiles = special.ndtri(0.5 + level / 2) * np.array([-1, 1])
         bounds = np.add.outer(values + self.errors * 0, np.zeros(2))
         for own in Range:
             at = (self.ranges == own) & (self.errors > 0)
             estimates = np.asarray(values)[at][:, None]
             with np.errstate(over="ignore"):
-                steps = self.errors[at][:, None] / own.slopes(estimates) * reach
+                steps = self.errors[at][:, None] / own.slopes(estimates) * quantiles
                 bounds[at] = own.moved(estimates, steps)
         return bounds
 
 
 class ErrorEstimates(NamedTuple):
     parameters: dict[str, ParameterErrors]
-    """With a leading axis of components. The gate's include any noise."""
+    """Each has a leading axis of components. The gate's parameters include any noise."""
     log_likelihood: float
     shortfall: float
     """How much the log-likelihood is estimated to lie below its maximum."""
@@ -79,7 +80,10 @@ class _Entries(NamedTuple):
 def errors_of(
     layout: ParameterLayout, kind: str, own_units: Floats, one_pass: bool
 ) -> Run[ErrorEstimates]:
-    """``own_units`` is the (q, q) map from the gate's coefficients to those that users see."""
+    """Estimate every parameter's standard errors, in one pass or, unless ``one_pass``, in two.
+
+    ``own_units`` is the (q, q) map from the gate's coefficients to those that users see.
+    """
     outer = one_pass or kind != "observed"
     (sums,) = yield [Information(layout, outer)]
     curvature = curvature_of(layout, sums, outer)
@@ -88,22 +92,22 @@ def errors_of(
         curvature = curvature_of(layout, sums, True)
 
     entries, flat = list(_entries(layout, sums, curvature, own_units)), ridges(curvature)
-    fixed_slopes = np.zeros((0, len(flat)))
-    inverse = invert(curvature.observed, flat, fixed_slopes)
+    fixed = np.zeros((0, len(flat)))
+    inverse = invert(curvature.observed, flat, fixed)
     edges = [_at_the_edge(each, inverse, curvature) for each in entries]
-    fixed_slopes = np.vstack(
-        [fixed_slopes, *(one.slopes[edge] for one, edge in zip(entries, edges, strict=True))]
+    fixed = np.vstack(
+        [fixed, *(one.slopes[edge] for one, edge in zip(entries, edges, strict=True))]
     )
-    if len(fixed_slopes):
-        inverse = invert(curvature.observed, flat, fixed_slopes)
+    if len(fixed):
+        inverse = invert(curvature.observed, flat, fixed)
     shortfall = float(_squares(curvature.gradient, inverse.known)) / 2
     chosen = inverse
     if curvature.outer is not None and kind == "outer_product":
-        chosen = invert(curvature.outer + curvature.prior, flat, fixed_slopes)
+        chosen = invert(curvature.outer + curvature.prior, flat, fixed)
     elif curvature.outer is not None and kind == "sandwich":
         values, vectors = np.linalg.eigh(curvature.outer)
-        filling = vectors * np.sqrt(np.maximum(values, 0))
-        chosen = inverse._replace(known=inverse.known @ (inverse.known.T @ filling))
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        chosen = inverse._replace(known=inverse.known @ (inverse.known.T @ root))
 
     found = {name: ParameterErrors.zero(shape) for name, shape in _shapes(layout).items()}
     for (name, k, reported, slopes, _), edge in zip(entries, edges, strict=True):
@@ -128,14 +132,17 @@ def _squares(slopes: Floats, factor: Floats) -> Floats:
 
 
 def _variances(slopes: Floats, inverse: Inverse) -> tuple[Floats, Flags]:
-    """With whether the directions that the data leave open would matter to them."""
+    """The variances, and whether each depends on directions that the data do not determine."""
     variances = _squares(slopes, inverse.known)
     return variances, _squares(slopes, inverse.unknown) > 0.01 * variances
 
 
 def _at_the_edge(entries: _Entries, inverse: Inverse, curvature: Curvature) -> Flags:
-    """EM nears a boundary without reaching it. There, Newton's step in a logarithm or in log odds
-    is about 1 however close the fit has come, and their error grows without limit."""
+    """Which entries are on a boundary, or are heading there.
+
+    EM nears a boundary without reaching it. There, Newton's step in a logarithm or in log odds is
+    about 1 however close the fit has come, and their standard error grows without limit.
+    """
     name, _, reported, slopes, units = entries
     limited = (np.asarray(reported.ranges) != Range.REAL) | (name == "gate_coefficients")
     if not limited.any():
@@ -148,28 +155,27 @@ def _at_the_edge(entries: _Entries, inverse: Inverse, curvature: Curvature) -> F
 def _from_covariates(layout: ParameterLayout, sums: InformationSums) -> Floats:
     """(K,) the variance that an average weight has because the covariates are a sample too."""
     total = sums.counts.sum()
-    shares, within = sums.counts / total, sums.gate.diagonal()[:: layout.gate.columns] / total
-    return np.maximum(shares * (1 - shares) - within, 0) / total
+    weights, within = sums.counts / total, sums.gate.diagonal()[:: layout.gate.columns] / total
+    return np.maximum(weights * (1 - weights) - within, 0) / total
 
 
 def _shapes(layout: ParameterLayout) -> dict[str, tuple[int, ...]]:
     own, count = layout.model.components.parameters(), len(layout.spans)
     shapes = {"weights": (count,), **{name: values.shape for name, (_, values) in own.items()}}
-    return shapes | (
-        {"gate_coefficients": (count, layout.gate.columns)} if layout.gate.gated else {}
-    )
+    if layout.gate.gated:
+        shapes["gate_coefficients"] = count, layout.gate.columns
+    return shapes
 
 
 def _entries(
     layout: ParameterLayout, sums: InformationSums, curvature: Curvature, own_units: Floats
 ) -> Iterator[_Entries]:
-    """Those of every parameter that was fitted."""
+    """The entries of every parameter that was fitted."""
 
-    def along(name: str, k: int, reported: Reported, places: Any) -> _Entries:
+    def along(name: str, k: int, reported: Reported, places: Integers | slice) -> _Entries:
         slopes = reported.jacobian @ curvature.basis[places]
-        return _Entries(
-            name, k, reported, slopes * curvature.scales, np.linalg.norm(slopes, axis=1)
-        )
+        units = np.linalg.norm(slopes, axis=1)
+        return _Entries(name, k, reported, slopes * curvature.scales, units)
 
     gate, places = layout.model.gate, layout.gate_places
     names = list(layout.model.components.parameters())

@@ -1,5 +1,8 @@
-"""The pass. With r a row's responsibilities and g its scores in each component, the observed
-information is that of known components, less the covariance of g under r."""
+"""The pass that sums the information matrix, by Louis's (1982) formula.
+
+With r a row's responsibilities and g its scores in each component, the observed information is
+the information with known labels, less the covariance of g under r.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cpu.derivatives import crossed
-from daskmix.uncertainty.layout import Layout
+from daskmix.uncertainty.layout import ParameterLayout
 
 _CUTOFF = -20.0  # a smaller log responsibility changes no error in its sixth digit
 _VALUES = 2**21  # the most scores that are held at once
@@ -44,8 +47,8 @@ class Blocks(dict[tuple[int, int], Floats]):
 
 
 @dataclass
-class Sums:
-    """In local coordinates."""
+class InformationSums:
+    """Sums over the rows, in the local coordinates of a ``ParameterLayout``."""
 
     log_likelihood: float
     counts: Floats
@@ -53,17 +56,17 @@ class Sums:
     sizes: Floats
     """The diagonal of the information, if the rows' components were known."""
     gate: Floats
-    """All of that information for the gate."""
+    """The gate's block of that information."""
     known: Blocks
-    """All of it for the components."""
+    """The components' blocks of that information."""
     lost: Blocks
-    """The covariance of the scores, which is lost by not knowing them."""
+    """The covariance of the scores, which is the information lost with the labels."""
     outer: Blocks
     """The sum of the outer products of the rows' scores, if asked for. The gate's coordinates
     come again, after all the others."""
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+    def __add__(self, other: "InformationSums") -> "InformationSums":
+        return InformationSums(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
 
 class _Scores(NamedTuple):
@@ -75,29 +78,29 @@ class _Scores(NamedTuple):
     """(those rows, coordinates)"""
     places: Integers
     """For each row of the tile, its place among those, or -1."""
-    chances: Floats
-    """For each row of the tile, how much they count."""
+    responsibilities: Floats
+    """For each row of the tile, its responsibility."""
 
     def times(self, other: "_Scores", weights: Floats, least: float) -> Floats:
-        factors = self.chances, other.chances, weights
+        factors = self.responsibilities, other.responsibilities, weights
         return crossed(self.values, self.rows, other.values, other.places, factors, least)
 
 
 @dataclass(frozen=True)
 class Information:
-    """The query for ``Sums``."""
+    """The query for ``InformationSums``."""
 
-    layout: Layout
+    layout: ParameterLayout
     outer: bool
 
     @property
     def width(self) -> int:
         return 1  # the answer is large, so tiles should be too, and they are split here
 
-    def __call__(self, tile: Tile) -> Sums:
+    def __call__(self, tile: Tile) -> InformationSums:
         size, gate = self.layout.size, len(self.layout.gate_places)
         counts, square = np.zeros(len(self.layout.spans)), np.zeros((gate, gate))
-        sums = Sums(
+        sums = InformationSums(
             0.0, counts, np.zeros(size), np.zeros(size), square, Blocks(), Blocks(), Blocks()
         )
         step, to_host = max(_VALUES // size, _FEWEST_ROWS), kernels_for(tile.x).to_host
@@ -105,7 +108,7 @@ class Information:
             self._add(sums, tile.take(slice(first, first + step), to_host))
         return sums
 
-    def _add(self, sums: Sums, tile: Tile) -> None:
+    def _add(self, sums: InformationSums, tile: Tile) -> None:
         layout, weights, q = self.layout, tile.frequencies, self.layout.gate.columns
         assignment, log_likelihood, _, (memo, _) = layout.model.posterior(tile, cutoff=_CUTOFF)
         gradient, information = layout.gate.sums(tile, assignment, memo)
@@ -116,28 +119,28 @@ class Information:
         sums.gate += information
 
         design, priors = layout.gate.rows(tile, memo)
-        shares = assignment.responsibilities
-        present, chances = shares > 0, shares / weights
-        doubtful = present.sum(axis=0) > 1  # the other rows lose nothing by their unknown label
+        weighted = assignment.responsibilities
+        present, responsibilities = weighted > 0, weighted / weights
+        ambiguous = present.sum(axis=0) > 1  # the other rows lose nothing by their unknown label
         found = []
         for k, span in enumerate(layout.spans):
-            unsure, sure = (np.flatnonzero(present[k] & each) for each in (doubtful, ~doubtful))
+            unsure, sure = (np.flatnonzero(present[k] & each) for each in (ambiguous, ~ambiguous))
             if len(rows := np.append(unsure, sure)):
                 wanted, places = rows if self.outer else unsure, np.full(len(tile), -1)
-                scores = self._scores(sums, tile, k, rows, shares[k].take(rows), len(wanted))
+                scores = self._scores(sums, tile, k, rows, weighted[k].take(rows), len(wanted))
                 scores[:, :q] = design.take(wanted, axis=1).T
                 places[wanted] = np.arange(len(wanted))
-                found.append(_Scores(span, wanted, scores, places, chances[k]))
+                found.append(_Scores(span, wanted, scores, places, responsibilities[k]))
 
         least = math.exp(_CUTOFF)
         for own in found:
-            others = own._replace(chances=1 - own.chances)
+            others = own._replace(responsibilities=1 - own.responsibilities)
             sums.lost.add(own.span, own.span, own.times(others, weights, least))
         for a, b in combinations(found, 2):
             sums.lost.add(a.span, b.span, -a.times(b, weights, least))
         if self.outer:
-            surprises = (chances - priors).T[:, :, None] * design.T[:, None, :]
-            values = np.ascontiguousarray(surprises.reshape(len(tile), -1))
+            residuals = (responsibilities - priors).T[:, :, None] * design.T[:, None, :]
+            values = np.ascontiguousarray(residuals.reshape(len(tile), -1))
             rows = np.arange(len(tile))
             found.append(_Scores(slice(layout.size, None), rows, values, rows, np.ones(len(tile))))
             # Nothing is left out here, so that a direction which no row informs has exactly zero.
@@ -145,18 +148,21 @@ class Information:
                 sums.outer.add(a.span, b.span, a.times(b, weights, 0.0))
 
     def _scores(
-        self, sums: Sums, tile: Tile, k: int, rows: Integers, shares: Floats, wanted: int
+        self,
+        sums: InformationSums,
+        tile: Tile,
+        k: int,
+        rows: Integers,
+        weights: Floats,
+        wanted: int,
     ) -> Floats:
-        """Add a component's sums. Gives (wanted, m) scores, with room left for the gate's."""
-        whole, own = (
-            self.layout.spans[k],
-            Tile(tile.x, inputs=tile.inputs, gaps=tile.gaps).take(rows),
-        )
+        """Add a component's sums. Return (wanted, m) scores, with the gate's left unset."""
+        whole = self.layout.spans[k]
+        own = Tile(tile.x, inputs=tile.inputs, gaps=tile.gaps).take(rows)
         scores = np.empty((wanted, whole.stop - whole.start))
         for piece, features, span in self.layout.components[k]:
-            found = piece.derivatives_at(
-                own if isinstance(features, slice) else own.columns(features), shares, wanted
-            )
+            columns = own if isinstance(features, slice) else own.columns(features)
+            found = piece.derivatives_at(columns, weights, wanted)
             sums.gradient[span] += found.gradient
             sums.sizes[span] += found.information.diagonal()
             sums.known.add(span, span, found.information)

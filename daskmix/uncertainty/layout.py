@@ -1,4 +1,4 @@
-"""A mixture as pieces, and where each one's local coordinates lie among all of them."""
+"""Where the local coordinates of each part of a mixture lie in the information matrix."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -61,12 +61,12 @@ class ParameterLayout:
         return np.add.outer([span.start for span in self.spans], range(self.gate.columns)).ravel()
 
     def pieces_in_order(self) -> Iterator[tuple[int, int, PlacedPiece]]:
-        """Every piece, after the numbers of its component and its group."""
+        """Every piece, with the numbers of its component and of its column group."""
         for k, pieces in enumerate(self.components):
             for group, each in enumerate(pieces):
                 yield k, group, each
 
     def fixed(self) -> list[int]:
-        """The places, among the family's parameters, of those that the fit held."""
+        """The places, among the family's parameters, of those that were fixed in the fit."""
         term = self.model.components
         return [at for at, name in enumerate(term.parameters()) if name in term.fixed_parameters()]

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from daskmix.core.arrays import Columns, Data
 from daskmix.core.options import check_choice
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.data.block import Block
+from daskmix.data.block import Block, Level
 from daskmix.data.encoding.covariates import Categories, sorted_levels
 from daskmix.data.encoding.encoder import coded_labels
 from daskmix.fitting.data_summary import label_numbering
@@ -32,7 +32,7 @@ _SHORTFALL = 0.1  # nats: the estimates are then about half a standard error fro
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """What one reading of the rows says of every variable in ``params_``."""
+    """The standard errors of every variable in ``params_``, and the intervals that they give."""
 
     params: "xarray.Dataset"
     found: dict[str, ParameterErrors]
@@ -51,7 +51,7 @@ class Uncertainty:
         return intervals.assign_attrs(kind=self.kind, level=level, reasons=self.reasons())
 
     def label(self, name: str, place: tuple[int, ...]) -> str:
-        """Such as ``means[0, height]``. Text that a terminal would obey is quoted."""
+        """An entry's name, such as ``means[0, height]``, with any control characters quoted."""
         values = self.params[name]
         at = [
             str(values[dim].values[i]) if dim in values.coords else str(i)
@@ -63,11 +63,12 @@ class Uncertainty:
         """One line for each parameter and each reason for a NaN in it."""
         lines = []
         for name, own in self.found.items():
-            for reason in sorted(set(own.reasons.flat) - {""}):
+            for reason in sorted(set(map(str, own.reasons.flat)) - {""}):
                 places = np.argwhere(own.reasons == reason)
                 named = ", ".join(self.label(name, place) for place in places[:_MOST_NAMED])
-                more = len(places) - _MOST_NAMED
-                lines.append(named + f" and {more:,} more" * (more > 0) + f": {reason}")
+                if len(places) > _MOST_NAMED:
+                    named += f" and {len(places) - _MOST_NAMED:,} more"
+                lines.append(f"{named}: {reason}")
         return "\n".join(lines)
 
 
@@ -86,30 +87,18 @@ def uncertainty_of(
             "use its credible_intervals, or dm.sample_posterior"
         )
     check_choice("kind", kind, KINDS)
-    params = fitted.params()
-    layout, encoding = (
-        ParameterLayout(fitted.model, fitted.family, np.array(fitted.report.counts)),
-        fitted.encoding,
-    )
-    labelled = (
-        inputs.get(KNOWN_LABELS.name) is not None or KNOWN_LABELS.name in encoding.schema.remembered
-    )
+    params, encoding, labels = fitted.params(), fitted.encoding, KNOWN_LABELS.name
+    layout = ParameterLayout(fitted.model, fitted.family, np.array(fitted.report.counts))
+    labelled = inputs.get(labels) is not None or labels in encoding.schema.remembered
     # A stream is ready for labels, whether or not it has had any.
     if encoding.known is not None and not labelled and fitted.stream is None:
         raise ValueError("the fit had known_labels, so its errors need them too; pass them")
     own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
-    with fitted.passes_over(
-        X,
-        covariates,
-        sample_weight,
-        inputs,
-        labelled=True,
-        device="cpu",
-    ) as (engine, _):
+    passes = fitted.passes_over(X, covariates, sample_weight, inputs, labelled=True, device="cpu")
+    with passes as (engine, _):
         if labelled and encoding.known is None:  # some model files lack their numbering
-            encoding = encoding.with_labels(
-                KNOWN_LABELS, _numbering(fitted, engine.fold(_LabelsSeen()))
-            )
+            numbering = _numbering(fitted, engine.fold(_LabelsSeen()))
+            encoding = encoding.with_labels(KNOWN_LABELS, numbering)
         engine.encode = encoding
         estimates = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
 
@@ -127,7 +116,7 @@ def uncertainty_of(
     return uncertainty
 
 
-def _numbering(fitted: FittedMixture, seen: Counter[Any]) -> Categories:
+def _numbering(fitted: FittedMixture, seen: Counter[Level]) -> Categories:
     """The components that known labels stand for, by the rule of the fit."""
     names = checked_names(fitted.arguments.component_names, fitted.n_components)
     levels = label_numbering(sorted_levels(seen), fitted.n_components, fitted.noisy, names)
@@ -162,7 +151,7 @@ class _LabelsSeen:
 
     width = 1
 
-    def __call__(self, block: Block, start: int) -> Counter[Any]:
+    def __call__(self, block: Block, start: int) -> Counter[Level]:
         if (given := block.inputs.get(KNOWN_LABELS.name)) is None:
             return Counter()
         labels = coded_labels(given, KNOWN_LABELS.name)

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import daskmix as dm
 from daskmix.bayes import gibbs
-from daskmix.bayes import mcmc_diagnostics as mixing
+from daskmix.bayes import mcmc_diagnostics
 from daskmix.engine.passes import SourceEngine
 from daskmix.kernels.random import deal
 from tests.samples import blobs
@@ -168,9 +168,9 @@ def test_arviz_opens_the_result_and_agrees_on_mixing(tmp_path):
         assert_allclose(result.summary()[["mean", "r_hat"]], theirs[["mean", "r_hat"]], rtol=1e-6)
     draws = np.random.default_rng(0).normal(size=(1, 4, 1005))
     draws = sum(draws[..., lag : 1000 + lag] for lag in range(5))
-    assert_allclose(mixing.bulk_size(draws), arviz.ess(draws[0]), rtol=0.03)
+    assert_allclose(mcmc_diagnostics.bulk_size(draws), arviz.ess(draws[0]), rtol=0.03)
     tails = arviz.ess(draws[0], method="tail", prob=(0.05, 0.95))
-    assert_allclose(mixing.tail_size(draws), tails, rtol=0.03)
+    assert_allclose(mcmc_diagnostics.tail_size(draws), tails, rtol=0.03)
 
 
 def test_plain_gibbs_warns_where_it_is_too_slow(monkeypatch):

@@ -142,7 +142,7 @@ def test_the_likelihood_ratio_stops_where_the_full_bootstrap_has_reached_it_ten_
     def ratio(_, rows, rng):
         return 0.6 if np.isin(rows.tile.x, x).all() else rng.random()
 
-    monkeypatch.setattr("daskmix.diagnostics.goodness_of_fit.likelihood_ratio", ratio)
+    monkeypatch.setattr("daskmix.diagnostics.goodness_of_fit.likelihood_ratio_statistic", ratio)
     monkeypatch.setattr("daskmix.fitting.training._ROWS_FOR_THREADS", 1)
     model = dm.GaussianMixture().fit(x := rows_of()["a"].to_numpy())
     with dask.config.set(num_workers=4):

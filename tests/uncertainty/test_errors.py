@@ -17,7 +17,7 @@ from daskmix.cli.main import main
 from daskmix.core.tile import Tile
 from daskmix.engine.passes import SourceEngine
 from daskmix.uncertainty.information import Information
-from daskmix.uncertainty.layout import Layout
+from daskmix.uncertainty.layout import ParameterLayout
 from tests.reference import cases, table
 from tests.samples import blobs, three_blobs
 
@@ -242,7 +242,7 @@ def test_a_stream_has_the_errors_of_a_fit_to_its_rows():
 
 def test_partial_sums_hold_nothing_for_components_that_share_no_rows():
     model = dm.GaussianMixture(3).fit(x := three_blobs(300, 50.0)[0])
-    layout = Layout(
+    layout = ParameterLayout(
         model.fitted_.model, model.fitted_.family, np.array(model.fitted_.report.counts)
     )
     sums = Information(layout, outer=False)(Tile(np.ascontiguousarray(x.T)))

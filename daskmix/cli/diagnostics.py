@@ -1,6 +1,5 @@
 """``daskmix goodness-of-fit``, ``daskmix stability`` and ``daskmix profile``"""
 
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +34,7 @@ def _run(
     **arguments: object,
 ) -> None:
     findings = diagnose(model, data, **arguments, **inputs)
-    click.echo(json.dumps(findings.to_dict()) if as_json else str(findings))
+    click.echo(options.to_json(findings.to_dict()) if as_json else str(findings))
 
 
 @click.command()

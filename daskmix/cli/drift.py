@@ -1,6 +1,5 @@
 """``daskmix drift``"""
 
-import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -69,8 +68,8 @@ def drift(
     **settings: Any,
 ) -> None:
     """Compare DATA with a saved MODEL. The exit status is 4 if it has drifted."""
-    settings["reference"] = reference and replace(data, path=reference)
-    found = dm.drift(model, data, **settings | inputs)
-    click.echo(json.dumps(found.to_dict()) if as_json else found.summary())
+    settings |= {"reference": reference and replace(data, path=reference), **inputs}
+    found = dm.drift(model, data, **settings)
+    click.echo(options.to_json(found.to_dict()) if as_json else found.summary())
     if found.drifted:
         raise SystemExit(options.DRIFT_FOUND)

@@ -1,6 +1,5 @@
 """``daskmix errors``"""
 
-import json
 import math
 from typing import TYPE_CHECKING
 
@@ -51,8 +50,6 @@ def errors(
 
 
 def _as_json(uncertainty: "Uncertainty", level: float) -> str:
-    import numpy as np
-
     intervals, params = uncertainty.intervals(level), uncertainty.params
     tables = {
         "params": params,
@@ -63,15 +60,12 @@ def _as_json(uncertainty: "Uncertainty", level: float) -> str:
         "kind": uncertainty.kind,
         "level": level,
         "dimensions": {name: values.dims for name, values in params.items()},
-        "coordinates": {dim: labels.values.tolist() for dim, labels in params.coords.items()},
+        "coordinates": {dim: labels.values for dim, labels in params.coords.items()},
         "reasons": uncertainty.reasons().splitlines(),
     }
     for key, table in tables.items():
-        facts[key] = {
-            name: np.where(np.isfinite(values), values, np.array(None)).tolist()
-            for name, values in table.items()
-        }
-    return json.dumps(facts)
+        facts[key] = {name: variable.values for name, variable in table.items()}
+    return options.to_json(facts)
 
 
 def _as_table(uncertainty: "Uncertainty", level: float) -> str:

@@ -74,6 +74,15 @@ def _parse_inputs(given: tuple[str, ...]) -> Inputs:
     return found
 
 
+def to_json(value: object) -> str:
+    """What ``--json`` prints. NaN and infinity become null."""
+    import json
+
+    from daskmix.core.json_values import json_values
+
+    return json.dumps(json_values(value))
+
+
 def combine(*decorators: Decorator) -> Decorator:
     """One decorator that adds several options, in the order given."""
     return lambda handler: functools.reduce(lambda f, add: add(f), reversed(decorators), handler)

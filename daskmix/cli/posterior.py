@@ -1,6 +1,5 @@
 """``daskmix posterior``"""
 
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -64,8 +63,8 @@ def posterior(
         names = ("n_samples", "n_passes", "resumed_from_pass", "converged")
         facts = {name: getattr(result, name) for name in names}
         facts |= {f"n_{dim}s": result.posterior.sizes[dim] for dim in ("chain", "draw")}
-        rows = table.astype(object).where(table.notna(), None).to_dict("index")
-        click.echo(json.dumps(facts | {"level": level, "summary": rows}))
+        rows = table.to_dict("index")
+        click.echo(options.to_json(facts | {"level": level, "summary": rows}))
     else:
         formats = {"ess_bulk": "{:,.0f}", "ess_tail": "{:,.0f}", "r_hat": "{:.3f}", "sd": "{:.3g}"}
         layouts = {name: formats.get(name, "{:.7g}").format for name in table}

@@ -37,5 +37,6 @@ def report(
     model: str, data: "Location", output: str, inputs: options.Inputs, **choices: Any
 ) -> None:
     """Write one self-contained HTML page about a saved MODEL and how it fits DATA."""
-    dm.report(model, data, output, **choices, **inputs)
+    choices |= inputs
+    dm.report(model, data, output, **choices)
     click.echo(output)

@@ -1,6 +1,5 @@
 """``daskmix select``"""
 
-import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,7 +85,8 @@ def select(
     types = (
         options.split_names(text) if (text := arguments["covariance_type"]) is not None else None
     )
-    for name in ["full"] if types == ["all"] else types or [None]:  # each must suit the family
+    named: list[str | None] = ["full"] if types == ["all"] else [*types] if types else [None]
+    for name in named:  # each must suit the family
         model, columns = read_model_options(arguments | {"covariance_type": name})
 
     from daskmix.core.atomic import replacing
@@ -111,10 +111,9 @@ def select(
 
 
 def _as_json(found: "Selection[FittedMixture]") -> str:
-    table = found.table.astype(object)
-    rows = table.where(table.notna(), None).to_dict("records")
+    rows = found.table.to_dict("records")
     (chosen,) = (row for row in rows if row["chosen"])
-    return json.dumps(
+    return options.to_json(
         {"criterion": found.criterion}
         | {name: chosen[name] for name in (found.criterion, "covariance_type")}
         | fit_facts(found.best)

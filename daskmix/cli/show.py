@@ -1,6 +1,5 @@
 """``daskmix show``"""
 
-import json
 from typing import TYPE_CHECKING
 
 import click
@@ -29,14 +28,14 @@ def print_model(fitted: "FittedMixture", as_json: bool) -> None:
     facts: dict[str, object] = fit_facts(fitted) | {
         "features": fitted.encoding.features,
         "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
-        "degenerate": fitted.degenerate.tolist(),
+        "degenerate": fitted.degenerate,
         "components": fitted.labels,
-        "params": {name: values.tolist() for name, (_, values) in variables.items()},
+        "params": {name: values for name, (_, values) in variables.items()},
     }
     if fitted.family.variational:
-        active = fitted.model.components.components_in_use().tolist()
-        facts |= {"lower_bound": fitted.lower_bound, "n_active": sum(active), "active": active}
-    click.echo(json.dumps(facts))
+        active = fitted.model.components.components_in_use()
+        facts |= {"lower_bound": fitted.lower_bound, "n_active": active.sum(), "active": active}
+    click.echo(options.to_json(facts))
 
 
 @click.command()

@@ -61,7 +61,7 @@ class PlotData:
     """A model, and the sample and histograms of the rows that its pictures are drawn from."""
 
     fitted: FittedMixture
-    names: Sequence[object]
+    names: Sequence[str | int]
     """The components' names, with any noise last."""
     sample: Tile
     """A uniform sample, in random order."""
@@ -128,6 +128,7 @@ class _GatherJob:
         found = Answers([np.array([len(tile), weights.sum()]), self.sampler(tile), scores])
         for axis, window in self.windows.items():
             drawn = None
+            values: Floats | Coded
             histogram: BinnedSums | LevelSums | None
             if isinstance(axis, Feature):
                 values = axis.own(to_host(tile.x[axis.at]))

@@ -84,5 +84,5 @@ def _parse(body: bytearray) -> Any:
     except ValueError as error:
         advice = ""
         if b"NaN" in body or b"Infinity" in body:
-            advice = "; JSON has no NaN or Infinity, so write a missing value as null"
+            advice = "; JSON has no NaN or Infinity, so write a gap as null"
         raise DataError(f"the body is not valid JSON ({error}){advice}") from None

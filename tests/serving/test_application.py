@@ -71,6 +71,14 @@ def test_one_row_gets_a_batch_s_answer_and_odd_rows_are_declined(kind, model, ta
     assert (scorer.answer_one(rows[0] | {"visits": 0.5}) is None) == (kind == "mixed")
 
 
+def test_rows_that_arrive_together_get_their_own_answers(model, table):
+    """The first requests share a batch. After a lone one, the next are answered at once."""
+    app, rows = create_app(model), table[:40].to_json(orient="records", date_format="iso")
+    for count in (40, 1, 40):
+        densities = [reply.json()["log_density"] for reply in ask(app, json.loads(rows)[:count])]
+        np.testing.assert_allclose(densities, model.score_samples(table[:count]), rtol=1e-9)
+
+
 def test_a_bad_row_fails_only_its_own_request():
     model = dm.GaussianMixture(1).fit(np.arange(10.0))
     replies = ask(create_app(model), [{"x0": "?" if i % 5 == 3 else i} for i in range(10)])

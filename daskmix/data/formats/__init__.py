@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from daskmix.core.arrays import Data
 from daskmix.core.errors import DataError
 from daskmix.data.files.changes import stamps_behind, watch_table
 from daskmix.data.files.location import Location
@@ -18,15 +18,15 @@ from daskmix.data.schema.names import find_columns
 from daskmix.data.schema.table import Grid, Hints, Table, Wanted
 
 
-def as_location(X: Any) -> Location:
+def as_location(X: Data) -> Location:
     return X if isinstance(X, Location) else Location(X)
 
 
-def is_zarr(value: Any) -> bool:
+def is_zarr(value: object) -> bool:
     return is_a(value, "zarr", "Array", "Group") or is_a(value, "zarr.abc.store", "Store")
 
 
-def open_table(X: Any, hints: Hints) -> Table:
+def open_table(X: Data, hints: Hints) -> Table:
     """Describe any supported input."""
     if type(X) is np.ndarray:  # as each column of a dict may be, so that asking further adds up
         return watch_table(_open_array(X, hints), stamps_behind(X))
@@ -65,14 +65,14 @@ def _open_location(location: Location, hints: Hints) -> Table:
     )
 
 
-def _open_object(X: Any, hints: Hints, location: Location | None = None) -> Table:
+def _open_object(X: Data, hints: Hints, location: Location | None = None) -> Table:
     stamps = stamps_behind(X)
     if is_a(X, "h5py", "Dataset") and X.file.mode != "r":
         stamps = ()  # The file changes when it is closed, or when results are written to it.
     return watch_table(_describe_object(X, hints, location), stamps)
 
 
-def _describe_object(X: Any, hints: Hints, location: Location | None) -> Table:
+def _describe_object(X: Data, hints: Hints, location: Location | None) -> Table:
     if is_a(X, "pandas", "DataFrame", "Series", "Index", "Categorical"):
         from daskmix.data.formats.tables.frames import open_frame
 
@@ -113,7 +113,7 @@ def _describe_object(X: Any, hints: Hints, location: Location | None) -> Table:
     return _open_array(X, hints)
 
 
-def _open_array(X: Any, hints: Hints) -> Table:
+def _open_array(X: Data, hints: Hints) -> Table:
     """An array in memory, on a GPU or in Dask. A structured array is a dict of its fields."""
     if is_a(X, "dask.array", "Array"):
         if math.isnan(X.size):

@@ -4,16 +4,19 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.changes import guard_bind, guard_reads, stamps_of, watch_table
 from daskmix.data.files.listing import Listing, list_files, table_root
 from daskmix.data.files.location import COMPRESSIONS, File, Location
-from daskmix.data.files.staging import require_scratch
+from daskmix.data.files.staging import Scratch, require_scratch
 from daskmix.data.formats.grids.arrays import NpyReader, open_stored
 from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Hints, Table
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _SUFFIXES = {
     "zarr": (".zarr",),
@@ -25,18 +28,20 @@ _SUFFIXES = {
     "image": (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
 }
 _PARQUET_CODECS = ("snappy", "brotli", "br", "sz")
-"""With the compressions, what may follow .parquet to say how the pages within are packed."""
+"""These and the usual compressions may follow .parquet, to say how its pages are compressed."""
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup", ".zmetadata")
 
 
-class _Contents(NamedTuple):
+class Contents(NamedTuple):
     format: str
     files: list[File]
+    """In natural order. A Zarr store has none, and a Delta table those of all its versions."""
     delta: tuple[Listing, str] | None = None
     """What was listed of a Delta table, and its folder."""
 
 
 def format_of(path: str) -> str | None:
+    """The format that a file's name tells, if it tells one."""
     name = PurePosixPath(path.lower())
     if name.suffix[1:] in (*COMPRESSIONS, *_PARQUET_CODECS):
         packed, name = name.suffix[1:] in COMPRESSIONS, name.with_suffix("")
@@ -45,15 +50,8 @@ def format_of(path: str) -> str | None:
     return next((each for each, suffixes in _SUFFIXES.items() if name.suffix in suffixes), None)
 
 
-def resolve(location: Location) -> tuple[str, list[File]]:
-    """The format at a location, and its files in natural order; none for a Zarr store.
-
-    Those of a Delta table include the files of its earlier versions.
-    """
-    return _contents(location)[:2]
-
-
-def _contents(location: Location) -> _Contents:
+def resolve(location: Location) -> Contents:
+    """The format at a location, and its files."""
     if location.format not in (None, *(known := (*_SUFFIXES, "delta"))):
         raise ValueError(f"format must be one of {quote(known)}, not {location.format!r}")
     with location.explained():
@@ -61,18 +59,18 @@ def _contents(location: Location) -> _Contents:
         if _is_zarr(system, paths[0], location):
             if len(paths) > 1:
                 raise DataError("several Zarr stores were given; join them with xarray or Dask")
-            return _Contents("zarr", [])
+            return Contents("zarr", [])
         listing = list_files(system, paths, location)
         files = listing.files
         own = [location.format or format_of(file.name) for file in files]
         formats = set(own)
         maybe_table = formats & {"parquet", "delta"} or formats <= {None}
         if maybe_table and (root := table_root(listing, location)):
-            return _Contents("delta", files, (listing, root))
+            return Contents("delta", files, (listing, root))
     if location.format == "delta":
         raise DataError(f"{location.shown} is no Delta table, since it has no _delta_log folder")
     if location.format is not None:
-        return _Contents(location.format, files)
+        return Contents(location.format, files)
     formats -= {None, "image"} if len(files) > 1 and "parquet" in formats else {None}
     if len(formats) != 1:
         found = f"mixes {quote(sorted(map(str, formats)))}" if formats else "is in no known format"
@@ -88,10 +86,10 @@ def _contents(location: Location) -> _Contents:
             f"{odd[0].shown} is not a {name} file like the others; choose files with a pattern, "
             f"such as *{_SUFFIXES[str(name)][0]}"
         )
-    return _Contents(str(name), [file for file, each in pairs if each == name])
+    return Contents(str(name), [file for file, each in pairs if each == name])
 
 
-def _is_zarr(system: Any, path: str, location: Location) -> bool:
+def _is_zarr(system: "AbstractFileSystem", path: str, location: Location) -> bool:
     if location.is_web:  # A server may answer for a folder with a page, which looks like a file.
         if (location.format or format_of(File(system, path, location).name)) not in ("zarr", None):
             return False
@@ -101,7 +99,7 @@ def _is_zarr(system: Any, path: str, location: Location) -> bool:
 
 
 def open_path(location: Location, hints: Hints) -> Table:
-    name, files, delta = _contents(location)
+    name, files, delta = resolve(location)
     if name == "zarr":
         from daskmix.data.formats.grids.zarr_stores import open_zarr
 
@@ -123,12 +121,12 @@ def open_path(location: Location, hints: Hints) -> Table:
         with guard_reads(stamps):
             return guard_bind(open_text(files, location, hints), stamps)
     with guard_reads(stamps):
-        path, scratch = local_copy(files, name)
+        path, scratch = _local_copy(files, name)
         table = _open_file(name, path, location, hints)
     return watch_table(table, stamps) if scratch is None else replace(table, holds=scratch)
 
 
-def local_copy(files: Sequence[File], name: str) -> tuple[str, Any]:
+def _local_copy(files: Sequence[File], name: str) -> tuple[str, Scratch | None]:
     """The path of a file that is read in place, and the scratch folder if it was downloaded."""
     file, *others = files
     if others:
@@ -158,6 +156,10 @@ def _open_file(name: str, path: str, location: Location, hints: Hints) -> Table:
 
         fields = {field: NpyReader(path, field) for field in reader.dtype.names}
         return open_cube(outline(fields), hints, lambda field: (fields[field], None, False))
-    from daskmix.data.formats.grids import hdf5 as hdf
+    if name == "netcdf":
+        from daskmix.data.formats.grids.netcdf import open_netcdf
 
-    return (hdf.open_netcdf if name == "netcdf" else hdf.open_hdf5)(path, location, hints)
+        return open_netcdf(path, location, hints)
+    from daskmix.data.formats.grids.hdf5 import open_hdf5
+
+    return open_hdf5(path, location, hints)

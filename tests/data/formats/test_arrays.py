@@ -51,7 +51,7 @@ def test_opening_an_array_imports_no_heavy_library():
 
 
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: da.from_array(x, chunks=(7, 3))])
-def test_masked_cells_are_gaps(wrap):
+def test_masked_cells_are_missing_values(wrap):
     masked = np.ma.masked_less((10 * X).astype(int), 0)
     assert_array_equal(read(wrap(masked)).x, masked.astype(float).filled(np.nan))
 
@@ -80,7 +80,7 @@ def test_arrays_on_a_device_pass_through_unconverted():
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(1, 60), st.integers(1, 4), st.integers(1, 60), st.booleans())
-def test_companions_stay_aligned_under_any_chunking(rows, columns, other, lazy):
+def test_auxiliary_columns_stay_aligned_under_any_chunking(rows, columns, other, lazy):
     with pytest.MonkeyPatch.context() as patch:
         shrink_partitions(patch)
         text = np.where(X[:, 0] > 0, "up", "down")

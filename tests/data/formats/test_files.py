@@ -41,7 +41,7 @@ def test_hdf5(tmp_path, monkeypatch):
             assert_array_equal(read(each).x, X)
 
 
-def test_an_image_is_height_width_channel_and_transparency_is_a_gap(tmp_path):
+def test_an_image_is_height_width_channel_and_transparency_is_missing(tmp_path):
     pixels = np.random.default_rng(0).integers(1, 255, (4, 6, 4), dtype="u1")
     pixels[0, 0, 3] = 0
     Image.fromarray(pixels).save(tmp_path / "x.png")

@@ -131,6 +131,11 @@ def test_masking_outlives_the_loss_of_the_encoding(dtype, attributes, tmp_path):
         variables = (each.v.variable for each in (lazy, chunked, xr.load_dataset(path)))
         for data in (*casts, *variables):
             assert_allclose(values(data), expected, rtol=1e-6)
+        cast = chunked.v.astype("f8")
+        for rows in (slice(1, None, 2), [11, 0, 8, 3]):
+            assert_allclose(values(cast[rows].chunk(3)), expected[rows], rtol=1e-6)
+        both = read(cast, covariates=cast + 0)  # Masking leaves the array's own tasks alone.
+        assert_allclose(np.c_[both.x, both.covariates[0]], np.c_[expected, cast], rtol=1e-6)
 
 
 def test_limits_do_not_apply_to_a_variable_after_arithmetic_in_place(tmp_path):
@@ -160,7 +165,7 @@ def test_whole_number_limits_on_unpacked_floats_in_zarr_mask_nothing(tmp_path):
         assert_array_equal(values(data), [280, 281])
 
 
-def test_long_integers_with_gaps_keep_every_digit(tmp_path):
+def test_long_integers_with_missing_values_keep_every_digit(tmp_path):
     ids = 2**62 + np.arange(1, 7)
     write(tmp_path / "v.nc", "i8", ids, unwritten=1)
     store = dm.convert(tmp_path / "v.nc", tmp_path / "v.zarr")
@@ -168,7 +173,7 @@ def test_long_integers_with_gaps_keep_every_digit(tmp_path):
     assert stored.values.tolist() == [*ids, stored.missing_value]
 
 
-def test_gaps_in_integers_survive_a_copy_along_the_rows(tmp_path, monkeypatch):
+def test_missing_values_in_integers_survive_a_copy_along_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("daskmix.data.reading.rechunking.LARGEST_BOX", 0)
     maps = np.arange(60, dtype="i2").reshape(5, 3, 4)
     cube = xr.Dataset({"v": (("time", "y", "x"), maps, {"valid_max": np.int16(50)})})
@@ -183,7 +188,7 @@ def test_gaps_in_integers_survive_a_copy_along_the_rows(tmp_path, monkeypatch):
     ("units", "written"),
     [("months since 1960-01-01", 6), ("days since 1961-01-01", 0), ("days since the flood", 6)],
 )
-def test_times_that_cannot_be_decoded_are_numbers_or_gaps(units, written, tmp_path):
+def test_times_that_cannot_be_decoded_are_numbers_or_missing_values(units, written, tmp_path):
     write(tmp_path / "v.nc", "f8", np.arange(6.0))
     with netCDF4.Dataset(tmp_path / "v.nc", "a") as file:
         file.createDimension("side", 2)

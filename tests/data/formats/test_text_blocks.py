@@ -81,6 +81,6 @@ def test_long_cells_near_the_top_are_read_unless_they_swallow_rows(tmp_path):
 
 
 @pytest.mark.parametrize("gap", ["-999", "n.d."])
-def test_a_named_gap_is_converted_to_one(gap, tmp_path):
+def test_a_named_missing_value_is_converted_to_one(gap, tmp_path):
     found = converted(f"a b c\n1.5 2 k\n{gap} {gap} l\n2.5 4 k\n", tmp_path, na_values=[gap])
     np.testing.assert_array_equal([found.a, found.b], [[1.5, np.nan, 2.5], [2, np.nan, 4]])

@@ -102,7 +102,7 @@ def test_a_chunk_removed_later_is_named(tmp_path):
 
 @pytest.mark.parametrize("wrap", [str, xr.open_zarr, lambda path: xr.open_zarr(path, chunks=None)])
 @pytest.mark.parametrize("dtype", [int, float])
-def test_absent_chunks_that_mean_missing_are_gaps(dtype, wrap, tmp_path):
+def test_absent_chunks_with_a_missing_fill_value_are_missing(dtype, wrap, tmp_path):
     fill = {"fill_value": np.nan if dtype is float else 0}
     dataset = xr.Dataset({"v": ("row", np.arange(1, 7, dtype=dtype))})
     dataset.chunk(2).to_zarr(tmp_path / "s", encoding={"v": fill})

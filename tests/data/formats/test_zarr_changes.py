@@ -77,7 +77,7 @@ def test_stale_consolidated_metadata_hide_no_rows(version, tmp_path):
 
 
 @pytest.mark.parametrize("inline", [False, True])
-def test_behind_dask_a_fill_value_is_not_a_gap(inline, tmp_path):
+def test_behind_dask_a_fill_value_is_not_missing(inline, tmp_path):
     array = zarr.create_array(
         tmp_path, data=X, chunks=(10, 2), fill_value=-9999, attributes={"_FillValue": -9999}
     )

@@ -2,12 +2,13 @@
 
 import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
+from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
 from daskmix.data.files.location import Location
@@ -25,14 +26,30 @@ from daskmix.data.schema.table import (
     unnamed,
 )
 
+if TYPE_CHECKING:
+    import dask.array as da
 
-def as_array(values: Any) -> Any:
+
+class Reader(Protocol):
+    """Stored values that are read a box at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, index: Box, /) -> Any: ...
+
+
+StoredChunks = tuple[int | tuple[int, ...], ...] | None
+
+
+def as_array(values: object) -> np.ndarray:
     """A NumPy array from anything like one. Text among numbers does not turn them into text."""
     try:
         array = np.asanyarray(values)
     except ValueError as error:
         raise DataError(
-            f"the rows are not all of one length; fill gaps with NaN ({error})"
+            f"the rows are not all of one length; fill the short ones with NaN ({error})"
         ) from None
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         return np.array(values, dtype=object)
@@ -40,7 +57,7 @@ def as_array(values: Any) -> Any:
 
 
 def open_stored(
-    data: Any, chunks: Any, hints: Hints, *, in_memory: bool = False, slow: bool = False
+    data: Reader, chunks: StoredChunks, hints: Hints, *, in_memory: bool = False, slow: bool = False
 ) -> Table:
     """Anything with a shape and a dtype that slices like an array. The last axis holds features."""
     shape = tuple(data.shape)
@@ -62,13 +79,13 @@ def open_stored(
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         columns = {name: Column(name, kinds[name], variable, int(name[1:])) for name in wanted}
-        return Grid(tuple(shape[axis] for axis in along), columns, in_memory, _reshaped)
+        return Grid(tuple(shape[axis] for axis in along), columns, in_memory, _reshape)
 
     chosen = None if dims is None else across
     return Table(kinds, bind, False, names, feature_dims=chosen, ndim=len(shape))
 
 
-def _feature_axes(ndim: int, dims: Sequence[Any] | None) -> list[int]:
+def _feature_axes(ndim: int, dims: Sequence[str | int] | None) -> list[int]:
     if ndim == 0:
         raise DataError("the input is a single value; give an array with a row for each sample")
     if dims is None:
@@ -83,18 +100,18 @@ def _feature_axes(ndim: int, dims: Sequence[Any] | None) -> list[int]:
     return axes
 
 
-def _reshaped(chunks: Chunks, values: Any, name: str, columns: Sequence[Any] | None) -> Any:
+def _reshape(chunks: Chunks, values: Array, name: str, columns: Sequence[Hashable] | None) -> Array:
     return on_grid(chunks, values)
 
 
-def is_long(array: Any) -> bool:
+def is_long(array: "da.Array") -> bool:
     """Whether a Dask array is computed in more steps than a read and a cast."""
     from dask.array.utils import meta_from_array
 
     return len(getattr(array.dask, "layers", ())) > 3 and not on_device(meta_from_array(array))
 
 
-def as_dask(data: Any, chunks: Any) -> Any:
+def as_dask(data: Any, chunks: StoredChunks) -> "da.Array":
     """An array or a reader as a Dask array, with nothing copied or hashed."""
     import dask.array as da
 
@@ -108,7 +125,7 @@ def as_dask(data: Any, chunks: Any) -> Any:
     )
 
 
-def _chunk_of(reader: Any, block_info: Any = None) -> Any:
+def _chunk_of(reader: Reader, block_info: Any = None) -> np.ndarray:
     values = reader[tuple(slice(*ends) for ends in block_info[None]["array-location"])]
     return values.codes if isinstance(values, Coded) else values
 
@@ -118,16 +135,16 @@ class NpyReader:
 
     def __init__(self, path: str, field: str | None = None) -> None:
         self.path, self.field = path, field
-        mapped = self._mapped("r")
+        mapped = self._map("r")
         self.shape, self.dtype = mapped.shape, mapped.dtype
 
-    def _mapped(self, mode: Any) -> Any:
+    def _map(self, mode: Literal["r", "r+"]) -> np.ndarray:
         with Location(self.path).explained():
             mapped = np.lib.format.open_memmap(self.path, mode)
         return mapped if self.field is None else mapped[self.field]
 
-    def __getitem__(self, index: Box) -> Any:
-        return np.array(self._mapped("r")[index])
+    def __getitem__(self, index: Box) -> np.ndarray:
+        return np.array(self._map("r")[index])
 
-    def __setitem__(self, index: Box, values: Any) -> None:
-        self._mapped("r+")[index] = values
+    def __setitem__(self, index: Box, values: np.ndarray) -> None:
+        self._map("r+")[index] = values

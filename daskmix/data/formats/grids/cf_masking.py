@@ -4,13 +4,15 @@ The tests hold these rules equal to netCDF4's. Missing floats are NaN, and missi
 masked, so that long identifiers keep every digit.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from daskmix.core.arrays import Array
+from daskmix.data.formats.grids.arrays import Reader
 from daskmix.data.schema.table import Box
 
 MISSING = ("_FillValue", "missing_value")
@@ -25,15 +27,15 @@ class Validity:
 
     dtype: np.dtype
     """The stored type, which is unsigned if ``_Unsigned`` says so."""
-    gaps: tuple[Any, ...] = ()
-    low: Any = None
-    high: Any = None
-    scale: Any = None
-    offset: Any = None
+    missing: tuple[np.number, ...] = ()
+    low: np.number | None = None
+    high: np.number | None = None
+    scale: np.number | None = None
+    offset: np.number | None = None
 
     @property
     def masks(self) -> bool:
-        return bool(self.gaps) or self.low is not None or self.high is not None
+        return bool(self.missing) or self.low is not None or self.high is not None
 
     @property
     def packed(self) -> bool:
@@ -41,16 +43,16 @@ class Validity:
 
     def invalid(self, values: Array) -> Array:
         found = np.zeros_like(values, bool)
-        for gap in self.gaps:
-            found |= values == gap
+        for value in self.missing:
+            found |= values == value
         if self.low is not None:
             found |= values < self.low
         if self.high is not None:
             found |= values > self.high
         return found
 
-    def unpack(self, stored: Any, dtype: Any) -> Array:
-        """By the same steps as xarray, so that equal stored values give equal results."""
+    def unpack(self, stored: ArrayLike, dtype: DTypeLike) -> Array:
+        """Scale and shift by the same steps as xarray, so that the results are equal."""
         values = np.array(stored, dtype)
         if self.scale is not None:
             values *= self.scale
@@ -64,27 +66,28 @@ class Validity:
         if self.packed:
             terms = [np.asarray(each) for each in (self.scale, self.offset) if each is not None]
             values = self.unpack(values, np.result_type(self.dtype, np.float32, *terms))
-        return values if invalid is None else with_gaps(values, invalid)
+        return values if invalid is None else mask_invalid(values, invalid)
 
     def mask_decoded(self, values: Array) -> Array:
         """Mask values that xarray has already unpacked."""
         if not self.packed:
-            return with_gaps(values, self.invalid(values))
+            return mask_invalid(values, self.invalid(values))
         with np.errstate(over="ignore"):
-            low, high, *gaps = (
+            missing = tuple(self.unpack(each, values.dtype) for each in self.missing)
+            low, high = (
                 None if each is None else self.unpack(each, values.dtype)
-                for each in (self.low, self.high, *self.gaps)
+                for each in (self.low, self.high)
             )
         if self.scale is not None and self.scale < 0:
             low, high = high, low
-        invalid = replace(self, gaps=tuple(gaps), low=low, high=high).invalid(values)
+        invalid = replace(self, missing=missing, low=low, high=high).invalid(values)
         if self.dtype.kind != "f" and invalid.any():
             invalid = np.array(invalid)
             invalid[invalid] = self._could_store(values[invalid])
-        return with_gaps(values, invalid)
+        return mask_invalid(values, invalid)
 
     def _could_store(self, values: Array) -> Array:
-        """If not, a value was edited, or joined on from a file that is packed in another way."""
+        """Whether this packing gives these values. Others were edited, or are of another file."""
         offset, limits = float(self.offset or 0), np.iinfo(self.dtype)
         stored = np.rint((values.astype(np.float64) - offset) / float(self.scale or 1))
         nearest = self.unpack(stored.clip(float(limits.min), float(limits.max)), values.dtype)
@@ -92,7 +95,9 @@ class Validity:
         return np.isclose(nearest, values, rounding, rounding * abs(offset))
 
 
-def validity_of(attributes: Mapping[str, Any], dtype: Any, *, netcdf: bool = False) -> Validity:
+def validity_of(
+    attributes: Mapping[str, Any], dtype: DTypeLike, *, netcdf: bool = False
+) -> Validity:
     """The rules in the attributes of a variable that is stored as numbers of ``dtype``.
 
     In a ``netcdf`` file an attribute counts only if the stored type holds it exactly, and there is
@@ -102,7 +107,7 @@ def validity_of(attributes: Mapping[str, Any], dtype: Any, *, netcdf: bool = Fal
     unsigned = stored.kind == "i" and str(attributes.get("_Unsigned")) in ("true", "True")
     dtype = np.dtype(f"u{stored.itemsize}") if unsigned else stored
 
-    def numbers(name: str) -> list[Any]:
+    def numbers(name: str) -> list[np.number]:
         given = np.ravel(attributes.get(name, ()))
         if given.dtype.kind not in "iuf":
             return []
@@ -114,21 +119,23 @@ def validity_of(attributes: Mapping[str, Any], dtype: Any, *, netcdf: bool = Fal
     fill = numbers("_FillValue")
     if netcdf and not fill and stored.itemsize > 1:
         fill = [each.view(dtype) for each in _default_fill(stored)]
-    limits = numbers("valid_range")
+    limits: Sequence[np.number | None] = numbers("valid_range")
     if len(limits) != 2:
         limits = [next(iter(numbers(name)), None) for name in ("valid_min", "valid_max")]
     terms = [np.ravel(attributes.get(name, ())) for name in ("scale_factor", "add_offset")]
     scale, offset = (t[0] if t.size == 1 and t.dtype.kind in "iuf" else None for t in terms)
-    gaps = dict.fromkeys(each for each in (*fill, *numbers("missing_value")) if not np.isnan(each))
-    return Validity(dtype, tuple(gaps), limits[0], limits[1], scale, offset)
+    missing = dict.fromkeys(
+        each for each in (*fill, *numbers("missing_value")) if not np.isnan(each)
+    )
+    return Validity(dtype, tuple(missing), limits[0], limits[1], scale, offset)
 
 
-def _default_fill(dtype: np.dtype) -> list[Any]:
-    """As netcdf.h defines it. xarray can read NetCDF where netCDF4 is not installed."""
+def _default_fill(dtype: np.dtype) -> list[np.number]:
+    """The default fill value of netcdf.h. xarray can read NetCDF without netCDF4, which has it."""
     if dtype.kind == "f":
         return [dtype.type(15 * 2.0**119)] if dtype.itemsize > 2 else []
-    limits, wide = np.iinfo(dtype), dtype.itemsize == 8
-    return [dtype.type(limits.max - wide if dtype.kind == "u" else limits.min + 1 + wide)]
+    limits, margin = np.iinfo(dtype), 1 if dtype.itemsize == 8 else 0
+    return [dtype.type(limits.max - margin if dtype.kind == "u" else limits.min + 1 + margin)]
 
 
 def zarr_limits(attributes: Mapping[Any, Any], dtype: np.dtype) -> dict[str, Any]:
@@ -137,17 +144,17 @@ def zarr_limits(attributes: Mapping[Any, Any], dtype: np.dtype) -> dict[str, Any
     return {k: v for k, v in found.items() if dtype.kind != "f" or np.asarray(v).dtype.kind == "f"}
 
 
-def with_gaps(values: Array, invalid: Array) -> Array:
-    """Integers are a masked array even with no gap, so that all parts are of one type."""
+def mask_invalid(values: Array, invalid: Array) -> Array:
+    """Integers are a masked array even with none missing, so that all parts have one type."""
     if values.dtype.kind in "iu":
         return np.ma.MaskedArray(values, invalid)
     if not invalid.any():
         return values
-    gap = np.nan if values.dtype.kind == "f" else np.array("NaT", values.dtype)
-    return np.where(invalid, gap, values)
+    blank = np.nan if values.dtype.kind == "f" else np.array("NaT", values.dtype)
+    return np.where(invalid, blank, values)
 
 
-def decoded(reader: Any, attributes: Mapping[str, Any]) -> Any:
+def decoding_reader(reader: Reader, attributes: Mapping[str, Any]) -> Reader:
     """A reader of stored values, as one of the values that its CF attributes describe."""
     if reader.dtype.kind not in "iuf":
         return reader
@@ -162,7 +169,7 @@ def decoded(reader: Any, attributes: Mapping[str, Any]) -> Any:
 
 
 class _Numbers:
-    def __init__(self, reader: Any, validity: Validity) -> None:
+    def __init__(self, reader: Reader, validity: Validity) -> None:
         self.reader, self.validity, self.shape = reader, validity, reader.shape
         self.stamps = getattr(reader, "stamps", ())
         empty = validity.decode(np.zeros(0, reader.dtype))
@@ -173,7 +180,7 @@ class _Numbers:
 
 
 class _Times:
-    def __init__(self, reader: Any, attributes: Mapping[str, Any]) -> None:
+    def __init__(self, reader: Reader, attributes: Mapping[str, Any]) -> None:
         self.reader, self.attributes, self.shape = reader, attributes, reader.shape
         self.dtype = self._decode(np.zeros((1,) * len(self.shape), reader.dtype)).dtype
 

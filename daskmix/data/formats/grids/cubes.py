@@ -11,12 +11,23 @@ import pandas as pd
 import xarray as xr
 
 from daskmix.core.errors import DataError
+from daskmix.data.formats.grids.arrays import Reader
 from daskmix.data.formats.grids.cf_masking import LIMITS
-from daskmix.data.formats.grids.variables import Stored, in_memory, stored
+from daskmix.data.formats.grids.variables import Stored, in_memory, open_variable
 from daskmix.data.schema.boxes import on_grid
 from daskmix.data.schema.columns import kind_of
 from daskmix.data.schema.names import quote, unknown_name_error
-from daskmix.data.schema.table import Chunks, Column, Cube, Grid, Hints, Table, Variable, Wanted
+from daskmix.data.schema.table import (
+    Chunks,
+    Column,
+    Cube,
+    Grid,
+    Hints,
+    Resource,
+    Table,
+    Variable,
+    Wanted,
+)
 from daskmix.data.source import Kind, Schema
 
 _ANONYMOUS = "x"
@@ -67,7 +78,7 @@ def grid_mapping(variable: xr.Variable) -> list[str]:
 
 
 def without_packing(array: xr.DataArray) -> xr.DataArray:
-    """For new values, which need not fit the input's stored type or its limits."""
+    """The array without its stored type and its limits, which new values need not fit."""
     array = array.copy(deep=False)
     array.attrs = {key: value for key, value in array.attrs.items() if key not in LIMITS}
     array.encoding = _mapping_in(array.encoding)
@@ -78,7 +89,7 @@ def _mapping_in(attributes: Mapping[Any, Any]) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if key == "grid_mapping"}
 
 
-def outline(arrays: Mapping[str, Any]) -> Any:
+def outline(arrays: Mapping[str, Reader]) -> xr.Dataset:
     """A dataset without values for arrays that name no dimensions. Last axes hold features."""
     variables = {}
     rows = max(arrays.values(), key=lambda array: math.prod(array.shape)).shape[:1]
@@ -92,12 +103,15 @@ def outline(arrays: Mapping[str, Any]) -> Any:
     return xr.Dataset(variables)
 
 
-def _plain(dtype: Any) -> Any:
+def _plain(dtype: np.dtype) -> np.dtype | str:
     return dtype if dtype.kind in "biufcmM" else "U1"
 
 
 def open_cube(
-    cube: Any, hints: Hints, read: Callable[[str], Stored] | None = None, holds: Any = None
+    cube: xr.DataArray | xr.Dataset,
+    hints: Hints,
+    read: Callable[[str], Stored] | None = None,
+    holds: Resource | None = None,
 ) -> Table:
     """A DataArray or Dataset. ``read`` gives a variable's data in place of xarray's own."""
     dataset = _as_dataset(cube, hints) if isinstance(cube, xr.DataArray) else cube
@@ -124,15 +138,15 @@ def open_cube(
         kinds |= dict.fromkeys(labels, _kind(variable) if name in lead else _side_kind(variable))
         places |= {label: (name, position) for position, label in enumerate(labels)}
 
-    def read_variable(name: str) -> Stored:
+    def read_variable(name: Hashable) -> Stored:
         if read is not None:
-            return read(name)
-        variable = variables[name]
+            return read(str(name))
+        variable = variables[str(name)]
         if not variable.encoding and in_memory(variable):  # Making a DataArray takes a while.
             data = variable.data
             if isinstance(data, np.ndarray):
                 return data, None, False
-        return stored(dataset[name])
+        return open_variable(dataset[name])
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         opened = {}
@@ -163,7 +177,7 @@ def open_cube(
     return Table(kinds, bind, True, defaults, groups, dims_used, labelled=labelled, cube=whole)
 
 
-def _as_dataset(array: Any, hints: Hints) -> Any:
+def _as_dataset(array: xr.DataArray, hints: Hints) -> xr.Dataset:
     name = _ANONYMOUS if array.name is None else str(array.name)
     # An array loses its name in arithmetic, and is then still what the model was fitted on.
     expected = hints.features or ()
@@ -177,7 +191,7 @@ def _as_dataset(array: Any, hints: Hints) -> Any:
 
 
 def _arrange(
-    dataset: Any, variables: Mapping[str, Any], hints: Hints
+    dataset: xr.Dataset, variables: Mapping[str, xr.Variable], hints: Hints
 ) -> tuple[list[str], list[Hashable]]:
     """The variables that hold features, and the dimensions along which they do."""
     dims: dict[Any, Hashable] = {str(dim): dim for dim in dataset.dims}
@@ -211,7 +225,7 @@ def _arrange(
     return lead, across
 
 
-def _labels(dataset: Any, name: str, dims: Sequence[Hashable]) -> list[str]:
+def _labels(dataset: xr.Dataset, name: str, dims: Sequence[Hashable]) -> list[str]:
     """A name for each of a variable's columns, such as ``temp[pressure=10]``."""
     width = math.prod(dataset.sizes[dim] for dim in dims)
     if width > _MOST_COLUMNS:
@@ -241,18 +255,18 @@ def _labels(dataset: Any, name: str, dims: Sequence[Hashable]) -> list[str]:
     return [f"{name}[{' '.join(place)}]" for place in itertools.product(*axes)]
 
 
-def _kind(variable: Any) -> Kind:
+def _kind(variable: xr.Variable) -> Kind:
     if "calendar" in variable.encoding and variable.dtype.kind not in "iuf":  # as a month inherits
         return "datetime"
     return kind_of(variable.values if variable.dtype == "O" and in_memory(variable) else variable)
 
 
-def _side_kind(variable: Any) -> Kind:
+def _side_kind(variable: xr.Variable) -> Kind:
     return "categorical" if variable.dtype.kind == "c" else _kind(variable)
 
 
 def _axes(
-    name: Any, dims: Sequence[Hashable], along: Sequence[Hashable], across: Sequence[Hashable] = ()
+    name: str, dims: Sequence[Hashable], along: Sequence[Hashable], across: Sequence[Hashable] = ()
 ) -> tuple[int | None, ...]:
     if extra := [dim for dim in dims if dim not in along and dim not in across]:
         raise DataError(
@@ -262,7 +276,9 @@ def _axes(
     return tuple(along.index(dim) if dim in along else None for dim in dims)
 
 
-def _align(frame: Any, sizes: Mapping[Hashable, int], role: str, array: Any) -> Column | None:
+def _align(
+    frame: xr.Dataset, sizes: Mapping[Hashable, int], role: str, array: xr.DataArray
+) -> Column | None:
     """The column of a DataArray that broadcasts to the grid; None if it shares no dimension."""
     if array.ndim and not set(array.dims) & set(sizes):
         return None
@@ -275,7 +291,7 @@ def _align(frame: Any, sizes: Mapping[Hashable, int], role: str, array: Any) -> 
         both = dim in array.indexes and dim in frame.indexes
         if both and not array.indexes[dim].equals(frame.indexes[dim]):
             raise DataError(f"{role} has other {dim!r} coordinates than X; use reindex_like(X)")
-    data, chunks, slow = stored(array)
+    data, chunks, slow = open_variable(array)
     name = "" if array.name is None else str(array.name)
     return Column(name, _kind(array.variable), Variable(data, axes, chunks, slow=slow))
 
@@ -287,7 +303,7 @@ def _on_cube(
     chunks: Chunks,
     values: Any,
     name: str,
-    columns: Sequence[Any] | None,
+    columns: Sequence[Hashable] | None,
 ) -> xr.DataArray:
     last = "component"
     while last in dims:

@@ -1,4 +1,4 @@
-"""HDF5 files."""
+"""HDF5 files and h5py datasets, with their links and the sources of virtual datasets."""
 
 import math
 import os
@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from daskmix.core.arrays import Array
+from daskmix.core.arrays import Array, RowResults
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.files.changes import Stamp, guard_reads, stamp
 from daskmix.data.files.location import Location, require
 from daskmix.data.formats.grids import cubes
 from daskmix.data.formats.grids.arrays import open_stored
-from daskmix.data.formats.grids.cf_masking import LIMITS, MISSING, PACKING, decoded
+from daskmix.data.formats.grids.cf_masking import LIMITS, MISSING, PACKING, decoding_reader
 from daskmix.data.formats.grids.netcdf import open_netcdf
 from daskmix.data.formats.grids.variables import Stored
 from daskmix.data.schema.table import Box, Grid, Hints, Table, Wanted
@@ -38,28 +38,28 @@ class Hdf5Reader:
         """Without an ``address`` at which to open it again, the dataset itself is kept."""
         self.path: str = address[0] if address else dataset.file.filename
         self.name: str = address[1] if address else dataset.name
-        self.field, self._held = field, None if address else dataset
+        self.field, self._dataset = field, None if address else dataset
         self.shape, self.chunks = dataset.shape, dataset.chunks
         self.dtype = dataset.dtype if field is None else dataset.dtype[field]
         self.slow = dataset.compression is not None
         self.stamps: Sequence[Stamp] = ()
-        """Of the other files that hold its values."""
+        """The stamps of the files that hold its values."""
 
     def __getitem__(self, index: Box) -> Array:
         where = f"cannot read {self.name} from row {index[0].start or 0:,} of"
         with (
             guard_reads(self.stamps),
             Location(self.path).explained(where),
-            self.opened() as dataset,
+            self.open() as dataset,
         ):
             return (dataset if self.field is None else dataset.fields(self.field))[index]
 
     @contextmanager
-    def opened(self) -> Iterator["h5py.Dataset"]:
+    def open(self) -> Iterator["h5py.Dataset"]:
         import h5py
 
-        if self._held is not None:
-            yield self._held
+        if self._dataset is not None:
+            yield self._dataset
         else:
             with h5py.File(self.path, "r") as file:
                 yield file[self.name]
@@ -82,6 +82,7 @@ def open_hdf5(path: str, location: Location, hints: Hints) -> Table:
 
 
 def open_dataset(dataset: "h5py.Dataset", hints: Hints) -> Table:
+    """A dataset in a file on disk is read by its path, so that it may be closed meanwhile."""
     file, addresses = dataset.file, {}
     if file.driver in ("sec2", "stdio", "windows") and file.get(dataset.name or "/") == dataset:
         addresses[""] = str(Path(file.filename).absolute()), dataset.name
@@ -95,14 +96,14 @@ def _has_links(group: "h5py.Group") -> bool:
     )
 
 
-def _members(root: "h5py.Group", location: Location, hints: Hints) -> dict[str, Any]:
+def _members(root: "h5py.Group", location: Location, hints: Hints) -> dict[str, "h5py.HLObject"]:
     """All that a group holds or links to, each under its own name and any that is asked for."""
     import h5py
 
     asked = {name.partition("[")[0] for name in (*(hints.features or ()), *hints.others)}
     found, seen, links = {}, {root}, []
 
-    def add(path: str, node: Any) -> None:
+    def add(path: str, node: "h5py.HLObject") -> None:
         if node in seen:
             return
         seen.add(node)
@@ -138,7 +139,10 @@ def _members(root: "h5py.Group", location: Location, hints: Hints) -> dict[str, 
 
 
 def _open_datasets(
-    datasets: Mapping[str, Any], addresses: Mapping[str, Address], location: Location, hints: Hints
+    datasets: Mapping[str, "h5py.Dataset"],
+    addresses: Mapping[str, Address],
+    location: Location,
+    hints: Hints,
 ) -> Table:
     readers = {
         "/".join(filter(None, (name if len(datasets) > 1 or not field else "", field))): (
@@ -153,13 +157,11 @@ def _open_datasets(
 
     def read(name: str) -> Stored:
         reader = readers[name]
-        with explained(), reader.opened() as dataset:
+        with explained(), reader.open() as dataset:
             reader.stamps = [stamp(path) for path in dict.fromkeys(_files(dataset))]
-            rules = {
-                k: dataset.attrs[k] for k in (*MISSING, *LIMITS, *PACKING) if k in dataset.attrs
-            }
+            rules = {key: dataset.attrs[key] for key in _RULES if key in dataset.attrs}
         rules = {k: v.decode() if isinstance(v, bytes) else v for k, v in rules.items()}
-        return decoded(reader, rules), reader.chunks, reader.slow
+        return decoding_reader(reader, rules), reader.chunks, reader.slow
 
     if "" in readers:
         data, chunks, slow = read("")
@@ -174,7 +176,7 @@ def _open_datasets(
     return replace(table, bind=bind)
 
 
-def _assignable_output(wrap_output: Any, *arguments: Any) -> Any:
+def _assignable_output(wrap_output: Any, *arguments: object) -> RowResults:
     """A lazy result that can be assigned to a dataset, as in ``file["labels"] = result``.
 
     h5py holds its one lock while it converts what is assigned, so no other thread could read.
@@ -183,10 +185,12 @@ def _assignable_output(wrap_output: Any, *arguments: Any) -> Any:
     from h5py._objects import phil
 
     class Assignable(da.Array):
-        def __array__(self, dtype: Any = None, **options: Any) -> np.ndarray:
+        def __array__(
+            self, dtype: np.dtype | None = None, *others: Any, **options: Any
+        ) -> np.ndarray:
             if phil._is_owned():
                 return np.asarray(self.compute(scheduler="synchronous"), dtype)
-            return super().__array__(dtype, **options)
+            return super().__array__(dtype, *others, **options)
 
     result = wrap_output(*arguments)
     values = result.data if isinstance(result, xr.DataArray) else result

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import xarray as xr
@@ -15,15 +15,18 @@ from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import Location, require
 from daskmix.data.formats.grids import cubes
-from daskmix.data.formats.grids.cf_masking import with_gaps
+from daskmix.data.formats.grids.cf_masking import mask_invalid
 from daskmix.data.formats.grids.variables import (
     Explainer,
     Stored,
+    open_variable,
     preferred_chunks,
     shown_box,
-    stored,
 )
 from daskmix.data.schema.table import Box, Hints, Table
+
+if TYPE_CHECKING:
+    import netCDF4
 
 _TYPE_BYTES = (0, 1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8)
 """The size of each type of the classic formats, by its number."""
@@ -45,7 +48,7 @@ def open_netcdf(path: str, location: Location, hints: Hints) -> Table:
         variable = dataset.variables[name]
         on_disk = np.dtype(variable.encoding.get("dtype", "O"))
         if variable.dtype.kind not in "iufmM" or on_disk.kind not in "iuf":
-            return stored(dataset[name], explained)
+            return open_variable(dataset[name], explained)
         reader = _Reader(file, name, variable, explained)
         if name not in dataset.xindexes:
             return reader, preferred_chunks(variable), True
@@ -67,7 +70,7 @@ class NetcdfFile:
         return NetCDF4DataStore(self.manager, self.group, "r", NETCDF4_PYTHON_LOCK)
 
     @contextmanager
-    def opened(self) -> Iterator[Any]:
+    def open(self) -> Iterator["netCDF4.Dataset"]:
         # The C library is not thread-safe, and xarray may be using it too.
         with NETCDF4_PYTHON_LOCK, self.manager.acquire_context(needs_lock=False) as root:
             name = (self.group or "").strip("/")
@@ -93,10 +96,10 @@ class _Reader:
     def __getitem__(self, index: Box) -> Array:
         found = self._read(index)
         values = np.ma.getdata(found) if self.times is None else self.times[index].to_numpy()
-        return with_gaps(values.astype(self.dtype, copy=False), np.ma.getmaskarray(found))
+        return mask_invalid(values.astype(self.dtype, copy=False), np.ma.getmaskarray(found))
 
     def _read(self, index: Box) -> Array:
-        with self.explained(f"cannot read [{shown_box(index)}] of"), self.file.opened() as group:
+        with self.explained(f"cannot read [{shown_box(index)}] of"), self.file.open() as group:
             variable = group.variables[self.name]
             variable.set_auto_maskandscale(True)  # xarray turns it off for each read of its own
             return np.ma.asarray(variable[index])

@@ -5,8 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from daskmix.data.files.changes import Stamp, guard_reads, stamp
 from daskmix.data.files.location import Location
+from daskmix.data.formats.grids.arrays import Reader
 from daskmix.data.formats.grids.origins import Origin, is_xarrays, leaves, map_origins, origin_of
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import Box, Variable
@@ -38,7 +41,7 @@ def is_stored(item: object) -> bool:
     return is_a(item, "zarr", "Array") or is_xarrays(item)
 
 
-def watch_origin(location: Location, origin: Origin) -> Any:
+def watch_origin(location: Location, origin: Origin) -> Reader:
     """Check that a stored array is whole, and give a reader that fails if it changes."""
     if is_a(origin.array, "zarr", "Array"):
         from daskmix.data.formats.grids.zarr_stores import watch_array
@@ -54,12 +57,12 @@ def watch_origin(location: Location, origin: Origin) -> Any:
 
 
 class _InFile:
-    def __init__(self, reader: Any, stamp: Stamp) -> None:
+    def __init__(self, reader: Reader, stamp: Stamp) -> None:
         self.reader, self.stamps = reader, (stamp,)
         self.shape, self.dtype = reader.shape, reader.dtype
         self.masked = getattr(reader, "masked", False)
 
-    def __getitem__(self, index: Box) -> Any:
+    def __getitem__(self, index: Box) -> np.ndarray:
         with guard_reads(self.stamps):
             return self.reader[index]
 

@@ -139,9 +139,9 @@ def _is_nodata(pixels: Array, value: float) -> Array:
 
 def _segment_shape(page: "TiffPage") -> tuple[int, int]:
     """The rows and columns of a tile or a strip."""
-    return (
-        (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-    )
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    return page.rowsperstrip, page.imagewidth
 
 
 def _read_window(page: "TiffPage", rows: slice, columns: slice, fill: float = 0) -> Array:

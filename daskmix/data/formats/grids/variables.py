@@ -1,4 +1,4 @@
-"""The data of an xarray variable, with the gaps that xarray leaves in and netCDF4 masks.
+"""The data of an xarray variable, without the invalid values that only netCDF4 masks.
 
 xarray keeps ``valid_range`` through arithmetic, which makes it meaningless. So it counts only while
 the values are still those of the file.
@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
 from daskmix.core.arrays import Array
-from daskmix.data.formats.grids.arrays import is_long
+from daskmix.data.formats.grids.arrays import StoredChunks, is_long
 from daskmix.data.formats.grids.cf_masking import (
     LIMITS,
     MISSING,
@@ -23,11 +23,20 @@ from daskmix.data.formats.grids.cf_masking import (
     validity_of,
     zarr_limits,
 )
-from daskmix.data.formats.grids.origins import Origin, map_origins, only_selects, origins
+from daskmix.data.formats.grids.origins import (
+    Origin,
+    map_origins,
+    only_selects,
+    origins,
+    with_new_keys,
+)
 from daskmix.data.schema.columns import is_a, on_device
 from daskmix.data.schema.table import Box
 
-Stored = tuple[Any, Any, bool]
+if TYPE_CHECKING:
+    import dask.array as da
+
+Stored = tuple[Any, StoredChunks, bool]
 """A variable's data, its stored chunks, and whether it is slow to read."""
 Explainer = Callable[[str], AbstractContextManager[None]]
 
@@ -36,20 +45,21 @@ def in_memory(variable: xr.Variable) -> bool:
     return variable._in_memory  # xarray has no public way to ask without loading
 
 
-def stored(array: xr.DataArray, explained: Explainer = nullcontext) -> Stored:  # type: ignore[assignment]
+def open_variable(array: xr.DataArray, explained: Explainer = nullcontext) -> Stored:  # type: ignore[assignment]
+    """The data as an array in memory, a Dask array or a reader, with invalid values masked."""
     variable, validity = array.variable, _validity(array)
     if in_memory(variable):
         if on_device(variable.data):
             return variable.data, None, False
-        return _masked_in_memory(array, validity), None, False
+        return _mask_in_memory(array, validity), None, False
     if variable.chunks is not None:
-        return _masked_lazily(variable.data, validity), variable.chunks, is_long(variable.data)
+        return _mask_lazily(variable.data, validity), variable.chunks, is_long(variable.data)
     return _Lazy(variable, validity, explained), preferred_chunks(variable), True
 
 
 def load_masked(variable: xr.Variable) -> Array:
     """All the values of a variable that belongs to no DataArray."""
-    data, _, _ = stored(xr.Dataset({"": variable.to_base_variable()})[""])
+    data, _, _ = open_variable(xr.Dataset({"": variable.to_base_variable()})[""])
     if isinstance(data, _Lazy):
         return data[(slice(None),) * variable.ndim]
     return data.compute() if is_a(data, "dask.array", "Array") else data
@@ -96,11 +106,11 @@ def _validity(array: xr.DataArray) -> Validity | None:
         rules = {name: rules[name] for name in MISSING if name in rules}
     validity = validity_of(rules, dtype, netcdf=netcdf)
     if "_FillValue" in encoding and "missing_value" not in rules:
-        validity = replace(validity, gaps=())  # xarray has masked it
+        validity = replace(validity, missing=())  # xarray has masked it
     return None if validity.packed and array.dtype.kind != "f" else validity
 
 
-def _masked_in_memory(array: xr.DataArray, validity: Validity | None) -> Array:
+def _mask_in_memory(array: xr.DataArray, validity: Validity | None) -> Array:
     values = array.to_numpy()
     if validity is None or not validity.masks:
         return values
@@ -127,10 +137,8 @@ def _lacks(original: xr.DataArray, array: xr.DataArray, invalid: Array) -> bool:
     return original.size >= array.size and not np.isin(invalid, original.to_numpy()).all()
 
 
-def _masked_lazily(data: Any, validity: Validity | None) -> Any:
-    if not is_a(data, "dask.array", "Array") or data.dtype.kind not in "iuf":
-        return data
-    if not only_selects(data):
+def _mask_lazily(data: "da.Array", validity: Validity | None) -> "da.Array":
+    if not (is_a(data, "dask.array", "Array") and data.dtype.kind in "iuf" and only_selects(data)):
         return data
     # Each file's own rules apply where the encoding is lost, as by astype or to_dataarray, and to
     # joined files, which have the encoding of the first but may each be packed in another way.
@@ -141,9 +149,7 @@ def _masked_lazily(data: Any, validity: Validity | None) -> Any:
         holds_missing = floats or all(each.leaf.dtype.kind in "iu" for each in sources)
         if not (holds_missing and any(each and each.masks for each in rules)):
             return data
-        from dask.graph_manipulation import clone
-
-        masked = clone(map_origins(data, _MaskedOrigin))  # new values need new keys
+        masked = with_new_keys(map_origins(data, _MaskedOrigin))
         return masked if floats else masked.map_blocks(np.ma.asarray)
     if not validity.masks:
         return data

@@ -10,38 +10,41 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numcodecs
 import numpy as np
 import zarr
-from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.abc.store import ByteRequest, RangeByteRequest, SuffixByteRequest
 from zarr.buffer import default_buffer_prototype
 from zarr.core.sync import collect_aiterator, sync
 from zarr.storage import LocalStore
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import Location, redact
-from daskmix.data.formats.grids.zarr_versions import Versions, inner_store
+from daskmix.data.formats.grids.zarr_versions import Place, Versions, inner_store
 from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Box
 
 _ABSENT = 2**64 - 1
 _COMPRESSORS = ("zstd", "blosc", "gzip")
-Decoder = Callable[[Any], Any]
+Decoder = Callable[[bytes], bytes | memoryview | np.ndarray]
 
 
 class ChunkReader:
-    """Slices of a Zarr array. ``gaps`` are values that are decoded as missing, beside NaN."""
+    """Slices of a Zarr array. ``missing`` are the values that are decoded as NaN."""
 
-    def __init__(self, array: Any, location: Location, gaps: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, array: zarr.Array, location: Location, missing: Sequence[np.generic | float] = ()
+    ) -> None:
         meta = array.metadata
-        self.shape, self.dtype, self.chunks = array.shape, np.dtype(array.dtype), array.chunks
-        self._text = self.dtype.kind in "OTU"
-        self.dtype = np.dtype("O") if self._text else self.dtype
+        self.shape, self.chunks = array.shape, array.chunks
+        self._text = array.dtype.kind in "OTU"
+        self.dtype = np.dtype("O" if self._text else array.dtype)
         self._stored = array.shards or array.chunks
         self._fill = np.zeros((), self.dtype) if array.fill_value is None else array.fill_value
-        harmless = self._fill != self._fill or any(np.any(self._fill == gap) for gap in gaps)
+        harmless = self.dtype.kind in "fcmM" and bool(np.isnan(self._fill))
+        harmless |= any(np.any(self._fill == value) for value in missing)
         harmless |= self._text and not self._fill
         self.strict = location.missing_chunks == "error" and not harmless
         self._name = redact(str(array.store_path)).removeprefix("file://")
@@ -77,10 +80,10 @@ class ChunkReader:
         if absent:
             raise self._absent(absent)
 
-    def __getitem__(self, index: Box) -> Any:
+    def __getitem__(self, index: Box) -> np.ndarray:
         box = [range(*side.indices(size)) for side, size in zip(index, self.shape, strict=True)]
         shape = tuple(map(len, box))
-        tables: dict[str, Any] = {}
+        tables: dict[str, np.ndarray] = {}
         whole = None
         for place, inside, outside in overlaps(box, self.chunks):
             values = self._chunk(place, inside, tables)
@@ -91,7 +94,7 @@ class ChunkReader:
             whole[outside] = values
         return np.empty(shape, self.dtype) if whole is None else whole
 
-    def _chunk(self, place: tuple[int, ...], inside: Box, tables: dict[str, Any]) -> Any:
+    def _chunk(self, place: tuple[int, ...], inside: Box, tables: dict[str, np.ndarray]) -> Any:
         counts = [outer // inner for outer, inner in zip(self._stored, self.chunks, strict=True)]
         key = self._key_of([at // count for at, count in zip(place, counts, strict=True)])
         damaged = f"chunk {key!r} is corrupt, truncated or unreadable; restore or rewrite"
@@ -99,15 +102,13 @@ class ChunkReader:
             if self._array is not None:
                 starts = [at * step for at, step in zip(place, self.chunks, strict=True)]
                 sides = zip(starts, inside, strict=True)
-                values = self._array[tuple(slice(at + s.start, at + s.stop) for at, s in sides)]
-                # Zarr's text has no mark for a gap but the empty string.
-                return (
-                    np.where(values == "", np.array(None), values.astype("O"))
-                    if self._text
-                    else values
-                )
+                box = tuple(slice(at + side.start, at + side.stop) for at, side in sides)
+                values = np.asarray(self._array[box])
+                if self._text:  # Zarr's text marks a missing value only by the empty string.
+                    return np.where(values == "", np.array(None), values.astype("O"))
+                return values
             if self._index is None:
-                data = self._fetch(key)
+                data: Any = self._fetch(key)
             else:
                 within = tuple(at % count for at, count in zip(place, counts, strict=True))
                 data = self._from_shard(key, within, counts, tables)
@@ -121,20 +122,20 @@ class ChunkReader:
             return data[inside]
 
     def _from_shard(
-        self, key: str, within: tuple[int, ...], counts: list[int], tables: dict[str, Any]
-    ) -> Any:
+        self, key: str, within: tuple[int, ...], counts: list[int], tables: dict[str, np.ndarray]
+    ) -> bytes | None:
         at_end, checked = self._index or (True, True)
         if key not in tables:
-            size = 16 * math.prod(counts) + 4 * checked
+            size = 16 * math.prod(counts) + (4 if checked else 0)
             data = self._fetch(key, -size if at_end else 0, size)
             if data is None:
                 return None
-            data = _checked(data) if checked else data
-            tables[key] = np.frombuffer(data, "<u8").reshape(*counts, 2)
+            table = _verify_checksum(data) if checked else data
+            tables[key] = np.frombuffer(table, "<u8").reshape(*counts, 2)
         offset, size = tables[key][within].tolist()
         return None if offset == _ABSENT else self._fetch(key, offset, size)
 
-    def _fetch(self, key: str, offset: int = 0, size: int = -1) -> Any:
+    def _fetch(self, key: str, offset: int = 0, size: int = -1) -> bytes | None:
         """Bytes of a stored object, counted from its end if ``offset`` is negative."""
         key = self._prefix + key
         if isinstance(self._store, str):
@@ -144,11 +145,11 @@ class ChunkReader:
                     return file.read(size)
             except FileNotFoundError:
                 return None
-        span: Any = None
-        if size >= 0:
-            span = (
-                SuffixByteRequest(size) if offset < 0 else RangeByteRequest(offset, offset + size)
-            )
+        span: ByteRequest | None = None
+        if offset < 0:
+            span = SuffixByteRequest(size)
+        elif size >= 0:
+            span = RangeByteRequest(offset, offset + size)
         found = sync(self._store.get(key, default_buffer_prototype(), span))
         data = None if found is None else found.to_bytes()
         # A simple web server ignores the range, and sends the whole object.
@@ -166,7 +167,7 @@ class ChunkReader:
         )
 
 
-def overlaps(box: Sequence[range], chunks: Sequence[int]) -> Iterator[tuple[Any, Box, Box]]:
+def overlaps(box: Sequence[range], chunks: Sequence[int]) -> Iterator[tuple[Place, Box, Box]]:
     """Each chunk that meets the box: its place, and the overlap within the chunk and the box."""
     axes = []
     for side, step in zip(box, chunks, strict=True):
@@ -181,7 +182,7 @@ def overlaps(box: Sequence[range], chunks: Sequence[int]) -> Iterator[tuple[Any,
 
 
 def _pipeline(
-    meta: dict[str, Any], dtype: Any, chunks: tuple[int, ...]
+    meta: dict[str, Any], dtype: np.dtype, chunks: tuple[int, ...]
 ) -> tuple[list[Decoder] | None, tuple[bool, bool] | None]:
     """The steps from stored bytes to a chunk, if known; and where a shard keeps its index."""
     if dtype.kind not in "biufmM":
@@ -189,7 +190,7 @@ def _pipeline(
     if meta["zarr_format"] == 2:
         configs = filter(None, [meta["compressor"], *reversed(meta["filters"] or ())])
         steps = [_decoder(dict(config)) for config in configs]
-        return [*steps, partial(_shaped, dtype, chunks, meta["order"])], None
+        return [*steps, partial(_as_chunk, dtype, chunks, meta["order"])], None
     codecs, index = meta["codecs"], None
     if [codec["name"] for codec in codecs] == ["sharding_indexed"]:
         shard = codecs[0]["configuration"]
@@ -202,32 +203,34 @@ def _pipeline(
     if layout["name"] != "bytes" or {codec["name"] for codec in rest} - {"crc32c", *_COMPRESSORS}:
         return None, None
     steps = [
-        _checked if codec["name"] == "crc32c" else _decoder({"id": codec["name"]})
+        _verify_checksum if codec["name"] == "crc32c" else _decoder({"id": codec["name"]})
         for codec in reversed(rest)
     ]
-    return [*steps, partial(_shaped, dtype.newbyteorder(_byte_order(layout)), chunks, "C")], index
+    return [*steps, partial(_as_chunk, dtype.newbyteorder(_byte_order(layout)), chunks, "C")], index
 
 
 def _decoder(config: dict[str, Any]) -> Decoder:
     return _unblosc if config["id"] == "blosc" else numcodecs.get_codec(config).decode
 
 
-def _unblosc(data: Any) -> Any:
+def _unblosc(data: bytes) -> bytes:
     # Blosc trusts the length in its header, and would read past the end of a truncated chunk.
     if len(data) < 16 or int.from_bytes(data[12:16], "little") > len(data):
         raise ValueError("it is shorter than its header says")
     return numcodecs.Blosc().decode(data)
 
 
-def _byte_order(codec: dict[str, Any]) -> str:
+def _byte_order(codec: dict[str, Any]) -> Literal["<", ">"]:
     return ">" if codec.get("configuration", {}).get("endian") == "big" else "<"
 
 
-def _shaped(dtype: Any, shape: tuple[int, ...], order: Any, data: Any) -> Any:
+def _as_chunk(
+    dtype: np.dtype, shape: tuple[int, ...], order: Literal["C", "F"], data: bytes
+) -> np.ndarray:
     return np.frombuffer(data, dtype).reshape(shape, order=order)
 
 
-def _checked(data: Any) -> Any:
+def _verify_checksum(data: bytes) -> memoryview:
     """The bytes before a CRC-32C, which must match them."""
     from google_crc32c import value
 

@@ -3,25 +3,32 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote
 
 import numpy as np
 import zarr
+from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
 from daskmix.core.errors import DataError
-from daskmix.data.block import Coded
+from daskmix.data.block import Coded, Level
 from daskmix.data.files.location import Location
 from daskmix.data.files.store_marks import read_mark
 from daskmix.data.formats.grids.arrays import open_stored
-from daskmix.data.formats.grids.cf_masking import MISSING, PACKING, TIMES, decoded, zarr_limits
+from daskmix.data.formats.grids.cf_masking import (
+    MISSING,
+    PACKING,
+    TIMES,
+    decoding_reader,
+    zarr_limits,
+)
 from daskmix.data.formats.grids.origins import Origin
 from daskmix.data.formats.grids.zarr_chunks import ChunkReader
 from daskmix.data.formats.grids.zarr_versions import (
-    Named,
+    ListedStore,
     Versions,
-    Watched,
+    WatchedReader,
     blocking_system,
     folder_of,
     is_web,
@@ -30,14 +37,18 @@ from daskmix.data.schema.columns import make_coded
 from daskmix.data.schema.names import quote
 from daskmix.data.schema.table import Box, Hints, Table
 
+if TYPE_CHECKING:
+    import xarray as xr
+
 LEVELS = "daskmix_levels"
 """The attribute that lists the categories which an array's codes stand for."""
 _CF = (*MISSING, *PACKING, *TIMES)
 
 
 def open_zarr(location: Location, hints: Hints) -> Table:
+    """An array as rows of features, or a group as a cube."""
     with location.explained():
-        node = open_node(location)
+        node = _open_node(location)
         slow = not isinstance(node.store, LocalStore | MemoryStore)
         if isinstance(node, zarr.Array):
             reader = _reader(node, location, _packing(node))
@@ -45,17 +56,17 @@ def open_zarr(location: Location, hints: Hints) -> Table:
 
         from daskmix.data.formats.grids import cubes, variables
 
-        dataset, arrays = open_group(node, location)
+        dataset, arrays = _open_group(node, location)
 
     def read(name: str) -> variables.Stored:
         variable, array = dataset.variables[name], arrays[name]
         if name in dataset.xindexes or variable.shape != array.shape:
-            return variables.stored(dataset[name])
+            return variables.open_variable(dataset[name])
         if LEVELS in array.attrs:
             return _reader(array, location, {}, array.attrs[LEVELS]), array.chunks, slow
         packing = {key: variable.encoding[key] for key in _CF if key in variable.encoding}
         packing = packing or _packing(array)
-        if variable.dtype.kind in "iuf":  # times that cannot be decoded
+        if variable.dtype.kind in "iuf":  # times that cannot be decoding_reader
             packing.pop("units", None)
         return _reader(array, location, packing), array.chunks, slow
 
@@ -89,7 +100,7 @@ def open_zarr(location: Location, hints: Hints) -> Table:
 class _Categories:
     """Slices of an array of codes."""
 
-    def __init__(self, reader: ChunkReader, levels: list[Any]) -> None:
+    def __init__(self, reader: ChunkReader, levels: list[Level]) -> None:
         self.reader, self.shape, self.dtype = reader, reader.shape, reader.dtype
         merged = make_coded(np.arange(len(levels), dtype=reader.dtype), levels)
         self.levels = merged.levels
@@ -100,7 +111,7 @@ class _Categories:
         return Coded(codes if self._places is None else self._places[codes], self.levels)
 
 
-def open_node(location: Location) -> Any:
+def _open_node(location: Location) -> zarr.Array | zarr.Group:
     """The array or group as it is now: consolidated metadata can be older than the store."""
     node = location.path
     if location.is_path and location.is_local:
@@ -121,7 +132,7 @@ def open_node(location: Location) -> Any:
         raise DataError(f"{location.shown} holds nothing named {location.group!r}") from None
 
 
-def _open_afresh(store: Any, path: str, version: Any) -> Any:
+def _open_afresh(store: Store, path: str, version: Literal[2, 3] | None) -> zarr.Array | zarr.Group:
     options: dict[str, Any] = {"path": path, "zarr_format": version}
     with suppress(FileNotFoundError, ValueError):  # It may be a group.
         return zarr.open_array(store, mode="r", **options)
@@ -150,13 +161,13 @@ def _member_names(group: zarr.Group) -> list[str]:
     return [name for name in plain if name in group]
 
 
-def open_group(group: zarr.Group, location: Location) -> tuple[Any, dict[str, Any]]:
+def _open_group(group: zarr.Group, location: Location) -> tuple["xr.Dataset", dict[str, Any]]:
     """A group as a lazy xarray Dataset, and its arrays."""
     from daskmix.data.formats.grids import cubes
 
     store, version = group.store, group.metadata.zarr_format
     if not store.supports_listing or is_web(store):
-        store = Named(store, _member_names(group))
+        store = ListedStore(store, _member_names(group))
         group = zarr.open_group(
             store, path=group.path, mode="r", zarr_format=version, use_consolidated=False
         )
@@ -206,15 +217,17 @@ def _packing(array: Any) -> dict[str, Any]:
 
 def _reader(
     array: zarr.Array, location: Location, packing: Mapping[str, Any], levels: Any = None
-) -> Watched:
+) -> WatchedReader:
     packing = {key: value for key, value in packing.items() if value is not None}
-    chunks, versions = _checked(array, location, packing)
+    chunks, versions = _open_chunks(array, location, packing)
     if levels is not None:
-        return Watched(_Categories(chunks, levels), versions)
-    return Watched(decoded(chunks, packing | zarr_limits(array.attrs, array.dtype)), versions)
+        return WatchedReader(_Categories(chunks, levels), versions)
+    return WatchedReader(
+        decoding_reader(chunks, packing | zarr_limits(array.attrs, array.dtype)), versions
+    )
 
 
-def _checked(
+def _open_chunks(
     array: zarr.Array,
     location: Location,
     packing: Mapping[str, Any],
@@ -227,9 +240,9 @@ def _checked(
     return reader, versions
 
 
-def watch_array(origin: Origin, location: Location) -> Watched:
-    """Check an array that Dask or xarray reads. Only xarray turns a fill value into a gap."""
+def watch_array(origin: Origin, location: Location) -> WatchedReader:
+    """Check an array that Dask or xarray reads. Only xarray turns a fill value into NaN."""
     packing = _packing(origin.array) if origin.decoded else {}
     # Where xarray has already taken a selection, its slices are not the array's.
     reads = origin.reads if origin.leaf.shape == origin.array.shape else ()
-    return Watched(origin.leaf, _checked(origin.array, location, packing, reads)[1])
+    return WatchedReader(origin.leaf, _open_chunks(origin.array, location, packing, reads)[1])

@@ -1,19 +1,21 @@
 """Which version of a Zarr array was opened: a stamp for its metadata and for each stored chunk."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import getitem
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import zarr
+from fsspec import AbstractFileSystem
 from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from daskmix.data.files.changes import GuardedRead, Stamp, remote_version, stamp, stamps_of
 from daskmix.data.files.location import File, Location
+from daskmix.data.formats.grids.arrays import Reader
 from daskmix.data.schema.table import Box
 
 Place = tuple[int, ...]
@@ -22,10 +24,10 @@ _PAGE = 1000
 
 
 def inner_store(store: Store) -> Any:
-    return inner_store(store.inner) if isinstance(store, Named) else store
+    return inner_store(store.inner) if isinstance(store, ListedStore) else store
 
 
-class Named(WrapperStore[Store]):
+class ListedStore(WrapperStore[Store]):
     """A store in which a group's members are known, so that the server need not list them."""
 
     def __init__(self, store: Store, names: Sequence[str] = ()) -> None:
@@ -36,16 +38,16 @@ class Named(WrapperStore[Store]):
     def supports_listing(self) -> bool:
         return True
 
-    async def list_dir(self, prefix: str) -> Any:
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         for name in self.names:
             yield name
 
 
-def is_web(store: Store) -> bool:
+def is_web(store: Store) -> TypeGuard[FsspecStore]:
     return isinstance(store, FsspecStore) and "http" in store.fs.protocol
 
 
-def blocking_system(store: Any) -> Any:
+def blocking_system(store: FsspecStore) -> AbstractFileSystem:
     """A store's file system for plain calls. Its own belongs to Zarr's event loop."""
     return getattr(store.fs, "sync_fs", None) or type(store.fs)(
         *store.fs.storage_args, **{**store.fs.storage_options, "asynchronous": False}
@@ -57,7 +59,7 @@ def folder_of(node: Any) -> str:
 
 
 class Versions:
-    """Of the objects that ``reads`` need, or of all. Only files have stamps."""
+    """The stamps of the chunks that ``reads`` need, or of all. A store in memory has none."""
 
     def __init__(self, array: zarr.Array, location: Location, reads: Sequence[Box] | None) -> None:
         self.shape, self.steps = array.shape, array.shards or array.chunks
@@ -68,7 +70,7 @@ class Versions:
         each, self.stamps = _stamps(array, keys, location)
         self.metadata, self.chunks = each[:1], dict(zip(self.places, each[1:], strict=False))
 
-    def within(self, index: Sequence[Any]) -> list[Stamp]:
+    def within(self, index: Box) -> list[Stamp]:
         """The stamps on which a read of ``array[index]`` depends."""
         return [*self.metadata, *filter(None, map(self.chunks.get, self._places(index)))]
 
@@ -87,14 +89,14 @@ class _Listing(Stamp):
     """The versions of all the files in a remote folder, which one request gives by the thousand."""
 
     def check(self) -> None:
-        assert isinstance(self.file, File)
-        now = _listed(self.file)
+        assert isinstance(self.file, File) and isinstance(self.version, dict)
+        now = _list_versions(self.file)
         for path, version in self.version.items():
             if now.get(path) != version:
                 Stamp(replace(self.file, path=path), version).check()
 
 
-def _listed(folder: File) -> dict[str, dict[str, str]]:
+def _list_versions(folder: File) -> dict[str, dict[str, str]]:
     with folder.explained():
         folder.system.invalidate_cache(folder.path)
         found = folder.system.find(folder.path, detail=True)
@@ -115,11 +117,9 @@ def _stamps(
     system, folder = blocking_system(store), folder_of(array)
     url = "file" not in system.protocol and system.unstrip_protocol(folder)
     within = Location(url or folder, storage_options=location.storage_options)
-    files, whole = (
-        [File(system, f"{folder}/{key}", within) for key in keys],
-        File(system, folder, within),
-    )
-    listed = {} if is_web(store) or array.nchunks > _PAGE * len(keys) else _listed(whole)
+    files = [File(system, f"{folder}/{key}", within) for key in keys]
+    whole = File(system, folder, within)
+    listed = {} if is_web(store) or array.nchunks > _PAGE * len(keys) else _list_versions(whole)
     if "etag" not in listed.get(files[0].path, ()):
         each = stamps_of(files)
         return each, each
@@ -127,10 +127,10 @@ def _stamps(
     return tuple(Stamp(file, versions[file.path]) for file in files), (_Listing(whole, versions),)
 
 
-class Watched:
+class WatchedReader:
     """A reader of a Zarr array that fails if what it reads has changed since it was opened."""
 
-    def __init__(self, reader: Any, versions: Versions) -> None:
+    def __init__(self, reader: Reader, versions: Versions) -> None:
         self.reader, self.versions, self.stamps = reader, versions, versions.stamps
         self.shape, self.dtype = reader.shape, reader.dtype
         self.masked = getattr(reader, "masked", False)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,13 +18,21 @@ from daskmix.core.errors import DataError
 from daskmix.data.files.location import Location
 from daskmix.data.formats.grids.arrays import open_stored
 from daskmix.data.formats.tables.column_checks import refuse_stray_text, refuse_unread_vectors
-from daskmix.data.formats.tables.segments import Columns, from_arrow, grid_of, spool
+from daskmix.data.formats.tables.segments import (
+    Columns,
+    Values,
+    from_arrow,
+    grid_of,
+    one_array,
+    spool,
+)
 from daskmix.data.schema.boxes import PARTITION_BYTES
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.names import column_names
 from daskmix.data.schema.table import Column, Grid, Hints, Table, Variable, Wanted, element_names
 from daskmix.data.source import Kind
 
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 SAMPLE_ROWS = 1000
 _VETTED_ROWS = 50
 _PANDAS_TYPES = ("pandas.period", "pandas.interval")
@@ -106,16 +114,16 @@ def _width(plain: pa.DataType, samples: Iterable[pa.Array]) -> int:
     if is_.is_fixed_size_list(plain):
         return int(plain.list_size)
     for sample in islice(samples, 1):
-        counts = np.bincount(from_arrow(_stored(sample).drop_null().value_lengths()), minlength=2)
+        counts = np.bincount(from_arrow(_storage(sample).drop_null().value_lengths()), minlength=2)
         if 2 * counts[1:].max() > counts[1:].sum():
             return int(counts[1:].argmax()) + 1
     return 0
 
 
-def _stored(column: Any) -> pa.Array:
+def _storage(column: ArrowColumn) -> pa.Array:
     """One array, without an extension type or runs."""
     if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        column = one_array(column)
     if isinstance(column, pa.RunEndEncodedArray):
         import pyarrow.compute as pc
 
@@ -123,8 +131,8 @@ def _stored(column: Any) -> pa.Array:
     return column.storage if isinstance(column, pa.ExtensionArray) else column
 
 
-def _values(column: Any, field: Field, wanted: Wanted) -> Any:
-    column = _stored(column)
+def _values(column: ArrowColumn, field: Field, wanted: Wanted) -> Values:
+    column = _storage(column)
     if wanted == field.kind == "numeric" and isinstance(column, pa.NumericArray):
         return from_arrow(column)  # the usual case, which many small row groups repeat often
     if pa.types.is_null(column.type):
@@ -132,13 +140,11 @@ def _values(column: Any, field: Field, wanted: Wanted) -> Any:
     if field.extension == "arrow.uuid":
         texts = [each and str(uuid.UUID(bytes=each)) for each in column.to_pylist()]
         column = pa.array(texts, pa.string())
-        return column if wanted == "raw" else from_arrow(column)
-    if field.extension in _PANDAS_TYPES:
+    elif field.extension in _PANDAS_TYPES:
         if pa.types.is_dictionary(column.type):
-            column = _stored(column.dictionary).take(column.indices)
+            column = _storage(column.dictionary).take(column.indices)
         column = _as_text(column, field)
-        return column if wanted == "raw" else from_arrow(column)
-    if pa.types.is_dictionary(column.type):
+    elif pa.types.is_dictionary(column.type):
         levels = column.dictionary.cast(field.type)
         if wanted == "raw" or levels.null_count:
             column = levels.take(column.indices)
@@ -170,9 +176,9 @@ def _places(column: pa.Array) -> pa.Array:
     return pa.array(np.cumsum(present) - 1, mask=~present)
 
 
-def _elements(column: Any, field: Field, start: int) -> tuple[pa.Array, pa.Array]:
+def _elements(column: ArrowColumn, field: Field, start: int) -> tuple[pa.Array, pa.Array]:
     """A column of vectors, and the numbers of those that are not null, end to end."""
-    column = _stored(column)
+    column = _storage(column)
     if pa.types.is_null(column.type):
         column = pa.nulls(len(column), field.type)
     lengths = from_arrow(column.value_lengths())
@@ -185,7 +191,7 @@ def _elements(column: Any, field: Field, start: int) -> tuple[pa.Array, pa.Array
     return column, column.flatten()
 
 
-def matrix_of(column: Any, field: Field, start: int = 0) -> np.ndarray:
+def matrix_of(column: ArrowColumn, field: Field, start: int = 0) -> np.ndarray:
     """(rows, width) numbers of a column of vectors. A null vector is a row of NaN."""
     column, elements = _elements(column, field, start)
     present = from_arrow(elements).reshape(-1, field.width)
@@ -196,7 +202,11 @@ def matrix_of(column: Any, field: Field, start: int = 0) -> np.ndarray:
     return matrix
 
 
-def columns_of(picks: Sequence[Pick], batch: Any, start: int = 0) -> Columns:
+def columns_of(
+    picks: Sequence[Pick],
+    batch: pa.RecordBatch | pa.Table | Mapping[str, ArrowColumn],
+    start: int = 0,
+) -> Columns:
     """The picked columns of a batch, or dict of arrays, that begins at row ``start``."""
     columns, vectors = [], {}
     for field, element, wanted in picks:
@@ -210,7 +220,7 @@ def columns_of(picks: Sequence[Pick], batch: Any, start: int = 0) -> Columns:
     return columns
 
 
-def _raw_elements(column: Any, field: Field, start: int) -> list[pa.Array]:
+def _raw_elements(column: ArrowColumn, field: Field, start: int) -> list[pa.Array]:
     column, elements = _elements(column, field, start)
     elements = elements.cast(field.type.value_type)
     places = _places(column) if column.null_count else None
@@ -230,7 +240,7 @@ def row_bytes(picks: Iterable[Pick]) -> int:
     return 8 * max(1, sum(widths.values()))
 
 
-def sample_of(batches: Iterable[Any]) -> Iterator[pa.Array]:
+def sample_of(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Array]:
     """The first of the one-column batches that holds a value, if any does."""
     columns = (batch.column(0) for batch in batches)
     return islice((column for column in columns if column.null_count < len(column)), 1)
@@ -264,9 +274,8 @@ def describe(
             vectors[name] = element_names(name, field.width)
             found += [(label, field, at) for at, label in enumerate(vectors[name])]
         else:
-            found.append(
-                (name, replace(field, kind="categorical") if name in keys else field, None)
-            )
+            field = replace(field, kind="categorical") if name in keys else field
+            found.append((name, field, None))
     column_names(name for name, _, _ in found)
     fields = {name: field for name, field, _ in found}
     elements = {name: element for name, _, element in found}
@@ -286,10 +295,10 @@ def describe(
         declared = name in keys or pa.types.is_dictionary(schema.field(field.name).type)
         if hasattr(getattr(field.type, "value_type", None), "value_type"):  # lists of lists
             for sample in islice(samples(field.name), 1):
-                refuse_unread_vectors(_stored(sample)[:_VETTED_ROWS].drop_null().to_pylist(), name)
+                refuse_unread_vectors(_storage(sample)[:_VETTED_ROWS].drop_null().to_pylist(), name)
         elif field.type in (pa.string(), pa.large_string()) and not declared:
             for sample in islice(samples(field.name), 1):
-                refuse_stray_text(_stored(sample).cast(field.type).to_pandas(), name)
+                refuse_stray_text(_storage(sample).cast(field.type).to_pandas(), name)
 
     def order(name: str) -> list[Any]:
         if not getattr(schema.field(fields[name].name).type, "ordered", False):
@@ -320,7 +329,8 @@ def describe(
 
 def _levels(dictionary: pa.Array) -> list[Any]:
     field = field_of(pa.field("", dictionary.type), ())
-    return _values(dictionary, field, "raw").drop_null().to_pylist()
+    levels: pa.Array = _values(dictionary, field, "raw")
+    return levels.drop_null().to_pylist()
 
 
 def kinds_of(picks: Mapping[str, Pick]) -> dict[str, Wanted]:
@@ -337,7 +347,7 @@ class _Slices:
         return partial(list, [self.values[index[0]]])
 
 
-def open_arrow(X: Any, hints: Hints) -> Table:
+def open_arrow(X: object, hints: Hints) -> Table:
     """A table, stream or array of any library that speaks Arrow. Results are plain arrays."""
     with Location(X).explained():
         rows = _in_memory(X)
@@ -362,6 +372,8 @@ def _in_memory(X: Any) -> pa.Table | pa.ChunkedArray:
 
 
 def open_columns(rows: pa.Table) -> Table:
+    """An Arrow table in memory."""
+
     def samples(name: str) -> Iterator[pa.Array]:
         return (chunk for chunk in rows[name].chunks if chunk.null_count < len(chunk))
 
@@ -389,9 +401,9 @@ def open_query(X: Any) -> Table:
 
     It is evaluated once, in order, into a staged copy, so that every pass sees the same rows.
     """
-    location, keys = Location(X), []
+    location, keys, polars = Location(X), [], is_a(X, "polars", "LazyFrame")
     with location.explained():
-        if is_a(X, "polars", "LazyFrame"):
+        if polars:
             schema = X.collect_schema().to_frame().to_arrow().schema
         else:
             schema = getattr(X, "projected_schema", None) or X.schema
@@ -400,7 +412,7 @@ def open_query(X: Any) -> Table:
 
     def batches(names: list[str], size: int) -> Iterator[pa.RecordBatch]:
         with location.explained():
-            if is_a(X, "polars", "LazyFrame"):
+            if polars:
                 import polars as pl
 
                 for frame in X.select(pl.selectors.by_name(names)).collect_batches(chunk_size=size):
@@ -419,7 +431,7 @@ def open_query(X: Any) -> Table:
         names = stored_names(chosen) or schema.names[:1]
         evaluate = partial(batches, names, PARTITION_BYTES // row_bytes(chosen) + 1)
         stream, order = evaluate(), None
-        if is_a(X, "polars", "LazyFrame") and _UNORDERED.search(X.explain(optimized=False)):
+        if polars and _UNORDERED.search(X.explain(optimized=False)):
             order = _Order()
             stream = map(order.add, stream)
         segments, scratch = spool(_convert(chosen, stream), location.shown)
@@ -457,7 +469,9 @@ class _Order:
             )
 
 
-def _convert(picks: Sequence[Pick], batches: Iterable[Any]) -> Iterator[tuple[int, Columns]]:
+def _convert(
+    picks: Sequence[Pick], batches: Iterable[pa.RecordBatch]
+) -> Iterator[tuple[int, Columns]]:
     start = 0
     for batch in batches:
         yield batch.num_rows, columns_of(picks, batch, start)

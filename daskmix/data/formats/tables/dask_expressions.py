@@ -1,7 +1,7 @@
 """Steps in the query plan of a Dask DataFrame, which keep results with their rows.
 
-The methods with a leading underscore are those that Dask asks of any expression. Only a Parquet
-reader's own attributes tell which files it reads.
+The plan also tells which files and arrays a frame reads, though for Parquet only through private
+attributes. The methods with a leading underscore are those that Dask asks of any expression.
 """
 
 from collections import defaultdict
@@ -22,6 +22,8 @@ from dask.dataframe.dask_expr.io import (
 )
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
+from dask.typing import Key
+from fsspec import AbstractFileSystem
 from fsspec.core import OpenFile
 from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
@@ -32,31 +34,31 @@ from daskmix.data.formats.grids.origin_checks import is_stored
 from daskmix.data.formats.grids.origins import Origin, origin_of, slices_of
 
 PartitionFunction = Callable[[int, int], Callable[..., Any]]
-"""Gives the function for the partition of some number, among so many."""
+"""Takes a partition's number and the number of partitions, and gives its function."""
 
 
 class _RowWise(expr.Elemwise):
     _parameters = ["frame", "function", "meta"]  # noqa: RUF012
 
     @property
-    def _meta(self) -> Any:
+    def _meta(self) -> pd.DataFrame | pd.Series:
         return self.operand("meta")
 
     @property
     def _projection_columns(self) -> list[Hashable]:
         return [label for frame in self.dependencies() for label in frame.columns]
 
-    def _divisions(self) -> Any:
+    def _divisions(self) -> tuple[Hashable, ...]:
         return self.frame.divisions
 
-    def _task(self, name: Any, index: int) -> Task:
+    def _task(self, name: Key, index: int) -> Task:
         parts = (TaskRef((frame._name, index)) for frame in (self.frame, *self.operands[3:]))
         return Task(name, self.operand("function")(index, self.npartitions), *parts)
 
 
 def map_frames(
     function: PartitionFunction, frames: Sequence[dd.DataFrame], meta: pd.DataFrame | pd.Series
-) -> Any:
+) -> dd.DataFrame | dd.Series:
     """Map the frames' partitions with functions that treat each row by itself.
 
     ``map_partitions`` would not do. Dask moves ``head`` below a sort for the columns of a frame
@@ -93,11 +95,11 @@ def arrays_behind(frame: dd.DataFrame) -> list[Origin]:
     return [origin for step in frame.expr.simplify().walk() for origin in _arrays_of(step)]
 
 
-def _arrays_of(step: expr.Expr) -> Iterator[Origin]:
+def _arrays_of(step: object) -> Iterator[Origin]:
     if isinstance(step, FromGraph):
         graph = step.operand("layer")
         items = list(_contents(list(graph.values())))
-        reads = defaultdict(list)
+        reads: dict[int, list[Any]] = defaultdict(list)
         for task in items:
             if isinstance(task, Task) and task.args and isinstance(task.args[0], TaskRef):
                 node = graph.get(task.args[0].key)
@@ -106,11 +108,11 @@ def _arrays_of(step: expr.Expr) -> Iterator[Origin]:
             yield origin_of(array, reads[key] if reads[key] and all(reads[key]) else None)
 
 
-def _is_local(system: Any) -> bool:
+def _is_local(system: AbstractFileSystem) -> bool:
     return "local" in system.protocol
 
 
-def _files_of(step: Any) -> Iterator[tuple[Any, str]]:
+def _files_of(step: Any) -> Iterator[tuple[AbstractFileSystem, str]]:
     if isinstance(step, ReadParquetFSSpec):
         paths = (item for item in _contents(step._plan["parts"]) if isinstance(item, str))
         files = set(step._dataset_info["ds"].files)
@@ -127,7 +129,7 @@ def _files_of(step: Any) -> Iterator[tuple[Any, str]]:
                 yield LocalFileSystem(), str(Path(item).absolute())
 
 
-def _contents(value: Any) -> Iterator[Any]:
+def _contents(value: object) -> Iterator[object]:
     """The tasks, and all else that is nested in containers or in the arguments of tasks."""
     waiting, seen = [value], set()
     while waiting:
@@ -150,7 +152,7 @@ def _contents(value: Any) -> Iterator[Any]:
             yield item
 
 
-def _same(part: Any) -> Any:
+def _same(part: pd.DataFrame) -> pd.DataFrame:
     return part
 
 
@@ -158,8 +160,9 @@ class _Detached(expr.Blockwise):
     _parameters = ["frame"]  # noqa: RUF012
     operation = staticmethod(_same)
 
-    def _simplify_up(self, parent: Any, dependents: Any) -> None:
-        waiting, seen = [self], set()
+    def _simplify_up(self, parent: expr.Expr, dependents: Any) -> None:
+        waiting: list[expr.Expr] = [self]
+        seen: set[expr.Expr] = set()
         while waiting:
             step = waiting.pop()
             if isinstance(step, expr.MaybeAlignPartitions) and self._has_repeats():
@@ -177,7 +180,7 @@ class _Detached(expr.Blockwise):
         return bool(index.nunique(dropna=False).compute() < len(index))
 
 
-def guard_alignment(result: dd.DataFrame | dd.Series) -> Any:
+def guard_alignment(result: dd.DataFrame | dd.Series) -> dd.DataFrame | dd.Series:
     """A result that is no expression of its frame, and refuses to be misaligned with it.
 
     Without divisions, Dask aligns the two by shuffling both, which mixes up rows of one label.

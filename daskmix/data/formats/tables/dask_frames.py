@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
 import dask.dataframe as dd
@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
+from dask.typing import Graph, Key
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.changes import GuardedRead, Stamp, guard_reads, partition_stamps, stamps_of
@@ -32,8 +33,9 @@ from daskmix.data.formats.tables.dask_expressions import (
 )
 from daskmix.data.formats.tables.dask_shuffles import REMEDY, shuffles_in
 from daskmix.data.formats.tables.frames import (
+    Dtype,
     dtype_kind,
-    numbered,
+    numbered_names,
     numeric_names,
     on_index,
     orders_of,
@@ -48,19 +50,22 @@ from daskmix.data.schema.table import Chunks, Column, Grid, Table, Variable, Wan
 from daskmix.data.source import Kind, Partition, PartitionResult
 
 _DTYPES = {"numeric": "f8", "datetime": "M8[us]", "categorical": "O"}
-Take = Callable[[pd.DataFrame, int], Any]
+Take = Callable[[pd.DataFrame, int], np.ndarray]
 """Gives one column of a partition that begins at some row."""
+Parts: TypeAlias = pd.DataFrame | tuple[pd.DataFrame, ...]
+"""A partition of one frame, or of several side by side."""
 
 
-class _Look(NamedTuple):
+class _Summary(NamedTuple):
     """What counting finds in a partition of some frames."""
 
     lengths: set[int]
     span: tuple[Any, ...] | None
     """The least and greatest label, unless those are costly to find."""
-    dtypes: dict[Hashable, Any]
-    """Those that the raw columns really have: a gap makes floats of declared integers."""
+    dtypes: dict[Hashable, Dtype]
+    """The real types of the raw columns. A missing value makes floats of declared integers."""
     one_index: bool
+    """Whether all the frames have the same index."""
     increasing: bool
     unvetted: pd.DataFrame | None
     """The columns to be vetted, if the partition has too few rows to judge them by."""
@@ -71,21 +76,23 @@ class _Rows:
     """One evaluation of some frames, as a task for each partition that gives its parts."""
 
     frames: tuple[dd.DataFrame, ...]
-    graph: Mapping[Any, Any]
-    keys: Sequence[Any]
-    looks: Sequence[_Look]
+    graph: Graph
+    keys: Sequence[Key]
+    summaries: Sequence[_Summary]
     shuffles: frozenset[str]
     stamps: tuple[Stamp, ...]
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @property
     def lengths(self) -> tuple[int, ...]:
-        return tuple(max(look.lengths) for look in self.looks)
+        return tuple(max(summary.lengths) for summary in self.summaries)
 
     @property
     def is_sorted(self) -> bool:
         """Whether the index alone decides the order, as after ``set_index`` on distinct values."""
-        return self.frames[0].known_divisions and all(look.increasing for look in self.looks)
+        return self.frames[0].known_divisions and all(
+            summary.increasing for summary in self.summaries
+        )
 
 
 class _Origin(NamedTuple):
@@ -112,14 +119,14 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series, location: Location) -> Tabl
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         chosen = frame[[labels[name] for name in dict.fromkeys([*wanted, *suspects])]]
-        stamps = stamps_of(files_behind(frame))
+        stamps = stamps_of(files_behind(chosen))
         for origin in arrays_behind(chosen):
             stamps += tuple(stamps_within(watch_origin(location, origin)))
         vetted = {name: labels[name] for name in suspects}
         raw = [labels[name] for name in wanted if wanted[name] == "raw"]
-        rows = _count((chosen,), stamps, partial(_look, vetted, raw))
-        short = [look.unvetted for look in rows.looks if look.unvetted is not None]
-        if len(short) == len(rows.looks):
+        rows = _count((chosen,), stamps, partial(_summarize, vetted, raw))
+        short = [summary.unvetted for summary in rows.summaries if summary.unvetted is not None]
+        if len(short) == len(rows.summaries):
             whole = pd.concat(short)
             for name, label in vetted.items():
                 vet_series(whole[label], name)
@@ -130,7 +137,11 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series, location: Location) -> Tabl
             if wanted[name] == "raw" and str(dtypes[name]).startswith("decimal"):
                 meta, take = np.empty(0, "O"), partial(_digits, labels[name])
             elif wanted[name] == "raw" and kinds[name] == "numeric":
-                types = {look.dtypes[labels[name]] for look in rows.looks if any(look.lengths)}
+                types = {
+                    summary.dtypes[labels[name]]
+                    for summary in rows.summaries
+                    if any(summary.lengths)
+                }
                 if (exact := _exact_meta(types)) is not None:
                     meta, take = exact, partial(_exact_column, labels[name], exact)
             columns[name] = Column(name, kinds[name], _variable(_Origin(rows, 0, take), meta))
@@ -142,7 +153,13 @@ def open_dask_frame(frame: dd.DataFrame | dd.Series, location: Location) -> Tabl
 
     defaults = names if single or not named else numeric_names(dtypes, kinds)
     return Table(
-        kinds, bind, named, defaults, numbered=numbered(dtypes), vet=vet, order=orders_of(frame)
+        kinds,
+        bind,
+        named,
+        defaults,
+        numbered=numbered_names(dtypes),
+        vet=vet,
+        order=orders_of(frame),
     )
 
 
@@ -150,21 +167,21 @@ def _side_by_side(*parts: pd.DataFrame) -> tuple[pd.DataFrame, ...]:
     return parts
 
 
-def _joiner(number: int, count: int) -> Callable[..., Any]:
+def _joiner(number: int, count: int) -> Callable[..., Parts]:
     return _side_by_side
 
 
-def _parts(partition: pd.DataFrame | tuple[pd.DataFrame, ...]) -> tuple[pd.DataFrame, ...]:
+def _parts(partition: Parts) -> tuple[pd.DataFrame, ...]:
     return partition if isinstance(partition, tuple) else (partition,)
 
 
 def _count(
     frames: tuple[dd.DataFrame, ...],
     stamps: tuple[Stamp, ...],
-    look: Callable[..., _Look],
-    known: Sequence[Sequence[_Look]] = (),
+    summarize: Callable[..., _Summary],
+    known: Sequence[Sequence[_Summary]] = (),
 ) -> _Rows:
-    """Evaluate the frames together, unless it is ``known`` how so many partitions look."""
+    """Evaluate the frames together, unless summaries of as many partitions are ``known``."""
     # Dask merges the small partitions of files that another step reads. A lone frame keeps its own.
     lone = len(frames) == 1
     joint = frames[0] if lone else map_frames(_joiner, frames, pd.Series(dtype=object))
@@ -172,25 +189,27 @@ def _count(
     graph, keys, name = dict(joint.__dask_graph__()), joint.__dask_keys__(), secrets.token_hex(8)
     # The aliases of ``loc`` do not know their own keys, without which they cannot be fused.
     graph |= {key: Alias(key, node.target) for key, node in graph.items() if type(node) is Alias}
-    looks = next((each for each in known if len(each) == len(keys)), None)
-    if looks is None:
-        look = partial(look, frames[0].known_divisions)
-        tasks = [Task((f"look-{name}", at), look, TaskRef(key)) for at, key in enumerate(keys)]
+    summaries = next((each for each in known if len(each) == len(keys)), None)
+    if summaries is None:
+        summarize = partial(summarize, frames[0].known_divisions)
+        tasks = [
+            Task((f"summary-{name}", at), summarize, TaskRef(key)) for at, key in enumerate(keys)
+        ]
         with guard_reads(stamps):
-            looks = compute(graph | {task.key: task for task in tasks}, [t.key for t in tasks])
-    return _Rows(frames, graph, keys, looks, shuffles_in(graph), stamps)
+            summaries = compute(graph | {task.key: task for task in tasks}, [t.key for t in tasks])
+    return _Rows(frames, graph, keys, summaries, shuffles_in(graph), stamps)
 
 
-def _look(
-    vetted: Mapping[str, Hashable], raw: Sequence[Hashable], divided: bool, partition: Any
-) -> _Look:
+def _summarize(
+    vetted: Mapping[str, Hashable], raw: Sequence[Hashable], divided: bool, partition: Parts
+) -> _Summary:
     parts = _parts(partition)
     part, index = parts[0], parts[0].index
     short = len(part) < 20  # A handful of codes can all look like numbers by chance.
     if not short:
         for name, label in vetted.items():
             vet_series(part[label], name, " of a partition")
-    return _Look(
+    return _Summary(
         set(map(len, parts)),
         (index.min(), index.max()) if index.dtype.kind in "iufmM" else None,
         {label: part[label].dtype for label in raw},
@@ -200,13 +219,13 @@ def _look(
     )
 
 
-def _variable(origin: _Origin, meta: Any) -> Variable:
+def _variable(origin: _Origin, meta: np.ndarray) -> Variable:
     rows, name = origin.rows, f"column-{secrets.token_hex(8)}"
     lengths = rows.lengths
     starts = itertools.accumulate(lengths, initial=0)
     filled = [each for each in zip(rows.keys, starts, lengths, strict=False) if each[2]]
     take = partial(_take, origin.frame, origin.take)
-    layer: dict[Any, Any] = {}
+    layer: dict[Key, Task] = {}
     for at, (key, start, length) in enumerate(filled):
         guarded = (
             GuardedRead(take, partition_stamps(rows.stamps, at, len(filled)))
@@ -223,7 +242,7 @@ def _variable(origin: _Origin, meta: Any) -> Variable:
     return Variable(array, (0,), chunks, slow=True)
 
 
-def _take(frame: int, take: Take, partition: Any, start: int, length: int) -> Any:
+def _take(frame: int, take: Take, partition: Parts, start: int, length: int) -> np.ndarray:
     parts = _parts(partition)
     if len(parts[frame]) != length:
         raise DataError(
@@ -232,11 +251,11 @@ def _take(frame: int, take: Take, partition: Any, start: int, length: int) -> An
             f"computed. If it does, {REMEDY}"
         )
     if frame and not parts[frame].index.equals(parts[0].index):
-        require_one_order(_named(parts))
+        require_one_order(_by_description(parts))
     return take(parts[frame], start)
 
 
-def _exact_meta(dtypes: set[Any]) -> Any:
+def _exact_meta(dtypes: set[Dtype]) -> np.ndarray | None:
     """An empty array that holds all these pandas types unchanged, or None if only floats would."""
     plain = [getattr(each, "numpy_dtype", each) for each in dtypes]
     kinds = {each.kind for each in plain}
@@ -247,25 +266,27 @@ def _exact_meta(dtypes: set[Any]) -> Any:
     return np.ma.MaskedArray(empty) if nullable and empty.dtype.kind in "biu" else empty
 
 
-def _exact_column(label: Any, like: Any, part: Any, start: int) -> Any:
+def _exact_column(label: Hashable, like: np.ndarray, part: pd.DataFrame, start: int) -> np.ndarray:
     series = part[label]
     if np.ma.isMaskedArray(like):
         return np.ma.MaskedArray(series.to_numpy(like.dtype, na_value=0), series.isna().to_numpy())
     return plain_values(series).astype(like.dtype, copy=False)
 
 
-def _digits(label: Any, part: Any, start: int) -> Any:
+def _digits(label: Hashable, part: pd.DataFrame, start: int) -> np.ndarray:
     return part[label].astype("string").to_numpy(object, na_value=None)
 
 
-def _column(label: Any, name: str, kind: Kind, part: Any, start: int) -> Any:
+def _column(label: Hashable, name: str, kind: Kind, part: pd.DataFrame, start: int) -> np.ndarray:
     if kind == "categorical":
         return part[label].astype(object).to_numpy(object, na_value=None)
     values = plain_values(part[label])
     return as_numbers(values, name, start) if kind == "numeric" else values.astype(_DTYPES[kind])
 
 
-def _named(frames: Sequence[Any]) -> dict[str, Any]:
+def _by_description(
+    frames: Sequence[pd.DataFrame | dd.DataFrame],
+) -> dict[str, pd.DataFrame | dd.DataFrame]:
     return {f"Dask input {n} ({quote(frame.columns)})": frame for n, frame in enumerate(frames, 1)}
 
 
@@ -280,13 +301,13 @@ def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         stamps = {
             getattr(each.file, "path", each.file): each for rows in separate for each in rows.stamps
         }
-        known = [rows.looks for rows in separate] if _look_alike(separate) else []
-        joint = _count(frames, tuple(stamps.values()), partial(_look, {}, ()), known)
-    if joint is None or not all(look.one_index for look in joint.looks):
-        require_one_order(_named(frames), related=True)
+        known = [rows.summaries for rows in separate] if _summaries_agree(separate) else []
+        joint = _count(frames, tuple(stamps.values()), partial(_summarize, {}, ()), known)
+    if joint is None or not all(summary.one_index for summary in joint.summaries):
+        require_one_order(_by_description(frames), related=True)
     if (
         joint is None
-        or any(len(look.lengths) > 1 for look in joint.looks)
+        or any(len(summary.lengths) > 1 for summary in joint.summaries)
         or any(len(rows.shuffles) != len(joint.shuffles) for rows in separate)
     ):
         return {}
@@ -298,18 +319,18 @@ def join_frames(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     return copies
 
 
-def _look_alike(separate: Sequence[_Rows]) -> bool:
+def _summaries_agree(separate: Sequence[_Rows]) -> bool:
     """Whether lengths and spans agree, in the longest of the partitions that Dask has merged."""
-    coarsest = min(separate, key=lambda rows: len(rows.looks))
+    coarsest = min(separate, key=lambda rows: len(rows.summaries))
     ends = list(itertools.accumulate(coarsest.lengths))
     outlines = []
     for rows in separate:
         merged: dict[int, tuple[int, Any, Any]] = {}
-        for end, look in zip(itertools.accumulate(rows.lengths), rows.looks, strict=True):
-            if look.span is None:
+        for end, summary in zip(itertools.accumulate(rows.lengths), rows.summaries, strict=True):
+            if summary.span is None:
                 return False
-            if any(look.lengths):
-                at, (low, high) = bisect.bisect_left(ends, end), look.span
+            if any(summary.lengths):
+                at, (low, high) = bisect.bisect_left(ends, end), summary.span
                 _, least, greatest = merged.get(at, (end, low, high))
                 merged[at] = end, min(low, least), max(high, greatest)
         outlines.append(merged)
@@ -317,7 +338,11 @@ def _look_alike(separate: Sequence[_Rows]) -> bool:
 
 
 def _by_position(
-    rows: _Rows, chunks: Chunks, values: Any, name: str, columns: Sequence[Any] | None
+    rows: _Rows,
+    chunks: Chunks,
+    values: np.ndarray | da.Array,
+    name: str,
+    columns: Sequence[Hashable] | None,
 ) -> dd.DataFrame | dd.Series:
     """Results that needed an array beside the frame, whose order is then known to be fixed."""
     values = da.asarray(values).rechunk((rows.lengths, *values.shape[1:]))
@@ -336,20 +361,22 @@ class _Results:
     starts: Mapping[int, tuple[int, int]]
     """The first row and the length of each partition, when it was counted."""
     name: str
-    columns: Sequence[Any] | None
+    columns: Sequence[Hashable] | None
     stamps: Sequence[Stamp]
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def __dask_tokenize__(self) -> str:
         return self.token
 
-    def __call__(self, number: int, count: int) -> Callable[..., Any]:
+    def __call__(self, number: int, count: int) -> Callable[..., pd.DataFrame | pd.Series]:
         """The function for one partition, which carries nothing about the others."""
         own = replace(self, starts={}, stamps=())
         read = partial(own.compute, self.starts.get(number))
         return GuardedRead(read, partition_stamps(self.stamps, number, count))
 
-    def compute(self, counted: tuple[int, int] | None, *parts: pd.DataFrame) -> Any:
+    def compute(
+        self, counted: tuple[int, int] | None, *parts: pd.DataFrame
+    ) -> pd.DataFrame | pd.Series:
         index, blank = parts[0].index, self.result.blank
         if not len(index):
             values = np.empty((0, *blank.shape), blank.dtype)
@@ -372,7 +399,7 @@ def on_partitions(
     locate: Callable[[int, int], Partition],
     result: PartitionResult,
     name: str,
-    columns: Sequence[Any] | None,
+    columns: Sequence[Hashable] | None,
 ) -> dd.DataFrame | dd.Series:
     """A result as an expression of the frames behind columns of one evaluation."""
     rows = variables[0].data.origin.rows

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from daskmix.data.files.staging import find_scratch, no_space, restore, save
 from daskmix.data.scheduler import compute, current_client
 from daskmix.data.schema.columns import is_a
 from daskmix.data.schema.table import Variable
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.typing import Key
 
 _BARRIERS = ("barrier-", "shuffle-barrier-")
 """How Dask names the one task of such a shuffle that waits for all the rows to be sent."""
@@ -55,13 +59,13 @@ def unmatched_error() -> DataError:
 class _OnWorkers:
     """Persisted arrays, which a cluster keeps for as long as this process refers to them."""
 
-    def __init__(self, arrays: list[Any]) -> None:
+    def __init__(self, arrays: list["da.Array"]) -> None:
         self.arrays = arrays
 
     def close(self) -> None:
         self.arrays = []
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[()]]:
         return tuple, ()
 
 
@@ -77,14 +81,14 @@ def pin(variables: Sequence[Variable]) -> dict[Variable, Variable]:
     if scratch is None:
         if current_client() is None:
             raise no_space("a shuffled Dask DataFrame")
-        held = _OnWorkers(list(persist(*arrays)))
-        kept = zip(variables, held.arrays, strict=True)
-        return {each: replace(each, data=array, slow=False, holds=held) for each, array in kept}
+        owner = _OnWorkers(list(persist(*arrays)))
+        kept = zip(variables, owner.arrays, strict=True)
+        return {each: replace(each, data=array, slow=False, holds=owner) for each, array in kept}
     token, copies = secrets.token_hex(8), {}
-    writes: dict[Any, Any] = {}
+    writes: dict[Key, Task] = {}
     for number, variable in enumerate(variables):
         array, name = variable.data, f"pinned{number}-{token}"
-        reads: dict[Any, Any] = {}
+        reads: dict[Key, Task] = {}
         for place in np.ndindex(*array.numblocks):
             key, path = (f"pin-{token}", len(writes)), scratch.path / str(len(writes))
             writes[key] = Task(key, partial(save, path=path), TaskRef((array.name, *place)))
@@ -92,7 +96,8 @@ def pin(variables: Sequence[Variable]) -> dict[Variable, Variable]:
         copy = da.Array(reads, name, array.chunks, meta=da.utils.meta_from_array(array))
         copies[variable] = replace(variable, data=copy, slow=False, holds=scratch)
     try:
-        compute({**HighLevelGraph.merge(*(array.dask for array in arrays)), **writes}, list(writes))
+        graph = HighLevelGraph.merge(*(array.dask for array in arrays))
+        compute(dict([*graph.items(), *writes.items()]), list(writes))
     except BaseException:
         scratch.close()
         raise

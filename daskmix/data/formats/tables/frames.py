@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from daskmix.core.errors import DataError
+from daskmix.data.block import Coded
 from daskmix.data.formats.tables.column_checks import VETTED_ROWS, refuse_stray_text
 from daskmix.data.schema.alignment import require_one_order
 from daskmix.data.schema.columns import as_coded, kind_of, make_coded
@@ -25,18 +26,18 @@ from daskmix.data.schema.table import (
 )
 from daskmix.data.source import Kind
 
+Dtype: TypeAlias = np.dtype | pd.api.extensions.ExtensionDtype
 _DURATIONS = ("timedelta", "duration")
 """How NumPy, pandas, Arrow and Polars begin the names of their types of durations."""
 _PLAIN = {"M": "M8[s]", "c": "c16", "U": "U1", "S": "S1", "V": "V1"}
 """A NumPy type for each kind of pandas type that is no real number."""
 
 
-def open_frame(frame: Any) -> Table:
+def open_frame(frame: pd.DataFrame | pd.Series | pd.Index | pd.Categorical) -> Table:
     """A DataFrame, or a Series as a table of one column."""
     single = not isinstance(frame, pd.DataFrame)
     if single:
-        series = frame if isinstance(frame, pd.Series) else pd.Series(frame)
-        frame = series.to_frame()
+        frame = (frame if isinstance(frame, pd.Series) else pd.Series(frame)).to_frame()
     names, named = column_names(frame.columns)
     labels = dict(zip(names, frame.columns.tolist(), strict=True))
     dtypes = dict(zip(names, frame.dtypes.tolist(), strict=True))
@@ -62,13 +63,12 @@ def open_frame(frame: Any) -> Table:
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
         columns: dict[str, Column] = {}
         for table in vectors.values():
-            columns |= table.bind(
-                {n: kind for n, kind in wanted.items() if n in table.kinds}
-            ).columns
+            own = {name: kind for name, kind in wanted.items() if name in table.kinds}
+            columns |= table.bind(own).columns
         for name, kind in wanted.items():
             if name not in columns:
                 series = frame[labels[name]]
-                data = _exact(series) if kind == "raw" else _resident(series, kinds[name])
+                data = _raw_column(series) if kind == "raw" else _column_data(series, kinds[name])
                 columns[name] = Column(name, kinds[name], Variable(data))
         columns = {name: columns[name] for name in wanted}
         return Grid((len(frame),), columns, True, partial(on_index, frame.index))
@@ -78,14 +78,14 @@ def open_frame(frame: Any) -> Table:
         bind,
         named,
         [name for name in kinds if name in chosen],
-        numbered=numbered(dtypes),
+        numbered=numbered_names(dtypes),
         vet=lambda name: vet_series(frame[labels[name]], name),
         vectors={name: list(table.kinds) for name, table in vectors.items()},
         order=orders_of(frame) if "categorical" in kinds.values() else None,
     )
 
 
-def _vectors(series: Any, name: str) -> Table | None:
+def _vectors(series: pd.Series, name: str) -> Table | None:
     """The table of a column whose cells are lists or arrays of numbers."""
     if not _holds_lists(series):
         return None
@@ -98,10 +98,10 @@ def _vectors(series: Any, name: str) -> Table | None:
     except (pa.ArrowException, TypeError):
         return None
     table = open_columns(pa.table({name if not name.isdecimal() else f"x{name}": cells}))
-    return _renamed(table, name) if table.vectors else None
+    return _rename(table, name) if table.vectors else None
 
 
-def _holds_lists(series: Any) -> bool:
+def _holds_lists(series: pd.Series) -> bool:
     """Whether the first cell that is present is a list or an array."""
     if series.dtype != "O" and not (
         isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type is list
@@ -111,7 +111,7 @@ def _holds_lists(series: Any) -> bool:
     return isinstance(next(present, None), list | tuple | np.ndarray)
 
 
-def _renamed(table: Table, name: str) -> Table:
+def _rename(table: Table, name: str) -> Table:
     """A table of one column, or of one column of vectors, under another name."""
     wide = bool(table.vectors) or len(table.kinds) > 1
     names = element_names(name, len(table.kinds)) if wide else [name]
@@ -141,7 +141,7 @@ def open_mapping(
         width = max(map(len, table.vectors.values()), default=1)
         if len(table.kinds) != width and table.ndim != 2:
             raise DataError(f"{name!r} has several columns; give one to a name")
-        parts[name] = part = _renamed(table, name)
+        parts[name] = part = _rename(table, name)
         if not _holds_durations(values):
             defaults += [each for each, kind in part.kinds.items() if kind == "numeric"]
     kinds = {name: kind for part in parts.values() for name, kind in part.kinds.items()}
@@ -191,15 +191,12 @@ def open_mapping(
     )
 
 
-def _holds_durations(values: Any) -> bool:
-    """Of a column in any container."""
+def _holds_durations(values: object) -> bool:
+    """Whether a column in any container holds durations."""
     if isinstance(values, np.ndarray) and values.dtype.kind != "O":
         return values.dtype.kind == "m"
-    if (
-        str(getattr(values, "type", None) or getattr(values, "dtype", ""))
-        .lower()
-        .startswith(_DURATIONS)
-    ):
+    declared = getattr(values, "type", None) or getattr(values, "dtype", "")
+    if str(declared).lower().startswith(_DURATIONS):
         return True
     objects = isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
     listed = isinstance(values, list | tuple | np.ndarray | pd.Series)
@@ -207,7 +204,7 @@ def _holds_durations(values: Any) -> bool:
 
 
 def orders_of(frame: Any) -> Callable[[str], list[Any]]:
-    """What gives the ordered levels of each column of a pandas or Dask DataFrame or Series."""
+    """A function that gives a column's ordered levels, for a pandas or Dask DataFrame or Series."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
     labels = dict(zip(column_names(frame.columns)[0], frame.columns, strict=True))
 
@@ -222,31 +219,31 @@ def orders_of(frame: Any) -> Callable[[str], list[Any]]:
         if not getattr(series.dtype, "ordered", False):
             return []
         if not getattr(series.cat, "known", True):  # Dask has not seen the categories yet
-            parts = series.map_partitions(_categories, meta=(None, object)).compute()
-            return parts.tolist()
+            return series.map_partitions(_categories, meta=(None, object)).compute().tolist()
         return series.dtype.categories.tolist()
 
     return order
 
 
-def _categories(part: Any) -> Any:
+def _categories(part: pd.Series) -> pd.Series:
     return pd.Series(part.cat.categories, dtype=object)
 
 
-def dtype_kind(dtype: Any) -> Kind:
+def dtype_kind(dtype: Dtype) -> Kind:
     if str(dtype).startswith("decimal"):
         return "numeric"
-    return (
-        "categorical" if dtype.kind == "O" else kind_of(np.empty(0, _PLAIN.get(dtype.kind, "f8")))
-    )
+    if dtype.kind == "O":
+        return "categorical"
+    return kind_of(np.empty(0, _PLAIN.get(dtype.kind, "f8")))
 
 
-def numeric_names(dtypes: Mapping[str, Any], kinds: Mapping[str, Kind]) -> list[str]:
+def numeric_names(dtypes: Mapping[str, Dtype], kinds: Mapping[str, Kind]) -> list[str]:
     """The columns that are features by default: numbers, but not durations."""
     return [name for name, kind in kinds.items() if kind == "numeric" and dtypes[name].kind != "m"]
 
 
-def numbered(dtypes: Mapping[str, Any]) -> frozenset[str]:
+def numbered_names(dtypes: Mapping[str, Dtype]) -> frozenset[str]:
+    """The categorical columns whose levels are numbers."""
     return frozenset(
         name
         for name, dtype in dtypes.items()
@@ -266,8 +263,8 @@ def vet_series(series: pd.Series, name: str, within: str = "") -> None:
     refuse_stray_text(series, name, within)
 
 
-def plain_values(series: Any) -> Any:
-    """A column as a NumPy array, with NaN or NaT for gaps and times in UTC."""
+def plain_values(series: pd.Series) -> np.ndarray:
+    """A column as a NumPy array, with NaN or NaT for missing values and times in UTC."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return series.to_numpy()
@@ -278,17 +275,19 @@ def plain_values(series: Any) -> Any:
     return series.to_numpy()
 
 
-class _Converted:
+class _ExtensionColumn:
     """A column of an extension type, which is converted a partition at a time."""
 
-    def __init__(self, series: Any, convert: Callable[[Any], Any] = plain_values) -> None:
+    def __init__(
+        self, series: pd.Series, convert: Callable[[pd.Series], object] = plain_values
+    ) -> None:
         self.series, self.convert = series, convert
 
-    def part(self, index: tuple[slice]) -> Any:
+    def part(self, index: tuple[slice]) -> Callable[[], object]:
         return partial(self.convert, self.series.iloc[index[0]])
 
 
-def _exact(series: Any) -> Any:
+def _raw_column(series: pd.Series) -> _ExtensionColumn:
     """A column that is read as Arrow arrays of one type."""
     import pyarrow as pa
 
@@ -301,20 +300,24 @@ def _exact(series: Any) -> Any:
             series = series.astype(pd.ArrowDtype(inferred))
         except (ValueError, TypeError, OverflowError):
             series = series.astype("string")
-    return _Converted(series, lambda part: [pa.array(part)])
+    return _ExtensionColumn(series, lambda part: [pa.array(part)])
 
 
-def _resident(series: Any, kind: Kind) -> Any:
+def _column_data(series: pd.Series, kind: Kind) -> np.ndarray | Coded | _ExtensionColumn:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return make_coded(series.array.codes, series.dtype.categories.tolist())
     if kind == "categorical":
         return as_coded(series)
-    return series.to_numpy() if isinstance(series.dtype, np.dtype) else _Converted(series)
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else _ExtensionColumn(series)
 
 
 def on_index(
-    index: Any, chunks: Chunks, values: Any, name: str, columns: Sequence[Any] | None
-) -> Any:
+    index: pd.Index,
+    chunks: Chunks,
+    values: np.ndarray,
+    name: str,
+    columns: Sequence[Hashable] | None,
+) -> pd.DataFrame | pd.Series:
     if columns is None:
         return pd.Series(values, index=index, name=name, copy=False)
     return pd.DataFrame(values, index=index, columns=list(columns), copy=False)

@@ -46,30 +46,30 @@ class _Reader:
         return hash((self.file.path, self.opening))
 
     @contextmanager
-    def opened(self, **options: Any) -> Iterator[pq.ParquetFile]:
+    def open(self, **options: Any) -> Iterator[pq.ParquetFile]:
         with self.file.explained(), self.file.open_binary() as stream:
             yield pq.ParquetFile(stream, page_checksum_verification=True, **options)
 
     def group(self, number: int, start: int) -> Columns:
         footer = _footer(_Reader(self.file, self.opening, {}))
-        with self.opened(metadata=footer, pre_buffer=not self.file.location.is_local) as parquet:
-            rows = parquet.read_row_group(number, self._stored, use_threads=False)
+        with self.open(metadata=footer, pre_buffer=not self.file.location.is_local) as parquet:
+            rows = parquet.read_row_group(number, self._stored_names, use_threads=False)
             return self._columns(rows, start)
 
     def batches(self, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-        with self.opened(buffer_size=2**16, pre_buffer=False) as parquet:
+        with self.open(buffer_size=2**16, pre_buffer=False) as parquet:
             for number in range(parquet.num_row_groups):
                 yield from parquet.iter_batches(size, [number], names)
 
     def stream(self, start: int) -> Iterator[tuple[int, Columns]]:
         size = max(256, PARTITION_BYTES // arrow.row_bytes(self.picks) + 1)
         with self.file.explained():
-            for batch in self.batches(self._stored, size):
+            for batch in self.batches(self._stored_names, size):
                 yield batch.num_rows, self._columns(batch, start)
                 start += batch.num_rows
 
     @property
-    def _stored(self) -> list[str]:
+    def _stored_names(self) -> list[str]:
         return [name for name in arrow.stored_names(self.picks) if name not in self.constants]
 
     def _columns(self, rows: pa.Table | pa.RecordBatch, start: int) -> Columns:
@@ -84,19 +84,19 @@ class _Reader:
 
 @lru_cache(maxsize=4)
 def _footer(reader: _Reader) -> pq.FileMetaData:
-    with reader.opened() as parquet:
+    with reader.open() as parquet:
         return parquet.metadata
 
 
 def open_parquet(
     files: Sequence[File], hints: Hints, declared: tuple[pa.Schema, Sequence[Keys]] | None = None
 ) -> Table:
-    """The table of these files, with the schema and keys that a table format has ``declared``."""
+    """The table of these files. A Delta table has ``declared`` their schema and their keys."""
     stamps, opening = stamps_of(files), secrets.token_hex(8)
     readers = [_Reader(file, opening, {}) for file in files]
     schemas, groups = [], []
     for reader, stamp in zip(readers, stamps, strict=True):
-        with guard_reads([stamp]), reader.opened() as parquet:
+        with guard_reads([stamp]), reader.open() as parquet:
             schemas.append(parquet.schema_arrow)
             footer = parquet.metadata
             groups.append([footer.row_group(n).num_rows for n in range(footer.num_row_groups)])
@@ -110,7 +110,7 @@ def open_parquet(
     if declared:
         schema, keys = declared
     else:
-        schema, clashes = _unified(schemas, files)
+        schema, clashes = _unify(schemas, files)
         keys = _partition_keys(files, hints, ignored=set.intersection(*stored))
         keys = [
             {k: v for k, v in a.items() if k not in b} for a, b in zip(keys, stored, strict=True)
@@ -166,10 +166,8 @@ def open_parquet(
     return replace(arrow.describe(schema, samples, bind, folder_keys, no_features), stamps=stamps)
 
 
-def _unified(
-    schemas: Sequence[pa.Schema], files: Sequence[File]
-) -> tuple[pa.Schema, dict[str, str]]:
-    """A field for each column that suits all the files, and the fault of those that have none."""
+def _unify(schemas: Sequence[pa.Schema], files: Sequence[File]) -> tuple[pa.Schema, dict[str, str]]:
+    """A field for each column that suits all the files, and an error for each that has none."""
     versions: dict[str, dict[pa.Field, File]] = {}
     for at, (schema, file) in enumerate(zip(schemas, files, strict=True)):
         if not at or not schema.equals(schemas[at - 1]):

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,9 @@ from daskmix.data.schema.columns import as_coded, make_coded
 from daskmix.data.schema.table import Box, Column, Grid, Variable, Wanted
 
 SPOOL_IN_MEMORY = 16 * 2**20
-Columns = list[Any]
+Values: TypeAlias = np.ndarray | Coded | pa.Array
+"""Some rows of a column. Raw columns stay Arrow arrays."""
+Columns = list[Values]
 Segment = tuple[int, Callable[[], Columns]]
 """A number of rows, and what reads them."""
 
@@ -38,14 +40,14 @@ class _Segments:
 
 
 def _read(reads: Sequence[Callable[[], Columns]], rows: slice) -> Columns:
-    return [column[rows] for column in _joined([read() for read in reads])]
+    return [column[rows] for column in _join([read() for read in reads])]
 
 
-def _joined(batches: Sequence[Columns]) -> Columns:
+def _join(batches: Sequence[Columns]) -> Columns:
     return batches[0] if len(batches) == 1 else [*map(_one_column, zip(*batches, strict=True))]
 
 
-def _one_column(parts: Sequence[Any]) -> Any:
+def _one_column(parts: Sequence[Any]) -> Values:
     if isinstance(parts[0], pa.Array):
         if len({part.type for part in parts}) > 1:
             parts = [part.cast(pa.float64(), safe=False) for part in parts]
@@ -55,8 +57,13 @@ def _one_column(parts: Sequence[Any]) -> Any:
     return np.concatenate(parts)
 
 
-def from_arrow(column: Any) -> Any:
-    """An Arrow array as a NumPy array with NaN or NaT for gaps, or as codes and levels."""
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    """Unlike ``combine_chunks``, this does not copy a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def from_arrow(column: pa.Array) -> Any:
+    """An Arrow array as a NumPy array with NaN or NaT for nulls, or as codes and levels."""
     types = pa.types
     if not column.null_count and (types.is_floating(column.type) or types.is_integer(column.type)):
         return np.from_dlpack(column)  # to_numpy would import pandas
@@ -76,7 +83,7 @@ def grid_of(
     kinds: Mapping[str, Wanted],
     *,
     slow: bool = False,
-    holds: Any = None,
+    holds: Scratch | None = None,
 ) -> Grid:
     """The grid of segments that give the columns in ``kinds``, in that order."""
     segments = [segment for segment in segments if segment[0]]
@@ -104,7 +111,7 @@ def spool(
 
     try:
         with background_tasks() as later:
-            for rows, columns in _regrouped(batches):
+            for rows, columns in _regroup(batches):
                 size += sum(column.nbytes for column in columns)
                 if size <= SPOOL_IN_MEMORY:
                     segments.append((rows, partial(list, columns)))
@@ -120,14 +127,14 @@ def spool(
     return segments, scratch
 
 
-def _regrouped(batches: Iterable[tuple[int, Columns]]) -> Iterator[tuple[int, Columns]]:
+def _regroup(batches: Iterable[tuple[int, Columns]]) -> Iterator[tuple[int, Columns]]:
     waiting: list[Columns] = []
     total = 0
     for rows, columns in batches:
         waiting.append(columns)
         total += rows
         if 8 * total * max(1, len(columns)) >= PARTITION_BYTES:
-            yield total, _joined(waiting)
+            yield total, _join(waiting)
             waiting, total = [], 0
     if total:
-        yield total, _joined(waiting)
+        yield total, _join(waiting)

@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TextIO
+from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.csv
 
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import File
+from daskmix.data.formats.tables.segments import one_array
 
 BLOCK_CHARACTERS = 2**20
 LONGEST_ROW = 2**22
@@ -36,15 +37,15 @@ def text_of(file: File, skip: int) -> Iterator[TextIO]:
 
 
 def blocks(file: File, skip: int, delimiter: str) -> Generator[str, None, None]:
-    """No block ends within a quoted cell."""
+    """The text below the first ``skip`` lines, in blocks that never end within a quoted cell."""
     with text_of(file, skip) as reader:
         while text := reader.read(BLOCK_CHARACTERS):
             text += (line := reader.readline(LONGEST_ROW))
-            parts, quoted, room = [text], _ends_quoted(text, delimiter), LONGEST_ROW - len(line)
-            while quoted and (line := reader.readline(room)):
+            parts, quoted, allowed = [text], _ends_quoted(text, delimiter), LONGEST_ROW - len(line)
+            while quoted and (line := reader.readline(allowed)):
                 parts.append(line)
-                quoted, room = _ends_quoted(f'"{line}', delimiter), room - len(line)
-            if not room:
+                quoted, allowed = _ends_quoted(f'"{line}', delimiter), allowed - len(line)
+            if not allowed:
                 raise DataError(
                     f"{file.shown} has a row of over {LONGEST_ROW:,} characters, which is the "
                     f"limit, near {text[-40:]!r}; is a quotation mark before that never closed?"
@@ -58,7 +59,7 @@ def _ends_quoted(text: str, delimiter: str) -> bool:
     if last < 0 or text[last - 1 : last] not in f'"\r\n{delimiter}':
         return False
     within = rf"[^\r\n{re.escape(delimiter)}]"
-    closed = rf'(?:[^"]++|(?<={within})"|"(?:[^"]++|"")*+")*+'
+    closed = rf'(?:[^"]++|(?<={within})"|{QUOTED})*+'
     return not re.fullmatch(closed, text)
 
 
@@ -83,36 +84,37 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[list[str]
     mark, numbered = re.escape(delimiter), enumerate(lines, 1)
     cell = re.compile(rf'(?:"((?:[^"]++|"")*+)"?)?([^{mark}]*){mark}')
     for number, line in numbered:
+        if '"' not in line:
+            row = line.rstrip("\r\n")
+            yield row.split(delimiter) if row else [], number
+            continue
         parts, quoted = [line], _ends_quoted(line, delimiter)
         while quoted and (following := next(numbered, None)):
             number, line = following
             parts.append(line)
             quoted = _ends_quoted(f'"{line}', delimiter)
         row = "".join(parts).rstrip("\r\n") + ('"' if quoted else "")
-        if '"' in row:
-            found = cell.findall(row + delimiter)
-            yield [inside.replace('""', '"') + rest for inside, rest in found], number
-        else:
-            yield row.split(delimiter) if row else [], number
+        found = cell.findall(row + delimiter)
+        yield [inside.replace('""', '"') + rest for inside, rest in found], number
 
 
-def parsed(
+def parse_block(
     text: str,
     delimiter: str,
     names: Sequence[str],
-    types: Mapping[str, Any],
-    gaps: Sequence[str],
+    types: Mapping[str, pa.DataType],
+    na_values: Sequence[str],
     *,
     in_text: bool = True,
     in_quotes: bool = True,
-) -> tuple[Any, list[Any]]:
+) -> tuple[pa.RecordBatch, list[pyarrow.csv.InvalidRow]]:
     """A batch of the columns in ``types``, and the rows of another width, which it lacks.
 
-    ``in_text`` and ``in_quotes`` say whether ``gaps`` are null in such columns and cells too.
+    ``in_text`` and ``in_quotes`` say whether ``na_values`` are null there too.
     """
     ragged = []
 
-    def on_ragged(row: Any) -> str:
+    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.replace(delimiter, "").strip():
             ragged.append(row)
         return "skip"
@@ -128,10 +130,9 @@ def parsed(
             check_utf8=False,
             include_columns=list(types),
             column_types=types,
-            null_values=gaps,
+            null_values=na_values,
             strings_can_be_null=in_text,
             quoted_strings_can_be_null=in_quotes,
         ),
     )
-    columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
-    return pa.RecordBatch.from_arrays(columns, list(types)), ragged
+    return pa.RecordBatch.from_arrays([*map(one_array, table)], list(types)), ragged

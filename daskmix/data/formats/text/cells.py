@@ -1,11 +1,10 @@
-"""What the cells of a text file mean: gaps, numbers in any locale's spelling, and dates."""
+"""What the cells of a text file mean: missing values, numbers in any locale, and dates."""
 
 import re
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +19,9 @@ from daskmix.data.source import Kind
 
 MARKERS = ("", "#N/A", "<NA>", "NaT", r"\N")
 """Spellings of a missing value in any column."""
-GAPS = (*MARKERS, *MISSING_WORDS)
+NA_VALUES = (*MARKERS, *MISSING_WORDS)
 """What programs write for a missing value."""
-_FURTHER_GAPS = (
+_FURTHER_NA_VALUES = (
     *("na", "n.a.", "NAN", "#NA", "None", "none", "Null"),
     *("-", "--", "\u2013", "\u2014", ".", "?"),
 )
@@ -48,19 +47,23 @@ _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN = re.compile(r"(?:-?\d++(?:\.\d++)?+(?:[eE][-+]?\d++)?+\x00)*+")
 
 
-def every_gap(options: Location) -> tuple[str, ...]:
+def all_na_values(options: Location) -> tuple[str, ...]:
     """The spellings of a missing number or date."""
-    return (*GAPS, *_FURTHER_GAPS, *options.na_values)
+    return (*NA_VALUES, *_FURTHER_NA_VALUES, *options.na_values)
 
 
-def trimmed(column: Any, gaps: Sequence[str]) -> Any:
-    """An Arrow array of text without spaces at the ends, and with nulls for its gaps."""
-    return nullify(pc.utf8_trim_whitespace(column), gaps)
+def trim(column: pa.Array, na_values: Sequence[str]) -> pa.Array:
+    """An Arrow array of text without spaces at the ends, and with nulls for missing values."""
+    return nullify(pc.utf8_trim_whitespace(column), na_values)
 
 
-def nullify(column: Any, gaps: Sequence[str]) -> Any:
-    absent = pc.is_in(column, pa.array(gaps, pa.string()))
+def nullify(column: pa.Array, na_values: Sequence[str]) -> pa.Array:
+    absent = pc.is_in(column, pa.array(na_values, pa.string()))
     return pc.if_else(absent, None, column) if absent.true_count else column
+
+
+def all_match(text: pa.Array, pattern: str) -> bool:
+    return not pc.match_substring_regex(text, pattern).false_count
 
 
 def _all_plain(cells: Collection[str]) -> bool:
@@ -75,7 +78,7 @@ def kind_of_cell(cell: str) -> Kind:
 
 
 def kind_of_cells(cells: Collection[str]) -> Kind:
-    """What most distinct values are. The few others are then reported, not passed over."""
+    """The kind of most distinct values. The few others are errors when they are read."""
     if _all_plain(cells):
         return "numeric"
     kinds = [kind_of_cell(cell) for cell in set(cells)]
@@ -106,21 +109,23 @@ def _other(mark: str) -> str:
 
 @dataclass(frozen=True)
 class Cells:
-    """Reads the text of one column."""
+    """Where a column of text lies, so that errors can name it."""
 
     name: str
     file: str
 
-    def refuse(self, cell: Any, row: int | None, problem: str) -> DataError:
+    def refuse(self, cell: str, row: int | None, problem: str) -> DataError:
         where = "" if row is None else f" at row {row:,}"
         return DataError(f"column {self.name!r} of {self.file} holds {cell!r}{where}, {problem}")
 
 
 @dataclass(frozen=True)
 class Numbers(Cells):
+    """Reads a column of numbers that are written with these marks."""
+
     decimal: str
     thousands: str
-    gaps: Sequence[str]
+    na_values: Sequence[str]
 
     @classmethod
     def learn(
@@ -132,13 +137,13 @@ class Numbers(Cells):
         options: Location,
     ) -> "Numbers":
         """Settle the decimal mark from the options, or from those that numbers have ``proven``."""
-        gaps = every_gap(options)
+        na_values = all_na_values(options)
         decimal = options.decimal or (_other(options.thousands) if options.thousands else None)
         if decimal is None and len(proven) == 1:
             (decimal,) = proven
         if decimal is not None:
             thousands = _other(decimal) if options.thousands is None else options.thousands
-            return cls(plain.name, plain.file, decimal, thousands, gaps)
+            return cls(plain.name, plain.file, decimal, thousands, na_values)
         for cell in sample:
             if "," in cell or ("." in cell and (proven or delimiter == ";")):
                 raise plain.refuse(
@@ -147,20 +152,20 @@ class Numbers(Cells):
                     "and the file does not settle which mark is decimal; say so with "
                     "dm.open(path, decimal='.') or decimal=',', or with --decimal",
                 )
-        return cls(plain.name, plain.file, "," if delimiter == ";" else ".", "", gaps)
+        return cls(plain.name, plain.file, "," if delimiter == ";" else ".", "", na_values)
 
-    def __call__(self, column: Any, start: int) -> Any:
+    def __call__(self, column: pa.Array, start: int) -> np.ndarray:
         """Numbers from an Arrow array, of text or floats, that begins at row ``start``."""
         values = self._read(column, start)
-        codes = plain_numbers(self.gaps)
+        codes = plain_numbers(self.na_values)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
-    def _read(self, column: Any, start: int) -> Any:
+    def _read(self, column: pa.Array, start: int) -> np.ndarray:
         if self.decimal == "." or not pc.any(pc.match_substring(column, ".")).as_py():
             with suppress(pa.ArrowInvalid):
                 self._cast(column[:PROBE])
                 return self._cast(column)
-        column = trimmed(column, self.gaps)
+        column = trim(column, self.na_values)
         text = pc.replace_substring(pc.utf8_lower(column), "\u2212", "-")
         text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         marks, decimal = f"[{_SPACING}{self.thousands}]", f"[{self.decimal}]"
@@ -178,7 +183,7 @@ class Numbers(Cells):
             text = pc.replace_substring_regex(text, pattern, replacement)
         return self._cast(text)
 
-    def _cast(self, text: Any) -> Any:
+    def _cast(self, text: pa.Array) -> np.ndarray:
         if self.decimal != ".":
             text = pc.replace_substring(text, self.decimal, ".")
         return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -186,17 +191,19 @@ class Numbers(Cells):
 
 @dataclass(frozen=True)
 class Dates(Cells):
+    """Reads a column of dates that are written in one format."""
+
     format: str
-    gaps: Sequence[str]
+    na_values: Sequence[str]
 
     @classmethod
     def learn(cls, plain: Cells, sample: Sequence[str], options: Location) -> "Dates":
         """Find the one format that reads the sample. Day and month are never guessed."""
-        gaps = every_gap(options)
+        na_values = all_na_values(options)
         dated = [cell for cell in sample if kind_of_cell(cell) == "datetime"]
         formats = [options.date_format] if options.date_format else ["ISO8601"]
         if not options.date_format and dated and not re.match(r"\d{4}-", dated[0]):
-            readings = {each: _parsed(dated, each) for each in _formats(max(dated, key=len))}
+            readings = {each: _parse_dates(dated, each) for each in _formats(max(dated, key=len))}
             fewest = min((times.isna().sum() for times in readings.values()), default=0)
             formats = [each for each, times in readings.items() if times.isna().sum() == fewest]
             if len(formats) > 1:
@@ -206,12 +213,12 @@ class Dates(Cells):
                     "which may have the day or the month first; say which with dm.open(path, "
                     f"date_format={formats[0]!r}) or {formats[1]!r}, or with --date-format",
                 )
-        return cls(plain.name, plain.file, formats[0] if formats else "ISO8601", gaps)
+        return cls(plain.name, plain.file, formats[0] if formats else "ISO8601", na_values)
 
-    def __call__(self, column: Any, start: int) -> Any:
+    def __call__(self, column: pa.Array, start: int) -> np.ndarray:
         """Times in UTC from an Arrow array of text that begins at row ``start``."""
-        cells = trimmed(column, self.gaps).to_pandas()
-        times = _parsed(cells, self.format)
+        cells = trim(column, self.na_values).to_pandas()
+        times = _parse_dates(cells, self.format)
         if (wrong := np.flatnonzero(times.isna() & cells.notna().to_numpy())).size:
             raise self.refuse(
                 cells.iloc[wrong[0]],
@@ -222,7 +229,7 @@ class Dates(Cells):
         return times.tz_localize(None).to_numpy("datetime64[us]")
 
 
-def _parsed(cells: Any, form: str) -> Any:
+def _parse_dates(cells: Sequence[str] | pd.Series, form: str) -> pd.DatetimeIndex:
     return pd.to_datetime(pd.Index(cells), format=form, utc=True, errors="coerce")
 
 
@@ -236,7 +243,9 @@ def _formats(cell: str) -> list[str]:
     spellings = [cell]
     if numeric := re.match(r"\d\d?([-/.])\d\d?(?=[-/.])", cell):
         mark, rest = numeric[1], cell[numeric.end() :]
-        spellings = [f"25{mark}11{rest}"] + [f"11{mark}25{rest}"] * (mark != ".")
+        spellings = [f"25{mark}11{rest}"]
+        if mark != ".":  # Dates with dots never have the month first.
+            spellings.append(f"11{mark}25{rest}")
     with warnings.catch_warnings(action="ignore"):
         found = [form for form in map(guess_datetime_format, spellings) if form]
     if short:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskmix.data.formats.text.cells import PROBE
+from daskmix.data.formats.text.cells import PROBE, all_match
 
 _CODE = r"^\d{1,8}(\.\d{1,6})?$"
 _SHORT_CODE = r"^\d{1,8}(\.\d\d?)?$"
@@ -16,7 +16,7 @@ _ZERO, _POINT = b"0."
 
 def may_be_codes(sample: pa.Array) -> bool:
     """Whether a column's later cells are worth reading as text, which takes longer."""
-    return _all_match(sample[:PROBE], _SHORT_CODE) or loses_zeros(sample, sample)
+    return all_match(sample[:PROBE], _SHORT_CODE) or loses_zeros(sample, sample)
 
 
 def loses_zeros(text: pa.Array, sample: pa.Array, *, any_zero: bool = False) -> bool:
@@ -27,10 +27,10 @@ def loses_zeros(text: pa.Array, sample: pa.Array, *, any_zero: bool = False) -> 
     first = sample[0].as_py() if len(sample) and not any_zero else ""
     if not _has_spare_zeros(text, len(first.partition(".")[2])):
         return False
-    if not _all_match(sample[:PROBE], _CODE):
+    if not all_match(sample[:PROBE], _CODE):
         return False
     cells = pa.concat_arrays([sample, text])
-    if not _all_match(cells, _CODE):
+    if not all_match(cells, _CODE):
         return False
     if pc.match_substring_regex(cells, r"^0\d+\.").true_count:
         return True
@@ -39,10 +39,6 @@ def loses_zeros(text: pa.Array, sample: pa.Array, *, any_zero: bool = False) -> 
     dotted = cells.filter(pc.match_substring(cells, "."))
     lengths = pc.subtract(pc.binary_length(dotted), pc.find_substring(dotted, "."))
     return any_zero or len(lengths.unique()) > 1
-
-
-def _all_match(text: pa.Array, pattern: str) -> bool:
-    return not pc.match_substring_regex(text, pattern).false_count
 
 
 def _has_spare_zeros(text: pa.Array, usual: int) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import File
 from daskmix.data.formats.text.blocks import split_rows, squeeze
-from daskmix.data.formats.text.cells import GAPS, every_gap, kind_of_cell
+from daskmix.data.formats.text.cells import NA_VALUES, all_na_values, kind_of_cell
 
 _DELIMITERS = ",;\t|"
 _COMMA_NUMBER = re.compile(
@@ -67,7 +67,7 @@ def _beside_decimal_commas(lines: Sequence[str]) -> str | None:
 def _is_spaced_with_text(first: str, later: Sequence[str]) -> bool:
     """Whether lines without any other delimiter are several columns, and not one of phrases."""
     rows = [row for row, _ in split_rows(map(squeeze, later), " ")] or [[]]
-    typed = [kind_of_cell(cell) != "categorical" or cell in GAPS for cell in rows[-1]]
+    typed = [kind_of_cell(cell) != "categorical" or cell in NA_VALUES for cell in rows[-1]]
     even = len(set(map(len, rows))) == 1
     if len(typed) < 2 or (len(first.split()) < 2 and all(map(_is_one_cell, later))):
         return False
@@ -88,7 +88,9 @@ def _is_spaced(lines: Sequence[str]) -> bool:
         all(len(row) > 1 and " " in line for row, line in zip(rows, lines, strict=True))
         and any("\t" not in line and not _COMMA_NUMBER.fullmatch(line) for line in lines)
         and all(
-            c in GAPS or _COMMA_NUMBER.fullmatch(c) or _FLOAT.fullmatch(c) for r in rows for c in r
+            c in NA_VALUES or _COMMA_NUMBER.fullmatch(c) or _FLOAT.fullmatch(c)
+            for r in rows
+            for c in r
         )
     )
 
@@ -105,8 +107,8 @@ def _is_aligned(lines: Sequence[str]) -> bool:
 
 def _is_one_column(lines: Sequence[str], file: File) -> bool:
     """Whether each line is one number with a comma in it. If it may as well be two, refuse."""
-    options, gaps = file.location, every_gap(file.location)
-    cells, numbers = [cell for line in lines if (cell := line.strip()) not in gaps], []
+    options, na_values = file.location, all_na_values(file.location)
+    cells, numbers = [cell for line in lines if (cell := line.strip()) not in na_values], []
     while cells and (number := _COMMA_NUMBER.fullmatch(cells[-1])):
         numbers.append(number)
         cells.pop()

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, takewhile
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,19 +17,19 @@ from daskmix.data.files.location import File
 from daskmix.data.formats.text.blocks import (
     LONGEST_ROW,
     QUOTED,
-    parsed,
+    parse_block,
     split_rows,
     squeeze,
     text_of,
 )
 from daskmix.data.formats.text.cells import (
-    GAPS,
+    NA_VALUES,
+    all_na_values,
     decimal_marks,
-    every_gap,
     kind_of_cell,
     kind_of_cells,
     plain_numbers,
-    trimmed,
+    trim,
 )
 from daskmix.data.formats.text.delimiters import find_delimiter
 from daskmix.data.schema.names import column_names
@@ -49,6 +48,8 @@ log = logging.getLogger("daskmix")
 
 @dataclass(frozen=True)
 class Layout:
+    """What the top of a text file shows of its table."""
+
     delimiter: str
     aligned: bool
     """Whether a run of spaces is one delimiter."""
@@ -58,10 +59,10 @@ class Layout:
     named: bool
     nameless: frozenset[str]
     """Columns whose header cell is empty, such as a saved index."""
-    cells: dict[str, Any]
+    cells: dict[str, pa.Array]
     """An Arrow array of the first cells of each column, as text."""
-    sample: dict[str, Any]
-    """Those of them that are not gaps."""
+    sample: dict[str, pa.Array]
+    """The same cells, without the missing values."""
     head: str
     """The first rows as they are written."""
     whole: bool
@@ -76,7 +77,7 @@ class Layout:
             for cell in re.findall(QUOTED, self.head)
         )
         return needless and all(
-            cell in GAPS or kind_of_cell(cell) != "categorical" or cell.lower().endswith("inf")
+            cell in NA_VALUES or kind_of_cell(cell) != "categorical" or cell.lower().endswith("inf")
             for cell in set(map(str.strip, bare))
         )
 
@@ -89,8 +90,8 @@ class Layout:
     def missing_words(self) -> set[str]:
         """The words that this file uses for a missing number or date."""
         typed = [name for name, kind in self.kinds.items() if kind != "categorical"]
-        gappy = [name for name in typed if 0 < len(self.sample[name]) < len(self.cells[name])]
-        return set().union(*map(self.words_in, gappy))
+        incomplete = [name for name in typed if 0 < len(self.sample[name]) < len(self.cells[name])]
+        return set().union(*map(self.words_in, incomplete))
 
     @cached_property
     def evidence(self) -> dict[str, list[str]]:
@@ -110,6 +111,7 @@ class Layout:
 
 
 def find_layout(file: File) -> Layout:
+    """Find the delimiter, the header and the first cells from the top of a file."""
     options, skipped = file.location, file.location.skip_rows or 0
     with text_of(file, skipped) as reader:
         text = reader.read(SAMPLE_CHARACTERS) + reader.readline(LONGEST_ROW)
@@ -131,12 +133,12 @@ def find_layout(file: File) -> Layout:
         raise NoRows(f"{file.shown} has no rows")
     widths = Counter(map(len, filter(any, reversed(rows))))
     width = widths.most_common(1)[0][0]
-    gaps = every_gap(options)
+    na_values = all_na_values(options)
     if delimiter == " ":
         _line_up_comments(rows, width)
     if delimiter in " \t":
         _line_up_row_labels(rows, width)
-    header, first = _find_header(rows[:_LEADING_ROWS], width, set(gaps), file)
+    header, first = _find_header(rows[:_LEADING_ROWS], width, set(na_values), file)
     if above := [row for row in rows[: first if header is None else header] if any(row)]:
         log.info("%s: %d line(s) above the table are not data", file.shown, len(above))
     labels: Sequence[str | int] = range(width)
@@ -149,7 +151,7 @@ def find_layout(file: File) -> Layout:
     with file.explained():
         below = text[sum(map(len, islice(unread, skip))) :]
         below = squeeze(below) if aligned else below
-        body, ragged = parsed(below, delimiter, names, dict.fromkeys(names, pa.string()), [])
+        body, ragged = parse_block(below, delimiter, names, dict.fromkeys(names, pa.string()), [])
     if len(ragged) > max(len(body), _LEADING_ROWS):
         raise _no_table(file)
     return Layout(
@@ -160,20 +162,20 @@ def find_layout(file: File) -> Layout:
         named,
         frozenset(n for at, n in enumerate(names) if header is not None and not rows[header][at]),
         {name: body[name] for name in names},
-        {name: trimmed(body[name], gaps).drop_null() for name in names},
+        {name: trim(body[name], na_values).drop_null() for name in names},
         _head(below, delimiter),
         whole,
     )
 
 
 def _leading_rows(lines: Iterable[str], delimiter: str) -> tuple[list[Row], list[int]]:
-    """Rows enough to outnumber any title, and the line that each ends on. Blank lines are none."""
-    rows, ends, filled = [], [], 0
+    """Enough rows to outnumber any title, and the last line of each. Blank lines are skipped."""
+    rows, ends, n_filled = [], [], 0
     for cells, end in split_rows(lines, delimiter):
         if len(row := [*map(str.strip, cells)]) > 1 or any(row) or cells == [""]:
             rows.append(row)
             ends.append(end)
-        if (filled := filled + any(row)) == _LEADING_LINES:
+        if (n_filled := n_filled + any(row)) == _LEADING_LINES:
             break
     return rows, ends
 
@@ -183,8 +185,10 @@ def _head(text: str, delimiter: str) -> str:
     if len(text) <= _DIALECT_CHARACTERS:
         return text
     lines = io.StringIO(text[:_DIALECT_CHARACTERS], newline="").readlines()
-    ends = [0, *(end for _, end in split_rows(lines, delimiter))]
-    return "".join(lines[: ends[-2]]) or text[:_DIALECT_CHARACTERS]
+    whole = len(lines) - 1  # Without quotation marks, each line is a row.
+    if '"' in text[:_DIALECT_CHARACTERS]:
+        whole = [0, *(end for _, end in split_rows(lines, delimiter))][-2]
+    return "".join(lines[:whole]) or text[:_DIALECT_CHARACTERS]
 
 
 def _no_table(file: File) -> DataError:
@@ -192,7 +196,7 @@ def _no_table(file: File) -> DataError:
 
 
 def _line_up_comments(rows: list[Row], width: int) -> None:
-    """Make one cell of each comment, but for one with a word for each column, as NumPy writes."""
+    """Make each comment one cell, unless it names the columns, as NumPy's headers do."""
     for at, row in enumerate(takewhile(lambda row: row[0].startswith("#"), rows)):
         words = [word.rstrip(",") for word in (row[0][1:], *row[1:]) if word]
         names = all(kind_of_cell(word) == "categorical" and word[-1:] not in ":=" for word in words)
@@ -218,7 +222,9 @@ def _line_up_row_labels(rows: list[Row], width: int) -> None:
         rows[0] = ["", *header]
 
 
-def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tuple[int | None, int]:
+def _find_header(
+    rows: list[Row], width: int, na_values: set[str], file: File
+) -> tuple[int | None, int]:
     """The positions of the header, if there is one, and of the first row of data."""
     options = file.location
     full = [at for at, row in enumerate(rows) if len(row) == width and any(row)]
@@ -227,38 +233,38 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
     if options.header is not None and options.skip_rows is not None:
         return (full[0], full[0] + 1) if options.header else (None, 0)
     later = [rows[at] for at in full[len(full) // 2 :]]
-    columns = [[row[at] for row in later if row[at] not in gaps] for at in range(width)]
+    columns = [[row[at] for row in later if row[at] not in na_values] for at in range(width)]
     typed = [
         at for at, cells in enumerate(columns) if cells and kind_of_cells(cells) != "categorical"
     ]
 
     def words_and_fractions(row: Row) -> tuple[int, int]:
-        cells = [row[at] for at in typed if row[at] not in gaps]
+        cells = [row[at] for at in typed if row[at] not in na_values]
         cells = [cell for cell in cells if not _SPREADSHEET_ERROR.fullmatch(cell)]
         words = sum(kind_of_cell(cell) == "categorical" for cell in cells)
         return words, sum(kind_of_cell(cell) == "numeric" and not cell.isdigit() for cell in cells)
 
     def is_data(row: Row) -> bool:
         words, fractions = words_and_fractions(row)
-        return any(row[at] not in gaps for at in typed) and (not words or fractions > words)
+        return any(row[at] not in na_values for at in typed) and (not words or fractions > words)
 
-    def filled(at: int) -> int:
-        return sum(cell not in GAPS for cell in rows[at])
+    def n_filled(at: int) -> int:
+        return sum(cell not in NA_VALUES for cell in rows[at])
 
     first = next((at for at in full if is_data(rows[at])), len(rows))
-    leading = [at for at in full if at < first and not gaps.issuperset(rows[at])]
+    leading = [at for at in full if at < first and not na_values.issuperset(rows[at])]
     header = max(
         reversed(leading) if width == 1 else leading,
-        key=lambda at: (filled(at), not rows[at][0].startswith("# ")),
+        key=lambda at: (n_filled(at), not rows[at][0].startswith("# ")),
         default=None,
     )
     if width == 1 and not typed:
         header = full[0]
-    padded = header is not None and filled(header) == 1 and not any(rows[header][1:])
-    if header is not None and ((width > 2 and filled(header) == 1) or (padded and 1 in typed)):
+    padded = header is not None and n_filled(header) == 1 and not any(rows[header][1:])
+    if header is not None and ((width > 2 and n_filled(header) == 1) or (padded and 1 in typed)):
         header = None  # A title, padded with empty cells.
     if options.header is False:
-        return None, 0 if header is not None else min(first, len(rows))
+        return None, 0 if header is not None else first
     if header is not None:
         words, fractions = words_and_fractions(rows[header])
         if options.header is None and 0 < words <= fractions:
@@ -268,7 +274,7 @@ def _find_header(rows: list[Row], width: int, gaps: set[str], file: File) -> tup
         return full[0], full[0] + 1
     if options.header:
         return first, first + 1
-    above = [row for row in rows[:first] if set(row) - gaps and not row[0].startswith("#")]
+    above = [row for row in rows[:first] if set(row) - na_values and not row[0].startswith("#")]
     if above:
         raise DataError(
             f"{file.shown} begins with {above[-1]}, which does not name the {width} columns below "

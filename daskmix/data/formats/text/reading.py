@@ -10,23 +10,32 @@ from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.csv import InvalidRow
 
 from daskmix.core.errors import DataError, NoRows
 from daskmix.data.files.location import File, Location
 from daskmix.data.files.staging import Scratch
 from daskmix.data.formats.tables.column_checks import refuse_unread_vectors
-from daskmix.data.formats.tables.segments import Columns, Segment, from_arrow, grid_of, spool
-from daskmix.data.formats.text.blocks import blocks, parsed, squeeze
+from daskmix.data.formats.tables.segments import (
+    Columns,
+    Segment,
+    Values,
+    from_arrow,
+    grid_of,
+    spool,
+)
+from daskmix.data.formats.text.blocks import blocks, parse_block, squeeze
 from daskmix.data.formats.text.cells import (
-    GAPS,
     MARKERS,
+    NA_VALUES,
     PROBE,
     Cells,
     Dates,
     Numbers,
+    all_match,
     nullify,
     plain_numbers,
-    trimmed,
+    trim,
 )
 from daskmix.data.formats.text.codes import loses_zeros, may_be_codes
 from daskmix.data.formats.text.layout import Layout, find_layout
@@ -36,9 +45,13 @@ from daskmix.data.schema.table import MISSING_WORDS, Grid, Hints, Table, Wanted
 from daskmix.data.source import Kind
 
 _Read = Wanted | Literal["exact", "digits", "floats", "levels", "codes"]
-"""Exact numbers stay integers if all of them are. Digits are codes that stay text, such as 007,
-042.0 or 1.10, unless another number among them makes them floats. Levels are numbers if all of them
-are, and codes if all are plain integers. Otherwise both are text."""
+"""How a column is read. Beside the kinds that can be wanted, there are these:
+
+- exact: integers if all the cells are, and otherwise floats.
+- digits: text, for codes such as 007, 042.0 or 1.10. If other numbers follow, it becomes floats.
+- levels: numbers if all the cells are, and otherwise text.
+- codes: numbered levels if all the cells are plain integers, and otherwise text.
+"""
 _WHOLE = r"^[-+]?\d+([eE]\d+)?$"
 
 
@@ -53,7 +66,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     first = find_layout(files[0])
     kinds = dict(first.kinds)
     if location.date_format:
-        kinds |= _dated(first, location.date_format)
+        kinds |= _date_columns(first, location.date_format)
     empty = {name for name, cells in first.sample.items() if not cells}
     passed_over = first.nameless | (empty if first.whole or not first.named else set())
     if len(empty) == len(kinds) and first.whole and len(files) == 1:
@@ -64,7 +77,7 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
         if name in empty or (name in kinds and not _are_short_integers(first.sample[name])):
             kinds[name] = "categorical"
 
-    def planned(name: str, kind: Wanted) -> _Read:
+    def plan(name: str, kind: Wanted) -> _Read:
         declared = kinds[name] == "numeric" and name in location.categorical
         if kind == "raw" and hints.typed:
             if kinds[name] != "numeric":
@@ -80,20 +93,22 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
         numeric = [pa.int64(), pa.float64()]
         types = {name: numeric.copy() for name, read in reads.items() if read in ("raw", "exact")}
         layouts = (first if file is files[0] else find_layout(file) for file in files)
-        gaps = partial(_text_gaps, first=first, hints=hints)
+        na_values = partial(_text_na_values, first=first, hints=hints)
         batches = (
             batch
             for file, layout in zip(files, layouts, strict=True)
-            for batch in _batches(file, layout, reads, types, partial(gaps, file, layout), hints)
+            for batch in _batches(
+                file, layout, reads, types, partial(na_values, file, layout), hints
+            )
         )
         segments, scratch = spool(batches, location.shown)
         if types:
             final = [next(iter(types.get(name, ())), None) for name in reads]
-            segments = [(rows, partial(_narrowed, read, final)) for rows, read in segments]
+            segments = [(rows, partial(_read_as, read, final)) for rows, read in segments]
         return segments, scratch
 
     def bind(wanted: Mapping[str, Wanted]) -> Grid:
-        reads = {name: planned(name, kind) for name, kind in wanted.items()}
+        reads = {name: plan(name, kind) for name, kind in wanted.items()}
         while True:
             try:
                 segments, scratch = read_all(reads)
@@ -110,12 +125,14 @@ def open_text(files: Sequence[File], location: Location, hints: Hints) -> Table:
     return Table(kinds, bind, first.named, defaults, vet=vet)
 
 
-def _by_name(columns: Collection[Any], layout: Layout) -> set[str]:
+def _by_name(columns: Collection[str | int], layout: Layout) -> set[str]:
     """The names of columns that are given by name or, where they have none, by position."""
     return {str(each) if str(each) in layout.names else f"x{each}" for each in columns}
 
 
-def _text_gaps(file: File, layout: Layout, name: str, first: Layout, hints: Hints) -> list[str]:
+def _text_na_values(
+    file: File, layout: Layout, name: str, first: Layout, hints: Hints
+) -> list[str]:
     """The spellings of a missing value in a text column, where NA may be North America.
 
     A word such as NA is a level, unless the model lacks that level or the first file writes its
@@ -141,7 +158,7 @@ def _text_gaps(file: File, layout: Layout, name: str, first: Layout, hints: Hint
     return [*MARKERS, *words, *options.na_values]
 
 
-def _dated(layout: Layout, form: str) -> dict[str, Kind]:
+def _date_columns(layout: Layout, form: str) -> dict[str, Kind]:
     """The columns that are written in the given form, however odd."""
     import pandas as pd
 
@@ -156,21 +173,23 @@ def _batches(
     file: File,
     layout: Layout,
     wanted: Mapping[str, _Read],
-    types: dict[str, list[Any]],
-    gaps: Callable[[str], Sequence[str]],
+    types: dict[str, list[pa.DataType]],
+    na_values: Callable[[str], Sequence[str]],
     hints: Hints,
 ) -> Iterator[tuple[int, Columns]]:
     """Typed columns, block by block. Drops from ``types`` what would alter a raw column."""
     if missing := [name for name in wanted if name not in layout.names]:
         raise DataError(f"{file.shown} lacks {quote(missing)}, which the first file has")
-    readers = {name: _reader(file, layout, name, kind, gaps) for name, kind in wanted.items()}
+    readers = {name: _reader(file, layout, name, kind, na_values) for name, kind in wanted.items()}
     texts = [n for n, kind in layout.kinds.items() if kind == "categorical" or not layout.sample[n]]
     chosen, options = [*dict.fromkeys([*texts, *wanted])] or layout.names[:1], file.location
     levels = [n for n, kind in wanted.items() if kind == "categorical"]
     literal = bool(levels) or "raw" in wanted.values()
-    absent = [*GAPS, *options.na_values]
+    absent = [*NA_VALUES, *options.na_values]
     quoted = [name for name in levels if name not in options.categorical and layout.quotes_text]
-    parse_as = partial(parsed, delimiter=layout.delimiter, names=layout.names, gaps=absent)
+    parse_as = partial(
+        parse_block, delimiter=layout.delimiter, names=layout.names, na_values=absent
+    )
 
     as_text = dict.fromkeys(chosen, pa.string())
     plain = [name for name, read in readers.items() if getattr(read, "decimal", None) == "."]
@@ -184,7 +203,7 @@ def _batches(
         ]
     floats = {name: pa.float64() for name in plain if name not in texts}
 
-    def parse(text: str) -> tuple[Any, list[Any]]:
+    def parse(text: str) -> tuple[pa.RecordBatch, list[InvalidRow]]:
         """Arrow converts numbers as it parses, until it meets one in another spelling."""
         with suppress(pa.ArrowInvalid):
             return parse_as(text, types=as_text | floats, in_text=not literal)
@@ -192,7 +211,7 @@ def _batches(
         with file.explained():
             return parse_as(text, types=as_text, in_text=not literal)
 
-    def cells_of(text: str, batch: Any) -> dict[str, Any]:
+    def cells_of(text: str, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         """The wanted columns, with nulls where they are missing whatever their reader says."""
         columns = {name: batch[name] for name in wanted}
         for name, kind in wanted.items():
@@ -255,7 +274,7 @@ def _batches(
 
 
 def _refuse_swallowed_rows(
-    cells: Cells, column: Any, start: int, layout: Layout, texts: Sequence[str]
+    cells: Cells, column: pa.Array, start: int, layout: Layout, texts: Sequence[str]
 ) -> None:
     """A quote that is never closed makes one cell of all the rows after it."""
     if len(texts) == len(layout.names) or not pc.any(pc.match_substring(column, "\n")).as_py():
@@ -272,74 +291,74 @@ def _refuse_swallowed_rows(
 
 
 def _reader(
-    file: File, layout: Layout, name: str, kind: _Read, text_gaps: Callable[[str], Sequence[str]]
-) -> Callable[[Any, int], Any]:
+    file: File,
+    layout: Layout,
+    name: str,
+    kind: _Read,
+    text_na_values: Callable[[str], Sequence[str]],
+) -> Callable[[pa.Array, int], Values]:
     cells, options = Cells(name, file.shown), file.location
     if kind == "datetime":
         return Dates.learn(cells, layout.sample[name].unique().to_pylist(), options)
     if kind == "raw":
         return lambda column, start: column
     if kind == "categorical":
-        gaps = text_gaps(name)
-        return lambda text, _: from_arrow(trimmed(pc.replace_substring(text, "\xa0", " "), gaps))
+        na_values = text_na_values(name)
+        return lambda text, _: from_arrow(trim(pc.replace_substring(text, "\xa0", " "), na_values))
     marks = layout.marks.get(name) or set().union(*layout.marks.values())
     numbers = Numbers.learn(cells, layout.evidence[name], marks, layout.delimiter, options)
     if kind == "exact":
-        return partial(_exact, numbers, layout.sample[name])
+        return partial(_read_exact, numbers, layout.sample[name])
     if kind == "codes":
-        return partial(_codes, numbers)
+        return partial(_read_codes, numbers)
     if kind == "floats":
         return lambda column, start: pa.array(numbers(column, start))
-    return partial(_digits, numbers) if kind == "digits" else numbers
+    return partial(_read_digits, numbers) if kind == "digits" else numbers
 
 
-def _codes(numbers: Numbers, column: Any, start: int) -> Any:
-    if not _are_short_integers(cells := _present(numbers, column)):
+def _read_codes(numbers: Numbers, column: pa.Array, start: int) -> Values:
+    if not _are_short_integers(cells := _whole_number_cells(numbers, column)):
         raise _Reread({numbers.name: "categorical"})
     return from_arrow(cells.cast(pa.int64()).dictionary_encode())
 
 
-def _are_short_integers(text: Any) -> bool:
+def _are_short_integers(text: pa.Array) -> bool:
     """Whether floats, as which a model reads its numbered levels, would tell these apart."""
-    return not pc.match_substring_regex(text, r"^(0|-?[1-9]\d{0,14})$").false_count
+    return all_match(text, r"^(0|-?[1-9]\d{0,14})$")
 
 
-def _exact(numbers: Numbers, sample: Any, column: Any, start: int) -> Any:
+def _read_exact(numbers: Numbers, sample: pa.Array, column: pa.Array, start: int) -> pa.Array:
     if column.type != pa.string():
         return pa.array(numbers(column, start))
     first = (column[0].as_py() or "").strip() if len(column) else ""
-    fractional = "." in first and first not in numbers.gaps
-    if not fractional and _survives(column, pa.int64()) and not plain_numbers(numbers.gaps):
+    fractional = "." in first and first not in numbers.na_values
+    if not fractional and _survives(column, pa.int64()) and not plain_numbers(numbers.na_values):
         return column.cast(pa.int64())
-    if not fractional and _is_whole(_present(numbers, column[:PROBE])):
-        if _survives(cells := _present(numbers, column), pa.int64()):
+    if not fractional and all_match(_whole_number_cells(numbers, column[:PROBE]), _WHOLE):
+        if _survives(cells := _whole_number_cells(numbers, column), pa.int64()):
             return cells.cast(pa.int64())
-        if _is_whole(cells):
+        if all_match(cells, _WHOLE):
             raise _Reread({numbers.name: "digits"})
     if numbers.decimal == "." and loses_zeros(column, sample):
         raise _Reread({numbers.name: "digits"})
     return pa.array(numbers(column, start))
 
 
-def _digits(numbers: Numbers, column: Any, start: int) -> Any:
-    cells = _present(numbers, column)
+def _read_digits(numbers: Numbers, column: pa.Array, start: int) -> pa.Array:
+    cells = _whole_number_cells(numbers, column)
     pattern = rf"{_WHOLE}|^\d+\.\d+$" if numbers.decimal == "." else _WHOLE
-    if pc.match_substring_regex(cells, pattern).false_count:
+    if not all_match(cells, pattern):
         raise _Reread({numbers.name: "floats"})
     return cells
 
 
-def _present(numbers: Numbers, text: Any) -> Any:
-    """The text of whole numbers, with nulls for gaps: a gap given as -999.0 is also -999."""
-    codes = [str(int(code)) for code in plain_numbers(numbers.gaps) if code.is_integer()]
-    return trimmed(text, [*numbers.gaps, *codes])
+def _whole_number_cells(numbers: Numbers, text: pa.Array) -> pa.Array:
+    """The text of whole numbers, with nulls for missing values. -999.0 also stands for -999."""
+    codes = [str(int(code)) for code in plain_numbers(numbers.na_values) if code.is_integer()]
+    return trim(text, [*numbers.na_values, *codes])
 
 
-def _is_whole(text: Any) -> bool:
-    return not pc.match_substring_regex(text, _WHOLE).false_count
-
-
-def _survives(text: Any, number: Any) -> bool:
+def _survives(text: pa.Array, number: pa.DataType) -> bool:
     """Whether text is numbers that lose nothing as this type: 007 and 20-digit codes are not."""
     if text.type != pa.string():
         return bool(number in (text.type, pa.float64()))
@@ -354,7 +373,7 @@ def _survives(text: Any, number: Any) -> bool:
     return not pc.any(pc.match_substring_regex(text, lossy)).as_py()
 
 
-def _narrowed(read: Callable[[], Columns], types: Sequence[Any]) -> Columns:
+def _read_as(read: Callable[[], list[pa.Array]], types: Sequence[pa.DataType | None]) -> Columns:
     pairs = zip(read(), types, strict=True)
     return [
         column if number is None else column.cast(number, safe=False) for column, number in pairs

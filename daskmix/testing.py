@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from daskmix.core.arrays import Array, Columns, Floats, Integers
+from daskmix.core.arrays import Array, Columns, Data, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, Family, Gate
 from daskmix.core.tile import Tile, join
 from daskmix.diagnostics.bootstrap import Resampler
@@ -28,10 +28,10 @@ _COMPONENTS, _ROWS, _DRAWS = 3, 120, 4000
 
 
 def check_family(
-    family: Family | dict[Any, Any] | str,
-    X: Any = None,
+    family: Family | dict[str | tuple[str, ...], Family | str] | str,
+    X: Data = None,
     *,
-    labels: Any = None,
+    labels: Columns = None,
     log_density: Callable[[dict[str, Floats], Floats], Floats] | None = None,
     noise: bool | float = False,
     **inputs: Columns,
@@ -46,7 +46,7 @@ def check_family(
     family : Family, name, or dict of those by column
     X : array or table, optional
         A hundred or so complete rows from three overlapping groups, and no other columns. By
-        default, made-up reals, positive amounts, counts, shares or flags, whichever the family
+        default, made-up reals, positive amounts, counts, fractions or flags, whichever the family
         allows.
     labels : array of shape (rows,), optional
         Each row's group. By default, k-means finds the groups.
@@ -96,7 +96,7 @@ def check_family(
         _run(_the_density_is_the_given_one, "", term, replace(tile, inputs={}), log_density)
 
 
-def _run(check: Callable[..., None], setting: str, *arguments: Any) -> None:
+def _run(check: Callable[..., None], setting: str, *arguments: object) -> None:
     try:
         check(*arguments)
     except Exception as error:
@@ -104,12 +104,12 @@ def _run(check: Callable[..., None], setting: str, *arguments: Any) -> None:
         raise AssertionError(f"it does not hold that {name}{setting}: {error}") from error
 
 
-def _require(holds: Any, otherwise: str) -> None:
+def _require(holds: bool | np.bool_, otherwise: str) -> None:
     if not holds:
         raise AssertionError(otherwise)
 
 
-def _made_up_rows(family: Family) -> tuple[Any, Integers]:
+def _made_up_rows(family: Family) -> tuple[Data, Integers]:
     import pandas as pd
 
     rng, labels = np.random.default_rng(0), np.arange(_ROWS) % _COMPONENTS
@@ -168,8 +168,11 @@ class _Case:
 
     def start(self, tile: Tile, labels: Integers) -> Model:
         """The model that one M-step from the labels gives."""
-        shares = (np.arange(_COMPONENTS)[:, None] == labels) * tile.frequencies
-        assignment, parts = Assignment(shares, shares.sum(axis=1)), (self.gate, self.family)
+        responsibilities = (np.arange(_COMPONENTS)[:, None] == labels) * tile.frequencies
+        assignment, parts = (
+            Assignment(responsibilities, responsibilities.sum(axis=1)),
+            (self.gate, self.family),
+        )
         return Model(tuple(part.start(tile, assignment, self.data_summary) for part in parts))
 
 
@@ -287,7 +290,7 @@ _CHECKS = (
 )
 
 
-def _a_saved_model_is_the_same(model: Mixture, X: Any, inputs: dict[str, Columns]) -> None:
+def _a_saved_model_is_the_same(model: Mixture, X: Data, inputs: dict[str, Columns]) -> None:
     kinds = [type(member) for _, member in model.fitted_.family.members]
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.json"))
@@ -299,7 +302,7 @@ def _a_saved_model_is_the_same(model: Mixture, X: Any, inputs: dict[str, Columns
     _require(loaded.params_.equals(model.params_), "the parameters differ")
 
 
-def _standard_errors_can_be_had(model: Mixture, X: Any, inputs: dict[str, Columns]) -> None:
+def _standard_errors_can_be_had(model: Mixture, X: Data, inputs: dict[str, Columns]) -> None:
     model.standard_errors(X, **inputs)
 
 
@@ -310,10 +313,10 @@ def _random_rows_follow_the_marginals(whole: Components) -> None:
             continue
         x, (means, spreads) = term.draw(0, _DRAWS, rng), term.marginals()
         for j in range(len(modelled)):
-            if law := term.marginal_distribution(j):
+            if marginal := term.marginal_distribution(j):
                 points = np.quantile(x[:, j], [0.1, 0.3, 0.5, 0.7, 0.9], method="lower")
                 below = (x[:, j, None] <= points).mean(axis=0)
-                assert_allclose(law.cdf(points)[0], below, atol=3 / _DRAWS**0.5)
+                assert_allclose(marginal.cdf(points)[0], below, atol=3 / _DRAWS**0.5)
             error = abs(x[:, j].mean() - means[0, j]) / max(x[:, j].std(), spreads[0, j], 1e-300)
             _require(error < 6 / _DRAWS**0.5, f"the mean of feature {j} differs")
 

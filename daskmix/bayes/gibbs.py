@@ -24,7 +24,7 @@ from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.loop import converge
 from daskmix.em.state import EMState
 from daskmix.engine.devices import on_host
-from daskmix.kernels.random import deal
+from daskmix.kernels.random import draw_assignments
 from daskmix.mixture.model import Expectation, Model
 from daskmix.row_sampling import RowNumbers
 
@@ -85,7 +85,9 @@ class _LabelDraw:
 
         posterior = model.posterior(tile)
         responsibilities = posterior.assignment.responsibilities
-        assignment = Assignment(responsibilities, deal(responsibilities, tile.weights, chances))
+        assignment = Assignment(
+            responsibilities, draw_assignments(responsibilities, tile.weights, chances)
+        )
         posterior = posterior._replace(assignment=assignment)
         if not (tile.gaps and self.conjugate.draws_missing):
             return model.collect(tile, posterior)

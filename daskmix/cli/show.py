@@ -27,7 +27,7 @@ def print_model(fitted: "FittedMixture", as_json: bool) -> None:
     variables = fitted.variables() | fitted.noise_variables()
     facts: dict[str, object] = fit_facts(fitted) | {
         "features": fitted.encoding.features,
-        "gate_columns": fitted.encoding.design_columns if fitted.gated else [],
+        "gate_columns": fitted.encoding.design.columns if fitted.gated else [],
         "degenerate": fitted.degenerate,
         "components": fitted.labels,
         "params": {name: values for name, (_, values) in variables.items()},

@@ -10,6 +10,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = Any
 """A boolean NumPy array. (NumPy types its reductions as "array or scalar".)"""
+State: TypeAlias = dict[str, np.ndarray]
+"""The arrays that a term saves, by name."""
 
 Array: TypeAlias = Any
 """An array that grows with the rows, and so lives wherever they do: NumPy or CuPy."""

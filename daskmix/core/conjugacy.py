@@ -1,26 +1,24 @@
 """What Gibbs sampling needs to know of a family: its components under a conjugate prior."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 
-if TYPE_CHECKING:
-    from daskmix.core.protocols import Components
-
+_Term = TypeVar("_Term")
 _LARGEST_LOG = 230.0  # its exponential, and the square of that, are finite
 
 
-class Conjugate(ABC):
+class Conjugate(ABC, Generic[_Term]):
     """The parameters are a vector of P unconstrained coordinates. Densities are of those."""
 
     draws_missing: ClassVar[bool] = False
     """Whether missing values must be drawn, as the statistics do not simply leave them out."""
 
-    like: "Components"
-    """Lends its shapes."""
+    like: _Term
+    """Fitted components, whose shapes the draws have."""
 
     @abstractmethod
     def draw(self, statistics: Any, rng: np.random.Generator, size: int) -> Floats:
@@ -31,11 +29,12 @@ class Conjugate(ABC):
         """(P,) the middle of that posterior."""
 
     @abstractmethod
-    def term(self, vector: Floats) -> "Components": ...
+    def term(self, vector: Floats) -> _Term:
+        """The components at one vector."""
 
     @abstractmethod
-    def log_prior(self, term: Any) -> float:
-        """Up to a constant, at a term that ``term`` gave."""
+    def log_prior(self, term: _Term) -> float:
+        """The log density of the prior, up to a constant, at a term that ``term`` gave."""
 
     @abstractmethod
     def parameters(self, vectors: Floats) -> dict[str, Floats]:
@@ -45,8 +44,8 @@ class Conjugate(ABC):
     def hyperparameters(self) -> dict[str, float | list[float]]:
         """The prior, as it is recorded beside the draws."""
 
-    def complete(self, term: Any, x: Floats, shares: Floats, uniform: Floats) -> Floats:
-        """If it ``draws_missing``, (d, rows) values with those drawn from the rows' components."""
+    def complete(self, term: _Term, x: Floats, assigned: Floats, uniform: Floats) -> Floats:
+        """If it ``draws_missing``: the (d, rows) values, completed by the assigned components."""
         raise NotImplementedError
 
 
@@ -60,6 +59,6 @@ def log_gammas(shapes: Floats, rng: np.random.Generator, size: int) -> Floats:
     return np.log(rng.standard_gamma(shapes + 1, full)) - rng.standard_exponential(full) / shapes
 
 
-def sound_components(term: "Components") -> Flags:
-    """The components that rest on no floor, if there are any."""
-    return ~term.degenerate | term.degenerate.all()
+def sound_components(degenerate: Flags) -> Flags:
+    """The components that are not degenerate; or all of them, if every one is."""
+    return ~degenerate | degenerate.all()

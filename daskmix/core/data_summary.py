@@ -1,4 +1,4 @@
-"""What the first look at the data tells the families, in terms that follow each column's units."""
+"""What the first pass tells the families about the data, in each column's own units."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ class DataSummary:
     low: Floats
     high: Floats
     piles: Floats | None = None
-    """(2, d) the share of the rows that winsorising moved to ``low``, and to ``high``."""
+    """(2, d) the fraction of the rows that winsorising moved to ``low``, and to ``high``."""
     clipped: Flags | None = None
     """(m, sample rows) for each limit that clips any, the rows that it does."""
     coarse: bool = False
@@ -55,7 +55,7 @@ class DataSummary:
         return bool(weights.max() < 10 * self.unit and self.unit < 1.01 * weights.mean())
 
     def with_sample_size(self, rows: int) -> "DataSummary":
-        """The same, with only the first rows of the sample."""
+        """The same summary, with only the first rows of the sample."""
         clipped = None if self.clipped is None else self.clipped[:, :rows]
         return replace(self, sample=self.sample.take(slice(rows)), clipped=clipped)
 
@@ -64,7 +64,7 @@ class DataSummary:
         return {}
 
     def columns(self, features: tuple[int, ...]) -> "DataSummary":
-        """The profile of some of the features."""
+        """The summary of some of the features."""
         if features not in self._selections:
             at, moments = list(features), None
             if self.moments is not None:
@@ -84,23 +84,22 @@ class DataSummary:
 
     @cached_property
     def _spacing(self) -> Floats:
-        """(4, d): a small and a typical gap between distinct values, how many gaps there are, and
-        whether they form a grid."""
+        """(4, d) a small and a typical step between distinct values, their number, and evenness."""
         ordered = np.sort(self.sample.x[:, :_ROWS], axis=1)
-        gaps = np.diff(ordered, axis=1, append=np.nan)
-        tied = gaps <= _NOISE * np.abs(ordered)
+        steps = np.diff(ordered, axis=1, append=np.nan)
+        tied = steps <= _NOISE * np.abs(ordered)
         repeated = tied | np.roll(tied, 1, axis=1)
-        rounded = repeated.sum(axis=1) > 0.8 * (ordered == ordered).sum(axis=1)
-        rounded &= (repeated > tied).sum(axis=1) > 3
+        rounded = repeated.sum(axis=1) > 0.8 * (~np.isnan(ordered)).sum(axis=1)
+        rounded &= (repeated & ~tied).sum(axis=1) > 3
         if rounded.any():  # a few values off the grid say nothing of it
-            ordered = np.sort(np.where(rounded[:, None] > repeated, np.nan, ordered), axis=1)
-            gaps = np.diff(ordered, axis=1, append=np.nan)
-        real = gaps > _NOISE * np.abs(ordered)
-        gaps = np.sort(np.where(real, gaps, np.inf), axis=1)
-        count, columns = real.sum(axis=1), np.arange(len(gaps))
-        found = np.array([gaps[columns, count // 100], gaps[columns, (count - 1) // 2]])
+            ordered = np.sort(np.where(rounded[:, None] & ~repeated, np.nan, ordered), axis=1)
+            steps = np.diff(ordered, axis=1, append=np.nan)
+        real = steps > _NOISE * np.abs(ordered)
+        steps = np.sort(np.where(real, steps, np.inf), axis=1)
+        count, columns = real.sum(axis=1), np.arange(len(steps))
+        found = np.array([steps[columns, count // 100], steps[columns, (count - 1) // 2]])
         found = np.where(count > 0, found, np.where(self.constant, 1.0, self.high - self.low))
-        even = (np.abs(gaps / found[1][:, None] - 1) < 0.1).sum(axis=1)
+        even = (np.abs(steps / found[1][:, None] - 1) < 0.1).sum(axis=1)
         return np.vstack([found, np.maximum(count, 1), (even >= 3) & (2 * even >= count)])
 
     @property
@@ -110,12 +109,12 @@ class DataSummary:
 
     @property
     def finest(self) -> Floats:
-        """(d,) a gap between distinct values that only one in a hundred falls below."""
+        """(d,) a step between distinct values that only one in a hundred falls below."""
         return self._spacing[0]
 
     @property
     def resolution(self) -> Floats:
-        """(d,) the typical gap between distinct values: the grid, if the column is rounded."""
+        """(d,) the typical step between distinct values: the grid, if the column is rounded."""
         return self._spacing[1]
 
     @property
@@ -140,9 +139,8 @@ class DataSummary:
         x = x[:, ~np.isnan(x).any(axis=0)]
         if x.shape[1] <= 2 * len(x) or len(x) == 1:
             return self.constant
-        scaled = (
-            x - np.sort(x[:, :255], axis=1)[:, min(x.shape[1], 255) // 2, None]
-        ) / self.spread[:, None]
+        middles = np.sort(x[:, :255], axis=1)[:, min(x.shape[1], 255) // 2, None]
+        scaled = (x - middles) / self.spread[:, None]
         # A far outlier would drown the other rows in its rounding error.
         rows = np.vstack([np.ones(x.shape[1]), scaled]) / np.maximum(1, np.abs(scaled).max(0) / 1e6)
         residuals = np.abs(np.diag(np.linalg.qr(rows.T, mode="r"))[1:]) / np.sqrt(x.shape[1])

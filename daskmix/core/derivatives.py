@@ -8,16 +8,14 @@ at zero drops out of the others' errors.
 
 from abc import ABC, abstractmethod
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.statistics import Assignment
 from daskmix.core.tile import Tile
-
-if TYPE_CHECKING:
-    from daskmix.core.protocols import Assignment
 
 ON_A_FLOOR = "on a boundary: the component is empty, or a floor and not the data sets its spread"
 AT_THE_EDGE = "on a boundary: the likelihood is highest at the edge of the parameter's range"
@@ -30,7 +28,7 @@ class Range(IntEnum):
     POSITIVE = 1
     PROBABILITY = 2
 
-    def moved(self, values: Floats, steps: Floats) -> Floats:
+    def move(self, values: Floats, steps: Floats) -> Floats:
         """The values after steps along the line, their logarithms, or their log odds."""
         if self is Range.REAL:
             return values + steps
@@ -42,7 +40,7 @@ class Range(IntEnum):
         """How fast such a step changes the values."""
         return (np.ones_like(values), values, values * (1 - values))[self]
 
-    def holds(self, values: Floats) -> bool:
+    def contains(self, values: Floats) -> bool:
         """Whether all the values lie in the range or on its edge."""
         low, high = ((-np.inf, np.inf), (0, np.inf), (0, 1))[self]
         return bool(((values >= low) & (values <= high)).all())
@@ -54,7 +52,7 @@ class Derivatives(NamedTuple):
     information: Floats
     """(m, m) minus the weighted sum of their Hessians."""
     scores: Floats
-    """(wanted, m) of the first rows."""
+    """(wanted, m) the scores of the first rows."""
 
 
 class Chart(NamedTuple):
@@ -64,7 +62,7 @@ class Chart(NamedTuple):
     """(c,) which of the family's parameters each one moves."""
     shared: Flags | bool = False
     """(c,) those along which all components move together."""
-    held: Flags | bool = False
+    blocked: Flags | bool = False
     """(c,) those that a boundary blocks."""
 
 
@@ -86,22 +84,23 @@ class Piece(ABC):
     """One component of one family."""
 
     size: int
-    """m"""
+    """The number m of local coordinates."""
 
     @abstractmethod
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        """For (d, rows) features with (rows,) weights."""
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        """Sum over (d, rows) features with (rows,) weights. Keep the first ``wanted`` scores."""
 
-    def derivatives_at(self, tile: Tile, shares: Floats, wanted: int) -> Derivatives:
+    def derivatives_at(self, tile: Tile, weights: Floats, wanted: int) -> Derivatives:
         """The same for a tile. A piece that needs the rows' inputs overrides this too."""
-        return self.derivatives(tile.x, tile.gaps, shares, wanted)
+        return self.derivatives(tile.x, tile.gaps, weights, wanted)
 
     @abstractmethod
-    def chart(self) -> Chart: ...
+    def chart(self) -> Chart:
+        """The directions that the constraints leave free."""
 
     @abstractmethod
     def reported(self) -> list[Reported]:
-        """In the order of the term's ``parameters``."""
+        """How the parameters follow the coordinates, in the order of ``parameters``."""
 
     def bend(self, gradient: Floats) -> Floats | float:
         """(c, c) the Hessian of ``gradient @ local coordinates`` along the chart, if it curves."""
@@ -116,7 +115,7 @@ class GatePiece(ABC):
     """A gate. The coordinates are (K, q) coefficients, with the baseline's among them."""
 
     columns: int
-    """q"""
+    """The number q of columns in the design."""
     gated: bool
     """Whether the design holds covariates."""
 
@@ -125,7 +124,7 @@ class GatePiece(ABC):
         """The (q, rows) design, and (K, rows) or (K, 1) weights."""
 
     @abstractmethod
-    def sums(self, tile: Tile, assignment: "Assignment", memo: Any) -> tuple[Floats, Floats]:
+    def sums(self, tile: Tile, assignment: Assignment, memo: Any) -> tuple[Floats, Floats]:
         """The gradient and the information, if the rows' components were known."""
 
     @abstractmethod

@@ -1,7 +1,4 @@
-"""The errors that daskmix raises.
-
-The error that a cluster raises.
-"""
+"""The errors that daskmix raises."""
 
 
 class DataError(ValueError):
@@ -9,7 +6,7 @@ class DataError(ValueError):
 
 
 class NoRows(DataError):
-    """Input with no rows at all, which in a stream is no fault."""
+    """Input with no rows at all, which is no fault in a stream."""
 
 
 def no_usable_rows(rows: int) -> DataError:

@@ -11,7 +11,7 @@ import locket
 
 LOCK_SUFFIX = ".daskmix-lock"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-_held: set[tuple[int, Path]] = set()
+_owners: set[tuple[int, Path]] = set()
 
 
 @contextmanager
@@ -28,17 +28,17 @@ def lock(file: Path, *, wait: bool = True) -> Iterator[bool]:
                 file.chmod(file.parent.stat().st_mode & 0o666 | 0o600)
             try:
                 stack.enter_context(locket.lock_file(str(file), timeout=None if wait else 0))
-                held = True
+                locked = True
             except locket.LockError as error:
                 raise BlockingIOError(f"{file} is locked") from error
             except OSError as error:
                 if error.errno not in _NO_LOCKS:
                     raise
-                held = False
+                locked = False
             # A holder removes its file, and the lock on a removed file guards nothing.
             if _is_at(opened, file):
                 stack.callback(_unlink, file)
-                yield held
+                yield locked
                 return
 
 
@@ -61,7 +61,7 @@ def lock_file_of(path: Path) -> Path:
 @contextmanager
 def exclusive(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
     """Wait until no other process or thread is changing a resolved path. Calls may nest."""
-    if (owner := (threading.get_ident(), path)) in _held:
+    if (owner := (threading.get_ident(), path)) in _owners:
         yield
         return
     with ExitStack() as stack:
@@ -71,8 +71,8 @@ def exclusive(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator
             if on_wait is not None:
                 on_wait()
             stack.enter_context(lock(lock_file_of(path)))
-        _held.add(owner)
+        _owners.add(owner)
         try:
             yield
         finally:
-            _held.remove(owner)
+            _owners.remove(owner)

@@ -33,7 +33,7 @@ class Marginal:
         return self._cdf(np.asarray(x, np.float64).ravel())
 
     @classmethod
-    def located(cls, pdf: Curve, cdf: Curve, centres: Floats, scales: Floats) -> "Marginal":
+    def from_standard(cls, pdf: Curve, cdf: Curve, centres: Floats, scales: Floats) -> "Marginal":
         """From the curves of a standard distribution, and (K, 1) centres and scales."""
         return cls(
             lambda x: pdf((x - centres) / scales) / scales, lambda x: cdf((x - centres) / scales)
@@ -42,7 +42,7 @@ class Marginal:
     @classmethod
     def normal(cls, means: Floats, spreads: Floats) -> "Marginal":
         """From (K,) means and standard deviations."""
-        return cls.located(_normal_pdf, scipy.special.ndtr, means[:, None], spreads[:, None])
+        return cls.from_standard(_normal_pdf, scipy.special.ndtr, means[:, None], spreads[:, None])
 
 
 def _normal_pdf(z: Floats) -> Floats:

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 
 def check_number(
     name: str,
-    value: Any,
+    value: object,
     *,
     least: float = 0,
     below: float = math.inf,
@@ -21,7 +20,7 @@ def check_number(
     kind = Integral if whole else Real
     if isinstance(value, kind) and not isinstance(value, bool) and least <= value < below:  # type: ignore[operator]
         return
-    wanted = f"a {'whole ' * whole}number of at least {least:g}"
+    wanted = f"a {'whole number' if whole else 'number'} of at least {least:g}"
     if below < math.inf:
         wanted += f" and below {below:g}"
     raise ValueError(
@@ -29,7 +28,7 @@ def check_number(
     )
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not among the choices."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}; not {value!r}")

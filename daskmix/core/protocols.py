@@ -13,19 +13,20 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.conjugacy import Conjugate
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece, Piece, Range
 from daskmix.core.marginals import Ellipses, Marginal, Response
 from daskmix.core.row_inputs import RowInput
-from daskmix.core.statistics import Statistics
+from daskmix.core.statistics import Assignment, Statistics
 from daskmix.core.tile import Tile
 
 
 class LogDensity(NamedTuple):
-    """A term's share of the log joint density, as a sum of whichever pieces it has."""
+    """A term's part of the log joint density, as a sum of whichever pieces it has."""
 
     by_both: Array | None = None
     """(K, rows), C-contiguous. The E-step overwrites it."""
@@ -53,15 +54,6 @@ def sum_log_densities(pieces: Iterable[LogDensity], components: int) -> LogDensi
     return LogDensity(by_both, by_component, by_row, memos)
 
 
-class Assignment(NamedTuple):
-    """How the rows of a tile are shared among the components."""
-
-    responsibilities: Array
-    """(K, rows), already multiplied by the rows' weights."""
-    counts: Floats
-    """(K,) sums of the responsibilities."""
-
-
 class Line(NamedTuple):
     """One line of the summary."""
 
@@ -71,6 +63,9 @@ class Line(NamedTuple):
     spreads: Floats | None = None
     """(K,) what sets the digits that are worth showing."""
 
+
+Given = Mapping[str, ArrayLike]
+"""Parameters by name, as a user gives them."""
 
 Levels = Sequence[tuple[Any, ...]]
 """For each feature, its levels, or () if it is numeric."""
@@ -112,7 +107,8 @@ class Term(ABC):
 
     @property
     @abstractmethod
-    def n_components(self) -> int: ...
+    def n_components(self) -> int:
+        """How many components there are."""
 
     @property
     @abstractmethod
@@ -135,14 +131,27 @@ class Term(ABC):
         return 0.0
 
     @abstractmethod
-    def log_density(self, tile: Tile) -> LogDensity: ...
+    def log_density(self, tile: Tile) -> LogDensity:
+        """Each row's log density in each component.
+
+        If ``tile.gaps``, count only the values that are not NaN. In a dict of families, a row may
+        be all NaN, and its log density is then zero.
+        """
 
     @abstractmethod
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics: ...
+    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+        """Sums over the rows, whose size does not depend on their number.
+
+        Take moments about an anchor, so that they do not cancel. Statistics and parameters are
+        always NumPy arrays. ``memo`` is that of the ``log_density``.
+        """
 
     @abstractmethod
     def update(self, statistics: Any) -> Self:
-        """The M-step. It takes extrapolated statistics too, and flags what they make impossible."""
+        """The M-step. It never raises an error or gives NaN, even for extrapolated statistics.
+
+        It flags the components that those make impossible in ``degenerate``.
+        """
 
     @abstractmethod
     def natural(self, like: Any) -> Floats:
@@ -157,7 +166,7 @@ class Term(ABC):
         return 0.0
 
     def unearned(self, counts: Floats, unit: float) -> float:
-        """How much log-likelihood comes from rounding or chance. One row weighs ``unit``."""
+        """The degeneracy penalty: likelihood due to rounding or chance. A row weighs ``unit``."""
         return 0.0
 
     def smoothed(self, counts: Floats) -> Self:
@@ -176,15 +185,18 @@ class Term(ABC):
         """The given components, in the given order."""
 
     @abstractmethod
-    def state(self) -> dict[str, Any]:
-        """The arrays from which the part's ``restore`` rebuilds this term exactly."""
+    def state(self) -> State:
+        """The arrays from which the part's ``restore`` rebuilds this term exactly.
+
+        Their shapes may depend only on K, d and the options.
+        """
 
     def expected_statistics(self, counts: Floats, like: Any) -> Statistics:
-        """Those that (K,) ``counts`` rows have on average. ``like`` are those of random rows."""
+        """The statistics that (K,) ``counts`` rows have on average. ``like`` are of random rows."""
         return cast(Statistics, like)
 
     def invalid_parameters(self) -> list[str]:
-        """The names of those that no fit could have left. A model file with any is refused."""
+        """The parameters that no fit could have left. A model file with any is refused."""
         return []
 
 
@@ -193,7 +205,7 @@ class Components(Term):
 
     @abstractmethod
     def parameters(self) -> Parameters:
-        """What users see."""
+        """The parameters as users see them in ``params_``."""
 
     def attributes(self) -> dict[str, Floats]:
         """The estimator's fitted attributes, without their trailing underscore."""
@@ -208,7 +220,7 @@ class Components(Term):
         return {"feature": list(names), "other_feature": list(names)}
 
     def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
-        """What the summary shows."""
+        """The lines that the summary shows."""
         lines = []
         for name, means, spreads in zip(names, *(each.T for each in self.marginals()), strict=True):
             lines += [Line(f"{name} mean", means, spreads), Line(f"{name} sd", spreads)]
@@ -254,15 +266,15 @@ class Components(Term):
     # What can be said of the parameters
 
     def parameter_ranges(self) -> Mapping[str, Range]:
-        """Of those ``parameters`` that cannot take any real value."""
+        """The ranges of those ``parameters`` that cannot take any real value."""
         return {}
 
     def invalid_parameters(self) -> list[str]:
         found, ranges = self.parameters(), self.parameter_ranges()
-        return [name for name, own in ranges.items() if not own.holds(found[name][1])]
+        return [name for name, own in ranges.items() if not own.contains(found[name][1])]
 
     def fixed_parameters(self) -> Collection[str]:
-        """The names of those that keep their starting values."""
+        """The names of the parameters that keep their starting values."""
         return ()
 
     def comparable_parameters(self) -> dict[str, Comparable]:
@@ -281,7 +293,7 @@ class Components(Term):
         raise NotImplementedError
 
     def components_in_use(self) -> Flags:
-        """(K,) all but any that the fit has left empty on purpose."""
+        """(K,) false for any component that the fit has left empty on purpose."""
         return np.ones(self.n_components, bool)
 
     # Closed forms. Where there is none, plots and checks of fit use random rows.
@@ -305,11 +317,11 @@ class Components(Term):
     # Streams
 
     def redundant_features(self) -> Flags:
-        """Those that had no variance of their own when the term started, if it takes note."""
+        """The features that had no variance of their own at the start, if it records them."""
         return np.zeros(0, bool)
 
     def constant_features(self) -> Flags:
-        """(d,) those whose variance is only a floor, which real rows would not show."""
+        """(d,) the features whose variance is only a floor, which real rows would not show."""
         return np.zeros(self.marginals()[0].shape[1], bool)
 
     # Terms that hold other terms
@@ -328,7 +340,7 @@ class Components(Term):
         return self
 
     def background_log_volume(self) -> float:
-        """Of the region that any background components cover."""
+        """The log volume of the region that any background components cover."""
         return 0.0
 
     def with_foreground(self, foreground: "Components") -> "Components":
@@ -362,10 +374,13 @@ class Part(ABC):
 
     @abstractmethod
     def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> Term:
-        """A first term, fitted to rows on the host that are already shared among components."""
+        """A first term, fitted to rows on the host that are already shared among components.
+
+        It must work on a single row, because loading a model uses it to check shapes.
+        """
 
     @abstractmethod
-    def restore(self, state: Mapping[str, Any]) -> Term:
+    def restore(self, state: State) -> Term:
         """The term whose ``state`` was saved."""
 
     def without_fixed(self) -> "Part":
@@ -419,7 +434,7 @@ class Family(Part):
 
     @property
     def wants(self) -> Collection[str]:
-        """Which of "variances", "covariance" and "volume" the profile must hold, at a pass each."""
+        """Which of "variances", "covariance" and "volume" the summary needs, at a pass each."""
         return ()
 
     @property
@@ -431,7 +446,7 @@ class Family(Part):
         """Refuse a number of features that the options do not suit."""
         return None
 
-    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Given) -> Given:
         """A user's parameters as ``like.parameters`` has them, if they may come in other forms."""
         return given
 
@@ -476,6 +491,7 @@ class Family(Part):
         return set() if own is None else {own}
 
     def with_covariance_type(self, name: str) -> "Family":
+        """The same family with another ``covariance_type``, if it has that option."""
         if not self.covariance_types():
             return self
         return cast(Family, replace(cast(Any, self), covariance_type=name))
@@ -505,5 +521,5 @@ class Gate(Part):
         return False
 
     def dirichlet_concentration(self) -> float:
-        """Of the symmetric Dirichlet prior under which ``sample_posterior`` draws the weights."""
+        """The concentration of the Dirichlet prior on the weights in ``sample_posterior``."""
         return 1.0

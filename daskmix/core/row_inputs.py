@@ -37,7 +37,7 @@ class RowInput:
         A tile holds (rows,), (d, rows) or (d, d, rows).
     labels : bool, default=False
         Whether each row has a label, and not a number. A tile holds its position among
-        ``profile.labels[name]``, or -1 where it is missing.
+        ``data_summary.labels[name]``, or -1 where it is missing.
     default : float, default=0
         The value in rows that have none, such as random ones. The term's ``draw`` and
         ``marginals`` describe such rows.
@@ -87,7 +87,7 @@ class RowInput:
 INIT_LABELS = RowInput("init_labels", labels=True, required=False, predicts=False)
 """The partition that a fit starts from."""
 KNOWN_LABELS = RowInput("known_labels", labels=True, required=False, predicts=False)
-"""The components that rows are held in."""
+"""The components that rows are known to belong to."""
 COMPONENT_LABELS = {each.name: each for each in (INIT_LABELS, KNOWN_LABELS)}
 """The inputs of every mixture. Stored checksums and streams have them in this order."""
 

@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Array, Floats
+
+
+class Assignment(NamedTuple):
+    """How the rows of a tile are shared among the components."""
+
+    responsibilities: Array
+    """(K, rows), already multiplied by the rows' weights."""
+    counts: Floats
+    """(K,) sums of the responsibilities."""
 
 
 @dataclass(slots=True)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.row_inputs import RowInput
 
+_Rows = slice | Sequence[int] | Array
 _BY_ROW = ("x", "weights", "covariates", "codes")
 
 
@@ -59,11 +59,11 @@ class Tile:
     def without(self, declared: RowInput) -> "Tile":
         return replace(self, inputs={k: v for k, v in self.inputs.items() if k != declared.name})
 
-    def take(self, rows: Any, move: Callable[[Array], Array] = lambda array: array) -> "Tile":
-        """A copy of the rows chosen by a slice, a mask or positions. ``move`` can bring it home."""
+    def take(self, rows: _Rows, move: Callable[[Array], Array] = lambda array: array) -> "Tile":
+        """A copy of the rows chosen by a slice, a mask or positions, each passed to ``move``."""
         arrays = {name: array for name in _BY_ROW if (array := getattr(self, name)) is not None}
-        taken = {name: move(_taken(array, rows)) for name, array in arrays.items()}
-        inputs = {name: move(_taken(array, rows)) for name, array in self.inputs.items()}
+        taken = {name: move(_take(array, rows)) for name, array in arrays.items()}
+        inputs = {name: move(_take(array, rows)) for name, array in self.inputs.items()}
         return replace(self, kept=None, inputs=inputs, **taken)
 
     def columns(self, features: Sequence[int]) -> "Tile":
@@ -73,15 +73,15 @@ class Tile:
             name: array[np.ix_(*[features] * (array.ndim - 1))] if array.ndim > 1 else array
             for name, array in self.inputs.items()
         }
-        return replace(self, x=x, inputs=inputs, gaps=self.gaps and bool((x != x).any()))
+        return replace(self, x=x, inputs=inputs, gaps=self.gaps and bool(np.isnan(x).any()))
 
     def with_total_weight(self, total: float) -> "Tile":
-        """The same rows, standing for ``total`` rows."""
+        """The same rows, with weights that sum to ``total``."""
         weights = self.frequencies
         return replace(self, weights=weights * (total / weights.sum()))
 
 
-def _taken(array: Array, rows: Any) -> Array:
+def _take(array: Array, rows: _Rows) -> Array:
     if isinstance(array, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
         return array.take(rows, axis=-1)  # indexing would give the other order, and need a copy
     return array[..., rows].copy(order="C")
@@ -99,7 +99,7 @@ def join(tiles: Sequence[Tile]) -> Tile:
     """The rows of several tiles on the host, in one."""
     if any(tile.weights is not None for tile in tiles):
         tiles = [replace(tile, weights=tile.frequencies) for tile in tiles]
-    joined: dict[str, Any] = {
+    joined: dict[str, Array] = {
         name: np.concatenate([getattr(tile, name) for tile in tiles], axis=-1)
         for name in _BY_ROW
         if getattr(tiles[0], name) is not None

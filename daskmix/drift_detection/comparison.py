@@ -219,7 +219,9 @@ class DriftComparison:
 
     def _subjects(self, labels: Sequence[Hashable]) -> dict[str, list[tuple[Hashable, str]]]:
         """For each check, the component and the measure of each of its comparisons."""
-        columns = [column for each, _ in self.fitted.encoding.design for column in each.columns]
+        columns = [
+            column for each, _ in self.fitted.encoding.design.places for column in each.columns
+        ]
         bands = [f"label, at {low:g} to {high:g}" for low, high in pairwise([0, *CONFIDENCES, 1])]
         owners = (labels[k] for k in self.entries.owners)
         return {

@@ -120,7 +120,7 @@ def leverage(encoding: Encoding, means: Floats, overall: Floats) -> float:
     as evenly covered, and a level as no more common than evenly or than ``overall`` in new data.
     """
     total = 1.0
-    for covariate, place in encoding.design:
+    for covariate, place in encoding.design.places:
         own = means[place]
         if isinstance(covariate, Categories):
             own, usual = (np.append(each, 1 - each.sum()) for each in (own, overall[place]))

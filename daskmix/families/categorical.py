@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Marginal
@@ -36,6 +36,13 @@ class Categorical(Family):
     """Text, categorical or integer columns, independent within a component.
 
     ``probabilities`` has one entry for each level of each column.
+
+    Notes
+    -----
+    By default every text, categorical and numeric column is a feature, with at most 2,000 levels.
+    ``params_.level`` labels the probabilities as ``column=level``. Prediction refuses a level that
+    the fit did not see. The classes are not identified if fewer than three columns vary, or if
+    there are more parameters than their table has free cells; ``fit`` then warns.
     """
 
     names = ("probabilities",)
@@ -50,7 +57,7 @@ class Categorical(Family):
         counts = blank.collect(tile, assignment, blank.codes(tile)).values
         return blank.update(Statistics(counts + _SMOOTHING * counts.mean(axis=1, keepdims=True)))
 
-    def restore(self, state: Mapping[str, Any]) -> "CategoricalTerm":
+    def restore(self, state: State) -> "CategoricalTerm":
         return CategoricalTerm(state["probabilities"], state["sizes"])
 
     def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> "CategoricalTerm":
@@ -127,11 +134,10 @@ class CategoricalTerm(Components):
         """A count that extrapolation takes below zero is reflected, so that it can recover."""
         counts = np.abs(statistics.values)
         totals = np.add.reduceat(counts, self._firsts, axis=1).repeat(self.sizes, axis=1)
-        shares = np.where(
-            totals > 0, counts / np.maximum(totals, 1e-300), 1 / self.sizes.repeat(self.sizes)
-        )
-        shares[statistics.values.sum(axis=1) <= 0] = 0
-        return type(self)(np.maximum(shares, _ZERO), self.sizes)
+        uniform = 1 / self.sizes.repeat(self.sizes)
+        probabilities = np.where(totals > 0, counts / np.maximum(totals, 1e-300), uniform)
+        probabilities[statistics.values.sum(axis=1) <= 0] = 0
+        return type(self)(np.maximum(probabilities, _ZERO), self.sizes)
 
     def natural(self, like: Statistics) -> Floats:
         return np.log(self.probabilities)
@@ -139,7 +145,7 @@ class CategoricalTerm(Components):
     def take(self, components: Integers) -> Self:
         return replace(self, probabilities=self.probabilities[components])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"probabilities": self.probabilities, "sizes": self.sizes}
 
     def parameters(self) -> Parameters:
@@ -154,7 +160,7 @@ class CategoricalTerm(Components):
         return list(map(Line, labels, self.probabilities.T.round(6)))
 
     def marginals(self) -> tuple[Floats, Floats]:
-        """Of the positions among the levels."""
+        """The means and standard deviations of the positions among the levels."""
         means, squares = (
             np.column_stack([own @ np.arange(own.shape[1]) ** power for own in self._by_column])
             for power in (1, 2)
@@ -162,8 +168,8 @@ class CategoricalTerm(Components):
         return means, np.sqrt(np.maximum(squares - means**2, 0))
 
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Array:
-        shares = (own[component] / own[component].sum() for own in self._by_column)
-        return np.column_stack([rng.choice(len(own), rows, p=own) for own in shares])
+        columns = (own[component] / own[component].sum() for own in self._by_column)
+        return np.column_stack([rng.choice(len(own), rows, p=own) for own in columns])
 
     def expected_statistics(self, counts: Floats, like: Statistics) -> Statistics:
         return Statistics(self.probabilities * counts[:, None])
@@ -184,7 +190,7 @@ class CategoricalTerm(Components):
         return CategoricalPiece(self, component)
 
     def marginal_distribution(self, feature: int) -> Marginal:
-        return _tabled(self._by_column[feature])
+        return _marginal_from(self._by_column[feature])
 
     def has_independent_features(self) -> bool:
         return True
@@ -207,12 +213,12 @@ class CategoricalPiece(Piece):
         together = self._columns[:, None] == self._columns[free]
         return p[:, None] * ((np.arange(len(p))[:, None] == free) - together * p[free])
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        columns, seen = self._columns[self._free], x == x
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        columns, seen = self._columns[self._free], ~np.isnan(x)
         p, codes = self._probabilities[self._free], np.where(seen, x, self._sizes[:, None])
         pairs = zip(codes.astype(np.intp), self._sizes, strict=True)
-        counts = np.concatenate([np.bincount(own, shares, size + 1)[:-1] for own, size in pairs])
-        totals = (seen @ shares)[columns]
+        counts = np.concatenate([np.bincount(own, weights, size + 1)[:-1] for own, size in pairs])
+        totals = (seen @ weights)[columns]
         chosen = x[columns, :wanted] == self._levels[:, None]
         return Derivatives(
             counts[self._free] - totals * p,
@@ -221,8 +227,8 @@ class CategoricalPiece(Piece):
         )
 
     def chart(self) -> Chart:
-        held = self._probabilities[self._free] < _IMPOSSIBLE
-        return Chart(np.eye(self.size), np.zeros(self.size, int), held=held)
+        blocked = self._probabilities[self._free] < _IMPOSSIBLE
+        return Chart(np.eye(self.size), np.zeros(self.size, int), blocked=blocked)
 
     def reported(self) -> list[Reported]:
         possible = self._probabilities >= _IMPOSSIBLE
@@ -231,7 +237,7 @@ class CategoricalPiece(Piece):
         return [Reported(self._jacobian(), Range.PROBABILITY, bounded, AT_THE_EDGE)]
 
 
-def _tabled(probabilities: Floats) -> Marginal:
+def _marginal_from(probabilities: Floats) -> Marginal:
     levels, padded = probabilities.shape[1], np.pad(probabilities, ((0, 0), (1, 0)))
     totals = padded.cumsum(axis=1)
 

@@ -8,12 +8,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import scipy
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import AT_THE_EDGE, Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Ellipses, Marginal
@@ -28,17 +28,17 @@ from daskmix.core.protocols import (
 )
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, floors_for, unearned
-from daskmix.families.missing import filled_with_means
+from daskmix.families.floors import Floors, degeneracy_penalty, floors_for
+from daskmix.families.missing import fill_with_means
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cholesky import floored_precision_factors
-from daskmix.kernels.factors import factor_posterior, factor_sums
+from daskmix.kernels.factors import Factors, factor_posterior, factor_sums
 
 if TYPE_CHECKING:
     from daskmix.families.gaussian.elliptical import Ellipsoid
 
-_SILENT = 1e-6  # below this share of a feature's variance, derivatives lose their digits
-_LEAST_UNIQUENESS = 1e-9  # a smaller share of a feature's variance is lost in rounding
+_NOISELESS = 1e-6  # below this fraction of a feature's variance, derivatives lose their digits
+_LEAST_UNIQUENESS = 1e-9  # a smaller fraction of a feature's variance is lost in rounding
 _POWER_STEPS = 3
 _ARRAYS = ("coefficients", "noise", "factor_means", "factor_roots", "floored")
 
@@ -53,6 +53,11 @@ class FactorAnalyzer(Family):
     ----------
     n_factors : int, default=1
         How many factors each component has. They must be fewer than the features.
+
+    Notes
+    -----
+    Each component has its own loadings and noise variances, with the strongest factor first. With
+    one component, this is ordinary factor analysis.
     """
 
     n_factors: int = 1
@@ -71,15 +76,15 @@ class FactorAnalyzer(Family):
 
     def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "FactorTerm":
         self.check_features(len(tile.x))
-        x, (shares, counts) = filled_with_means(tile, data_summary), assignment
+        x, (responsibilities, counts) = fill_with_means(tile, data_summary), assignment
         floors, q = floors_for(data_summary), self.n_factors
-        found = [_principal(x, weights, q, floors.variances) for weights in shares]
+        found = [_principal(x, weights, q, floors.variances) for weights in responsibilities]
         coefficients, noise = map(np.array, zip(*found, strict=True))
         standard = np.zeros((len(counts), q)), np.eye(q)[None].repeat(len(counts), 0)
-        floored = ((noise <= floors.variances) > floors.redundant).any(axis=1)
+        floored = ((noise <= floors.variances) & ~floors.redundant).any(axis=1)
         return FactorTerm(floors, coefficients, noise, *standard, floored | (counts <= 0))
 
-    def restore(self, state: Mapping[str, Any]) -> "FactorTerm":
+    def restore(self, state: State) -> "FactorTerm":
         floors = Floors.restore(state)
         return FactorTerm(floors, *(state[name] for name in _ARRAYS))
 
@@ -184,7 +189,7 @@ class FactorTerm(Components):
         densities, memo = factor_posterior(tile.x, tile.gaps, self.means, self.loadings, self.noise)
         return LogDensity(densities, memo=memo)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> FactorStatistics:
+    def collect(self, tile: Tile, assignment: Assignment, memo: Factors) -> FactorStatistics:
         parameters, d = (self.means, self.loadings, self.noise), len(tile.x)
         values = factor_sums(tile.x, assignment.responsibilities, *parameters, memo)
         values[:, :, :-1] = values[:, :, :-1] @ self._from_standard.mT
@@ -204,7 +209,7 @@ class FactorTerm(Components):
         variances = averages[:, :d, -1] - shift[:, :, 0] ** 2
         noise = variances - (loadings**2).sum(axis=2)
         least = np.maximum(self.floors.variances, _LEAST_UNIQUENESS * variances)
-        floored = ((noise < least) > self.floors.redundant).any(axis=1) | flat.any(axis=1)
+        floored = ((noise < least) & ~self.floors.redundant).any(axis=1) | flat.any(axis=1)
         precision_factors[flat.any(axis=1)] = np.eye(q)
         slopes = loadings @ precision_factors
         intercepts = statistics.anchor[:, :, None] + shift - slopes @ centres.mT
@@ -223,10 +228,8 @@ class FactorTerm(Components):
         coefficients[:, :, 0] -= like.anchor
         natural[:, :d, :-1] = scaled = coefficients / self.noise[:, :, None]
         natural[:, :d, -1] = -0.5 / self.noise
-        precision_factors = np.linalg.inv(self._from_standard)[:, 1:]
-        natural[:, d:, :-1] = -0.5 * (
-            coefficients.mT @ scaled + precision_factors.mT @ precision_factors
-        )
+        factors = np.linalg.inv(self._from_standard)[:, 1:]
+        natural[:, d:, :-1] = -0.5 * (coefficients.mT @ scaled + factors.mT @ factors)
         natural[:, d, 0] -= 0.5 * np.log(2 * math.pi * self.noise).sum(axis=1)
         natural[:, d, 0] -= np.log(self.factor_roots.diagonal(0, 1, 2)).sum(axis=1)
         return natural
@@ -238,13 +241,13 @@ class FactorTerm(Components):
         precisions = np.eye(q) + np.cumsum(scaled[:, :, :, None] * scaled[:, :, None, :], axis=1)
         stretches = np.exp(np.diff(np.linalg.slogdet(precisions)[1], axis=1, prepend=0))
         variances = self.noise * stretches
-        spikes = ((variances < 4 * self.floors.variances) > self.floors.redundant).any(axis=1)
-        return unearned(variances, counts, self.floors, spikes, unit, 4 * q + 8)
+        spikes = ((variances < 4 * self.floors.variances) & ~self.floors.redundant).any(axis=1)
+        return degeneracy_penalty(variances, counts, self.floors, spikes, unit, 4 * q + 8)
 
     def take(self, components: Integers) -> Self:
         return replace(self, **{name: getattr(self, name)[components] for name in _ARRAYS})
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {name: getattr(self, name) for name in _ARRAYS} | self.floors.state()
 
     def parameters(self) -> Parameters:
@@ -265,7 +268,7 @@ class FactorTerm(Components):
     def marginals(self) -> tuple[Floats, Floats]:
         return self.means, np.sqrt(self.noise + (self.loadings**2).sum(axis=2))
 
-    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+    def fills(self, tile: Tile, responsibilities: Array, memo: Factors) -> Array:
         xp = kernels_for(tile.x).namespace(tile.x)
         weighted = xp.reshape(memo.scores * responsibilities[:, None, :], (-1, len(tile)))
         loadings = xp.asarray(np.hstack(list(self.loadings)))
@@ -328,10 +331,10 @@ class FactorPiece(Piece):
         self._noise = term.noise[k] / self._deviations**2
         d, q = self._loadings.shape
         floors = term.floors.variances / self._deviations**2
-        self._silent = self._noise < np.maximum(1.001 * floors, _SILENT)
+        self._noiseless = self._noise < np.maximum(1.001 * floors, _NOISELESS)
         flat = floors > 0.25
-        self._flat = flat | ((self._silent > flat).sum() > q)  # or the covariance is singular
-        self._silent |= self._flat
+        self._flat = flat | ((self._noiseless & ~flat).sum() > q)  # or the covariance is singular
+        self._noiseless |= self._flat
         self.size = d * (q + 2)
 
     @cached_property
@@ -341,20 +344,16 @@ class FactorPiece(Piece):
 
         (d, q), loadings = self._loadings.shape, self._loadings
         root = np.linalg.cholesky(loadings @ loadings.T + np.diag(self._noise))
-        precision_factor = np.ascontiguousarray(
-            scipy.linalg.solve_triangular(root, np.eye(d), lower=True)
-        )
+        factor = np.ascontiguousarray(scipy.linalg.solve_triangular(root, np.eye(d), lower=True))
         features = np.arange(d)
         first = np.append(features.repeat(q), features)
         second = np.append(np.tile(d + np.arange(q), d), features)
-        frame = np.ascontiguousarray(
-            np.vstack([precision_factor.T, loadings.T @ precision_factor.T])
-        )
+        frame = np.ascontiguousarray(np.vstack([factor.T, loadings.T @ factor.T]))
         pairs = np.column_stack([first, second])
-        return Ellipsoid(self._mean, precision_factor / self._deviations, pairs, frame)
+        return Ellipsoid(self._mean, factor / self._deviations, pairs, frame)
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        found, excess = self._ellipsoid.derivatives(x, gaps, shares, wanted)
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        found, excess = self._ellipsoid.derivatives(x, has_nan, weights, wanted)
         d, q = self._loadings.shape
         # The covariance is quadratic in the loadings.
         found.information[d:-d, d:-d] -= np.kron(excess[:d, :d], np.eye(q))
@@ -367,16 +366,13 @@ class FactorPiece(Piece):
         turns = np.zeros((len(f), d, q))
         turns[np.arange(len(f)), :, f] = self._loadings[:, g].T
         turns[np.arange(len(f)), :, g] = -self._loadings[:, f].T
-        own = np.eye(d * q)[:, live.repeat(q)]
-        moves = (
-            own @ scipy.linalg.null_space(turns.reshape(len(f), d * q) @ own)
-            if q > 1 and live.any()
-            else own
-        )
+        moves = np.eye(d * q)[:, live.repeat(q)]
+        if q > 1 and live.any():
+            moves = moves @ scipy.linalg.null_space(turns.reshape(len(f), d * q) @ moves)
         return Chart(
             scipy.linalg.block_diag(np.eye(d), moves, np.diag(self._noise / 2)),
             np.repeat([0, 1, 2], [d, moves.shape[1], d]),
-            held=np.concatenate([self._flat, np.zeros(moves.shape[1], bool), self._silent]),
+            blocked=np.concatenate([self._flat, np.zeros(moves.shape[1], bool), self._noiseless]),
         )
 
     def bend(self, gradient: Floats) -> Floats:
@@ -393,10 +389,9 @@ class FactorPiece(Piece):
         apart = strengths - strengths[:, None]
         turns = (skews + skews.swapaxes(0, 1)) / np.where(apart == 0, np.inf, apart)[:, :, None]
         moves = (moves + np.einsum("jf,fgm->jgm", loadings, turns)) * deviations[:, None, None]
+        variances = 2 * halves * deviations[:, None] ** 2
         return [
             Reported(means * deviations[:, None], bounded=self._flat),
             Reported(moves.reshape(d * q, -1), bounded=self._flat.repeat(q)),
-            Reported(
-                2 * halves * deviations[:, None] ** 2, Range.POSITIVE, self._silent, AT_THE_EDGE
-            ),
+            Reported(variances, Range.POSITIVE, self._noiseless, AT_THE_EDGE),
         ]

@@ -1,17 +1,16 @@
 """Keeping variances above zero without depending on the columns' units."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from daskmix.core.arrays import Flags, Floats
+from daskmix.core.arrays import Flags, Floats, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.families.gaussian.structures import Structure
-from daskmix.kernels.degeneracy import discount
+from daskmix.kernels.degeneracy import sum_penalties
 
 NARROWEST = 1e-10
-"""A variance below this share of the squared mean is lost in the rounding of the statistics."""
+"""A variance below this fraction of the squared mean is lost in the rounding of the statistics."""
 
 _SMALLEST = 1e-200
 _DIAGONAL = Structure("VVI")
@@ -25,18 +24,18 @@ class Floors(NamedTuple):
     redundant: Flags
     """Features with no variance of their own in all the data. Their floor is no degeneracy."""
     resolution: Floats
-    """The typical gap between distinct values."""
+    """The typical step between distinct values."""
     gridded: Flags
-    """Features that are rounded to that gap."""
+    """Features that are rounded to that step."""
     discrete: Flags
     """Those, and the features with only two or three values."""
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """Their entries in a term's state."""
         return {f"floor_{name}": array for name, array in self._asdict().items()}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any]) -> "Floors":
+    def restore(cls, state: State) -> "Floors":
         if not (state["floor_variances"] > 0).all():
             raise ValueError("floor_variances must be positive")
         return cls(*(state[f"floor_{name}"] for name in cls._fields))
@@ -58,30 +57,27 @@ def floors_for(data_summary: DataSummary, structure: Structure = _DIAGONAL) -> F
         deviations = np.full_like(deviations, deviations[~redundant].min())
         resolution = np.where(redundant, resolution[~redundant].min(), resolution)
         redundant = np.zeros_like(redundant)
-    return Floors(
-        np.maximum(deviations**2, _SMALLEST),
-        redundant,
-        resolution,
-        data_summary.gridded,
-        data_summary.discrete,
-    )
+    variances = np.maximum(deviations**2, _SMALLEST)
+    return Floors(variances, redundant, resolution, data_summary.gridded, data_summary.discrete)
 
 
-def unearned(
+def degeneracy_penalty(
     variances: Floats, counts: Floats, floors: Floors, floored: Flags, unit: float, handful: int
 ) -> float:
-    """The log-likelihood that components with these (K, d) conditional variances do not deserve.
+    """The log-likelihood that (K, d) conditional variances gain from rounding or by chance.
 
     - On a grid, a narrow density sums to more than one. The surplus is taken back.
-    - Fewer than ``handful`` rows can be close together by chance, so they earn nothing for being
+    - Fewer than ``handful`` rows can be close together by chance, so they gain nothing for being
       narrower than the other components, only for being far from them.
     - A component on a floor or finer than the grid must gain clearly more than it costs by BIC.
     - An empty component is worse than almost any use of it.
     """
     few, own = counts < handful * unit, ~floors.redundant
     ratios = variances / floors.resolution**2
-    # Given the other features, many rows of a continuous one may truly lie closer than its gaps.
-    earned = (variances > 4 * floors.variances) > (floors.discrete | few[:, None])
-    ratios = np.maximum(ratios, 4 * earned).compress(own, axis=1)
+    # Given the other features, many rows of a continuous one may truly lie closer than its steps.
+    genuine = (variances > 4 * floors.variances) & ~(floors.discrete | few[:, None])
+    ratios = np.maximum(ratios, 4 * genuine).compress(own, axis=1)
     # Fresh arrays all have one layout, so the kernel is compiled once.
-    return discount(ratios, floors.gridded[own], counts + 0.0, few, floored.copy(), float(unit))
+    return sum_penalties(
+        ratios, floors.gridded[own], counts + 0.0, few, floored.copy(), float(unit)
+    )

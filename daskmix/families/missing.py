@@ -1,4 +1,4 @@
-"""Statistics of rows with missing cells."""
+"""Statistics of rows with missing values."""
 
 import numpy as np
 
@@ -7,10 +7,11 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
-from daskmix.kernels.missing import Conditionals, completed
+from daskmix.kernels.interface import Conditionals
+from daskmix.kernels.missing import completed_rows
 
 
-def filled_with_means(tile: Tile, data_summary: DataSummary) -> Floats:
+def fill_with_means(tile: Tile, data_summary: DataSummary) -> Floats:
     """The features of a tile on the host, with its column's mean for each missing value."""
     if not tile.gaps:
         return tile.x
@@ -32,5 +33,5 @@ def weighted_fills(x: Array, responsibilities: Array, given: Conditionals) -> Ar
     xp, fills = kernels_for(x).namespace(x), given.fills()
     if given.cells is None:
         return xp.where(xp.isnan(x), xp.asarray(fills.T) @ responsibilities, x)
-    shares = xp.take(responsibilities, given.cells % x.shape[1], axis=1)
-    return next(completed(x, given.cells, xp.sum(shares * fills, axis=0, keepdims=True)))[1]
+    own = xp.take(responsibilities, given.cells % x.shape[1], axis=1)
+    return next(completed_rows(x, given.cells, xp.sum(own * fills, axis=0, keepdims=True)))[1]

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import is_
-from typing import Any, Self, TypeVar, cast
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.errors import DataError
@@ -19,6 +19,7 @@ from daskmix.core.protocols import (
     Comparable,
     Components,
     Family,
+    Given,
     Levels,
     Line,
     LogDensity,
@@ -32,14 +33,15 @@ from daskmix.families.wrappers import exhaustive
 from daskmix.kernels import kernels_for
 
 _Value = TypeVar("_Value")
+_Memo = list[tuple[Components, Tile, object]]  # each term, with its columns and its own memo
 
 
 @exhaustive(
     Family,
     # What concerns columns is asked of each of the ``members``. No parameter can be fixed.
     inherited="""allows background categorical check_features conjugate_prior discrete display_name
-    foreground without_fixed holds_alone n_saved n_statistics names names_columns shares_units support
-    variational with_background with_background_volume without_posterior""",
+    foreground holds_alone n_saved n_statistics names names_columns shares_units support variational
+    with_background with_background_volume without_fixed without_posterior""",
 )
 @dataclass(frozen=True)
 class Mixed(Family):
@@ -89,7 +91,7 @@ class Mixed(Family):
             places.append(at)
         return MixedTerm(self, tuple(terms), tuple(places))
 
-    def restore(self, state: Mapping[str, Any]) -> "MixedTerm":
+    def restore(self, state: State) -> "MixedTerm":
         terms, places = [], []
         for number, (_, family) in enumerate(self.groups):
             prefix = f"{number}."
@@ -99,15 +101,15 @@ class Mixed(Family):
         return MixedTerm(self, tuple(terms), tuple(places))
 
     def _by_group(
-        self, like: Components, values: Mapping[str, Any]
-    ) -> Iterator[tuple[Family, Components, dict[str, Any], dict[str, str]]]:
+        self, like: Components, values: Mapping[str, _Value]
+    ) -> Iterator[tuple[Family, Components, dict[str, _Value], dict[str, str]]]:
         """Each group's family, term and values, and what the whole calls its parameters."""
         names = iter(like.parameters())
         for (_, family), term in zip(self.groups, cast(MixedTerm, like).terms, strict=True):
             outer = {name: next(names) for name in term.parameters()}
             yield family, term, {k: values[n] for k, n in outer.items() if n in values}, outer
 
-    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Given) -> Given:
         found = dict(given)
         for family, term, own, outer in self._by_group(like, given):
             found |= {
@@ -149,9 +151,8 @@ class Joint(Statistics):
         return np.concatenate([mine.about(theirs).ravel() for mine, theirs in pairs])
 
     def with_values(self, values: Floats) -> Self:
-        pieces = np.split(
-            values, np.cumsum([part.values.size for part in self.parts[:-1]], dtype=int)
-        )
+        ends = np.cumsum([part.values.size for part in self.parts[:-1]], dtype=int)
+        pieces = np.split(values, ends)
         return type(self)(
             [part.with_values(own) for part, own in zip(self.parts, pieces, strict=True)]
         )
@@ -209,7 +210,7 @@ class MixedTerm(Components):
     def _pairs(self) -> Iterator[tuple[Components, list[int]]]:
         return zip(self.terms, map(list, self.places), strict=True)
 
-    def _modelled(self, arrays: Sequence[Array], out: Array) -> Array:
+    def _assemble(self, arrays: Sequence[Array], out: Array) -> Array:
         """Fill (d, ...) values from each term's own. A predictor's model comes before its users."""
         for at, values in zip(self.places, arrays, strict=True):
             out[list(at)] = values
@@ -227,7 +228,7 @@ class MixedTerm(Components):
         total = sum_log_densities(pieces, self.n_components)
         return total._replace(memo=list(zip(self.terms, tiles, total.memo, strict=True)))
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Joint:
+    def collect(self, tile: Tile, assignment: Assignment, memo: _Memo) -> Joint:
         return Joint([term.collect(own, assignment, kept) for term, own, kept in memo])
 
     def update(self, statistics: Joint) -> Self:
@@ -263,14 +264,14 @@ class MixedTerm(Components):
     def take(self, components: Integers) -> Self:
         return replace(self, terms=tuple(term.take(components) for term in self.terms))
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {
             f"{number}.{name}": values
             for number, (term, at) in enumerate(self._pairs())
             for name, values in (term.state() | {"columns": np.array(at)}).items()
         }
 
-    def _merged(self, found: Sequence[Mapping[str, _Value]]) -> Iterator[tuple[str, str, _Value]]:
+    def _merge(self, found: Sequence[Mapping[str, _Value]]) -> Iterator[tuple[str, str, _Value]]:
         """Each group's prefix, its first column; and the names, which start so if they repeat."""
         uses = Counter(name for own in found for name in own)
         for ((first, *_), _), own in zip(self.family.groups, found, strict=True):
@@ -278,7 +279,7 @@ class MixedTerm(Components):
                 yield f"{first}_", f"{first}_{name}" if uses[name] > 1 else name, value
 
     def parameters(self) -> Parameters:
-        merged = self._merged([term.parameters() for term in self.terms])
+        merged = self._merge([term.parameters() for term in self.terms])
         return {
             name: (tuple(prefix + dim for dim in dims), values)
             for prefix, name, (dims, values) in merged
@@ -292,7 +293,7 @@ class MixedTerm(Components):
             }
             for term, at in self._pairs()
         ]
-        merged = self._merged(found)
+        merged = self._merge(found)
         return {
             name: own._replace(dims=tuple(prefix + dim for dim in own.dims))
             for prefix, name, own in merged
@@ -303,7 +304,7 @@ class MixedTerm(Components):
             dict.fromkeys(term.parameters(), Range.REAL) | {**term.parameter_ranges()}
             for term in self.terms
         ]
-        return {name: own for _, name, own in self._merged(found)}
+        return {name: own for _, name, own in self._merge(found)}
 
     def invalid_parameters(self) -> list[str]:
         return [name for term in self.terms for name in term.invalid_parameters()]
@@ -312,25 +313,27 @@ class MixedTerm(Components):
         return {
             f"{group[0]}_{dim}": labels
             for (group, _), (term, at) in zip(self.family.groups, self._pairs(), strict=True)
-            for dim, labels in term.coordinates(*_chosen(names, levels, at)).items()
+            for dim, labels in term.coordinates(*_labels_at(names, levels, at)).items()
         }
 
     def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
         return [
-            line for term, at in self._pairs() for line in term.table(*_chosen(names, levels, at))
+            line
+            for term, at in self._pairs()
+            for line in term.table(*_labels_at(names, levels, at))
         ]
 
     def marginals(self) -> tuple[Floats, Floats]:
         found = [np.array(term.marginals()).T for term in self.terms]
-        means, spreads = self._modelled(found, np.empty((self._features, self.n_components, 2))).T
+        means, spreads = self._assemble(found, np.empty((self._features, self.n_components, 2))).T
         return means, spreads
 
-    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+    def fills(self, tile: Tile, responsibilities: Array, memo: _Memo) -> Array:
         found = [
             term.fills(own, responsibilities, kept) if own.gaps else own.x
             for term, own, kept in memo
         ]
-        return self._modelled(found, kernels_for(tile.x).namespace(tile.x).empty_like(tile.x))
+        return self._assemble(found, kernels_for(tile.x).namespace(tile.x).empty_like(tile.x))
 
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
         return self.draw_given(component, np.full((rows, self._features), np.nan), rng)
@@ -380,5 +383,5 @@ class MixedTerm(Components):
         return flags
 
 
-def _chosen(names: Sequence[str], levels: Levels, at: list[int]) -> tuple[list[str], Levels]:
+def _labels_at(names: Sequence[str], levels: Levels, at: list[int]) -> tuple[list[str], Levels]:
     return [names[j] for j in at], [levels[j] for j in at]

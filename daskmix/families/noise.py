@@ -1,14 +1,14 @@
 """A last, uniform component for outliers (Banfield and Raftery 1993)."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats
+from daskmix.core.arrays import Array, Flags, Floats, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.marginals import Marginal
 from daskmix.core.protocols import Assignment, Components, LogDensity, Term
@@ -41,7 +41,7 @@ class Noisy(Wrapper):
     def with_background(self, foreground: Components, data_summary: DataSummary) -> "NoisyTerm":
         sides, floors = data_summary.high - data_summary.low, floors_for(data_summary)
         own = getattr(_core(foreground), "floors", floors)
-        floors = own if (own.redundant > floors.redundant).any() else floors
+        floors = own if (own.redundant & ~floors.redundant).any() else floors
         if floors.redundant.any():
             # Along a column with no variance of its own, the noise is as dense as the components.
             variances = np.maximum(floors.variances, self._variances_of_one(data_summary))
@@ -54,7 +54,7 @@ class Noisy(Wrapper):
         return NoisyTerm(foreground, (data_summary.low + data_summary.high) / 2, logs)
 
     def _variances_of_one(self, data_summary: DataSummary) -> Floats:
-        """(d,) each feature's, given those before it, in one component for all the rows.
+        """(d,) each feature's variance, given those before it, in one component for all the rows.
 
         A constraint or a prior may hold them far above the floors. Every start gets the same ones,
         so that the starts' likelihoods compare.
@@ -69,7 +69,7 @@ class Noisy(Wrapper):
             return diagonals(one.precision_factors)[0] ** -2
         return one.marginals()[1][0] ** 2
 
-    def restore(self, state: Mapping[str, Any]) -> "NoisyTerm":
+    def restore(self, state: State) -> "NoisyTerm":
         inner = cast(Components, self.inner.restore(state))
         return NoisyTerm(inner, state["noise_centre"], state["noise_log_sides"])
 
@@ -77,7 +77,7 @@ class Noisy(Wrapper):
         return replace(self, hypervolume=volume)
 
 
-def _core(term: Term) -> Any:
+def _core(term: Term) -> Components:
     """The term without its wrappers, or the Gaussian within a Student's t."""
     own = cast(Components, term).foreground()
     return getattr(own, "core", own)
@@ -92,9 +92,9 @@ def _own(assignment: Assignment) -> Assignment:
     # These either describe the family's own components alone, or do not depend on their number.
     inherited="""attributes column_groups comparable_parameters conjugate constant_features
     coordinates derivatives ellipses error exact fixed_parameters foreground
-    has_independent_features invalid_parameters smoothed n_cells n_parameters natural parameter_ranges
-    parameters redundant_features response_distribution table take tallies toward update_holding
-    with_foreground without_group""",
+    has_independent_features invalid_parameters n_cells n_parameters natural parameter_ranges
+    parameters redundant_features response_distribution smoothed table take tallies toward
+    update_holding with_foreground without_group""",
 )
 @dataclass(frozen=True)
 class NoisyTerm(Wrapped):
@@ -122,22 +122,15 @@ class NoisyTerm(Wrapped):
         much the logarithm of its range exceeds that of its side."""
         core, found = _core(self.inner), []
         if isinstance(core, GaussianTerm) and core.precision_factors.ndim == 3:
-            precision_factor, sides = (
-                core.precision_factors[core.floored.argmin()],
-                np.exp(self.log_sides),
-            )
+            factor, sides = core.precision_factors[core.floored.argmin()], np.exp(self.log_sides)
             for j in np.flatnonzero(core.floors.redundant).tolist():
-                reach = (
-                    np.abs(precision_factor[j] / precision_factor[j, j])
-                    * sides
-                    * ~core.floors.redundant
-                )
+                reach = np.abs(factor[j] / factor[j, j]) * sides * ~core.floors.redundant
                 if reach.sum() > sides[j]:
                     parts = 1.0 * (reach > max(sides[j], 1e-3 * reach.max()))
                     found.append((j, parts, math.log(reach.sum() / sides[j])))
         return found
 
-    def _gained_by_gaps(self, missing: Array) -> Array:
+    def _gain_from_missing(self, missing: Array) -> Array:
         """(rows,) a missing value takes a side from the box; a total that lacks a part gets one."""
         xp = kernels_for(missing).namespace(missing)
         gains = xp.asarray(self.log_sides) @ missing
@@ -149,20 +142,20 @@ class NoisyTerm(Wrapped):
         xp, own = kernels_for(tile.x).namespace(tile.x), self.inner.log_density(tile)
         values, offsets = xp.empty((self.n_components, len(tile))), np.zeros(self.n_components)
         values[:-1] = own.by_both
-        values[-1] = self._gained_by_gaps(1.0 * xp.isnan(tile.x)) if tile.gaps else 0
+        values[-1] = self._gain_from_missing(1.0 * xp.isnan(tile.x)) if tile.gaps else 0
         if own.by_row is not None:
             values[-1] -= own.by_row
         offsets[:-1] = 0 if own.by_component is None else own.by_component
         offsets[-1] = -self.log_sides.sum()
         return LogDensity(values, offsets, own.by_row, own.memo)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+    def collect(self, tile: Tile, assignment: Assignment, memo: object) -> Statistics:
         return self.inner.collect(tile, _own(assignment), memo)
 
-    def update(self, statistics: Any) -> Self:
+    def update(self, statistics: Statistics) -> Self:
         return type(self)(self.inner.update(statistics), self.centre, self.log_sides)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return self.inner.state() | {"noise_centre": self.centre, "noise_log_sides": self.log_sides}
 
     def marginals(self) -> tuple[Floats, Floats]:
@@ -171,7 +164,7 @@ class NoisyTerm(Wrapped):
         sides = np.exp(self.log_sides)
         return np.vstack([means, sides * np.inf]), np.vstack([spreads, sides / math.sqrt(12)])
 
-    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+    def fills(self, tile: Tile, responsibilities: Array, memo: object) -> Array:
         centre = kernels_for(tile.x).namespace(tile.x).asarray(self.centre[:, None])
         return self.inner.fills(tile, responsibilities[:-1], memo) + centre * responsibilities[-1]
 
@@ -216,9 +209,8 @@ def _with_noise(own: Marginal, low: float, side: float) -> Marginal:
 
     def pdf(x: Floats) -> Floats:
         inside = (x >= low) & (x <= low + side - own.discrete)
-        return np.vstack(
-            [own.pdf(x), (inside & (x == np.floor(x)) if own.discrete else inside) / side]
-        )
+        inside = inside & (x == np.floor(x)) if own.discrete else inside
+        return np.vstack([own.pdf(x), inside / side])
 
     def cdf(x: Floats) -> Floats:
         reach = np.floor(x) + 1 if own.discrete else x

@@ -17,7 +17,7 @@ _COMPOSITES = {
     "Noisy": "daskmix.families.noise:Noisy",
     "VariationalGaussian": "daskmix.families.gaussian.variational:VariationalGaussian",
 }
-"""Those that estimators assemble, by what model files call them."""
+"""The families that estimators assemble, by what model files call them."""
 
 
 def _installed() -> dict[str, str]:
@@ -28,7 +28,7 @@ def _installed() -> dict[str, str]:
     return {each.name: f"{each.module}:{each.attr or ''}" for each in found}
 
 
-def _imported(home: str) -> type[Family]:
+def _import_family(home: str) -> type[Family]:
     try:
         kind = resolve_name(home)
     except (ImportError, AttributeError) as error:
@@ -48,11 +48,11 @@ def family_class(name: str, spelling: Callable[[str], str] = str) -> type[Family
     if not (isinstance(name, str) and name in homes):
         homes = BUILT_IN | {spelling(key): home for key, home in _installed().items()}
     check_choice("family", name, homes)
-    return _imported(homes[name])
+    return _import_family(homes[name])
 
 
 def required_options(kind: type[Family]) -> list[str]:
-    """Those without a default, which a name alone cannot give."""
+    """The options without a default, which a name alone cannot give."""
     options = fields(cast(Any, kind))
     return [each.name for each in options if each.default is each.default_factory is MISSING]
 
@@ -64,4 +64,4 @@ def stored_family(name: str) -> type[Family] | None:
         return next((home for home in homes.values() if home.endswith(f":{name}")), None)
 
     home = _COMPOSITES.get(name) or among(BUILT_IN) or among(_installed())
-    return None if home is None else _imported(home)
+    return None if home is None else _import_family(home)

@@ -4,14 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import scipy
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
+from daskmix.core.design import DesignBuilder, Indicators, Numeric
 from daskmix.core.errors import DataError
 from daskmix.core.marginals import Response
 from daskmix.core.protocols import (
@@ -25,13 +26,14 @@ from daskmix.core.protocols import (
 )
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, floors_for, unearned
+from daskmix.families.floors import Floors, degeneracy_penalty, floors_for
 from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 
 MOST_COLUMNS = 2000
 _MOST_JOINT, _ROWS_FOR_JOINT = 24, 2048
 _CLOSEST = 1e4  # explained over unexplained variance: the factor by which joint moments cancel
+_LAYOUT = ("sizes", "centres", "scales", "order")
 _BY_COMPONENT = ("slopes", "middles", "variances", "empty")
 
 
@@ -45,6 +47,14 @@ class Regression(Family):
         Numeric or categorical columns. An array's are x0, x1, ..., or their positions.
     shared_variance : bool, default=False
         Whether all components have the same error variance.
+
+    Notes
+    -----
+    ``coefficients`` is (K, q), in the predictors' own units, with the intercept first and each
+    first level as the baseline; ``params_.predictor`` names its columns. There can be 2,000. The
+    likelihood is conditional on the predictors, and a row that lacks one is skipped. Components are
+    numbered by their fitted value at the mean of the predictors. ``covariates`` may name the same
+    columns.
     """
 
     predictors: Sequence[str | int]
@@ -90,8 +100,8 @@ class Regression(Family):
             term = term.update(term.collect(tile, assignment, term.residuals(tile)))
         return term
 
-    def restore(self, state: Mapping[str, Any]) -> "RegressionTerm":
-        layout = Predictors(*(state[name] for name in Predictors._fields))
+    def restore(self, state: State) -> "RegressionTerm":
+        layout = Predictors(*(state[name] for name in _LAYOUT))
         floors = Floors.restore(state)
         return RegressionTerm(self, layout, floors, *(state[name] for name in _BY_COMPONENT))
 
@@ -99,17 +109,18 @@ class Regression(Family):
         like, variances = cast(RegressionTerm, like), values["variances"]
         if self.shared_variance and (variances != variances[0]).any():
             raise ValueError("variances differ; make them equal, or leave out shared_variance")
-        (_, centres, scales, order), at = like.layout, like.layout.numeric
-        slopes = np.ascontiguousarray(values["coefficients"][:, order.argsort()])
-        slopes[:, 0] += slopes[:, 1 : 1 + len(at)] @ centres[at] - centres[0]
-        slopes[:, 1 : 1 + len(at)] *= scales[at]
+        layout, at = like.layout, like.layout.numeric
+        slopes = np.ascontiguousarray(values["coefficients"][:, layout.order.argsort()])
+        slopes[:, 0] += slopes[:, 1 : 1 + len(at)] @ layout.centres[at] - layout.centres[0]
+        slopes[:, 1 : 1 + len(at)] *= layout.scales[at]
         return replace(like, slopes=slopes, variances=variances, empty=np.zeros(len(slopes), bool))
 
     def n_saved(self, features: int, predictors: Sequence[int]) -> int:
         return min(sum(max(levels - 1, 1) for levels in predictors), MOST_COLUMNS)
 
 
-class Predictors(NamedTuple):
+@dataclass(frozen=True)
+class Predictors:
     """How the d features, the response first, make a standardised design of q columns."""
 
     sizes: Integers
@@ -121,33 +132,38 @@ class Predictors(NamedTuple):
 
     @classmethod
     def of(cls, data_summary: DataSummary) -> "Predictors":
-        sizes, x = (
-            np.array([len(own) for own in data_summary.levels]),
-            data_summary.sample.x[:, :4096],
-        )
-        seen = np.maximum((x == x).sum(axis=1), 1)
+        sizes = np.array([len(own) for own in data_summary.levels])
+        x = data_summary.sample.x[:, :4096]
+        seen = np.maximum((~np.isnan(x)).sum(axis=1), 1)
         centres = data_summary.low + np.nansum(x - data_summary.low[:, None], axis=1) / seen
         scales = np.sqrt(np.nansum((x - centres[:, None]) ** 2, axis=1) / seen)
-        scales = np.where(
-            data_summary.constant,
-            1.0,
-            np.where(scales > 0, scales, data_summary.high - data_summary.low),
-        )
+        scales = np.where(scales > 0, scales, data_summary.high - data_summary.low)
+        scales[data_summary.constant] = 1.0
         coded = np.repeat(sizes > 0, np.where(sizes > 0, sizes - 1, 1))
         return cls(sizes, centres, scales, coded.argsort(kind="stable").argsort())
 
-    @property
+    @cached_property
     def numeric(self) -> list[int]:
         return np.flatnonzero(self.sizes == 0)[1:].tolist()
 
+    def named_builder(
+        self, names: Sequence[str], levels: Sequence[Sequence[object]]
+    ) -> DesignBuilder[Numeric | Indicators]:
+        terms: list[Numeric | Indicators] = [
+            Indicators(name, own) if own else Numeric(name, centre, scale)
+            for name, own, centre, scale in zip(
+                names, levels, self.centres, self.scales, strict=True
+            )
+        ]
+        return DesignBuilder(tuple(terms[1:]))
+
+    @cached_property
+    def builder(self) -> DesignBuilder[Numeric | Indicators]:
+        """For the arithmetic, in which names play no part."""
+        return self.named_builder([""] * len(self.sizes), list(map(range, self.sizes)))
+
     def design(self, tile: Tile) -> Design:
-        x, xp, at = tile.x, kernels_for(tile.x).namespace(tile.x), self.numeric
-        coded, own = np.flatnonzero(self.sizes).tolist(), Tile(tile.x)
-        if at:
-            own.covariates = x[at] - xp.asarray(self.centres[at, None])
-            own.covariates *= xp.asarray(1 / self.scales[at, None])
-        if coded:
-            own.codes, own.levels = xp.astype(x[coded], xp.int64), tuple(self.sizes[coded].tolist())
+        self.builder.add_to(own := Tile(tile.x), tile.x[1:], kernels_for(tile.x).namespace(tile.x))
         return Design(own)
 
 
@@ -183,6 +199,9 @@ class Residuals(Statistics):
         steps = scales * np.einsum("kqj,kj->kq", vectors, along)
         steps[:, 0] -= (steps * self.anchor[1]).sum(axis=1)
         return steps
+
+
+_Rows = tuple[Design, Array, Array | None]
 
 
 class _Joint(NamedTuple):
@@ -221,7 +240,7 @@ class RegressionTerm(Components):
 
     @property
     def degenerate(self) -> Flags:
-        return self.empty | ((self.variances <= self.floors.variances) > self.floors.redundant)
+        return self.empty | (self.variances <= self.floors.variances) & ~self.floors.redundant
 
     @cached_property
     def _log_heights(self) -> Floats:
@@ -231,15 +250,16 @@ class RegressionTerm(Components):
     def _anchor(self) -> Floats:
         return np.array([self.slopes, self.middles])
 
-    def residuals(self, tile: Tile) -> tuple[Design, Array, Array | None]:
+    def residuals(self, tile: Tile) -> _Rows:
         """The design; (K, rows) residuals, zero where missing; and which rows have a response."""
         design, response = self.layout.design(tile), tile.x[0] - self.layout.centres[0]
         residuals = design.apply(-self.slopes)
         residuals += response
         if not tile.gaps:
             return design, residuals, None
-        seen = response == response
-        return design, kernels_for(tile.x).namespace(tile.x).where(seen, residuals, 0.0), seen
+        xp = kernels_for(tile.x).namespace(tile.x)
+        seen = ~xp.isnan(response)
+        return design, xp.where(seen, residuals, 0.0), seen
 
     @cached_property
     def _joint(self) -> _Joint | None:
@@ -275,13 +295,14 @@ class RegressionTerm(Components):
             return LogDensity(values, self._log_heights, memo=memo)
         return LogDensity(values + xp.asarray(self._log_heights[:, None]) * memo[2], memo=memo)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Residuals:
+    def collect(self, tile: Tile, assignment: Assignment, memo: _Joint | _Rows) -> Residuals:
         kernels = kernels_for(tile.x)
         if isinstance(memo, _Joint):
             sums = kernels.moments(tile.x, assignment.responsibilities, memo.centres[:, None])
             return Residuals(memo.maps @ sums[:, 0] @ memo.maps.mT, self._anchor)
         design, residuals, seen = memo
-        shares = assignment.responsibilities if seen is None else assignment.responsibilities * seen
+        shares = assignment.responsibilities
+        shares = shares if seen is None else shares * seen
         weighted = shares * residuals
         values = np.empty((self.n_components, design.columns + 1, design.columns + 1))
         values[:, :-1, :-1] = design.squares(shares, self.middles)
@@ -321,35 +342,24 @@ class RegressionTerm(Components):
 
     def unearned(self, counts: Floats, unit: float) -> float:
         handful = 0 if self.family.shared_variance else 2 * self.slopes.shape[1] + 4
-        return unearned(
+        return degeneracy_penalty(
             self.variances[:, None], counts, self.floors, self.degenerate, unit, handful
         )
 
     def take(self, components: Integers) -> Self:
         return replace(self, **{name: getattr(self, name)[components] for name in _BY_COMPONENT})
 
-    def state(self) -> dict[str, Any]:
-        return (
-            {name: getattr(self, name) for name in _BY_COMPONENT}
-            | self.layout._asdict()
-            | self.floors.state()
-        )
+    def state(self) -> State:
+        layout = {name: getattr(self.layout, name) for name in _LAYOUT}
+        return {name: getattr(self, name) for name in _BY_COMPONENT} | layout | self.floors.state()
 
     def parameters(self) -> Parameters:
-        (_, centres, scales, order), at = self.layout, self.layout.numeric
-        coefficients = self.slopes.copy()
-        coefficients[:, 1 : 1 + len(at)] /= scales[at]
-        coefficients[:, 0] += centres[0] - coefficients[:, 1 : 1 + len(at)] @ centres[at]
-        return {
-            "coefficients": (("predictor",), coefficients[:, order]),
-            "variances": ((), self.variances),
-        }
+        coefficients = self.layout.builder.in_own_units(self.slopes)
+        coefficients[:, 0] += self.layout.centres[0]
+        return {"coefficients": (("predictor",), coefficients), "variances": ((), self.variances)}
 
     def coordinates(self, names: Sequence[str], levels: Levels) -> dict[str, list[str]]:
-        labels = ["intercept"]
-        for name, own in zip(names[1:], levels[1:], strict=True):
-            labels += [f"{name}={level}" for level in own[1:]] if own else [name]
-        return {"predictor": labels}
+        return {"predictor": self.layout.named_builder(names, levels).columns}
 
     def table(self, names: Sequence[str], levels: Levels) -> list[Line]:
         labels = [f"{names[0]} ~ {each}" for each in self.coordinates(names, levels)["predictor"]]
@@ -358,12 +368,14 @@ class RegressionTerm(Components):
 
     def marginals(self) -> tuple[Floats, Floats]:
         """The response's are at the mean of each numeric predictor and the first of all levels."""
-        means, spreads = (np.tile(each, (self.n_components, 1)) for each in self.layout[1:3])
+        means, spreads = np.tile(
+            [[self.layout.centres], [self.layout.scales]], (self.n_components, 1)
+        )
         means[:, 0] += self.slopes[:, 0]
         spreads[:, 0] = np.sqrt(self.variances)
         return means, spreads
 
-    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
+    def fills(self, tile: Tile, responsibilities: Array, memo: _Rows) -> Array:
         fills, fitted = tile.x.copy(), memo[0].apply(self.slopes)
         fills[0] = self.layout.centres[0] + (fitted * responsibilities).sum(axis=0)
         return fills
@@ -373,10 +385,10 @@ class RegressionTerm(Components):
 
     def draw_given(self, component: int, given: Floats, rng: np.random.Generator) -> Floats:
         """A predictor that is not given is normal with the data's moments, or any of its levels."""
-        sizes, centres, scales, _ = self.layout
+        sizes, centres, scales = self.layout.sizes, self.layout.centres, self.layout.scales
         codes = rng.integers(np.maximum(sizes, 1), size=given.shape)
         x = np.where(sizes > 0, codes, rng.normal(centres, scales, given.shape))
-        x = np.where(given == given, given, x)
+        x = np.where(np.isnan(given), x, given)
         (fitted,) = self.layout.design(Tile(x.T.copy())).apply(self.slopes[[component]])
         x[:, 0] = rng.normal(centres[0] + fitted, math.sqrt(self.variances[component]))
         return x
@@ -420,12 +432,12 @@ class RegressionPiece(Piece):
         self._centring[:, 0] -= term.middles[component]
         self.size = len(self._centring) + 1
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        design, (residuals,), seen = self._term.residuals(Tile(x, gaps=gaps))
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        design, (residuals,), seen = self._term.residuals(Tile(x, gaps=has_nan))
         residuals = residuals / self._deviation
         both = np.vstack([design.apply(self._centring), residuals])
-        present = np.ones(len(shares)) if seen is None else seen
-        information = (both * (shares * present)) @ both.T
+        present = np.ones(len(weights)) if seen is None else seen
+        information = (both * (weights * present)) @ both.T
         gradient = information[-1].copy()
         gradient[-1] = (gradient[-1] - information[0, 0]) / 2
         information[-1, -1] /= 2
@@ -439,13 +451,9 @@ class RegressionPiece(Piece):
         return Chart(np.eye(self.size), 1 * variance, shared, self._term.degenerate[0])
 
     def reported(self) -> list[Reported]:
-        """Without the response's centre, the coefficients are linear in the slopes."""
         term, axes = self._term, np.eye(self.size)
-        layout = term.layout._replace(centres=np.append(0, term.layout.centres[1:]))
-        steps = replace(term, layout=layout, slopes=self._deviation * self._centring)
+        steps = term.layout.builder.in_own_units(self._deviation * self._centring)
         return [
-            Reported(
-                steps.parameters()["coefficients"][1].T @ axes[:-1], bounded=term.degenerate[0]
-            ),
+            Reported(steps.T @ axes[:-1], bounded=term.degenerate[0]),
             Reported(term.variances * axes[-1:], Range.POSITIVE, term.degenerate[0]),
         ]

@@ -3,27 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import scipy
 from scipy import special
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_number
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
+from daskmix.core.protocols import Assignment, Components, Family, Given, LogDensity, Parameters
 from daskmix.core.statistics import Moments, Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.gaussian.family import Gaussian, GaussianTerm
 from daskmix.families.independent.gamma import gamma_shapes
 from daskmix.families.missing import completed_moments, weighted_fills
 from daskmix.kernels import kernels_for
+from daskmix.kernels.interface import Conditionals
 from daskmix.kernels.missing import condition
 
 LEAST_DF, FIRST_DF, MOST_DF = 0.5, 10.0, 200.0
+_Memo = tuple[Array, Array, Conditionals | None]  # the stretches, and their logarithms
 _AT_A_LIMIT = f"on a boundary: df is at its limit of {LEAST_DF:g} or {MOST_DF:g}"
 
 
@@ -38,6 +40,11 @@ class StudentT(Family):
         Estimates stay between 0.5 and 200.
     covariance_type, reg_covar
         As for ``Gaussian``. They apply to the scale matrices.
+
+    Notes
+    -----
+    The covariance is ``scales * df / (df - 2)``. If ``df`` is 2 or less there is no variance, and
+    the summary shows the scale in place of the standard deviation.
     """
 
     df: float | str = 4
@@ -65,10 +72,10 @@ class StudentT(Family):
         df = np.full(len(assignment.counts), FIRST_DF if isinstance(self.df, str) else self.df)
         return StudentTerm(self, self.gaussian.start(tile, assignment, data_summary), df * 1.0)
 
-    def restore(self, state: Mapping[str, Any]) -> "StudentTerm":
+    def restore(self, state: State) -> "StudentTerm":
         return StudentTerm(self, self.gaussian.restore(state), state["df"])
 
-    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Given) -> Given:
         """One ``df`` may serve all the components, and a fixed one may be left out."""
         df = given.get("df", self.df)
         if isinstance(df, str) or np.ndim(df):
@@ -79,10 +86,9 @@ class StudentT(Family):
         df = values["df"]
         if self.df != "free" and (df != (df[0] if self.df == "shared" else self.df)).any():
             raise ValueError(f"df is {df.tolist()}, but the family has df={self.df!r}; use 'free'")
-        core = {"means": values["means"], "covariances": values["scales"]}
-        return StudentTerm(
-            self, self.gaussian.with_parameters(cast(StudentTerm, like).core, core), df
-        )
+        given = {"means": values["means"], "covariances": values["scales"]}
+        core = self.gaussian.with_parameters(cast(StudentTerm, like).core, given)
+        return StudentTerm(self, core, df)
 
     def n_statistics(self, levels: Sequence[int]) -> int:
         return self.gaussian.n_statistics(levels)
@@ -103,10 +109,10 @@ class StudentStatistics(Statistics):
         return Moments(self.values[:, 2:].reshape(components, groups, size + 1, -1), self.anchor)
 
     def _shifted(self, offset: Floats) -> Floats:
-        return _packed(self.values[:, 0], self.values[:, 1], self.moments._shifted(offset))
+        return _pack(self.values[:, 0], self.values[:, 1], self.moments._shifted(offset))
 
 
-def _packed(counts: Floats, excess: Floats, moments: Floats) -> Floats:
+def _pack(counts: Floats, excess: Floats, moments: Floats) -> Floats:
     return np.concatenate([counts[:, None], excess[:, None], moments.reshape(len(counts), -1)], 1)
 
 
@@ -149,7 +155,7 @@ class StudentTerm(Components):
 
     @cached_property
     def _precision_factors(self) -> Floats:
-        """They give D / df."""
+        """The factors that give D / df as the squared distance."""
         return (self.core.precision_factors.T / np.sqrt(self.df)).T.copy()
 
     def log_density(self, tile: Tile) -> LogDensity:
@@ -159,36 +165,33 @@ class StudentTerm(Components):
             stretches = kernels.squared_distances(tile.x, core.means, self._precision_factors, 1.0)
             logs, densities = kernels_for(stretches).stretch(stretches, -shapes)
             return LogDensity(densities, core.log_heights + constants, memo=(stretches, logs, None))
-        xp, given = (
-            kernels.namespace(tile.x),
-            condition(tile.x, core.means, core.precision_factors, 1.0),
-        )
+        xp = kernels.namespace(tile.x)
+        given = condition(tile.x, core.means, core.precision_factors, 1.0)
         stretches = given.distances / xp.asarray(self.df[:, None])
         logs, densities = kernels_for(stretches).stretch(stretches, -np.ones(len(self.df)))
-        shapes, constants = xp.take(xp.asarray(self._tables[:2]), _observed(tile), axis=2)
+        shapes, constants = xp.take(xp.asarray(self._tables[:2]), _count_observed(tile), axis=2)
         densities *= shapes
         densities += constants + given.log_volumes
         return LogDensity(densities, core.log_heights, memo=(stretches, logs, given))
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> StudentStatistics:
-        (shares, counts), (stretches, logs, given) = assignment, memo
+    def collect(self, tile: Tile, assignment: Assignment, memo: _Memo) -> StudentStatistics:
+        (responsibilities, counts), (stretches, logs, given) = assignment, memo
         core, (shapes, _, expected_logs) = self.core, self._tables
         boosts = shapes / shapes[:, :1]
         if given is None:
-            weights, excess = kernels_for(stretches).damp(shares, stretches, logs)
+            weights, excess = kernels_for(stretches).damp(responsibilities, stretches, logs)
             moments = core.family.moments(tile.x, weights, core.means)
             moments.values *= boosts[:, -1, None, None, None]
             excess -= counts * expected_logs[:, -1]
         else:
             xp = kernels_for(tile.x).namespace(tile.x)
             tables = xp.asarray(np.array([boosts, expected_logs]))
-            boosts, expected_logs = xp.take(tables, _observed(tile), axis=2)
-            weights, excess = kernels_for(stretches).damp(
-                shares, stretches / boosts, logs - expected_logs
-            )
-            moments = completed_moments(weights, shares, core.means, given)
+            boosts, expected_logs = xp.take(tables, _count_observed(tile), axis=2)
+            stretches, logs = stretches / boosts, logs - expected_logs
+            weights, excess = kernels_for(stretches).damp(responsibilities, stretches, logs)
+            moments = completed_moments(weights, responsibilities, core.means, given)
         excess += moments.counts - counts
-        return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)
+        return StudentStatistics(_pack(counts, excess, moments.values), moments.anchor)
 
     def update(self, statistics: StudentStatistics) -> "StudentTerm":
         moments, (counts, excess), df = statistics.moments, statistics.values.T[:2], self.df
@@ -197,19 +200,17 @@ class StudentTerm(Components):
         means, covariances = moments.central()
         covariances *= (moments.counts / divisors)[:, None, None, None]
         if isinstance(self.family.df, str):
-            gaps = excess / divisors
+            averages = excess / divisors
             if self.family.df == "shared":
-                gaps[:] = excess.sum() / (counts.sum() or np.inf)
-            df = np.clip(2 * gamma_shapes(gaps), LEAST_DF, MOST_DF)
+                averages[:] = excess.sum() / (counts.sum() or np.inf)
+            df = np.clip(2 * gamma_shapes(averages), LEAST_DF, MOST_DF)
         return StudentTerm(self.family, self.core.fitted_to(means, covariances, counts), df)
 
     def natural(self, like: StudentStatistics) -> Floats:
         half, heights = self.df / 2, self.core.log_heights
         quadratic = self.core.natural(like.moments)
         quadratic[:, 0, 0, 0] -= heights
-        return _packed(
-            heights + half * (np.log(half) - 1) - special.gammaln(half), -half, quadratic
-        )
+        return _pack(heights + half * (np.log(half) - 1) - special.gammaln(half), -half, quadratic)
 
     def penalty(self, counts: Floats) -> float:
         return self.core.penalty(counts)
@@ -220,7 +221,7 @@ class StudentTerm(Components):
     def take(self, components: Integers) -> Self:
         return replace(self, core=self.core.take(components), df=self.df[components])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return self.core.state() | {"df": self.df}
 
     def parameters(self) -> Parameters:
@@ -232,8 +233,8 @@ class StudentTerm(Components):
         (means, scales), df = self.core.marginals(), self.df[:, None]
         return means, scales * np.sqrt(df / np.where(df > 2, df - 2, df))
 
-    def fills(self, tile: Tile, responsibilities: Array, memo: Any) -> Array:
-        return weighted_fills(tile.x, responsibilities, memo[2])
+    def fills(self, tile: Tile, responsibilities: Array, memo: _Memo) -> Array:
+        return weighted_fills(tile.x, responsibilities, cast(Conditionals, memo[2]))
 
     def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
         u = rng.chisquare(self.df[component], (rows, 1)) / self.df[component]
@@ -242,7 +243,7 @@ class StudentTerm(Components):
     def expected_statistics(self, counts: Floats, like: StudentStatistics) -> StudentStatistics:
         moments, half = self.core.expected_statistics(counts, like.moments), self.df / 2
         excess = counts * (np.log(half) - special.digamma(half))
-        return StudentStatistics(_packed(counts, excess, moments.values), moments.anchor)
+        return StudentStatistics(_pack(counts, excess, moments.values), moments.anchor)
 
     def parameter_ranges(self) -> dict[str, Range]:
         return {"df": Range.POSITIVE}
@@ -256,9 +257,8 @@ class StudentTerm(Components):
     def marginal_distribution(self, feature: int) -> Marginal:
         means, scales = (each[:, feature, None] for each in self.core.marginals())
         df = self.df[:, None]
-        return Marginal.located(
-            partial(_student_pdf, df), partial(special.stdtr, df), means, scales
-        )
+        pdf, cdf = partial(_student_pdf, df), partial(special.stdtr, df)
+        return Marginal.from_standard(pdf, cdf, means, scales)
 
     def ellipses(self, pair: list[int]) -> Ellipses:
         return self.core.ellipses(pair)._replace(df=self.df)
@@ -270,9 +270,10 @@ class StudentTerm(Components):
         return self.core.floors.sole_spread(self.marginals()[1])
 
 
-def _observed(tile: Tile) -> Array:
+def _count_observed(tile: Tile) -> Array:
     """(rows,) how many cells of each row were observed."""
-    return kernels_for(tile.x).namespace(tile.x).sum(tile.x == tile.x, axis=0)
+    xp = kernels_for(tile.x).namespace(tile.x)
+    return xp.sum(~xp.isnan(tile.x), axis=0)
 
 
 class StudentPiece(Piece):
@@ -289,16 +290,16 @@ class StudentPiece(Piece):
         )
         self.size = self._core.size + 1
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        return self._core.derivatives(x, gaps, shares, wanted)
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        return self._core.derivatives(x, has_nan, weights, wanted)
 
     def chart(self) -> Chart:
-        basis, owners, shared, held = self._core.chart()
+        basis, owners, shared, blocked = self._core.chart()
         return Chart(
             scipy.linalg.block_diag(basis, self._df),
             np.append(owners, 2),
             np.append(shared, self._option == "shared"),
-            np.append(held, self._bounded or not self._fitted),
+            np.append(blocked, self._bounded or not self._fitted),
         )
 
     def bend(self, gradient: Floats) -> Floats:

@@ -7,13 +7,13 @@ through, or the class fails at its creation until it says what the member should
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, Self, TypeVar, cast
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Floats, Integers
+from daskmix.core.arrays import Array, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
+from daskmix.core.protocols import Assignment, Components, Family, Given, LogDensity, Parameters
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 
@@ -71,7 +71,7 @@ class Wrapper(Family):
     def foreground(self) -> Family:
         return self.inner.foreground()
 
-    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Given) -> Given:
         return self.foreground().complete_parameters(like.foreground(), given)
 
     def with_parameters(self, like: Components, values: Mapping[str, Floats]) -> Components:
@@ -94,13 +94,13 @@ class Wrapped(Components):
     def log_density(self, tile: Tile) -> LogDensity:
         return self.inner.log_density(tile)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+    def collect(self, tile: Tile, assignment: Assignment, memo: object) -> Statistics:
         return self.inner.collect(tile, assignment, memo)
 
     def natural(self, like: Statistics) -> Floats:
         return self.inner.natural(like)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return self.inner.state()
 
     def parameters(self) -> Parameters:
@@ -146,7 +146,7 @@ class Fixed(Wrapper):
     def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "FixedTerm":
         return self.restore(self.inner.start(tile, assignment, data_summary).state())
 
-    def restore(self, state: Mapping[str, Any]) -> "FixedTerm":
+    def restore(self, state: State) -> "FixedTerm":
         return FixedTerm(cast(Components, self.inner.restore(state)), self)
 
     @classmethod
@@ -167,7 +167,7 @@ class FixedTerm(Wrapped):
         locations = self.inner.parameters()[first][1].size
         return self.inner.n_parameters - locations if self.family.only == first else locations
 
-    def update(self, statistics: Any) -> Self:
+    def update(self, statistics: Statistics) -> Self:
         if self.family.only is None:
             return self
         return replace(self, inner=self.inner.update_holding(statistics, self.family.only))

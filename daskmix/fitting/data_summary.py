@@ -23,7 +23,7 @@ from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.tiling import TileEngine
-from daskmix.families.missing import filled_with_means
+from daskmix.families.missing import fill_with_means
 from daskmix.fitting.sizes import check_memory
 from daskmix.kernels import kernels_for
 from daskmix.model.fit_result import support_of
@@ -131,7 +131,7 @@ def label_numbering(
 def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSummary]:
     """Add the totals over all rows that a family ``wants``. Each costs a pass."""
     x, weights = (
-        filled_with_means(data_summary.sample, data_summary),
+        fill_with_means(data_summary.sample, data_summary),
         data_summary.sample.frequencies,
     )
     anchor = x @ weights / weights.sum()

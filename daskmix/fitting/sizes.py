@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from daskmix.core.design import Numeric
 from daskmix.core.protocols import Family, Part
-from daskmix.data.encoding.covariates import Numeric
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Schema

@@ -1,13 +1,12 @@
 """Weights that are the same for every row."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.arrays import Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
@@ -33,7 +32,7 @@ class Constant(Gate):
     ) -> "ConstantTerm":
         return self.restore(ConstantTerm.proportional_to(assignment.counts).state())
 
-    def restore(self, state: Mapping[str, Any]) -> "ConstantTerm":
+    def restore(self, state: State) -> "ConstantTerm":
         return (_FixedWeights if self.fixed else ConstantTerm)(state["weights"])
 
 
@@ -69,7 +68,7 @@ class ConstantTerm(GateTerm):
     def log_density(self, tile: Tile) -> LogDensity:
         return LogDensity(by_component=self._log_weights)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+    def collect(self, tile: Tile, assignment: Assignment, memo: None) -> Statistics:
         return Statistics(assignment.counts)
 
     def update(self, statistics: Statistics) -> "ConstantTerm":
@@ -81,7 +80,7 @@ class ConstantTerm(GateTerm):
     def take(self, components: Integers) -> "ConstantTerm":
         return self.proportional_to(self.weights[components])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"weights": self.weights}
 
     def expected_statistics(self, counts: Floats, like: Statistics) -> Statistics:

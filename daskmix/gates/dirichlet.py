@@ -1,13 +1,11 @@
 """Weights under a symmetric Dirichlet prior."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.options import check_number
@@ -25,8 +23,9 @@ class Dirichlet(Gate):
     ----------
     concentration : float
         Each component counts ``concentration - 1`` rows more than it has. Above 1, the weights
-        are drawn together. Below 1, components that do not earn their place are emptied and
+        are drawn together. Below 1, components that add too little likelihood are emptied and
         dropped. Minus half the number of parameters in a component is about as strict as BIC.
+        For full covariances in two dimensions, that is -2.5.
     """
 
     concentration: float
@@ -45,7 +44,7 @@ class Dirichlet(Gate):
     ) -> "DirichletTerm":
         return self.restore(ConstantTerm.proportional_to(assignment.counts).state())
 
-    def restore(self, state: Mapping[str, Any]) -> "DirichletTerm":
+    def restore(self, state: State) -> "DirichletTerm":
         return DirichletTerm(state["weights"], self.concentration - 1)
 
     def dirichlet_concentration(self) -> float:

@@ -1,13 +1,12 @@
 """Weights that are a softmax of linear functions of the covariates."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.errors import DataError
@@ -35,6 +34,10 @@ class Logistic(Gate):
         The precision of a normal prior on the slopes of the standardised covariates and on the
         effects of levels. It keeps them finite when a covariate separates the components, and
         does not depend on which component or level is the baseline. ``0`` is maximum likelihood.
+        A covariate is standardised by its standard deviation, unless that is over 20 times the
+        shortest interval that holds a tenth of the rows. The scale is then 4 times that
+        interval, so that the prior stays weak on skewed covariates. Spline knots far out in a tail
+        are treated likewise.
     """
 
     l2: float = 0.01
@@ -61,7 +64,7 @@ class Logistic(Gate):
             return term
         return _robust_start(term, tile, assignment)
 
-    def restore(self, state: Mapping[str, Any]) -> "LogisticTerm":
+    def restore(self, state: State) -> "LogisticTerm":
         return LogisticTerm(self, state["coefficients"], tuple(map(int, state["levels"])))
 
 
@@ -169,7 +172,7 @@ class LogisticTerm(GateTerm):
         coefficients = self.coefficients[components]
         return replace(self, coefficients=coefficients - coefficients[0])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"coefficients": self.coefficients, "levels": np.array(self.levels, np.int64)}
 
     def expected_statistics(self, counts: Floats, like: Quadratic) -> Quadratic:
@@ -230,8 +233,8 @@ def _robust_start(flat: LogisticTerm, tile: Tile, assignment: Assignment) -> Log
     def brier_score(term: LogisticTerm) -> float:
         """Unlike the likelihood, it lets no single row decide."""
         weights = term.log_density(tile).memo[1]
-        shares = assignment.responsibilities
-        return float(xp.sum(weights * (weights * xp.sum(shares, axis=0) - 2 * shares)))
+        targets = assignment.responsibilities
+        return float(xp.sum(weights * (weights * xp.sum(targets, axis=0) - 2 * targets)))
 
     return min(terms, key=brier_score)
 

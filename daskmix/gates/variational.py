@@ -1,15 +1,13 @@
 """Weights with a variational posterior: a Dirichlet, or the sticks of a Dirichlet process."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy
 from scipy.special import betaln, digamma, gammaln
 
-from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.arrays import Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Assignment, Gate
@@ -48,7 +46,7 @@ class VariationalWeights(Gate):
         numbers = np.arange(len(counts), dtype=np.float64)
         return self.posterior(counts, -counts if self.by_size else numbers)
 
-    def restore(self, state: Mapping[str, Any]) -> "WeightsTerm":
+    def restore(self, state: State) -> "WeightsTerm":
         return self.posterior(state["counts"], state["turns"])
 
     def posterior(self, counts: Floats, turns: Floats) -> "WeightsTerm":
@@ -74,7 +72,7 @@ class WeightsTerm(ConstantTerm):
     turns: Floats
     own: Floats
     rest: Floats
-    """With ``own``, (K,) parameters of a beta: each weight's, or its share of the stick's rest."""
+    """With ``own``, (K,) parameters of a beta: each weight's, or its part of the stick's rest."""
 
     @property
     def n_parameters(self) -> int:
@@ -86,7 +84,7 @@ class WeightsTerm(ConstantTerm):
 
     @cached_property
     def _log_weights(self) -> Floats:
-        """Their expected values."""
+        """The expected logarithms of the weights."""
         whole = digamma(self.own + self.rest)
         logs = digamma(self.own) - whole
         if self.prior.process:
@@ -96,7 +94,7 @@ class WeightsTerm(ConstantTerm):
 
     @cached_property
     def _divergence(self) -> float:
-        """Kullback and Leibler's, of the posterior from the prior."""
+        """The Kullback-Leibler divergence of the posterior from the prior."""
         concentration = self.prior.concentration
         if self.prior.process:
             evidence = (betaln(self.own, self.rest) + np.log(concentration)).sum()
@@ -115,11 +113,11 @@ class WeightsTerm(ConstantTerm):
     def take(self, components: Integers) -> "WeightsTerm":
         return self.prior.posterior(self.counts[components], self.turns[components])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"weights": self.weights, "counts": self.counts, "turns": self.turns}
 
     def quantiles(self, tails: Floats, rng: np.random.Generator) -> Floats:
-        """(K, len(tails)) of each weight's posterior."""
+        """(K, len(tails)) quantiles of each weight's posterior."""
         if not self.prior.process:
             found = scipy.stats.beta.ppf(tails, self.own[:, None], self.rest[:, None])
             return np.where(self.rest[:, None] > 0, found, 1.0)

@@ -1,7 +1,7 @@
 """Categorical columns, bundled so that one lookup serves several.
 
-A bundle's *cell* is one combination of its columns' levels, with a gap as one level more. The
-cells of all the bundles are numbered in one run.
+A bundle's *cell* is one combination of its columns' levels, with a missing value as one more
+level. The cells of all the bundles are numbered in one run.
 """
 
 import math
@@ -30,7 +30,7 @@ class Bundles:
         runs = (bundles[first : first + _AT_ONCE] for first in range(0, len(bundles), _AT_ONCE))
         self._steps = [(slice(run[0][0], run[-1][-1] + 1), _strides(sizes, run)) for run in runs]
         """For a few bundles, their columns, and how many cells apart the levels of each lie."""
-        self._gap_levels = np.array(sizes, np.float64)[:, None]
+        self._missing_levels = np.array(sizes, np.float64)[:, None]
         edges = list(accumulate((_cells(sizes, each) for each in bundles), initial=0))
         self._firsts = np.array(edges[:-1], np.float64)[:, None]
         firsts, cells, levels = list(accumulate(sizes, initial=0)), [], []
@@ -45,17 +45,17 @@ class Bundles:
         self._members = sparse.csr_array((np.ones(len(pairs[0])), pairs), (edges[-1], firsts[-1]))
         self._holders = self._members.T
 
-    def codes(self, x: Array, gaps: bool) -> Array:
+    def codes(self, x: Array, has_missing: bool) -> Array:
         """(bundles, rows) cells, from (d, rows) positions among the levels."""
         xp = kernels_for(x).namespace(x)
-        x = xp.where(x == x, x, xp.asarray(self._gap_levels)) if gaps else x
+        x = xp.where(xp.isnan(x), xp.asarray(self._missing_levels), x) if has_missing else x
         cells = [xp.asarray(strides) @ x[lines, :] for lines, strides in self._steps]
         cells = cells[0] if len(cells) == 1 else xp.concat(cells)
         cells += xp.asarray(self._firsts)
         return xp.astype(cells, xp.int64)
 
     def table(self, values: Floats) -> Floats:
-        """The (K, cells) sums of (K, levels) values. A gap adds nothing."""
+        """The (K, cells) sums of (K, levels) values. A missing value adds nothing."""
         return np.ascontiguousarray((self._members @ values.T).T)
 
     def counts(self, weights: Array, codes: Array) -> Floats:

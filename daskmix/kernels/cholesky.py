@@ -46,9 +46,8 @@ def _factor(covariances: Floats, floors: Floats, factors: Floats, raised: Flags)
             raised[k, j] = not pivot >= floor
             changed |= raised[k, j]
             lower[j, j] = math.sqrt(floor if raised[k, j] else pivot)
-            for i in range(
-                j + 1, d if pivot > 0 else 0
-            ):  # a feature with no variance explains none
+            # A feature with no variance explains none of the others'.
+            for i in range(j + 1, d if pivot > 0 else 0):
                 remainder = c[i, j]
                 for m in range(j):
                     remainder -= lower[i, m] * lower[j, m]

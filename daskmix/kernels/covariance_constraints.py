@@ -1,9 +1,7 @@
 """The constraints on covariances that have no closed form. They take many tiny steps.
 
-Each kernel takes (K,) shares w of the rows, and finds the allowed covariances C, with no eigenvalue
+Each kernel takes (K,) mixing weights w, and finds the allowed covariances C, with no eigenvalue
 below ``least``, that minimise sum(w (log det C + trace(S / C))) for the given covariances S.
-
-Turning one set of axes to suit several matrices at once.
 """
 
 import math
@@ -17,18 +15,18 @@ MOST_ROUNDS = 300
 
 
 @subroutine
-def _settled(change: float, earlier: float) -> bool:
+def _has_converged(change: float, earlier: float) -> bool:
     return change < 1e-12 or earlier <= change < 1e-6  # only rounding error is left
 
 
 @subroutine
-def _pool(lines: Floats, shares: Floats, volumes: Floats, shape: Floats) -> float:
+def _pool(lines: Floats, weights: Floats, volumes: Floats, shape: Floats) -> float:
     """Make ``shape`` the average of the lines over their volumes. Returns the least volume."""
     smallest = math.inf
     for j in range(len(shape)):
         shape[j] = 0.0
     for k in range(len(lines)):
-        smallest, weight = min(smallest, volumes[k]), shares[k] / volumes[k]
+        smallest, weight = min(smallest, volumes[k]), weights[k] / volumes[k]
         for j in range(len(shape)):
             shape[j] += weight * lines[k, j]
     return smallest
@@ -49,29 +47,29 @@ def _resize(lines: Floats, inverse: Floats, d: int, lowest: float, volumes: Floa
 
 @kernel
 def diagonal_multiples(
-    variances: Floats, shares: Floats, least: float, volumes: Floats, shape: Floats
+    variances: Floats, weights: Floats, least: float, volumes: Floats, shape: Floats
 ) -> None:
     """Fit (K,) volumes and a (d,) shape, in turns. The problem has one minimum."""
     inverse, change = np.empty(len(shape)), math.inf
     for _ in range(MOST_ROUNDS):
-        lowest, thinnest = least / _pool(variances, shares, volumes, shape), math.inf
+        lowest, thinnest = least / _pool(variances, weights, volumes, shape), math.inf
         for j in range(len(shape)):
             shape[j] = max(shape[j], lowest)
             inverse[j], thinnest = 1 / shape[j], min(thinnest, shape[j])
         earlier, change = change, _resize(variances, inverse, len(shape), least / thinnest, volumes)
-        if _settled(change, earlier):
+        if _has_converged(change, earlier):
             break
 
 
 @kernel
 def matrix_multiples(
-    covariances: Floats, shares: Floats, least: float, volumes: Floats, shape: Floats
+    covariances: Floats, weights: Floats, least: float, volumes: Floats, shape: Floats
 ) -> None:
-    """The same for (K, d * d) covariances and a (d, d) shape."""
+    """``diagonal_multiples`` for (K, d * d) covariances and a (d, d) shape."""
     d, change = len(shape), math.inf
     scales, scaled = np.empty(d), np.empty((d, d))
     for _ in range(MOST_ROUNDS):
-        lowest, thinnest = least / _pool(covariances, shares, volumes, shape.ravel()), 1.0
+        lowest, thinnest = least / _pool(covariances, weights, volumes, shape.ravel()), 1.0
         if least:
             values, vectors = np.linalg.eigh(shape)
             thinnest = max(values[0], lowest)
@@ -89,7 +87,7 @@ def matrix_multiples(
                 scaled[i, j] = inverse[i, j] * scales[i] * scales[j]
         lowest = max(least / thinnest, 1e-200)
         earlier, change = change, _resize(covariances, scaled.ravel(), d, lowest, volumes)
-        if _settled(change, earlier):
+        if _has_converged(change, earlier):
             break
 
 
@@ -108,7 +106,7 @@ def _log_multiplier(logs: Floats, k: int, log_volume: float) -> float:
 
 
 @kernel
-def equal_volumes(variances: Floats, shares: Floats, least: float, out: Floats) -> None:
+def equal_volumes(variances: Floats, weights: Floats, least: float, out: Floats) -> None:
     """Fill ``out`` with (K, d) variances that have the same product in every component."""
     (components, d), common, lowest = variances.shape, 0.0, math.inf
     for k in range(components):
@@ -116,7 +114,7 @@ def equal_volumes(variances: Floats, shares: Floats, least: float, out: Floats) 
         for j in range(d):
             logs += math.log(variances[k, j])
         volume = math.exp(logs / d)
-        common += shares[k] * volume
+        common += weights[k] * volume
         for j in range(d):
             out[k, j] = variances[k, j] / volume
             lowest = min(lowest, out[k, j])
@@ -134,7 +132,7 @@ def equal_volumes(variances: Floats, shares: Floats, least: float, out: Floats) 
     for _ in range(64):
         middle, average = (low + high) / 2, 0.0
         for k in range(components):
-            average += shares[k] * math.exp(_log_multiplier(out, k, middle))
+            average += weights[k] * math.exp(_log_multiplier(out, k, middle))
         low, high = (middle, high) if average > 1 else (low, middle)
     for k in range(components):
         multiplier = math.exp(_log_multiplier(out, k, low))
@@ -144,32 +142,32 @@ def equal_volumes(variances: Floats, shares: Floats, least: float, out: Floats) 
 
 @kernel
 def align(
-    matrices: Floats, shares: Floats, least: float, same_volume: bool, axes: Floats, fitted: Floats
+    matrices: Floats, weights: Floats, least: float, same_volume: bool, axes: Floats, fitted: Floats
 ) -> None:
     """Find common axes and the (K, d) variances along them, in turns.
 
     The (K, d, d) matrices are in the coordinates of the starting axes.
     """
     (components, d), fall = fitted.shape, math.inf
-    seen, weights = np.empty((components, d)), np.empty((components, d))
+    seen, costs = np.empty((components, d)), np.empty((components, d))
     for remaining in range(MOST_ROUNDS, -1, -1):
         for k in range(components):
             for j in range(d):
                 seen[k, j] = abs(matrices[k, j, j])
                 fitted[k, j] = max(seen[k, j], least)
         if same_volume:
-            equal_volumes(seen, shares, least, fitted)
+            equal_volumes(seen, weights, least, fitted)
         if fall < 1e-22 or not remaining:
             break
         for k in range(components):
             for j in range(d):
-                weights[k, j] = shares[k] / fitted[k, j]
-        fall = _sweep(matrices, weights, axes)
+                costs[k, j] = weights[k] / fitted[k, j]
+        fall = _sweep(matrices, costs, axes)
 
 
 @subroutine
-def _sweep(matrices: Floats, weights: Floats, axes: Floats) -> float:
-    """Lower the sum of (K, d) weights times the diagonals of (K, d, d) symmetric matrices.
+def _sweep(matrices: Floats, costs: Floats, axes: Floats) -> float:
+    """Lower the sum of (K, d) costs times the diagonals of (K, d, d) symmetric matrices.
 
     Each pair of the (d, d) axes, which are rows, turns by its best angle, as in Jacobi's method.
     The matrices are in the axes' coordinates, and turn with them. Returns how far the sum fell.
@@ -179,7 +177,7 @@ def _sweep(matrices: Floats, weights: Floats, axes: Floats) -> float:
         for j in range(i):
             a = b = 0.0  # turning by t adds a (cos 2t - 1) + b sin 2t
             for k in range(len(matrices)):
-                weight = weights[k, i] - weights[k, j]
+                weight = costs[k, i] - costs[k, j]
                 a += weight * (matrices[k, i, i] - matrices[k, j, j]) / 2
                 b += weight * matrices[k, i, j]
             reach = math.sqrt(a * a + b * b)

@@ -1,4 +1,4 @@
-"""The sum in ``families.floors.unearned``, which a search asks for after every short run."""
+"""The loop of ``families.floors.degeneracy_penalty``, which the search calls after every run."""
 
 import math
 
@@ -10,10 +10,10 @@ _UNIT_HEIGHT = 1 / (2 * math.pi)  # the variance at which a density's peak is 1
 
 
 @brief_kernel
-def discount(
+def sum_penalties(
     ratios: Floats, gridded: Flags, counts: Floats, few: Flags, floored: Flags, unit: float
 ) -> float:
-    """In nats, given (K, d) variances over the squared gap between each feature's values."""
+    """The penalty in nats, given (K, d) variances over the squared resolution of each feature."""
     (components, d), rows, ample, total = ratios.shape, 0.0, 0.0, 0.0
     for k in range(components):
         rows, ample = rows + counts[k], ample + (0.0 if few[k] else counts[k])

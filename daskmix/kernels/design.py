@@ -1,6 +1,6 @@
 """Products with the design matrix [1, numeric covariates, indicators], which is never formed.
 
-Each categorical covariate has an indicator for every level but its first.
+``core.design`` puts the covariates and the levels of the indicators in a tile.
 """
 
 from itertools import accumulate, combinations

@@ -2,7 +2,7 @@
 
 With y a centred row and A the loadings, both in units of the noise, the factors have precision
 M = I + A'A and mean z = M^-1 A'y. The squared distance is |y - A z|^2 + |z|^2, in which nothing
-cancels. A gap drops its line of y and of A.
+cancels. A missing value drops its line of y and of A.
 """
 
 import math
@@ -24,13 +24,13 @@ class Factors(NamedTuple):
     covariances: Array
     """(K, q, q) for a complete row, on the host."""
     rows: Array | None
-    """The rows with gaps, if there are any."""
+    """The rows with missing values, if there are any."""
     own_covariances: list[Array]
     """For each component, (those rows, q, q)."""
 
 
 def factor_posterior(
-    x: Array, gaps: bool, means: Floats, loadings: Floats, noise: Floats
+    x: Array, has_missing: bool, means: Floats, loadings: Floats, noise: Floats
 ) -> tuple[Array, Factors]:
     """(K, rows) log densities, and the factors."""
     xp, (components, d, q) = kernels_for(x).namespace(x), loadings.shape
@@ -41,7 +41,7 @@ def factor_posterior(
     densities, scores = distances(x, means, loadings, 1 / noise, covariances @ pulls)
     densities += xp.asarray(log_volumes + log_noise.sum(axis=1))[:, None]
     rows, own = None, []
-    if gaps:
+    if has_missing:
         (rows,) = xp.nonzero(xp.any(xp.isnan(x), axis=0))
         x = xp.take(x, rows, axis=1)
         present = ~xp.isnan(x)
@@ -83,14 +83,16 @@ def factor_sums(
                 both[:d] = filled
             _by_moments(both, weights[k], means[k], out)
         complete = out[d, 0]
-        if rows is not None:  # add what is uncertain in the gaps and in their rows' factors
-            shares = xp.take(weights[k], rows)
-            spreads = xp.reshape(factors.own_covariances[k], (-1, q * q)) * shares[:, None]
+        if rows is not None:  # add the uncertainty of missing values and of their rows' factors
+            own_weights = xp.take(weights[k], rows)
+            spreads = xp.reshape(factors.own_covariances[k], (-1, q * q)) * own_weights[:, None]
             cross = (to_host(absent @ spreads).reshape(d, q, q) @ loadings[k, :, :, None])[:, :, 0]
             out[:d, 1:-1] += cross
-            out[:d, -1] += (cross * loadings[k]).sum(axis=1) + noise[k] * to_host(absent @ shares)
+            out[:d, -1] += (cross * loadings[k]).sum(axis=1) + noise[k] * to_host(
+                absent @ own_weights
+            )
             out[d + 1 :, 1:-1] += to_host(xp.sum(spreads, axis=0)).reshape(q, q)
-            complete -= float(xp.sum(shares))
+            complete -= float(xp.sum(own_weights))
         out[d + 1 :, 1:-1] += complete * factors.covariances[k]
     return sums
 

@@ -20,7 +20,7 @@ _FARTHEST_ROW = 1e5
 
 
 @dataclass(frozen=True)
-class Single:
+class Float32Gaussians:
     """Components in the coordinates (x - origin) * scales, rounded to float32."""
 
     origin: Floats
@@ -33,13 +33,10 @@ class Single:
     """The typical error of one row's log density."""
 
     @classmethod
-    def of(cls, means: Floats, precision_factors: Floats) -> "Single | None":
+    def of(cls, means: Floats, precision_factors: Floats) -> "Float32Gaussians | None":
         """None if a component is so narrow, or so far from the others, that float32 would fail."""
-        origin, sizes, full = (
-            np.median(means, axis=0),
-            np.abs(precision_factors),
-            precision_factors.ndim == 3,
-        )
+        origin, sizes = np.median(means, axis=0), np.abs(precision_factors)
+        full = precision_factors.ndim == 3
         reach = np.abs(means - origin) + 1 / sizes.reshape(-1, len(origin)).max(axis=0)
         reach = sizes @ reach[..., None] if full else sizes * reach
         if not reach.max() < _FARTHEST_CENTRE:
@@ -49,17 +46,13 @@ class Single:
         corrections = np.log((exact / scales).astype(np.float32) * scales / exact).sum(axis=1)
         centres = ((means - origin) * scales).astype(np.float32)
         error = _ROUNDING * (float(np.linalg.norm(reach, axis=1).max()) + len(origin))
-        return cls(
-            origin,
-            scales,
-            centres,
-            (precision_factors / scales).astype(np.float32),
-            corrections,
-            error,
-        )
+        factors = (precision_factors / scales).astype(np.float32)
+        return cls(origin, scales, centres, factors, corrections, error)
 
     def rows(self, x: Floats) -> Array | None:
-        """The rows in these coordinates, unless one is so far out that sums could overflow."""
+        """The rows in these coordinates. None on a GPU, or if sums over them could overflow."""
+        if not kernels_for(x).HAS_FLOAT32:
+            return None
         out = _empty_like(x)
         return out if _narrow(x, self.origin, self.scales, out) == 0 else None
 
@@ -76,10 +69,10 @@ class Single:
         return self.centres[place], anchor, lengths[..., None] * lengths[..., None, :]
 
     def moments(self, rows: Array, weights: Floats, counts: Floats) -> Moments:
-        (centres, anchor, units), shares = self._frame, _empty_like(weights)
+        (centres, anchor, units), narrowed_weights = self._frame, _empty_like(weights)
         unit = max(float(counts.max()), 1e-300) / rows.shape[1]
-        _narrow(weights, np.zeros(len(weights)), np.full(len(weights), 1 / unit), shares)
-        values = kernels_for(rows).moments(rows, shares, centres)
+        _narrow(weights, np.zeros(len(weights)), np.full(len(weights), 1 / unit), narrowed_weights)
+        values = kernels_for(rows).moments(rows, narrowed_weights, centres)
         values *= units * unit
         return Moments(values, anchor)
 
@@ -90,7 +83,7 @@ def _empty_like(x: Floats) -> Array:
 
 @kernel
 def _narrow(x: Floats, origin: Floats, scales: Floats, out: Array) -> int:
-    """Returns how many values are too far out."""
+    """Write the centred, scaled values as float32, and count those that are too far out."""
     far = 0
     for j in range(len(x)):
         values, narrowed, centre, scale = x[j], out[j], origin[j], scales[j]

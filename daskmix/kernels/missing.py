@@ -9,29 +9,14 @@ A is orthogonalised, never squared, which would double the digits lost to nearly
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.kernels import kernels_for
+from daskmix.kernels.interface import Conditionals
 
 _BATCH_VALUES = 2**22
-
-
-class Conditionals(NamedTuple):
-    distances: Array
-    """(K, rows) scaled, squared Mahalanobis distances of the observed cells."""
-    log_volumes: Array
-    """(K, rows) how much leaving out the gaps adds to the log density at the mean."""
-    cells: Array
-    """(gaps,) flat positions of the gaps in x. None if the features are independent."""
-    fills: Callable[[], Array]
-    """Gives the (K, gaps) conditional means; or, without ``cells``, the (K, d) centres."""
-    moments: Callable[[Array, Array], Floats]
-    """Gives the expected moments about the centres, from (K, rows) weights and responsibilities.
-
-    The gaps' own covariance counts by the latter."""
 
 
 def condition(
@@ -51,7 +36,7 @@ def with_volumes(found: Conditionals, summed: bool) -> Conditionals:
     return found._replace(distances=found.distances + found.log_volumes) if summed else found
 
 
-def by_filling(
+def conditionals_from_fills(
     x: Array,
     centres: Floats,
     distances: Array,
@@ -63,7 +48,7 @@ def by_filling(
     """``scatter`` maps (K, rows) weights to the (K, d, d) sums of the conditional covariances."""
 
     def moments(weights: Array, responsibilities: Array) -> Floats:
-        of, versions = kernels_for(x).moments, completed(x, cells, fills)
+        of, versions = kernels_for(x).moments, completed_rows(x, cells, fills)
         values = np.concatenate([of(each, weights[k], centres[k, None]) for k, each in versions])
         values[:, 0, 1:, 1:] += scatter(responsibilities)
         return values
@@ -71,8 +56,8 @@ def by_filling(
     return Conditionals(distances, log_volumes, cells, lambda: fills, moments)
 
 
-def completed(x: Array, cells: Array, fills: Array) -> Iterator[tuple[slice, Array]]:
-    """Each component, as a slice, with the rows as it fills them. One array is used for all."""
+def completed_rows(x: Array, cells: Array, fills: Array) -> Iterator[tuple[slice, Array]]:
+    """Each component, as a slice, with the rows that its means complete. One array is reused."""
     xp = kernels_for(x).namespace(x)
     filled = xp.asarray(x, copy=True)
     flat = xp.reshape(filled, (-1,))
@@ -101,7 +86,7 @@ def _independent(
 def condition_in_batches(
     x: Array, centres: Floats, precision_factors: Floats, scale: float, summed: bool = False
 ) -> Conditionals:
-    """For any array namespace: rows with equally many gaps are orthogonalised side by side."""
+    """For any array namespace: rows that lack equally many values are handled side by side."""
     kernels = kernels_for(x)
     xp, (d, n) = kernels.namespace(x), x.shape
     missing, means, factors = xp.isnan(x), xp.asarray(centres), xp.asarray(precision_factors)
@@ -141,18 +126,20 @@ def condition_in_batches(
         return kernels.to_host(sums)
 
     found = xp.concatenate(cells), xp.concatenate(fills, axis=1)
-    return with_volumes(by_filling(x, centres, distances, log_volumes, *found, scatter), summed)
+    return with_volumes(
+        conditionals_from_fills(x, centres, distances, log_volumes, *found, scatter), summed
+    )
 
 
 def _orthonormal(precision_factor: Array, features: Array) -> tuple[Array, Array, Array]:
-    """Modified Gram-Schmidt on the columns A that each row of (rows, gaps) ``features`` names.
+    """Modified Gram-Schmidt on the columns A that each row of (rows, m) ``features`` names.
 
-    Gives (gaps, d, rows) unit columns A t, their (gaps, gaps, rows) t, and (gaps, rows) lengths.
+    Gives (m, d, rows) unit columns A t, their (m, m, rows) t, and (m, rows) lengths.
     """
-    xp, (rows, gaps) = kernels_for(precision_factor).namespace(precision_factor), features.shape
-    columns = xp.stack([precision_factor[:, features[:, j]] for j in range(gaps)])
-    steps, lengths = xp.eye(gaps)[:, :, None] * xp.ones(rows), xp.empty((gaps, rows))
-    for j in range(gaps):
+    xp, (rows, m) = kernels_for(precision_factor).namespace(precision_factor), features.shape
+    columns = xp.stack([precision_factor[:, features[:, j]] for j in range(m)])
+    steps, lengths = xp.eye(m)[:, :, None] * xp.ones(rows), xp.empty((m, rows))
+    for j in range(m):
         lengths[j] = xp.sqrt(xp.sum(columns[j] * columns[j], axis=0))
         columns[j] /= lengths[j]
         steps[j] /= lengths[j]

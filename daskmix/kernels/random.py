@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel, subroutine
+
+_MANY = 2**13  # normal values, from which the compiled generator is used
 
 
 def key_from(seed: int) -> int:
@@ -26,11 +27,6 @@ def row_chances(start: int, rows: int, key: int) -> Floats:
     return chances
 
 
-def chosen_rows(start: int, rows: int, key: int, share: float) -> Flags:
-    """Whether each of the rows from number ``start`` is in a uniform sample of the given share."""
-    return np.ones(rows, bool) if share >= 1 else row_chances(start, rows, key) < share
-
-
 @kernel
 def _fill(first: int, chances: Floats) -> None:
     for row in range(len(chances)):  # the SplitMix64 generator of Steele, Lea and Flood (2014)
@@ -40,37 +36,39 @@ def _fill(first: int, chances: Floats) -> None:
         chances[row] = np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-def deal(shares: Floats, weights: Floats | None, chances: Callable[[int], Floats]) -> Floats:
+def draw_assignments(
+    counts: Floats, weights: Floats | None, chances: Callable[[int], Floats]
+) -> Floats:
     """Replace (K, rows) weighted responsibilities by random counts, and give their (K,) sums.
 
     A row of whole weight w is w rows, each drawn by itself. ``chances(j)`` is the j-th of each
     row's uniform numbers.
     """
     if weights is None:
-        _deal_singly(shares, chances(0))
+        _draw_singly(counts, chances(0))
     else:
-        left, tails = weights.copy(), np.cumsum(shares[::-1], axis=0)[::-1]
-        for k in range(len(shares) - 1):
-            _deal_binomially(shares[k], np.ascontiguousarray(tails[k]), left, chances(k))
-        shares[-1] = left
-    return shares.sum(axis=1)
+        left, tails = weights.copy(), np.cumsum(counts[::-1], axis=0)[::-1]
+        for k in range(len(counts) - 1):
+            _draw_binomially(counts[k], np.ascontiguousarray(tails[k]), left, chances(k))
+        counts[-1] = left
+    return counts.sum(axis=1)
 
 
 @kernel
-def _deal_singly(shares: Floats, chances: Floats) -> None:
-    for k in range(len(shares) - 1):
-        own = shares[k]
+def _draw_singly(counts: Floats, chances: Floats) -> None:
+    for k in range(len(counts) - 1):
+        own = counts[k]
         for row in range(len(chances)):
             before = chances[row]
             chances[row] = before - own[row]
             own[row] = 1.0 if (before >= 0) & (before < own[row]) else 0.0
-    last = shares[-1]
+    last = counts[-1]
     for row in range(len(chances)):
         last[row] = 1.0 if chances[row] >= 0 else 0.0
 
 
 @kernel
-def _deal_binomially(own: Floats, tails: Floats, left: Floats, chances: Floats) -> None:
+def _draw_binomially(own: Floats, tails: Floats, left: Floats, chances: Floats) -> None:
     for row in range(len(own)):
         if left[row] == 0 or own[row] == 0:
             own[row] = 0.0
@@ -100,9 +98,6 @@ def _binomial(n: float, p: float, chance: float) -> float:
     return mode
 
 
-_MANY = 2**13
-
-
 def normals(rng: np.random.Generator, lines: int, rows: int) -> Floats:
     """``rng.standard_normal``. numba's version gives the same values in a third of the time."""
     # Only ``sample`` uses SFC64. A summary's few draws would not repay the compilation.
@@ -120,7 +115,7 @@ def members_of(labels: Integers, count: int) -> list[Integers]:
 
 
 @kernel
-def _normals(rng: Any, out: Floats) -> None:
+def _normals(rng: np.random.Generator, out: Floats) -> None:
     for i in range(len(out)):
         out[i] = rng.standard_normal()
 

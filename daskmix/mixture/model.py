@@ -4,19 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add, is_, or_
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
-from daskmix.core.protocols import (
-    Assignment,
-    Components,
-    GateTerm,
-    LogDensity,
-    Term,
-    sum_log_densities,
-)
+from daskmix.core.protocols import Assignment, Components, GateTerm, Term, sum_log_densities
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
@@ -45,6 +38,15 @@ class Expectation:
         )
 
 
+class LogJoint(NamedTuple):
+    """The ``LogDensity`` of a whole model, which always has its first two pieces."""
+
+    by_both: Array
+    by_component: Floats
+    by_row: Array | None
+    memo: list[object]
+
+
 class TilePosterior(NamedTuple):
     """The E-step on one tile, before statistics are gathered."""
 
@@ -52,7 +54,7 @@ class TilePosterior(NamedTuple):
     log_likelihood: float
     log_densities: Array
     """(rows,), only if asked for."""
-    memos: list[Any]
+    memos: list[object]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Model:
 
     only_weighs = True
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type["Model"], tuple[tuple[Term, ...]]]:
         return Model, (self.terms,)  # workers have no use for the origin
 
     @property
@@ -104,8 +106,8 @@ class Model:
         """The components by the mean of the first feature, then of the next, and so on."""
         return np.lexsort(self.components.marginals()[0].T[::-1])
 
-    def log_joint(self, tile: Tile) -> LogDensity:
-        """The sum of the terms' log densities. ``by_both`` and ``by_component`` are always set."""
+    def log_joint(self, tile: Tile) -> LogJoint:
+        """The sum of the terms' log densities."""
         pieces = [term.log_density(tile) for term in self.terms]
         by_both, by_component, by_row, memos = sum_log_densities(pieces, self.n_components)
         if by_both is None:
@@ -114,7 +116,7 @@ class Model:
         if (known := tile.inputs.get(KNOWN_LABELS.name)) is not None:
             places = kernels_for(known).namespace(known).arange(self.n_components)[:, None]
             by_both += _BARRED * ((places != known) & (known >= 0))
-        return LogDensity(by_both, by_component, by_row, memos)
+        return LogJoint(by_both, cast(Floats, by_component), by_row, memos)
 
     def posterior(
         self, tile: Tile, by_row: bool = False, cutoff: float = NEGLIGIBLE

@@ -1,7 +1,5 @@
 """How far the components of a mixture overlap, two at a time."""
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
@@ -25,14 +23,14 @@ def overlaps(components: Components, weights: Floats) -> tuple[Floats, Floats]:
         np.clip(_WORK // (count * max(components.n_parameters, 1)), _FEWEST_DRAWS, _MOST_DRAWS)
     )
     draws = (components.draw(k, rows, rng) for k in range(count))
-    if components.marginals()[0].shape[1] == 1 and (law := components.marginal_distribution(0)):
+    if components.marginals()[0].shape[1] == 1 and (own := components.marginal_distribution(0)):
         edges = np.unique([each[: max(_CELLS // count, 32), 0] for each in draws])
-        masses = np.diff(law.cdf(edges), prepend=0, append=1)
+        masses = np.diff(own.cdf(edges), prepend=0, append=1)
         return _common(masses), _common(masses * weights[:, None])
     # The integral is the mean of min(f, g) / (f + g) under f, plus its mean under g.
     plain, weighted = np.empty((2, count, count))
     for k, drawn in enumerate(draws):
-        joint: Any = Model((components,)).log_joint(Tile(np.array(drawn.T, float, order="C")))
+        joint = Model((components,)).log_joint(Tile(np.array(drawn.T, float, order="C")))
         logs = joint.by_both + joint.by_component[:, None]
         odds = logs - logs[k]
         plain[k] = special.expit(-np.abs(odds)).mean(axis=1)

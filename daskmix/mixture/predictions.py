@@ -1,7 +1,6 @@
 """What a fitted model says about rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -26,9 +25,12 @@ class Prediction:
         return self.model.width
 
     @property
-    def blanks(self) -> list[Any]:
+    def blanks(self) -> list[np.ndarray | np.generic]:
         """For each result, what a row with no data gets. It shows the shape and dtype too."""
-        special = {"label": np.int64(-1), "probability": np.full(self.model.n_components, np.nan)}
+        special: dict[str, np.ndarray | np.generic] = {
+            "label": np.int64(-1),
+            "probability": np.full(self.model.n_components, np.nan),
+        }
         return [special.get(name, np.float64(np.nan)) for name in self.names]
 
     def __call__(self, tile: Tile) -> list[Array]:
@@ -48,7 +50,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Imputation:
-    """Maps a tile to one result: its (d, rows) features, with conditional means in the gaps."""
+    """Maps a tile to one result: its (d, rows) features, with missing values imputed."""
 
     model: Model
 
@@ -57,7 +59,7 @@ class Imputation:
         return self.model.width
 
     @property
-    def blanks(self) -> list[Any]:
+    def blanks(self) -> list[np.ndarray | np.generic]:
         """What a row with no data gets. It shows the shape and dtype too."""
         return [np.full(self.model.components.marginals()[0].shape[1], np.nan)]
 
@@ -82,10 +84,10 @@ class Score:
         return self.model.width
 
     def __call__(self, tile: Tile) -> Floats:
-        (shares, counts), log_likelihood, _, _ = self.model.posterior(tile)
+        (probabilities, counts), log_likelihood, _, _ = self.model.posterior(tile)
         certainty = 0.0
         if self.classify:
-            xp = kernels_for(shares).namespace(shares)
+            xp = kernels_for(probabilities).namespace(probabilities)
             weights = 1.0 if tile.weights is None else tile.weights
-            certainty = float(xp.sum(weights * xp.log(xp.max(shares, axis=0) / weights)))
+            certainty = float(xp.sum(weights * xp.log(xp.max(probabilities, axis=0) / weights)))
         return np.array([log_likelihood, counts.sum(), certainty])

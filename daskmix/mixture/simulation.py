@@ -35,7 +35,7 @@ def draw_labels(weights: Floats, chances: Floats) -> Integers:
 def draw_rows_like(
     model: Model, weights: Floats, like: Tile, given: Flags, rng: np.random.Generator
 ) -> Floats:
-    """(d, rows) new values under (K, rows) or (K, 1) weights, with the gaps and inputs of a tile.
+    """(d, rows) new values under (K, rows) or (K, 1) weights, with a tile's NaNs and inputs.
 
     The (d,) ``given`` features keep their values.
     """
@@ -54,9 +54,9 @@ def draw_rows_like(
 
 @dataclass(frozen=True)
 class Simulator:
-    """Draws new features for the profile's unweighted sample.
+    """Draws new features for the data summary's unweighted sample.
 
-    Rows keep their covariates, their gaps and the ``given`` features, and are rounded as before.
+    Rows keep their covariates, missing values and ``given`` features, and are rounded as before.
     """
 
     model: Model
@@ -68,14 +68,16 @@ class Simulator:
         """The step of each feature that the model takes for continuous, but that lies on a grid."""
         found = {}
         for j in np.flatnonzero(self.like.gridded).tolist():
-            law, values = self.model.components.marginal_distribution(j), self.like.sample.x[j]
-            off = np.abs(self._snapped(values, j) - values) > _OFF_GRID * self.like.resolution[j]
-            if j not in self.given and not (law and law.discrete) and off.mean() < 0.1:
+            own, values = self.model.components.marginal_distribution(j), self.like.sample.x[j]
+            off = (
+                np.abs(self._snap_to_grid(values, j) - values) > _OFF_GRID * self.like.resolution[j]
+            )
+            if j not in self.given and not (own and own.discrete) and off.mean() < 0.1:
                 found[j] = float(self.like.resolution[j])
         return found
 
-    def _snapped(self, values: Floats, j: int) -> Floats:
-        """Only within the observed range, as the grid may go on outside the family's support."""
+    def _snap_to_grid(self, values: Floats, j: int) -> Floats:
+        """Round within the observed range only, as the grid may leave the family's support."""
         low, high, step = self.like.low[j], self.like.high[j], self.like.resolution[j]
         steps = round((high - low) / step)
         places = np.round((values - low) * (steps / (high - low)))
@@ -88,6 +90,6 @@ class Simulator:
         given = np.isin(np.arange(len(like.x)), self.given)
         x = draw_rows_like(self.model, gate_weights(self.model, like), like, given, rng)
         for j in self.rounded:
-            x[j] = self._snapped(x[j], j)
+            x[j] = self._snap_to_grid(x[j], j)
         x[self.like.constant] = like.x[self.like.constant]
         return replace(like, x=x)

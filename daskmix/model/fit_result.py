@@ -87,7 +87,7 @@ class FitResult:
 
     @property
     def gate_coefficients(self) -> Floats:
-        return self.encoding.in_own_units(self.model.gate.design_coefficients())
+        return self.encoding.design.in_own_units(self.model.gate.design_coefficients())
 
     @property
     def weights(self) -> Floats:
@@ -172,7 +172,7 @@ class FitResult:
         labels = {
             "component": self.labels[: self.n_components],
             **self.components.coordinates(self.encoding.features, self.encoding.levels),
-            "covariate": self.encoding.design_columns,
+            "covariate": self.encoding.design.columns,
         }
         used = {dim for dims, _ in variables.values() for dim in dims}
         units = {"units": self.encoding.prepared.units} if self.encoding.prepared else {}

@@ -113,7 +113,7 @@ def _describe(fitted: FitResult, labels: Sequence[str | int]) -> str:
 
 def gate_lines(fitted: FitResult) -> list[list[str]]:
     """The name of each column of the gate, and then its coefficient in each component."""
-    columns = zip(fitted.encoding.design_columns, fitted.gate_coefficients.T, strict=True)
+    columns = zip(fitted.encoding.design.columns, fitted.gate_coefficients.T, strict=True)
     return [[name, *(f"{value:.4g}" for value in values)] for name, values in columns]
 
 

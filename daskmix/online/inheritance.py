@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.design import Numeric
 from daskmix.core.protocols import Assignment
 from daskmix.core.row_inputs import RowInput
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categories, Numeric
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Schema
 from daskmix.em.change_detection import ChangeDetector, Window

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskmix.core.arrays import Columns, Data, Floats
+from daskmix.core.design import SECONDS_A_DAY
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.bases import Periodic
-from daskmix.data.encoding.covariates import SECONDS_A_DAY
 from daskmix.data.schema.selectors import DAYS_A_YEAR
 from daskmix.data.source import Kind
 from daskmix.kernels import kernels_for

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from daskmix.core.arrays import LARGEST_VALUE, Floats
+from daskmix.core.design import Numeric
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
-from daskmix.data.encoding.covariates import Categories, Numeric
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.schema.columns import make_coded
 from daskmix.data.schema.names import quote

@@ -53,7 +53,7 @@ class ParameterErrors:
             estimates = np.asarray(values)[at][:, None]
             with np.errstate(over="ignore"):
                 steps = self.errors[at][:, None] / own.slopes(estimates) * quantiles
-                bounds[at] = own.moved(estimates, steps)
+                bounds[at] = own.move(estimates, steps)
         return bounds
 
 

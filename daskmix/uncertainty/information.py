@@ -14,7 +14,7 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
-from daskmix.kernels.cpu.derivatives import crossed
+from daskmix.kernels.cpu.derivatives import cross_products
 from daskmix.uncertainty.layout import ParameterLayout
 
 _CUTOFF = -20.0  # a smaller log responsibility changes no error in its sixth digit
@@ -83,7 +83,7 @@ class _Scores(NamedTuple):
 
     def times(self, other: "_Scores", weights: Floats, least: float) -> Floats:
         factors = self.responsibilities, other.responsibilities, weights
-        return crossed(self.values, self.rows, other.values, other.places, factors, least)
+        return cross_products(self.values, self.rows, other.values, other.places, factors, least)
 
 
 @dataclass(frozen=True)

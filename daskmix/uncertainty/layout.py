@@ -7,8 +7,8 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.derivatives import Piece
-from daskmix.core.differences import derivatives_of
 from daskmix.core.protocols import Family
+from daskmix.families.differences import derivatives_of
 from daskmix.mixture.model import Model
 
 MOST_PARAMETERS = 2500

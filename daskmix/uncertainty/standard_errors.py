@@ -93,7 +93,7 @@ def uncertainty_of(
     # A stream is ready for labels, whether or not it has had any.
     if encoding.known is not None and not labelled and fitted.stream is None:
         raise ValueError("the fit had known_labels, so its errors need them too; pass them")
-    own_units = encoding.in_own_units(np.eye(layout.gate.columns)).T
+    own_units = encoding.design.in_own_units(np.eye(layout.gate.columns)).T
     passes = fitted.passes_over(X, covariates, sample_weight, inputs, labelled=True, device="cpu")
     with passes as (engine, _):
         if labelled and encoding.known is None:  # some model files lack their numbering

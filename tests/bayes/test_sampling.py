@@ -7,10 +7,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import daskmix as dm
-from daskmix.bayes import gibbs
-from daskmix.bayes import mcmc_diagnostics
+from daskmix.bayes import gibbs, mcmc_diagnostics
 from daskmix.engine.passes import SourceEngine
-from daskmix.kernels.random import deal
+from daskmix.kernels.random import draw_assignments
 from tests.samples import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore:the chains have not mixed")
@@ -133,7 +132,7 @@ def test_label_switching_is_undone():
 def test_a_weighted_row_is_dealt_as_a_multinomial(weight):
     rng, shares = np.random.default_rng(0), np.array([0.2, 0, 0.5, 0.3])
     counts = np.tile(weight * shares[:, None], 4000)
-    deal(counts, np.full(4000, float(weight)), lambda _: rng.random(4000))
+    draw_assignments(counts, np.full(4000, float(weight)), lambda _: rng.random(4000))
     assert (counts.sum(axis=0) == weight).all() and not counts[1].any()
     for own, share in zip(counts[[0, 2, 3]], shares[[0, 2, 3]], strict=True):
         binomial = stats.binom(weight, share)

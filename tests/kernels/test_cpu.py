@@ -15,7 +15,7 @@ from scipy import special, stats
 from daskmix.kernels import cpu, reference
 from daskmix.kernels import random as drawing
 from daskmix.kernels.cholesky import floored_precision_factors
-from daskmix.kernels.float32 import Single
+from daskmix.kernels.float32 import Float32Gaussians
 from daskmix.kernels.random import key_from, row_chances
 
 rows = st.sampled_from([1, 2, 7, 8, 9, 31, 32, 33, 127, 130, 385, 513, 1100, 2500])
@@ -194,8 +194,8 @@ def test_kernels_are_right_without_wide_vectors(tmp_path):
         "NUMBA_CPU_FEATURES": "",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    files = __file__, Path(__file__).with_name("test_powers.py")
-    chosen = "reference or feature_major or test_powers"
+    files = __file__, Path(__file__).with_name("test_diagonal_moments.py")
+    chosen = "reference or feature_major or test_diagonal_moments"
     command = [sys.executable, "-m", "pytest", "-q", *files, "-k", chosen]
     result = subprocess.run(command, env=plain, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
@@ -246,7 +246,7 @@ def test_float32_kernels_match_the_reference_in_any_units(d, k, n, kind, density
             if kind == "tied"
             else np.einsum("kii->ki", precision_factors)
         )
-    x, single = x.T.copy(), Single.of(means, precision_factors)
+    x, single = x.T.copy(), Float32Gaussians.of(means, precision_factors)
     expected = reference.squared_distances(x, means, precision_factors, -0.5)
     assert_allclose(single.distances(single.rows(x)), expected, rtol=3e-6, atol=3e-6)
     weights = 1e25 * rng.random((k, n)) * (rng.random((k, n)) < density)
@@ -258,5 +258,8 @@ def test_float32_kernels_match_the_reference_in_any_units(d, k, n, kind, density
 
 def test_float32_declines_what_it_cannot_hold():
     means, precision_factors = np.array([[0.0, 0], [1e4, 0]]), np.ones((2, 2))
-    assert Single.of(means, precision_factors) is None
-    assert Single.of(means / 1e3, precision_factors).rows(np.array([[0, 1e30], [0, 0]])) is None
+    assert Float32Gaussians.of(means, precision_factors) is None
+    assert (
+        Float32Gaussians.of(means / 1e3, precision_factors).rows(np.array([[0, 1e30], [0, 0]]))
+        is None
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from daskmix.families.floors import Floors, unearned
+from daskmix.families.floors import Floors, degeneracy_penalty
 
 
 def taken(variances, counts, gridded):
@@ -12,7 +12,7 @@ def taken(variances, counts, gridded):
     flags = np.array([gridded])
     floors = Floors(np.array([1e-6]), np.array([False]), np.ones(1), flags, flags)
     sound = np.zeros(len(counts), bool)
-    return unearned(np.array(variances)[:, None], np.array(counts), floors, sound, 1.0, 6)
+    return degeneracy_penalty(np.array(variances)[:, None], np.array(counts), floors, sound, 1.0, 6)
 
 
 @pytest.mark.parametrize("variance", [0.07, 0.15, 0.17, 0.5, 4.0])

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from daskmix.core.arrays import Columns, Floats
+from daskmix.core.design import SECONDS_A_DAY
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
-from daskmix.data.encoding.covariates import SECONDS_A_DAY, densest_part
+from daskmix.data.encoding.covariates import densest_part
 from daskmix.data.schema.selectors import DAYS_A_YEAR
 
 if TYPE_CHECKING:

@@ -8,42 +8,13 @@ from typing import Any
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats, Integers
+from daskmix.core.design import Indicators
 from daskmix.core.errors import DataError
 from daskmix.data.block import Coded
 from daskmix.data.schema.names import quote
 
-SECONDS_A_DAY = 86_400.0
 _TENTHS_A_SCALE = 20  # the densest tenth of a normal covers a quarter of its standard deviation
 _FEWEST_ROWS = 10  # fewer can lie close together by chance
-
-
-@dataclass(frozen=True)
-class Numeric:
-    """Standardised inside. Users see coefficients of ``(value - origin) / unit``."""
-
-    name: str
-    centre: float
-    scale: float
-    origin: float = 0.0
-    unit: float = 1.0
-    quantiles: tuple[float, ...] = ()
-    """Evenly spaced ones, if ``centre`` and ``scale`` describe only where the values crowd."""
-
-    @property
-    def columns(self) -> list[str]:
-        if self.unit != SECONDS_A_DAY:
-            return [self.name]
-        return [f"{self.name} (days since {np.datetime64(int(self.origin), 's')})"]
-
-    def encode(self, values: Floats) -> Floats:
-        """(columns, rows) standardised values."""
-        return ((values - self.centre) / self.scale)[None]
-
-    def in_own_units(self, slopes: Floats) -> tuple[Floats, Floats]:
-        """The (K, columns) slopes as users see them, and the (K,) change in the intercepts."""
-        return slopes * (self.unit / self.scale), slopes[:, 0] * (
-            self.origin - self.centre
-        ) / self.scale
 
 
 def densest_part(values: Floats, weights: Floats | None) -> tuple[float, float]:
@@ -66,15 +37,10 @@ def densest_part(values: Floats, weights: Floats | None) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Categories:
+class Categories(Indicators):
     """Indicators for all the levels but the first."""
 
-    name: str
     levels: tuple[Any, ...]
-
-    @property
-    def columns(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels[1:]]
 
     @cached_property
     def _places(self) -> dict[Any, int]:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
+from daskmix.core.design import DesignBuilder, Numeric
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded, Level
 from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categories, Numeric
+from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.preparation import Prepared
 from daskmix.data.encoding.validation import Support, Validator
 from daskmix.data.schema.table import MISSING_WORDS
@@ -91,21 +91,20 @@ class Encoding:
         tile = Tile(x, gaps=gaps, start=start, kept=kept)
         if block.weights is not None:
             tile.weights = xp.asarray(np.require(block.weights, np.float64, ["C", "A", "W", "E"]))
-        numeric, codes = [], []
-        for covariate in self.covariates:
-            column: Any = block.covariates[self.schema.covariates.index(covariate.name)]
-            if isinstance(covariate, Categories):
-                codes.append(covariate.encode(column, start, kept))
-                tile.levels += (len(covariate.levels),)
-            else:
-                numeric.append(covariate.encode(column))
-        if numeric:
-            tile.covariates = xp.asarray(np.concatenate(numeric, dtype=np.float64))
-        if codes:
-            tile.codes = xp.asarray(np.stack(codes))
+        if self.covariates:
+            self.design.add_to(tile, self._covariate_values(block, tile), xp)
         if block.inputs:
             tile.inputs = {name: xp.asarray(own) for name, own in self._inputs(block, tile)}
         return tile if self.prepared is None else self.prepared(tile)
+
+    def _covariate_values(self, block: Block, tile: Tile) -> Iterator[Array]:
+        for each in self.covariates:
+            column: Array = block.covariates[self.schema.covariates.index(each.name)]
+            yield (
+                each.encode(column, tile.start, tile.kept)
+                if isinstance(each, Categories)
+                else column
+            )
 
     def _inputs(self, block: Block, tile: Tile) -> Iterator[tuple[str, Array]]:
         for name, column in block.inputs.items():
@@ -163,28 +162,10 @@ class Encoding:
         had = (each for each in self.schema.inputs if each.name in self.schema.remembered)
         return replace(tile, inputs={each.name: tile.input(each) for each in had})
 
-    @property
-    def design_columns(self) -> list[str]:
-        """The names of the gate's columns, as users see them."""
-        return ["intercept", *(name for covariate in self.covariates for name in covariate.columns)]
-
-    @property
-    def design(self) -> list[tuple[Covariate, slice]]:
-        """The covariates in the order of a tile's design, each with its columns there."""
-        ordered = sorted(self.covariates, key=lambda each: isinstance(each, Categories))
-        edges = accumulate((len(each.columns) for each in ordered), initial=1)
-        return [(each, slice(*ends)) for each, ends in zip(ordered, pairwise(edges), strict=True)]
-
-    def in_own_units(self, coefficients: Floats) -> Floats:
-        """Reorder and rescale (K, q) coefficients of a tile's design to ``design_columns``."""
-        intercepts, found = coefficients[:, 0].copy(), {}
-        for covariate, place in self.design:
-            slopes = coefficients[:, place]
-            if not isinstance(covariate, Categories):
-                slopes, change = covariate.in_own_units(slopes)
-                intercepts += change
-            found[id(covariate)] = slopes
-        return np.column_stack([intercepts, *(found[id(each)] for each in self.covariates)]) + 0.0
+    @cached_property
+    def design(self) -> DesignBuilder[Covariate]:
+        """How the covariates make the gate's design."""
+        return DesignBuilder(self.covariates)
 
     def state(self) -> dict[str, Any]:
         covariates = [{"type": _TAGS[type(each)], **asdict(each)} for each in self.covariates]

@@ -10,19 +10,14 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.data_summary import DataSummary
+from daskmix.core.design import SECONDS_A_DAY, Numeric
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import join_in_order
 from daskmix.data.block import Block, Coded, Level, join_blocks
 from daskmix.data.encoding.bases import Basis
-from daskmix.data.encoding.covariates import (
-    SECONDS_A_DAY,
-    Categories,
-    Numeric,
-    densest_part,
-    sorted_levels,
-)
+from daskmix.data.encoding.covariates import Categories, densest_part, sorted_levels
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.source import Kind, Schema

@@ -8,7 +8,7 @@ import scipy
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.statistics import Moments
-from daskmix.families.gaussian.covariances import diagonals, factored, laid_out, with_ridge
+from daskmix.families.gaussian.covariances import diagonals, factorize, in_layout, with_ridge
 from daskmix.families.gaussian.structures import Structure, structure_named
 
 _DRAWS, _VALUES_AT_ONCE = 8000, 2**24
@@ -28,7 +28,7 @@ def conjugate_structure(covariance_type: str, method: str) -> Structure:
 
 @dataclass(frozen=True)
 class NormalWishart:
-    """Beliefs about K Gaussians. A prior has K = 1, and stands for every component.
+    """A prior or a posterior over K Gaussians. A prior has K = 1, and stands for every component.
 
     A precision is Wishart, with ``dofs`` degrees of freedom and the inverse of ``scatters`` as its
     scale. Given that, the mean is normal, and as precise as that of ``strengths`` rows. A diagonal
@@ -52,13 +52,13 @@ class NormalWishart:
     ) -> "NormalWishart":
         """``scale`` is a number, a diagonal or a matrix, and is put in the structure's layout."""
         d = len(mean)
-        scatter = laid_out(scale, d, structure.diagonal)
+        scatter = in_layout(scale, d, structure.diagonal)
         if structure.spherical:
             scatter = np.full(d, scatter.mean())
         numbers = np.array([strength], np.float64), np.array([dof], np.float64)
         return cls(structure, mean[None], *numbers, scatter[None])
 
-    def given(self, moments: Moments, ridges: Floats | None = None) -> "NormalWishart":
+    def posterior(self, moments: Moments, ridges: Floats | None = None) -> "NormalWishart":
         """This prior's posterior. Each row adds the (d,) ``ridges`` to its component's scatter."""
         structure, anchor, strength = self.structure, moments.anchor, self.strengths[0]
         values = moments.values * (moments.counts > 0)[:, None, None, None]
@@ -82,16 +82,16 @@ class NormalWishart:
 
     @cached_property
     def precision_factors(self) -> Floats:
-        """Of the scatters."""
-        return factored(self.scatters.copy(), np.full(self.means.shape[1], 1e-300))[1]
+        """The Cholesky factors of the inverses of the scatters."""
+        return factorize(self.scatters.copy(), np.full(self.means.shape[1], 1e-300))[1]
 
-    def averaged(self, prior: "NormalWishart") -> tuple[Floats, Floats, Flags]:
+    def point_estimates(self, prior: "NormalWishart") -> tuple[Floats, Floats, Flags]:
         """The covariances whose inverses are the mean precisions, and their precision factors.
 
         Real rows only add to the prior's scatter. The (K,) flags say where it had to be restored.
         """
         least = 0.5 * diagonals(prior.precision_factors)[0] ** -2
-        scatters, precision_factors, raised = factored(self.scatters.copy(), least)
+        scatters, precision_factors, raised = factorize(self.scatters.copy(), least)
         dofs = self.dofs.reshape(-1, *[1] * (scatters.ndim - 1))
         return scatters / dofs, precision_factors * np.sqrt(dofs), raised.any(axis=1)
 
@@ -110,9 +110,8 @@ class NormalWishart:
         squares = rng.chisquare(dofs - places[::-1], (size, len(dofs), d))
         factors[..., places, places] = np.sqrt(squares)
         precision_factors = factors @ self.precision_factors
-        return self.means + np.linalg.solve(precision_factors, noise[..., None])[
-            ..., 0
-        ], precision_factors
+        offsets = np.linalg.solve(precision_factors, noise[..., None])[..., 0]
+        return self.means + offsets, precision_factors
 
     def spread(self, means: Floats, precision_factors: Floats) -> float:
         """Minus the exponent of this prior's density, at the given components."""

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import block_diag, helmert, solve_triangular
@@ -11,11 +10,9 @@ from scipy.linalg import block_diag, helmert, solve_triangular
 from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.derivatives import Chart, Derivatives, Piece, Range, Reported
 from daskmix.families.gaussian.covariances import diagonals, least_eigenvalues
+from daskmix.families.gaussian.distribution import Gaussians
 from daskmix.families.gaussian.elliptical import Ellipsoid
-from daskmix.families.gaussian.structures import Structure, pooled, principal_axes
-
-if TYPE_CHECKING:
-    from daskmix.families.gaussian.family import GaussianTerm
+from daskmix.families.gaussian.structures import Structure, principal_axes, weighted_sum
 
 _AT_THE_SEPARATION = "on a boundary: min_separation holds neighbouring means apart"
 
@@ -23,47 +20,43 @@ _AT_THE_SEPARATION = "on a boundary: min_separation holds neighbouring means apa
 class GaussianPiece(Piece):
     """The coordinates are the mean's and the covariance's, where the component is standard."""
 
-    def __init__(self, term: "GaussianTerm", k: int, counts: Floats, df: float = math.inf) -> None:
+    def __init__(self, term: Gaussians, k: int, counts: Floats, df: float = math.inf) -> None:
         self._term, self._k, self._d = term, k, term.means.shape[1]
-        structure, precision_factor, variances = (
-            term.family.structure,
-            term.precision_factors[k],
-            None,
-        )
+        self._constraints = term.constraints
+        structure, factor, variances = self._constraints.structure, term.precision_factors[k], None
         if has_axes(structure):
             variances, axes = axes_of(structure, term.covariances, k)
-            precision_factor, self._root = (
-                axes / np.sqrt(variances)[:, None],
-                axes.T * np.sqrt(variances),
-            )
+            factor, self._root = axes / np.sqrt(variances)[:, None], axes.T * np.sqrt(variances)
         elif structure.diagonal:
-            self._root = 1 / precision_factor
+            self._root = 1 / factor
         else:
-            self._root = solve_triangular(precision_factor, np.eye(self._d), lower=True)
-        self._moves = Moves(structure, self._d, variances)
-        precision_factor = np.ascontiguousarray(precision_factor)
-        self._ellipsoid = Ellipsoid(term.means[k], precision_factor, self._moves.pairs, df=df)
-        self._pressed = _pressed(term, counts)
+            self._root = solve_triangular(factor, np.eye(self._d), lower=True)
+        self._moves, factor = (
+            CovarianceMoves(structure, self._d, variances),
+            np.ascontiguousarray(factor),
+        )
+        self._ellipsoid = Ellipsoid(term.means[k], factor, self._moves.pairs, df=df)
+        self._pressed = _kept_apart(term, counts)
         self.size = self._d + len(self._moves.pairs)
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        return self._ellipsoid.derivatives(x, gaps, shares, wanted)[0]
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        return self._ellipsoid.derivatives(x, has_nan, weights, wanted)[0]
 
     def _floors(self, variances: Floats) -> tuple[Flags, Flags]:
         """(d,) where these variances leave the mean, and the spread, to a floor."""
-        term, k, family = self._term, self._k, self._term.family
+        term, k, constraints = self._term, self._k, self._constraints
         flat = variances < 4 * term.floors.variances
         if not term.degenerate[k]:
             return flat, flat
-        everywhere, least = np.ones_like(flat), 1.001 * (family.min_eigenvalue or 0)
-        if family.structure.code in ("VVI", "EEI"):  # the features do not affect each other
+        everywhere, least = np.ones_like(flat), 1.001 * constraints.min_eigenvalue
+        if constraints.structure.code in ("VVI", "EEI"):  # the features do not affect each other
             return flat, flat | (variances < least)
         return flat if least_eigenvalues(term.covariances)[k] < least else everywhere, everywhere
 
     def chart(self) -> Chart:
         term, d, moves = self._term, self._d, self._moves
         given_the_earlier = diagonals(term.precision_factors)[self._k] ** -2
-        if not term.family.structure.averages:  # a ridge holds redundant features up, not a floor
+        if not self._constraints.structure.averages:  # redundant features rest on a ridge
             given_the_earlier = np.full(d, np.inf)
         means, spreads = self._floors(given_the_earlier)
         basis, blocked = moves.basis(), spreads[moves.pairs].any(axis=1) | self._pressed.any()
@@ -80,12 +73,12 @@ class GaussianPiece(Piece):
     def prior(self, count: float) -> tuple[Floats, Floats]:
         """A prior or a ridge acts as extra rows."""
         term, precision_factor, d = self._term, self._ellipsoid.precision_factor, self._d
-        diagonal, ridges = precision_factor.ndim == 1, term.family.ridges(term.floors)
+        diagonal, ridges = precision_factor.ndim == 1, self._constraints.ridges
         scatter = np.zeros(d) if ridges is None else count * ridges
         scatter = scatter if diagonal else np.diag(scatter)
         rows, shrinkage, offset = 0.0, 0.0, np.zeros(d)
         if (prior := term.prior) is not None:
-            rows, own = prior.share(term.n_components)
+            rows, own = prior.pseudo_rows(term.n_components)
             shrinkage, offset = prior.options.shrinkage, prior.mean - term.means[self._k]
             scatter = scatter + own
         if diagonal:
@@ -118,12 +111,15 @@ class GaussianPiece(Piece):
         ]
 
 
-def _pressed(term: "GaussianTerm", counts: Floats) -> Flags:
-    """(K,) the components that ``min_separation`` holds apart."""
+def _kept_apart(term: Gaussians, counts: Floats) -> Flags:
+    """(K,) the components that ``min_separation`` keeps apart."""
     pressed = np.zeros(term.n_components, bool)
-    if gap := term.family.min_separation:
+    if separation := term.constraints.min_separation:
         means, variances = term.means.ravel(), term.covariances.ravel()
-        order, least = means.argsort(), gap * math.sqrt(np.average(variances, weights=counts))
+        order, least = (
+            means.argsort(),
+            separation * math.sqrt(np.average(variances, weights=counts)),
+        )
         tight = np.diff(means[order]) < 1.001 * least
         pressed[order[:-1][tight]] = pressed[order[1:][tight]] = True
     return pressed
@@ -139,13 +135,13 @@ def axes_of(structure: Structure, covariances: Floats, component: int) -> tuple[
     guide = covariances[component]
     if structure.code[2] == "E":  # any generic blend of matrices with common axes has those axes
         blend = np.sqrt(np.arange(len(covariances)) + 2) / covariances.trace(0, 1, 2)
-        guide = pooled(covariances, blend)
+        guide = weighted_sum(covariances, blend)
     axes = principal_axes(guide)[1]
     return ((axes @ covariances[component]) * axes).sum(axis=1), axes
 
 
 @dataclass(frozen=True)
-class Moves:
+class CovarianceMoves:
     """The directions in which a structure lets a covariance A A' move.
 
     It becomes A T T' A', with T = exp(M) exp(N). A symmetric N stretches, and M turns the axes.

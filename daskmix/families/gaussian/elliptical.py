@@ -12,7 +12,7 @@ from scipy import special
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.derivatives import Derivatives
-from daskmix.kernels.cpu.derivatives import add_curvature, add_gapped, row_scores
+from daskmix.kernels.cpu.derivatives import add_curvature, add_incomplete, row_scores
 
 
 class Whitened(NamedTuple):
@@ -32,6 +32,8 @@ class Whitened(NamedTuple):
 
 @dataclass(frozen=True)
 class Ellipsoid:
+    """One component, with the directions along which its covariance is differentiated."""
+
     mean: Floats
     precision_factor: Floats
     """W, with W C W' = I. If it is (d,), the directions are the features' own."""
@@ -60,30 +62,30 @@ class Ellipsoid:
     def _precision(self) -> Floats:
         return np.eye(len(self.mean)) if self.frame is None else self.frame @ self.frame.T
 
-    def _diagonal(self, centred: Floats, gaps: bool, shares: Floats) -> Whitened:
+    def _diagonal(self, centred: Floats, has_nan: bool, weights: Floats) -> Whitened:
         y, seen = centred * self.precision_factor[:, None], np.ones((len(centred), 1))
-        if gaps:
-            seen, y = 1.0 * (y == y), np.where(y == y, y, 0)
+        if has_nan:
+            seen, y = 1.0 * ~np.isnan(y), np.where(np.isnan(y), 0, y)
         squares = y * y
         distances = squares.sum(axis=0)
-        weights = shares * self._factors(seen.sum(axis=0), distances)
-        count, u = (seen @ each if gaps else each.sum() for each in (shares, weights))
-        uyy = squares @ weights
-        information = self.from_sums(count, u, y @ weights, uyy)
-        patterns = np.arange(len(shares)) * gaps
+        damped = weights * self._factors(seen.sum(axis=0), distances)
+        count, u = (seen @ each if has_nan else each.sum() for each in (weights, damped))
+        uyy = squares @ damped
+        information = self.from_sums(count, u, y @ damped, uyy)
+        patterns = np.arange(len(weights)) * has_nan
         return Whitened(y, distances, seen.T.copy(), patterns, information, uyy - count)
 
-    def _complete(self, centred: Floats, shares: Floats) -> Whitened:
-        y, precision, count = self.precision_factor @ centred, self._precision, shares.sum()
+    def _complete(self, centred: Floats, weights: Floats) -> Whitened:
+        y, precision, count = self.precision_factor @ centred, self._precision, weights.sum()
         distances = np.einsum("ir,ir->r", y, y)
-        weights = shares * self._factors(len(y), distances)
+        damped = weights * self._factors(len(y), distances)
         y = y if self.frame is None else self.frame @ y
-        uyy = (y * weights) @ y.T
-        information = self.from_sums(count, weights.sum(), y @ weights, uyy)
-        traces, patterns = precision[*self.pairs.T][None], np.zeros(len(shares), np.int64)
+        uyy = (y * damped) @ y.T
+        information = self.from_sums(count, damped.sum(), y @ damped, uyy)
+        traces, patterns = precision[*self.pairs.T][None], np.zeros(len(weights), np.int64)
         return Whitened(y, distances, traces, patterns, information, uyy - count * precision)
 
-    def _gapped(self, centred: Floats, shares: Floats) -> Whitened:
+    def _incomplete(self, centred: Floats, weights: Floats) -> Whitened:
         keys = np.packbits(np.isnan(centred), axis=0)
         order = np.lexsort(keys)
         begins = np.append(True, np.diff(keys[:, order], axis=1).any(axis=0))
@@ -91,31 +93,35 @@ class Ellipsoid:
         lower = np.zeros((len(centred) + len(self.pairs),) * 2)
         excess, starts = np.zeros((len(frame),) * 2), np.flatnonzero(np.append(begins, True))
         shape = self.pairs, self.precision_factor, frame
-        rows = centred.take(order, axis=1).T.copy(), shares[order], starts
-        y, distances, traces = add_gapped(lower, excess, *shape, *rows, self.df)
+        rows = centred.take(order, axis=1).T.copy(), weights[order], starts
+        y, distances, traces = add_incomplete(lower, excess, *shape, *rows, self.df)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         y, patterns = y.take(back, axis=0).T.copy(), np.cumsum(begins)[back] - 1
         return Whitened(y, distances[back], traces, patterns, _symmetric(lower), excess)
 
     def derivatives(
-        self, x: Floats, gaps: bool, shares: Floats, wanted: int
+        self, x: Floats, has_nan: bool, weights: Floats, wanted: int
     ) -> tuple[Derivatives, Floats]:
-        """With the excess. If ``df`` is finite, it is a last coordinate."""
+        """The derivatives and the ``excess``. If ``df`` is finite, it is a last coordinate."""
         centred, d = x - self.mean[:, None], len(x)
         if self.precision_factor.ndim == 1:
-            rows = self._diagonal(centred, gaps, shares)
+            rows = self._diagonal(centred, has_nan, weights)
         else:
-            rows = self._gapped(centred, shares) if gaps else self._complete(centred, shares)
+            rows = (
+                self._incomplete(centred, weights) if has_nan else self._complete(centred, weights)
+            )
         if self.df < math.inf:
-            cells = (x == x).sum(axis=0) if gaps else np.array([d])
-            return self._heavy(rows, cells, shares, wanted), rows.excess
+            cells = (~np.isnan(x)).sum(axis=0) if has_nan else np.array([d])
+            return self._with_tails(rows, cells, weights, wanted), rows.excess
         scores = row_scores(rows.y, d, self.pairs, rows.traces, rows.patterns[:wanted])
         at_pairs = rows.excess if rows.excess.ndim == 1 else rows.excess[*self.pairs.T]
-        gradient = np.append(rows.y[:d] @ shares, at_pairs)
+        gradient = np.append(rows.y[:d] @ weights, at_pairs)
         return Derivatives(gradient, rows.information, scores), rows.excess
 
-    def _heavy(self, rows: Whitened, cells: Integers, shares: Floats, wanted: int) -> Derivatives:
+    def _with_tails(
+        self, rows: Whitened, cells: Integers, weights: Floats, wanted: int
+    ) -> Derivatives:
         """Add what comes from u = (df + cells) / (df + D), and from df itself."""
         df, d, distances = self.df, len(self.mean), rows.distances
         u, shapes = self._factors(cells, distances), (df + np.arange(d + 1)) / 2
@@ -126,13 +132,13 @@ class Ellipsoid:
         information = np.pad(rows.information, (0, 1))
         # Minus half the derivatives of D.
         pulls = row_scores(rows.y, d, self.pairs, np.zeros_like(rows.traces), rows.patterns)
-        scaled = pulls * np.sqrt(2 * shares * u / (df + distances))[:, None]
+        scaled = pulls * np.sqrt(2 * weights * u / (df + distances))[:, None]
         information[:-1, :-1] -= scaled.T @ scaled
-        information[-1, :-1] = information[:-1, -1] = -(shares * rise) @ pulls
-        information[-1, -1] = -(shares @ curve) / 2
+        information[-1, :-1] = information[:-1, -1] = -(weights * rise) @ pulls
+        information[-1, -1] = -(weights @ curve) / 2
         scores = np.column_stack([pulls * u[:, None], slope / 2])
         scores[:, d:-1] -= rows.traces[rows.patterns]
-        return Derivatives(shares @ scores, information, scores[:wanted])
+        return Derivatives(weights @ scores, information, scores[:wanted])
 
 
 def _symmetric(lower: Floats) -> Floats:

@@ -1,42 +1,39 @@
-"""Gaussian components."""
+"""The Gaussian family: its options, its E-step and its M-step."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import cast
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers, checked_array
+from daskmix.core.arrays import Array, Flags, Floats, State, checked_array
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Piece
-from daskmix.core.marginals import Ellipses, Marginal
 from daskmix.core.options import check_choice, check_number
-from daskmix.core.protocols import Assignment, Components, Family, LogDensity, Parameters
+from daskmix.core.protocols import Assignment, Components, Family, Given, LogDensity
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, floors_for, unearned
+from daskmix.families.floors import Floors, degeneracy_penalty, floors_for
 from daskmix.families.gaussian.conjugate import NormalWishart, conjugate_structure
 from daskmix.families.gaussian.covariances import (
-    definite,
     diagonals,
-    factored,
+    factorize,
     least_eigenvalues,
+    make_definite,
     matrices,
     with_ridge,
 )
+from daskmix.families.gaussian.distribution import Constraints, Gaussians
 from daskmix.families.gaussian.prior import ConjugatePrior, Prior, check_size, checked_prior
-from daskmix.families.gaussian.sampling import Normals, normal_wishart
-from daskmix.families.gaussian.separation import separated
+from daskmix.families.gaussian.sampling import ConjugateGaussians, normal_wishart
+from daskmix.families.gaussian.separation import separate_means
 from daskmix.families.gaussian.structures import ONE_DIMENSIONAL, Structure, structure_named
-from daskmix.families.missing import completed_moments, filled_with_means, weighted_fills
+from daskmix.families.missing import completed_moments, fill_with_means
 from daskmix.kernels import kernels_for
-from daskmix.kernels.float32 import Single
-from daskmix.kernels.missing import Conditionals, condition
-from daskmix.kernels.random import normals
-
-_ROUNDING = 1e-6
+from daskmix.kernels.float32 import Float32Gaussians
+from daskmix.kernels.interface import Conditionals
+from daskmix.kernels.missing import condition
 
 
 @dataclass(frozen=True)
@@ -47,19 +44,38 @@ class Gaussian(Family):
     ----------
     covariance_type : str, default="full"
         ``"full"``, ``"diag"``, ``"spherical"``, ``"tied"``, one of mclust's 14 codes from
-        ``"EII"`` to ``"VVV"``, or for one feature ``"E"`` or ``"V"``.
+        ``"EII"`` to ``"VVV"``, or for one feature ``"E"`` or ``"V"``. ``"VVE"`` reaches the true
+        maximum, which can be higher than the fit that mclust 6.0.0 reports. The structure holds
+        exactly under every kind of regularisation.
     reg_covar : "auto" or float, default="auto"
         ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
         A number is added to the diagonal, as in scikit-learn, before any constraint.
+        The floor is a standard deviation of a thousandth of the column's finest spacing, and
+        applies to each feature given those before it. ``0`` is the same as ``"auto"``. The other
+        families have the same floor.
     min_eigenvalue : float, optional
         A floor under every eigenvalue of every covariance.
     prior : "default" or ConjugatePrior, optional
-        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior.
+        Gives the maximum a posteriori fit. ``"default"`` is mclust's prior. ``log_likelihood_`` and
+        the criteria use the plain likelihood at the posterior mode.
     min_separation : float, optional
-        For one feature: holds neighbouring means this many pooled standard deviations apart.
+        For one feature: keeps neighbouring means this many pooled standard deviations apart. The
+        pooled variance is the average under the mixture's weights. If the data hold fewer such
+        groups than components, the spare ones end with almost no weight. It excludes ``prior``.
     dtype : {"float64", "float32"}, default="float64"
         The arithmetic on complete rows on the CPU. ``"float32"`` is quicker on wide data, and gives
-        five or six digits.
+        five or six digits. Rows are centred and scaled in float64 first, and sums of more than
+        about a thousand terms are added in float64. A log density is good to about 1e-7 (d + r),
+        where r is the distance between the components in standard deviations, and a diagonal
+        variance to 2e-5 of itself. The fit stops when the likelihood cannot tell steps apart: about
+        0.02 short on a million rows of 32 features. Missing values, rows 100,000 standard
+        deviations out, components 300 apart and GPUs use float64.
+
+    Notes
+    -----
+    With full covariances, each pattern of missing values is factored separately if rows lack many
+    values, or there are over 63 features or nearly redundant ones. That is slower, though nested
+    patterns share the work. EM also needs more iterations as more information is missing.
     """
 
     covariance_type: str = "full"
@@ -121,25 +137,25 @@ class Gaussian(Family):
         self, tile: Tile, assignment: Assignment, data_summary: DataSummary
     ) -> "GaussianTerm":
         self.check_features(len(tile.x))
-        x, (responsibilities, counts) = filled_with_means(tile, data_summary), assignment
-        sums, known = responsibilities @ x.T, counts[:, None] > 0
-        means = np.where(known, sums / np.where(known, counts[:, None], 1), x[:, 0])
+        x = fill_with_means(tile, data_summary)
         floors, prior = floors_for(data_summary, self.structure), None
         if self.ridge:
             floors = floors._replace(variances=np.full(len(x), self.ridge / 2))
         if isinstance(self.prior, ConjugatePrior):
             prior = Prior.of(self.prior, self.structure, data_summary)
-        moments = self.moments(x, responsibilities, means)
+        moments = self.moments(
+            x, assignment.responsibilities, weighted_means(x, assignment, x[:, 0])
+        )
         return self.maximize(*moments.central(), moments.counts, floors, prior, None)
 
-    def restore(self, state: Mapping[str, Any]) -> "GaussianTerm":
+    def restore(self, state: State) -> "GaussianTerm":
         floors, prior = Floors.restore(state), None
         if isinstance(self.prior, ConjugatePrior):
             prior = Prior(self.prior, self.structure, state["prior_mean"], state["prior_scale"])
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
         return GaussianTerm(self, floors, prior, *arrays)
 
-    def complete_parameters(self, like: Components, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def complete_parameters(self, like: Components, given: Given) -> Given:
         """Covariances may have scikit-learn's shape."""
         if "covariances" not in given or np.ndim(given["covariances"]) == 3:
             return given
@@ -168,14 +184,8 @@ class Gaussian(Family):
                 f"the matrices break covariance_type={self.covariance_type!r} or min_eigenvalue; "
                 "change them, or use covariance_type='full' with no min_eigenvalue"
             )
-        floored = np.zeros(len(own), bool)
-        return replace(
-            like,
-            means=values["means"],
-            covariances=own,
-            precision_factors=precision_factors,
-            floored=floored,
-        )
+        arrays = values["means"], own, precision_factors, np.zeros(len(own), bool)
+        return GaussianTerm(like.family, like.floors, like.prior, *arrays)
 
     def moments(self, x: Array, weights: Array, means: Floats) -> Moments:
         anchor = means[:, :, None] if self.structure.diagonal else means[:, None, :]
@@ -209,14 +219,14 @@ class Gaussian(Family):
         if prior is not None:
             means, own, counts = prior.posterior(means, own, counts)
         if not structure.averages:
-            own, raised = definite(own, floors.variances / 2)
+            own, raised = make_definite(own, floors.variances / 2)
             if structure.code[1] == "V" and not least:  # the floor sets the component's shape
-                floored |= (raised > floors.redundant).any(axis=1)
+                floored |= (raised & ~floors.redundant).any(axis=1)
         covariances = structure.constrain(own, counts, least, previous)
         if self.min_separation:
             limits = self.min_separation, max(least, floors.variances[0] / 2)
             lists = means.ravel(), own.ravel(), covariances.ravel(), counts
-            apart = separated(*lists, *limits, tied=structure.code[0] == "E")
+            apart = separate_means(*lists, *limits, tied=structure.code[0] == "E")
             means, covariances = apart[0][:, None], apart[1].reshape(own.shape)
         if least:
             floored |= least_eigenvalues(covariances) < least * (1 + 1e-6)
@@ -232,13 +242,15 @@ class Gaussian(Family):
     ) -> "GaussianTerm":
         """Components with the given covariances, raised to the floors if the structure allows."""
         if self.structure.averages:
-            covariances, precision_factors, raised = factored(covariances, floors.variances)
+            covariances, precision_factors, raised = factorize(covariances, floors.variances)
         else:
-            covariances, precision_factors, raised = factored(covariances, 1e-50 * floors.variances)
+            covariances, precision_factors, raised = factorize(
+                covariances, 1e-50 * floors.variances
+            )
             raised |= diagonals(precision_factors) ** 2 * floors.variances > 0.25
         if self.ridge:  # the ridge is most of what holds the component up
             raised |= diagonals(precision_factors) ** 2 * self.ridge > 0.5
-        floored = floored | (raised > floors.redundant).any(axis=1)
+        floored = floored | (raised & ~floors.redundant).any(axis=1)
         return GaussianTerm(self, floors, prior, means, covariances, precision_factors, floored)
 
     def n_statistics(self, levels: Sequence[int]) -> int:
@@ -247,7 +259,7 @@ class Gaussian(Family):
     def n_saved(self, features: int, predictors: Sequence[int]) -> int:
         return features if self.structure.diagonal else features**2
 
-    def conjugate_prior(self, prior: Any) -> ConjugatePrior | None:
+    def conjugate_prior(self, prior: object) -> ConjugatePrior | None:
         conjugate_structure(self.covariance_type, "sample_posterior")
         for name in ("min_eigenvalue", "min_separation"):
             if getattr(self, name):
@@ -257,71 +269,57 @@ class Gaussian(Family):
         return None if prior is None else checked_prior(prior)
 
 
-@dataclass(frozen=True)
-class GaussianTerm(Components):
-    """Covariances and their factors are (K, d) if the structure is diagonal, or (K, d, d)."""
+def weighted_means(x: Floats, assignment: Assignment, otherwise: Floats) -> Floats:
+    """(K, d) the mean of each component's rows, or ``otherwise`` if it has none."""
+    responsibilities, counts = assignment.responsibilities, assignment.counts[:, None]
+    return np.where(counts > 0, responsibilities @ x.T / np.where(counts > 0, counts, 1), otherwise)
 
+
+@dataclass(frozen=True)
+class GaussianTerm(Gaussians):
     family: Gaussian
-    floors: Floors
-    prior: Prior | None
-    means: Floats
-    covariances: Floats
-    precision_factors: Floats
-    """Cholesky factors of the precisions: lower triangular W, with W C W' = I."""
-    floored: Flags
 
     @property
-    def n_components(self) -> int:
-        return len(self.means)
+    def constraints(self) -> Constraints:
+        family = self.family
+        limits = family.min_eigenvalue or 0.0, family.min_separation or 0.0
+        return Constraints(family.structure, family.ridges(self.floors), *limits)
 
     @property
     def n_parameters(self) -> int:
         return self.means.size + self.family.structure.n_parameters(*self.means.shape)
 
-    @property
-    def degenerate(self) -> Flags:
-        return self.floored
-
     @cached_property
-    def log_heights(self) -> Floats:
-        """(K,) the log density of each component at its mean."""
-        return np.log(diagonals(self.precision_factors) / math.sqrt(2 * math.pi)).sum(axis=1)
-
-    @cached_property
-    def _single(self) -> Single | None:
-        return (
-            Single.of(self.means, self.precision_factors)
-            if self.family.dtype == "float32"
-            else None
-        )
+    def _float32(self) -> Float32Gaussians | None:
+        if self.family.dtype != "float32":
+            return None
+        return Float32Gaussians.of(self.means, self.precision_factors)
 
     @property
     def error(self) -> float:
-        return self._single.error if self._single else 0.0
+        return self._float32.error if self._float32 else 0.0
 
     def log_density(self, tile: Tile) -> LogDensity:
         if tile.gaps:
             given = condition(tile.x, self.means, self.precision_factors, -0.5, summed=True)
             return LogDensity(given.distances, self.log_heights, memo=given)
-        single = self._single
-        if single and isinstance(tile.x, np.ndarray) and (rows := single.rows(tile.x)) is not None:
-            heights = self.log_heights + single.corrections
-            return LogDensity(single.distances(rows), heights, memo=rows)
-        distances = kernels_for(tile.x).squared_distances(
-            tile.x, self.means, self.precision_factors, -0.5
-        )
-        return LogDensity(distances, self.log_heights)
+        narrow = self._float32
+        if narrow and (rows := narrow.rows(tile.x)) is not None:
+            heights = self.log_heights + narrow.corrections
+            return LogDensity(narrow.distances(rows), heights, memo=rows)
+        distances = kernels_for(tile.x).squared_distances
+        values = distances(tile.x, self.means, self.precision_factors, -0.5)
+        return LogDensity(values, self.log_heights)
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Moments:
-        shares = assignment.responsibilities
+    def collect(
+        self, tile: Tile, assignment: Assignment, memo: Conditionals | Array | None
+    ) -> Moments:
+        responsibilities = assignment.responsibilities
         if memo is None:
-            return self.family.moments(tile.x, shares, self.means)
-        if self._single and not tile.gaps:
-            return self._single.moments(memo, *assignment)
-        return completed_moments(shares, shares, self.means, memo)
-
-    def fills(self, tile: Tile, responsibilities: Array, memo: Conditionals) -> Array:
-        return weighted_fills(tile.x, responsibilities, memo)
+            return self.family.moments(tile.x, responsibilities, self.means)
+        if self._float32 and not tile.gaps:
+            return self._float32.moments(memo, *assignment)
+        return completed_moments(responsibilities, responsibilities, self.means, memo)
 
     def update(self, statistics: Moments) -> "GaussianTerm":
         return self.fitted_to(*statistics.central(), statistics.counts)
@@ -338,54 +336,19 @@ class GaussianTerm(Components):
         limits = self.floors, self.prior, self.covariances
         return self.family.maximize(means, covariances, counts, *limits)
 
-    def natural(self, like: Moments) -> Floats:
-        """-A'A / 2 with A = W [anchor - mean, I], and the log height in the corner."""
-        factors = self.precision_factors.reshape(*like.anchor.shape, -1)
-        offsets = like.anchor - self.means.reshape(like.anchor.shape)
-        whitened = np.concatenate([factors @ offsets[..., None], factors], axis=-1)
-        natural = whitened.mT @ (-0.5 * whitened)
-        natural[:, 0, 0, 0] += self.log_heights
-        return natural
-
     def penalty(self, counts: Floats) -> float:
         """Adding a ridge r to the covariances is the same as a penalty of n r trace(C^-1) / 2."""
-        total = (
-            0.0 if self.prior is None else self.prior.penalty(self.means, self.precision_factors)
-        )
+        total = self.prior.penalty(self.means, self.precision_factors) if self.prior else 0.0
         if (ridges := self.family.ridges(self.floors)) is not None:
             traces = (self.precision_factors**2 * ridges).reshape(len(counts), -1).sum(axis=1)
             total += 0.5 * float(counts @ traces)
         return total
 
     def unearned(self, counts: Floats, unit: float) -> float:
-        structure = self.family.structure
-        handful = (
-            0 if structure.shared else 6 if structure.diagonal else 2 * self.means.shape[1] + 4
-        )
+        structure, variances = self.family.structure, diagonals(self.precision_factors) ** -2
+        few = 0 if structure.shared else 6 if structure.diagonal else 2 * self.means.shape[1] + 4
         floored = self.floored & (not self.family.min_eigenvalue)
-        return unearned(
-            diagonals(self.precision_factors) ** -2, counts, self.floors, floored, unit, handful
-        )
-
-    def take(self, components: Integers) -> Self:
-        names = ("means", "covariances", "precision_factors", "floored")
-        return replace(self, **{name: getattr(self, name)[components] for name in names})
-
-    def state(self) -> dict[str, Any]:
-        arrays = {
-            "means": self.means,
-            "covariances": self.covariances,
-            "whiteners": self.precision_factors,
-        }
-        if self.prior is not None:
-            arrays |= {"prior_mean": self.prior.mean, "prior_scale": self.prior.scale}
-        return {**arrays, "degenerate": self.floored, **self.floors.state()}
-
-    def parameters(self) -> Parameters:
-        return {
-            "means": (("feature",), self.means),
-            "covariances": (("feature", "other_feature"), matrices(self.covariances)),
-        }
+        return degeneracy_penalty(variances, counts, self.floors, floored, unit, few)
 
     def attributes(self) -> dict[str, Floats]:
         """Shaped as in scikit-learn for its four types, and otherwise (K, d, d)."""
@@ -398,41 +361,8 @@ class GaussianTerm(Components):
             "precisions": factors**2 if factors.ndim == 2 else factors.mT @ factors,
             "precisions_cholesky": factors if factors.ndim == 2 else factors.mT,
         }
-        part: Any = {"EEE": np.s_[0], "VII": np.s_[:, 0]}.get(structure.code, np.s_[:])
+        part = 0 if structure.code == "EEE" else np.s_[:, 0] if structure.code == "VII" else ...
         return {"means": self.means} | {name: array[part] for name, array in arrays.items()}
-
-    def marginals(self) -> tuple[Floats, Floats]:
-        return self.means, np.sqrt(diagonals(self.covariances))
-
-    def draw(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
-        draws = self.deviations(component, rows, rng)
-        draws += self.means[component]
-        return draws
-
-    def deviations(self, component: int, rows: int, rng: np.random.Generator) -> Floats:
-        """(rows, d) random offsets from a component's mean."""
-        precision_factor = self.precision_factors[component]
-        noise = normals(rng, len(precision_factor), rows)  # NumPy is slow along short rows
-        if precision_factor.size == len(precision_factor):
-            return np.divide(noise, precision_factor.reshape(-1, 1), out=noise).T
-        return (np.linalg.inv(precision_factor) @ noise).T
-
-    def expected_statistics(self, counts: Floats, like: Moments) -> Moments:
-        values = np.zeros_like(like.values)
-        values[..., 0, 0] = 1
-        values[..., 1:, 1:] = self.covariances.reshape(values[..., 1:, 1:].shape)
-        return Moments(values * counts[:, None, None, None], self.means.reshape(like.anchor.shape))
-
-    def invalid_parameters(self) -> list[str]:
-        factors, variances = self.precision_factors, diagonals(self.covariances)
-        valid = {"covariances": (variances > 0).all(), "whiteners": (diagonals(factors) > 0).all()}
-        if factors.ndim == 3 and valid["covariances"]:
-            roots = np.sqrt(variances)
-            ratios = self.covariances / roots[:, :, None] / roots[:, None, :]
-            symmetric = (abs(ratios - ratios.mT) < _ROUNDING).all()
-            valid["covariances"] = symmetric and np.linalg.eigvalsh(ratios).min() > -_ROUNDING
-            valid["whiteners"] &= not np.triu(factors, 1).any()
-        return [name for name in valid if not valid[name]]
 
     def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
         from daskmix.families.gaussian.derivatives import GaussianPiece
@@ -441,7 +371,7 @@ class GaussianTerm(Components):
 
     def conjugate(
         self, weights: Floats, prior: ConjugatePrior | None, names: Sequence[str]
-    ) -> Normals:
+    ) -> ConjugateGaussians:
         if self.floors.redundant.any():
             raise ValueError(
                 f"column {names[self.floors.redundant.argmax()]!r} is constant or a linear "
@@ -452,27 +382,8 @@ class GaussianTerm(Components):
     def sampling_prior(self, weights: Floats, given: ConjugatePrior | None) -> NormalWishart:
         return normal_wishart(self, weights, given)
 
-    def under(self, prior: NormalWishart) -> Normals:
+    def under(self, prior: NormalWishart) -> ConjugateGaussians:
         """Components like these, with that prior in place of any prior, ridge or posterior."""
-        arrays = (
-            self.means,
-            self.covariances,
-            self.precision_factors,
-            np.zeros(self.n_components, bool),
-        )
+        arrays = self.means, self.covariances, self.precision_factors, np.zeros_like(self.floored)
         family = Gaussian(self.family.covariance_type)
-        return Normals(prior, GaussianTerm(family, self.floors, None, *arrays))
-
-    def marginal_distribution(self, feature: int) -> Marginal:
-        return Marginal.normal(*(each[:, feature] for each in self.marginals()))
-
-    def ellipses(self, pair: list[int]) -> Ellipses:
-        means, spreads = (each[:, pair] for each in self.marginals())
-        full = self.covariances.ndim == 3
-        return Ellipses.of(means, spreads, self.covariances[:, pair[0], pair[1]] if full else 0)
-
-    def redundant_features(self) -> Flags:
-        return self.floors.redundant
-
-    def constant_features(self) -> Flags:
-        return self.floors.sole_spread(self.marginals()[1])
+        return ConjugateGaussians(prior, GaussianTerm(family, self.floors, None, *arrays))

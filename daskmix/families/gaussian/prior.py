@@ -1,14 +1,15 @@
 """The conjugate prior for Gaussian components (Fraley and Raftery 2007)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from daskmix.core.arrays import Floats
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_number
-from daskmix.families.gaussian.covariances import diagonals, laid_out, whitened_squares
+from daskmix.families.gaussian.covariances import diagonals, in_layout, whitened_squares
 from daskmix.families.gaussian.structures import Structure
 
 
@@ -28,16 +29,18 @@ class ConjugatePrior(NamedTuple):
         Degrees of freedom. By default, d + 2.
     scale : float, or array of shape (d,) or (d, d), optional
         By default, the covariance of the data over K^(2/d). For a diagonal or spherical
-        covariance, the average variance takes the place of that matrix.
+        covariance, the average variance takes the place of that matrix. The default costs one more
+        pass. It is as wide as the data, so it blurs narrow clusters that lie far apart, and one
+        wild outlier inflates it. Give a scale in those cases.
     """
 
     shrinkage: float = 0.01
-    mean: Any = None
+    mean: ArrayLike | None = None
     dof: float | None = None
-    scale: Any = None
+    scale: ArrayLike | None = None
 
 
-def checked_prior(prior: Any) -> ConjugatePrior:
+def checked_prior(prior: object) -> ConjugatePrior:
     """The prior, with tuples for its arrays. A model file holds it as a list of its fields."""
     if isinstance(prior, str) and prior == "default":
         return ConjugatePrior()
@@ -46,26 +49,28 @@ def checked_prior(prior: Any) -> ConjugatePrior:
     shrinkage, mean, dof, scale = prior
     check_number("the prior's shrinkage", shrinkage)
     check_number("the prior's dof", dof, or_one_of=[None])
-    mean, scale = _frozen("mean", mean, 1), _frozen("scale", scale, 2)
-    if scale is not None and not _positive(np.array(scale)):
+    mean, scale = _as_tuples("mean", mean, 1), _as_tuples("scale", scale, 2)
+    if scale is not None and not _is_positive(np.array(scale)):
         raise ValueError("the prior's scale must be positive, or symmetric positive definite")
     return ConjugatePrior(shrinkage, mean, dof, scale)
 
 
-def _positive(scale: Floats) -> bool:
+def _is_positive(scale: Floats) -> bool:
     if scale.ndim < 2:
         return bool(scale.min() > 0)
     symmetric = scale.shape == scale.T.shape and np.allclose(scale, scale.T, atol=0)
     return bool(symmetric and np.linalg.eigvalsh(scale)[0] > 0)
 
 
-def _frozen(name: str, values: Any, most_axes: int) -> Any:
+def _as_tuples(name: str, values: ArrayLike | None, most_axes: int) -> ArrayLike | None:
     if values is None:
         return None
     array = np.array(values, np.float64)
     if array.ndim > most_axes or not array.size or not np.isfinite(array).all():
         raise ValueError(f"the prior's {name} must be finite, with at most {most_axes} axes")
-    return tuple(_frozen(name, each, most_axes) for each in array) if array.ndim else float(array)
+    if array.ndim == 2:
+        return tuple(map(tuple, array.tolist()))
+    return tuple(array.tolist()) if array.ndim else float(array)
 
 
 def check_size(prior: ConjugatePrior, d: int) -> None:
@@ -94,9 +99,10 @@ class Prior:
             mean = centre if mean is None else mean
             if scale is None:
                 scale = diagonals(covariance[None]).mean() if structure.diagonal else covariance
-        return cls(options, structure, np.zeros(d) + mean, laid_out(scale, d, structure.diagonal))
+        scatter = in_layout(scale, d, structure.diagonal)
+        return cls(options, structure, np.add(np.zeros(d), mean), scatter)
 
-    def share(self, components: int) -> tuple[float, Floats]:
+    def pseudo_rows(self, components: int) -> tuple[float, Floats]:
         """What the prior on the covariance adds to each component's count and scatter."""
         d, structure = len(self.mean), self.structure
         dof = d + 2 if self.options.dof is None else self.options.dof
@@ -107,8 +113,8 @@ class Prior:
     def posterior(
         self, means: Floats, covariances: Floats, counts: Floats
     ) -> tuple[Floats, Floats, Floats]:
-        """The same three, with the prior's rows among the components' own."""
-        (rows, scatter), shrinkage = self.share(len(counts)), self.options.shrinkage
+        """The means, covariances and counts, once the prior's rows join the components' own."""
+        (rows, scatter), shrinkage = self.pseudo_rows(len(counts)), self.options.shrinkage
         kept = (counts / np.maximum(counts + shrinkage, 1e-300))[:, None]
         offsets, sizes = means - self.mean, counts.reshape(-1, *[1] * scatter.ndim)
         pull = offsets * np.sqrt(shrinkage * kept)
@@ -118,10 +124,9 @@ class Prior:
 
     def penalty(self, means: Floats, precision_factors: Floats) -> float:
         """Minus the log density of the prior, up to a constant."""
-        rows, scatter = self.share(len(means))
+        rows, scatter = self.pseudo_rows(len(means))
         scaled = precision_factors * scatter if scatter.ndim == 1 else precision_factors @ scatter
-        pulls = (
-            self.options.shrinkage * whitened_squares(precision_factors, means - self.mean).sum()
-        )
+        squares = whitened_squares(precision_factors, means - self.mean)
+        pulls = self.options.shrinkage * squares.sum()
         log_heights = np.log(diagonals(precision_factors)).sum()
         return float(0.5 * ((scaled * precision_factors).sum() + pulls) - rows * log_heights)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -14,21 +13,19 @@ from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.families.gaussian.conjugate import NormalWishart
 from daskmix.families.gaussian.covariances import diagonals, matrices, whitened_squares
+from daskmix.families.gaussian.distribution import Gaussians
 from daskmix.families.gaussian.prior import ConjugatePrior, check_size
-
-if TYPE_CHECKING:
-    from daskmix.families.gaussian.family import GaussianTerm
 
 _STRENGTH = 0.01
 _ROWS_EACH = 2**13
 
 
 @dataclass(frozen=True)
-class Normals(Conjugate):
+class ConjugateGaussians(Conjugate[Gaussians]):
     """Coordinates are the means and the precision factors' free entries, with a log diagonal."""
 
     prior: NormalWishart
-    like: "GaussianTerm"
+    like: Gaussians
 
     draws_missing = True
 
@@ -36,27 +33,26 @@ class Normals(Conjugate):
     def _layout(self) -> tuple[Integers, Integers, Flags]:
         """Where the free entries lie, which of them each entry is, and whether it is logged."""
         structure, shape = self.prior.structure, self.like.precision_factors.shape
-        places: Any = np.arange(np.prod(shape)).reshape(shape)
+        places: np.ndarray = np.arange(np.prod(shape)).reshape(shape)
         places = places[: 1 if structure.shared else None, : 1 if structure.spherical else None]
         places = np.broadcast_to(places if structure.diagonal else np.tril(places), shape)
         free, which = np.unique(places, return_inverse=True)
         return free, which.reshape(shape), np.isin(free, diagonals(places))
 
-    def _packed(self, means: Floats, precision_factors: Floats) -> Floats:
+    def _pack(self, means: Floats, precision_factors: Floats) -> Floats:
         free, _, logged = self._layout
         entries = precision_factors.reshape(len(means), -1)[:, free]
         entries[:, logged] = np.log(entries[:, logged])
         return np.hstack([means.reshape(len(means), -1), entries])
 
-    def _unpacked(self, vectors: Floats) -> tuple[Floats, Floats]:
+    def _unpack(self, vectors: Floats) -> tuple[Floats, Floats]:
         (_, which, logged), like = self._layout, self.like.means
         entries = vectors[..., like.size :]
         precision_factors = np.where(logged, bounded_exp(entries), entries)[..., which]
         if not self.prior.structure.diagonal:
             precision_factors = precision_factors * np.tri(like.shape[1])
-        return vectors[..., : like.size].reshape(
-            *vectors.shape[:-1], *like.shape
-        ), precision_factors
+        means = vectors[..., : like.size].reshape(*vectors.shape[:-1], *like.shape)
+        return means, precision_factors
 
     def _covariances(self, precision_factors: Floats) -> Floats:
         if self.prior.structure.diagonal:
@@ -65,27 +61,25 @@ class Normals(Conjugate):
         return factors @ factors.mT
 
     def draw(self, statistics: Moments, rng: np.random.Generator, size: int) -> Floats:
-        return self._packed(*self.prior.given(statistics).draw(rng, size))
+        return self._pack(*self.prior.posterior(statistics).draw(rng, size))
 
     def centre(self, statistics: Moments) -> Floats:
-        after = self.prior.given(statistics)
-        return self._packed(after.means[None], after.averaged(self.prior)[1][None])[0]
+        after = self.prior.posterior(statistics)
+        return self._pack(after.means[None], after.point_estimates(self.prior)[1][None])[0]
 
-    def term(self, vector: Floats) -> "GaussianTerm":
-        means, precision_factors = map(np.ascontiguousarray, self._unpacked(vector))
-        covariances = self._covariances(precision_factors)
-        return replace(
-            self.like, means=means, covariances=covariances, precision_factors=precision_factors
-        )
+    def term(self, vector: Floats) -> Gaussians:
+        means, factors = map(np.ascontiguousarray, self._unpack(vector))
+        covariances = self._covariances(factors)
+        return replace(self.like, means=means, covariances=covariances, precision_factors=factors)
 
-    def log_prior(self, term: Any) -> float:
+    def log_prior(self, term: Gaussians) -> float:
         structure, logs = self.prior.structure, np.log(diagonals(term.precision_factors))
         powers = self.prior.dofs - np.arange(logs.shape[1])[::-1] * (not structure.diagonal)
         heights = logs.sum() + (logs[: 1 if structure.shared else None] * powers).sum()
         return heights - self.prior.spread(term.means, term.precision_factors)
 
     def parameters(self, vectors: Floats) -> dict[str, Floats]:
-        means, precision_factors = self._unpacked(vectors)
+        means, precision_factors = self._unpack(vectors)
         covariances = self._covariances(precision_factors)
         if self.prior.structure.diagonal:
             covariances = covariances[..., None] * np.eye(means.shape[-1])
@@ -101,20 +95,17 @@ class Normals(Conjugate):
             "scale": (pooled * prior.scatters).ravel().tolist(),
         }
 
-    def complete(self, term: "GaussianTerm", x: Floats, shares: Floats, uniform: Floats) -> Floats:
+    def complete(self, term: Gaussians, x: Floats, assigned: Floats, uniform: Floats) -> Floats:
         """The rows, with their missing values drawn from their own components.
 
         For noise e with the component's covariance, that is e plus the conditional mean of x - e.
         """
-        x, holed = x.copy(), np.isnan(x).any(axis=0)
+        x, incomplete = x.copy(), np.isnan(x).any(axis=0)
         for k, factor in enumerate(np.linalg.inv(matrices(term.precision_factors))):
-            if len(rows := np.flatnonzero(holed & (shares[k] > 0))):
+            if len(rows := np.flatnonzero(incomplete & (assigned[k] > 0))):
                 noise = factor @ special.ndtri(np.maximum(uniform[:, rows], 1e-17))
-                own, tile = (
-                    term.take(np.array([k])),
-                    Tile(np.subtract(x[:, rows], noise, order="C")),
-                )
-                tile.gaps = True
+                own = term.take(np.array([k]))
+                tile = Tile(np.subtract(x[:, rows], noise, order="C"), gaps=True)
                 fills = own.fills(tile, np.ones((1, len(rows))), own.log_density(tile).memo)
                 x[:, rows] = np.where(np.isnan(tile.x), fills + noise, x[:, rows])
         return x
@@ -130,17 +121,15 @@ class Normals(Conjugate):
         return Tile(np.hstack(list(rows)), np.repeat(counts / noise.shape[1], noise.shape[1]))
 
 
-def normal_wishart(
-    term: "GaussianTerm", weights: Floats, given: ConjugatePrior | None
-) -> NormalWishart:
+def normal_wishart(term: Gaussians, weights: Floats, given: ConjugatePrior | None) -> NormalWishart:
     """The given prior, the model's own, or a weak one that has no units."""
-    structure, (count, d) = term.family.structure, term.means.shape
+    structure, (count, d) = term.constraints.structure, term.means.shape
     if given is None and term.prior is not None:
         options = term.prior.options
-        scale = term.prior.scale * (count ** (-2 / d) if options.scale is None else 1)
+        own = term.prior.scale * (count ** (-2 / d) if options.scale is None else 1)
         dof = d + 2 if options.dof is None else options.dof
-        given = ConjugatePrior(options.shrinkage, term.prior.mean, dof, scale)
-    weak = _weak(term, weights)
+        given = ConjugatePrior(options.shrinkage, term.prior.mean, dof, own)
+    weak = _weak_prior(term, weights)
     if given is None:
         return weak
     check_size(given, d)
@@ -151,16 +140,20 @@ def normal_wishart(
     pooled = d if structure.spherical else 1  # its one variance has the given dof and scale
     return NormalWishart.prior(
         structure,
-        weak.means[0] if mean is None else np.zeros(d) + mean,
+        weak.means[0] if mean is None else np.add(np.zeros(d), mean),
         strength,
         weak.dofs[0] if dof is None else dof / pooled,
         weak.scatters[0] if scale is None else np.array(scale) / pooled,
     )
 
 
-def _weak(term: "GaussianTerm", weights: Floats) -> NormalWishart:
-    """It follows the components and not all the data, whose spread would swamp a narrow one."""
-    structure, sound, d = term.family.structure, sound_components(term), term.means.shape[1]
+def _weak_prior(term: Gaussians, weights: Floats) -> NormalWishart:
+    """It follows the components, since the spread of all the data would swamp a narrow one."""
+    structure, sound, d = (
+        term.constraints.structure,
+        sound_components(term.degenerate),
+        term.means.shape[1],
+    )
     mean, precision_factors = weights @ term.means / weights.sum(), term.precision_factors[sound]
     factors = matrices(precision_factors)
     scale = np.linalg.inv((factors.mT @ factors).mean(axis=0))

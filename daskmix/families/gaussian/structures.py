@@ -1,5 +1,7 @@
-"""Constraints on the covariances. Codes are mclust's: volume, shape and orientation, each of them
-Equal, Variable, or the Identity."""
+"""Constraints on the covariances.
+
+The codes are mclust's: volume, shape and orientation are each Equal, Variable, or the Identity.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
     *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
 )
+_LAPACK_FROM = 9  # features
 ONE_DIMENSIONAL = {"E": "EII", "V": "VVV"}
 _ALIASES = {"full": "VVV", "diag": "VVI", "tied": "EEE", "spherical": "VII"} | ONE_DIMENSIONAL
 
@@ -61,21 +64,21 @@ class Structure:
         it ``averages``, those given must be positive definite. ``previous`` ones are a guide.
         """
         if self.code == "VVV":
-            return clipped(covariances, least)
+            return raise_eigenvalues(covariances, least)
         counts = counts + 1e-100  # extrapolation can leave every component empty
-        shares, spectrum = counts / counts.sum(), SPECTRA[self.code[:2]]
+        weights, spectrum = counts / counts.sum(), SPECTRA[self.code[:2]]
         if self.diagonal:
-            return spectrum(covariances, shares, least)
+            return spectrum(covariances, weights, least)
         if self.code == "EEE":
-            common = clipped(pooled(covariances, shares), least)
-            return common[None].repeat(len(shares), 0)
+            common = raise_eigenvalues(weighted_sum(covariances, weights), least)
+            return common[None].repeat(len(weights), 0)
         if self.code == "VEE":
-            return proportional(covariances, shares, least)
+            return proportional(covariances, weights, least)
         if self.code == "EVV" and not least:
-            return equal_determinants(covariances, shares)
+            return equal_determinants(covariances, weights)
         if self.code[2] == "V":
-            return own_axes(covariances, shares, least, spectrum)
-        return common_axes(covariances, shares, least, self.code == "EVE", previous)
+            return own_axes(covariances, weights, least, spectrum)
+        return common_axes(covariances, weights, least, self.code == "EVE", previous)
 
 
 def structure_named(name: str) -> Structure:
@@ -84,7 +87,7 @@ def structure_named(name: str) -> Structure:
 
 
 # Constraints on volume and shape, once the axes are known (Celeux and Govaert 1995). Each takes
-# (K, d) variances s along the axes and (K,) shares w of the rows. It returns the allowed variances
+# (K, d) variances s along the axes and (K,) mixing weights w. It returns the allowed variances
 # v, none below ``least``, that minimise sum(w (log v + s / v)).
 
 Spectrum: TypeAlias = Callable[[Floats, Floats, float], Floats]
@@ -94,31 +97,31 @@ def _at_least(variances: Floats, least: float) -> Floats:
     return np.maximum(variances, least) if least else variances
 
 
-def _equal_spheres(variances: Floats, shares: Floats, least: float) -> Floats:
-    return _at_least(np.full(variances.shape, (shares @ variances).mean()), least)
+def _equal_spheres(variances: Floats, weights: Floats, least: float) -> Floats:
+    return _at_least(np.full(variances.shape, (weights @ variances).mean()), least)
 
 
-def _spheres(variances: Floats, shares: Floats, least: float) -> Floats:
+def _spheres(variances: Floats, weights: Floats, least: float) -> Floats:
     return _at_least(variances.mean(axis=1, keepdims=True).repeat(variances.shape[1], 1), least)
 
 
-def _equal(variances: Floats, shares: Floats, least: float) -> Floats:
-    return _at_least((shares @ variances)[None].repeat(len(shares), 0), least)
+def _equal(variances: Floats, weights: Floats, least: float) -> Floats:
+    return _at_least((weights @ variances)[None].repeat(len(weights), 0), least)
 
 
-def _free(variances: Floats, shares: Floats, least: float) -> Floats:
+def _free(variances: Floats, weights: Floats, least: float) -> Floats:
     return _at_least(variances, least)
 
 
-def _equal_shapes(variances: Floats, shares: Floats, least: float) -> Floats:
-    volumes, shape = np.ones(len(shares)), np.empty(variances.shape[1])
-    diagonal_multiples(np.ascontiguousarray(variances), shares, float(least), volumes, shape)
+def _equal_shapes(variances: Floats, weights: Floats, least: float) -> Floats:
+    volumes, shape = np.ones(len(weights)), np.empty(variances.shape[1])
+    diagonal_multiples(np.ascontiguousarray(variances), weights, float(least), volumes, shape)
     return volumes[:, None] * shape
 
 
-def _equal_volumes(variances: Floats, shares: Floats, least: float) -> Floats:
+def _equal_volumes(variances: Floats, weights: Floats, least: float) -> Floats:
     fitted = np.empty(variances.shape)
-    equal_volumes(np.ascontiguousarray(variances), shares, float(least), fitted)
+    equal_volumes(np.ascontiguousarray(variances), weights, float(least), fitted)
     return fitted
 
 
@@ -136,8 +139,6 @@ SPECTRA: dict[str, Spectrum] = {
 # Constraints on whole matrices find the axes, and leave the rest to a spectrum. Each takes
 # (K, d, d) covariances in place of the variances.
 
-_LAPACK_FROM = 9
-
 
 def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
     """Ascending eigenvalues, and the eigenvectors as rows."""
@@ -152,51 +153,53 @@ def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
     return values, np.ascontiguousarray(vectors.mT[..., order.argsort()])
 
 
-def clipped(matrices: Floats, least: float) -> Floats:
+def raise_eigenvalues(matrices: Floats, least: float) -> Floats:
     """The matrices, with their small eigenvalues raised."""
     if not least:
         return matrices
     values, axes = principal_axes(matrices)
-    return matrices + _rebuilt(axes, np.maximum(least - values, 0))
+    return matrices + _from_axes(axes, np.maximum(least - values, 0))
 
 
-def pooled(covariances: Floats, shares: Floats) -> Floats:
-    return (shares @ covariances.reshape(len(shares), -1)).reshape(covariances.shape[1:])
+def weighted_sum(covariances: Floats, weights: Floats) -> Floats:
+    return (weights @ covariances.reshape(len(weights), -1)).reshape(covariances.shape[1:])
 
 
-def proportional(covariances: Floats, shares: Floats, least: float) -> Floats:
+def proportional(covariances: Floats, weights: Floats, least: float) -> Floats:
     """Multiples of one matrix. Without ``least``, the columns' units play no part."""
-    volumes, shape = np.ones(len(shares)), np.empty(covariances.shape[1:])
-    lines = np.ascontiguousarray(covariances).reshape(len(shares), -1)
-    matrix_multiples(lines, shares, float(least), volumes, shape)
+    volumes, shape = np.ones(len(weights)), np.empty(covariances.shape[1:])
+    lines = np.ascontiguousarray(covariances).reshape(len(weights), -1)
+    matrix_multiples(lines, weights, float(least), volumes, shape)
     return volumes[:, None, None] * shape
 
 
-def equal_determinants(covariances: Floats, shares: Floats) -> Floats:
+def equal_determinants(covariances: Floats, weights: Floats) -> Floats:
     volumes = np.exp(np.linalg.slogdet(covariances)[1] / covariances.shape[1])
-    return covariances * (shares @ volumes / volumes)[:, None, None]
+    return covariances * (weights @ volumes / volumes)[:, None, None]
 
 
-def own_axes(covariances: Floats, shares: Floats, least: float, spectrum: Spectrum) -> Floats:
+def own_axes(covariances: Floats, weights: Floats, least: float, spectrum: Spectrum) -> Floats:
     axes = principal_axes(covariances)[1]
     variances = ((axes @ covariances) * axes).sum(axis=2)  # truer than small eigenvalues are
-    return _rebuilt(axes, spectrum(variances, shares, least))
+    return _from_axes(axes, spectrum(variances, weights, least))
 
 
 def common_axes(
-    covariances: Floats, shares: Floats, least: float, same_volume: bool, previous: Floats | None
+    covariances: Floats, weights: Floats, least: float, same_volume: bool, previous: Floats | None
 ) -> Floats:
     """Axes and variances take turns. Starting from the previous axes, the step never descends."""
     if previous is None:
-        guide = pooled(covariances, shares)
+        guide = weighted_sum(covariances, weights)
     else:  # any generic blend of matrices with common axes has those axes
-        guide = pooled(previous, np.sqrt(np.arange(len(shares)) + 2) / previous.trace(0, 1, 2))
+        guide = weighted_sum(
+            previous, np.sqrt(np.arange(len(weights)) + 2) / previous.trace(0, 1, 2)
+        )
     axes = principal_axes(guide)[1]
     variances = np.empty(covariances.shape[:2])
-    align(axes @ covariances @ axes.T, shares, float(least), same_volume, axes, variances)
-    return _rebuilt(axes, variances)
+    align(axes @ covariances @ axes.T, weights, float(least), same_volume, axes, variances)
+    return _from_axes(axes, variances)
 
 
-def _rebuilt(axes: Floats, variances: Floats) -> Floats:
+def _from_axes(axes: Floats, variances: Floats) -> Floats:
     roots = axes * np.sqrt(variances)[..., None]
     return roots.mT @ roots

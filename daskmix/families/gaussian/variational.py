@@ -3,19 +3,18 @@
 The term adds the expected log density, and its penalty is the posterior's divergence from the
 prior. EM on such terms is coordinate ascent, and its objective is the evidence lower bound.
 
-As in scikit-learn, every covariance type has the bound of K full Wisharts, whose scales are held
+As in scikit-learn, every covariance type has the bound of K full Wisharts, whose scales are kept
 diagonal, spherical or equal.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.core.arrays import Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import Range
 from daskmix.core.protocols import Assignment
@@ -23,10 +22,10 @@ from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for
 from daskmix.families.gaussian.conjugate import NormalWishart, conjugate_structure
-from daskmix.families.gaussian.covariances import diagonals, factored, matrices
-from daskmix.families.gaussian.family import Gaussian, GaussianTerm
+from daskmix.families.gaussian.covariances import diagonals, factorize, matrices
+from daskmix.families.gaussian.family import Gaussian, GaussianTerm, weighted_means
 from daskmix.families.gaussian.prior import ConjugatePrior, checked_prior
-from daskmix.families.missing import filled_with_means
+from daskmix.families.missing import fill_with_means
 
 
 def in_use(counts: Floats) -> Flags:
@@ -63,7 +62,7 @@ class VariationalGaussian(Gaussian):
         super().check_features(count)
         _, mean, dof, scale = self.belief
         for name, value in (("mean_prior", mean), ("covariance_prior", scale)):
-            if set(np.shape(value)) - {count}:
+            if value is not None and set(np.shape(value)) - {count}:
                 raise ValueError(
                     f"{name} has shape {np.shape(value)}, but there are {count} features"
                 )
@@ -82,22 +81,20 @@ class VariationalGaussian(Gaussian):
     def start(
         self, tile: Tile, assignment: Assignment, data_summary: DataSummary
     ) -> "VariationalTerm":
-        floors, x = floors_for(data_summary, self.structure), filled_with_means(tile, data_summary)
+        floors, x = floors_for(data_summary, self.structure), fill_with_means(tile, data_summary)
         centre, spread = data_summary.moments or (data_summary.low, np.ones(len(x)))
         _, mean, _, scale = self.belief
         prior = self._prior(
-            centre if mean is None else np.zeros(len(x)) + mean,
+            centre if mean is None else np.add(np.zeros(len(x)), mean),
             self.copies * np.array(spread if scale is None else scale),
         )
         if scale is None:
             least = prior.dofs[0] * np.maximum(floors.variances, self.ridge * floors.redundant)
             prior = replace(prior, scatters=_definite(prior.scatters, least, floors.redundant))
-        shares, counts = assignment
-        known = counts[:, None] > 0
-        anchor = np.where(known, shares @ x.T / np.where(known, counts[:, None], 1), prior.means)
-        return self.posterior(prior, floors, self.moments(x, shares, anchor))
+        anchor = weighted_means(x, assignment, prior.means)
+        return self.posterior(prior, floors, self.moments(x, assignment[0], anchor))
 
-    def restore(self, state: Mapping[str, Any]) -> "VariationalTerm":
+    def restore(self, state: State) -> "VariationalTerm":
         floors = Floors.restore(state)
         prior = self._prior(state["prior_mean"], state["prior_scale"])
         arrays = (state[name] for name in ("means", "covariances", "whiteners", "degenerate"))
@@ -107,8 +104,8 @@ class VariationalGaussian(Gaussian):
     def posterior(
         self, prior: NormalWishart, floors: Floors, moments: Moments
     ) -> "VariationalTerm":
-        after = prior.given(moments, self.ridges(floors))
-        arrays = after.means, *after.averaged(prior)
+        after = prior.posterior(moments, self.ridges(floors))
+        arrays = after.means, *after.point_estimates(prior)
         return VariationalTerm(
             self, floors, None, *arrays, before=prior, strengths=after.strengths, dofs=after.dofs
         )
@@ -126,10 +123,10 @@ class VariationalGaussian(Gaussian):
 
 def _definite(scatters: Floats, least: Floats, redundant: Flags) -> Floats:
     """The data's own covariance, made fit for a prior. Too few rows give only its diagonal."""
-    smoothed, _, raised = factored(scatters.copy(), least)
-    if scatters.ndim == 3 and (raised > redundant).any():
+    floored, _, raised = factorize(scatters.copy(), least)
+    if scatters.ndim == 3 and (raised & ~redundant).any():
         return matrices(np.maximum(diagonals(scatters), least))
-    return smoothed
+    return floored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,31 +160,28 @@ class VariationalTerm(GaussianTerm):
     @cached_property
     def log_heights(self) -> Floats:
         """(K,) the expected log density of each component at its expected mean."""
-        doubt = digamma(self._halves(self.dofs)) - 1 / self.strengths[:, None]
+        corrections = digamma(self._halves(self.dofs)) - 1 / self.strengths[:, None]
         dofs = self.dofs[:, None] / self.family.copies
         heights = diagonals(self.precision_factors) / np.sqrt(np.pi * dofs)
-        return (np.log(heights) + doubt / 2).sum(axis=1)
+        return (np.log(heights) + corrections / 2).sum(axis=1)
 
     def update(self, statistics: Moments) -> "VariationalTerm":
         return self.family.posterior(self.before, self.floors, statistics)
 
     @cached_property
     def _divergence(self) -> float:
-        """Kullback and Leibler's, of the posterior from the prior."""
+        """The Kullback-Leibler divergence of the posterior from the prior."""
         prior, d = self.before, self.means.shape[1]
         own = slice(1 if self.family.structure.shared else None)
         dofs, ratios = self.dofs[own, None], prior.strengths / self.strengths
-        halves, growth = (
-            self._halves(self.dofs[own]),
-            diagonals(prior.precision_factors) * np.sqrt(dofs),
-        )
+        halves = self._halves(self.dofs[own])
+        growth = diagonals(prior.precision_factors) * np.sqrt(dofs)
         wisharts = (dofs - prior.dofs) / 2 * digamma(halves) - dofs / 2
         wisharts += self.family.copies * (gammaln(self._halves(prior.dofs)) - gammaln(halves))
         wisharts += prior.dofs * np.log(growth / diagonals(self.precision_factors[own]))
         normals = d / 2 * (ratios - 1 - np.log(ratios))
-        return float(wisharts.sum() + normals.sum()) + prior.spread(
-            self.means, self.precision_factors
-        )
+        spread = prior.spread(self.means, self.precision_factors)
+        return float(wisharts.sum() + normals.sum()) + spread
 
     def penalty(self, counts: Floats) -> float:
         return super().penalty(counts) + self._divergence
@@ -200,9 +194,8 @@ class VariationalTerm(GaussianTerm):
     def inflation(self) -> Floats:
         """(K, d) how many times wider each variance is for the prior's scatter and its pull."""
         prior, counts = self.before, np.maximum(self.counts, 1e-100)
-        pulls = (prior.strengths * self.strengths / counts)[:, None] * (
-            self.means - prior.means
-        ) ** 2
+        offsets = self.means - prior.means
+        pulls = (prior.strengths * self.strengths / counts)[:, None] * offsets**2
         if self.family.structure.spherical:
             pulls = pulls.mean(axis=1, keepdims=True)
         if self.family.structure.shared:
@@ -214,7 +207,7 @@ class VariationalTerm(GaussianTerm):
         strengths, dofs = self.strengths[components], self.dofs[components]
         return replace(super().take(components), strengths=strengths, dofs=dofs)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         prior = {"prior_mean": self.before.means[0], "prior_scale": self.before.scatters[0]}
         return super().state() | prior | {"strengths": self.strengths, "dofs": self.dofs}
 

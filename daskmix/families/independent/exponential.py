@@ -11,7 +11,10 @@ from daskmix.families.independent.rates import RateFamily
 
 @dataclass(frozen=True)
 class Exponential(RateFamily):
-    """Waiting times, independent within a component. ``rates`` are one over their means."""
+    """Waiting times, independent within a component. ``rates`` are one over their means.
+
+    Values must be 0 or more.
+    """
 
     sharpness = math.sqrt(2 * math.pi)
     support = "zero or more"

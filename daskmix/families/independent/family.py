@@ -9,14 +9,24 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Flags, Floats, Integers
+from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.conjugacy import Conjugate
 from daskmix.core.data_summary import DataSummary
-from daskmix.core.derivatives import Piece, Range
+from daskmix.core.derivatives import (
+    AT_THE_EDGE,
+    ON_A_FLOOR,
+    Chart,
+    Derivatives,
+    Piece,
+    Range,
+    Reported,
+)
 from daskmix.core.marginals import Marginal
 from daskmix.core.protocols import (
     Assignment,
@@ -28,20 +38,29 @@ from daskmix.core.protocols import (
 )
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import NARROWEST, Floors, floors_for, unearned
-from daskmix.families.missing import filled_with_means
+from daskmix.families.differences import to_hessian
+from daskmix.families.floors import NARROWEST, Floors, degeneracy_penalty, floors_for
+from daskmix.families.missing import fill_with_means
 from daskmix.kernels import kernels_for
 
 _ZERO = 1e-100  # but with a finite logarithm
 _HANDFUL = 6
+_Memo = tuple[Array | None, Sequence[Array]]  # which values were observed, and their statistics
 _DENSITY = {"names", "sufficient", "log_base", "natural"}
 _DERIVED = {"parameter_ranges", "distribution_function", "expected_sufficient", "conjugate_prior"}
 
+_STEP = 0.01
+# Central differences of sixth order, which leave about 12 digits.
+_OFFSETS = _STEP * np.arange(-3, 4)
+_FIRST = np.array([-1, 9, -45, 0, 45, -9, 1]) / (60 * _STEP)
+_SECOND = np.array([2, -27, 270, -490, 270, -27, 2]) / (180 * _STEP**2)
+
 
 class Independent(Family):
-    """Parameters are (K, d) arrays, passed in the order of ``names``.
+    """An exponential family whose features are independent within a component.
 
-    Each family spells out the arguments that are starred here.
+    Parameters are (K, d) arrays, passed in the order of ``names``. Each family spells out the
+    arguments that are starred here.
     """
 
     sharpness: ClassVar[float] = 1.0
@@ -49,7 +68,7 @@ class Independent(Family):
     parameter_ranges: ClassVar[Mapping[str, Range]] = {}
     """Of the parameters that cannot take any real value. Standard errors can find them out."""
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         """A subclass that changes the density inherits no formula that was derived from it."""
         super().__init_subclass__(**options)
         own = vars(cls).keys()
@@ -58,10 +77,10 @@ class Independent(Family):
                 setattr(cls, name, getattr(Independent, name))
 
     @abstractmethod
-    def sufficient(self, x: Array, xp: Any) -> Sequence[Array]:
+    def sufficient(self, x: Array, xp: ModuleType) -> Sequence[Array]:
         """The sufficient statistics of (d, rows) values, whose array namespace is ``xp``."""
 
-    def log_base(self, x: Array, xp: Any) -> Array | None:
+    def log_base(self, x: Array, xp: ModuleType) -> Array | None:
         """(d, rows) the part of the log density that no parameter changes, if there is one."""
         return None
 
@@ -103,10 +122,10 @@ class Independent(Family):
         if self.discrete:
             floors = floors._replace(variances=np.full(len(tile.x), _ZERO))
         blank = IndependentTerm(self, floors, np.empty(0))
-        x = filled_with_means(tile, data_summary)
+        x = fill_with_means(tile, data_summary)
         return blank.update(blank.collect(tile, assignment, (None, self.sufficient(x, np))))
 
-    def restore(self, state: Mapping[str, Any]) -> "IndependentTerm":
+    def restore(self, state: State) -> "IndependentTerm":
         floors = Floors.restore(state)
         return IndependentTerm(self, floors, np.array([state[name] for name in self.names]))
 
@@ -133,11 +152,16 @@ class IndependentTerm(Components):
         return self.n_components + (len(self._natural) - 2) * self.values.shape[2]
 
     @cached_property
-    def degenerate(self) -> Flags:
+    def on_floor(self) -> Flags:
+        """(K, d) whether each variance is as small as it may be."""
         means, variances = self.family.moments(*self.values)
         least = self.floors.variances
         least = least if self.family.discrete else np.maximum(least, NARROWEST * means**2)
-        return ((variances <= 1.001 * least) > self.floors.redundant).any(axis=1)
+        return variances <= 1.001 * least
+
+    @cached_property
+    def degenerate(self) -> Flags:
+        return (self.on_floor & ~self.floors.redundant).any(axis=1)
 
     @cached_property
     def _natural(self) -> Floats:
@@ -173,12 +197,12 @@ class IndependentTerm(Components):
             (observed, basis[1:] if tile.gaps else basis),
         )
 
-    def collect(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
-        (shares, counts), (observed, basis) = assignment, memo
+    def collect(self, tile: Tile, assignment: Assignment, memo: _Memo) -> Statistics:
+        (weights, counts), (observed, basis) = assignment, memo
         to_host = kernels_for(tile.x).to_host
         values = np.empty((1 + len(basis), len(counts), len(tile.x)))
-        values[0] = counts[:, None] if observed is None else to_host(shares @ observed.T)
-        values[1:] = [to_host(shares @ each.T) for each in basis]
+        values[0] = counts[:, None] if observed is None else to_host(weights @ observed.T)
+        values[1:] = [to_host(weights @ each.T) for each in basis]
         return Statistics(values)
 
     def update(self, statistics: Statistics) -> Self:
@@ -194,12 +218,12 @@ class IndependentTerm(Components):
         if self.family.discrete:
             return 0.0
         variances = self.family.moments(*self.values)[1] / self.family.sharpness**2
-        return unearned(variances, counts, self.floors, self.degenerate, unit, _HANDFUL)
+        return degeneracy_penalty(variances, counts, self.floors, self.degenerate, unit, _HANDFUL)
 
     def take(self, components: Integers) -> Self:
         return replace(self, values=self.values[:, components])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return dict(zip(self.family.names, self.values, strict=True)) | self.floors.state()
 
     def parameters(self) -> Parameters:
@@ -224,10 +248,8 @@ class IndependentTerm(Components):
 
     def invalid_parameters(self) -> list[str]:
         """A family need not declare its ranges, as it gives no density outside them."""
-        valid = (
-            np.isfinite(self._natural).all()
-            and not (self.family.moments(*self.values)[1] < 0).any()
-        )
+        negative = (self.family.moments(*self.values)[1] < 0).any()
+        valid = np.isfinite(self._natural).all() and not negative
         return super().invalid_parameters() or ([] if valid else [" or ".join(self.family.names)])
 
     def comparable_parameters(self) -> dict[str, Comparable]:
@@ -235,8 +257,6 @@ class IndependentTerm(Components):
         return {name: Comparable(*own, events=events) for name, own in self.parameters().items()}
 
     def derivatives(self, component: int, counts: Floats, family: Family) -> Piece:
-        from daskmix.families.independent.derivatives import IndependentPiece
-
         return IndependentPiece(self, component)
 
     def conjugate(self, weights: Floats, prior: Any, names: Sequence[str]) -> Conjugate:
@@ -267,3 +287,106 @@ class IndependentTerm(Components):
     def constant_features(self) -> Flags:
         """No floor widens a count, and its mean need not be one."""
         return self.floors.sole_spread(self.marginals()[1]) & (not self.family.discrete)
+
+
+class IndependentPiece(Piece):
+    """Differences ``natural``, and no row. Coordinates are (parameters, d) steps within ranges."""
+
+    def __init__(self, term: IndependentTerm, component: int) -> None:
+        self._family, self._on_floor = term.family, term.on_floor[component]
+        self._values = term.values[:, component : component + 1]
+        self.size = self._values.size
+        with np.errstate(all="ignore"):
+            self._ranges = [self._range(place) for place in range(len(self._values))]
+            self._units = [self._unit(place) for place in range(len(self._values))]
+            first, second = self._differences()
+        self._smooth = np.isfinite(second).all(axis=(0, 1, 2))
+        self._first, self._second = (np.where(self._smooth, each, 0) for each in (first, second))
+
+    def _with(self, place: int, values: Floats | float) -> Floats:
+        changed = self._values.copy()
+        changed[place] = values
+        return changed
+
+    def _range(self, place: int) -> Range:
+        """A family that does not declare a parameter's range still gives no density outside it."""
+        if (name := self._family.names[place]) in self._family.parameter_ranges:
+            return self._family.parameter_ranges[name]
+
+        def allows(value: float) -> bool:
+            values = self._with(place, value)
+            finite = np.isfinite(self._family.natural(*values)).all(axis=0)
+            return bool((finite & (self._family.moments(*values)[1] > 0)).any())
+
+        own = self._values[place]
+        if own.min() <= 0 or allows(-0.5):
+            return Range.REAL
+        return Range.POSITIVE if own.max() > 1 or allows(1.5) else Range.PROBABILITY
+
+    def _unit(self, place: int) -> Floats:
+        """(1, d) A real parameter's unit moves the mean by about one standard deviation."""
+        unit = np.ones_like(self._values[place])
+        if self._ranges[place] is Range.REAL:
+            means, variances = self._family.moments(*self._values)
+            for _ in range(12):
+                moved = self._family.moments(*self._with(place, self._values[place] + _STEP * unit))
+                change = abs(moved[0] - means) / np.sqrt(variances) + abs(moved[1] / variances - 1)
+                unit *= np.clip(np.nan_to_num(_STEP / change), 1e-3, 1e3)
+        return unit
+
+    def _along(self, direction: Floats) -> Floats:
+        """(7, statistics, d) the change in the natural parameters at each offset."""
+        scales = list(zip(self._ranges, self._values, self._units, direction, strict=True))
+        found = np.array(
+            [
+                self._family.natural(*(own.move(v, t * unit * on) for own, v, unit, on in scales))
+                for t in _OFFSETS
+            ]
+        )[:, :, 0]
+        return found - found[3]
+
+    def _differences(self) -> tuple[Floats, Floats]:
+        """The natural parameters' (p, statistics, d) slopes, and their (p, p, ...) Hessians."""
+        axes = np.eye(len(self._values))
+        lines = np.array([self._along(axis) for axis in axes])
+        second = np.einsum("o,aosd,ab->absd", _SECOND, lines, axes)
+        for a, b in combinations(range(len(axes)), 2):
+            second[a, b] = np.tensordot(_SECOND, self._along(axes[a] + axes[b]), 1)
+        return np.einsum("o,aosd->asd", _FIRST, lines), to_hessian(second)
+
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        seen = ~np.isnan(x)
+        if has_nan:  # a missing value is given one in the support, and then counts for nothing
+            x = np.where(seen, x, self._family.moments(*self._values)[0].T)
+        statistics = np.array([seen, *self._family.sufficient(x, np)])
+        if has_nan:
+            statistics *= seen
+        sums = statistics @ weights
+        blocks = -np.einsum("absd,sd->abd", self._second, sums)
+        information = np.einsum("abd,de->adbe", blocks, np.eye(len(x)))
+        scores = np.einsum("asd,sdr->adr", self._first, statistics[:, :, :wanted])
+        return Derivatives(
+            np.einsum("asd,sd->ad", self._first, sums).ravel(),
+            information.reshape(self.size, self.size),
+            scores.reshape(self.size, wanted).T,
+        )
+
+    @cached_property
+    def _floored(self) -> Flags:
+        p = self._values[[own is Range.PROBABILITY for own in self._ranges], 0]
+        return self._on_floor | (np.minimum(p, 1 - p) < NARROWEST).any(axis=0) | ~self._smooth
+
+    def chart(self) -> Chart:
+        count, _, d = self._values.shape
+        owners, blocked = np.arange(count).repeat(d), np.tile(self._floored, count)
+        return Chart(np.eye(self.size), owners, blocked=blocked)
+
+    def reported(self) -> list[Reported]:
+        selections = np.split(np.eye(self.size), len(self._values))
+        reason = AT_THE_EDGE if self._family.discrete else ON_A_FLOOR
+        return [
+            Reported((own.slopes(values) * unit).T * rows, own, self._floored, reason)
+            for own, values, unit, rows in zip(
+                self._ranges, self._values, self._units, selections, strict=True
+            )
+        ]

@@ -1,7 +1,7 @@
 """Gamma components."""
 
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy import special
@@ -14,21 +14,21 @@ from daskmix.families.independent.family import Independent
 _SMALLEST = float(np.finfo(np.float64).tiny)
 
 
-def gamma_shapes(gaps: Floats) -> Floats:
-    """The shapes a with log(a) - digamma(a) = gaps. A gap that is not positive gives a huge one."""
-    gaps = np.clip(gaps, 1e-20, 1e6)
-    shapes = (3 - gaps + np.sqrt((gaps - 3) ** 2 + 24 * gaps)) / (12 * gaps)
+def gamma_shapes(spreads: Floats) -> Floats:
+    """The shapes a with log(a) - digamma(a) = spreads. They are huge unless that is above 0."""
+    spreads = np.clip(spreads, 1e-20, 1e6)
+    shapes = (3 - spreads + np.sqrt((spreads - 3) ** 2 + 24 * spreads)) / (12 * spreads)
     # That is within 1.5%, and exact to rounding for large shapes, where Newton's step is noise.
     for _ in range(3):
         a = np.minimum(shapes, 1e4)
-        error, slope = np.log(a) - special.digamma(a) - gaps, a - a * a * special.zeta(2, a)
+        error, slope = np.log(a) - special.digamma(a) - spreads, a - a * a * special.zeta(2, a)
         shapes = np.where(shapes < 1e4, 1 / (1 / a + error / slope), shapes)
     return shapes
 
 
 @dataclass(frozen=True)
 class Gamma(Independent):
-    """Positive amounts, independent within a component. The mean is ``shapes / rates``."""
+    """Amounts above 0, independent within a component. The mean is ``shapes / rates``."""
 
     names = ("shapes", "rates")
     parameter_ranges = dict.fromkeys(names, Range.POSITIVE)
@@ -37,7 +37,7 @@ class Gamma(Independent):
     def allows(self, x: Array) -> Array:
         return x > 0
 
-    def sufficient(self, x: Array, xp: Any) -> list[Array]:
+    def sufficient(self, x: Array, xp: ModuleType) -> list[Array]:
         return [x, xp.log(x)]
 
     def natural(self, shapes: Floats, rates: Floats) -> list[Floats]:

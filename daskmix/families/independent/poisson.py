@@ -1,7 +1,7 @@
 """Poisson components."""
 
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,10 @@ from daskmix.kernels import kernels_for
 
 @dataclass(frozen=True)
 class Poisson(RateFamily):
-    """Counts, independent within a component. ``rates`` are their means."""
+    """Counts, independent within a component. ``rates`` are their means.
+
+    Values must be whole numbers from 0.
+    """
 
     discrete = True
     support = "a count: a whole number, not negative"
@@ -21,7 +24,7 @@ class Poisson(RateFamily):
     def allows(self, x: Array) -> Array:
         return (x >= 0) & (x == kernels_for(x).namespace(x).floor(x))
 
-    def log_base(self, x: Array, xp: Any) -> Array:
+    def log_base(self, x: Array, xp: ModuleType) -> Array:
         return -xp.reshape(kernels_for(x).log_factorials(xp.reshape(x, (1, -1))), x.shape)
 
     def natural(self, rates: Floats) -> list[Floats]:

@@ -1,8 +1,9 @@
 """Families of one rate, whose conjugate prior is a gamma."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,14 +20,14 @@ class RateFamily(Independent):
     names = ("rates",)
     parameter_ranges: ClassVar[Mapping[str, Range]] = {"rates": Range.POSITIVE}
 
-    def sufficient(self, x: Array, xp: Any) -> list[Array]:
+    def sufficient(self, x: Array, xp: ModuleType) -> list[Array]:
         return [x]
 
     def expected_sufficient(self, rates: Floats) -> list[Floats]:
         return [self.moments(rates)[0]]
 
-    def conjugate_prior(self, prior: Any) -> Any:
-        """A gamma's shape and rate."""
+    def conjugate_prior(self, prior: object) -> object:
+        """The prior is a gamma's shape and rate."""
         if prior is not None and not (
             isinstance(prior, tuple | list)
             and len(prior) == 2
@@ -35,20 +36,20 @@ class RateFamily(Independent):
             raise ValueError(f"prior must be a gamma's positive (shape, rate), not {prior!r}")
         return prior
 
-    def conjugate(self, term: IndependentTerm, prior: Any) -> "Rates":
+    def conjugate(self, term: IndependentTerm, prior: Sequence[Floats] | None) -> "Rates":
         """By default an exponential distribution, whose mean is the largest fitted rate."""
         rates, ones = term.values[0], np.ones(term.values.shape[2])
         if prior is None and self.discrete:
             return Rates(ones, 1 / np.maximum(rates.max(axis=0), 1), term)
         if prior is None:
-            return Rates(ones, 1 / rates[sound_components(term)].max(axis=0), term)
+            return Rates(ones, 1 / rates[sound_components(term.degenerate)].max(axis=0), term)
         if any(np.shape(each) not in ((), ones.shape) for each in prior):
             raise ValueError(f"the prior's shape and rate must be numbers, or {len(ones)} of each")
         return Rates(ones * prior[0], ones * prior[1], term)
 
 
 @dataclass(frozen=True)
-class Rates(Conjugate):
+class Rates(Conjugate[IndependentTerm]):
     """Poisson or exponential rates under a gamma prior. Coordinates are their logarithms."""
 
     shape: Floats
@@ -56,17 +57,17 @@ class Rates(Conjugate):
     """With ``shape``, (d,) parameters of the prior."""
     like: IndependentTerm
 
-    def _given(self, statistics: Statistics) -> tuple[Floats, Floats]:
+    def _posterior(self, statistics: Statistics) -> tuple[Floats, Floats]:
         counts, sums = statistics.values
         events, exposure = (sums, counts) if self.like.family.discrete else (counts, sums)
         return self.shape + events, self.rate + exposure
 
     def draw(self, statistics: Statistics, rng: np.random.Generator, size: int) -> Floats:
-        shapes, rates = self._given(statistics)
+        shapes, rates = self._posterior(statistics)
         return (log_gammas(shapes, rng, size) - np.log(rates)).reshape(size, -1)
 
     def centre(self, statistics: Statistics) -> Floats:
-        return np.log(np.divide(*self._given(statistics))).ravel()
+        return np.log(np.divide(*self._posterior(statistics))).ravel()
 
     def term(self, vector: Floats) -> IndependentTerm:
         return replace(self.like, values=self.parameters(vector)["rates"][None])

@@ -1,7 +1,6 @@
-"""The kernels for NumPy arrays, compiled by numba. ``reference`` documents each one."""
+"""The kernels for NumPy arrays, compiled by numba. ``interface`` documents each one."""
 
 from importlib import import_module
-from typing import Any
 
 from daskmix.kernels.cpu.distances import squared_distances
 from daskmix.kernels.cpu.layout import feature_major, namespace, to_host
@@ -22,6 +21,8 @@ __all__ = [
     "to_host",
 ]
 
+HAS_FLOAT32 = True
+
 # Most fits need none of these, and each kernel that is imported adds to the time to start.
 _ON_FIRST_USE = {
     "condition_correlated": "missing_patterns",
@@ -33,7 +34,7 @@ _ON_FIRST_USE = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)

@@ -1,10 +1,10 @@
-"""Derivatives of Gaussian and Student log densities, with or without gaps.
+"""Derivatives of Gaussian and Student log densities, with or without missing values.
 
 For directions A_i, the mean moves along the first d, and the covariance along A_i A_j' + A_j A_i'
 for given pairs (i, j). With O the precision of a row's observed cells, everything follows from
 P = A'OA, y = A'O(x - mean), and the row's expected precision factor u, which is 1 for a Gaussian.
 
-Products of two matrices that each hold only some of a tile's rows.
+``cross_products`` then sums the products of two components' scores, over the rows that they share.
 """
 
 import math
@@ -13,6 +13,8 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel, subroutine
+
+_BATCH = 192  # rows, so that they are multiplied while they are still in cache
 
 
 @kernel
@@ -52,18 +54,18 @@ def add_curvature(
 
 
 @kernel
-def add_gapped(
+def add_incomplete(
     out: Floats,
     excess: Floats,
     pairs: Integers,
     precision_factor: Floats,
     frame: Floats,
     centred: Floats,
-    shares: Floats,
+    weights: Floats,
     starts: Integers,
     df: float,
 ) -> tuple[Floats, Floats, Floats]:
-    """``add_curvature`` for (rows, d) values with NaN, whose patterns of gaps begin at ``starts``.
+    """``add_curvature`` for (rows, d) values with NaN, whose patterns begin at ``starts``.
 
     ``frame`` is (WA)'. ``excess`` gains the sum of u y y' - P. Gives each row's y and squared
     distance, and each pattern's P at the pairs.
@@ -76,19 +78,19 @@ def add_gapped(
     p, uy, uyy, z = np.empty((n, n)), np.empty(n), np.empty((n, n)), np.empty(d)
     for pattern in range(len(starts) - 1):
         _fill(p.ravel(), whole.ravel())
-        gaps = 0
+        n_missing = 0
         for j in range(d):
             if math.isnan(centred[starts[pattern], j]):
-                _fill(hidden[gaps], columns[j])
-                _project(hidden[gaps], hidden[:gaps])
-                length = math.sqrt(_dot(hidden[gaps], hidden[gaps]))
+                _fill(hidden[n_missing], columns[j])
+                _project(hidden[n_missing], hidden[:n_missing])
+                length = math.sqrt(_dot(hidden[n_missing], hidden[n_missing]))
                 for i in range(d):
-                    hidden[gaps, i] /= length
+                    hidden[n_missing, i] /= length
                 for i in range(n):
-                    uy[i] = _dot(frame[i], hidden[gaps])
+                    uy[i] = _dot(frame[i], hidden[n_missing])
                 for i in range(n):
                     _add(p[i], -uy[i], uy)
-                gaps += 1
+                n_missing += 1
         count = total = 0.0
         uy[:], uyy[:] = 0.0, 0.0
         for row in range(starts[pattern], starts[pattern + 1]):
@@ -96,10 +98,10 @@ def add_gapped(
             for j in range(d):
                 if not math.isnan(centred[row, j]):
                     _add(z, centred[row, j], columns[j])
-            _project(z, hidden[:gaps])
+            _project(z, hidden[:n_missing])
             y, distances[row] = ys[row], _dot(z, z)
-            weight = shares[row] * (1 + (d - gaps) / df) / (1 + distances[row] / df)
-            count, total = count + shares[row], total + weight
+            weight = weights[row] * (1 + (d - n_missing) / df) / (1 + distances[row] / df)
+            count, total = count + weights[row], total + weight
             for i in range(n):
                 y[i] = _dot(frame[i], z)
             _add(uy, weight, y)
@@ -140,11 +142,8 @@ def _project(vector: Floats, units: Floats) -> None:
         _add(vector, -_dot(vector, units[i]), units[i])
 
 
-_BATCH = 192  # rows, so that they are multiplied while they are still in cache
-
-
 @kernel
-def crossed(
+def cross_products(
     left: Floats,
     rows: Integers,
     right: Floats,

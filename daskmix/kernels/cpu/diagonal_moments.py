@@ -1,12 +1,11 @@
-"""Diagonal moments as one matrix product: the weights times the powers of the rows.
+"""Two shortcuts for diagonal moments: one for overlapping components, and one for separate ones.
 
-This takes half the operations of centring the rows on each component. It cancels for a component
-that is narrow and far from the common centre, so such a component is left to the centred kernel.
+``expanded_moments`` multiplies the weights by the powers of the rows, which takes half the
+operations of centring the rows on each component. It cancels for a component that is narrow and far
+from the common centre, so such a component is left to the centred kernel.
 
-Diagonal moments when each component has few of the rows. A vector holds a run of features.
+``sparse_moments`` suits components that each have few of the rows. Its vectors run along features.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.moment_blocks import (
     HEIGHT,
+    Quad,
     choose_rows,
     fma_four,
     load_four,
@@ -50,7 +50,7 @@ def _overlap(weights: Floats) -> bool:
 
 
 @subroutine
-def _add_four(work: Floats, index: int, vectors: Any) -> None:
+def _add_four(work: Floats, index: int, vectors: Quad) -> None:
     a, b, c, d = load_four(work, index)
     store_four(work, index, (a + vectors[0], b + vectors[1], c + vectors[2], d + vectors[3]))
 
@@ -109,26 +109,26 @@ def expanded_moments(x: Floats, weights: Floats, anchors: Floats, out: Floats) -
     for j in range(d):
         for row in range(64):
             centre[j] += x[j, row * (n >> 6)] / 64
-    whole, block, room = n - n % narrow, _BLOCK * narrow, quad + ((d + 1) >> 1) * span
+    whole, block, pitch = n - n % narrow, _BLOCK * narrow, quad + ((d + 1) >> 1) * span
     last_x, last_weights = np.zeros((d, narrow), x.dtype), np.zeros((components, narrow), x.dtype)
     _copy_last(x, whole, last_x)
     _copy_last(weights, whole, last_weights)
     group = min(32, components)  # components whose sums stay in cache together
-    work, done = np.empty(((group + 3) >> 2) * room + quad, x.dtype), 0
+    work, done = np.empty(((group + 3) >> 2) * pitch + quad, x.dtype), 0
     origin = first_aligned(work)
     for first in range(0, components, group):
         members = min(group, components - first)
         for i in range(len(work)):
             work[i] = 0
         for start in range(0, whole + block * (whole < n), block):
-            values, shares, stop = x, weights, min(start + block, whole)
+            values, own_weights, stop = x, weights, min(start + block, whole)
             if start >= whole:
-                values, shares, start, stop = last_x, last_weights, 0, narrow
+                values, own_weights, start, stop = last_x, last_weights, 0, narrow
             for top in range(0, members, 4):
-                sums = origin + (top >> 2) * room
-                _add_powers(values, shares[first + top :], centre, start, stop, work, sums)
+                sums = origin + (top >> 2) * pitch
+                _add_powers(values, own_weights[first + top :], centre, start, stop, work, sums)
         for member in range(members):
-            k, sums = first + member, origin + (member >> 2) * room
+            k, sums = first + member, origin + (member >> 2) * pitch
             weight, sound = total(load_narrow(work, sums + (member & 3) * narrow)), True
             for j in range(d):
                 at = sums + (j >> 1) * span + (1 + (member & 3)) * quad + (j & 1) * 2 * narrow

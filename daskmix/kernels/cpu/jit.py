@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
@@ -18,7 +19,7 @@ _INLINED: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True, "_n
 class _Cache(FunctionCache):
     """numba's own first imports all that it could compile, which takes a third of a second."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: object, target_context: BaseContext) -> object:
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)

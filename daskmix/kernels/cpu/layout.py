@@ -1,9 +1,8 @@
 """Aligned arrays, in the layouts that the other kernels read."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
-from numpy.typing import NDArray
 
 from daskmix.core.arrays import LARGEST_VALUE, Floats
 from daskmix.kernels.cpu.jit import brief_kernel, kernel
@@ -24,11 +23,11 @@ from daskmix.kernels.cpu.simd import (
 _AHEAD = 1024  # values; the processor's own prefetching reaches only half the memory's rate
 
 
-def namespace(array: NDArray[Any]) -> Any:
+def namespace(array: np.ndarray) -> ModuleType:
     return np
 
 
-def to_host(array: NDArray[Any]) -> NDArray[Any]:
+def to_host(array: np.ndarray) -> np.ndarray:
     return array
 
 
@@ -41,7 +40,7 @@ def aligned_empty(lines: int, rows: int) -> Floats:
     return buffer[first : first + lines * rows].reshape(lines, rows)
 
 
-def feature_major(rows: NDArray[Any]) -> tuple[Floats, bool]:
+def feature_major(rows: np.ndarray) -> tuple[Floats, bool]:
     x = aligned_empty(*rows.shape[::-1])
     if rows.flags.c_contiguous and len(rows) > 512 and rows.dtype in ("=f8", "=f4"):
         flat = np.asarray(rows).reshape(-1)
@@ -57,7 +56,7 @@ def _first_aligned(buffer: Floats) -> int:
 
 
 @kernel
-def _transpose(flat: NDArray[Any], x: Floats) -> float:
+def _transpose(flat: np.ndarray, x: Floats) -> float:
     """Returns the sum of the squares too: every return to Python is a wait for the GIL."""
     d, n = x.shape
     if d == 1:

@@ -1,4 +1,4 @@
-"""Diagonal Gaussians on rows with gaps. A gap is at each component's mean, so it adds nothing."""
+"""Diagonal Gaussians on incomplete rows. A missing value lies at the mean, and so adds nothing."""
 
 import numpy as np
 
@@ -8,13 +8,9 @@ from daskmix.kernels.cpu.layout import aligned_empty
 from daskmix.kernels.cpu.simd import WIDE, fill, fma, if_greater, load_first, store_first, total
 
 
-def observed_distances(
-    x: Floats, centres: Floats, precision_factors: Floats, scale: float
-) -> Floats:
+def observed_distances(x: Floats, centres: Floats, factors: Floats, scale: float) -> Floats:
     out = aligned_empty(len(centres), x.shape[1])
-    _distances(
-        x, np.ascontiguousarray(centres), np.ascontiguousarray(precision_factors), scale, out
-    )
+    _distances(x, np.ascontiguousarray(centres), np.ascontiguousarray(factors), scale, out)
     return out
 
 
@@ -25,15 +21,13 @@ def observed_moments(x: Floats, weights: Floats, centres: Floats) -> Floats:
 
 
 @kernel
-def _distances(
-    x: Floats, centres: Floats, precision_factors: Floats, scale: float, out: Floats
-) -> None:
+def _distances(x: Floats, centres: Floats, factors: Floats, scale: float, out: Floats) -> None:
     d, n = x.shape
     for row in range(0, n, WIDE):
         for k in range(len(centres)):
             squares = fill(0.0)
             for j in range(d):
-                y = (load_first(x, j * n + row, n - row) - centres[k, j]) * precision_factors[k, j]
+                y = (load_first(x, j * n + row, n - row) - centres[k, j]) * factors[k, j]
                 squares = if_greater(y, -np.inf, fma(y, y, squares), squares)
             store_first(out, k * n + row, n - row, squares * scale)
 
@@ -48,10 +42,7 @@ def _moments(x: Floats, weights: Floats, centres: Floats, out: Floats) -> None:
                 weight = load_first(weights, k * n + row, n - row)
                 c = load_first(x, j * n + row, n - row) - centres[k, j]
                 c = if_greater(c, -np.inf, c, 0.0)
-                count, first, second = (
-                    count + weight,
-                    fma(c, weight, first),
-                    fma(c * weight, c, second),
-                )
+                count, first = count + weight, fma(c, weight, first)
+                second = fma(c * weight, c, second)
             out[k, j, 0, 0], out[k, j, 1, 1] = total(count), total(second)
             out[k, j, 0, 1] = out[k, j, 1, 0] = total(first)

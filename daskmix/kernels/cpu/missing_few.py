@@ -1,13 +1,12 @@
-"""Conditioning rows that have few gaps, as a correction to the kernels for complete rows.
+"""Conditioning rows that lack few values, as a correction to the kernels for complete rows.
 
-Every gap is first given one value for all components. With c such a row less a centre, P the
-precision and r = P c at the gaps, the conditional means lie z = -P[gaps, gaps]^-1 r from that
+The missing features m of a row are first given one value for all components. With c such a row less
+a centre, P the precision and r = (P c)[m], the conditional means lie z = -P[m, m]^-1 r from that
 value, and the squared distance is less by -r'z. That cancels if columns are nearly redundant or
 components far apart, and then the work is declined. Each vector lane holds one component.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from daskmix.kernels.cpu.moments import moments
 from daskmix.kernels.cpu.normalize import logarithm_of
 from daskmix.kernels.cpu.simd import (
     NARROW,
+    Lanes,
     fill_narrow,
     fma,
     if_greater,
@@ -27,36 +27,37 @@ from daskmix.kernels.cpu.simd import (
     nonzero_bits,
     store,
 )
+from daskmix.kernels.interface import Conditionals
 
-_MOST_FEATURES = 63  # a row's gaps are the bits of one integer
+_MOST_FEATURES = 63  # a row's missing values are the bits of one integer
 _MOST_CANCELLED = 1e4
 _FARTHEST = 500.0  # standard deviations from the common value, along any whitened axis
 _RUN, _KEYS = 2048, 256  # rows that stay in cache, and the kinds of row among them
 
 
 def condition_on_few(
-    x: Floats, centres: Floats, precision_factors: Floats, scale: float, summed: bool
-) -> tuple[Any, ...] | None:
-    """The fields of ``Conditionals``, or None."""
+    x: Floats, centres: Floats, factors: Floats, scale: float, summed: bool
+) -> Conditionals | None:
+    """None if the work is declined."""
     (components, d), n, origin = centres.shape, x.shape[1], centres.mean(axis=0)
     if d > _MOST_FEATURES:
         return None
-    if not (np.abs(precision_factors) @ np.abs(centres - origin)[..., None]).max() < _FARTHEST:
+    if not (np.abs(factors) @ np.abs(centres - origin)[..., None]).max() < _FARTHEST:
         return None
     # Units in which the precisions are near 1 keep their products in range.
-    units = np.exp2(-np.round(np.log2(np.abs(precision_factors.diagonal(0, 1, 2)).max(axis=0))))
-    centres, precision_factors = (centres - origin) / units, precision_factors * units
-    filled, gaps = aligned_empty(d, n), np.zeros(n, np.int64)
-    _fill(x, origin, 1 / units, filled, gaps)
+    units = np.exp2(-np.round(np.log2(np.abs(factors.diagonal(0, 1, 2)).max(axis=0))))
+    centres, factors = (centres - origin) / units, factors * units
+    filled, patterns = aligned_empty(d, n), np.zeros(n, np.int64)
+    _fill(x, origin, 1 / units, filled, patterns)
     rows, tally = np.empty(n, np.int64), np.zeros(d + 1, np.int64)
-    rows = rows[: _sort(gaps, np.bitwise_count(gaps), rows, tally)]
+    rows = rows[: _sort(patterns, np.bitwise_count(patterns), rows, tally)]
     if tally @ np.arange(d + 1) ** 3 > (3 * d * d + 50) * len(rows):
         return None
     cells, most = np.empty(tally @ np.arange(d + 1), np.int64), tally.nonzero()[0].max(initial=1)
-    walk = filled, gaps, rows, np.empty(most, np.int64), aligned((most + 2) ** 2 * 2 * NARROW)
-    precisions, groups = precision_factors.mT @ precision_factors, lane_groups(components)
+    walk = filled, patterns, rows, np.empty(most, np.int64), aligned((most + 2) ** 2 * 2 * NARROW)
+    precisions, groups = factors.mT @ factors, lane_groups(components)
     pulls, lanes = (precisions @ centres[..., None]), [by_lane(precisions[each]) for each in groups]
-    distances = squared_distances(filled, centres, precision_factors, scale)
+    distances = squared_distances(filled, centres, factors, scale)
     log_volumes = distances if summed else np.zeros((components, n))
     shifts = aligned(len(groups) * len(cells) * NARROW).reshape(len(groups), -1, NARROW)
     for group, own, out in zip(groups, lanes, shifts, strict=True):
@@ -68,10 +69,10 @@ def condition_on_few(
         features = cells // n
         return origin[features] + units[features] * np.concatenate(shifts.mT)[:components]
 
-    def expected(weights: Floats, shares: Floats) -> Floats:
+    def expected(weights: Floats, responsibilities: Floats) -> Floats:
         sums = np.zeros((len(groups), d, 2 * d + 1, NARROW))
         for group, own, found, out in zip(groups, lanes, shifts, sums, strict=True):
-            _corrections(*walk, own, found, weights[group], shares[group], out)
+            _corrections(*walk, own, found, weights[group], responsibilities[group], out)
         sums = sums.transpose(0, 3, 1, 2).reshape(-1, d, 2 * d + 1)[:components]
         values, linear = moments(filled, weights, centres[:, None]), sums[:, :, -1]
         halves = sums[:, :, :d] + sums[:, :, d:-1] - linear[:, :, None] * centres[:, None, :]
@@ -80,31 +81,31 @@ def condition_on_few(
         values[:, 0, 1:, 0] += linear
         return values * np.outer(*[np.append(1, units)] * 2)
 
-    return distances, log_volumes, cells, fills, expected
+    return Conditionals(distances, log_volumes, cells, fills, expected)
 
 
 @kernel
-def _fill(x: Floats, origin: Floats, scales: Floats, filled: Floats, gaps: Integers) -> None:
+def _fill(x: Floats, origin: Floats, scales: Floats, filled: Floats, patterns: Integers) -> None:
     for j in range(len(x)):
         values, out, centre, scale = x[j], filled[j], origin[j], scales[j]
         for row in range(len(values)):
             value = (values[row] - centre) * scale
             out[row] = value if value == value else 0.0
-            gaps[row] |= np.int64(value != value) << j
+            patterns[row] |= np.int64(value != value) << j
 
 
 @kernel
-def _sort(gaps: Integers, counts: Any, rows: Integers, tally: Integers) -> int:
-    """List the rows with gaps, and tally them by how many. In each run, like rows come together."""
+def _sort(patterns: Integers, counts: np.ndarray, rows: Integers, tally: Integers) -> int:
+    """List the incomplete rows, and tally how many values they lack. Like rows come together."""
     listed, found, keys = 0, np.empty(_RUN + 1, np.uint64), np.empty(_RUN, np.uint8)
     ends = np.empty(_KEYS + 1, np.int64)
-    for first in range(0, len(gaps), _RUN):
+    for first in range(0, len(patterns), _RUN):
         size, ends[:] = 0, 0
-        for row in range(first, min(first + _RUN, len(gaps))):
+        for row in range(first, min(first + _RUN, len(patterns))):
             found[np.uint64(size)] = row
             size += counts[np.uint64(row)] != 0
         for i in range(size):
-            bits, count = gaps[found[i]], counts[found[i]]
+            bits, count = patterns[found[i]], counts[found[i]]
             keys[i] = bits if len(tally) <= 9 else lowest_bit(bits) if count == 1 else 64 + count
             ends[np.uint64(keys[i]) + np.uint64(1)] += 1
             tally[count] += 1
@@ -118,23 +119,25 @@ def _sort(gaps: Integers, counts: Any, rows: Integers, tally: Integers) -> int:
 
 
 @subroutine
-def _at(work: Floats, place: int) -> Any:
+def _at(work: Floats, place: int) -> Lanes:
     return load_narrow(work, place * NARROW)
 
 
 @subroutine
-def _put(work: Floats, place: int, vector: Any) -> None:
+def _put(work: Floats, place: int, vector: Lanes) -> None:
     store(work, place * NARROW, vector)
 
 
 @subroutine
-def _add(work: Floats, place: int, a: Any, b: Any) -> None:
+def _add(work: Floats, place: int, a: Lanes, b: Lanes | float) -> None:
     _put(work, place, fma(a, b, _at(work, place)))
 
 
 @subroutine
-def _inverted(bits: int, precisions: Floats, d: int, features: Integers, work: Floats) -> Any:
-    """List the gaps, and invert their precisions, one gap more at a time.
+def _invert(
+    bits: int, precisions: Floats, d: int, features: Integers, work: Floats
+) -> tuple[int, Lanes, Lanes]:
+    """List the missing features, and invert their precisions, one more at a time.
 
     Gives their number, the determinant, and whether any pivot cancelled.
     """
@@ -165,7 +168,7 @@ def _inverted(bits: int, precisions: Floats, d: int, features: Integers, work: F
 @kernel
 def _condition(
     filled: Floats,
-    gaps: Integers,
+    patterns: Integers,
     rows: Integers,
     features: Integers,
     work: Floats,
@@ -183,9 +186,9 @@ def _condition(
     last = spare + size
     for signed in rows:
         row, fall = np.uint64(signed), fill_narrow(0.0)
-        if gaps[row] != bits:
-            bits, lengths = gaps[row], 0.0
-            count, determinant, cancelled = _inverted(bits, precisions, d, features, work)
+        if patterns[row] != bits:
+            bits, lengths = patterns[row], 0.0
+            count, determinant, cancelled = _invert(bits, precisions, d, features, work)
             cancelled = if_greater(determinant, 1e280, 1.0, cancelled)
             if nonzero_bits(if_greater(determinant, 1e-280, cancelled, 1.0)):
                 return False
@@ -221,27 +224,27 @@ def _condition(
 @kernel
 def _corrections(
     filled: Floats,
-    gaps: Integers,
+    patterns: Integers,
     rows: Integers,
     features: Integers,
     work: Floats,
     precisions: Floats,
     shifts: Floats,
     weights: Floats,
-    shares: Floats,
+    responsibilities: Floats,
     out: Floats,
 ) -> None:
-    """For each gap's feature, add w z times the row, half of w z z' + share C, and w z."""
+    """For each missing feature, add w z times the row, (w z z' + responsibility C) / 2, and w z."""
     d, size, cell, given = len(filled), len(features), 0, np.zeros(2 * NARROW)
     bits = count = 0
     for signed in rows:
         row = np.uint64(signed)
         for k in range(NARROW):
             if k < len(weights):
-                given[k], given[NARROW + k] = weights[k, row], shares[k, row]
-        if gaps[row] != bits:
-            bits = gaps[row]
-            count, _, _ = _inverted(bits, precisions, d, features, work)
+                given[k], given[NARROW + k] = weights[k, row], responsibilities[k, row]
+        if patterns[row] != bits:
+            bits = patterns[row]
+            count, _, _ = _invert(bits, precisions, d, features, work)
         weight, half = _at(given, 0), _at(given, 1) * 0.5
         for a in range(count):
             line, weighted = features[a] * (2 * d + 1), _at(shifts, cell + a) * weight

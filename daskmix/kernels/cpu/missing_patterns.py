@@ -1,15 +1,14 @@
 """Conditioning on observed cells, pattern by pattern. ``kernels.missing`` gives the mathematics.
 
-Rows are sorted by their gaps. A row then shares its first gaps with the row before, and with them
-the first steps of Gram-Schmidt, which stay on a stack. So runs of missing cells that nest in one
-another, however many and long, cost one factorisation in all.
+Rows are sorted by their missing features. A row then shares the first of those with the row before,
+and with them the first steps of Gram-Schmidt, which stay on a stack. So runs of missing values that
+nest in one another, however many and long, cost one factorisation in all.
 
 Each vector lane holds one component. A record on the stack is an orthogonal column q = A t (d
-vectors), its coefficients t (one for each gap), and then the three vectors named below.
+vectors), its coefficients t (one for each missing value), and then the three vectors named below.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,8 +18,9 @@ from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.layout import aligned, by_lane, lane_groups
 from daskmix.kernels.cpu.missing_few import condition_on_few
 from daskmix.kernels.cpu.normalize import logarithm_of
-from daskmix.kernels.cpu.simd import NARROW, fill_narrow, fma, if_greater, load_narrow, store
-from daskmix.kernels.missing import Conditionals, by_filling, with_volumes
+from daskmix.kernels.cpu.simd import NARROW, Lanes, fill_narrow, fma, if_greater, load_narrow, store
+from daskmix.kernels.interface import Conditionals
+from daskmix.kernels.missing import conditionals_from_fills, with_volumes
 
 # From the end of a record: 1 / |q|^2, the log volume so far, and the weight of the rows below.
 _INVERSE, _VOLUME, _WEIGHT = -NARROW, -2 * NARROW, -3 * NARROW
@@ -28,34 +28,20 @@ _FEW_FEATURES = 24
 
 
 def condition_correlated(
-    x: Floats, centres: Floats, precision_factors: Floats, scale: float, summed: bool
+    x: Floats, centres: Floats, factors: Floats, scale: float, summed: bool
 ) -> Conditionals:
-    if fields := condition_on_few(x, centres, precision_factors, scale, summed):
-        return Conditionals(*fields)
-    found = by_filling(x, centres, *_condition_by_pattern(x, centres, precision_factors, scale))
-    return with_volumes(found, summed)
-
-
-def _condition_by_pattern(
-    x: Floats, centres: Floats, precision_factors: Floats, scale: float
-) -> tuple[Any, ...]:
-    """The distances, log volumes, cells, fills and scatter of ``kernels.missing``."""
+    if found := condition_on_few(x, centres, factors, scale, summed):
+        return found
     components, d = centres.shape
-    rows, starts, features, cells = _sorted_gaps(np.isnan(x))
+    rows, starts, features, cells = _sort_missing(np.isnan(x))
     most = int(np.diff(starts).max(initial=0))
     size = (d + most + 3) * NARROW
     groups = lane_groups(components)
-    lanes = [(by_lane(centres[group]), by_lane(precision_factors[group])) for group in groups]
-    walk = (
-        rows,
-        starts,
-        features,
-        size,
-        aligned((most + 1) * size + 4 * d * NARROW),
-        np.empty(most, np.int64),
-    )
+    lanes = [(by_lane(centres[group]), by_lane(factors[group])) for group in groups]
+    stack = aligned((most + 1) * size + 4 * d * NARROW)
+    walk = rows, starts, features, size, stack, np.empty(most, np.int64)
 
-    distances = squared_distances(x, centres, precision_factors, scale)
+    distances = squared_distances(x, centres, factors, scale)
     log_volumes, fills = np.zeros(distances.shape), np.empty((len(cells), len(groups) * NARROW))
     for group, parameters in zip(groups, lanes, strict=True):
         results = distances[group], log_volumes[group], fills, group.start
@@ -63,16 +49,18 @@ def _condition_by_pattern(
 
     def scatter(weights: Floats) -> Floats:
         sums = np.zeros((len(groups), d, d, NARROW))
-        for group, (_, precision_factors), out in zip(groups, lanes, sums, strict=True):
-            _scatter(weights[group], precision_factors, *walk, out)
+        for group, (_, factors), out in zip(groups, lanes, sums, strict=True):
+            _scatter(weights[group], factors, *walk, out)
         halves = sums.transpose(0, 3, 1, 2).reshape(-1, d, d)[:components]
         return halves + halves.mT
 
-    return distances, log_volumes, cells, fills.T[:components], scatter
+    means = fills.T[:components]
+    found = conditionals_from_fills(x, centres, distances, log_volumes, cells, means, scatter)
+    return with_volumes(found, summed)
 
 
-def _sorted_gaps(missing: Flags) -> tuple[Integers, Integers, Integers, Integers]:
-    """The rows with gaps, where each one's gaps start, and each gap's feature and flat position."""
+def _sort_missing(missing: Flags) -> tuple[Integers, Integers, Integers, Integers]:
+    """Incomplete rows; where each one's missing values start; and their features and positions."""
     d = len(missing)
     order = np.arange(d)[::-1].copy()
     keys, rows = _sorted_keys(missing, order)
@@ -87,8 +75,8 @@ def _sorted_gaps(missing: Flags) -> tuple[Integers, Integers, Integers, Integers
     return rows, starts, features, cells
 
 
-def _sorted_keys(missing: Flags, order: Integers) -> tuple[Any, Integers]:
-    """Each row's pattern as bits in the given order, and the rows with gaps, sorted by that."""
+def _sorted_keys(missing: Flags, order: Integers) -> tuple[np.ndarray, Integers]:
+    """Each row's pattern as bits in the given order, and the incomplete rows, sorted by that."""
     d, n = missing.shape
     keys = np.zeros(((d + 7) // 8, n), np.uint8)
     _pack(missing, order, keys)
@@ -99,7 +87,7 @@ def _sorted_keys(missing: Flags, order: Integers) -> tuple[Any, Integers]:
 
 
 @kernel
-def _pack(missing: Flags, order: Integers, keys: Any) -> None:
+def _pack(missing: Flags, order: Integers, keys: np.ndarray) -> None:
     for place in range(len(order)):
         marks, bits, bit = missing[order[place]], keys[place >> 3], np.uint8(128 >> (place & 7))
         for row in range(len(marks)):
@@ -108,7 +96,7 @@ def _pack(missing: Flags, order: Integers, keys: Any) -> None:
 
 @kernel
 def _list(
-    keys: Any,
+    keys: np.ndarray,
     order: Integers,
     rows: Integers,
     starts: Integers,
@@ -129,7 +117,7 @@ def _list(
 
 
 @subroutine
-def _dot(stack: Floats, a: int, b: int, first: int, end: int) -> Any:
+def _dot(stack: Floats, a: int, b: int, first: int, end: int) -> Lanes:
     even = odd = fill_narrow(0.0)
     if (end - first) & 1:
         odd = load_narrow(stack, a + first * NARROW) * load_narrow(stack, b + first * NARROW)
@@ -141,20 +129,20 @@ def _dot(stack: Floats, a: int, b: int, first: int, end: int) -> Any:
 
 
 @subroutine
-def _add(source: Floats, a: int, factor: Any, target: Floats, b: int, first: int, end: int) -> None:
+def _add(stack: Floats, a: int, factor: Lanes, b: int, first: int, end: int) -> None:
     for place in range(first, end):
         i = place * NARROW
-        store(target, b + i, fma(load_narrow(source, a + i), factor, load_narrow(target, b + i)))
+        store(stack, b + i, fma(load_narrow(stack, a + i), factor, load_narrow(stack, b + i)))
 
 
 @subroutine
-def _orthogonalize(stack: Floats, size: int, lows: Integers, d: int, depth: int) -> Any:
+def _orthogonalize(stack: Floats, size: int, lows: Integers, d: int, depth: int) -> Lanes:
     """Take the records below out of the one at ``depth``, and return its squared length."""
     at = depth * size
     for level in range(depth):
         below, low = level * size, lows[np.uint64(level)]
         along = _dot(stack, below, at, low, d) * load_narrow(stack, below + size + _INVERSE)
-        _add(stack, below, along * -1.0, stack, at, low, d + level + 1)
+        _add(stack, below, along * -1.0, at, low, d + level + 1)
     return _dot(stack, at, at, 0, d)
 
 
@@ -166,19 +154,13 @@ def _clear(stack: Floats, at: int, length: int) -> None:
 
 @subroutine
 def _push(
-    precision_factors: Floats,
-    feature: int,
-    stack: Floats,
-    size: int,
-    lows: Integers,
-    d: int,
-    depth: int,
+    factors: Floats, feature: int, stack: Floats, size: int, lows: Integers, d: int, depth: int
 ) -> None:
     """W is triangular, so a record is zero above the least feature so far, kept in ``lows``."""
     at, end = depth * size, (depth + 1) * size
     _clear(stack, at, d + depth)
     for i in range(feature, d):
-        store(stack, at + i * NARROW, load_narrow(precision_factors, (i * d + feature) * NARROW))
+        store(stack, at + i * NARROW, load_narrow(factors, (i * d + feature) * NARROW))
     store(stack, at + (d + depth) * NARROW, fill_narrow(1.0))
     lows[depth] = min(feature, lows[depth - 1]) if depth else feature
     length = _orthogonalize(stack, size, lows, d, depth) + 1e-300
@@ -190,13 +172,7 @@ def _push(
 
 @subroutine
 def _whiten_four(
-    x: Floats,
-    rows: Integers,
-    first: int,
-    centres: Floats,
-    precision_factors: Floats,
-    out: Floats,
-    at: int,
+    x: Floats, rows: Integers, first: int, centres: Floats, factors: Floats, out: Floats, at: int
 ) -> None:
     """Write W c for four rows, interleaved, so that W is read once for all of them."""
     d, zero = len(x), fill_narrow(0.0)
@@ -208,7 +184,7 @@ def _whiten_four(
     for back in range(d):
         i, y0, y1, y2, y3 = d - 1 - back, zero, zero, zero, zero
         for j in range(i + 1):
-            w, here = load_narrow(precision_factors, (i * d + j) * NARROW), at + 4 * j * NARROW
+            w, here = load_narrow(factors, (i * d + j) * NARROW), at + 4 * j * NARROW
             y0 = fma(w, load_narrow(out, here), y0)
             y1 = fma(w, load_narrow(out, here + NARROW), y1)
             y2 = fma(w, load_narrow(out, here + 2 * NARROW), y2)
@@ -218,8 +194,8 @@ def _whiten_four(
 
 
 @subroutine
-def _shared(starts: Integers, features: Integers, i: int) -> int:
-    """How many of its first gaps a row has in common with the row before."""
+def _count_shared(starts: Integers, features: Integers, i: int) -> int:
+    """How many of its first missing features a row has in common with the row before."""
     if i == 0 or i == len(starts) - 1:
         return 0
     before, first = starts[i - 1], starts[i]
@@ -233,7 +209,7 @@ def _shared(starts: Integers, features: Integers, i: int) -> int:
 def _condition(
     x: Floats,
     centres: Floats,
-    precision_factors: Floats,
+    factors: Floats,
     rows: Integers,
     starts: Integers,
     features: Integers,
@@ -246,33 +222,33 @@ def _condition(
     fills: Floats,
     lane: int,
 ) -> None:
-    """``fills`` has a line for each gap, in which these components begin at ``lane``."""
+    """``fills`` has a line for each missing value, in which these components begin at ``lane``."""
     d, lanes, whitened = len(x), len(distances), len(stack) - 4 * len(x) * NARROW
     for i in range(len(rows)):
-        row, first, gaps = np.uint64(rows[i]), starts[i], starts[i + 1] - starts[i]
-        for depth in range(_shared(starts, features, i), gaps):
-            _push(precision_factors, features[first + depth], stack, size, lows, d, depth)
-        at = gaps * size
+        row, first, n_missing = np.uint64(rows[i]), starts[i], starts[i + 1] - starts[i]
+        for depth in range(_count_shared(starts, features, i), n_missing):
+            _push(factors, features[first + depth], stack, size, lows, d, depth)
+        at = n_missing * size
         if i & 3 == 0:
-            _whiten_four(x, rows, i, centres, precision_factors, stack, whitened)
+            _whiten_four(x, rows, i, centres, factors, stack, whitened)
         for j in range(d):
             store(stack, at + j * NARROW, load_narrow(stack, whitened + (4 * j + (i & 3)) * NARROW))
-        _clear(stack, at + d * NARROW, gaps)
-        store(stack, at, _orthogonalize(stack, size, lows, d, gaps) * scale)
+        _clear(stack, at + d * NARROW, n_missing)
+        store(stack, at, _orthogonalize(stack, size, lows, d, n_missing) * scale)
         for k in range(NARROW):  # with a count that it does not know, LLVM makes slow scatters
             if k < lanes:
                 distances[k, row] = stack[np.uint64(at + k)]
                 log_volumes[k, row] = stack[np.uint64(at + _VOLUME + k)]
-        for gap in range(gaps):
-            centre = load_narrow(centres, features[first + gap] * NARROW)
-            shift = load_narrow(stack, at + (d + gap) * NARROW)
-            store(fills, (first + gap) * fills.shape[1] + lane, centre + shift)
+        for m in range(n_missing):
+            centre = load_narrow(centres, features[first + m] * NARROW)
+            shift = load_narrow(stack, at + (d + m) * NARROW)
+            store(fills, (first + m) * fills.shape[1] + lane, centre + shift)
 
 
 @kernel
 def _scatter(
     weights: Floats,
-    precision_factors: Floats,
+    factors: Floats,
     rows: Integers,
     starts: Integers,
     features: Integers,
@@ -284,14 +260,14 @@ def _scatter(
     """Add half of t t' / |q|^2 as each record leaves the stack, times the weight of its rows."""
     d, kept = len(out), 0
     for i in range(len(rows)):
-        first, gaps = starts[i], starts[i + 1] - starts[i]
-        for depth in range(kept, gaps):
-            _push(precision_factors, features[first + depth], stack, size, lows, d, depth)
+        first, n_missing = starts[i], starts[i + 1] - starts[i]
+        for depth in range(kept, n_missing):
+            _push(factors, features[first + depth], stack, size, lows, d, depth)
         for k in range(NARROW):
             if k < len(weights):
-                stack[np.uint64(gaps * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]
-        kept = _shared(starts, features, i + 1)
-        for depth in range(gaps - 1, kept - 1, -1):
+                stack[np.uint64(n_missing * size + _WEIGHT + k)] += weights[k, np.uint64(rows[i])]
+        kept = _count_shared(starts, features, i + 1)
+        for depth in range(n_missing - 1, kept - 1, -1):
             at, t = depth * size, depth * size + d * NARROW
             weight = load_narrow(stack, at + size + _WEIGHT)
             if depth:

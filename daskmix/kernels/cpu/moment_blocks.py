@@ -1,12 +1,8 @@
-"""The inner product of moments: four vectors of values times four others, summed over rows.
+"""The steps of the moment kernels: gathering the rows that count, and multiplying them in blocks.
 
 A *quad* holds one register of each of four series, and a run of rows is a run of quads. A *square*
 holds the sixteen sums, which stay split by vector lane until the end.
-
-Finding the rows that count for each component, and copying them side by side.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +11,7 @@ from daskmix.kernels.cpu.jit import subroutine
 from daskmix.kernels.cpu.simd import (
     NARROW,
     WIDE,
+    Lanes,
     first_aligned,
     fma,
     load_first,
@@ -25,6 +22,7 @@ from daskmix.kernels.cpu.simd import (
     store,
 )
 
+Quad = tuple[Lanes, Lanes, Lanes, Lanes]
 HEIGHT = 4 if NARROW == 8 else 2  # rows of a square whose sums fit in the registers at once
 
 
@@ -36,7 +34,7 @@ def sizes(work: Floats) -> tuple[int, int, int]:
 
 
 @subroutine
-def load_four(work: Floats, index: int) -> Any:
+def load_four(work: Floats, index: int) -> Quad:
     narrow = sizes(work)[0]
     return (
         load_narrow(work, index),
@@ -47,7 +45,7 @@ def load_four(work: Floats, index: int) -> Any:
 
 
 @subroutine
-def fma_four(a: Any, b: Any, sums: Any) -> Any:
+def fma_four(a: Lanes, b: Quad, sums: Quad) -> Quad:
     return (
         fma(a, b[0], sums[0]),
         fma(a, b[1], sums[1]),
@@ -57,7 +55,7 @@ def fma_four(a: Any, b: Any, sums: Any) -> Any:
 
 
 @subroutine
-def store_four(work: Floats, index: int, vectors: Any) -> None:
+def store_four(work: Floats, index: int, vectors: Quad) -> None:
     for i in range(4):
         store(work, index + i * sizes(work)[0], vectors[i])
 
@@ -100,7 +98,7 @@ def choose_rows(weights: Floats, k: int, limit: int, chosen: Integers) -> int:
 
 
 @subroutine
-def room_to_gather(rows: int, limit: int, narrow: int) -> int:
+def gathering_capacity(rows: int, limit: int, narrow: int) -> int:
     """Never a power of two, which would put the features of a row in one set of the cache."""
     return ((rows if limit else 0) + limit + 2 * WIDE + narrow) // 32 * 32 + 48
 
@@ -122,25 +120,25 @@ def gather_rows(
     of weights, all as long as ``chosen``. ``runs`` gets, for each component, how many rows are to
     be read where they lie, and the start and length of its copies. Those are whole vectors.
     """
-    (d, n), room, origin = x.shape, len(chosen), first_aligned(gathered)
+    (d, n), capacity, origin = x.shape, len(chosen), first_aligned(gathered)
     narrow, used, k = sizes(x)[0], 0, first
-    while k < len(weights) and used + limit + 2 * WIDE + narrow <= room:
+    while k < len(weights) and used + limit + 2 * WIDE + narrow <= capacity:
         if wanted[k]:
             dense, kept = 0, choose_rows(weights, k, limit, chosen[used:])
             if kept < 0:
                 dense, kept = n - n % narrow, n % narrow
                 for i in range(kept):
                     chosen[used + i] = dense + i
-            padded, shares = (kept + narrow - 1) // narrow * narrow, origin + d * room
+            padded, weight_line = (kept + narrow - 1) // narrow * narrow, origin + d * capacity
             for i in range(used, used + kept):
-                gathered[np.uint64(shares + i)] = weights[k, np.uint64(chosen[np.uint64(i)])]
+                gathered[np.uint64(weight_line + i)] = weights[k, np.uint64(chosen[np.uint64(i)])]
             for i in range(used + kept, used + padded):
-                chosen[i], gathered[shares + i] = chosen[used], 0
+                chosen[i], gathered[weight_line + i] = chosen[used], 0
             runs[k, 0], runs[k, 1], runs[k, 2] = dense, origin + used, padded
             used += padded
         k += 1
     for j in range(d):
-        line, copies = x[j], gathered[origin + j * room :]
+        line, copies = x[j], gathered[origin + j * capacity :]
         for i in range(used):
             copies[i] = line[np.uint64(chosen[i])]
     return k

@@ -1,15 +1,14 @@
 """Weighted moments about each component's anchor, skipping rows of zero weight."""
 
-from typing import Any
-
 import numpy as np
 
 from daskmix.core.arrays import Floats
 from daskmix.kernels.cpu.diagonal_moments import expanded_moments, sparse_moments
 from daskmix.kernels.cpu.jit import kernel, subroutine
-from daskmix.kernels.cpu.moment_blocks import add_square, gather_rows, room_to_gather, sizes
+from daskmix.kernels.cpu.moment_blocks import add_square, gather_rows, gathering_capacity, sizes
 from daskmix.kernels.cpu.simd import (
     NARROW,
+    Lanes,
     fill_narrow,
     first_aligned,
     fma,
@@ -44,7 +43,7 @@ def moments(x: Floats, weights: Floats, anchors: Floats) -> Floats:
 
 
 @subroutine
-def _add(work: Floats, index: int, vector: Any) -> None:
+def _add(work: Floats, index: int, vector: Lanes) -> None:
     store(work, index, load_narrow(work, index) + vector)
 
 
@@ -121,8 +120,8 @@ def _moments(
     wanted, runs = np.ones(components, np.bool_), np.empty((components, 3), np.int64)
     for k in range(components if begun else 0):
         wanted[k] = np.isnan(out[k, 0, 0, 0])
-    room, ready = room_to_gather(n, sparse, narrow), 0
-    chosen, gathered = np.empty(room, np.int64), np.empty((d + 1) * room + 16, x.dtype)
+    capacity, ready = gathering_capacity(n, sparse, narrow), 0
+    chosen, gathered = np.empty(capacity, np.int64), np.empty((d + 1) * capacity + 16, x.dtype)
     for k in range(components):
         if not wanted[k]:
             continue
@@ -135,11 +134,11 @@ def _moments(
             if start < dense:
                 rows = min(block, dense - start)
                 values, first, stride = flat_x, start, n
-                shares, first_share = flat_weights, k * n + start
+                own_weights, first_weight = flat_weights, k * n + start
             else:
                 rows = min(block, dense + kept - start)
-                values, first, stride = gathered, begin + start - dense, room
-                shares, first_share = gathered, first + d * room
+                values, first, stride = gathered, begin + start - dense, capacity
+                own_weights, first_weight = gathered, first + d * capacity
             square = squares
             for i in range(quads):
                 # The last quad repeats the last feature; those sums are never read.
@@ -152,8 +151,8 @@ def _moments(
                     first,
                     (j0 * stride, j1 * stride, j2 * stride, j3 * stride),
                     (origin[own + j0], origin[own + j1], origin[own + j2], origin[own + j3]),
-                    shares,
-                    first_share,
+                    own_weights,
+                    first_weight,
                     rows,
                     cross,
                     work,

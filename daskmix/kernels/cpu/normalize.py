@@ -1,7 +1,6 @@
 """From log joint densities to responsibilities and labels."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -10,6 +9,7 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.kernels.cpu.jit import kernel, subroutine
 from daskmix.kernels.cpu.simd import (
     WIDE,
+    Lanes,
     biased_exponent,
     fill,
     first_aligned,
@@ -52,7 +52,7 @@ def most_likely(values: Floats, offsets: Floats) -> Integers:
 
 
 @subroutine
-def _exp(x: Any) -> Any:
+def _exp(x: Lanes) -> Lanes:
     """exp(x) = 2^m exp(r), with |r| <= log(2) / 2. As good as x itself, for -708 < x <= 0."""
     shifted = fma(x, 1 / math.log(2), _TO_INTEGER)
     m = shifted - _TO_INTEGER
@@ -64,7 +64,7 @@ def _exp(x: Any) -> Any:
 
 
 @subroutine
-def logarithm_of(x: Any) -> Any:
+def logarithm_of(x: Lanes) -> Lanes:
     """log(x) = m log(2) + 2 atanh(s), with s = (x - 2^m) / (x + 2^m), for x > 0."""
     m = biased_exponent(x * math.sqrt(2)) - 1023.0
     power = low_bits_to_exponent(m + _TO_INTEGER)
@@ -101,22 +101,22 @@ def _normalize(
             peak = if_greater(value, peak, value, peak)
         norm, count = fill(0.0), 0
         for k in range(components):
-            gap = load(work, block + k * WIDE) - peak
+            lag = load(work, block + k * WIDE) - peak
             # Among many components, most are either a row's best or far from it.
-            share, kept = if_greater(gap, cutoff, 1.0, 0.0), 1
-            if components < 16 or nonzero_bits(if_greater(gap, cutoff, gap, 0.0)):
-                share = if_greater(gap, cutoff, _exp(if_greater(gap, cutoff, gap, cutoff)), 0.0)
+            ratio, kept = if_greater(lag, cutoff, 1.0, 0.0), 1
+            if components < 16 or nonzero_bits(if_greater(lag, cutoff, lag, 0.0)):
+                ratio = if_greater(lag, cutoff, _exp(if_greater(lag, cutoff, lag, cutoff)), 0.0)
             else:
                 store_first(values, k * n + row, left, fill(0.0))
-                kept = nonzero_bits(share) != 0
-            store(work, block + count * WIDE, share)
-            near[np.uint64(count)], norm, count = k, norm + share, count + kept
+                kept = nonzero_bits(ratio) != 0
+            store(work, block + count * WIDE, ratio)
+            near[np.uint64(count)], norm, count = k, norm + ratio, count + kept
         weight = load_first(weights, row, left) if len(weights) else keep_first(fill(1.0), left)
         factor = if_greater(norm, 0.0, weight / norm, 0.0)
         for i in range(count):
-            k, share = near[i], load(work, block + i * WIDE) * factor
-            store_first(values, k * n + row, left, share)
-            store(work, sums + k * WIDE, load(work, sums + k * WIDE) + share)
+            k, ratio = near[i], load(work, block + i * WIDE) * factor
+            store_first(values, k * n + row, left, ratio)
+            store(work, sums + k * WIDE, load(work, sums + k * WIDE) + ratio)
         density = if_greater(norm, 0.0, peak, -np.inf)
         product = product * if_greater(weight, 0.0, norm, 1.0) if plain else norm
         # Norms lie between 1 and K, so unweighted rows share one logarithm among 32.

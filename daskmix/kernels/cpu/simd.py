@@ -7,13 +7,18 @@ A vector read from a float32 array has twice the lanes.
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self, cast
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
+from numba.core.types import Type
+from numba.core.typing import Context as TypingContext
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass its first argument
@@ -29,24 +34,42 @@ WIDE = 32 if _AVX512 else 8
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
-class Vector(types.Type):
-    """The numba type of as many values as fit in the room of ``lanes`` float64 ones."""
+Values = Sequence[Value]
+Lowering = tuple[Signature, Callable[..., Value]]
+"""What an intrinsic gives numba: its signature, and the function that emits its instructions."""
 
-    def __init__(self, lanes: int, dtype: Any = types.float64) -> None:
-        self.lanes, self.dtype = lanes * 64 // dtype.bitwidth, dtype
+
+class Lanes(Protocol):
+    """A vector as kernels see it. A number on the right stands for every lane."""
+
+    def __add__(self, other: Self | float, /) -> Self: ...
+    def __sub__(self, other: Self | float, /) -> Self: ...
+    def __mul__(self, other: Self | float, /) -> Self: ...
+    def __truediv__(self, other: Self | float, /) -> Self: ...
+
+
+def _bits(dtype: Type) -> int:
+    return cast(types.Float, dtype).bitwidth
+
+
+class Vector(Type):
+    """The numba type of as many values as fit in the space of ``lanes`` float64 ones."""
+
+    def __init__(self, lanes: int, dtype: Type = types.float64) -> None:
+        self.lanes, self.dtype = lanes * 64 // _bits(dtype), dtype
         self.element = _DOUBLE if dtype == types.float64 else ir.FloatType()
         self.machine = ir.VectorType(self.element, self.lanes)
-        self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
+        self.suffix = f"v{self.lanes}f{_bits(dtype)}"
         super().__init__(f"Vector({self.suffix})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: object, vector: Vector) -> None:
         super().__init__(manager, vector, vector.machine)
 
 
-def _spread(builder: Any, value: Any, lanes: int) -> Any:
+def _spread(builder: IRBuilder, value: Value, lanes: int) -> Value:
     """Repeat a scalar in every lane; leave a vector as it is."""
     if isinstance(value.type, ir.VectorType):
         return value
@@ -55,43 +78,49 @@ def _spread(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_INT32, lanes), None))
 
 
-def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+def _call(builder: IRBuilder, name: str, returns: ir.Type, *args: Value) -> Value:
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
+def _address(
+    context: BaseContext,
+    builder: IRBuilder,
+    kind: types.Array,
+    array: Value,
+    index: Value,
+    lanes: int,
+) -> Value:
     data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+def _first_lanes(builder: IRBuilder, count: Value, lanes: int) -> Value:
     numbers = ir.Constant(ir.VectorType(_INT64, lanes), list(range(lanes)))
     return builder.icmp_signed("<", numbers, _spread(builder, count, lanes))
 
 
-def _loader(lanes: int) -> Any:
+def _loader(lanes: int) -> Callable[..., Any]:
     @intrinsic
-    def load(_: Any, array: Any, index: Any) -> Any:
+    def load(_: object, array: types.Array, index: Type) -> Lowering:
         vector = Vector(lanes, array.dtype)
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(
-                _address(context, builder, array, args[0], args[1], vector.lanes), align=4
-            )
+        def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
+            address = _address(context, builder, array, args[0], args[1], vector.lanes)
+            return builder.load(address, align=4)
 
         return vector(array, types.int64), emit
 
     return load
 
 
-def _filler(lanes: int) -> Any:
+def _filler(lanes: int) -> Callable[..., Any]:
     @intrinsic
-    def fill(_: Any, value: Any) -> Any:
+    def fill(_: object, value: Type) -> Lowering:
         vector = Vector(lanes, types.float32 if value == types.float32 else types.float64)
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
             return _spread(builder, args[0], vector.lanes)
 
         return vector(vector.dtype), emit
@@ -104,16 +133,16 @@ fill, fill_narrow = _filler(WIDE), _filler(NARROW)
 
 
 @intrinsic
-def packing(_: Any, array: Any) -> Any:
-    """How many of the array's values take the room of one float64."""
-    return types.int64(array), lambda *_: _INT64(64 // array.dtype.bitwidth)
+def packing(_: object, array: types.Array) -> Lowering:
+    """How many of the array's values take the space of one float64."""
+    return types.int64(array), lambda *_: _INT64(64 // _bits(array.dtype))
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+def store(_: object, array: types.Array, index: Type, vector: Vector) -> Lowering:
     """Write a vector at a flat index."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> None:
         address = _address(context, builder, array, args[0], args[1], vector.lanes)
         builder.store(args[2], address, align=4)
 
@@ -121,10 +150,10 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+def prefetch(_: object, array: types.Array, index: Type) -> Lowering:
     """Ask for the cache line at a flat index, which may lie outside the array."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> None:
         address = _address(context, builder, array, args[0], args[1], 1)
         line = builder.bitcast(address, cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT32(0), _INT32(3), _INT32(1))
@@ -133,11 +162,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+def load_first(_: object, array: types.Array, index: Type, count: Type) -> Lowering:
     """Read a wide vector, but no more than ``count`` lanes of it; the others are zero."""
     vector = Vector(WIDE, array.dtype)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         address = _address(context, builder, array, args[0], args[1], vector.lanes)
         zeros = ir.Constant(vector.machine, None)
         slot = cgutils.alloca_once(builder, zeros.type)
@@ -156,10 +185,12 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
-def store_first(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+def store_first(
+    _: object, array: types.Array, index: Type, count: Type, vector: Vector
+) -> Lowering:
     """Write a vector to a float64 array, but no more than ``count`` lanes of it."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> None:
         address = _address(context, builder, array, args[0], args[1], vector.lanes)
         values = builder.fpext(args[3], ir.VectorType(_DOUBLE, vector.lanes))
         enough = builder.icmp_signed(">=", args[2], _INT64(vector.lanes))
@@ -175,34 +206,34 @@ def store_first(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def keep_first(_: Any, vector: Any, count: Any) -> Any:
+def keep_first(_: object, vector: Vector, count: Type) -> Lowering:
     """Zero every lane from ``count`` on."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         mask = _first_lanes(builder, args[1], vector.lanes)
         return builder.select(mask, args[0], ir.Constant(args[0].type, None))
 
     return vector(vector, types.int64), emit
 
 
-def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:
+def _lanewise(build: Callable[..., Value], *operands: Type) -> Lowering:
     """Type and emit an operation on vectors, in which a scalar stands for every lane."""
     vector = next(kind for kind in operands if isinstance(kind, Vector))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         return build(builder, *(_spread(builder, arg, vector.lanes) for arg in args))
 
     return vector(*(kind if kind == vector else vector.dtype for kind in operands)), emit
 
 
-def _define_operator(function: Any, instruction: str) -> None:
+def _define_operator(function: Callable[..., object], instruction: str) -> None:
     @type_callable(function)
-    def _(context: Any) -> Any:
+    def _(context: TypingContext) -> Callable[[Type, Type], Type | None]:
         return lambda a, b: a if isinstance(a, Vector) and b in (a, a.dtype) else None
 
     @lower_builtin(function, Vector, Vector)
     @lower_builtin(function, Vector, types.Float)
-    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def _(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> Value:
         right = _spread(builder, args[1], signature.return_type.lanes)
         return getattr(builder, instruction)(args[0], right)
 
@@ -214,10 +245,10 @@ _define_operator(operator.truediv, "fdiv")
 
 
 @intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(_: object, a: Type, b: Type, c: Type) -> Lowering:
     """``a * b + c``, in one instruction where the CPU has it."""
 
-    def build(builder: Any, *args: Any) -> Any:
+    def build(builder: IRBuilder, *args: Value) -> Value:
         kind = args[0].type
         name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
         return _call(builder, name, kind, *args)
@@ -226,17 +257,17 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def if_greater(_: object, a: Type, b: Type, then: Type, otherwise: Type) -> Lowering:
     """``then`` in the lanes where ``a > b``, and ``otherwise`` in the rest."""
 
-    def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def build(builder: IRBuilder, a: Value, b: Value, then: Value, otherwise: Value) -> Value:
         return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
     return _lanewise(build, a, b, then, otherwise)
 
 
-def _shifter(instruction: str) -> Any:
-    def build(builder: Any, vector: Any) -> Any:
+def _shifter(instruction: str) -> Callable[..., Any]:
+    def build(builder: IRBuilder, vector: Value) -> Value:
         integers = ir.VectorType(_INT64, vector.type.count)
         mantissa_bits = ir.Constant(integers, [52] * integers.count)
         shifted = getattr(builder, instruction)(builder.bitcast(vector, integers), mantissa_bits)
@@ -255,21 +286,16 @@ biased_exponent = _shifter("lshr")
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
+def total(_: object, vector: Vector) -> Lowering:
     """The sum of the lanes, by halves, in float64."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         value = builder.fpext(args[0], ir.VectorType(_DOUBLE, vector.lanes))
         half = vector.lanes // 2
         while half:
-            low, high = (
-                ir.Constant(ir.VectorType(_INT32, half), list(range(first, first + half)))
-                for first in (0, half)
-            )
-            value = builder.fadd(
-                builder.shuffle_vector(value, value, low),
-                builder.shuffle_vector(value, value, high),
-            )
+            picks = (list(range(first, first + half)) for first in (0, half))
+            masks = (ir.Constant(ir.VectorType(_INT32, half), pick) for pick in picks)
+            value = builder.fadd(*(builder.shuffle_vector(value, value, mask) for mask in masks))
             half //= 2
         return builder.extract_element(value, _INT32(0))
 
@@ -277,10 +303,10 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def nonzero_bits(_: Any, vector: Any) -> Any:
+def nonzero_bits(_: object, vector: Vector) -> Lowering:
     """An integer whose bit i is set if lane i is not zero."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         mask = builder.fcmp_unordered("!=", args[0], ir.Constant(args[0].type, None))
         return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), _INT64)
 
@@ -288,41 +314,39 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
+def lowest_bit(_: object, bits: Type) -> Lowering:
     """The position of the lowest set bit."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.int64), emit
 
 
 @intrinsic
-def first_aligned(_: Any, array: Any) -> Any:
+def first_aligned(_: object, array: types.Array) -> Lowering:
     """The first index that starts a cache line. Loads across lines cost double."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         address = builder.ptrtoint(_address(context, builder, array, args[0], _INT64(0), 1), _INT64)
-        size = _INT64(array.dtype.bitwidth // 8)
+        size = _INT64(_bits(array.dtype) // 8)
         return builder.udiv(builder.and_(builder.neg(address), _INT64(63)), size)
 
     return types.int64(array), emit
 
 
 @intrinsic
-def load_transposed(_: Any, array: Any, index: Any, stride: Any) -> Any:
+def load_transposed(_: object, array: types.Array, index: Type, stride: Type) -> Lowering:
     """Read a square of ``NARROW`` rows, ``stride`` apart, and return its columns as float64."""
+    columns = types.UniTuple(Vector(NARROW), NARROW)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        stored = ir.VectorType(context.get_data_type(array.dtype), NARROW)
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         rows = []
         for i in range(NARROW):
             place = builder.add(args[1], builder.mul(args[2], _INT64(i)))
-            address = builder.bitcast(builder.gep(data, [place]), stored.as_pointer())
-            rows.append(
-                builder.fpext(builder.load(address, align=1), ir.VectorType(_DOUBLE, NARROW))
-            )
+            address = _address(context, builder, array, args[0], place, NARROW)
+            stored = builder.load(address, align=1)
+            rows.append(builder.fpext(stored, ir.VectorType(_DOUBLE, NARROW)))
         step = NARROW // 2
         while step:  # swap the off-diagonal quarters of ever smaller squares
             upper = [NARROW + lane - step if lane & step else lane for lane in range(NARROW)]
@@ -333,6 +357,6 @@ def load_transposed(_: Any, array: Any, index: Any, stride: Any) -> Any:
                 for i in range(NARROW)
             ]
             step //= 2
-        return context.make_tuple(builder, signature.return_type, rows)
+        return context.make_tuple(builder, columns, rows)
 
-    return types.UniTuple(Vector(NARROW), NARROW)(array, types.int64, types.int64), emit
+    return columns(array, types.int64, types.int64), emit

@@ -15,9 +15,9 @@ def stretch(ratios: Floats, slopes: Floats) -> tuple[Floats, Floats]:
     return logs, scaled
 
 
-def damp(shares: Floats, stretches: Floats, logs: Floats) -> tuple[Floats, Floats]:
-    weights, sums = aligned_empty(*shares.shape), np.empty(len(shares))
-    _damp(shares, stretches, logs, weights, sums)
+def damp(responsibilities: Floats, stretches: Floats, logs: Floats) -> tuple[Floats, Floats]:
+    weights, sums = aligned_empty(*responsibilities.shape), np.empty(len(responsibilities))
+    _damp(responsibilities, stretches, logs, weights, sums)
     return weights, sums
 
 
@@ -35,13 +35,15 @@ def _stretch(ratios: Floats, slopes: Floats, logs: Floats, scaled: Floats) -> No
 
 
 @kernel
-def _damp(shares: Floats, stretches: Floats, logs: Floats, weights: Floats, sums: Floats) -> None:
-    n = shares.shape[1]
-    for k in range(len(shares)):
+def _damp(
+    responsibilities: Floats, stretches: Floats, logs: Floats, weights: Floats, sums: Floats
+) -> None:
+    n = responsibilities.shape[1]
+    for k in range(len(responsibilities)):
         products = fill(0.0)
         for row in range(0, n, WIDE):
             at, left = k * n + row, n - row
-            share = load_first(shares, at, left)
-            store_first(weights, at, left, share / load_first(stretches, at, left))
-            products = fma(share, load_first(logs, at, left), products)
+            own = load_first(responsibilities, at, left)
+            store_first(weights, at, left, own / load_first(stretches, at, left))
+            products = fma(own, load_first(logs, at, left), products)
         sums[k] = total(products)

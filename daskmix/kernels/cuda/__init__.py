@@ -1,4 +1,4 @@
-"""The kernels for CuPy arrays, compiled by numba-cuda. ``reference`` documents each one.
+"""The kernels for CuPy arrays, compiled by numba-cuda. ``interface`` documents each one.
 
 Every sum is taken in a fixed order, without atomics, so that results repeat to the last bit.
 """

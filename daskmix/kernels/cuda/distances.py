@@ -15,18 +15,15 @@ from daskmix.kernels.cuda.warps import can_multiply, multiply_add, quad_sum
 _TOGETHER = 8  # diagonal components that share one reading of a row
 
 
-def squared_distances(x: Array, centres: Floats, precision_factors: Floats, scale: float) -> Array:
+def squared_distances(x: Array, centres: Floats, factors: Floats, scale: float) -> Array:
     (components, d), n = centres.shape, x.shape[1]
-    diagonal = precision_factors.ndim == 2 or d == 1
+    diagonal = factors.ndim == 2 or d == 1
     if not diagonal and not can_multiply(d):
-        return reference.squared_distances(x, centres, precision_factors, scale)
+        return reference.squared_distances(x, centres, factors, scale)
     x, out = cupy.ascontiguousarray(x), cupy.empty((components, n))
     if diagonal:
         table: Floats = np.zeros((pieces(components, _TOGETHER) * _TOGETHER, d, 2))
-        table[:components, :, 0], table[:components, :, 1] = (
-            centres,
-            precision_factors.reshape(-1, d),
-        )
+        table[:components, :, 0], table[:components, :, 1] = (centres, factors.reshape(-1, d))
         table = table.reshape(-1, _TOGETHER, d, 2).transpose(0, 2, 1, 3).flatten()
         launch(_diagonal, pieces(n, THREADS), x, cupy.asarray(table), float(scale), out)
         return out
@@ -34,7 +31,7 @@ def squared_distances(x: Array, centres: Floats, precision_factors: Floats, scal
     groups = 4 if octets <= 4 else 2
     # One line for each (8, 4) piece of W in the order of the lanes, and one for the centre.
     table = np.zeros((components, 8 * octets + 8, 8 * octets))
-    table[:, :d, :d], table[:, -8:, :d] = precision_factors, centres[:, None]
+    table[:, :d, :d], table[:, -8:, :d] = factors, centres[:, None]
     table = table.reshape(components, octets + 1, 8, -1, 4).transpose(0, 3, 1, 2, 4).flatten()
     grid = pieces(n, 8 * groups * WARPS)
     launch(_triangular(octets, groups), grid, x, cupy.asarray(table), float(scale), out)

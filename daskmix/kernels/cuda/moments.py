@@ -49,7 +49,7 @@ def _moments(octets: int, cross: bool) -> Any:
         k, way = divmod(cuda.blockIdx.x * WARPS + warp, ways)
         busy = k < len(weights)
         values = cuda.shared.array((features, pitch), float64)
-        shares = cuda.shared.array((WARPS, span), float64)
+        staged = cuda.shared.array((WARPS, span), float64)
         origin, centred = cuda.local.array(octets, float64), cuda.local.array(octets, float64)
         scaled, linear = cuda.local.array(octets, float64), cuda.local.array(octets, float64)
         s = cuda.local.array((octets, octets, 2), float64)  # the (8, 8) blocks of products
@@ -66,11 +66,11 @@ def _moments(octets: int, cross: bool) -> Any:
             for turn in range(span // 32):
                 r = 32 * turn + lane
                 inside = busy and first + r < n
-                shares[warp, r] = weights[np.uint64(k), np.uint64(first + r)] if inside else 0.0
+                staged[warp, r] = weights[np.uint64(k), np.uint64(first + r)] if inside else 0.0
             cuda.syncthreads()
             step = np.uint32(4 * way + member)
             while busy and step < span:
-                weight = shares[warp, step]
+                weight = staged[warp, step]
                 if octets == 1 or cuda.any_sync(ALL_LANES, weight != 0):
                     count += weight
                     for i in range(octets):

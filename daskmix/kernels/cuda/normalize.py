@@ -40,8 +40,8 @@ def most_likely(values: Array, offsets: Floats) -> Array:
 
 
 @cache
-def _normalize(room: int) -> Any:
-    """For up to ``room`` components. Loops of a known length keep a row in registers."""
+def _normalize(capacity: int) -> Any:
+    """For up to ``capacity`` components. Loops of a known length keep a row in registers."""
 
     def normalize(
         values: Array,
@@ -54,31 +54,31 @@ def _normalize(room: int) -> Any:
         parts: Array,
     ) -> None:
         components, n = values.shape
-        shares, counts = cuda.local.array(room, float64), cuda.local.array(room, float64)
-        for k in range(room):
+        ratios, counts = cuda.local.array(capacity, float64), cuda.local.array(capacity, float64)
+        for k in range(capacity):
             counts[k] = 0.0
         total = 0.0
         for row in range(cuda.grid(1), n, cuda.gridsize(1)):
             peak, norm = -math.inf, 0.0
-            for k in range(room):
-                shares[k] = values[k, row] + offsets[k] if k < components else -math.inf
-            for k in range(room):
-                peak = shares[k] if shares[k] > peak else peak
-            for k in range(room):
-                gap = shares[k] - peak
-                shares[k] = math.exp(gap) if gap > cutoff else 0.0
-                norm += shares[k]
+            for k in range(capacity):
+                ratios[k] = values[k, row] + offsets[k] if k < components else -math.inf
+            for k in range(capacity):
+                peak = ratios[k] if ratios[k] > peak else peak
+            for k in range(capacity):
+                lag = ratios[k] - peak
+                ratios[k] = math.exp(lag) if lag > cutoff else 0.0
+                norm += ratios[k]
             weight = weights[row] if weighted else 1.0
             factor = weight / norm if norm > 0 else 0.0
-            for k in range(room):
+            for k in range(capacity):
                 if k < components:
-                    values[k, row] = shares[k] * factor
-                    counts[k] += shares[k] * factor
+                    values[k, row] = ratios[k] * factor
+                    counts[k] += ratios[k] * factor
             density = peak + math.log(norm)
             total += weight * density if weight > 0 else 0.0
             if by_row:
                 log_norm[row] = density
-        for k in range(room):
+        for k in range(capacity):
             if k < components:
                 parts[k, cuda.grid(1) >> 5] = warp_sum(counts[k])
         parts[components, cuda.grid(1) >> 5] = warp_sum(total)

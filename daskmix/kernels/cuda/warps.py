@@ -31,10 +31,10 @@ def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        def unpacked(values: Any, count: int) -> list[Any]:
+        def unpack(values: Any, count: int) -> list[Any]:
             return [builder.extract_value(values, place) for place in range(count)]
 
-        left, sums = unpacked(arguments[0], len(a)), unpacked(arguments[2], len(c))
+        left, sums = unpack(arguments[0], len(a)), unpack(arguments[2], len(c))
         size, double = len(a) if capability() >= 90 else 1, ir.DoubleType()
         kind = ir.FunctionType(ir.LiteralStructType([double] * 2 * size), [double] * (3 * size + 1))
         constraints = ",".join(["=d"] * 2 * size + ["d"] * len(kind.args))
@@ -42,7 +42,7 @@ def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
             own = slice(2 * first, 2 * (first + size))
             operands = [*left[first : first + size], arguments[1], *sums[own]]
             result = builder.asm(kind, _PRODUCTS[size], constraints, operands, side_effect=True)
-            sums[own] = unpacked(result, 2 * size)
+            sums[own] = unpack(result, 2 * size)
         return context.make_tuple(builder, c, sums)
 
     return c(a, types.float64, c), generate

@@ -152,7 +152,7 @@ def test_an_ordered_category_keeps_its_order(tmp_path):
         dm.GaussianMixture(2, n_init=1).fit(X, features=["x"], covariates=["size"])
         for X in (frame, dm.convert(frame, tmp_path / "rows.zarr"))
     )
-    assert converted.fitted_.encoding.design_columns == direct.fitted_.encoding.design_columns
+    assert converted.fitted_.encoding.design.columns == direct.fitted_.encoding.design.columns
 
 
 @pytest.mark.parametrize("lazy", [False, True])

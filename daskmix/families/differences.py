@@ -81,17 +81,15 @@ class Differences(Piece):
                 places = np.arange(np.size(values)).reshape(np.shape(values))
                 mirrored = places.mT if key in matrices and places.ndim > 1 else places
                 shared = np.shape(doubled[key]) == places.shape
-                for place, image in zip(
-                    places.ravel().tolist(), mirrored.ravel().tolist(), strict=True
-                ):
+                for place, image in np.column_stack([places.ravel(), mirrored.ravel()]).tolist():
                     if place <= image:
                         yield _Coordinate(key, [place, image], ranges.get(key, Range.REAL), shared)
 
-    def _moved(self, *moves: tuple[_Coordinate, float]) -> Components:
+    def _move(self, *moves: tuple[_Coordinate, float]) -> Components:
         state = dict(self._state)
         for (key, entries, own, _), step in moves:
             state[key] = values = np.array(state[key])
-            values.flat[entries] = own.moved(values.flat[entries], np.array(step))
+            values.flat[entries] = own.move(values.flat[entries], np.array(step))
         return cast(Components, self._family.restore(state))
 
     def _nudge(self, coordinate: _Coordinate) -> float:
@@ -101,7 +99,7 @@ class Differences(Piece):
     def _matters(self, coordinate: _Coordinate, tile: Tile) -> bool:
         """A value near zero or on the edge of its range needs a plain step of its own to tell."""
         plain = coordinate._replace(range=Range.REAL)
-        moved = self._moved((plain, max(self._nudge(plain), _NUDGE)))
+        moved = self._move((plain, max(self._nudge(plain), _NUDGE)))
         if not all(map(np.array_equal, _flat_parameters(moved), self._values)):
             return True
         densities = _log_densities(moved, tile), _log_densities(self._term, tile)
@@ -117,11 +115,11 @@ class Differences(Piece):
             )
 
     def _step(self, coordinate: _Coordinate, tile: Tile) -> float:
-        """One that changes the rows' log densities by about ``_STEP``, or 0 on a boundary."""
+        """A step that changes the rows' log densities by about ``_STEP``, or 0 on a boundary."""
         step, middle = self._nudge(coordinate), _log_densities(self._term, tile)
         longest = np.inf if coordinate.range is Range.REAL else _STEP
         for _ in range(_ROUNDS):
-            ends = [_log_densities(self._moved((coordinate, s)), tile) for s in (step, -step)]
+            ends = [_log_densities(self._move((coordinate, s)), tile) for s in (step, -step)]
             change = float(np.sqrt(np.mean((np.array(ends) - middle) ** 2)))
             if _STEP / 2 < change < 2 * _STEP or (step == longest and 1e-12 < change < _STEP):
                 return step
@@ -135,13 +133,13 @@ class Differences(Piece):
         moves = list(zip(self._coordinates, self._steps, strict=True))
         return {
             (a, b): [
-                self._moved(*((moves[at][0], sign * moves[at][1]) for at in {a, b}))
+                self._move(*((moves[at][0], sign * moves[at][1]) for at in {a, b}))
                 for sign in (1, -1)
             ]
             for a, b in combinations_with_replacement(np.flatnonzero(~self._blocked).tolist(), 2)
         }
 
-    def _differenced(
+    def _difference(
         self, function: Callable[[Components], Floats], weights: Floats
     ) -> tuple[Floats, Floats]:
         """The (m, rows) gradients of a function of the term, and minus its weighted Hessian."""
@@ -158,12 +156,12 @@ class Differences(Piece):
         return self.derivatives_at(Tile(np.ascontiguousarray(x), gaps=gaps), shares, wanted)
 
     def derivatives_at(self, tile: Tile, shares: Floats, wanted: int) -> Derivatives:
-        scores, information = self._differenced(lambda term: _log_densities(term, tile), shares)
+        scores, information = self._difference(lambda term: _log_densities(term, tile), shares)
         return Derivatives(scores @ shares, information, scores[:, :wanted].T)
 
     def prior(self, count: float) -> tuple[Floats, Floats]:
         counts = np.array([count])
-        slopes, information = self._differenced(
+        slopes, information = self._difference(
             lambda term: np.array([-term.penalty(counts)]), np.ones(1)
         )
         return slopes[:, 0], information
@@ -176,7 +174,7 @@ class Differences(Piece):
             if not step:
                 each, step = each._replace(range=Range.REAL), _NUDGE
             with np.errstate(all="ignore"):
-                ends = [_flat_parameters(self._moved((each, s))) for s in (step, -step)]
+                ends = [_flat_parameters(self._move((each, s))) for s in (step, -step)]
             columns.append([(a - b) / (2 * _STEP) for a, b in zip(*ends, strict=True)])
         return [np.nan_to_num(np.column_stack(own), nan=1) for own in zip(*columns, strict=True)]
 
@@ -199,9 +197,9 @@ def _flat_parameters(term: Components) -> list[Floats]:
 
 
 def _log_densities(term: Components, tile: Tile) -> Floats:
-    """(rows,) under a term of one component."""
+    """(rows,) log densities under a term of one component."""
     total = np.zeros(len(tile))
-    for share in term.log_density(tile)[:3]:
-        if share is not None:
-            total += np.ravel(share)
+    for part in term.log_density(tile)[:3]:
+        if part is not None:
+            total += np.ravel(part)
     return total

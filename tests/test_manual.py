@@ -124,3 +124,10 @@ def test_the_reference_has_every_public_name_and_command():
     reference = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
     assert [name for name in dm.__all__ if f"::: daskmix.{name}\n" not in reference] == []
     assert [name for name in main.commands if f"| `{name} " not in reference] == []
+
+
+def test_the_paths_that_contributors_are_given_exist():
+    text = (ROOT / "docs/architecture.md").read_text() + (ROOT / "CONTRIBUTING.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text)
+    roots = ROOT, ROOT / "daskmix"
+    assert paths and [each for each in paths if not any((r / each).exists() for r in roots)] == []

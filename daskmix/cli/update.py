@@ -63,9 +63,8 @@ def update(
     if not inputs:
         raise click.UsageError("give a MODEL and then DATA, or begin with -k and DATA alone")
 
-    from daskmix.core.atomic import destination
+    from daskmix.core.atomic import destination, exclusive
     from daskmix.core.errors import DataError
-    from daskmix.core.locks import exclusive
     from daskmix.data.source import Roles
     from daskmix.model.fitted import FittedMixture
     from daskmix.online.updates import Updater, check_forgetting, update_resumably

@@ -1,22 +1,28 @@
-"""Replacing a file or a folder so that readers see the old one or the new one, and never a part.
+"""Changing files safely: locks between processes and threads, and replacement in one step.
 
-The new one is drafted in a private, hidden folder beside it. The writer holds a lock on that
-folder, so the next writer can tell the draft of a killed process from that of a live one.
+Readers see the old file or folder or the new one, and never a part. The new one is drafted in a
+private, hidden folder beside it. The writer holds a lock on that folder, which the system frees if
+the process is killed. So the next writer can tell an abandoned draft from a live one.
 """
 
+import errno
 import glob
 import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from daskmix.core.locks import LOCK_SUFFIX, lock
+import locket
 
 _DRAFT = ".daskmix-draft"
 _TOKEN_BYTES = 4
+LOCK_SUFFIX = ".daskmix-lock"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_owners: set[tuple[int, Path]] = set()
 
 
 def destination(path: str | os.PathLike[str]) -> Path:
@@ -110,3 +116,67 @@ def _copy_access(old: Path, new: Path) -> None:
                 os.setxattr(new, name, os.getxattr(old, name))
     if mode != stat.S_IMODE(new.stat().st_mode):
         new.chmod(mode)
+
+
+@contextmanager
+def lock(file: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock file, which exists only meanwhile. Gives False on a file system without locks.
+
+    Unless it is to ``wait``, it raises ``BlockingIOError`` if the lock is taken.
+    """
+    while True:
+        with ExitStack() as stack:
+            opened = os.open(file, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o600)
+            stack.callback(os.close, opened)
+            with suppress(OSError):  # whoever may write in the folder may have to wait here
+                file.chmod(file.parent.stat().st_mode & 0o666 | 0o600)
+            try:
+                stack.enter_context(locket.lock_file(str(file), timeout=None if wait else 0))
+                locked = True
+            except locket.LockError as error:
+                raise BlockingIOError(f"{file} is locked") from error
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise
+                locked = False
+            # A holder removes its file, and the lock on a removed file guards nothing.
+            if _is_at(opened, file):
+                stack.callback(_unlink, file)
+                yield locked
+                return
+
+
+def _is_at(opened: int, file: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(opened), file.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _unlink(file: Path) -> None:
+    with suppress(OSError):
+        file.unlink()
+
+
+def lock_file_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}{LOCK_SUFFIX}")
+
+
+@contextmanager
+def exclusive(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
+    """Wait until no other process or thread is changing a resolved path. Calls may nest."""
+    if (owner := (threading.get_ident(), path)) in _owners:
+        yield
+        return
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock(lock_file_of(path), wait=False))
+        except BlockingIOError:
+            if on_wait is not None:
+                on_wait()
+            stack.enter_context(lock(lock_file_of(path)))
+        _owners.add(owner)
+        try:
+            yield
+        finally:
+            _owners.remove(owner)

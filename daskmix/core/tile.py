@@ -29,7 +29,7 @@ class Tile:
     inputs: Mapping[str, Array] = field(default_factory=dict)
     """Each ``RowInput`` that the rows have. Its axes before the last run along the features."""
     gaps: bool = False
-    """Whether ``x`` may hold NaN. No row is NaN throughout."""
+    """Whether ``x`` may hold missing values, as NaN. No row is NaN throughout."""
     start: int = 0
     """The number, in the input, of the first row that this tile stands for."""
     kept: Array | None = None

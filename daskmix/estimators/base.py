@@ -1,7 +1,7 @@
 """What all the estimators share."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from operator import attrgetter, is_
@@ -16,9 +16,8 @@ from sklearn.utils import Tags
 
 from daskmix.bayes.training import specification_for
 from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
-from daskmix.core.atomic import destination
+from daskmix.core.atomic import destination, exclusive
 from daskmix.core.errors import DataError
-from daskmix.core.locks import exclusive
 from daskmix.core.options import check_number
 from daskmix.data.source import Roles
 from daskmix.estimators.attributes import REMEDY, read_only, usual_attributes
@@ -498,18 +497,27 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         del arguments["self"]
         self.__dict__.update(arguments)
 
-    def _arrays(self, fitted: FittedMixture) -> Iterator[tuple[str, object]]:
-        """The attributes that only some fits have, without their trailing underscores."""
-        encoding = fitted.encoding
+    def _set_attributes(self, fitted: FittedMixture) -> None:
+        """Write the fitted attributes that are not properties, and remove any others."""
+        own, encoding = self.__dict__, fitted.encoding
+        arrays = {**self._family_attributes(fitted)}
         if encoding.schema.named:
-            yield "feature_names_in", np.array(encoding.schema.features, object)
-        if prepared := encoding.prepared:
-            arrays = {name: read_only(each) for name, each in prepared.state().items()}
-            yield "preparation", replace(prepared, **arrays)
+            arrays["feature_names_in"] = np.array(encoding.schema.features, object)
         if fitted.gated:
-            yield "gate_coefficients", fitted.gate_coefficients[: fitted.n_components]
-        yield from ((name, values) for name, (_, values) in fitted.noise_variables().items())
-        yield from self._family_attributes(fitted).items()
+            arrays["gate_coefficients"] = fitted.gate_coefficients[: fitted.n_components]
+        for name, (_, values) in fitted.noise_variables().items():
+            arrays[name] = values
+        found: dict[str, object] = {key + "_": each for key, each in fitted.facts().items()}
+        found["n_features_in_"] = len(encoding.schema.features)
+        for name, values in arrays.items():
+            found[name + "_"] = read_only(values)
+        if prepared := encoding.prepared:
+            state = {name: read_only(each) for name, each in prepared.state().items()}
+            found["preparation_"] = replace(prepared, **state)
+        if (names := tuple(found)) != (earlier := own.get("_from_the_fit", ())):
+            for name in earlier:
+                own.pop(name, None)
+        own.update(found, _from_the_fit=names)
 
     def _family_attributes(self, fitted: FittedMixture) -> Mapping[str, Floats]:
         return fitted.components.attributes()
@@ -518,12 +526,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """Keep the fit and the attributes in step, so that no assignment is silently lost."""
         own = self.__dict__
         if name == "fitted_":
-            found = {f"{key}_": each for key, each in value.facts().items()}
-            found["n_features_in_"] = len(value.encoding.schema.features)
-            found.update((f"{key}_", read_only(each)) for key, each in self._arrays(value))
-            for stale in own.get("_from_the_fit", ()):
-                own.pop(stale, None)
-            own.update(found, _from_the_fit=tuple(found))
+            self._set_attributes(value)
         elif name in USAGE_ARGUMENTS and "fitted_" in own:
             own["fitted_"] = self.fitted_.with_arguments(**{name: value})
         elif name.endswith("_") and self._comes_from_the_fit(name):

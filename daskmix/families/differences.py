@@ -152,12 +152,12 @@ class Differences(Piece):
                 slopes[a] = (ahead - behind) / (2 * _STEP)
         return slopes, -to_hessian(bends) * np.outer(~self._blocked, ~self._blocked)
 
-    def derivatives(self, x: Floats, gaps: bool, shares: Floats, wanted: int) -> Derivatives:
-        return self.derivatives_at(Tile(np.ascontiguousarray(x), gaps=gaps), shares, wanted)
+    def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:
+        return self.derivatives_at(Tile(np.ascontiguousarray(x), gaps=has_nan), weights, wanted)
 
-    def derivatives_at(self, tile: Tile, shares: Floats, wanted: int) -> Derivatives:
-        scores, information = self._difference(lambda term: _log_densities(term, tile), shares)
-        return Derivatives(scores @ shares, information, scores[:, :wanted].T)
+    def derivatives_at(self, tile: Tile, weights: Floats, wanted: int) -> Derivatives:
+        scores, information = self._difference(lambda term: _log_densities(term, tile), weights)
+        return Derivatives(scores @ weights, information, scores[:, :wanted].T)
 
     def prior(self, count: float) -> tuple[Floats, Floats]:
         counts = np.array([count])

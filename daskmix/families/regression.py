@@ -301,14 +301,13 @@ class RegressionTerm(Components):
             sums = kernels.moments(tile.x, assignment.responsibilities, memo.centres[:, None])
             return Residuals(memo.maps @ sums[:, 0] @ memo.maps.mT, self._anchor)
         design, residuals, seen = memo
-        shares = assignment.responsibilities
-        shares = shares if seen is None else shares * seen
-        weighted = shares * residuals
+        own = assignment.responsibilities if seen is None else assignment.responsibilities * seen
+        weighted = own * residuals
         values = np.empty((self.n_components, design.columns + 1, design.columns + 1))
-        values[:, :-1, :-1] = design.squares(shares, self.middles)
+        values[:, :-1, :-1] = design.squares(own, self.middles)
         sums = design.sums(weighted)
         values[:, -1, :-1] = values[:, :-1, -1] = sums - self.middles * sums[:, :1]
-        squares = kernels.namespace(shares).einsum("kr,kr->k", weighted, residuals)
+        squares = kernels.namespace(own).einsum("kr,kr->k", weighted, residuals)
         values[:, -1, -1] = kernels.to_host(squares)
         return Residuals(values, self._anchor)
 

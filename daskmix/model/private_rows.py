@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from daskmix.core.arrays import FilePath
-from daskmix.core.atomic import clear_drafts, destination, replacing
-from daskmix.core.locks import exclusive, lock_file_of
+from daskmix.core.atomic import clear_drafts, destination, exclusive, lock_file_of, replacing
 
 ROWS_SUFFIX = ".private-rows"
 _TAG = 12  # digits of the digest

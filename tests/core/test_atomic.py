@@ -10,14 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from daskmix.core.atomic import replacing
-from daskmix.core.locks import exclusive
+from daskmix.core.atomic import exclusive, replacing
 
 WRITER = """
 import sys
 from pathlib import Path
-from daskmix.core.atomic import replacing
-from daskmix.core.locks import exclusive
+from daskmix.core.atomic import exclusive, replacing
 with exclusive(Path(sys.argv[1])), replacing(sys.argv[1]) as draft:
     draft.write_text("theirs")
     print(draft, flush=True)

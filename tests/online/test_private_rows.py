@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import daskmix as dm
-from daskmix.core.locks import exclusive
+from daskmix.core.atomic import exclusive
 from tests.samples import three_blobs
 
 X = three_blobs(9000)[0]

@@ -154,5 +154,6 @@ def _dataclass(name: str, attributes: frozenset[str]) -> type:
 
 def _with_subclasses(kind: type) -> Iterator[type]:
     yield kind
-    for child in kind.__subclasses__():
+    children: list[type] = kind.__subclasses__()
+    for child in children:
         yield from _with_subclasses(child)

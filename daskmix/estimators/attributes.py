@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from daskmix.families import BUILT_IN
 from daskmix.families.registry import family_class
 
+_Value = TypeVar("_Value")
 REMEDY = (
     "to get a model with other parameters use from_parameters, as in "
     "dm.GaussianMixture.from_parameters(weights=..., means=..., covariances=...), and fit it with "
@@ -16,8 +17,8 @@ REMEDY = (
 )
 
 
-def _refusing(name: str) -> Callable[..., Any]:
-    def method(self: "FittedArray", *args: Any, **kwargs: Any) -> Any:
+def _write_guard(name: str) -> Callable[..., Any]:
+    def method(self: "FittedArray", *args: object, **kwargs: object) -> object:
         _require_writable(self)
         return getattr(np.asarray(self), name)(*args, **kwargs)
 
@@ -29,14 +30,14 @@ def _require_writable(array: object) -> None:
         raise ValueError(f"a fitted attribute is read-only; edit a .copy() of it, or {REMEDY}")
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return np.asarray(value) if isinstance(value, FittedArray) else value
 
 
 class FittedArray(np.ndarray[Any, Any]):
     """It differs from a read-only array only in its error. Results and copies are plain arrays."""
 
-    __setitem__, fill, sort, put = map(_refusing, ["__setitem__", "fill", "sort", "put"])
+    __setitem__, fill, sort, put = map(_write_guard, ["__setitem__", "fill", "sort", "put"])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         for target in inputs[:1] if method == "at" else kwargs.get("out", ()):
@@ -56,13 +57,13 @@ class FittedArray(np.ndarray[Any, Any]):
         return repr(np.asarray(self))
 
 
-def read_only(value: Any) -> Any:
+def read_only(value: _Value) -> _Value:
     """A copy of an array that refuses edits. Any other value is returned as it is."""
     if not isinstance(value, np.ndarray):
         return value
     array = np.array(value)
     array.flags.writeable = False
-    return array.view(FittedArray)
+    return cast(_Value, array.view(FittedArray))
 
 
 @cache

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -94,10 +93,8 @@ class DataSummarizer:
         if wants := self.family.wants:
             engine.encode = encoding.with_labels(INIT_LABELS, None)
             whole = len(data_summary.sample) == data_summary.rows
-            data_summary = drive(
-                with_totals(data_summary, wants),
-                TileEngine(data_summary.sample) if whole else engine,
-            )
+            quickest = TileEngine(data_summary.sample) if whole else engine
+            data_summary = drive(with_totals(data_summary, wants), quickest)
         return encoding, data_summary
 
     def check(self, source: Source, starts: int = 0) -> None:
@@ -114,9 +111,9 @@ class DataSummarizer:
 
 def label_numbering(
     seen: tuple[Level, ...], components: int, noisy: bool, names: tuple[str, ...]
-) -> tuple[Any, ...]:
+) -> tuple[Level | None, ...]:
     """The known label of each component: its number, its name, or text in sorted order."""
-    labels: tuple[Any, ...] = tuple(range(components + noisy))
+    labels: tuple[Level | None, ...] = tuple(range(components + noisy))
     if any(isinstance(label, str) for label in seen):
         own = names or [each for each in seen if not (noisy and each == "noise")]
         labels = (*own, *[None] * components)[:components] + (("noise",) if noisy else ())
@@ -136,10 +133,8 @@ def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSu
     )
     anchor = x @ weights / weights.sum()
     if "variances" in wants or "covariance" in wants:
-        ((counts, sums, products),) = yield [
-            Products(Prepared(centre=anchor), "covariance" in wants)
-        ]
-        data_summary = replace(data_summary, moments=_moments(anchor, counts, sums, products))
+        (totals,) = yield [Products(Prepared(centre=anchor), "covariance" in wants)]
+        data_summary = replace(data_summary, moments=_moments(anchor, *totals))
     if "volume" in wants and 1 < len(x) < x.shape[1] and not data_summary.redundant.any():
         centred = x - anchor[:, None]
         axes = np.linalg.eigh((centred * weights) @ centred.T)[1].T.copy()

@@ -143,10 +143,8 @@ def _differ(new: Preparation, old: Preparation | None) -> bool:
     """Whether they clip at other quantiles, or keep another share of the variance."""
 
     def amounts(steps: Preparation) -> list[float]:
-        return [
-            *np.ravel(() if steps.winsorize is None else steps.winsorize),
-            (steps.principal_components or 0) % 1,
-        ]
+        quantiles = np.ravel(() if steps.winsorize is None else steps.winsorize)
+        return [*quantiles, (steps.principal_components or 0) % 1]
 
     return old is not None and amounts(new) != amounts(old)
 
@@ -197,11 +195,8 @@ class Start:
         if self.previous is None:
             model = self.from_parameters(sample, rng)
             if model is None and encoding.known is not None and self.settings is not None:
-                return (
-                    yield from number_by_known_labels(
-                        find_start(sample, self.settings, rng), sample
-                    )
-                )
+                search = find_start(sample, self.settings, rng)
+                return (yield from number_by_known_labels(search, sample))
             return model
         old, same = (
             self.previous,

@@ -2,11 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, TypeVar, cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -40,8 +40,6 @@ from daskmix.model.summary import size_caution
 from daskmix.search.plan import fit, sort_components
 from daskmix.search.settings import Settings
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _ROWS_FOR_THREADS = 4096
 _FEWEST_STARTS = 8  # of a search
 
@@ -89,11 +87,10 @@ def sample_of(
     engine_for: Callable[[Tile], Engine] = TileEngine,
 ) -> Subsample:
     """The data summary's whole sample, standing for all the rows."""
-    spread = parallel_map if len(data_summary.sample) >= _ROWS_FOR_THREADS else _serial_map
-    whole = Subsample(
-        parts, data_summary, data_summary.sample, engine_for, spread, data_summary.unit
-    )
-    return whole.first(len(data_summary.sample))
+    tile = data_summary.sample
+    mapper = partial(parallel_map, most_threads=None if len(tile) >= _ROWS_FOR_THREADS else 1)
+    whole = Subsample(parts, data_summary, tile, engine_for, mapper, data_summary.unit)
+    return whole.first(len(tile))
 
 
 @dataclass(frozen=True)
@@ -164,9 +161,8 @@ class Training:
             excess = size_caution(blank, data_summary.total_weight)
             if excess and warn_of_size:  # before the long wait
                 warnings.warn(excess, UserWarning, stacklevel=6)
-            sample = sample_of(
-                self.parts, data_summary, partial(TileEngine, on_pass=progress.keep_alive)
-            )
+            engine_for = partial(TileEngine, on_pass=progress.keep_alive)
+            sample = sample_of(self.parts, data_summary, engine_for)
             direct = cast(TileEngine, sample.engine) if sample.is_all_rows else engine
 
             def passes() -> int:
@@ -200,9 +196,7 @@ class Training:
         if self.start.previous or "means" in self.arguments.initial_parameters():
             return 0
         if self.settings.n_init != "auto":
-            return min(
-                int(self.settings.n_init), _FEWEST_STARTS
-            )  # starts that coincide are held once
+            return min(int(self.settings.n_init), _FEWEST_STARTS)  # others may coincide
         return _FEWEST_STARTS if self.settings.init_params == "auto" else 1
 
     def _identity(self, source: Source, engine: SourceEngine) -> list[object]:
@@ -214,10 +208,6 @@ class Training:
         old, columns = self.start.previous, [source.schema, self.summarizer.terms]
         start = old and [old.model.terms, Stored({"encoding": old.encoding.state()})]
         return [engine.checksum, source.rows, columns, settings, self.parts, self.seed, start]
-
-
-def _serial_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    return [function(item) for item in items]
 
 
 @dataclass

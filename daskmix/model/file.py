@@ -129,6 +129,8 @@ def file_digest(path: FilePath) -> str | None:
 
 class _ModelEncoder(JsonEncoder):
     def convert(self, value: Any) -> object:
+        if type(value) in (dict, tuple):  # most values are these, and the next test is slow
+            return super().convert(value)
         if isinstance(value, Part | Preparation):
             kind: Any = type(value)
             options = {stored_name(kind, f.name): getattr(value, f.name) for f in fields(kind)}

@@ -154,10 +154,11 @@ class FitResult:
 
     def facts(self) -> dict[str, float]:
         """The figures that describe the fit. A model that has seen no rows has none about them."""
-        report = self.report
-        of_rows = () if self.specified else ("log_likelihood", "n_samples", "n_skipped")
-        names = (*of_rows, "n_iter", "n_passes", "converged", "resumed_from_pass")
-        return {name: getattr(report, name) for name in names} | {"n_components": self.n_components}
+        facts = {**vars(self.report), "n_components": self.n_components}
+        del facts["counts"], facts["history"], facts["missing"]
+        if self.specified:
+            del facts["log_likelihood"], facts["n_samples"], facts["n_skipped"]
+        return facts
 
     def params(self, wrap: Callable[[Floats], Floats] = np.array) -> "xarray.Dataset":
         """Every parameter, with a leading ``component`` dimension. ``wrap`` copies each array."""

@@ -44,6 +44,8 @@ class WeightedRows(NamedTuple):
     """How many rows of the stream each row stands for: a number, or (rows,)."""
 
     def as_block(self) -> Block:
+        """The block, with weights that count what its rows stand for. It must have weights."""
+        assert self.block.weights is not None
         weights = np.maximum(self.block.weights * self.stands_for, _FAINTEST)
         return replace(self.block, weights=weights)
 

@@ -64,7 +64,7 @@ def by_component(
     title: str, names: Sequence[str | int], lines: list[list[str]], remark: str
 ) -> TextTable:
     """A table of labelled lines with a cell for each component. Its longer side runs down."""
-    cells = [["component", *names], *lines]
+    cells = [["component", *map(str, names)], *lines]
     return table_of(
         title, cells if len(names) <= len(lines) else [*zip(*cells, strict=True)], remark
     )

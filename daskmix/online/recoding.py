@@ -69,9 +69,7 @@ def covariate_terms(encoding: Encoding, spline_dfs: Sequence[int]) -> tuple[Basi
     return tuple(map(term, encoding.covariates))
 
 
-def label_names(
-    block: Block, known: Categories | None, own: int, settled: bool
-) -> tuple[Level, ...]:
+def label_names(block: Block, known: Categories | None, own: int, settled: bool) -> tuple[str, ...]:
     """The text label of each of ``own`` components, or None. A new one takes the first free.
 
     If the components are ``settled``, no order of arrival can tell which is which.
@@ -80,11 +78,11 @@ def label_names(
     seen = {each for each in labels.levels if isinstance(each, str)} if labels else set()  # type: ignore[union-attr]
     earlier = [each for each in (known.levels if known else ()) if isinstance(each, str)]
     background = {"noise"} if known and len(known.levels) > own else set()
-    new = sorted_levels(seen - {*earlier, *background})
+    new = [str(each) for each in sorted_levels(seen - {*earlier, *background})]
     earlier = [each for each in earlier if each not in background]
     if settled and not earlier and 0 < len(new) < own:
         raise DataError(
-            f"known_labels holds only {list(new)}, and the model does not say which of its {own} "
+            f"known_labels holds only {new}, and the model does not say which of its {own} "
             "components those are; set component_names, or use the components' numbers"
         )
     return (*earlier, *new)[:own]

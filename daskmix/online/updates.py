@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -126,18 +126,24 @@ class Updater:
         self, fitted: FittedMixture | None, X: Data
     ) -> Iterator[tuple[Training | None, Source | None]]:
         """The checked arguments, if the input begins a stream; and the input, if it has rows."""
-        found: tuple[Training | None, Source | None] = None, None
-        with ExitStack() as exits:
-            with suppress(NoRows):
-                if fitted:
-                    schema = fitted.encoding.schema
-                    source = open_source(X, _later_roles(self.roles, schema), schema)
-                    found = None, exits.enter_context(closing(source))
-                else:
-                    self._check_beginning()
-                    training = Specification(self.arguments).training(X, self.roles)
-                    found = exits.enter_context(training)
-            yield found
+        if fitted is None:
+            self._check_beginning()
+            with ExitStack() as exits:
+                found: tuple[Training | None, Source | None] = None, None
+                with suppress(NoRows):
+                    found = exits.enter_context(
+                        Specification(self.arguments).training(X, self.roles)
+                    )
+                yield found
+            return
+        schema, source = fitted.encoding.schema, None
+        with suppress(NoRows):
+            source = open_source(X, _later_roles(self.roles, schema), schema)
+        try:
+            yield None, source
+        finally:
+            if source is not None:
+                source.close()
 
     def _half_life(self, fitted: FittedMixture | None) -> float | None:
         if self.forgetting is not None:

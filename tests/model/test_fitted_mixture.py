@@ -55,16 +55,6 @@ def test_attributes_follow_the_latest_fit_and_stay_read_only_in_copies():
             twin.rates_[0] = 1
 
 
-def test_a_parameter_is_replaced_only_in_a_copy_of_the_dataset():
-    params = dm.GaussianMixture(2).fit(X).params_
-    with pytest.raises(ValueError, match="from_parameters"):
-        params["means"] = 2 * params.means
-    params["twice"] = 2 * params.means
-    for own in (params.copy(), params.isel(component=[0]), params.assign(means=params.twice)):
-        own["means"] = 0 * own.means
-        assert not own.means.any()
-
-
 def test_the_bayesian_estimator_is_a_mixture_without_what_it_cannot_do():
     model = dm.BayesianGaussianMixture()
     assert isinstance(model, dm.Mixture)

@@ -110,7 +110,7 @@ def test_a_gate_is_not_thrown_by_one_row():
 
 
 def test_a_file_of_the_first_format_goes_on():
-    model = dm.load(ROOT / "tests" / "estimators" / "format1.json")
+    model = dm.load(ROOT / "tests" / "model" / "format1.json")
     rows, centre = model.n_samples_, model.preparation_.centre
     flights = pd.read_parquet(ROOT / "examples" / "data" / "flights.parquet").dropna()
     flights = flights[flights.carrier != "OO"].sample(20_000, random_state=0)

@@ -117,12 +117,9 @@ class _Format1(ExactEncoder):
         path = f"{kind.__module__}:{kind.__qualname__}"  # of a user's own class
         built_in = path.startswith("daskmix.") or kind in TAGS
         if isinstance(value, Term):
-            return {
-                "term": _path(_TERMS[kind.__name__])
-                if built_in and kind.__name__ in _TERMS
-                else path,
-                "state": self(value.state()),
-            }
+            if built_in and kind.__name__ in _TERMS:
+                path = _path(_TERMS[kind.__name__])
+            return {"term": path, "state": self(value.state())}
         values, changed = _options(value)
         if isinstance(value, Call):
             known = _ARGUMENTS[value.estimator]

@@ -290,9 +290,8 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         from daskmix.uncertainty.standard_errors import uncertainty_of
 
         fitted, inputs = self.get_fitted(), inputs | {"known_labels": known_labels}
-        return uncertainty_of(
-            fitted, X, kind, covariates, sample_weight, **inputs
-        ).standard_errors()
+        uncertainty = uncertainty_of(fitted, X, kind, covariates, sample_weight, **inputs)
+        return uncertainty.standard_errors()
 
     def confidence_intervals(
         self,

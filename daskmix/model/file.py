@@ -62,9 +62,8 @@ def write_model(path: FilePath, fitted: FitResult, keep_rows: bool) -> None:
     """Replace the model file, unless that would damage the data that the model was fitted to."""
     if fitted.input_paths:  # a stream may have read thousands, so only likely ones are examined
         target = str(destination(path))
-        checked_target(
-            path, [n for n in fitted.input_paths if target.startswith(n) or has_magic(n)]
-        )
+        near = [name for name in fitted.input_paths if target.startswith(name) or has_magic(name)]
+        checked_target(path, near)
     rows = pack_rows(fitted.stream) if keep_rows else None
     content = model_content(fitted, rows)
     head = {

@@ -99,23 +99,22 @@ class Reviewer:
         encoding, data_summary = summarize_block(block, schema, self.summarizer, rng)
         sample = sample_of(self.parts, data_summary)
         given = sample.drive(self.start(sample, encoding, rng))
-        model = converge_on_sample(
-            given or fresh_start(sample, self.settings, rng), sample, self.settings
-        ).model
+        start = given or fresh_start(sample, self.settings, rng)
+        model = converge_on_sample(start, sample, self.settings).model
         if given is None and encoding.known is None:
             model = number_by_means(model)
         encoding = encoding.with_labels(INIT_LABELS, None)
         encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or self.expected_labels())
         kept = {k: v for k, v in drawn.piece.block.inputs.items() if k != INIT_LABELS.name}
-        drawn = drawn._replace(
-            piece=drawn.piece._replace(block=replace(drawn.piece.block, inputs=kept))
-        )
+        unlabelled = replace(drawn.piece.block, inputs=kept)
+        drawn = drawn._replace(piece=WeightedRows(unlabelled, drawn.piece.stands_for))
         columns = len(schema.features) + len(schema.covariates) + block.n_inputs
         reservoir = Reservoir(size_for(model.n_parameters, columns, model.n_components))
         dfs = [term.df for term in self.summarizer.terms if isinstance(term, Spline)]
         origin = StreamOrigin(seed, dfs, inherited=False)
         stream = _restart_stream(encoding, model, batch, drawn, block, reservoir, origin, half_life)
-        return self._finish(model, encoding, stream, None, batch, drawn.sums)
+        report = report_of(stream, None, batch.rows - drawn.sums.rows, drawn.sums.missing)
+        return self._finish(model, encoding, stream, report)
 
     def expected_labels(self) -> Categories:
         """The known labels to expect: the components' names, or else their numbers."""
@@ -145,9 +144,8 @@ class Reviewer:
         smoothed = before.model.smoothed(old.totals.expectation.counts)
         earlier = encode_leniently(before.encoding.with_labels(KNOWN_LABELS, encoding.known), block)
         responsibilities = smoothed.posterior(earlier).assignment.responsibilities
-        model = self._keep_fixed_terms(
-            before.model, replace(sample, tile=tile).model_from(responsibilities)
-        )
+        refitted = replace(sample, tile=tile).model_from(responsibilities)
+        model = self._keep_fixed_terms(before.model, refitted)
         stale |= _is_outgrown(before.model, model)
         if exact and not any(self._fixed) and (given := self.start.from_parameters(sample, rng)):
             model = converge_on_sample(given, sample, self.settings).model
@@ -162,45 +160,36 @@ class Reviewer:
         alarmed = after is not None and stream_of(after).watch.alarmed
         now = old.marks.now + drawn.sums.rows
         marks = Marks(now, now, now, old.marks.now if alarmed else old.marks.changed)
+        reservoir = old.reservoir.fade(kept)
         if after is not None and not stale:
-            after = with_refresh(_with_sample(after, old.reservoir.fade(kept), drawn), alarmed)
+            after = with_refresh(_with_sample(after, reservoir, drawn), alarmed)
             if not _is_clearly_better(model, after.model, sample, tile):
                 return _reset_alarm(after, batch, block, marks, alarmed)
-        reservoir = old.reservoir.fade(kept)
         stream = _restart_stream(
             encoding, model, batch, drawn, block, reservoir, old.origin, old.half_life
         )
         stream = replace(stream, marks=marks)
-        return self._finish(model, encoding, stream, before.report, batch, drawn.sums)
+        report = report_of(stream, before.report, batch.rows - drawn.sums.rows, drawn.sums.missing)
+        return self._finish(model, encoding, stream, report)
 
     def _finish(
-        self,
-        model: Model,
-        encoding: Encoding,
-        stream: Stream,
-        earlier: Report | None,
-        batch: Batch,
-        sums: BatchSums,
+        self, model: Model, encoding: Encoding, stream: Stream, report: Report
     ) -> FittedMixture:
         """A fit to a sample is then corrected by the statistics of all the rows."""
-        report = report_of(stream, earlier, batch.rows - sums.rows, sums.missing)
-        fitted = FittedMixture(
-            self.parts, Model(model.terms), encoding, report, self.arguments, stream
-        )
+        model = Model(model.terms)
+        fitted = FittedMixture(self.parts, model, encoding, report, self.arguments, stream)
         return fitted if stream.reservoir.whole else with_refresh(fitted)
 
     def _draw(self, batch: Batch, validator: Validator, seed: int) -> _BatchSample | None:
         wanted = sample_size(self.summarizer.components, len(validator.schema.features)) // 2
-        sums = batch.fold(BatchScan(validator, seed, stride := max(round(batch.rows / wanted), 1)))
+        stride = max(round(batch.rows / wanted), 1)
+        sums = batch.fold(BatchScan(validator, seed, stride))
         if 8 * sum(map(len, sums.drawn)) < min(wanted, sums.rows):  # most rows were skipped
-            sums = batch.fold(
-                BatchScan(validator, seed, stride := max(round(sums.rows / wanted), 1))
-            )
-        return (
-            _BatchSample(merge_pieces(sums.pieces(stride)), sums, stride == 1)
-            if sums.rows
-            else None
-        )
+            stride = max(round(sums.rows / wanted), 1)
+            sums = batch.fold(BatchScan(validator, seed, stride))
+        if not sums.rows:
+            return None
+        return _BatchSample(merge_pieces(sums.pieces(stride)), sums, stride == 1)
 
     def _recode(
         self, before: FittedMixture, block: Block, rng: np.random.Generator, stale: bool

@@ -43,7 +43,7 @@ def test_matches_a_scikit_learn_pipeline_on_all_rows(rows, kept, tmp_path):
 @pytest.mark.parametrize(
     "preparation", [dm.Preparation(standardize=True), dm.Preparation(principal_components=3)]
 )
-def test_gaps_pass_through_and_are_filled_in_own_units(preparation):
+def test_missing_values_pass_through_and_are_filled_in_own_units(preparation):
     x, labels = wide()
     holed = np.where(np.random.default_rng(2).random(x.shape) < 0.2, np.nan, x)
     model = dm.GaussianMixture(3, preparation=preparation).fit(holed)

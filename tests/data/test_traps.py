@@ -28,7 +28,7 @@ def test_an_unclosed_quote_is_refused_but_a_long_note_is_not(tmp_path):
 
 
 @pytest.mark.parametrize("code", ["-999", -999])
-def test_a_numeric_gap_is_matched_by_value(tmp_path, code):
+def test_a_numeric_missing_value_is_matched_by_value(tmp_path, code):
     path = written(tmp_path, "a,b,c", ["-999.0", "-999", *[1.5] * 198])
     assert dm.GaussianMixture().fit(dm.open(path, na_values=[code])).means_[0, 2] == 1.5
 
@@ -65,7 +65,7 @@ def test_reordered_positional_columns_are_put_back():
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_netcdf_gaps_are_those_that_its_library_masks(tmp_path, packed):
+def test_netcdf_missing_values_are_those_that_its_library_masks(tmp_path, packed):
     with netCDF4.Dataset(tmp_path / "v.nc", "w") as file:
         file.createDimension("t", 220)
         for name in ("unwritten", "ranged"):

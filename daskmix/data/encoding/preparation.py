@@ -1,7 +1,7 @@
 """Winsorising, standardising and reducing the features, tile by tile."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,7 +93,7 @@ class Prepared:
         return columns if self.scale is not None else f"{columns}, in their own units"
 
     def state(self) -> dict[str, Floats | None]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return dict(vars(self))
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Prepared":

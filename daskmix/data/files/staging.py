@@ -137,7 +137,7 @@ def _sweep(parent: Path, prefix: str) -> None:
 
 
 def find_scratch(size: int = 0) -> Scratch | None:
-    """A folder with room for ``size`` bytes and as much again, which all workers can see."""
+    """A folder that all workers can see, with free space for twice ``size`` bytes."""
     import dask
 
     client = current_client()

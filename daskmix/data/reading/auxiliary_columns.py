@@ -116,19 +116,17 @@ def _column_on_grid(column: Column, named: bool, grid: Grid) -> Column:
 def precompute(column: Column, grid: Grid) -> Column:
     """Compute a Dask column beside rows in memory, and code categories, once for all passes."""
     variable, data = column.variable, column.variable.data
-    if grid.in_memory and is_a(data, "dask.array", "Array"):
-        if shuffles_behind(data) and data.ndim:
-            raise unmatched_error()
-        if None in variable.axes:
-            data = data[..., column.position]
-            column = replace(column, position=0)
+    lazy = grid.in_memory and is_a(data, "dask.array", "Array")
+    if not lazy and not (column.kind == "categorical" and isinstance(data, np.ndarray)):
+        return column
+    if lazy and shuffles_behind(data) and data.ndim:
+        raise unmatched_error()
+    if None in variable.axes:
+        data = data[..., column.position]
+    if lazy:
         data = data.compute(num_workers=thread_count()) if runs_on_threads() else data.compute()
-        variable = Variable(data, tuple(axis for axis in variable.axes if axis is not None))
     if column.kind == "categorical" and isinstance(data, np.ndarray):
-        if None in variable.axes:
-            data = data[..., column.position]
         flat = as_coded(data.ravel())
-        codes = replace(flat, codes=flat.codes.reshape(data.shape))
-        axes = tuple(axis for axis in variable.axes if axis is not None)
-        return replace(column, variable=Variable(codes, axes), position=0)
-    return column if variable is column.variable else replace(column, variable=variable)
+        data = replace(flat, codes=flat.codes.reshape(data.shape))
+    axes = tuple(axis for axis in variable.axes if axis is not None)
+    return replace(column, variable=Variable(data, axes), position=0)

@@ -65,7 +65,8 @@ def source_of(
     columns = [*features, *auxiliary.columns]
     copies = readable_variables(X, [column.variable for column in columns], pinned=reduced)
     variables = set(copies.values())
-    holds = tuple({table.holds, *(each.holds for each in (*copies, *variables))} - {None})
+    resources = {table.holds, *(each.holds for each in (*copies, *variables))}
+    holds = tuple(each for each in resources if each is not None)
 
     def use_copy(column: Column) -> Column:
         copy = copies[column.variable]

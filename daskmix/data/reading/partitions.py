@@ -16,7 +16,7 @@ from daskmix.data.block import Block, Coded
 from daskmix.data.files.changes import GuardedRead, Stamp, require_unchanged
 from daskmix.data.schema.boxes import PARTITION_BYTES, boxes, choose_chunks, extent
 from daskmix.data.schema.columns import as_features, as_kind, is_a, on_device
-from daskmix.data.schema.table import Box, Chunks, Column, Grid, Variable
+from daskmix.data.schema.table import Box, Chunks, Column, Grid, Resource, Variable
 from daskmix.data.source import Kind, Partition
 
 Axes = tuple[int | None, ...]
@@ -70,7 +70,7 @@ class _Plan:
     axes: tuple[Axes, ...]
     features: tuple[_Run, ...]
     auxiliary: Auxiliary[_Pick]
-    holds: tuple[Any, ...]
+    holds: tuple[Resource, ...]
     """What must live as long as any partition does."""
     stamps: tuple[Stamp, ...]
     """The files behind Dask arrays and memory maps, whose own reads cannot check them."""
@@ -225,7 +225,10 @@ def dask_needs(
 
 
 def partition(
-    grid: Grid, features: Sequence[Column], auxiliary: Auxiliary[Column], holds: tuple[Any, ...]
+    grid: Grid,
+    features: Sequence[Column],
+    auxiliary: Auxiliary[Column],
+    holds: tuple[Resource, ...],
 ) -> tuple[list[Partition], Mapping[Hashable, Any], Chunks]:
     """Partitions that deliver the columns, the graph that they need, and their boxes."""
     variables = list(dict.fromkeys(each.variable for each in (*features, *auxiliary.columns)))

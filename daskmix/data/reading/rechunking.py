@@ -48,8 +48,8 @@ def rechunk_by_rows(variables: Sequence[Variable]) -> dict[Variable, Variable]:
             copy = _MaskedCopy(copy, _blank(f"{path}.mask", np.dtype(bool), data.shape))
         lazy = as_dask(data, variable.chunks)
         da.store(lazy, copy, lock=False, scheduler="threads", num_workers=thread_count())
-        if hasattr(variable.holds, "release"):
-            variable.holds.release()
+        if release := getattr(variable.holds, "release", None):
+            release()
         copies[variable] = replace(variable, data=copy, chunks=None, slow=False, holds=scratch)
     return copies
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from daskmix.core.arrays import Array, RowResults
 from daskmix.data.block import Level
@@ -25,6 +25,12 @@ OutputWrapper = Callable[[Chunks, Array, str, Sequence[Level] | None], RowResult
 """``wrap(chunks, values, name, columns)`` puts results on the input's index or grid."""
 
 
+class Resource(Protocol):
+    """A staged copy or an open file."""
+
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Variable:
     """Columns that are read together."""
@@ -39,8 +45,8 @@ class Variable:
     width: int = 1
     slow: bool = False
     """Whether reading again costs much more than reading a plain copy."""
-    holds: Any = None
-    """A staged copy or an open file, with a ``close`` method, that lives as long as the readers."""
+    holds: Resource | None = None
+    """What must stay open as long as the readers do."""
     stamps: tuple[Any, ...] = ()
     """The files that every read of it depends on, which must not change."""
 
@@ -78,7 +84,7 @@ class Cube:
     """The xarray Dataset behind a table, whose variables ``read`` opens by name."""
 
     dataset: "xr.Dataset"
-    read: Callable[[Hashable], tuple[Any, Any, bool]]
+    read: Callable[[Any], tuple[Any, Any, bool]]
     """Gives a variable's ``data``, ``chunks`` and ``slow``, as in ``Variable``."""
     along: Sequence[Hashable]
     """The dimensions of the rows."""
@@ -108,10 +114,10 @@ class Table:
     ndim: int | None = None
     """The dimensions of a plain array, to which numbered ``feature_dims`` refer."""
     cube: Cube | None = None
-    holds: Any = None
+    holds: Resource | None = None
     vectors: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The columns that hold a list of numbers in each row, with the names of their elements."""
-    order: Callable[[str], Sequence[Any]] | None = None
+    order: Callable[[str], Sequence[object]] | None = None
     """The levels of a column in order, or none if it is not an ordered category."""
     stamps: tuple[Any, ...] = ()
     """All the files of the input, which a fit checks between its passes."""

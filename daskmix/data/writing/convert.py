@@ -7,8 +7,9 @@ from typing import cast
 
 import numpy as np
 import zarr
+from zarr.storage import LocalStore
 
-from daskmix.core.arrays import Columns, Data, FilePath
+from daskmix.core.arrays import Array, Columns, Data, FilePath
 from daskmix.core.errors import DataError
 from daskmix.data.block import Level
 from daskmix.data.files.changes import guard_reads
@@ -90,7 +91,7 @@ def _write_array(X: Data, table: Table, names: Sequence[str], path: Path) -> Non
     exact = data.dtype.kind in "biuf" and data.dtype.itemsize <= 8
     exact &= not gives_masked(data)
     array = zarr.create_array(
-        path,
+        LocalStore(path),
         shape=(*shape, len(names)),
         chunks=(*chunk_shape(shape, len(names)), len(names)),
         dtype=data.dtype.newbyteorder("=") if exact else np.float64,
@@ -103,7 +104,7 @@ def _write_array(X: Data, table: Table, names: Sequence[str], path: Path) -> Non
         start, writer = 0, WholeChunks(ChunkWriter(array, submit))
         for box, values in compute_pieces(chunks, columns):
             parts = [as_features(cells, name, start) for name, cells in values.items()]
-            rows = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
+            rows: Array = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
             writer[box] = (rows.get() if on_device(rows) else rows).reshape(*extent(box), -1)
             start += len(rows)
 
@@ -118,7 +119,7 @@ def _write_table(X: Data, table: Table, names: Sequence[str], path: Path) -> Non
     levels: _Codes = {name: {} for name in names if table.kinds[name] == "categorical"}
     numeric = [name for name in names if table.kinds[name] == "numeric"]
     coded = _with_codes(with_text(compute_pieces(chunks, columns), numeric), levels, table.numbered)
-    group = zarr.create_group(path)
+    group = zarr.create_group(LocalStore(path))
     stored = write_variables(group, grid, coded)
     aside = set_aside(group, path, stored)
     for name, found in levels.items():

@@ -53,8 +53,8 @@ def write_cube(X: Data, cube: Cube, names: Sequence[str] | None, path: Path, pur
     from_dask = any(isinstance(each.data, da.Array) for each in variables.values())
     client = current_client() if from_dask else None
     dataset = dataset.drop_encoding()
-    for name, variable in dataset.variables.items():
-        variable.attrs = _attributes(original[name])
+    for name, own in dataset.variables.items():
+        own.attrs = _attributes(original[name])
     for name in list(dataset.xindexes):
         if dataset[name].dtype.kind in "iu" and np.ma.is_masked(labels := cube.read(name)[0]):
             dataset[name] = name, labels.astype(float).filled(np.nan), dataset[name].attrs

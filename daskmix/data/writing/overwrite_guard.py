@@ -13,6 +13,7 @@ from types import FunctionType
 
 import numpy as np
 
+from daskmix.core.arrays import FilePath
 from daskmix.core.atomic import destination, replacing
 from daskmix.core.errors import DataError
 from daskmix.data.files.location import Location, redact
@@ -23,9 +24,7 @@ _SCAN = re.compile(r"SCAN \[(.+)\]")
 """How the plan of a Polars query names its files. Of many, it gives only the first."""
 
 
-def checked_target(
-    target: str | os.PathLike[str], inputs: Iterable[object], *, replaced: bool = True
-) -> Path:
+def checked_target(target: FilePath, inputs: Iterable[object], *, replaced: bool = True) -> Path:
     """The resolved path of an output, which must be local and apart from all the inputs.
 
     The inputs may be paths, patterns, ``dm.open(...)``, or arrays and tables that read from files.
@@ -45,12 +44,12 @@ def checked_target(
                     f"{target} would overwrite the data in {name}, or become part of it; "
                     "choose another path, so as not to overwrite the input"
                 )
-        if overwrites and any(file.is_relative_to(path) for file in _files_behind(each)):
+        if overwrites and any(file.is_relative_to(path) for file in __files_mentioned(each)):
             raise DataError(f"{target} would overwrite the input's own files; choose another path")
     return path
 
 
-def _places(target: str | os.PathLike[str], path: Path) -> set[Path]:
+def _places(target: FilePath, path: Path) -> set[Path]:
     """Where a target leads, and where it lies: a link in an input's folder is part of the input."""
     spelled = Path(target).expanduser().absolute()
     return {path} if spelled.name == ".." else {path, spelled.parent.resolve() / spelled.name}
@@ -136,7 +135,7 @@ def _reaches(path: Path, name: str, overwrites: bool) -> bool:
     return False
 
 
-def _files_behind(X: object) -> Iterator[Path]:
+def __files_mentioned(X: object) -> Iterator[Path]:
     """The files that a lazy array or table mentions. Dask and xarray keep no list of them."""
     data = X.path if isinstance(X, Location) else X
     mentioned: set[str] = set()

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from operator import call
 from types import MappingProxyType
 from typing import Any
@@ -66,7 +67,10 @@ def compute_pieces(
     needs, inputs = dask_needs(variables, chunks)
     picks = [(variables.index(column.variable), column.position) for column in carried.values()]
     axes = [variable.axes for variable in variables]
-    reads = [_Read(box, [piece_of(each, box) for each in variables], axes, picks) for box in every]
+    reads = [
+        partial(_read_box, box, [piece_of(each, box) for each in variables], axes, picks)
+        for box in every
+    ]
     if inputs or results or in_waves:
         graph: dict[Any, Any] = {**inputs, **(results.graph if results else {})}
         name = f"piece-{secrets.token_hex(8)}"
@@ -102,20 +106,13 @@ def _stream(function: Callable[[Any], list[Array]], items: Sequence[object]) -> 
         yield result()
 
 
-@dataclass(frozen=True)
-class _Read:
-    """Reads the carried columns of one box, and appends the results that Dask supplies."""
-
-    box: Box
-    parts: Sequence[object]
-    axes: Sequence[Axes]
-    picks: Sequence[tuple[int, int]]
-
-    def __call__(self, *needed: Array) -> list[Array]:
-        supplied = iter(needed)
-        values = read_pieces(self.parts, self.axes, self.box, supplied)
-        carried = [column_at(values[at], position) for at, position in self.picks]
-        return carried + next(supplied, [])
+def _read_box(
+    box: Box, parts: list[object], axes: list[Axes], picks: list[tuple[int, int]], *needed: Array
+) -> list[Array]:
+    """The carried columns of one box, followed by the results that Dask supplies."""
+    supplied = iter(needed)
+    values = read_pieces(parts, axes, box, supplied)
+    return [column_at(values[at], position) for at, position in picks] + next(supplied, [])
 
 
 def as_text(cells: Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """Writing to Zarr in whole chunks, because writing part of one costs a read and a second write."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from operator import call
@@ -15,6 +16,9 @@ from daskmix.data.formats.grids.zarr_chunks import overlaps
 from daskmix.data.scheduler import Submit
 from daskmix.data.schema.boxes import PARTITION_BYTES, choose_chunks
 from daskmix.data.schema.table import Box, Variable
+
+_WORTH_A_THREAD = 2**16
+"""A chunk of fewer bytes is written in less time than a thread takes to start."""
 
 
 def checked_layout() -> dict[str, Any]:
@@ -37,7 +41,8 @@ class ChunkWriter:
     def __init__(self, array: Any, submit: Submit = call) -> None:
         self.shape, self.chunks, self.dtype = array.shape, array.chunks, np.dtype(array.dtype)
         self._array, self._folder = array, Path(array.store.root, array.path)
-        self._submit = submit
+        small = math.prod(self.chunks) * self.dtype.itemsize < _WORTH_A_THREAD
+        self._submit = call if small else submit
 
     def __setitem__(self, box: Box, values: Array) -> None:
         box = (*box, *[slice(None)] * (len(self.shape) - len(box)))

@@ -79,7 +79,9 @@ def test_only_an_earlier_conversion_is_replaced(tmp_path):
 
 
 @pytest.mark.parametrize("as_table", [False, True])
-def test_gaps_that_begin_late_among_whole_numbers_stay_gaps(as_table, tmp_path, monkeypatch):
+def test_missing_values_that_begin_late_among_whole_numbers_stay_missing(
+    as_table, tmp_path, monkeypatch
+):
     shrink_partitions(monkeypatch)
     values = np.ma.masked_greater(np.arange(1, 301, dtype="i2"), 150)
     given = {"n": values} if as_table else da.from_array(values, chunks=25)
@@ -108,7 +110,7 @@ def handed_over(frame, how, folder):
 
 @pytest.mark.parametrize("how", ["pandas", "dict", "dask", "parquet"])
 @pytest.mark.parametrize("gaps", [np.s_[:20], np.s_[20:], np.s_[-1:]])
-def test_gaps_in_only_some_partitions_stay_gaps_among_numbers(how, gaps, tmp_path, monkeypatch):
+def test_values_missing_in_only_some_partitions_stay_missing(how, gaps, tmp_path, monkeypatch):
     shrink_partitions(monkeypatch, 64)
     types = "f8", "f4", "Float64", "Int8", "Int64", "UInt64", "boolean", "int32[pyarrow]"
     frame = pd.DataFrame({each: pd.Series(np.arange(40) % 2).astype(each) for each in types})

@@ -37,8 +37,8 @@ def test_each_chunk_is_written_once_with_its_rows(lengths, chunk):
 def test_zarr_reads_chunks_that_were_written_from_several_runs(dtype, tail, tmp_path):
     values = np.random.default_rng(0).integers(0, 3, (23, *tail)).astype(dtype)
     layout = {"shape": values.shape, "chunks": (5, *tail), "dtype": dtype, **checked_layout()}
-    with background_tasks() as later:
-        writer = WholeChunks(ChunkWriter(zarr.create_array(tmp_path, **layout), later))
+    with background_tasks() as submit:
+        writer = WholeChunks(ChunkWriter(zarr.create_array(tmp_path, **layout), submit))
         for box in boxes(((1, 2, 9, 3, 6, 2),)):
             writer[box] = np.asfortranarray(values[box])
     assert np.array_equal(zarr.open_array(tmp_path)[:], values)
@@ -50,8 +50,8 @@ def test_the_files_are_those_that_zarr_writes(dtype, cuts, tmp_path):
     values = np.random.default_rng(0).integers(0, 3, (7, 5, 2)).astype(dtype)
     layout = {"shape": values.shape, "chunks": (3, 2, 2), "dtype": dtype, **checked_layout()}
     zarr.create_array(tmp_path / "theirs", **layout)[:] = values
-    with background_tasks() as later:
-        writer = ChunkWriter(zarr.create_array(tmp_path / "ours", **layout), later)
+    with background_tasks() as submit:
+        writer = ChunkWriter(zarr.create_array(tmp_path / "ours", **layout), submit)
         for box in boxes(cuts):
             writer[box] = np.asfortranarray(values[box].astype(values.dtype.newbyteorder(">")))
     ours, theirs = (
@@ -63,7 +63,8 @@ def test_the_files_are_those_that_zarr_writes(dtype, cuts, tmp_path):
 
 
 def test_a_write_that_fails_on_a_thread_is_raised(tmp_path):
-    array = zarr.create_array(tmp_path, shape=(4,), chunks=(4,), dtype="f8", **checked_layout())
+    rows = 2**14  # enough for a thread to write them
+    array = zarr.create_array(tmp_path, shape=rows, chunks=rows, dtype="f8", **checked_layout())
     (tmp_path / "c").touch()
-    with pytest.raises(FileExistsError), background_tasks() as later:
-        ChunkWriter(array, later)[(slice(0, 4),)] = np.ones(4)
+    with pytest.raises(FileExistsError), background_tasks() as submit:
+        ChunkWriter(array, submit)[(slice(0, rows),)] = np.ones(rows)

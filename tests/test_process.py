@@ -9,6 +9,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import dask
+import distributed.nanny  # noqa: F401
 import pytest
 from joblib import Parallel, delayed, parallel_config
 from packaging.requirements import Requirement
@@ -67,7 +68,8 @@ def test_the_settings_of_the_process_stay_as_they_were(tmp_path):
 
 
 def test_omp_num_threads_limits_a_pass():
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    inherited = dask.config.get("distributed.nanny.pre-spawn-environ")  # it is among these
+    environment = os.environ | {name: str(value) for name, value in inherited.items()}
     printed = subprocess.check_output([sys.executable, "-c", THREADS], env=environment, text=True)
     assert printed.split() == ["1", "1"]
 
@@ -87,9 +89,8 @@ def test_omp_num_threads_only_lowers_the_default(monkeypatch, value, threads):
 
 
 def test_what_a_nanny_leaves_for_its_worker_is_no_limit(monkeypatch):
-    import distributed.nanny  # noqa: F401
-
     monkeypatch.setattr("dask.system.CPU_COUNT", 8)
+    monkeypatch.setattr("psutil.Process.environ", lambda _: {})
     for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
         monkeypatch.setenv(name, str(value))
     assert thread_count() == 8

@@ -67,14 +67,16 @@ def thread_count() -> int:
 
 def _thread_limit() -> int:
     """``OMP_NUM_THREADS``, by which joblib too limits its workers' threads; 0 if it is not set."""
-    if "distributed.nanny" in sys.modules and not in_worker_process():
+    variables: Mapping[str, str] = os.environ
+    if "distributed.nanny" in sys.modules:
+        import psutil
         from dask import config
 
         # A nanny leaves its worker's variables behind in the process that started it.
         left = config.get("distributed.nanny.pre-spawn-environ")
-        if all(os.environ.get(name) == str(value) for name, value in left.items()):
-            return 0
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        if all(variables.get(name) == str(value) for name, value in left.items()):
+            variables = psutil.Process().environ()  # as they were when this process started
+    outermost = variables.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return int(outermost) if outermost.isdecimal() else 0
 
 

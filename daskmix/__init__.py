@@ -24,9 +24,9 @@ _HOMES = {
     "GaussianMixture": "estimators.mixtures",
     "Logistic": "gates.logistic",
     "Mixture": "estimators.mixtures",
-    "Periodic": "data.encoding.bases",
+    "Periodic": "data.encoding.covariates",
     "Preparation": "data.encoding.preparation",
-    "Spline": "data.encoding.bases",
+    "Spline": "data.encoding.covariates",
     "cluster": "engine.clusters.cluster",
     "convert": "data.writing.convert",
     "load": "estimators.mixtures",
@@ -57,8 +57,8 @@ if TYPE_CHECKING:
     from daskmix.core.protocols import Components as Components
     from daskmix.core.protocols import Family as Family
     from daskmix.core.row_inputs import RowInput as RowInput
-    from daskmix.data.encoding.bases import Periodic as Periodic
-    from daskmix.data.encoding.bases import Spline as Spline
+    from daskmix.data.encoding.covariates import Periodic as Periodic
+    from daskmix.data.encoding.covariates import Spline as Spline
     from daskmix.data.encoding.preparation import Preparation as Preparation
     from daskmix.data.files.location import open as open
     from daskmix.data.writing.convert import convert as convert

@@ -5,7 +5,7 @@ from typing import cast
 
 from daskmix import gates
 from daskmix.core.protocols import Part
-from daskmix.data.encoding.bases import Periodic, Spline
+from daskmix.data.encoding.covariates import Periodic, Spline
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.source import Roles, Schema
 from daskmix.families.registry import stored_family

@@ -10,7 +10,7 @@ import daskmix as dm
 from daskmix.cli import options
 
 if TYPE_CHECKING:
-    from daskmix.data.encoding.bases import Periodic, Spline
+    from daskmix.data.encoding.covariates import Periodic, Spline
     from daskmix.model.arguments import Arguments
 
 _FAMILY_OPTIONS = (

@@ -47,8 +47,8 @@ def join_codes(parts: Iterable[Coded]) -> Coded:
 
 
 def _take_rows(features: Array, rows: Rows) -> Array:
-    by_position = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
-    if by_position and isinstance(features, np.ndarray) and features.flags.c_contiguous:
+    contiguous = isinstance(features, np.ndarray) and features.flags.c_contiguous
+    if contiguous and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
         return features.take(rows, axis=0)  # several times as fast as indexing, on short rows
     return features[rows]
 

@@ -115,7 +115,7 @@ class Partition:
     start: int
     rows: int
     load: Callable[..., Block]
-    needs: tuple[Hashable, ...] = ()
+    needs: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)

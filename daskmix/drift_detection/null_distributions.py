@@ -9,8 +9,7 @@ from scipy import special
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.tile import Tile
-from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.covariates import Categories, Knots, Periodic
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.drift_detection.statistics import ParameterVector, SumsQuery
 from daskmix.mixture.model import Expectation

@@ -14,7 +14,7 @@ from daskmix.core.queries import Run, drive
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Level
-from daskmix.data.encoding.bases import Basis
+from daskmix.data.encoding.covariates import Basis
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.first_pass import FirstPass
 from daskmix.data.encoding.preparation import Preparation, Prepared, Products, prepare_summary

@@ -11,7 +11,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
 from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
-from daskmix.data.encoding.bases import Basis, Knots, Periodic, Spline
+from daskmix.data.encoding.covariates import Basis, Knots, Periodic, Spline
 from daskmix.data.encoding.encoder import Covariate, Encoding
 from daskmix.data.encoding.preparation import Preparation, Prepared
 from daskmix.data.reading.auxiliary_columns import split_entries

@@ -14,7 +14,7 @@ from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.core.row_inputs import KNOWN_LABELS, merge_inputs
-from daskmix.data.encoding.bases import split_bases
+from daskmix.data.encoding.covariates import split_bases
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.reading.sources import open_source

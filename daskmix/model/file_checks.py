@@ -13,8 +13,7 @@ from daskmix.core.design import Numeric
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate, Part
 from daskmix.core.row_inputs import COMPONENT_LABELS
-from daskmix.data.encoding.bases import Knots, Spline
-from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.covariates import Categories, Knots, Spline
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.preparation import Preparation, Prepared
 from daskmix.data.encoding.validation import counted_columns

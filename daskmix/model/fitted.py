@@ -12,7 +12,7 @@ from daskmix.core.arrays import Columns, Data, FilePath, Integers, RowResults, S
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.data.encoding.bases import split_bases
+from daskmix.data.encoding.covariates import split_bases
 from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.reading.sources import open_covariates, open_source
 from daskmix.data.schema.columns import on_device

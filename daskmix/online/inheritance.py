@@ -11,8 +11,7 @@ from daskmix.core.protocols import Assignment
 from daskmix.core.row_inputs import RowInput
 from daskmix.core.statistics import Statistics
 from daskmix.data.block import Block, Coded
-from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.covariates import Categories, Knots, Periodic
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Schema
 from daskmix.em.change_detection import ChangeDetector, Window

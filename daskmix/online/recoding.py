@@ -11,8 +11,14 @@ from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded, Level
-from daskmix.data.encoding.bases import Basis, Knots, Periodic, Spline
-from daskmix.data.encoding.covariates import Categories, sorted_levels
+from daskmix.data.encoding.covariates import (
+    Basis,
+    Categories,
+    Knots,
+    Periodic,
+    Spline,
+    sorted_levels,
+)
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine

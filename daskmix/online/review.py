@@ -10,8 +10,7 @@ from daskmix.core.protocols import Family, Part
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
-from daskmix.data.encoding.bases import Spline
-from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.covariates import Categories, Spline
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Validator
 from daskmix.em.change_detection import ChangeDetector

@@ -17,7 +17,7 @@ from daskmix.core.errors import NoRows
 from daskmix.core.options import check_number
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.data.block import Block
-from daskmix.data.encoding.bases import split_bases
+from daskmix.data.encoding.covariates import split_bases
 from daskmix.data.reading.sources import open_source
 from daskmix.data.schema.names import as_list
 from daskmix.data.source import Roles, Schema, Source

@@ -13,7 +13,7 @@ from daskmix.core.design import SECONDS_A_DAY
 from daskmix.core.errors import DataError
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded
-from daskmix.data.encoding.bases import Periodic
+from daskmix.data.encoding.covariates import Periodic
 from daskmix.data.schema.selectors import DAYS_A_YEAR
 from daskmix.data.source import Kind
 from daskmix.kernels import kernels_for

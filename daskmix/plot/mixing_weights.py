@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from daskmix.core.arrays import Columns, Data, Floats
-from daskmix.data.encoding.bases import Periodic
+from daskmix.data.encoding.covariates import Periodic
 from daskmix.data.schema.names import quote
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot import canvas

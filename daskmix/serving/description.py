@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from daskmix.core.design import Numeric
 from daskmix.data.block import Level
-from daskmix.data.encoding.bases import Knots
-from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.covariates import Categories, Knots
 from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import input_columns, kinds_of
 

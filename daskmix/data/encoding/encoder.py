@@ -13,8 +13,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded, Level
-from daskmix.data.encoding.bases import Knots, Periodic
-from daskmix.data.encoding.covariates import Categories
+from daskmix.data.encoding.covariates import Categories, Knots, Periodic
 from daskmix.data.encoding.preparation import Prepared
 from daskmix.data.encoding.validation import Support, Validator
 from daskmix.data.schema.table import MISSING_WORDS

@@ -16,8 +16,7 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import join_in_order
 from daskmix.data.block import Block, Coded, Level, join_blocks
-from daskmix.data.encoding.bases import Basis
-from daskmix.data.encoding.covariates import Categories, densest_part, sorted_levels
+from daskmix.data.encoding.covariates import Basis, Categories, densest_part, sorted_levels
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.source import Kind, Schema

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -218,7 +218,7 @@ def _flushed_path(dataset: "h5py.Dataset") -> str:
 
 def _was_computed(array: "xr.DataArray | xr.Variable") -> bool:
     """Whether a chunked DataArray no longer reads the file that its encoding still names."""
-    graph = array.__dask_graph__()
+    graph: Any = array.__dask_graph__()
     return graph is not None and not any("open_dataset-" in str(name) for name in graph.layers)
 
 

@@ -8,7 +8,7 @@ import socket
 import tempfile
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,7 +86,8 @@ def stage(source: Source, size: int) -> Source:
 
     from dask.task_spec import Task, TaskRef
 
-    name, tasks, copies = f"stage-{scratch.path.name}", {}, []
+    name, copies = f"stage-{scratch.path.name}", []
+    tasks: dict[Hashable, Task] = {}
     for at, each in numbered:
         path = scratch.path / str(at)
         tasks[name, at] = Task((name, at), _write, each.load, path, *map(TaskRef, each.needs))

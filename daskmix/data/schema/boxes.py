@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def on_grid(chunks: Chunks, values: Array) -> Array:
 
     values = values.rechunk((sizes, *tail))
     name, rest = f"on-grid-{tokenize(values.name, chunks)}", (0,) * len(tail)
-    layer = {}
+    layer: dict[Any, Task] = {}
     places = np.ndindex(*map(len, chunks))
     for number, (place, box) in enumerate(zip(places, boxes(chunks), strict=True)):
         key = (name, *place, *rest)

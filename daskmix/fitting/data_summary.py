@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -111,7 +112,7 @@ class DataSummarizer:
 
 def label_numbering(
     seen: tuple[Level, ...], components: int, noisy: bool, names: tuple[str, ...]
-) -> tuple[Level | None, ...]:
+) -> tuple[Any, ...]:
     """The known label of each component: its number, its name, or text in sorted order."""
     labels: tuple[Level | None, ...] = tuple(range(components + noisy))
     if any(isinstance(label, str) for label in seen):

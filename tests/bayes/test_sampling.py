@@ -213,5 +213,5 @@ def test_weights_that_are_not_whole_rows_are_refused():
     model = dm.GaussianMixture().fit(X)
     with pytest.raises(dm.DataError, match="whole numbers"):
         dm.sample_posterior(model, X, sample_weight=np.full(len(X), 1.5))
-    with pytest.raises(dm.DataError, match="gaps"):
+    with pytest.raises(dm.DataError, match="missing values"):
         dm.sample_posterior(model, np.where(X > 4, np.nan, X), sample_weight=np.full(len(X), 2))

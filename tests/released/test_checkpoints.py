@@ -19,7 +19,7 @@ from daskmix.checkpoints import tags as catalogue
 from daskmix.checkpoints.keys import Call, fingerprint, format1_fingerprint
 from daskmix.core.protocols import Part, Term
 from tests.checkpoints.test_resuming import cut_after
-from tests.released.interrupted import FITS, MODELS, TABLE, run, update
+from tests.released.interrupted import FITS, run, update
 
 STORED = Path(__file__).parent / "checkpoints"
 

@@ -29,22 +29,22 @@ class NumberSums:
 
 
 @dataclass
-class LevelSums:
+class CategorySums:
     products: Floats
     levels: dict[Level, int] | None
     """Each level's place in the table, or None if there are too many."""
     table: Floats
     """(K, levels) sums of the responsibilities."""
 
-    def __add__(self, other: "LevelSums") -> "LevelSums":
+    def __add__(self, other: "CategorySums") -> "CategorySums":
         levels = dict(self.levels or {})
         places = [levels.setdefault(level, len(levels)) for level in other.levels or ()]
         if self.levels is None or other.levels is None or len(levels) > MOST_LEVELS:
-            return LevelSums(self.products, None, np.empty(0))
+            return CategorySums(self.products, None, np.empty(0))
         table = np.zeros((len(self.table), len(levels)))
         table[:, : len(self.levels)] = self.table
         table[:, places] += other.table
-        return LevelSums(self.products + other.products, levels, table)
+        return CategorySums(self.products + other.products, levels, table)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class ColumnSumsJob:
         unweighted = to_host(self.model.posterior(replace(tile, weights=None)).assignment[0])
         weighted = unweighted if tile.weights is None else unweighted * to_host(tile.weights)
         both, products = np.vstack([weighted, weighted * unweighted]), weighted @ unweighted.T
-        sums: list[Floats | NumberSums | LevelSums | None] = [weighted.sum(axis=1)]
+        sums: list[Floats | NumberSums | CategorySums | None] = [weighted.sum(axis=1)]
         for other in self.columns:
             column = other.values(block, tile)
             empty = np.flatnonzero(
@@ -87,17 +87,17 @@ class ColumnSumsJob:
         return Answers(sums)
 
 
-def _level_sums(column: Coded, weighted: Floats, products: Floats) -> LevelSums:
+def _level_sums(column: Coded, weighted: Floats, products: Floats) -> CategorySums:
     codes = column.codes.astype(np.int64) + 1
     used = np.flatnonzero(np.bincount(codes)[1:])
     if len(used) > MOST_LEVELS:
-        return LevelSums(products, None, np.empty(0))
+        return CategorySums(products, None, np.empty(0))
     levels: dict[Level, int] = {}
     places = np.zeros(len(column.levels) + 1, np.int64)
     places[used + 1] = [1 + levels.setdefault(column.levels[at], len(levels)) for at in used]
     ones = np.ones((1, len(codes)))
     table = kernels_for(weighted).group_sums(weighted, ones, places[codes], len(levels) + 1)
-    return LevelSums(products, levels, table[:, 0, 1:])
+    return CategorySums(products, levels, table[:, 0, 1:])
 
 
 def _moments(column: Floats, empty: Integers, weights: Floats, name: str, tile: Tile) -> Moments:

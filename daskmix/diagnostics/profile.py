@@ -22,7 +22,7 @@ from daskmix.diagnostics.association import (
     f_test,
     holm,
 )
-from daskmix.diagnostics.column_sums import ColumnSumsJob, LevelSums, NumberSums
+from daskmix.diagnostics.column_sums import CategorySums, ColumnSumsJob, NumberSums
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.model.other_columns import OtherColumns, other_columns, outline
 from daskmix.model.plain_text import (
@@ -146,7 +146,7 @@ def profile(
     for (name, kind, _), sums in zip(others.columns, found, strict=True):
         if sums is None:
             empty.append(name)
-        elif isinstance(sums, LevelSums) and sums.levels is None:
+        elif isinstance(sums, CategorySums) and sums.levels is None:
             crowded.append(name)
         else:
             describe = _describe_levels if kind == "categorical" else _describe_numbers
@@ -243,7 +243,9 @@ def _describe_numbers(sums: NumberSums, labels: Sequence[object]) -> tuple[list[
     return [*zip(labels, counts, *figures, strict=True)], f_test(sums.products, means, variances)
 
 
-def _describe_levels(sums: LevelSums, labels: Sequence[object]) -> tuple[list[_Row], Association]:
+def _describe_levels(
+    sums: CategorySums, labels: Sequence[object]
+) -> tuple[list[_Row], Association]:
     places = sums.levels or {}
     levels = sorted_levels(places)
     table = sums.table[:, [places[level] for level in levels]]

@@ -16,7 +16,7 @@ from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.queries import Query
 from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile, join
-from daskmix.data.block import Block, Coded
+from daskmix.data.block import Block, Coded, Level
 from daskmix.data.encoding.covariates import sorted_levels
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import missing_flags, row_weights
@@ -63,8 +63,8 @@ class Calendar:
         places = [keys.setdefault(level, len(keys)) for level in (*column.levels, None)]
         return np.array(places)[column.codes], list(keys)
 
-    def ordered(self, keys: Collection[Hashable]) -> list[Hashable]:
-        present = sorted_levels(set(keys) - {None})
+    def ordered(self, keys: Collection[Level | None]) -> list[Hashable]:
+        present = sorted_levels({key for key in keys if key is not None})
         return [*present, None] if None in keys else [*present]
 
     def name(self, key: Hashable) -> Hashable:

@@ -19,7 +19,7 @@ import signal, time
 from pathlib import Path
 from daskmix.cli.main import main
 from daskmix.checkpoints import journal as checkpoint
-from daskmix.checkpoints import entries as checkpoint_files
+from daskmix.checkpoints import entries
 
 def answer(journal, queries, plain=checkpoint.Journal.answer):
     if journal._count == 4 and not Path("held").exists():
@@ -29,7 +29,7 @@ def answer(journal, queries, plain=checkpoint.Journal.answer):
     return plain(journal, queries)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-checkpoint.Journal.answer, checkpoint_files.SECONDS_BETWEEN_WRITES = answer, 1e9
+checkpoint.Journal.answer, entries.SECONDS_BETWEEN_WRITES = answer, 1e9
 main()
 """
 

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daskmix.checkpoints import entries as checkpoint_files
-from daskmix.checkpoints import journal as checkpoint
+from daskmix.checkpoints import entries, journal
 from daskmix.mixture.model import Model
 from tests.checkpoints.test_resuming import X, cut_after, outcome, textbook
 
@@ -28,7 +27,7 @@ def resume(tmp_path_factory):
         outcome(textbook(checkpoint=None).fit(X)),
     )
     with pytest.MonkeyPatch.context() as patch, cut_after(3):
-        patch.setattr(checkpoint_files, "SECONDS_BETWEEN_WRITES", 0)
+        patch.setattr(entries, "SECONDS_BETWEEN_WRITES", 0)
         model.fit(X)
     (folder / "saved").rename(folder / "whole")
 
@@ -90,10 +89,10 @@ def test_a_file_of_another_kind_is_not_used(resume, head):
 def test_answers_of_other_code_with_the_same_version_are_not_replayed(tmp_path, caplog):
     (tmp_path / "other").mkdir()
     (tmp_path / "other" / "model.py").write_text("edited")
-    other, expect = checkpoint._program(tmp_path / "other"), Model.__call__
+    other, expect = journal._program(tmp_path / "other"), Model.__call__
     model = textbook(checkpoint=tmp_path / "saved")
     with pytest.MonkeyPatch.context() as patch, cut_after(3):
-        patch.setattr(checkpoint, "_program", lambda: other)
+        patch.setattr(journal, "_program", lambda: other)
         patch.setattr(Model, "__call__", lambda self, tile: expect(self, tile.with_total_weight(1)))
         model.fit(X)
     assert outcome(model.fit(X)) == outcome(textbook(checkpoint=None).fit(X))
@@ -104,4 +103,4 @@ def test_any_change_to_the_source_makes_another_program(tmp_path):
     for name in ("old", "new"):
         (tmp_path / name / "fitting").mkdir(parents=True)
         (tmp_path / name / "fitting" / "plan.py").write_text(name)
-    assert checkpoint._program(tmp_path / "old") != checkpoint._program(tmp_path / "new")
+    assert journal._program(tmp_path / "old") != journal._program(tmp_path / "new")

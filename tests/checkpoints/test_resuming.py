@@ -12,11 +12,11 @@ import pytest
 from sklearn.base import clone
 
 import daskmix as dm
-from daskmix.checkpoints import entries as checkpoint_files
+from daskmix.checkpoints import entries
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.data.block import Block, Coded
 from daskmix.engine.checksum import checksum
-from daskmix.fitting import data_summary as first_look
+from daskmix.fitting import data_summary
 from daskmix.search import plan
 from tests.families.zoo import FAMILIES, rows_for
 from tests.samples import blobs, three_blobs
@@ -31,7 +31,7 @@ def in_a_folder(monkeypatch, tmp_path):
 
 @pytest.fixture
 def unthrottled(monkeypatch):
-    monkeypatch.setattr(checkpoint_files, "SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr(entries, "SECONDS_BETWEEN_WRITES", 0)
 
 
 @contextmanager
@@ -107,7 +107,7 @@ def test_wrapped_and_conditional_families_resume(model):
 
 
 def test_a_gate_with_weights_gaps_and_preparation_resumes(monkeypatch):
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 300)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 300)
     table = pd.DataFrame(X, columns=["a", "b", "c"]).assign(w=1 + LABELS, g=[*"xyz"] * 300)
     table.loc[::7, "a"] = np.nan
     model = dm.GaussianMixture(2, preparation=dm.Preparation(standardize=True), tol=0, max_iter=5)
@@ -116,7 +116,7 @@ def test_a_gate_with_weights_gaps_and_preparation_resumes(monkeypatch):
 
 def test_a_race_resumes(monkeypatch):
     races = []
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 2000)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 2000)
     monkeypatch.setattr(
         plan,
         "ConcurrentSolvers",
@@ -217,7 +217,7 @@ def test_a_full_disk_spoils_neither_the_checkpoint_nor_the_fit(unthrottled, monk
 
 
 def test_quick_passes_share_a_private_file_of_json(monkeypatch):
-    monkeypatch.setattr(checkpoint_files, "SECONDS_BETWEEN_WRITES", 1e9)
+    monkeypatch.setattr(entries, "SECONDS_BETWEEN_WRITES", 1e9)
     with cut_after(4):
         textbook().fit(X)
     (file,) = files()
@@ -226,7 +226,7 @@ def test_quick_passes_share_a_private_file_of_json(monkeypatch):
 
 
 def test_the_log_has_a_line_for_each_pass_that_is_made(monkeypatch, capsys):
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 300)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 300)
     with cut_after(4):
         textbook().fit(X)
     textbook(progress="log").fit(X)

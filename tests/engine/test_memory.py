@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import daskmix as dm
-from daskmix.engine import memory as room
+from daskmix.engine import memory
 from daskmix.engine.clusters import allocation
 from daskmix.mixture.simulation import draw_labels
 
@@ -67,7 +67,7 @@ def test_a_gate_on_too_many_numbers_is_refused_unread():
 
 
 def test_levels_count_once_they_are_known(monkeypatch):
-    monkeypatch.setattr(room, "_SURELY_FITS", 0)
+    monkeypatch.setattr(memory, "_SURELY_FITS", 0)
     monkeypatch.setattr(allocation, "memory", lambda: 10**5)
     with pytest.raises(dm.DataError, match="3 components to 2 features"):
         dm.Mixture("categorical", 3).fit(pd.DataFrame(X).astype(str))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import daskmix as dm
-from daskmix.fitting import data_summary as first_look
+from daskmix.fitting import data_summary
 
 pytestmark = pytest.mark.filterwarnings("error")
 CENTRES = np.array([[0.0, 0], [5, 5], [10, 0]])
@@ -18,7 +18,7 @@ LINE = np.random.default_rng(0).normal(3.0 * (LABELS > 0), 1)
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 300)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 300)
 
 
 @pytest.mark.parametrize("k", [1, 3])

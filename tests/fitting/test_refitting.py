@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import daskmix as dm
-from daskmix.fitting import data_summary as first_look
+from daskmix.fitting import data_summary
 
 RNG = np.random.default_rng(0)
 GROUP = np.arange(600) % 2
@@ -122,7 +122,7 @@ def test_names_that_would_spoil_the_file_are_refused_before_it_is_written():
 def test_an_unseen_level_in_a_warm_start_is_reported_at_its_row(name, row, monkeypatch):
     family, arguments, roles = CASES[name]
     model = dm.Mixture(family, 2, warm_start=True, **arguments).fit(TABLE, **roles)
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 300)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 300)
     table = TABLE.copy()
     table.loc[:5, ["age", "spend"]], table.loc[row, "shop"] = np.nan, "north"
     with pytest.raises(dm.DataError, match=f"'north' at row {row},"):

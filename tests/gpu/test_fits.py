@@ -11,8 +11,7 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
-from daskmix.engine import gpu as batches
-from daskmix.engine import passes
+from daskmix.engine import gpu, passes
 from tests.gpu.cases import assert_close, counts, every_family, few_steps
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -28,7 +27,7 @@ def memory(cupy, monkeypatch):
     monkeypatch.setattr(memory, "capacity", lambda: 2**27)
     monkeypatch.setattr(memory, "has_memory", lambda: True)
     monkeypatch.setattr(passes, "TASK_BYTES", 2**21)
-    monkeypatch.setattr(batches, "_COPY_BYTES", 2**19)
+    monkeypatch.setattr(gpu, "_COPY_BYTES", 2**19)
     return memory
 
 

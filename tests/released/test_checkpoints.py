@@ -14,8 +14,7 @@ from pathlib import Path
 import pytest
 
 import daskmix as dm
-from daskmix.checkpoints import journal as checkpoint
-from daskmix.checkpoints import tags as catalogue
+from daskmix.checkpoints import journal, tags
 from daskmix.checkpoints.keys import Call, fingerprint, format1_fingerprint
 from daskmix.core.protocols import Part, Term
 from tests.checkpoints.test_resuming import cut_after
@@ -27,7 +26,7 @@ STORED = Path(__file__).parent / "checkpoints"
 @pytest.fixture(autouse=True)
 def in_a_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checkpoint, "_program", lambda: "a later release")
+    monkeypatch.setattr(journal, "_program", lambda: "a later release")
 
 
 @pytest.fixture
@@ -105,9 +104,9 @@ def test_fields_may_be_renamed_and_added(key, monkeypatch):
         pooled: bool = False
         robust: bool = False
 
-    monkeypatch.setitem(catalogue.TAGS, LinearModel, "Regression")
+    monkeypatch.setitem(tags.TAGS, LinearModel, "Regression")
     renamed = {"inputs": "predictors", "pooled": "shared_variance"}
-    monkeypatch.setitem(catalogue.RENAMED_FIELDS, "Regression", renamed)
+    monkeypatch.setitem(tags.RENAMED_FIELDS, "Regression", renamed)
     for pooled in (False, True):
         assert key(LinearModel(("a",), pooled)) == key(dm.Regression(["a"], pooled))
     assert key(LinearModel(("a",), robust=True)) != key(dm.Regression(["a"]))

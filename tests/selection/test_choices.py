@@ -6,7 +6,7 @@ from scipy import stats
 
 import daskmix as dm
 from daskmix.families.gaussian.family import Gaussian
-from daskmix.fitting import data_summary as first_look
+from daskmix.fitting import data_summary
 from daskmix.selection.select import EXPLOIT
 from tests.reference import table
 from tests.samples import blobs, three_blobs
@@ -23,7 +23,7 @@ def select(x, sizes=range(1, 6), **arguments):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 2000)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 2000)
 
 
 @pytest.mark.parametrize("name", MCLUST)

@@ -10,10 +10,10 @@ import pytest
 from click.testing import CliRunner
 
 import daskmix as dm
-from daskmix.checkpoints import entries as checkpoint_files
+from daskmix.checkpoints import entries
 from daskmix.checkpoints import journal as checkpoint
 from daskmix.cli.main import main
-from daskmix.fitting import data_summary as first_look
+from daskmix.fitting import data_summary
 from tests.samples import blobs, three_blobs
 
 ROOT = Path(__file__).parents[2]
@@ -57,7 +57,7 @@ def in_a_folder(monkeypatch, tmp_path):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr(first_look, "sample_size", lambda *_: 200)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 200)
 
 
 @pytest.mark.parametrize("beyond", [False, True], ids=["in the sample", "beyond it"])
@@ -115,7 +115,7 @@ def test_an_interrupted_sweep_resumes_to_the_same_table(small_sample, monkeypatc
         return answer(journal, queries)
 
     x, answer = three_blobs(apart=5.0)[0], checkpoint.Journal.answer
-    monkeypatch.setattr(checkpoint_files, "SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr(entries, "SECONDS_BETWEEN_WRITES", 0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(checkpoint.Journal, "answer", interrupting)
         sweep("saved")

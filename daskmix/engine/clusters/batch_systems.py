@@ -18,11 +18,11 @@ from daskmix.core.errors import ClusterError
 from daskmix.data.files.location import require
 from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import reachable_scheduler
-from daskmix.engine.clusters.settings import Settings
+from daskmix.engine.clusters.settings import ClusterSettings
 
 
 @contextmanager
-def start(settings: Settings) -> Iterator[Launch]:
+def start(settings: ClusterSettings) -> Iterator[Launch]:
     base = getattr(_import_jobqueue(settings.kind), f"{settings.kind.upper()}Job")
     if not shutil.which(base.submit_command):
         raise ClusterError(
@@ -74,7 +74,7 @@ async def _submit(cluster: SpecCluster, jobs: int) -> None:
     await asyncio.shield(cluster)  # if interrupted, it must still learn which jobs to cancel
 
 
-def _job_options(settings: Settings, arguments: Sequence[str]) -> dict[str, Any]:
+def _job_options(settings: ClusterSettings, arguments: Sequence[str]) -> dict[str, Any]:
     """None leaves an option to the site's ``jobqueue.yaml``. dask-jobqueue quotes nothing."""
     options = {
         "job_name": "daskmix",

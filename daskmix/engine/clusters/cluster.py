@@ -8,13 +8,13 @@ from distributed import Client
 
 from daskmix.engine.clusters import batch_systems, local, mpi
 from daskmix.engine.clusters.connection import MonitoredClient, join_existing
-from daskmix.engine.clusters.settings import QUEUES, Config, read
+from daskmix.engine.clusters.settings import BATCH_SYSTEMS, Config, read
 from daskmix.engine.clusters.versions import check_versions
 from daskmix.engine.signals import signals_unwind
 
 _STARTS = {
     **dict.fromkeys(["threads", "processes", "cuda"], local.start),
-    **dict.fromkeys(QUEUES, batch_systems.start),
+    **dict.fromkeys(BATCH_SYSTEMS, batch_systems.start),
     "existing": join_existing,
     "mpi": mpi.start,
 }

@@ -12,7 +12,7 @@ from distributed import Client, Security
 
 from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.monitor import Monitor
-from daskmix.engine.clusters.settings import Settings
+from daskmix.engine.clusters.settings import ClusterSettings
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Launch:
 
 
 @contextmanager
-def join_existing(settings: Settings) -> Iterator[Launch]:
+def join_existing(settings: ClusterSettings) -> Iterator[Launch]:
     """Use a scheduler that someone else started, and that stays up afterwards."""
     address, security = settings.address, None  # None: the keys in Dask's configuration, if any
     if settings.scheduler_file:
@@ -51,7 +51,7 @@ def join_existing(settings: Settings) -> Iterator[Launch]:
 class MonitoredClient(Client):
     """A client that computes every graph under a ``Monitor``."""
 
-    def __init__(self, launch: Launch, settings: Settings) -> None:
+    def __init__(self, launch: Launch, settings: ClusterSettings) -> None:
         self.monitor = Monitor(self, settings.no_workers_timeout, launch.advice, launch.check)
         self._launch, self._settings = launch, settings
         try:

@@ -14,14 +14,14 @@ from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters import allocation
 from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import LOOPBACK, WORKER_HTTP, http_pages, listening
-from daskmix.engine.clusters.settings import Settings
+from daskmix.engine.clusters.settings import ClusterSettings
 
 _GUARD = "a script that starts worker processes must do so under `if __name__ == '__main__':`"
 _IGNORE_INTERRUPT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 
 @contextmanager
-def start(settings: Settings) -> Iterator[Launch]:
+def start(settings: ClusterSettings) -> Iterator[Launch]:
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         raise SystemExit(f"daskmix: {_GUARD}")  # this is a new worker, importing the script
     build, workers, threads = _shape(settings)
@@ -61,7 +61,7 @@ def start(settings: Settings) -> Iterator[Launch]:
             )
 
 
-def _shape(settings: Settings) -> tuple[Any, int, int]:
+def _shape(settings: ClusterSettings) -> tuple[Any, int, int]:
     """The cluster's class, its number of workers, and the threads of each."""
     cores, workers, threads = allocation.cores(), settings.workers, settings.threads
     if settings.kind == "cuda":

@@ -11,13 +11,13 @@ from daskmix.core.errors import ClusterError
 from daskmix.engine.clusters.allocation import number
 from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import reachable_scheduler
-from daskmix.engine.clusters.settings import Settings
+from daskmix.engine.clusters.settings import ClusterSettings
 
 _RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 @contextmanager
-def start(settings: Settings) -> Iterator[Launch]:
+def start(settings: ClusterSettings) -> Iterator[Launch]:
     launcher = settings.launcher[0]
     if (ranks := max(map(number, _RANKS))) > 1:
         raise ClusterError(

@@ -12,13 +12,13 @@ from distributed import Scheduler, Security, SpecCluster
 from daskmix.core.errors import ClusterError
 from daskmix.data.files.location import require
 from daskmix.data.files.staging import Scratch
-from daskmix.engine.clusters.settings import Settings
+from daskmix.engine.clusters.settings import ClusterSettings
 
 LOOPBACK = "127.0.0.1"
 WORKER_HTTP = f"{LOOPBACK}:0"
 
 
-def listening(settings: Settings) -> dict[str, Any]:
+def listening(settings: ClusterSettings) -> dict[str, Any]:
     """Arguments that a scheduler and a ``LocalCluster`` both take. The keys are new each time."""
     if settings.tls:
         require("cryptography", "cluster", "clusters with TLS")
@@ -29,7 +29,7 @@ def listening(settings: Settings) -> dict[str, Any]:
     }
 
 
-def http_pages(settings: Settings) -> Any:
+def http_pages(settings: ClusterSettings) -> Any:
     """A context in which a new scheduler serves its logs only if a dashboard was asked for."""
     routes = ["distributed.http.health"]
     if settings.dashboard_port is not None:
@@ -38,7 +38,7 @@ def http_pages(settings: Settings) -> Any:
 
 
 @contextmanager
-def reachable_scheduler(settings: Settings) -> Iterator[tuple[SpecCluster, list[str]]]:
+def reachable_scheduler(settings: ClusterSettings) -> Iterator[tuple[SpecCluster, list[str]]]:
     """A scheduler with no workers, and the arguments with which ``dask worker`` can join it."""
     options = listening(settings)
     options.update(port=0, dashboard=settings.dashboard_port is not None)
@@ -67,7 +67,7 @@ def reachable_scheduler(settings: Settings) -> Iterator[tuple[SpecCluster, list[
 
 
 @contextmanager
-def _key_files(settings: Settings, security: Security) -> Iterator[list[str]]:
+def _key_files(settings: ClusterSettings, security: Security) -> Iterator[list[str]]:
     """The workers' keys, as their arguments, in files that only the owner can read."""
     if not settings.tls:
         yield []

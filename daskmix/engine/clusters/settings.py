@@ -15,11 +15,11 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.data.schema.names import quote, suggestion
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
-QUEUES = ("slurm", "pbs", "lsf", "sge")
+BATCH_SYSTEMS = ("slurm", "pbs", "lsf", "sge")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClusterSettings:
     """A checked configuration. ``docs/reference/clusters.md`` describes each key."""
 
     kind: str
@@ -149,7 +149,7 @@ _READERS: dict[str, Mapping[str, Any]] = {
 }
 
 
-def read(config: Config) -> Settings:
+def read(config: Config) -> ClusterSettings:
     """The settings in a mapping, or in a YAML or JSON file."""
     if not isinstance(config, str | os.PathLike | Mapping):
         raise ValueError(f"a cluster is given by a path or a mapping, not {type(config).__name__}")
@@ -160,7 +160,7 @@ def read(config: Config) -> Settings:
         raise ValueError(f"cluster configuration{where}: {error}") from None
 
 
-def _checked(values: Mapping[str, Any]) -> Settings:
+def _checked(values: Mapping[str, Any]) -> ClusterSettings:
     check_choice("kind", kind := values.get("kind", ""), _READERS)
     readers = _READERS[kind]
     if unknown := [key for key in values if key != "kind" and key not in readers]:
@@ -168,7 +168,7 @@ def _checked(values: Mapping[str, Any]) -> Settings:
         raise ValueError(f"kind {kind} has no key {quote(unknown)}; {advice}")
     given = {key: readers[key](key, values[key]) for key in readers if values.get(key) is not None}
 
-    if kind in (*QUEUES, "mpi"):
+    if kind in (*BATCH_SYSTEMS, "mpi"):
         if missing := [key for key in ("workers", "threads", "memory") if key not in given]:
             raise ValueError(f"kind {kind} needs {' and '.join(missing)}")
         if given.get("min_workers", 1) > given["workers"]:
@@ -185,9 +185,9 @@ def _checked(values: Mapping[str, Any]) -> Settings:
     if given.get("launcher") == ():
         raise ValueError("launcher must name a command, such as [mpirun] or [srun]")
 
-    timeout = given.setdefault("timeout", 1800 if kind in QUEUES else 120)
+    timeout = given.setdefault("timeout", 1800 if kind in BATCH_SYSTEMS else 120)
     given.setdefault("no_workers_timeout", timeout)
-    return Settings(kind, **given)
+    return ClusterSettings(kind, **given)
 
 
 MOST_BYTES = 2**16

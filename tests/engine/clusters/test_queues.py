@@ -12,7 +12,7 @@ import yaml
 from distributed.cli import dask_worker
 
 from daskmix.core.errors import ClusterError
-from daskmix.engine.clusters import batch_systems as queues
+from daskmix.engine.clusters import batch_systems
 from daskmix.engine.clusters.cluster import cluster
 from daskmix.engine.clusters.settings import read
 from tests.engine.clusters.running import CONFIGS, eventually
@@ -48,7 +48,7 @@ def jobs(state):
 def test_job_scripts_ask_for_the_right_things_and_keep_text_as_text(kind, commands, remote):
     config = remote | yaml.safe_load((CONFIGS / f"{kind}.yaml").read_text())
     config |= {"queue": "q", "account": "a", "python": "/my python", "setup": ["module load x"]}
-    with queues.start(read(config)):
+    with batch_systems.start(read(config)):
         *header, command = next(Path("submitted").iterdir()).read_text().splitlines()
         assert {*DIRECTIVES[kind], "module load x"} <= set(header)
         words = shlex.split(command)

@@ -15,8 +15,7 @@ import zarr
 import daskmix as dm
 from daskmix.data.reading.sources import open_source
 from daskmix.data.source import Roles
-from daskmix.engine.clusters import fingerprint as fingerprint
-from daskmix.engine.clusters import worker_setup
+from daskmix.engine.clusters import fingerprint, worker_setup
 
 
 @pytest.fixture

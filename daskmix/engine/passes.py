@@ -233,7 +233,9 @@ class SourceEngine:
         shared, runs = _Shared(work, self._fingerprint, tell), subtrees(len(partitions), largest)
         graph: dict[Hashable, Any] = {}
         keys: list[Any] = []
-        common = self._client and self._dispatch.inline(shared, len(runs) / threads)
+        common: Task | TaskRef | None = None
+        if self._client is not None:
+            common = self._dispatch.inline(shared, len(runs) / threads)
         if common is None:
             common = TaskRef(f"work-{name}")
             graph[common.key] = DataNode(common.key, shared)

@@ -8,12 +8,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daskmix.engine.clusters.settings import Settings, read
+from daskmix.engine.clusters.settings import ClusterSettings, read
 from tests.engine.clusters.running import CONFIGS
 
 FUZZ = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")), derandomize=True)
 SHIPPED = st.sampled_from([path.read_bytes() for path in sorted(CONFIGS.glob("*.yaml"))])
-KEYS = st.sampled_from([field.name for field in fields(Settings)])
+KEYS = st.sampled_from([field.name for field in fields(ClusterSettings)])
 TAGS = ["int", "float", "bool", "timestamp", "binary", "set", "omap", "merge", "python/name:id"]
 WORDS = ["", "-1", "1e999", ".nan", "9" * 400, "1:00", "2020-13-45", "~x/y", "4GiB", "1e99s", "*a"]
 WORDS += ['"\\U99999999"', '"\\0"', '"\\ud800"', "&a [*a]", "[1, [2]]", "{a: b}", "=", "<<", "[]"]

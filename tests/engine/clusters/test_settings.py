@@ -7,7 +7,7 @@ import yaml
 from distributed.cli import dask_scheduler, dask_worker
 
 from daskmix.engine.clusters import allocation
-from daskmix.engine.clusters.settings import Settings, read
+from daskmix.engine.clusters.settings import ClusterSettings, read
 from tests.engine.clusters.running import CONFIGS
 
 SLURM = {"kind": "slurm", "workers": 2, "threads": 1, "memory": "1GB"}
@@ -25,7 +25,7 @@ def test_shipped_files_are_valid_with_and_without_their_commented_keys(path, tmp
 
 def test_the_docs_describe_every_key():
     page = (CONFIGS.parent / "docs" / "reference" / "clusters.md").read_text()
-    assert [field.name for field in fields(Settings) if f"`{field.name}`" not in page] == []
+    assert [field.name for field in fields(ClusterSettings) if f"`{field.name}`" not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 ``core.design`` puts the covariates and the levels of the indicators in a tile.
 """
 
+from functools import lru_cache
 from itertools import accumulate, combinations
 
 import numpy as np
@@ -12,10 +13,13 @@ from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 
 
-def indicator_columns(numeric: int, levels: tuple[int, ...]) -> list[slice]:
+@lru_cache
+def indicator_columns(numeric: int, levels: tuple[int, ...]) -> tuple[slice, ...]:
     """Where each categorical covariate lies among the design's columns."""
     ends = accumulate((count - 1 for count in levels), initial=1 + numeric)
-    return [slice(first, first + count - 1) for first, count in zip(ends, levels, strict=False)]
+    return tuple(
+        slice(first, first + count - 1) for first, count in zip(ends, levels, strict=False)
+    )
 
 
 class Design:
@@ -26,13 +30,14 @@ class Design:
         self._xp = xp = self._kernels.namespace(tile.x)
         self._numeric = tile.covariates
         numeric = 0 if tile.covariates is None else tile.covariates.shape[0]
-        self._dense = xp.ones((1 + numeric, len(tile)), dtype=xp.float64)
+        self._dense = xp.empty((1 + numeric, len(tile)), dtype=xp.float64)
+        self._dense[0, :] = 1.0
         if numeric:
             self._dense[1:, :] = tile.covariates
         places = indicator_columns(numeric, tile.levels)
         codes = [] if tile.codes is None else [tile.codes[i, :] for i in range(len(places))]
         self._categorical = list(zip(places, codes, tile.levels, strict=True))
-        self.columns = 1 + numeric + sum(count - 1 for count in tile.levels)
+        self.columns = places[-1].stop if places else 1 + numeric
 
     def apply(self, coefficients: Floats) -> Array:
         """(K, rows) products B Z, for (K, q) coefficients."""

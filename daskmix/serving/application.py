@@ -49,7 +49,7 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
 
     # The page's scripts are served from here too, so that it works without the internet.
     app: FastAPI = FastAPIOffline(title="daskmix", version=__version__, redoc_url=None)
-    endpoint = PredictEndpoint(scorer, max_bytes, max_rows)
+    endpoint = app.state.predict_endpoint = PredictEndpoint(scorer, max_bytes, max_rows)
     app.router.routes.insert(0, Route("/predict", endpoint, methods=["POST"]))
 
     @app.get("/health", summary="Whether the server is up")

@@ -4,17 +4,18 @@ import asyncio
 import socket
 
 import uvicorn
-from starlette.types import ASGIApp
+from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 _LEAST_BYTES = 1024  # in each period, so that a trickle counts as a stall
 _SECONDS_TO_FINISH = 3
 
 
-def run_server(app: ASGIApp, listener: socket.socket, timeout: float, access_log: bool) -> None:
+def run_server(app: FastAPI, listener: socket.socket, timeout: float, access_log: bool) -> None:
     """Serve until a signal comes. A stalled client is dropped within ``timeout`` seconds."""
     config = uvicorn.Config(
-        app,
+        _with_direct_predictions(app),
         http=type("Connection", (_Connection,), {"period": timeout / 2}),
         ws="none",  # an upgraded connection would go unwatched
         log_level="info" if access_log else "warning",
@@ -22,6 +23,17 @@ def run_server(app: ASGIApp, listener: socket.socket, timeout: float, access_log
         timeout_graceful_shutdown=2 * _SECONDS_TO_FINISH,
     )
     uvicorn.Server(config).run([listener])
+
+
+def _with_direct_predictions(app: FastAPI) -> ASGIApp:
+    """FastAPI's own middleware and routing take as long as the model does for one row."""
+    endpoint = app.state.predict_endpoint
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        predicts = scope.get("path") == "/predict" and scope["method"] == "POST"
+        await (endpoint if predicts else app)(scope, receive, send)
+
+    return dispatch
 
 
 class _Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]

@@ -1,6 +1,7 @@
 """daskmix is a guest in its user's process: it changes nothing there, and keeps to its limits."""
 
 import ast
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -10,11 +11,14 @@ from pathlib import Path
 
 import dask
 import distributed.nanny  # noqa: F401
+import numpy as np
 import pytest
 from joblib import Parallel, delayed, parallel_config
+from matplotlib.figure import Figure
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import daskmix as dm
 from daskmix.data.scheduler import thread_count
 
 ROOT = Path(__file__).parents[1]
@@ -65,6 +69,20 @@ for data in x, da.from_array(x, (20_000, 2)):
 def test_the_settings_of_the_process_stay_as_they_were(tmp_path):
     done = subprocess.run([sys.executable, "-c", SETTINGS], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize("method", [None, "spawn"])
+def test_nearest_neighbours_leave_the_start_method_to_the_user(method):
+    x = np.random.default_rng(0).normal(size=(120, 2))
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method(method, force=True)
+    try:
+        model = dm.GaussianMixture(2, init_params="spectral", n_init=1).fit(x)
+        dm.stability(model, x, n_resamples=2, search=False)
+        dm.plot.tsne(model, x, perplexity=5, ax=Figure().subplots())
+        assert multiprocessing.get_start_method(allow_none=True) == method
+    finally:
+        multiprocessing.set_start_method(before, force=True)
 
 
 def test_omp_num_threads_limits_a_pass():

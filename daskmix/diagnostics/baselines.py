@@ -9,6 +9,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.process import keep_start_method
 from daskmix.core.protocols import Levels
 from daskmix.core.queries import Engine
 from daskmix.core.tile import Tile
@@ -109,6 +110,7 @@ def compare_with_k_means(
     return table, centres
 
 
+@keep_start_method()
 def dbscan(z: Floats, eps: float | None, min_samples: int | None) -> tuple[Integers, float, int]:
     """Labels of (axes, rows) points, with -1 for noise, and the two settings that were used."""
     axes, rows = z.shape

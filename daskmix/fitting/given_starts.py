@@ -125,7 +125,9 @@ def check_warm_start(
     )
     if count > wanted or (count < wanted and not may_drop):
         raise ValueError(f"warm_start has {count} components, but n_components is {wanted}")
-    if (old.features, old.covariates, old.kinds) != (new.features, new.covariates, new.kinds):
+    # A file of format 1 numbers an array's chosen columns afresh, and keeps their places apart.
+    same = new.features in (old.features, tuple(old.selectors.get("positions", ())))
+    if not same or (old.covariates, old.kinds) != (new.covariates, new.kinds):
         raise DataError(
             f"warm_start needs the features {list(old.features)} and covariates "
             f"{list(old.covariates)}, but got {list(new.features)} and {list(new.covariates)}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from daskmix.core.arrays import Columns, Data, Flags, Floats, Integers, Seed
 from daskmix.core.options import check_number
+from daskmix.core.process import keep_start_method
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot import canvas
@@ -112,6 +113,7 @@ def draw_pca(
     return ax
 
 
+@keep_start_method()
 def draw_tsne(
     ax: "Axes",
     data: PlotData,

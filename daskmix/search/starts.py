@@ -8,6 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.process import keep_start_method
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.em.embedding import scale_by_quartiles, scale_by_range, whiten
 from daskmix.em.normality import non_normal_directions
@@ -133,6 +134,7 @@ def _least_normal(z: Floats, weights: Floats, groups: int, rng: np.random.Genera
     )
 
 
+@keep_start_method()
 def _spectral(z: Floats, weights: Floats, groups: int, rng: np.random.Generator) -> Integers:
     """Partition by spectral clustering of the nearest-neighbour graph of a few rows."""
     from sklearn.cluster import spectral_clustering

@@ -79,6 +79,14 @@ def test_a_model_can_be_refitted_from_where_it_is(name):
     assert model.set_params(warm_start=True).fit(TABLE).score(TABLE) > before - 0.01
 
 
+def test_a_model_of_some_columns_of_an_array_is_refitted_to_those_columns():
+    x = TABLE[["c", "a", "b"]].to_numpy()
+    model = dm.load(RELEASED.parent / "models" / "some_columns.json")
+    before = model.score(x)
+    model.set_params(warm_start=True).fit(x, features=[1, 2])
+    assert model.score(x) == pytest.approx(before, abs=0.01)
+
+
 def test_a_stream_goes_on_from_its_rows(recwarn):
     model = load("stream")
     assert model.n_samples_ == 300

@@ -129,7 +129,7 @@ def require_unchanged(stamps: Sequence[Stamp]) -> None:
         for each in stamps:
             each.check()
     else:
-        for _, result in prefetch(Stamp.check, stamps):
+        for _, result in prefetch(lambda each: each.check(), stamps):
             result()
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
 from daskmix.data.files.changes import require_unchanged
@@ -47,6 +47,17 @@ def test_every_format_is_read_from_s3(name, bucket):
     found = read(dm.open(f"s3://data/{name}", storage_options=bucket))
     assert_array_equal(found.x, X)
     assert SECRET not in repr(found.schema)
+
+
+def test_a_store_of_several_arrays_is_fitted_and_must_stay_as_it_is(bucket):
+    location = dm.open("s3://data/copy.zarr", storage_options=bucket)
+    cube = xr.Dataset({name: ("row", X[:, j]) for j, name in enumerate("abc")})
+    cube.to_zarr(location.path, storage_options=bucket, consolidated=False)
+    assert_allclose(dm.GaussianMixture().fit(location).means_[0], X.mean(axis=0))
+    stamps = read(location).source.stamps
+    zarr.open_array(f"{location.path}/b", storage_options=bucket)[0] = 0
+    with pytest.raises(dm.DataError, match=r"copy\.zarr/b/c/0 has changed"):
+        require_unchanged(stamps)
 
 
 @pytest.mark.parametrize(("name", "message"), [("holed.zarr", "c/2/0"), ("y.zarr", "not exist")])

@@ -17,8 +17,10 @@ _HOMES = {
     "ConjugatePrior": "families.gaussian.prior",
     "Family": "core.protocols",
     "Independent": "families.independent",
+    "LogDensity": "core.protocols",
     "Range": "core.derivatives",
     "RowInput": "core.row_inputs",
+    "Statistics": "core.statistics",
     "DataError": "core.errors",
     "Dirichlet": "gates.dirichlet",
     "GaussianMixture": "estimators.mixtures",
@@ -56,7 +58,9 @@ if TYPE_CHECKING:
     from daskmix.core.errors import DataError as DataError
     from daskmix.core.protocols import Components as Components
     from daskmix.core.protocols import Family as Family
+    from daskmix.core.protocols import LogDensity as LogDensity
     from daskmix.core.row_inputs import RowInput as RowInput
+    from daskmix.core.statistics import Statistics as Statistics
     from daskmix.data.encoding.covariates import Periodic as Periodic
     from daskmix.data.encoding.covariates import Spline as Spline
     from daskmix.data.encoding.preparation import Preparation as Preparation

@@ -6,7 +6,7 @@ It holds no rows either. Those that a stream keeps go in a file beside it.
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from glob import has_magic
@@ -21,7 +21,7 @@ from daskmix.core.arrays import Data, FilePath
 from daskmix.core.atomic import destination, replacing
 from daskmix.core.errors import DataError
 from daskmix.core.json_values import JsonEncoder
-from daskmix.core.protocols import Family, Part, Term
+from daskmix.core.protocols import Family, Gate, Part, Term
 from daskmix.core.row_inputs import KNOWN_LABELS, merge_inputs
 from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
@@ -35,6 +35,7 @@ from daskmix.model.private_rows import rows_beside, writing_rows
 from daskmix.model.stream_file import pack_rows, stream_state, with_stream
 
 FORMAT, VERSION = "daskmix model", 1
+_ARGUMENT_BASES: dict[str, type] = {"gate": Gate, "preparation": Preparation}
 
 
 class _Refused(DataError):
@@ -149,25 +150,10 @@ def _rebuild_model(
     path: FilePath,
     nbytes: int,
 ) -> FitResult:
-    given = {tag_of(kind): kind for kind in families}
-    features = content["encoding"]["schema"]["features"]
-
-    def rebuild(value: Any) -> Any:
-        if isinstance(value, list):
-            return [rebuild(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        if value.keys() != {"part", "options"}:
-            return {name: rebuild(item) for name, item in value.items()}
-        if (kind := given.get(value["part"]) or class_tagged(value["part"])) is None:
-            raise _Refused(
-                f"the model uses {value['part']!r}, which is not built in; "
-                "install its package, or pass its class as dm.load(path, families=[...])"
-            )
-        names = {stored_name(kind, each.name): each.name for each in fields(kind)}
-        return kind(**{names.get(k, k): each for k, each in rebuild(value["options"]).items()})
-
-    parts, report = tuple(rebuild(content["parts"])), Report(**content["report"])
+    given, features = list(families), content["encoding"]["schema"]["features"]
+    gate, family = content["parts"]
+    parts = _rebuild_options(gate, Gate, given), _rebuild_options(family, Family, given)
+    report = Report(**content["report"])
     inputs = merge_inputs(each for part in parts for each in part.row_inputs)
     supports = support_of(parts[1], features)
     encoding = Encoding.restore(content["encoding"], supports, inputs)
@@ -180,7 +166,11 @@ def _rebuild_model(
     file_checks.check_parts(parts, encoding, len(report.counts), nbytes)
     likes = templates(parts, encoding, len(report.counts))
     terms = (_rebuild_term(*each) for each in zip(parts, content["terms"], likes, strict=True))
-    arguments = _rebuild_arguments(content["estimator"], rebuild(content["arguments"]), path)
+    values = {
+        name: _rebuild_options(each, _ARGUMENT_BASES.get(name, Family), given)
+        for name, each in content["arguments"].items()
+    }
+    arguments = _rebuild_arguments(content["estimator"], values, path)
     fitted = FitResult(parts, Model(tuple(terms)), encoding, report, arguments)
     file_checks.check_model(fitted)
     file_checks.check_arguments(fitted)
@@ -189,6 +179,24 @@ def _rebuild_model(
         rows = None if digest is None else rows_beside(path, digest)
         fitted = with_stream(fitted, content["stream"], rows)
     return fitted
+
+
+def _rebuild_options(value: Any, base: type, given: Sequence[type]) -> Any:
+    """A stored value, in which every tagged object is an instance of ``base``."""
+    if isinstance(value, list):
+        return [_rebuild_options(item, base, given) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() != {"part", "options"}:
+        return {name: _rebuild_options(item, base, given) for name, item in value.items()}
+    if (kind := class_tagged(value["part"], base, given)) is None:
+        raise _Refused(
+            f"the model uses {value['part']!r}, which is not built in; "
+            "install its package, or pass its class as dm.load(path, families=[...])"
+        )
+    names = {stored_name(kind, each.name): each.name for each in fields(kind)}
+    options = _rebuild_options(value["options"], base, given)
+    return kind(**{names.get(name, name): each for name, each in options.items()})
 
 
 def _rebuild_arguments(estimator: str, values: dict[str, Any], path: FilePath) -> Arguments:

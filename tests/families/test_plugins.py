@@ -172,6 +172,15 @@ def test_a_given_class_wins_over_a_built_in_one_of_its_name(outside, tmp_path):
     assert type(dm.load(tmp_path / "model.json", families=[own]).family) is own
 
 
+@pytest.mark.parametrize("name", ["Constant", "Dirichlet", "Preparation"])
+def test_a_family_may_share_a_name_with_any_other_kind_of_option(outside, name, tmp_path):
+    own, steps = type(name, (outside.Waiting,), {}), dm.Preparation(winsorize=(0.001, 0.999))
+    gate = dm.Dirichlet(2) if name == "Dirichlet" else None
+    fit(own(), TIMES, gate=gate, preparation=steps).save(tmp_path / "model.json")
+    loaded = dm.load(tmp_path / "model.json", families=[own])
+    assert (loaded.family, loaded.gate, loaded.preparation) == (own(), gate, steps)
+
+
 def test_a_subclass_with_another_density_inherits_no_closed_form():
     @dataclass(frozen=True)
     class Shifted(dm.Exponential):

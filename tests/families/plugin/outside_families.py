@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import daskmix as dm
-from daskmix.core.protocols import LogDensity
-from daskmix.core.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -75,12 +73,12 @@ class BellTerm(dm.Components):
     def log_density(self, tile):
         z = (tile.x - self.centres[:, :, None]) / self.widths[:, :, None]
         heights = np.log(self.widths * np.sqrt(2 * np.pi))[:, :, None]
-        return LogDensity(np.ascontiguousarray(-np.nansum(z * z / 2 + heights, axis=1)))
+        return dm.LogDensity(np.ascontiguousarray(-np.nansum(z * z / 2 + heights, axis=1)))
 
     def collect(self, tile, assignment, memo):
         x = np.nan_to_num(tile.x)
         powers = np.array([~np.isnan(tile.x), x, x * x])
-        return Statistics(assignment.responsibilities @ powers.mT)
+        return dm.Statistics(assignment.responsibilities @ powers.mT)
 
     def update(self, statistics):
         counts, sums, squares = statistics.values

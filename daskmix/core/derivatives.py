@@ -19,14 +19,18 @@ from daskmix.core.tile import Tile
 
 ON_A_FLOOR = "on a boundary: the component is empty, or a floor and not the data sets its spread"
 AT_THE_EDGE = "on a boundary: the likelihood is highest at the edge of the parameter's range"
+AT_A_JUMP = "not smooth: the density jumps as the parameter moves, so Wald's theory does not hold"
 
 
 class Range(IntEnum):
     """The values that a parameter can take."""
 
     REAL = 0
+    """Any real number."""
     POSITIVE = 1
+    """Zero or more. Intervals are symmetric in the logarithm."""
     PROBABILITY = 2
+    """From zero to one. Intervals are symmetric in the log odds."""
 
     def move(self, values: Floats, steps: Floats) -> Floats:
         """The values after steps along the line, their logarithms, or their log odds."""
@@ -85,6 +89,9 @@ class Piece(ABC):
 
     size: int
     """The number m of local coordinates."""
+    smooth: bool = True
+    """False if the log density has corners, and so no Hessian. The information is then the sum of
+    the scores' outer products, which estimates the same matrix only if the model is right."""
 
     @abstractmethod
     def derivatives(self, x: Floats, has_nan: bool, weights: Floats, wanted: int) -> Derivatives:

@@ -2,6 +2,9 @@
 
 The coordinates are the entries of the term's ``state`` that change its parameters or its density.
 So a family needs no code for standard errors, as long as it saves each free parameter once.
+
+Second differences at two step sizes show whether the density is smooth. At a corner, such as the
+peak of Laplace's density, they disagree. The scores still exist there, and give the information.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,8 +14,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Flags, Floats
 from daskmix.core.derivatives import (
+    AT_A_JUMP,
     AT_THE_EDGE,
     ON_A_FLOOR,
     Chart,
@@ -28,6 +32,9 @@ _STEP = 1e-3  # the change in a typical row's log density: about six digits of t
 _NUDGE = 1e-7
 _ROWS = 256
 _ROUNDS = 40
+_TESTED_ROWS = 16_384  # about one row in a thousand lies within a step of a corner
+_CORNER = 0.01  # the mean disagreement of two second derivatives, whose own size is about 1
+_JUMP = 100 * _STEP  # a corner changes no second difference by more than a few steps
 
 
 def derivatives_of(term: Components, component: int, counts: Floats, family: Family) -> Piece:
@@ -61,8 +68,7 @@ class Differences(Piece):
         self._family, self._term = family, term.take(np.array([component]))
         self._state, self._values = self._term.state(), _flat_parameters(self._term)
         pair = term.take(np.array([component, component]))
-        rows = self._term.draw(0, _ROWS, np.random.default_rng(0))
-        tile = Tile(np.ascontiguousarray(rows.T, np.float64))
+        tile = self._random_rows(_ROWS)
         with np.errstate(all="ignore"):
             self._coordinates = [
                 each for each in self._candidates(pair) if self._matters(each, tile)
@@ -70,7 +76,14 @@ class Differences(Piece):
             self.size = len(self._coordinates)
             self._check_counts(pair)
             self._steps = np.array([self._step(each, tile) for each in self._coordinates])
-        self._blocked = (self._steps == 0) | self._term.degenerate[0]
+            self._blocked = (self._steps == 0) | self._term.degenerate[0]
+            corners, self._jumps = self._roughness()
+        self._blocked |= self._jumps
+        self.smooth = not (corners & ~self._blocked).any()
+
+    def _random_rows(self, count: int) -> Tile:
+        rows = self._term.draw(0, count, np.random.default_rng(0))
+        return Tile(np.ascontiguousarray(rows.T, np.float64))
 
     def _candidates(self, pair: Components) -> Iterator[_Coordinate]:
         """The state's floats. An array that does not grow with a second component is shared."""
@@ -102,7 +115,7 @@ class Differences(Piece):
         moved = self._move((plain, max(self._nudge(plain), _NUDGE)))
         if not all(map(np.array_equal, _flat_parameters(moved), self._values)):
             return True
-        densities = _log_densities(moved, tile), _log_densities(self._term, tile)
+        densities = log_densities_of(moved, tile), log_densities_of(self._term, tile)
         return not np.allclose(*densities, rtol=1e-12, atol=1e-11)
 
     def _check_counts(self, pair: Components) -> None:
@@ -116,16 +129,32 @@ class Differences(Piece):
 
     def _step(self, coordinate: _Coordinate, tile: Tile) -> float:
         """A step that changes the rows' log densities by about ``_STEP``, or 0 on a boundary."""
-        step, middle = self._nudge(coordinate), _log_densities(self._term, tile)
+        step, middle = self._nudge(coordinate), log_densities_of(self._term, tile)
         longest = np.inf if coordinate.range is Range.REAL else _STEP
         for _ in range(_ROUNDS):
-            ends = [_log_densities(self._move((coordinate, s)), tile) for s in (step, -step)]
+            ends = [log_densities_of(self._move((coordinate, s)), tile) for s in (step, -step)]
             change = float(np.sqrt(np.mean((np.array(ends) - middle) ** 2)))
             if _STEP / 2 < change < 2 * _STEP or (step == longest and 1e-12 < change < _STEP):
                 return step
             factor = min(_STEP / max(change, 1e-300), 1e3) if np.isfinite(change) else 0.1
             step = min(step * factor, longest)
         return 0.0
+
+    def _roughness(self) -> tuple[Flags, Flags]:
+        """(m,) whether the log density has a corner along each coordinate, and whether a jump.
+
+        Random rows decide this, so that every tile is treated alike.
+        """
+        tile, (corners, jumps) = self._random_rows(_TESTED_ROWS), np.zeros((2, self.size), bool)
+        middle = log_densities_of(self._term, tile)
+        for at in np.flatnonzero(~self._blocked):
+            ahead, behind, near_ahead, near_behind = (
+                log_densities_of(self._move((self._coordinates[at], step)), tile) - middle
+                for step in self._steps[at] * np.array([1, -1, 0.5, -0.5])
+            )
+            errors = abs(ahead + behind - 4 * (near_ahead + near_behind))[np.isfinite(middle)]
+            corners[at], jumps[at] = errors.mean() > _CORNER * _STEP**2, not errors.max() < _JUMP
+        return corners, jumps
 
     @cached_property
     def _neighbours(self) -> dict[tuple[int, int], list[Components]]:
@@ -156,7 +185,9 @@ class Differences(Piece):
         return self.derivatives_at(Tile(np.ascontiguousarray(x), gaps=has_nan), weights, wanted)
 
     def derivatives_at(self, tile: Tile, weights: Floats, wanted: int) -> Derivatives:
-        scores, information = self._difference(lambda term: _log_densities(term, tile), weights)
+        scores, information = self._difference(lambda term: log_densities_of(term, tile), weights)
+        if not self.smooth:
+            information = scores * weights @ scores.T
         return Derivatives(scores @ weights, information, scores[:, :wanted].T)
 
     def prior(self, count: float) -> tuple[Floats, Floats]:
@@ -185,18 +216,19 @@ class Differences(Piece):
 
     def reported(self) -> list[Reported]:
         ranges = self._term.parameter_ranges()
-        reason = ON_A_FLOOR if self._term.degenerate[0] else AT_THE_EDGE
-        return [
-            Reported(own, ranges.get(name, Range.REAL), own[:, self._blocked].any(axis=1), reason)
-            for name, own in zip(self._term.parameters(), self._jacobians, strict=True)
-        ]
+        boundary, found = ON_A_FLOOR if self._term.degenerate[0] else AT_THE_EDGE, []
+        for name, own in zip(self._term.parameters(), self._jacobians, strict=True):
+            bounded = own[:, self._blocked].any(axis=1)
+            reason = AT_A_JUMP if own[:, self._jumps].any() else boundary
+            found.append(Reported(own, ranges.get(name, Range.REAL), bounded, reason))
+        return found
 
 
 def _flat_parameters(term: Components) -> list[Floats]:
     return [values.ravel() for _, values in term.parameters().values()]
 
 
-def _log_densities(term: Components, tile: Tile) -> Floats:
+def log_densities_of(term: Components, tile: Tile) -> Floats:
     """(rows,) log densities under a term of one component."""
     total = np.zeros(len(tile))
     for part in term.log_density(tile)[:3]:

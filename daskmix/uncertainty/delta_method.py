@@ -26,6 +26,7 @@ from daskmix.uncertainty.layout import ParameterLayout
 KINDS = ("observed", "outer_product", "sandwich")
 NOT_IDENTIFIED = "not identified: the likelihood is flat, or has no maximum, along it"
 SINGULAR = "not identified: few rows or redundant columns make the outer product singular"
+NO_HESSIAN = "not smooth: a sandwich needs a density without corners; use kind='observed'"
 
 
 @dataclass
@@ -118,6 +119,8 @@ def errors_of(
             reasons[lacking & (kind == "outer_product")] = SINGULAR
         if name == "weights" and layout.gate.gated:
             variances += _from_covariates(layout, sums)[k]
+        if kind == "sandwich" and not layout.smooth:
+            reasons[:] = NO_HESSIAN
         reasons[unknown], reasons[edge] = NOT_IDENTIFIED, AT_THE_EDGE
         reasons[np.broadcast_to(reported.bounded, len(slopes))] = reported.reason
         own = found[name][k]

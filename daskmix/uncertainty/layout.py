@@ -60,6 +60,11 @@ class ParameterLayout:
         """(K q,)"""
         return np.add.outer([span.start for span in self.spans], range(self.gate.columns)).ravel()
 
+    @property
+    def smooth(self) -> bool:
+        """Whether every component's log density has a Hessian."""
+        return all(each.piece.smooth for _, _, each in self.pieces_in_order())
+
     def pieces_in_order(self) -> Iterator[tuple[int, int, PlacedPiece]]:
         """Every piece, with the numbers of its component and of its column group."""
         for k, pieces in enumerate(self.components):

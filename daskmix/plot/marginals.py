@@ -7,13 +7,17 @@ import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import Floats
+from daskmix.core.marginals import Curve
 from daskmix.core.protocols import Components
+from daskmix.core.tile import Tile
+from daskmix.families.differences import log_densities_of
 from daskmix.mixture.simulation import gate_weights
 from daskmix.plot.bins import points_of
 from daskmix.plot.features import Feature, features_of
 from daskmix.plot.plot_data import PlotData
 
 _KERNELS, _DRAWS = 500, 100_000
+_CELLS, _MOST_COUNTS = 2000, 100_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,10 @@ def draws_of(data: PlotData, component: int) -> Floats:
 
 
 def marginal_of(data: PlotData, feature: Feature) -> MixtureMarginal:
-    """The exact distribution if the family has one, or else an estimate from random rows."""
+    """The family's distribution function, or else the integral of its density.
+
+    Random rows stand in where a feature has no density of its own, as when it has predictors.
+    """
     model, (term, places) = data.fitted.model, term_of(data, feature)
     if (known := model.components.marginal_distribution(feature.at)) is not None:
         return MixtureMarginal(
@@ -87,6 +94,12 @@ def marginal_of(data: PlotData, feature: Feature) -> MixtureMarginal:
         return MixtureMarginal(counts / counts.sum(), cdfs, False)
     centres = np.array([draws_of(data, k)[feature.at] for k in range(model.n_components)])
     discrete = bool((centres[: term.n_components] % 1 == 0).all())
+    if integrals := _integrated_densities(data, feature, centres, discrete):
+        return MixtureMarginal(
+            mean_weights(data),
+            lambda x: np.array([own(feature.prepared(x)) for own in integrals]),
+            discrete,
+        )
     widths = 0.07 * np.subtract(*np.quantile(centres, [0.75, 0.25], axis=1)) + 1e-100
     cdfs = _kernel_cdfs(feature, centres, np.ones_like(centres), widths)
     if discrete:
@@ -96,6 +109,54 @@ def marginal_of(data: PlotData, feature: Feature) -> MixtureMarginal:
             return np.array([own.searchsorted(x, "right") for own in ordered]) / ordered.shape[1]
 
     return MixtureMarginal(mean_weights(data), cdfs, discrete)
+
+
+def _integrated_densities(
+    data: PlotData, feature: Feature, draws: Floats, discrete: bool
+) -> list[Curve] | None:
+    """Each component's distribution function, or None. (K, n) draws show where its mass lies."""
+    groups = zip(data.fitted.components.column_groups(), data.fitted.family.members, strict=True)
+    (term, places, _), (_, family) = next(pair for pair in groups if feature.at in pair[0].modelled)
+    if family.conditions or (discrete and np.ptp(draws, axis=1).max() > _MOST_COUNTS):
+        return None
+
+    def density(component: int, values: Floats) -> Floats:
+        """A row whose other features are missing has the marginal density of this one."""
+        inside = family.allows(values[None])[0] if family.support else np.ones(len(values), bool)
+        x, found = np.full((len(places), inside.sum()), np.nan), np.zeros(len(values))
+        x[places.index(feature.at)] = values[inside]
+        with np.errstate(all="ignore"):
+            logs = log_densities_of(term.take(np.array([component])), Tile(x, gaps=len(x) > 1))
+            found[inside] = np.nan_to_num(np.exp(logs), posinf=0)
+        return found
+
+    curves = []
+    for k, own in enumerate(draws):
+        edges = np.arange(own.min() - 0.5, own.max() + 1) if discrete else _edges_around(own)
+        middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        if k < term.n_components:
+            masses = density(k, middles) * widths
+        else:  # the background is uniform
+            masses = ((middles >= own.min()) & (middles <= own.max())) * widths
+            masses /= masses.sum()
+        if not abs(masses.sum() - 1) < 0.02:  # the density does not describe the random rows
+            return None
+        curves.append(_distribution_function(edges, masses, discrete))
+    return curves
+
+
+def _edges_around(draws: Floats) -> Floats:
+    """The edges of cells that are narrow wherever there is mass, and reach beyond the draws."""
+    low, high = draws.min(), draws.max()
+    quantiles = np.quantile(draws, special.expit(np.linspace(-12, 12, 4 * _CELLS)))
+    beyond = ((high - low) or 1.0) * np.geomspace(1e-6, 10, _CELLS // 2)
+    even = np.linspace(low, high, _CELLS)
+    return np.unique(np.concatenate([low - beyond, quantiles, even, high + beyond]))
+
+
+def _distribution_function(edges: Floats, masses: Floats, discrete: bool) -> Curve:
+    below = np.append(0, np.cumsum(masses)) / masses.sum()
+    return lambda x: np.interp(np.floor(x) + 0.5 if discrete else x, edges, below)
 
 
 def _kernel_cdfs(

@@ -1,5 +1,6 @@
 """Every example in the README and the manual runs, in order, and every link leads somewhere."""
 
+import ast
 import contextlib
 import json
 import re
@@ -131,3 +132,30 @@ def test_the_paths_that_contributors_are_given_exist():
     paths = re.findall(r"`(\w+/[\w/.]*)`", text)
     roots = ROOT, ROOT / "daskmix"
     assert paths and [each for each in paths if not any((r / each).exists() for r in roots)] == []
+
+
+def test_the_reference_lists_the_members_that_a_family_must_write():
+    page = (ROOT / "docs/reference/extending.md").read_text()
+    for kind in (dm.Independent, dm.Family, dm.Components):
+        (row,) = re.findall(rf"^\| \[`{kind.__name__}`.*?\|(.*)", page, re.MULTILINE)
+        assert set(re.findall(r"`(\w+)`", row)) - {"names"} == kind.__abstractmethods__
+
+
+def declared_types(node):
+    """The annotation of each of a function's arguments, or of each of a class's fields."""
+    if isinstance(node, ast.ClassDef):
+        fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
+        return {each.target.id: ast.unparse(each.annotation) for each in fields}
+    arguments = [each for each in ast.walk(node.args) if isinstance(each, ast.arg)]
+    return {each.arg: ast.unparse(each.annotation) for each in arguments if each.annotation}
+
+
+def test_names_that_share_a_docstring_entry_share_a_type():
+    """The reference shows the first name's type for all of them."""
+    trees = [ast.parse(path.read_text()) for path in ROOT.glob("daskmix/**/*.py")]
+    for node in (each for tree in trees for each in ast.walk(tree)):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            text = ast.get_docstring(node) or ""
+            for entry in re.findall(r"^(\w+(?:, [\w*]+)+)(?: :.*)?$", text, re.MULTILINE):
+                types = {declared_types(node).get(name.strip("*")) for name in entry.split(", ")}
+                assert len(types) == 1, f"{node.name}: {entry}"

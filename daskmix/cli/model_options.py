@@ -8,6 +8,7 @@ import click
 
 import daskmix as dm
 from daskmix.cli import options
+from daskmix.families import BUILT_IN
 
 if TYPE_CHECKING:
     from daskmix.data.encoding.covariates import Periodic, Spline
@@ -56,7 +57,8 @@ model_options = options.combine(
         multiple=True,
         default=["gaussian"],
         metavar="F[:A,B]",
-        help="Kind of component. Repeat it, with columns, for mixed ones.",
+        help=f"Kind of component: {', '.join(BUILT_IN)}, or one that a package installs. "
+        "Repeat it, with columns, for mixed ones.",
     ),
     options.number("--df", help="Student's t: a number, shared or free. [default: 4]"),
     click.option("--n-factors", type=click.IntRange(1), help="Of a factor analyser. [default: 1]"),

@@ -228,12 +228,19 @@ class Components(Term):
 
     @property
     def n_cells(self) -> int:
-        """How many of a row's cells each inform parameters of their own."""
+        """How many observations a row counts as, when a fit is checked for too many parameters.
+
+        The summary warns if there are more parameters than rows times this number. It is above 1
+        where each of a row's values informs separate parameters, as in categorical columns.
+        """
         return 1
 
     @property
     def tallies(self) -> tuple[int, ...]:
-        """If the model is of nothing but a contingency table, that table's shape."""
+        """The number of levels of each feature if all are categorical, and otherwise ().
+
+        The summary uses it to warn of latent classes that the data cannot identify.
+        """
         return ()
 
     def update_holding(self, statistics: Any, name: str) -> Self:
@@ -266,7 +273,10 @@ class Components(Term):
     # What can be said of the parameters
 
     def parameter_ranges(self) -> Mapping[str, Range]:
-        """The ranges of those ``parameters`` that cannot take any real value."""
+        """The ``Range`` of each parameter that must be positive or a probability, by name.
+
+        Confidence intervals stay within these ranges, and a model file that breaks one is refused.
+        """
         return {}
 
     def invalid_parameters(self) -> list[str]:

@@ -23,7 +23,9 @@ class Statistics:
     """Plain sums. A subclass takes its sums about an ``anchor``, so that they do not cancel."""
 
     values: Floats
+    """The sums, in any shape that does not depend on the rows."""
     anchor: Floats | None = None
+    """The point about which they are taken. A subclass that has one also writes ``_shifted``."""
 
     def about(self, other: Self) -> Floats:
         """The values that these rows would have given about the anchor of ``other``."""

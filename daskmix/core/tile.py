@@ -44,6 +44,7 @@ class Tile:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def has(self, declared: RowInput) -> bool:
+        """Whether the rows came with values of an input."""
         return declared.name in self.inputs
 
     def input(self, declared: RowInput) -> Array:
@@ -54,9 +55,11 @@ class Tile:
         return np.full(shape, -1 if declared.labels else float(declared.default), like=self.x)
 
     def with_input(self, declared: RowInput, values: Array) -> "Tile":
+        """The same rows, with these values of an input."""
         return replace(self, inputs={**self.inputs, declared.name: values})
 
     def without(self, declared: RowInput) -> "Tile":
+        """The same rows, with no values of an input."""
         return replace(self, inputs={k: v for k, v in self.inputs.items() if k != declared.name})
 
     def take(self, rows: _Rows, move: Callable[[Array], Array] = lambda array: array) -> "Tile":

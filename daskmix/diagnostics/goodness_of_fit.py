@@ -28,7 +28,13 @@ from daskmix.mixture.simulation import Simulator
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.model.plain_text import PrintableResult, format_count, table_lines, with_notes
+from daskmix.model.plain_text import (
+    PrintableResult,
+    format_count,
+    format_rows,
+    table_lines,
+    with_notes,
+)
 from daskmix.row_sampling import unweighted_sample
 
 _USUAL_SAMPLE = 2000
@@ -84,7 +90,7 @@ class GoodnessOfFit(PrintableResult):
     def __str__(self) -> str:
         layouts = _LAYOUTS | ({"p_value": ".3g"} if self.n_bootstrap else {})
         lines = [
-            f"Kolmogorov-Smirnov distances over {self.n_samples:,.12g} rows",
+            f"Kolmogorov-Smirnov distances over {format_rows(self.n_samples)} rows",
             "",
             *table_lines(self.table, layouts, "table"),
         ]

@@ -34,7 +34,13 @@ from daskmix.fitting.specification import settings_of
 from daskmix.model.arguments import seed_from
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.model.plain_text import PrintableResult, format_count, table_lines, with_notes
+from daskmix.model.plain_text import (
+    PrintableResult,
+    format_count,
+    format_rows,
+    table_lines,
+    with_notes,
+)
 from daskmix.model.tables import family_figures
 from daskmix.row_sampling import unweighted_sample
 from daskmix.search.plan import fit
@@ -88,8 +94,10 @@ class Stability(PrintableResult):
         The total weight of the rows.
     sample_size : int
         The rows in each resample. All spreads are those of a fit to this many rows.
-    eps, min_samples : float, int
-        DBSCAN's settings.
+    eps : float
+        DBSCAN's radius.
+    min_samples : int
+        The rows that DBSCAN needs within that radius of a core point.
     notes : list of str
         Cautions about the results.
     """
@@ -111,7 +119,7 @@ class Stability(PrintableResult):
         resamples = format_count(len(changed), "resample")
         lines = [
             f"Stability across {resamples} of {self.sample_size:,} rows, "
-            f"from {self.n_samples:,.12g}",
+            f"from {format_rows(self.n_samples)}",
             f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
             "",
             *table_lines(self.components, _COMPONENTS, "components"),
@@ -151,8 +159,10 @@ def stability(
         Whether each fit starts afresh, as the estimator's does without a given start, and so may
         find another maximum. If not, or if parameters are fixed, it starts from the model.
         That is quicker, and suits a model made from given labels or means.
-    eps, min_samples : optional
-        DBSCAN's settings, on standardised features. By default, nine rows in ten are core points.
+    eps : float, optional
+        DBSCAN's radius, on standardised features. By default, nine rows in ten are core points.
+    min_samples : int, optional
+        The rows that DBSCAN needs within that radius of a core point.
     random_state : int, random generator or None, default=0
 
     Returns

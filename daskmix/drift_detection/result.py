@@ -35,14 +35,18 @@ class Drift:
         One row for each comparison: ``period``, ``check``, ``component``, ``measure``,
         ``baseline``, ``new``, ``refitted``, ``size``, ``p_value`` and ``drifted``. P-values are
         adjusted for all the comparisons in all the periods, and are NaN where nothing was tested.
+        They test only the part of a change that exceeds an allowance for bias, so a large change
+        can have a p-value of 1. A ``reference`` removes most of that of ``predictions``.
         For a parameter, ``new`` comes from one EM step, which understates a change where
         components overlap, and ``refitted`` is the period's own maximum.
     shares, parameters, fit, predictions, missing, levels : DataFrame
         The rows of ``details`` for the check of that name.
     models : dict
         For each period that was fitted again, its model. Components keep their numbers and names.
-    alpha, thresholds : float, dict
-        The settings that were used.
+    alpha : float
+        The limit on the chance of any false alarm.
+    thresholds : dict
+        For each check, the size that a change must exceed to raise an alarm.
     n_passes : int
         The passes over the new rows.
     """

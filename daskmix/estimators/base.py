@@ -267,6 +267,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         xarray.Dataset
             Shaped like ``params_``, with 0 for fixed parameters and the gate's baseline. One that
             is on a boundary or not identified has NaN; a warning and ``attrs["reasons"]`` say why.
+            If a family's density has a corner, as Laplace's does, ``"sandwich"`` gives only NaN.
 
         Notes
         -----
@@ -308,9 +309,13 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
         Parameters
         ----------
+        X : path, URL, array or table
+            The rows that the model was fitted to.
         level : float, default=0.95
             The chance that each interval holds its parameter.
-        X, kind, covariates, sample_weight, known_labels, **inputs
+        kind : {"observed", "outer_product", "sandwich"}, default="observed"
+            As in ``standard_errors``.
+        covariates, sample_weight, known_labels, **inputs : optional
             As in ``standard_errors``.
 
         Returns

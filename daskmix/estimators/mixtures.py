@@ -145,16 +145,20 @@ class Mixture(BaseMixture):
         Dataset, whose arrays are read-only. ``covariances`` is always (K, d, d) here.
     log_likelihood_ : float
         The total over all rows at these parameters, without any penalty.
-    n_samples_, n_skipped_ : float, int
-        The sum of the weights of the rows used, and the number of other rows.
+    n_samples_ : float
+        The sum of the weights of the rows used.
+    n_skipped_ : int
+        The number of other rows.
     n_components_, n_parameters_, n_iter_ : int
     n_passes_ : int
         The first pass and every E-step over all the rows. Models that share a pass count once. On
         data no larger than the search's sample (8,192 rows or more), the search's steps count too.
     converged_ : bool
     history_ : ndarray of shape (n_iter_,)
-    lower_bound_, lower_bounds_ : float, ndarray of shape (n_iter_,)
-        The mean log-likelihood at the end, and after each iteration.
+    lower_bound_ : float
+        The mean log-likelihood at the end.
+    lower_bounds_ : ndarray of shape (n_iter_,)
+        The mean log-likelihood after each iteration.
     degenerate_ : ndarray of shape (K,)
         Whether each component is empty or rests on a variance floor. A column that is constant or
         redundant in all the data flags nothing. The search restarts an empty component, but one
@@ -282,7 +286,9 @@ class Mixture(BaseMixture):
             Any input that ``fit`` takes, with any number of rows. An empty batch changes nothing. A
             bad one raises ``DataError`` and leaves the model as it was.
         y : ignored
-        features, feature_dims, covariates, sample_weight, **inputs
+        features, feature_dims : optional
+            As for ``fit``. They are remembered.
+        covariates, sample_weight, **inputs : optional
             As for ``fit``. Names are remembered.
         known_labels : name in X, or array of shape (rows,), optional
             As for ``fit``. They apply to this batch alone. Text follows ``component_names``;

@@ -38,8 +38,10 @@ class StudentT(Family):
     df : float, "shared" or "free", default=4
         The degrees of freedom: fixed, or estimated for all components together or for each.
         Estimates stay between 0.5 and 200.
-    covariance_type, reg_covar
-        As for ``Gaussian``. They apply to the scale matrices.
+    covariance_type : str, default="full"
+        The structure of the scale matrices, as for the covariances of a ``Gaussian``.
+    reg_covar : "auto" or float, default="auto"
+        As for ``Gaussian``. It applies to the scale matrices.
 
     Notes
     -----

@@ -23,6 +23,11 @@ def format_count(number: int, noun: str, plural: str = "s") -> str:
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
+def format_rows(weight: float) -> str:
+    """A total weight of rows. Its fraction is shown only as far as the fourth digit."""
+    return f"{weight:,.0f}" if weight >= 999.95 else f"{weight:.4g}"
+
+
 def printable(text: str) -> str:
     """A column's name may hold characters that a terminal would obey."""
     return text if text.isprintable() else repr(text)

@@ -10,7 +10,14 @@ from daskmix.data.encoding.encoder import Encoding
 from daskmix.mixture.model import Model
 from daskmix.mixture.overlap import overlaps
 from daskmix.model.fit_result import FitResult
-from daskmix.model.plain_text import align_table, format_count, printable, to_precision, with_notes
+from daskmix.model.plain_text import (
+    align_table,
+    format_count,
+    format_rows,
+    printable,
+    to_precision,
+    with_notes,
+)
 
 if TYPE_CHECKING:
     from daskmix.families.gaussian.variational import VariationalTerm
@@ -57,7 +64,7 @@ def heading(fitted: FitResult) -> list[str]:
         return [title, *columns, f"Parameters: {model.n_parameters:,}, given and not fitted"]
     return [
         f"{title}, and noise" if fitted.noisy else title,
-        f"Rows: {report.n_samples:,.12g}{skipped}",
+        f"Rows: {format_rows(report.n_samples)}{skipped}",
         *columns,
         *([f"Columns not used: {_join_names(unused)}"] if unused else []),
         *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),
@@ -168,8 +175,9 @@ def size_caution(model: Model, rows: float) -> str | None:
     if (parameters := model.n_parameters) <= rows * model.components.n_cells:
         return None
     return (
-        f"the model has too many parameters ({parameters:,}) for its {rows:,.12g} rows, so its "
-        "estimates are unreliable; use fewer components or features, or a simpler covariance_type."
+        f"the model has too many parameters ({parameters:,}) for its {format_rows(rows)} rows, "
+        "so its estimates are unreliable; use fewer components or features, or a simpler "
+        "covariance_type."
     )
 
 

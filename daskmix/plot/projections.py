@@ -6,13 +6,13 @@ import numpy as np
 
 from daskmix.core.arrays import Columns, Data, Flags, Floats, Integers, Seed
 from daskmix.core.options import check_number
-from daskmix.core.process import keep_start_method
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot import canvas
 from daskmix.plot.canvas import LegendKeys
 from daskmix.plot.features import features_of
 from daskmix.plot.plot_data import PlotData, gather_data
+from daskmix.process import keep_start_method
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,12 +77,18 @@ def tsne(
 
     Parameters
     ----------
-    model, X, standardize, random_state, covariates, sample_weight, ax, **inputs
+    model : fitted estimator, or the path of a model file
+    X : path, URL, array or table
+    standardize : bool, optional
         As for ``pca``.
     perplexity : float, default=30
         About how many neighbours count. It is lowered to suit a small sample.
     n_samples : int, default=2000
         At most 50,000.
+    random_state : int or random generator, default=0
+    covariates, sample_weight, **inputs : optional
+        As for ``score``. ``inputs`` are the per-row inputs that the family declares.
+    ax : matplotlib Axes, optional
     """
     fitted = fitted_mixture(model)
     _require_a_plane(fitted, "tsne")

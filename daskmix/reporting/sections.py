@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskmix.model.fitted import FittedMixture
-from daskmix.model.plain_text import printable
+from daskmix.model.plain_text import format_rows, printable
 from daskmix.model.tables import TextTable, by_component, pair_table, table_of
 from daskmix.plot.canvas import axes_for
 from daskmix.plot.columns import PlotColumn
@@ -83,7 +83,7 @@ def about_the_rows(data: PlotData) -> Section:
     (log_likelihood, certain, counts), report = data.scores, data.fitted.report
     totals = [
         ["", "these rows", "the fit"],
-        ["rows", f"{data.weight:,.12g}", f"{report.n_samples:,.12g}"],
+        ["rows", format_rows(data.weight), format_rows(report.n_samples)],
         ["log-likelihood", f"{log_likelihood:,.3f}", f"{report.log_likelihood:,.3f}"],
         [
             "log-likelihood per row",

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import daskmix as dm
 from daskmix.cli.main import main
+from daskmix.families import BUILT_IN
 
 KIND = np.arange(300) % 2
 TABLE = pd.DataFrame(
@@ -64,3 +65,8 @@ def test_names_label_the_written_probabilities(run):
     run("fit x.parquet -k 2 -o m.json --names low,high --noise")
     run("predict m.json x.parquet -o out.csv --results probability")
     assert list(pd.read_csv("out.csv")) == [f"probability_{n}" for n in ("low", "high", "noise")]
+
+
+def test_the_help_names_every_built_in_family():
+    text = CliRunner().invoke(main, ["fit", "--help"]).output
+    assert ", ".join(BUILT_IN) in " ".join(text.split())

@@ -7,6 +7,7 @@ import sys
 from dataclasses import MISSING
 from inspect import signature
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -115,3 +116,10 @@ def test_the_command_line_never_imports_scikit_learn(tmp_path):
     )
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert found.splitlines() == [str([True] * len(commands)), "False"]
+
+
+@pytest.mark.parametrize(("total", "shown"), [(77_600.1728375, "77,600"), (12.3456789, "12.35")])
+def test_the_summary_rounds_a_fractional_number_of_rows(total, shown):
+    x = np.random.default_rng(0).normal(size=50)
+    model = dm.GaussianMixture().fit(x, sample_weight=np.full(50, total / 50))
+    assert f"Rows: {shown}\n" in model.summary()

@@ -64,9 +64,15 @@ class Independent(Family):
     """
 
     sharpness: ClassVar[float] = 1.0
-    """The height of a narrow component, over that of a Gaussian with the same variance."""
+    """The peak density of a narrow component, divided by that of a Gaussian of equal variance.
+
+    The search uses it to discount components that have collapsed onto rounded or repeated values.
+    """
     parameter_ranges: ClassVar[Mapping[str, Range]] = {}
-    """Of the parameters that cannot take any real value. Standard errors can find them out."""
+    """The ``Range`` of each parameter that must be positive or a probability, by name.
+
+    For any that is left out, standard errors infer the range from where the density is finite.
+    """
 
     def __init_subclass__(cls, **options: object) -> None:
         """A subclass that changes the density inherits no formula that was derived from it."""

@@ -107,6 +107,8 @@ class Table:
     feature_dims: Sequence[str | int] | None = None
     numbered: frozenset[str] = frozenset()
     """The categorical columns whose levels are numbers."""
+    padded: frozenset[str] = frozenset()
+    """The ``numbered`` columns that are written otherwise, as ``007`` is. Raw, they are text."""
     vet: Callable[[str], None] | None = None
     """Raises if a text column that is about to be left out looks like mistyped numbers."""
     labelled: bool = True

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
 import zarr
 from zarr.storage import LocalStore
 
@@ -118,7 +119,9 @@ def _write_table(X: Data, table: Table, names: Sequence[str], path: Path) -> Non
     grid = OutputGrid(chunks, [dim], stored=chunk_shape(shape, min(len(names), 64)))
     levels: _Codes = {name: {} for name in names if table.kinds[name] == "categorical"}
     numeric = [name for name in names if table.kinds[name] == "numeric"]
-    coded = _with_codes(with_text(compute_pieces(chunks, columns), numeric), levels, table.numbered)
+    padded = {*table.padded, *text_beside(X, table).get("columns", ())}
+    types = dict.fromkeys(numeric, pa.float64()) | {n: pa.int32() for n in levels if n in padded}
+    coded = _with_codes(with_text(compute_pieces(chunks, columns), types), levels, table.numbered)
     group = zarr.create_group(LocalStore(path))
     stored = write_variables(group, grid, coded)
     aside = set_aside(group, path, stored)

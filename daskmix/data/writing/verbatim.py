@@ -1,6 +1,6 @@
 """Keeping numbers as they were written where no numeric type can: ``007``, or 25 digits.
 
-A converted table holds such a column twice: as floats to fit from, and as text to carry into
+A converted table holds such a column twice: as numbers to fit from, and as text to carry into
 results. The text lies in a subgroup, which readers of the table do not see.
 """
 
@@ -40,13 +40,13 @@ def without_decimals(pieces: Iterable[Piece]) -> Iterator[Piece]:
         yield box, values
 
 
-def with_text(pieces: Iterable[Piece], numeric: Sequence[str]) -> Iterator[Piece]:
-    """Split each numeric column that comes as text into its floats and that text."""
+def with_text(pieces: Iterable[Piece], types: Mapping[str, pa.DataType]) -> Iterator[Piece]:
+    """Split each of these columns that comes as text into numbers of its type and that text."""
     for box, values in without_decimals(pieces):
-        for name in numeric:
+        for name, number_type in types.items():
             if _is_text(values[name]):
                 text = as_text(values[name])
-                values[name], values[name + _TEXT] = text.cast(pa.float64()), text
+                values[name], values[name + _TEXT] = text.cast(number_type), text
         yield box, values
 
 

@@ -13,11 +13,13 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import daskmix as dm
+from daskmix.cli.main import main
 from tests.data.reading import read
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -63,6 +65,39 @@ def test_a_key_has_the_type_of_the_whole_table_in_any_part_of_it(tmp_path):
         write(tmp_path / f"year={year}/shop={shop}/0.parquet", a=[float(n)])
     for part in ("year=2020", "year=2020/*/*", "*0/shop=0*", "year=2020/shop=007/0.parquet"):
         assert rows_of(tmp_path / part, covariates=["year", "shop"]) == [(0, 2020, "007")]
+
+
+@pytest.fixture
+def shops(tmp_path):
+    for shop in ("007", "010", "123"):
+        write(tmp_path / f"table/shop={shop}/0.parquet", a=[0.0, 1.0, 8.0, 9.0])
+    return tmp_path / "table"
+
+
+@pytest.mark.parametrize("conversions", [0, 1, 2])
+@pytest.mark.parametrize("output", ["kept.parquet", "kept.csv"])
+def test_a_kept_key_has_its_leading_zeros(shops, conversions, output):
+    write(shops / f"shop={NULL}/0.parquet", a=[4.0])
+    table, model, output = shops, shops.with_name("model.json"), shops.with_name(output)
+    for number in range(conversions):
+        table = dm.convert(table, shops.with_name(f"{number}.zarr"))
+    assert {shop for _, shop in rows_of(table, covariates="shop") if shop} == {7, 10, 123}
+    dm.GaussianMixture(2).fit(table, covariates="shop").save(model)
+    command = ["predict", model, table, "-o", output, "--keep", "shop"]
+    assert CliRunner().invoke(main, list(map(str, command))).exit_code == 0
+    kept = pd.read_csv(output, dtype=str) if output.suffix == ".csv" else pd.read_parquet(output)
+    assert kept.shop.fillna("").tolist() == ["007"] * 4 + ["010"] * 4 + ["123"] * 4 + [""]
+
+
+@pytest.mark.parametrize("levels", [["007", "010", "123"], [7, 10, 123]])
+def test_a_model_reads_a_key_as_the_text_or_numbers_that_it_fitted(shops, levels):
+    rows = pd.DataFrame(
+        {"a": [0.0, 1.0, 8.0, 9.0] * 3, "shop": pd.Categorical(np.repeat(levels, 4))}
+    )
+    model = dm.GaussianMixture(2).fit(rows, covariates="shop")
+    expected = np.asarray(model.score_samples(rows))
+    np.testing.assert_allclose(model.score_samples(shops), expected)
+    np.testing.assert_allclose(model.score_samples(shops / "shop=1*"), expected[8:])
 
 
 def test_a_key_above_the_location_is_no_column_unless_asked_for(tmp_path):

@@ -107,16 +107,18 @@ def open_parquet(
     clashes: dict[str, str] = {}
     no_features: set[str] = set()
     folder_keys: list[str] = []
+    spellings: dict[str, pa.Array] = {}
     if declared:
         schema, keys = declared
     else:
         schema, clashes = _unify(schemas, files)
-        keys = _partition_keys(files, hints, ignored=set.intersection(*stored))
+        keys, spellings = _partition_keys(files, hints, ignored=set.intersection(*stored))
         keys = [
             {k: v for k, v in a.items() if k not in b} for a, b in zip(keys, stored, strict=True)
         ]
         types = {name: value.type for each in keys for name, value in each.items()}
         folder_keys = [name for name in types if name not in schema.names]
+        spellings = {name: spellings[name] for name in folder_keys if name in spellings}
         schema = pa.schema([*schema, *((name, types[name]) for name in folder_keys)])
         # As for pyarrow.dataset, the first file says which columns the table has by default.
         no_features = set(schema.names) - next(filter(None, stored), set())
@@ -128,6 +130,18 @@ def open_parquet(
                 yield from arrow.sample_of(reader.batches([name], arrow.SAMPLE_ROWS))
 
     def bind(picks: Mapping[str, Pick]) -> Grid:
+        # A model asks for the levels that it fitted as numbers to be "numeric".
+        spelled = {
+            name: pick._replace(field=replace(pick.field, type=pa.string()))
+            for name, pick in picks.items()
+            if name in spellings
+            and (pick.wanted == "raw" or (pick.wanted == "categorical" and name in hints.fitted))
+        }
+        picks = {**picks, **spelled}
+        constants = [
+            {**own, **{name: spellings[name][at] for name in spelled}}
+            for at, own in enumerate(keys)
+        ]
         chosen, names = list(picks.values()), arrow.stored_names(picks.values())
         if clash := next(filter(None, map(clashes.get, names)), None):
             raise DataError(clash)
@@ -137,7 +151,7 @@ def open_parquet(
             for name, pick in picks.items()
             if not (declared or pick.wanted == "raw" or {name, pick.field.name} & asked)
         ]
-        for reader, own, known, lengths in zip(readers, stored, keys, groups, strict=True):
+        for reader, own, known, lengths in zip(readers, stored, constants, groups, strict=True):
             absent = {name: pa.scalar(None) for name in names if name not in own}
             lacking = [name for name in required if name in absent and name not in known]
             if lacking and sum(lengths):
@@ -145,7 +159,7 @@ def open_parquet(
                     f"{reader.file.shown} lacks the column {lacking[0]!r} of other files; name the "
                     "columns with features=, and those that a file lacks are missing in its rows"
                 )
-            bound.append(replace(reader, constants=absent | dict(known), picks=chosen))
+            bound.append(replace(reader, constants=absent | known, picks=chosen))
         starts = list(itertools.accumulate(map(sum, groups), initial=0))
         size = arrow.row_bytes(chosen)
         largest = size * max((rows for lengths in groups for rows in lengths), default=0)
@@ -163,7 +177,8 @@ def open_parquet(
         ]
         return grid_of(segments, arrow.kinds_of(picks), slow=True)
 
-    return replace(arrow.describe(schema, samples, bind, folder_keys, no_features), stamps=stamps)
+    table = arrow.describe(schema, samples, bind, folder_keys, no_features)
+    return replace(table, stamps=stamps, padded=frozenset(spellings))
 
 
 def _unify(schemas: Sequence[pa.Schema], files: Sequence[File]) -> tuple[pa.Schema, dict[str, str]]:
@@ -198,25 +213,31 @@ def _unify(schemas: Sequence[pa.Schema], files: Sequence[File]) -> tuple[pa.Sche
     return pa.schema(fields), clashes
 
 
-def _partition_keys(files: Sequence[File], hints: Hints, ignored: set[str]) -> list[Keys]:
+def _partition_keys(
+    files: Sequence[File], hints: Hints, ignored: set[str]
+) -> tuple[list[Keys], dict[str, pa.Array]]:
     """For each file, the columns that its key=value folders stand for, as Arrow decodes them.
 
+    Also each file's text for the keys whose numbers do not print as written, such as ``007``.
     Folders above the location count only when asked for, since they may belong to no table.
     """
     folders = {file.path: _key_folders(file, hints.names, ignored) for file in files}
     names = list(dict.fromkeys(name for own in folders.values() for name in own))
     keys: list[dict[str, pa.Scalar]] = [{} for _ in files]
+    spellings = {}
     for name in names:
         own = [folders[file.path].get(name) for file in files]
         with files[0].explained():
             values = _key_values(name, own)
             with suppress(pa.ArrowInvalid):  # Arrow's rule: 32-bit integers if all are, else text
                 numbers = values.cast(pa.int32())
-                _key_values(name, list(_siblings(files[0], own))).cast(pa.int32())
+                texts = _key_values(name, [*own, *_siblings(files[0], own)])
+                if not texts.cast(pa.int32()).cast(pa.string()).equals(texts):
+                    spellings[name] = values
                 values = numbers
         for each, value in zip(keys, values, strict=True):
             each[name] = value
-    return list(keys)
+    return list(keys), spellings
 
 
 def _key_values(name: str, folders: Sequence[str | None]) -> pa.Array:

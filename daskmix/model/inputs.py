@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Self, TypeAlias
 
 from daskmix.model.arguments import Arguments
@@ -45,7 +46,9 @@ def fitted_mixture(model: ModelLike) -> FittedMixture:
     if isinstance(model, FittedMixture):
         return model
     if isinstance(model, Estimator):
-        return model.get_fitted()
+        # The arguments are those that ``save`` writes, so that a model and its file agree.
+        fitted, arguments = model.get_fitted(), model.get_arguments()
+        return fitted if arguments is fitted.arguments else replace(fitted, arguments=arguments)
     if isinstance(model, str | os.PathLike):
         return FittedMixture.load(model)
     kind = type(model).__name__

@@ -9,7 +9,6 @@ from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.core.process import keep_start_method
 from daskmix.core.protocols import Levels
 from daskmix.core.queries import Engine
 from daskmix.core.tile import Tile
@@ -18,6 +17,7 @@ from daskmix.engine.devices import on_host
 from daskmix.engine.reduction import Answers
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
+from daskmix.process import keep_start_method
 from daskmix.search.starts import centres_of, k_means_of, nearest
 
 _MOST_INDICATORS = 16

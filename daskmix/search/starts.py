@@ -8,13 +8,13 @@ from itertools import count, islice
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.core.process import keep_start_method
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.em.embedding import scale_by_quartiles, scale_by_range, whiten
 from daskmix.em.normality import non_normal_directions
 from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
+from daskmix.process import keep_start_method
 
 NAMED_STARTS = ("kmeans", "k-means++", "random", "random_from_data", "quantile", "spectral")
 _ROWS_FOR_SEEDS, _ROWS_A_CENTRE = 4096, 100

@@ -369,6 +369,10 @@ class GateTerm(Term):
         """(K, q) coefficients of the standardised design, if the gate has covariates."""
         raise NotImplementedError
 
+    def gradient_and_variances(self, statistics: Any) -> tuple[Floats, Floats]:
+        """The gradient in the free coefficients, and its variances if the labels were known."""
+        raise NotImplementedError
+
     def derivatives(self) -> GatePiece:
         """What standard errors need."""
         raise ValueError(f"standard errors do not know the gate {type(self).__name__}")

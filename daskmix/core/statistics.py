@@ -42,6 +42,10 @@ class Statistics:
         """Statistics of the same kind and anchor, with other values."""
         return type(self)(values.reshape(self.values.shape), self.anchor)
 
+    def restored(self, values: Floats, anchor: Floats | None) -> Self:
+        """Statistics of the same kind, from the arrays that a stream saved."""
+        return type(self)(values, anchor)
+
     def __add__(self, other: Self) -> Self:
         return self.with_values(self.values + other.about(self))
 

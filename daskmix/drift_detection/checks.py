@@ -64,8 +64,10 @@ class Period:
     """(d,) the share of the rows that have each feature, here or in the baseline if less."""
 
 
-def gate_gradient(sums: PeriodSums) -> Floats:
-    return sums.expectation.statistics[0].values[0] / sums.rows
+def gate_scores(model: Model, sums: PeriodSums) -> tuple[Floats, Floats]:
+    """The mean of the rows' scores in the gate's coefficients, and the variance of one row's."""
+    gradient, variances = model.gate.gradient_and_variances(sums.expectation.statistics[0])
+    return gradient / sums.rows, variances / sums.rows
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,9 @@ class ModelChecks:
         """Whether the shares' excess goes with any column of the gate, but the intercept."""
         sums, shape = period.sums, (self.model.n_components - 1, len(period.sums.design))
         # It is the variance if the components were seen, and so at least the true one.
-        information = sums.expectation.statistics[0].values[1:].diagonal() / sums.rows
+        gradient, information = gate_scores(self.model, sums)
         spreads = np.sqrt(np.maximum(information, 1e-300))
-        change = gate_gradient(sums) - self.baseline.gradient
+        change = gradient - self.baseline.gradient
         p = self._p_values(period, change, spreads, 1 / spreads)
         p[information * min(period.rows, self.baseline.rows) < _LEAST_INFORMATION] = np.nan
         steps, sizes, p = (

@@ -18,7 +18,7 @@ from daskmix.drift_detection.checks import (
     CheckResult,
     ModelChecks,
     Period,
-    gate_gradient,
+    gate_scores,
     predicted_shares,
 )
 from daskmix.drift_detection.completeness import Completeness, CompletenessChecks
@@ -132,7 +132,7 @@ class DriftComparison:
             sums.excess,
             sums.fit,
             self.entries.implied_by(sums.expectation),
-            gate_gradient(sums) if fitted.gated else 0.0,
+            gate_scores(fitted.model, sums)[0] if fitted.gated else 0.0,
             predicted_shares(sums) - predicted_shares(self.query(reference.simulated)),
         )
 

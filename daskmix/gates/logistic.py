@@ -1,5 +1,6 @@
 """Weights that are a softmax of linear functions of the covariates."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,13 +13,14 @@ from daskmix.core.derivatives import GatePiece
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
-from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
+from daskmix.gates.newton import BorderedQuadratic, Prior, Quadratic, laplacian
 from daskmix.kernels import kernels_for
-from daskmix.kernels.design import Design, indicator_columns
+from daskmix.kernels.design import Design
 
 MOST_COEFFICIENTS = 2000
-_DAMPING = 1e-12
+MOST_SUMS = 5_000_000
+_FEWEST_ELIMINATED = 200  # with fewer coefficients of levels, the whole matrix may be quicker
 _FAR = 30.0  # standardised values beyond which a few rows can hold a slope at zero
 _STARTING_STEPS = 4
 _LONGEST_STEP = 5.0  # in standardised log odds; Newton's quadratic means nothing further out
@@ -50,12 +52,7 @@ class Logistic(Gate):
     ) -> "LogisticTerm":
         """The intercepts alone, unless some rows lie far out. Updates find the slopes."""
         shape = (len(assignment.counts), Design(tile.take(slice(0))).columns)
-        if (shape[0] - 1) * shape[1] > MOST_COEFFICIENTS:
-            raise DataError(
-                f"the gate would have {(shape[0] - 1) * shape[1]:,} coefficients ({shape[1]:,} "
-                f"columns for each component after the first), and the limit is "
-                f"{MOST_COEFFICIENTS:,}; group rare levels, or use fewer covariates or components"
-            )
+        _check_size(*shape, tile.levels)
         logs = np.log(assignment.counts / assignment.counts.sum() + 1e-10)
         coefficients = np.zeros(shape)
         coefficients[:, 0] = logs - logs[0]
@@ -68,19 +65,21 @@ class Logistic(Gate):
         return LogisticTerm(self, state["coefficients"], tuple(map(int, state["levels"])))
 
 
-class Quadratic(Statistics):
-    """The gate has no finite sufficient statistic, so a pass gives a quadratic about the anchor.
-
-    The first row of ``values`` is the gradient. The others are minus the Hessian.
-    """
-
-    __slots__ = ()
-    anchor: Floats
-
-    def _shifted(self, offset: Floats) -> Floats:
-        values = self.values.copy()
-        values[0] += values[1:] @ offset
-        return values
+def _check_size(components: int, columns: int, levels: tuple[int, ...]) -> None:
+    """The indicators of the covariate with the most levels cost far less than other columns."""
+    border = columns - max(levels, default=1) + 1
+    remedy = "group rare levels, or use fewer covariates or components"
+    if (count := (components - 1) * border) > MOST_COEFFICIENTS:
+        beside = " beside those of the covariate with the most levels" if levels else ""
+        raise DataError(
+            f"the gate would have {count:,} coefficients{beside} ({border:,} columns for each "
+            f"component after the first), and the limit is {MOST_COEFFICIENTS:,}; {remedy}"
+        )
+    if (count := math.comb(components, 2) * border * columns) > MOST_SUMS:
+        raise DataError(
+            f"the gate would need {count:,} sums ({border:,} by {columns:,} columns for each pair "
+            f"of components), and the limit is {MOST_SUMS:,}; {remedy}"
+        )
 
 
 @dataclass(frozen=True)
@@ -108,15 +107,15 @@ class LogisticTerm(GateTerm):
     def _free(self) -> Floats:
         return self.coefficients[1:].ravel()
 
-    def _precisions(self) -> tuple[Floats, Floats]:
-        """The factors of the prior's precision: across components, and across columns."""
+    @cached_property
+    def _prior(self) -> Prior:
         components, columns = self.coefficients.shape
-        by_column = np.eye(columns)
-        by_column[0, 0] = 0
-        numeric = columns - 1 - sum(count - 1 for count in self.levels)
-        for place, count in zip(indicator_columns(numeric, self.levels), self.levels, strict=True):
-            by_column[place, place] -= 1 / count
-        return np.eye(components - 1) - 1 / components, self.gate.l2 * by_column
+        return Prior(self.gate.l2, components, columns, self.levels)
+
+    @cached_property
+    def _pull(self) -> Floats:
+        """The gradient of the penalty."""
+        return self._prior.times(self._free)
 
     def log_density(self, tile: Tile) -> LogDensity:
         kernels, design = kernels_for(tile.x), Design(tile)
@@ -127,42 +126,50 @@ class LogisticTerm(GateTerm):
         return LogDensity(logits, memo=(design, weights))
 
     def collect(self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]) -> Quadratic:
-        """With p the weights, minus the Hessian is the Laplacian of the sums of p_k p_l z z'."""
-        (design, weights), (components, columns) = memo, self.coefficients.shape
-        size = self._free.size
-        if not size:
+        most = max(self.levels, default=1)
+        if (self.n_components - 1) * (most - 1) < _FEWEST_ELIMINATED:
+            return self._dense_quadratic(tile, assignment, memo)
+        gradient, pairs = self._gradient_and_pairs(tile, assignment, memo)
+        place = self._prior.places[covariate := self.levels.index(most)]
+        sums = memo[0].border_squares(pairs, covariate).reshape(-1, gradient.shape[1])
+        return BorderedQuadratic(np.vstack([gradient, sums]), self._free, (place.start, place.stop))
+
+    def _dense_quadratic(
+        self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
+    ) -> Quadratic:
+        if not (size := self._free.size):
             return Quadratic(np.zeros((1, 0)), self._free)
-        xp = kernels_for(tile.x).namespace(tile.x)
+        gradient, pairs = self._gradient_and_pairs(tile, assignment, memo)
+        blocks = laplacian(memo[0].squares(pairs), self.n_components - 1)
+        information = blocks.transpose(0, 2, 1, 3).reshape(size, size)
+        return Quadratic(np.vstack([gradient.ravel(), information]), self._free)
+
+    def _gradient_and_pairs(
+        self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
+    ) -> tuple[Floats, Array]:
+        """The (K - 1, q) gradient, and the (pairs, rows) products of two components' weights."""
+        (design, weights), xp = memo, kernels_for(tile.x).namespace(tile.x)
         expected = weights if tile.weights is None else weights * tile.weights
         gradient = design.sums(assignment.responsibilities[1:, :] - expected[1:, :])
-        pairs = xp.concat([expected[k, :] * weights[:k, :] for k in range(1, components)], axis=0)
-        blocks = np.zeros((components, components, columns, columns))
-        later, earlier = np.tril_indices(components, -1)
-        blocks[later, earlier] = blocks[earlier, later] = -design.squares(pairs)
-        np.einsum("kkij->kij", blocks)[...] = -blocks.sum(axis=1)
-        information = blocks[1:, 1:].transpose(0, 2, 1, 3).reshape(size, size)
-        return Quadratic(np.vstack([gradient.ravel(), information]), self._free)
+        pairs = [expected[k, :] * weights[:k, :] for k in range(1, self.n_components)]
+        return gradient, xp.concat(pairs, axis=0)
 
     def update(self, statistics: Quadratic) -> Self:
         """One Newton step, of limited length."""
         if not self._free.size:
             return self
-        information, precision = statistics.values[1:], np.kron(*self._precisions())
-        gradient = statistics.values[0] + information @ (statistics.anchor - self._free)
-        step = _solve(information + precision, gradient - precision @ self._free)
+        gradient = statistics.gradient + statistics.times(statistics.anchor - self._free)
+        step = statistics.solve(self._prior, gradient - self._pull)
         step = step.reshape(self.n_components - 1, -1)
         coefficients = self.coefficients.copy()
         coefficients[1:] += step * (_LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP))
         return replace(self, coefficients=coefficients)
 
     def natural(self, like: Quadratic) -> Floats:
-        offset = self._free - like.anchor
-        return np.vstack([offset, np.outer(offset, -0.5 * offset)])
+        return like.natural(self._free - like.anchor)
 
     def penalty(self, counts: Floats) -> float:
-        by_component, by_column = self._precisions()
-        free = self.coefficients[1:]
-        return 0.5 * float(np.vdot(by_component @ free, free @ by_column))
+        return 0.5 * float(self._pull @ self._free)
 
     def toward(self, other: Self, fraction: float) -> Self:
         step = other.coefficients - self.coefficients
@@ -176,8 +183,10 @@ class LogisticTerm(GateTerm):
         return {"coefficients": self.coefficients, "levels": np.array(self.levels, np.int64)}
 
     def expected_statistics(self, counts: Floats, like: Quadratic) -> Quadratic:
-        information = like.values[1:]
-        return like.with_values(np.vstack([information @ (self._free - like.anchor), information]))
+        return like.with_gradient(like.times(self._free - like.anchor))
+
+    def gradient_and_variances(self, statistics: Quadratic) -> tuple[Floats, Floats]:
+        return statistics.gradient, statistics.diagonal()
 
     def design_coefficients(self) -> Floats:
         return self.coefficients
@@ -204,12 +213,11 @@ class LogisticPiece(GatePiece):
     def sums(
         self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
     ) -> tuple[Floats, Floats]:
-        values = self._term.collect(tile, assignment, memo).values
+        values = self._term._dense_quadratic(tile, assignment, memo).values
         return self._with_baseline(values[0], values[1:])
 
     def prior(self) -> tuple[Floats, Floats]:
-        precision = np.asarray(np.kron(*self._term._precisions()), np.float64)
-        return self._with_baseline(-precision @ self._term._free, precision)
+        return self._with_baseline(-self._term._pull, self._term._prior.precision())
 
     def free(self) -> Flags:
         return (np.arange(self._term.n_components) > 0) & ~self._term.degenerate
@@ -237,17 +245,3 @@ def _robust_start(flat: LogisticTerm, tile: Tile, assignment: Assignment) -> Log
         return float(xp.sum(weights * (weights * xp.sum(targets, axis=0) - 2 * targets)))
 
     return min(terms, key=brier_score)
-
-
-def _solve(curvature: Floats, gradient: Floats) -> Floats:
-    """An uphill Newton step, also for collinear covariates or indefinite curvature."""
-    from scipy.linalg import lapack
-
-    # With a unit diagonal, a column of huge values does not damp the steps of the others.
-    roots = np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1e-100))
-    curvature, gradient = curvature / roots / roots[:, None], gradient / roots
-    _, step, failed = lapack.dposv(curvature + _DAMPING * np.eye(len(gradient)), gradient)
-    if failed:
-        values, vectors = np.linalg.eigh(curvature)
-        step = vectors @ (gradient @ vectors / (np.abs(values) + _DAMPING))
-    return step / roots

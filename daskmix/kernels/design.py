@@ -5,10 +5,11 @@
 
 from functools import lru_cache
 from itertools import accumulate, combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Floats
+from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 
@@ -20,6 +21,17 @@ def indicator_columns(numeric: int, levels: tuple[int, ...]) -> tuple[slice, ...
     return tuple(
         slice(first, first + count - 1) for first, count in zip(ends, levels, strict=False)
     )
+
+
+def other_columns(columns: int, place: slice) -> Integers:
+    """The design's columns, but for those of one covariate."""
+    return np.concatenate([np.arange(place.start), np.arange(place.stop, columns)])
+
+
+class _Categorical(NamedTuple):
+    place: slice
+    codes: Array
+    levels: int
 
 
 class Design:
@@ -36,7 +48,7 @@ class Design:
             self._dense[1:, :] = tile.covariates
         places = indicator_columns(numeric, tile.levels)
         codes = [] if tile.codes is None else [tile.codes[i, :] for i in range(len(places))]
-        self._categorical = list(zip(places, codes, tile.levels, strict=True))
+        self._categorical = list(map(_Categorical, places, codes, tile.levels))
         self.columns = places[-1].stop if places else 1 + numeric
 
     def apply(self, coefficients: Floats) -> Array:
@@ -62,22 +74,47 @@ class Design:
 
         Only the numeric covariates may have a centre other than zero.
         """
+        return self._squares(weights, centres, self._categorical)
+
+    def border_squares(self, weights: Array, covariate: int) -> Floats:
+        """The (m, r, q) rows of ``squares`` that are not those of one categorical covariate."""
+        others, dense = list(self._categorical), self._dense.shape[0]
+        place, codes, levels = own = others.pop(covariate)
+        places = indicator_columns(dense - 1, tuple(other.levels for other in others))
+        others = [other._replace(place=at) for at, other in zip(places, others, strict=True)]
+        border = other_columns(self.columns, place)
+        out = np.empty((weights.shape[0], len(border), self.columns))
+        out[:, :, border] = self._squares(weights, None, others)
+        sums = self._kernels.group_sums(weights, self._dense, codes, levels)
+        out[:, :dense, place] = sums[:, :, 1:]
+        for other in others:
+            out[:, other.place, place] = self._cells(weights, other, own)
+        return out
+
+    def _squares(
+        self, weights: Array, centres: Floats | None, categorical: list[_Categorical]
+    ) -> Floats:
         kernels, count, dense = self._kernels, weights.shape[0], self._dense.shape[0]
-        out = np.zeros((count, self.columns, self.columns))
+        columns = categorical[-1].place.stop if categorical else dense
+        out = np.zeros((count, columns, columns))
         origin = np.zeros((count, dense)) if centres is None else centres[:, :dense]
         if self._numeric is None:
             out[:, 0, 0] = kernels.to_host(self._xp.sum(weights, axis=1))
         else:
             anchors = origin[:, None, 1:].copy()
             out[:, :dense, :dense] = kernels.moments(self._numeric, weights, anchors)[:, 0]
-        for place, codes, levels in self._categorical:
+        for place, codes, levels in categorical:
             sums = kernels.group_sums(weights, self._dense, codes, levels)[:, :, 1:]
             sums = sums - origin[:, :, None] * sums[:, :1]
             out[:, :dense, place], out[:, place, :dense] = sums, sums.mT
             np.einsum("kii->ki", out[:, place, place])[...] = sums[:, 0]
-        for (left, a, a_levels), (right, b, b_levels) in combinations(self._categorical, 2):
-            cells = kernels.group_sums(
-                weights, self._dense[:1, :], a * b_levels + b, a_levels * b_levels
-            ).reshape(count, a_levels, b_levels)[:, 1:, 1:]
-            out[:, left, right], out[:, right, left] = cells, cells.mT
+        for left, right in combinations(categorical, 2):
+            cells = self._cells(weights, left, right)
+            out[:, left.place, right.place], out[:, right.place, left.place] = cells, cells.mT
         return out
+
+    def _cells(self, weights: Array, left: _Categorical, right: _Categorical) -> Floats:
+        """The sums of the weights in each cell of two covariates' table, less the baselines."""
+        codes, cells = left.codes * right.levels + right.codes, left.levels * right.levels
+        sums = self._kernels.group_sums(weights, self._dense[:1, :], codes, cells)
+        return sums.reshape(-1, left.levels, right.levels)[:, 1:, 1:]

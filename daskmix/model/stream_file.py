@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -107,12 +107,11 @@ def _read_array(saved: Any, dtype: type = np.float64) -> Any:
 
 def _read_statistics(like: Statistics, arrays: Iterator[Floats | None]) -> Statistics:
     found: list[Any] = list(islice(arrays, 2))
-    wanted: list[Any] = [like.values, like.anchor]
-    if list(map(np.shape, found)) != list(map(np.shape, wanted)) or not all(
-        each is None or np.isfinite(each).all() for each in found
-    ):
+    own = like.restored(*found)
+    shapes = [(np.shape(each.values), np.shape(cast(Any, each.anchor))) for each in (own, like)]
+    if shapes[0] != shapes[1] or not all(each is None or np.isfinite(each).all() for each in found):
         raise ValueError("the stream's statistics do not agree with the model")
-    return type(like)(*found)
+    return own
 
 
 def _pack_block(block: Block) -> dict[str, object]:

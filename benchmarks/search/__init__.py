@@ -1,0 +1,1 @@
+"""How often the default fit misses the best maximum, and how long it takes."""

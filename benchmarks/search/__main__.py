@@ -61,7 +61,8 @@ def report(results):
     groups["K over 15"] = results[results.k > 15]
     groups["shares over 1:100"] = results[results.imbalance > 100]
     groups["over 100,000 rows"] = results[results.rows > 100_000]
-    print(pd.DataFrame({name: summarise(own) for name, own in groups.items() if len(own)}).T)
+    table = {name: summarise(own) for name, own in groups.items() if len(own)}
+    print(pd.DataFrame(table).T.to_string())
 
 
 def main():

@@ -11,9 +11,9 @@ import numpy as np
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.variational import in_use
 from daskmix.mixture.model import Model
-from daskmix.search.halving import ShortRun, successive_halving
 from daskmix.search.moves import Moves
 from daskmix.search.multistart import improve
+from daskmix.search.race import ShortRun, race
 
 _FEW_STEPS, _STEPS = 4, 70
 _CANDIDATES = 6
@@ -22,7 +22,7 @@ _LEAST_GAIN = 0.1  # nats
 
 def best_run(models: Sequence[Model], subsample: Subsample, steps: int = _STEPS) -> ShortRun:
     """The best of the short runs from these models."""
-    return subsample.drive(successive_halving(models, subsample, steps))[0]
+    return race(models, subsample, steps)[0]
 
 
 def remove_components(
@@ -36,7 +36,7 @@ def remove_components(
             )
             continue
         moves = Moves(subsample, incumbent.state.model, rng)
-        first, *others = moves.removals[:_CANDIDATES]
+        first, *others = moves.merges[:_CANDIDATES]
         alternative = best_run([moves.without_component(first)], subsample, _FEW_STEPS)
         if alternative.adjusted_objective <= incumbent.adjusted_objective:
             alternative = best_run(
@@ -53,7 +53,7 @@ def remove_components(
 def add_component(model: Model, subsample: Subsample, rng: np.random.Generator) -> ShortRun:
     """The best of the likely ways to add one component, which comes last."""
     moves = Moves(subsample, model, rng)
-    proposals = moves.proposals()[:_CANDIDATES]
+    proposals = moves.splits[:_CANDIDATES]
     return best_run(subsample.map(moves.with_component, proposals), subsample)
 
 
@@ -71,7 +71,7 @@ def adjust_components(
         if model.n_components < most:
             alternative = add_component(model, subsample, rng)
         if swaps and alternative.adjusted_objective <= threshold and model.n_components > 1:
-            alternative = improve(subsample, [incumbent], _STEPS, rng, persevere=False)[0]
+            alternative = improve(subsample, [incumbent], _STEPS, rng)[0]
         if alternative.adjusted_objective <= threshold:
             break
         incumbent = remove_components(alternative, subsample, rng)

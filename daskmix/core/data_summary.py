@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,21 @@ from daskmix.core.tile import Tile
 
 _ROWS = 4096
 _NOISE = 16 * np.finfo(np.float64).eps
+_KNOTS = 16
+_ROWS_FOR_SPACING = 128
+_LIKE_STEPS = 1.5  # the greatest ratio between successive steps of one grid
+_TIES = 6  # rows for each value, from which ties are no accident
+
+
+class Grids(NamedTuple):
+    """The local resolution of the columns."""
+
+    knots: Floats
+    """(d, m) quantiles of each rounded column."""
+    steps: Floats
+    """(d, m) the step between its values near each knot. They are zero if it is not rounded."""
+    graded: Flags
+    """(d,) whether it has more than two values."""
 
 
 @dataclass
@@ -27,8 +42,6 @@ class DataSummary:
     """(2, d) the fraction of the rows that winsorising moved to ``low``, and to ``high``."""
     clipped: Flags | None = None
     """(m, sample rows) for each limit that clips any, the rows that it does."""
-    coarse: bool = False
-    """Whether families should keep components from being finer than the columns' grids."""
     names: tuple[str, ...] = ()
     levels: tuple[tuple[Any, ...], ...] = ()
     """For each feature, the levels that its values are positions in, or () if they are numbers."""
@@ -45,14 +58,6 @@ class DataSummary:
     def unit(self) -> float:
         """The weight of the average row."""
         return self.total_weight / self.rows
-
-    @property
-    def even(self) -> bool:
-        """Whether the weights, if any, seem too much alike for a few rows to count for much."""
-        weights = self.sample.weights
-        if weights is None:
-            return True
-        return bool(weights.max() < 10 * self.unit and self.unit < 1.01 * weights.mean())
 
     def with_sample_size(self, rows: int) -> "DataSummary":
         """The same summary, with only the first rows of the sample."""
@@ -122,10 +127,40 @@ class DataSummary:
         """(d,) whether the column is rounded: it has several values, mostly one step apart."""
         return self._spacing[3] > 0
 
-    @property
-    def discrete(self) -> Flags:
-        """(d,) whether the column is rounded, or has only two or three values."""
-        return self.gridded | (self._spacing[2] < 3) & ~self.constant
+    @cached_property
+    def grids(self) -> Grids:
+        """Where the columns are rounded, and how coarsely."""
+        x = self.sample.x[:, :_ROWS]
+        ordered = np.sort(x, axis=1)
+        ties = (np.diff(ordered, axis=1) <= _NOISE * np.abs(ordered[:, 1:])).sum(axis=1)
+        tied = (4 * ties > (~np.isnan(x)).sum(axis=1)) & ~self.constant
+        knots, steps = np.zeros((2, len(x), _KNOTS))
+        graded, distinct = np.zeros(len(x), bool), _count_distinct(x) if tied.any() else 0
+        for j in np.flatnonzero(tied):
+            values = ordered[j][~np.isnan(ordered[j])]
+            if values[0] == values[-1]:  # a rare flag
+                knots[j], steps[j] = values[0], (self.high[j] - self.low[j]) * (len(x) > 1)
+            else:
+                knots[j] = values[(2 * np.arange(_KNOTS) + 1) * len(values) // (2 * _KNOTS)]
+                steps[j] = _local_steps(values, knots[j], distinct)
+                graded[j] = ((values > values[0]) & (values < values[-1])).any()
+        return Grids(knots, steps, graded)
+
+    @cached_property
+    def neighbour_spacing(self) -> Floats:
+        """(d,) the usual difference between a row and its nearest neighbour among a few rows.
+
+        Unlike the columns' own spread, it does not grow with the distance between clusters.
+        """
+        x = self.sample.x[:, :_ROWS_FOR_SPACING]
+        ordered, present = np.sort(x, axis=1), (~np.isnan(x)).sum(axis=1)
+        lower, middle, upper = (ordered[np.arange(len(x)), present * i // 4] for i in (1, 2, 3))
+        scales = np.where(upper > lower, upper - lower, self.spread)[:, None]
+        z = np.clip(np.nan_to_num((x - middle[:, None]) / scales), -1e6, 1e6)
+        distances = (z * z).sum(axis=0) - 2 * z.T @ z
+        np.fill_diagonal(distances, np.inf)
+        gaps = np.sort(np.abs(x - x[:, distances.argmin(axis=1)]), axis=1)
+        return np.nan_to_num(gaps[np.arange(len(x)), (~np.isnan(gaps)).sum(axis=1) // 2])
 
     @property
     def spread(self) -> Floats:
@@ -145,3 +180,32 @@ class DataSummary:
         rows = np.vstack([np.ones(x.shape[1]), scaled]) / np.maximum(1, np.abs(scaled).max(0) / 1e6)
         residuals = np.abs(np.diag(np.linalg.qr(rows.T, mode="r"))[1:]) / np.sqrt(x.shape[1])
         return (residuals < 1e-5) & (x.min(axis=1) < x.max(axis=1)) | self.constant
+
+
+def _count_distinct(x: Floats) -> int:
+    """How many of the (d, rows) rows differ, by a hash of their bits."""
+    odd = np.random.default_rng(0).integers(2**63, size=(len(x), 1), dtype=np.uint64) * 2 + 1
+    bits = np.ascontiguousarray(x).view(np.uint64)
+    return len(np.unique(((bits ^ bits >> 32) * odd).sum(axis=0)))
+
+
+def _local_steps(ordered: Floats, knots: Floats, distinct_rows: int) -> Floats:
+    """The step between a column's sorted values near each knot, or zeros if it is not rounded.
+
+    Ties show rounding if the steps are regular, or if the tied rows differ in other columns.
+    Otherwise whole rows repeat, and those are true point masses.
+    """
+    firsts = np.flatnonzero(np.append(True, np.diff(ordered) > _NOISE * np.abs(ordered[1:])))
+    values, repeated = ordered[firsts], np.diff(firsts, append=len(ordered)) > 1
+    shared = 2 * distinct_rows >= 3 * len(values) and len(ordered) >= _TIES * len(values)
+    if repeated.sum() >= max(len(values) / 2, 2):  # a few values off the grid say nothing of it
+        values = values[repeated]
+    logs = np.log(np.diff(values)) / np.log(_LIKE_STEPS)
+    regular = len(logs) >= 3 and (np.abs(np.diff(logs)) < 1).mean() >= 2 / 3
+    if not (len(logs) and (regular or shared)):
+        return np.zeros(len(knots))
+    # The void beside a far value is no step, so each is limited by its neighbours.
+    places = np.arange(len(logs))
+    logs = np.minimum.accumulate(logs - places) + places
+    logs = np.minimum.accumulate((logs + places)[::-1])[::-1] - places
+    return _LIKE_STEPS ** np.interp(knots, (values[1:] + values[:-1]) / 2, logs)

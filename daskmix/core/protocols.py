@@ -166,7 +166,10 @@ class Term(ABC):
         return 0.0
 
     def unearned(self, counts: Floats, unit: float) -> float:
-        """The degeneracy penalty: likelihood due to rounding or chance. A row weighs ``unit``."""
+        """The log-likelihood that is owed to a spike, if nothing bounds the term's density.
+
+        The search subtracts it when it ranks maxima. A row weighs ``unit``.
+        """
         return 0.0
 
     def smoothed(self, counts: Floats) -> Self:
@@ -242,6 +245,13 @@ class Components(Term):
         The summary uses it to warn of latent classes that the data cannot identify.
         """
         return ()
+
+    def with_row_weights(self, weights: Floats) -> Self:
+        """The same densities, knowing the (K,) weight of an effective row in each component.
+
+        Only a prior that counts rows needs it. Itself, if nothing changes.
+        """
+        return self
 
     def update_holding(self, statistics: Any, name: str) -> Self:
         """The M-step with one parameter fixed, if the family lists it in ``holds_alone``."""

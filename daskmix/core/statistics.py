@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskmix.core.arrays import Array, Floats
+from daskmix.core.tile import Tile
 
 
 class Assignment(NamedTuple):
@@ -16,6 +17,19 @@ class Assignment(NamedTuple):
     """(K, rows), already multiplied by the rows' weights."""
     counts: Floats
     """(K,) sums of the responsibilities."""
+
+    def squares(self, tile: Tile) -> Array | None:
+        """(K,) each component's sum of squared weights, if the rows have weights."""
+        weights = tile.weights if tile.unmerged_weights is None else tile.unmerged_weights
+        return None if weights is None else self.responsibilities @ weights
+
+
+def row_weights(counts: Floats, squares: Floats | None) -> Floats:
+    """(K,) the weight of an effective row: each component's count over Kish's effective size."""
+    if squares is None:
+        return np.ones(len(counts))
+    usual = squares.sum() / (counts.sum() or 1) or 1.0
+    return np.divide(squares, counts, out=np.full(len(counts), usual), where=squares > 1e-200)
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from daskmix.core.arrays import Array, Floats
 from daskmix.core.row_inputs import RowInput
 
 _Rows = slice | Sequence[int] | Array
-_BY_ROW = ("x", "weights", "covariates", "codes")
+_BY_ROW = ("x", "weights", "covariates", "codes", "unmerged_weights")
 
 
 @dataclass(slots=True)
@@ -34,6 +34,8 @@ class Tile:
     """The number, in the input, of the first row that this tile stands for."""
     kept: Array | None = None
     """Each row's distance from ``start``, if some rows were skipped."""
+    unmerged_weights: Array | None = None
+    """(rows,) if repeated rows were merged, the weight that an effective one of them had."""
 
     def __len__(self) -> int:
         return int(self.x.shape[1])

@@ -23,8 +23,8 @@ from daskmix.fitting.data_summary import with_totals
 from daskmix.fitting.training import sample_of
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture
-from daskmix.search.halving import successive_halving
 from daskmix.search.moves import Moves
+from daskmix.search.race import race
 from daskmix.search.starts import varied_starts
 
 MOST_ROWS = 1_000_000
@@ -126,12 +126,12 @@ def likelihood_ratio_statistic(model: Model, rows: Subsample, rng: np.random.Gen
     moves = Moves(rows, model, rng)
     own = model.n_components - rows.family.background
     starts = varied_starts(rows, own + 1, _FRESH_STARTS, rng)
-    starts += map(moves.with_component, moves.proposals()[:_PROPOSALS])
+    starts += map(moves.with_component, moves.splits[:_PROPOSALS])
     # The models nest only if both have these rows' floors and prior, and the same noise.
     smaller, *starts = (
         _with_noise_of(model, each) for each in (rows.model_from(moves.responsibilities), *starts)
     )
-    best = rows.drive(successive_halving(starts, rows, _MOST_STEPS))[0].state
+    best = race(starts, rows, _MOST_STEPS)[0].state
     gain = _adjusted_log_likelihood(best) - _adjusted_log_likelihood(refit(smaller, rows))
     return max(2 * gain, 0.0)
 

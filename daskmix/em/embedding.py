@@ -9,6 +9,7 @@ from daskmix.em.normality import non_normality
 
 _MOST_DIMENSIONS = 64
 _MOST_INDICATORS = 8
+_DONORS = 256
 _ROWS_FOR_AXES = 4096
 # Nats by which an axis must depart from a Gaussian to be kept as it is.
 _CLEARLY_NON_NORMAL = 20.0
@@ -17,7 +18,7 @@ _CLEARLY_NON_NORMAL = 20.0
 def embed(tile: Tile, data_summary: DataSummary, shared_units: bool) -> Floats:
     """(r, rows) standardised features, or their leading axes if they are many.
 
-    Missing values become the median. With ``shared_units`` all the features get the same scale.
+    Missing values are taken from a similar row. With ``shared_units`` all the features get the same scale.
     """
     x, varying = tile.x, ~data_summary.constant
     if any(data_summary.levels) and varying.any():
@@ -28,7 +29,7 @@ def embed(tile: Tile, data_summary: DataSummary, shared_units: bool) -> Floats:
     present = (~np.isnan(middle)).sum(axis=1)
     z = x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None]
     if tile.gaps:
-        z[np.isnan(z)] = 0
+        _fill_from_neighbours(z)
     # About the median, which is within a standard deviation of the mean, little cancels.
     means, squares = z.mean(axis=1), np.vecdot(z, z) / z.shape[1]
     variances = (
@@ -36,6 +37,26 @@ def embed(tile: Tile, data_summary: DataSummary, shared_units: bool) -> Floats:
     )
     z /= _nonzero(np.sqrt(np.maximum(variances, 0)))
     return np.ascontiguousarray(leading_axes(z, _MOST_DIMENSIONS))
+
+
+def _fill_from_neighbours(z: Floats) -> None:
+    """Give each missing value that of the nearest of a few rows that have one, in place.
+
+    A common value, such as the median, would make clusters of its own between the real ones.
+    """
+    missing = np.isnan(z)
+    z[missing] = 0
+    incomplete, seen = np.flatnonzero(missing.any(axis=0)), 1.0 * ~missing
+    scaled = scale_by_quartiles(z).clip(-1e6, 1e6)
+    donors, given, values = scaled[:, :_DONORS].T, seen[:, :_DONORS].T, z[:, :_DONORS].copy()
+    for rows in np.array_split(incomplete, len(incomplete) // _ROWS_FOR_AXES + 1):
+        own, known = scaled[:, rows], seen[:, rows]
+        squares = known.T @ (donors * donors).T - 2 * own.T @ donors.T + (own * own).T @ given.T
+        shared = known.T @ given.T
+        distances = np.where(shared > 0, squares / np.maximum(shared, 1), 1e100)
+        for j, lacking in enumerate(missing[:, rows]):
+            nearest = (distances[lacking] + 1e200 * (1 - given[:, j])).argmin(axis=1)
+            z[j, rows[lacking]] = values[j, nearest]
 
 
 def leading_axes(z: Floats, count: int) -> Floats:

@@ -1,7 +1,9 @@
 """The one loop that every solver runs in."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from daskmix.core.queries import Run, together
@@ -26,14 +28,33 @@ Observer = Callable[[EMState, float], None]
 """A function that is called with the state and the remaining gain after each iteration."""
 
 
+@dataclass(frozen=True)
+class Clock:
+    """A fit's time limit, and its way to tell the user of work on rows in memory."""
+
+    deadline: float = math.inf
+    """In the seconds of ``time.monotonic``."""
+    announce: Callable[[str, float], None] = lambda stage, fraction_done: None
+
+    @property
+    def expired(self) -> bool:
+        return self.deadline < math.inf and time.monotonic() > self.deadline
+
+
 def converge(
-    solver: Solver, tol: float, max_iter: int, observe: Observer | None = None
+    solver: Solver,
+    tol: float,
+    max_iter: int,
+    observe: Observer | None = None,
+    clock: Clock | None = None,
 ) -> Run[bool]:
     """Step until the remaining gain is within ``tol``, and return whether that was reached.
 
     With ``tol=0`` all ``max_iter`` steps are taken.
     """
     for iteration in range(max_iter + 1):
+        if clock and clock.expired:
+            break
         if iteration:
             yield from solver.step()
         remaining = solver.remaining_gain(tol) if tol else math.inf

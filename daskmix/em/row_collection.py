@@ -160,4 +160,4 @@ def collect_rows(
     drawn = replace(sample, tile=join(collection.drawn)) if fraction else sample
     worst, middle = collection.worst.trim(), np.median(posterior.log_densities)
     shortfall = float(middle - worst.log_densities.min(initial=middle))
-    return EMState(model, collection.expectation), replace(worst, shortfall=shortfall), drawn
+    return EMState.of(model, collection.expectation), replace(worst, shortfall=shortfall), drawn

@@ -20,6 +20,11 @@ class EMState:
     model: Model
     expectation: Expectation
 
+    @classmethod
+    def of(cls, model: Model, expectation: Expectation) -> "EMState":
+        """The state after a pass, which also tells the model how many effective rows it has."""
+        return cls(model.with_row_weights(expectation.row_weights), expectation)
+
     @cached_property
     def next_model(self) -> Model:
         """The model that one plain EM step gives."""
@@ -65,9 +70,8 @@ class EMState:
         The statistics are dropped, so no step can follow.
         """
         counts = self.expectation.counts[order]
-        return EMState(
-            self.model.take(order), replace(self.expectation, counts=counts, statistics=())
-        )
+        expectation = replace(self.expectation, counts=counts, statistics=(), squares=None)
+        return EMState(self.model.take(order), expectation)
 
     def adjusted_objective(self, unit: float) -> float:
         """The objective less the degeneracy penalty, by which local maxima are ranked.
@@ -83,4 +87,4 @@ Evaluate: TypeAlias = Callable[[Model], Run[EMState]]
 def evaluate(model: Model) -> Run[EMState]:
     """Run one E-step over all the rows."""
     (expectation,) = yield [model]
-    return EMState(model, expectation)
+    return EMState.of(model, expectation)

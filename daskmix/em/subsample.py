@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, TypeVar, cast
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.data_summary import DataSummary
-from daskmix.core.protocols import Assignment, Family, Part
+from daskmix.core.protocols import Assignment, Family, Part, Term
 from daskmix.core.queries import Engine, Run, T, drive
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.em.embedding import embed
+from daskmix.em.loop import Clock
 from daskmix.em.state import EMState
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
@@ -35,7 +36,7 @@ class ParallelMap(Protocol):
 class Subsample:
     """Rows in memory that are weighted to stand for all the data.
 
-    ``parts`` are the gate and the family to fit, ``profile`` summarises all the data, and ``tile``
+    ``parts`` are the gate and the family to fit, ``data_summary`` summarises all the data, and ``tile``
     holds the rows. Log-likelihoods on a subsample are on the scale of all the data, so dividing one
     by ``unit`` gives the log-likelihood of the subsample's own rows.
     """
@@ -48,6 +49,7 @@ class Subsample:
     """Like ``map``, but free to use every core."""
     unit: float
     """The weight of one typical row."""
+    clock: Clock = field(default_factory=Clock)
 
     @property
     def family(self) -> Family:
@@ -76,31 +78,27 @@ class Subsample:
         return len(self.tile) == self.data_summary.rows
 
     def adjusted_objective(self, state: EMState) -> float:
-        """The state's adjusted objective, less penalties that a subsample calls for.
+        """The objective that the state's maximum is expected to have on all the rows.
 
-        A component with few sampled rows is penalised, since it is likely to be due to chance. If
-        it is real, the full passes will find it again. A component of clipped values is ruled out.
+        A component of clipped values is ruled out.
         """
-        objective = state.adjusted_objective(self.unit)
+        expectation, objective = state.expectation, state.adjusted_objective(self.unit)
         if self.data_summary.piles is not None:
-            objective -= _SPIKE_PENALTY * float(
-                state.expectation.counts @ self._may_be_clipped(state)
-            )
+            objective -= _SPIKE_PENALTY * float(expectation.counts @ self._may_be_clipped(state))
         if self.is_all_rows:
             return objective
-        return objective - self.chance_gain(state.expectation.counts / self.unit) * self.unit
+        return objective - float(self.sampling_noise(state.model, expectation.row_weights).sum())
 
-    def chance_gain(self, rows: Floats) -> float:
-        """The log-likelihood that components with these numbers of rows could gain by chance."""
-        dimensions = len(self.tile.x)
-        few = np.clip(1 - rows / (40 + 20 * min(dimensions, 8)), 0, 1).sum()
-        return float(few * (dimensions + 1) * math.log(len(self.tile)))
+    def sampling_noise(self, model: Model, row_weights: Floats) -> Floats:
+        """What components of the model's size gain by fitting the noise of these rows.
 
-    def sampling_error(self, model: Model) -> float:
-        """Roughly how much one component can gain by fitting the noise of these rows."""
-        return (
-            0.0 if self.is_all_rows else (10 + model.n_parameters / model.n_components) * self.unit
-        )
+        Each gains half a nat of its own rows for each parameter, and a little for choosing its
+        place. It would gain as much on all the rows, but there the rows weigh less.
+        """
+        if self.is_all_rows:
+            return np.zeros(len(row_weights))
+        nats = model.n_parameters / model.n_components / 2 + math.log(len(self.tile)) / 2
+        return nats * np.maximum(row_weights - self.data_summary.unit, 0)
 
     def _may_be_clipped(self, state: EMState) -> Flags:
         """(K,) whether clipped values may make up half of a component.
@@ -144,14 +142,18 @@ class Subsample:
         A term whose M-step has no closed form takes ``rounds`` further steps.
         """
         responsibilities = np.ascontiguousarray(responsibilities)
-        assignment, terms = Assignment(responsibilities, responsibilities.sum(axis=1)), []
-        for part in self.parts:
-            term = part.start(self.tile, assignment, self.data_summary)
-            for _ in range(0 if term.exact else rounds):
-                memo = term.log_density(self.tile).memo
-                term = term.update(term.collect(self.tile, assignment, memo))
-            terms.append(term)
-        return Model(tuple(terms))
+        assignment = Assignment(responsibilities, responsibilities.sum(axis=1))
+        return Model(tuple(self.term_from(part, assignment, rounds) for part in self.parts))
+
+    def term_from(self, part: Part, assignment: Assignment, rounds: int) -> Term:
+        """One term of ``model_from``. Missing values also call for further steps."""
+        term = part.start(self.tile, assignment, self.data_summary)
+        incomplete = self.tile.gaps and part is self.family
+        for _ in range(rounds if incomplete or not term.exact else 0):
+            term = term.update(
+                term.collect(self.tile, assignment, term.log_density(self.tile).memo)
+            )
+        return term
 
     @cached_property
     def foreground_weights(self) -> Floats:

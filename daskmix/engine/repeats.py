@@ -26,4 +26,5 @@ def without_repeats(tile: Tile) -> Tile | None:
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     if not np.array_equal(bits.take(firsts[groups], axis=1), bits):
         return None
-    return replace(tile.take(firsts), weights=np.bincount(groups, tile.frequencies))
+    weights, squares = (np.bincount(groups, tile.frequencies**power) for power in (1, 2))
+    return replace(tile.take(firsts), weights=weights, unmerged_weights=squares / weights)

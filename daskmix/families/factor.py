@@ -28,7 +28,7 @@ from daskmix.core.protocols import (
 )
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, degeneracy_penalty, floors_for
+from daskmix.families.floors import Floors, floors_for
 from daskmix.families.missing import fill_with_means
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cholesky import floored_precision_factors
@@ -76,12 +76,13 @@ class FactorAnalyzer(Family):
 
     def start(self, tile: Tile, assignment: Assignment, data_summary: DataSummary) -> "FactorTerm":
         self.check_features(len(tile.x))
-        x, (responsibilities, counts) = fill_with_means(tile, data_summary), assignment
-        floors, q = floors_for(data_summary), self.n_factors
+        x, (responsibilities, counts) = fill_with_means(tile, assignment, data_summary), assignment
+        floors, q = floors_for(data_summary, tile, assignment), self.n_factors
         found = [_principal(x, weights, q, floors.variances) for weights in responsibilities]
         coefficients, noise = map(np.array, zip(*found, strict=True))
         standard = np.zeros((len(counts), q)), np.eye(q)[None].repeat(len(counts), 0)
-        floored = ((noise <= floors.variances) & ~floors.redundant).any(axis=1)
+        noise, floored = floors.bound(noise, coefficients[:, :, 0], counts, q + 1)
+        floored |= ((noise <= floors.variances) & ~floors.redundant).any(axis=1)
         return FactorTerm(floors, coefficients, noise, *standard, floored | (counts <= 0))
 
     def restore(self, state: State) -> "FactorTerm":
@@ -208,8 +209,10 @@ class FactorTerm(Components):
         loadings[flat.any(axis=1)] = 0
         variances = averages[:, :d, -1] - shift[:, :, 0] ** 2
         noise = variances - (loadings**2).sum(axis=2)
+        means = statistics.anchor + shift[:, :, 0]
+        noise, floored = self.floors.bound(noise, means, counts[:, 0, 0], q + 1)
         least = np.maximum(self.floors.variances, _LEAST_UNIQUENESS * variances)
-        floored = ((noise < least) & ~self.floors.redundant).any(axis=1) | flat.any(axis=1)
+        floored |= ((noise < least) & ~self.floors.redundant).any(axis=1) | flat.any(axis=1)
         precision_factors[flat.any(axis=1)] = np.eye(q)
         slopes = loadings @ precision_factors
         intercepts = statistics.anchor[:, :, None] + shift - slopes @ centres.mT
@@ -234,18 +237,16 @@ class FactorTerm(Components):
         natural[:, d, 0] -= np.log(self.factor_roots.diagonal(0, 1, 2)).sum(axis=1)
         return natural
 
-    def unearned(self, counts: Floats, unit: float) -> float:
-        q = self.loadings.shape[2]
-        scaled = self.loadings / np.sqrt(self.noise)[:, :, None]
-        # Each feature's variance given those before it, from the factors' precision so far.
-        precisions = np.eye(q) + np.cumsum(scaled[:, :, :, None] * scaled[:, :, None, :], axis=1)
-        stretches = np.exp(np.diff(np.linalg.slogdet(precisions)[1], axis=1, prepend=0))
-        variances = self.noise * stretches
-        spikes = ((variances < 4 * self.floors.variances) & ~self.floors.redundant).any(axis=1)
-        return degeneracy_penalty(variances, counts, self.floors, spikes, unit, 4 * q + 8)
+    def penalty(self, counts: Floats) -> float:
+        return self.floors.penalty(self.noise, counts, self.coefficients.shape[2])
+
+    def with_row_weights(self, weights: Floats) -> Self:
+        floors = self.floors.with_row_weights(weights)
+        return self if floors is self.floors else replace(self, floors=floors)
 
     def take(self, components: Integers) -> Self:
-        return replace(self, **{name: getattr(self, name)[components] for name in _ARRAYS})
+        arrays = {name: getattr(self, name)[components] for name in _ARRAYS}
+        return replace(self, floors=self.floors.take(components), **arrays)
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in _ARRAYS} | self.floors.state()

@@ -4,21 +4,22 @@ import numpy as np
 
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.data_summary import DataSummary
-from daskmix.core.statistics import Moments
+from daskmix.core.statistics import Assignment, Moments
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 from daskmix.kernels.interface import Conditionals
 from daskmix.kernels.missing import completed_rows
 
 
-def fill_with_means(tile: Tile, data_summary: DataSummary) -> Floats:
-    """The features of a tile on the host, with its column's mean for each missing value."""
+def fill_with_means(tile: Tile, assignment: Assignment, data_summary: DataSummary) -> Floats:
+    """The features of a tile on the host, with its components' mean for each missing value."""
     if not tile.gaps:
         return tile.x
     missing, low = np.isnan(tile.x), data_summary.low[:, None]
-    weights = tile.frequencies[:, None]
-    above = np.where(missing, 0, tile.x - low) @ weights / np.maximum(~missing @ weights, 1e-300)
-    return np.where(missing, low + above, tile.x)
+    # A trace of every row serves a component, or a row, that has nothing else.
+    shares = (assignment.responsibilities + 1e-30 * tile.frequencies).T
+    above = np.where(missing, 0, tile.x - low) @ shares / np.maximum(~missing @ shares, 1e-300)
+    return np.where(missing, low + above @ shares.T / shares.sum(axis=1), tile.x)
 
 
 def completed_moments(

@@ -261,6 +261,10 @@ class MixedTerm(Components):
         terms = tuple(term.smoothed(counts) for term in self.terms)
         return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
 
+    def with_row_weights(self, weights: Floats) -> Self:
+        terms = tuple(term.with_row_weights(weights) for term in self.terms)
+        return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
+
     def take(self, components: Integers) -> Self:
         return replace(self, terms=tuple(term.take(components) for term in self.terms))
 

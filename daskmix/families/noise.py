@@ -14,7 +14,7 @@ from daskmix.core.marginals import Marginal
 from daskmix.core.protocols import Assignment, Components, LogDensity, Term
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import floors_for
+from daskmix.families.floors import numerical_floors
 from daskmix.families.gaussian.covariances import diagonals
 from daskmix.families.gaussian.family import GaussianTerm
 from daskmix.families.wrappers import Wrapped, Wrapper, exhaustive
@@ -39,7 +39,7 @@ class Noisy(Wrapper):
         return self.with_background(cast(Components, inner), data_summary)
 
     def with_background(self, foreground: Components, data_summary: DataSummary) -> "NoisyTerm":
-        sides, floors = data_summary.high - data_summary.low, floors_for(data_summary)
+        sides, floors = data_summary.high - data_summary.low, numerical_floors(data_summary)
         own = getattr(_core(foreground), "floors", floors)
         floors = own if (own.redundant & ~floors.redundant).any() else floors
         if floors.redundant.any():
@@ -70,8 +70,9 @@ class Noisy(Wrapper):
         return one.marginals()[1][0] ** 2
 
     def restore(self, state: State) -> "NoisyTerm":
-        inner = cast(Components, self.inner.restore(state))
-        return NoisyTerm(inner, state["noise_centre"], state["noise_log_sides"])
+        rest = dict(state)
+        box = rest.pop("noise_centre"), rest.pop("noise_log_sides")
+        return NoisyTerm(cast(Components, self.inner.restore(rest)), *box)
 
     def with_background_volume(self, volume: float) -> "Noisy":
         return replace(self, hypervolume=volume)
@@ -93,7 +94,7 @@ def _own(assignment: Assignment) -> Assignment:
     inherited="""attributes column_groups comparable_parameters conjugate constant_features
     coordinates derivatives ellipses error exact fixed_parameters foreground
     has_independent_features invalid_parameters n_cells n_parameters natural parameter_ranges
-    parameters redundant_features response_distribution smoothed table take tallies toward
+    parameters redundant_features response_distribution smoothed with_row_weights table take tallies toward
     update_holding with_foreground without_group""",
 )
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from daskmix.core.protocols import (
 )
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, degeneracy_penalty, floors_for
+from daskmix.families.floors import Floors, floors_for
 from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
 
@@ -93,7 +93,7 @@ class Regression(Family):
                 f"the predictors make {len(layout.order):,} columns, and the limit is "
                 f"{MOST_COLUMNS:,}; group rare levels, or use fewer predictors"
             )
-        floors = floors_for(data_summary.columns((0,)))
+        floors = floors_for(data_summary.columns((0,)), tile, assignment)
         zeros, ones = np.zeros((count, len(layout.order))), np.ones(count)
         term = RegressionTerm(self, layout, floors, zeros, zeros, ones, ones > 0)
         for _ in range(2):  # the second fit is about the first, and loses no digits
@@ -225,6 +225,7 @@ class RegressionTerm(Components):
     """(K, q) where each component's numeric predictors lie, as an anchor for their moments."""
     variances: Floats
     empty: Flags
+    """(K,) whether a component has no rows, or too few different ones to show a variance."""
 
     @property
     def n_components(self) -> int:
@@ -328,9 +329,17 @@ class RegressionTerm(Components):
         variances = squares / np.where(counts > 0, counts, np.inf)
         if self.family.shared_variance:
             variances[:] = squares[counts > 0].sum() / (counts.sum() or np.inf)
-        variances = np.maximum(variances, self.floors.variances)
+        centres = self._centres(slopes, middles)
+        bounded, flagged = self.floors.bound(variances[:, None], centres, counts, *self._rank)
+        variances = np.maximum(bounded[:, 0], self.floors.variances)
         return type(self)(
-            self.family, self.layout, self.floors, slopes, middles, variances, counts == 0
+            self.family,
+            self.layout,
+            self.floors,
+            slopes,
+            middles,
+            variances,
+            flagged | (counts == 0),
         )
 
     def natural(self, like: Residuals) -> Floats:
@@ -339,14 +348,25 @@ class RegressionTerm(Components):
         natural[:, 0, 0] += self._log_heights
         return natural
 
-    def unearned(self, counts: Floats, unit: float) -> float:
-        handful = 0 if self.family.shared_variance else 2 * self.slopes.shape[1] + 4
-        return degeneracy_penalty(
-            self.variances[:, None], counts, self.floors, self.degenerate, unit, handful
-        )
+    def _centres(self, slopes: Floats, middles: Floats) -> Floats:
+        """(K, 1) the response that each component predicts in the middle of its rows."""
+        return (self.layout.centres[0] + slopes[:, 0] + (slopes * middles).sum(axis=1))[:, None]
+
+    @property
+    def _rank(self) -> tuple[int, bool]:
+        """How many rows a line fits exactly, and whether the components pool their residuals."""
+        return self.slopes.shape[1], self.family.shared_variance
+
+    def penalty(self, counts: Floats) -> float:
+        return self.floors.penalty(self.variances[:, None], counts, *self._rank)
+
+    def with_row_weights(self, weights: Floats) -> Self:
+        floors = self.floors.with_row_weights(weights)
+        return self if floors is self.floors else replace(self, floors=floors)
 
     def take(self, components: Integers) -> Self:
-        return replace(self, **{name: getattr(self, name)[components] for name in _BY_COMPONENT})
+        arrays = {name: getattr(self, name)[components] for name in _BY_COMPONENT}
+        return replace(self, floors=self.floors.take(components), **arrays)
 
     def state(self) -> State:
         layout = {name: getattr(self.layout, name) for name in _LAYOUT}

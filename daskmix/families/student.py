@@ -220,6 +220,10 @@ class StudentTerm(Components):
     def unearned(self, counts: Floats, unit: float) -> float:
         return self.core.unearned(counts, unit)
 
+    def with_row_weights(self, weights: Floats) -> Self:
+        core = self.core.with_row_weights(weights)
+        return self if core is self.core else replace(self, core=core)
+
     def take(self, components: Integers) -> Self:
         return replace(self, core=self.core.take(components), df=self.df[components])
 

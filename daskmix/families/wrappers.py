@@ -125,6 +125,10 @@ class Wrapped(Components):
         inner = self.inner.smoothed(counts[: self.inner.n_components])
         return self if inner is self.inner else replace(self, inner=inner)
 
+    def with_row_weights(self, weights: Floats) -> Self:
+        inner = self.inner.with_row_weights(weights[: self.inner.n_components])
+        return self if inner is self.inner else replace(self, inner=inner)
+
     def take(self, components: Integers) -> Self:
         own = components[components < self.inner.n_components]
         return replace(self, inner=self.inner.take(own))

@@ -10,7 +10,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError, no_usable_rows
-from daskmix.core.protocols import Family
+from daskmix.core.protocols import Assignment, Family
 from daskmix.core.queries import Run, drive
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
@@ -128,10 +128,9 @@ def label_numbering(
 
 def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSummary]:
     """Add the totals over all rows that a family ``wants``. Each costs a pass."""
-    x, weights = (
-        fill_with_means(data_summary.sample, data_summary),
-        data_summary.sample.frequencies,
-    )
+    weights = data_summary.sample.frequencies
+    whole = Assignment(weights[None], weights.sum(keepdims=True))
+    x = fill_with_means(data_summary.sample, whole, data_summary)
     anchor = x @ weights / weights.sum()
     if "variances" in wants or "covariance" in wants:
         (totals,) = yield [Products(Prepared(centre=anchor), "covariance" in wants)]

@@ -11,7 +11,7 @@ import numpy as np
 from daskmix.core.arrays import Array, Flags, Floats, Integers
 from daskmix.core.protocols import Assignment, Components, GateTerm, Term, sum_log_densities
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.core.statistics import Statistics
+from daskmix.core.statistics import Statistics, row_weights
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 
@@ -29,12 +29,20 @@ class Expectation:
     counts: Floats
     statistics: Sequence[Statistics]
     """One for each term."""
+    squares: Floats | None = None
+    """(K,) each component's sum of squared weights, if the rows have weights."""
+
+    @property
+    def row_weights(self) -> Floats:
+        """(K,) the weight of an effective row of each component."""
+        return row_weights(self.counts, self.squares)
 
     def __add__(self, other: "Expectation") -> "Expectation":
         return Expectation(
             self.log_likelihood + other.log_likelihood,
             self.counts + other.counts,
             list(map(add, self.statistics, other.statistics)),
+            None if self.squares is None or other.squares is None else self.squares + other.squares,
         )
 
 
@@ -135,7 +143,9 @@ class Model:
         assignment, log_likelihood, _, memos = posterior
         pairs = zip(self.terms, memos, strict=True)
         statistics = [term.collect(tile, assignment, memo) for term, memo in pairs]
-        return Expectation(log_likelihood, assignment.counts, statistics)
+        if (squares := assignment.squares(tile)) is not None:
+            squares = kernels_for(squares).to_host(squares)
+        return Expectation(log_likelihood, assignment.counts, statistics, squares)
 
     def __call__(self, tile: Tile) -> Expectation:
         return self.collect(tile, self.posterior(tile))
@@ -152,6 +162,12 @@ class Model:
     def smoothed(self, counts: Floats) -> "Model":
         terms = tuple(term.smoothed(counts) for term in self.terms)
         return self if all(map(is_, terms, self.terms)) else Model(terms)
+
+    def with_row_weights(self, weights: Floats) -> "Model":
+        components = self.components.with_row_weights(weights)
+        return (
+            self if components is self.components else Model((self.gate, components), self.origin)
+        )
 
     def take(self, components: Integers) -> "Model":
         return Model(tuple(term.take(components) for term in self.terms))

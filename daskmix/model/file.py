@@ -213,6 +213,8 @@ def _rebuild_arguments(estimator: str, values: dict[str, Any], path: FilePath) -
 def _rebuild_term(part: Part, saved: Mapping[str, object], template: Term) -> Term:
     state = {}
     for name, like in template.state().items():
+        if name not in saved:  # ``restore`` knows which entries older files may lack
+            continue
         state[name] = array = np.array(saved[name], like.dtype)
         if array.shape != like.shape or not np.isfinite(array).all():
             raise ValueError(f"{name} should be finite numbers of shape {like.shape}")

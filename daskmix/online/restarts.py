@@ -14,10 +14,10 @@ from daskmix.em.plain import PlainEM
 from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample, match_labels
 from daskmix.mixture.model import Model
-from daskmix.search.halving import successive_halving
 from daskmix.search.initialisation import search_subsample
 from daskmix.search.multistart import improve, search
 from daskmix.search.outliers import find_better_model
+from daskmix.search.race import race
 from daskmix.search.settings import Settings
 from daskmix.search.starts import named_start, varied_starts
 
@@ -43,7 +43,7 @@ def fresh_start(sample: Subsample, settings: Settings, rng: np.random.Generator)
     if name == "auto":
         return search(small, components, starts, settings.max_iter, rng)[0].state.model
     models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
-    return small.drive(successive_halving(models, small, settings.max_iter))[0].state.model
+    return race(models, small, settings.max_iter)[0].state.model
 
 
 def search_again(
@@ -60,8 +60,8 @@ def search_again(
         models = [incumbent, *varied_starts(small, components, _BRIEF_STARTS, rng)]
     else:
         models = [incumbent, fresh_start(sample, replace(settings, init_params="auto"), rng)]
-    found = small.drive(successive_halving(models, small, settings.max_iter))
-    best = improve(small, found, settings.max_iter, rng, persevere=False)[0].state.model
+    found = race(models, small, settings.max_iter)
+    best = improve(small, found, settings.max_iter, rng)[0].state.model
     # A rare group may be missing from the small sample, though the incumbent has found it.
     states = sample.drive(together([evaluate(best), evaluate(incumbent)]))
     best = max(states, key=sample.adjusted_objective).model

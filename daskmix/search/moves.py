@@ -1,26 +1,46 @@
-"""Split-and-merge moves, which leave a local maximum by removing one component and adding another.
+"""Split-and-merge moves, which leave a local maximum by merging two components and splitting one.
 
-A move edits the responsibilities and leaves the rest to an M-step, so it works for every family.
+Each merge and each split is first judged alone, while the other components stay as they are
+(partial EM; Ueda et al. 2000). That takes only responsibilities and M-steps, so it works for every
+family, and one model with a component for every piece judges them all at once.
 """
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import product
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
-from daskmix.core.queries import T
-from daskmix.core.row_inputs import KNOWN_LABELS
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.protocols import Assignment, Components, Term, sum_log_densities
 from daskmix.core.statistics import Moments
-from daskmix.em.embedding import whitening_matrix
 from daskmix.em.subsample import Subsample
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
-from daskmix.search.proposals import OWN, Proposal, dense_births, jitter, outlying_birth, splits
+from daskmix.search import tuning
+from daskmix.search.proposals import Parent, Split, propose_splits
 
-Removal = tuple[int, int]
-"""The component to remove, and the one that takes its rows, or -1 for whichever fit them best."""
+_NEGLIGIBLE = 1e-4  # the responsibility below which a row is no concern of a component
+_MOST_PIECES = 48  # the most splits, and the most merges, that are judged at once
+
+
+class Merge(NamedTuple):
+    """A way to remove one component."""
+
+    removed: int
+    recipient: int
+    loss: float
+    """The log-likelihood that it is expected to lose."""
+
+
+class Move(NamedTuple):
+    split: Split
+    merge: Merge
+
+    @property
+    def gain(self) -> float:
+        return self.split.gain - self.merge.loss
 
 
 class Moves:
@@ -28,149 +48,234 @@ class Moves:
 
     def __init__(self, subsample: Subsample, model: Model, rng: np.random.Generator) -> None:
         self._subsample, self._model, self._rng = subsample, model, rng
-        self._weights, self._z = subsample.tile.frequencies, subsample.embedding
+        self._weights = subsample.tile.frequencies
+        self._own = model.n_components - subsample.family.background
         posterior = model.posterior(subsample.tile, by_row=True)
         self.responsibilities, self._counts = posterior.assignment
         self.log_densities = posterior.log_densities
+        self._memberships = self.responsibilities / self._weights
 
     @cached_property
     def shapes(self) -> tuple[Floats, Floats]:
         """Each component's (K, r) mean and (K, r, r) covariance in the embedding."""
-        sums = self.responsibilities @ self._z.T
-        anchor = (sums / np.maximum(self._counts, 1e-300)[:, None])[:, None]
-        moments = Moments(kernels_for(sums).moments(self._z, self.responsibilities, anchor), anchor)
+        z = self._subsample.embedding
+        anchor = (self.responsibilities @ z.T / np.maximum(self._counts, 1e-300)[:, None])[:, None]
+        moments = Moments(kernels_for(z).moments(z, self.responsibilities, anchor), anchor)
         means, covariances = moments.central()
         return means[:, 0], covariances[:, 0]
 
     @cached_property
-    def removals(self) -> list[Removal]:
-        """Deletions, the least costly first, in turn with merges, the most overlapping first."""
-        memberships, counts = self.responsibilities / self._weights, self._counts
-        own = len(counts) - self._subsample.family.background
-        if own == 1:
-            return [(0, 1)]
-        # The likelihood lost without each component, were the others to stay as they are.
-        losses = -np.log(np.maximum(1 - memberships, 1e-15)) @ self._weights
-        losses += counts.sum() * np.log(np.maximum(1 - counts / counts.sum(), 1e-15))
-        order = np.argsort(losses)
-        # A degenerate component overstates its own loss, so one of them is put second.
-        spike = order[self._model.degenerate[order]][:1]
-        deletions = [(int(k), -1) for k in dict.fromkeys([order[0], *spike, *order])]
-        overlaps = self.responsibilities @ memberships.T
-        sizes = np.sqrt(np.maximum(overlaps.diagonal(), 1e-300))
-        later, earlier = np.tril_indices(len(counts), -1)
-        order = np.argsort(-(overlaps[later, earlier] / sizes[later] / sizes[earlier]))
-        merges = [(int(later[i]), int(earlier[i])) for i in order[: len(counts)]]
-        return [removal for removal in _alternate(deletions, merges) if removal[0] < own]
+    def _rows(self) -> list[Integers]:
+        """The rows that concern each component."""
+        return [np.flatnonzero(own > _NEGLIGIBLE) for own in self._memberships]
+
+    def _log_densities_of(self, term: Term) -> Floats:
+        """(K, rows) all of a term's log densities."""
+        tile = self._subsample.tile
+        both, by_component, by_row, _ = sum_log_densities(
+            [term.log_density(tile)], term.n_components
+        )
+        column = cast(Floats, by_component)[:, None]
+        if both is None:
+            return np.broadcast_to(
+                column + (0 if by_row is None else by_row), (len(column), len(tile))
+            )
+        both += column
+        return both if by_row is None else np.add(both, by_row, out=both)
 
     @cached_property
-    def _typical_covariance(self) -> Floats:
-        """An average of the covariances, scaled so that one very wide component cannot dominate."""
-        covariances, mixing_weights = self.shapes[1], self._counts / self._counts.sum()
-        sizes = np.einsum("kii->k", covariances) + 1e-300
-        return np.tensordot(mixing_weights / sizes, covariances, 1) * sizes[mixing_weights.argmax()]
+    def _log_gate(self) -> Floats:
+        """(K, rows) the log of each mixing weight over the row's density."""
+        return self._log_densities_of(self._model.gate) - self.log_densities
 
-    def splits(self) -> list[Proposal]:
-        """Proposals to split a component in two, the significant ones first."""
-        (means, covariances), z, weights = self.shapes, self._z, self._weights
-        cuts: list[Proposal] = []
-        for k, own in enumerate(self.responsibilities):
-            if (own > OWN * weights).sum() > 1 and covariances[k].trace() > 1e-250:
-                rows = np.flatnonzero(own > 1e-4 * weights)  # without its tails, it would look flat
-                shape = means[k], covariances[k], self._typical_covariance
-                cuts += splits(k, z.take(rows, axis=1), rows, own[rows], weights[rows], *shape)
-        return sorted(cuts, key=lambda proposal: (not proposal.significant, -proposal.priority))[
-            :16
+    @cached_property
+    def _shares_parameters(self) -> bool:
+        own = self._model.components.foreground()
+        return own.take(np.zeros(2, int)).n_parameters < 2 * own.take(np.zeros(1, int)).n_parameters
+
+    def _fit_pieces(self, count: int, pieces: Integers, rows: Integers, masses: Floats) -> Floats:
+        """Fit ``count`` new components to the given entries of their responsibilities.
+
+        Returns the (count + K, rows) log densities of these, and then of the present components
+        when they are started in the same way, which makes the comparison fair.
+        """
+        subsample = self._subsample
+        stack = np.zeros((count + len(self._counts), len(self._weights)))
+        stack[pieces, rows], stack[count:] = masses, self.responsibilities
+        if self._shares_parameters:  # the pieces overlap, and must not decide what is shared
+            stack[count:] *= count
+        assignment = Assignment(stack, stack.sum(axis=1))
+        term = subsample.term_from(subsample.family, assignment, rounds=1)
+        return self._log_densities_of(cast(Components, term))
+
+    def _changes(self, groups: Integers, rows: Integers, given_up: Floats, new: Floats) -> Floats:
+        """How each group of entries changes the log-likelihood.
+
+        In each, a row gives up a fraction of its density, and gets the log of another.
+        """
+        kept = np.log(np.maximum(1 - given_up, 1e-15))
+        return np.bincount(groups, self._weights[rows] * np.logaddexp(kept, new))
+
+    def _entries(self, components: Sequence[int]) -> tuple[Integers, Integers, Integers]:
+        """For each row that concerns each of these components: its place, component and row."""
+        sizes = [len(self._rows[k]) for k in components]
+        rows = np.concatenate([self._rows[k] for k in components])
+        return np.repeat(np.arange(len(sizes)), sizes), np.repeat(components, sizes), rows
+
+    @cached_property
+    def merges(self) -> list[Merge]:
+        """The merges of each component with its closest others, the least costly first."""
+        own, counts = self._own, self._counts
+        if own == 1:
+            return [Merge(0, 1, np.inf)] if len(counts) > 1 else []
+        # What each would lose if the others took its rows as they are, and which would take most.
+        joint = self._log_densities_of(self._model.components) + self._log_gate
+        best = self._memberships.argmax(axis=0)
+        joint[best, np.arange(len(best))] = -np.inf
+        second = joint.argmax(axis=0)
+        rest = np.maximum(1 - self._memberships.max(axis=0), 1e-300)
+        losses = np.bincount(
+            best,
+            -self._weights * np.where(rest > 1e-9, np.log(rest), joint.max(axis=0).clip(-1e100)),
+            len(counts),
+        )
+        losses += np.maximum(counts - np.bincount(best, self._weights * (1 - rest), len(counts)), 0)
+        losses += counts.sum() * np.log(np.maximum(1 - counts / counts.sum(), 1e-15))
+        votes = np.bincount(best * len(counts) + second, self._weights, len(counts) ** 2)
+        votes = votes.reshape(len(counts), -1)[:own, :own] + self._overlaps()
+        np.fill_diagonal(votes, -1)
+        cheapest, partners = np.argsort(losses[:own], kind="stable"), np.argsort(-votes, axis=1)
+        ranked = ((k, partners[k, i]) for i in range(min(own - 1, 2)) for k in cheapest)
+        pairs = list(dict.fromkeys((max(pair), min(pair)) for pair in ranked))[:_MOST_PIECES]
+        found = list(map(Merge, *zip(*pairs, strict=True), self._merge_losses(pairs)))
+        found += [Merge(k, -1, losses[k]) for k in cheapest]
+        return sorted(found, key=lambda merge: merge.loss)
+
+    def _overlaps(self) -> Floats:
+        return self.responsibilities[: self._own] @ self._memberships[: self._own].T
+
+    def _merge_losses(self, pairs: list[tuple[int, int]]) -> Floats:
+        first, second = np.array(pairs).T
+        shares = self._memberships[first] + self._memberships[second]
+        concerned = shares > _NEGLIGIBLE
+        concerned[:, 0] = True  # so that every pair has an entry
+        pieces, rows = np.nonzero(concerned)
+        shares, first, second = shares[pieces, rows], first[pieces], second[pieces]
+        logs = self._fit_pieces(len(pairs), pieces, rows, shares * self._weights[rows])
+        gates = self._log_gate[first, rows], self._log_gate[second, rows]
+        merged = np.logaddexp(*gates) + logs[pieces, rows]
+        apart = np.logaddexp(
+            gates[0] + logs[len(pairs) + first, rows], gates[1] + logs[len(pairs) + second, rows]
+        )
+        before, after = (self._changes(pieces, rows, shares, new) for new in (apart, merged))
+        return np.nan_to_num(before - after, nan=np.inf)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """Ways to split a component, by what they gain beyond the subsample's sampling noise."""
+        parents = [
+            Parent(k, rows, self.responsibilities[k, rows], mean, covariance)
+            for k, (rows, mean, covariance) in enumerate(zip(self._rows, *self.shapes, strict=True))
+            if len(rows) > 1
         ]
+        found = propose_splits(parents, self._subsample, self.log_densities, self._rng)
+        found = found[: min(max(len(parents), 6) + tuning.OUTLYING_BIRTHS, _MOST_PIECES)]
+        if not found:
+            return []
+        count = len(found)
+        pieces, parent, rows = self._entries([each.parent for each in found])
+        portions = np.concatenate([each.portions for each in found])
+        masses, gate = self.responsibilities[parent, rows], self._log_gate[parent, rows]
+        # What is left of the noise stays as it is.
+        remainder = np.where(parent < self._own, count + pieces, 2 * count + parent)
+        places = np.append(pieces, count + pieces), np.tile(rows, 2)
+        for _ in range(tuning.PARTIAL_STEPS or 1):
+            taken = masses * portions
+            logs = self._fit_pieces(2 * count, *places, np.append(taken, masses - taken))
+            shares = (np.bincount(pieces, taken) / np.bincount(pieces, masses)).clip(
+                1e-15, 1 - 1e-15
+            )
+            born = np.log(shares)[pieces] + logs[pieces, rows]
+            both = np.logaddexp(born, np.log1p(-shares)[pieces] + logs[remainder, rows])
+            portions = np.nan_to_num(np.exp(born - both))
+        whole, given_up = logs[2 * count + parent, rows], self._memberships[parent, rows]
+        after, before = (self._changes(pieces, rows, given_up, gate + new) for new in (both, whole))
+        sizes = np.maximum(np.bincount(pieces, taken), 1e-300)
+        row_weights = np.bincount(pieces, taken * self._weights[rows]) / sizes
+        noise = self._subsample.sampling_noise(self._model, row_weights)
+        gains = np.nan_to_num(after - before - noise, nan=-np.inf)
+        edges = np.cumsum(np.bincount(pieces))[:-1]
+        judged = map(Split, (each.parent for each in found), np.split(portions, edges), gains)
+        return sorted(judged, key=lambda split: -split.gain)
 
-    def outlier_proposals(self) -> list[Proposal]:
-        """The proposal of a new component among the rows that are explained worst."""
-        return [
-            outlying_birth(whitening_matrix(self._typical_covariance) @ self._z, self.log_densities)
+    def promising(self, hope: float) -> list[Move]:
+        """The moves whose split gains at least the fraction ``hope`` of what their merge loses."""
+        if not self.merges:
+            return []
+        most = 4 * tuning.MOVES
+        moves = [
+            Move(split, merge)
+            for split, merge in product(self.splits[:most], self.merges[:most])
+            if split.gain > hope * merge.loss
+            and (split.parent, -1) != (merge.removed, merge.recipient)
         ]
+        moves.sort(key=lambda move: -move.gain)
+        # Each repeat of a parent or of a removal is put back, so that a race has variety.
+        repeats = [
+            sum(
+                (each.split.parent == move.split.parent)
+                + (each.merge.removed == move.merge.removed)
+                for each in moves[:place]
+            )
+            for place, move in enumerate(moves[: 2 * most])
+        ]
+        return [moves[i] for i in np.argsort(np.arange(len(repeats)) / 4 + repeats, kind="stable")]
 
-    def proposals(self) -> list[Proposal]:
-        """Split and birth proposals in turn, the significant ones first."""
-        y = whitening_matrix(self._typical_covariance) @ jitter(self._z, self._rng)
-        jobs: list[Callable[[], list[Proposal]]]
-        jobs = [partial(dense_births, y, self._weights, self.log_densities, 3), self.splits]
-        births, cuts = self._subsample.map(lambda job: job(), jobs)
-        births.insert(1, outlying_birth(y, self.log_densities))
-        return sorted(_alternate(cuts, births), key=lambda proposal: not proposal.significant)
+    def independent(self, hope: float) -> list[Move]:
+        """Promising moves that concern different components, and so can be made together."""
+        moves, busy = [], set()
+        for split in self.splits:
+            taken = busy | {split.parent}
+            merge = next((each for each in self.merges if not taken & {*each[:2]}), None)
+            if split.parent not in busy and merge and split.gain > hope * merge.loss:
+                moves.append(Move(split, merge))
+                busy = (taken | {*merge[:2]}) - {-1}
+        return moves
 
-    def _without(self, removal: Removal) -> Floats:
-        """The responsibilities, with those of one component given away and its own left at zero."""
-        (removed, recipient), responsibilities = removal, self.responsibilities.copy()
-        if recipient >= 0:
-            responsibilities[recipient] += responsibilities[removed]
-        else:
-            others = np.delete(np.arange(len(responsibilities)), removed)
-            tile = self._subsample.tile.without(KNOWN_LABELS)
-            responsibilities[others] = self._model.take(others).posterior(tile).assignment[0]
-        responsibilities[removed] = 0
-        return responsibilities
+    def _take_rows(self, responsibilities: Floats, split: Split) -> Floats:
+        """Take a new component's (rows,) responsibilities out of its parent's, in place."""
+        rows, born = self._rows[split.parent], np.zeros(len(self._weights))
+        born[rows] = responsibilities[split.parent, rows] * split.portions
+        responsibilities[split.parent] -= born
+        return born
 
-    def with_component(self, proposal: Proposal) -> Model:
+    def _give_rows(self, responsibilities: Floats, merges: Sequence[Merge]) -> None:
+        """Give away the responsibilities of the components that the merges remove, in place."""
+        if deleted := [each.removed for each in merges if each.recipient < 0]:
+            joint = self._log_densities_of(self._model.components) + self._log_gate
+            joint[deleted] = -np.inf
+            heirs = joint.argmax(axis=0), np.arange(joint.shape[1])
+            responsibilities[heirs] += responsibilities[deleted].sum(axis=0)
+        for removed, recipient, _ in merges:
+            if recipient >= 0:
+                responsibilities[recipient] += responsibilities[removed]
+        responsibilities[[each.removed for each in merges]] = 0
+
+    def with_component(self, split: Split) -> Model:
         """The model with one more component, which is the last before any noise."""
         responsibilities = self.responsibilities.copy()
-        born = _take_rows(responsibilities, proposal)
-        place = len(responsibilities) - self._subsample.family.background
-        return self._subsample.model_from(np.insert(responsibilities, place, born, axis=0))
+        born = self._take_rows(responsibilities, split)
+        return self._subsample.model_from(np.insert(responsibilities, self._own, born, axis=0))
 
-    def without_component(self, removal: Removal) -> Model:
+    def without_component(self, merge: Merge) -> Model:
         """The model with one component fewer."""
-        return self._subsample.model_from(np.delete(self._without(removal), removal[0], axis=0))
+        self._give_rows(responsibilities := self.responsibilities.copy(), [merge])
+        return self._subsample.model_from(np.delete(responsibilities, merge.removed, axis=0))
 
-    def pairings(self, proposals: list[Proposal]) -> list[Callable[[], Model]]:
-        """Pair each proposal with each removal. Each move is a function that builds its model."""
-
-        def make_move(proposal: Proposal, removal: Removal) -> Model:
-            responsibilities = self._without(removal)
-            responsibilities[removal[0]] = _take_rows(responsibilities, proposal)
-            return self._subsample.model_from(responsibilities)
-
-        ranked = product(enumerate(proposals), enumerate(self.removals[:12]))
-        ordered = sorted(ranked, key=lambda pair: (pair[0][0] + 2) * (pair[1][0] + 1))
-        return [
-            partial(make_move, proposal, removal)
-            for (_, proposal), (_, removal) in ordered
-            if proposal.parent not in removal or proposal.parent < 0
-        ]
-
-    def combinations(self, proposals: list[Proposal]) -> list[Callable[[], Model]]:
-        """Moves that make 2, 4, 8, ... splits and merges at once, all of different components."""
-
-        def make_move(pairs: list[tuple[Proposal, Removal]]) -> Model:
-            responsibilities = self.responsibilities.copy()
-            for proposal, (removed, recipient) in pairs:
-                responsibilities[recipient] += responsibilities[removed]
-                responsibilities[removed] = _take_rows(responsibilities, proposal)
-            return self._subsample.model_from(responsibilities)
-
-        pairs, busy = [], {-1}
-        for proposal in proposals:
-            free = (each for each in self.removals if not {*each} & {*busy, proposal.parent})
-            if proposal.parent not in busy and (merge := next(free, None)):
-                pairs.append((proposal, merge))
-                busy |= {proposal.parent, *merge}
-        sizes = (2**power for power in range(1, len(pairs).bit_length()))
-        return [partial(make_move, pairs[:size]) for size in sizes]
-
-
-def _take_rows(responsibilities: Floats, proposal: Proposal) -> Floats:
-    """Take a new component's (rows,) responsibilities out of the others', in place."""
-    (rows, portions), born = (
-        proposal.soft or (proposal.rows, 1.0),
-        np.zeros(responsibilities.shape[1]),
-    )
-    donors = slice(None) if proposal.parent < 0 else slice(proposal.parent, proposal.parent + 1)
-    born[rows] = responsibilities[donors, rows].sum(axis=0) * portions
-    responsibilities[donors, rows] *= 1 - portions
-    return born
-
-
-def _alternate(first: list[T], second: list[T]) -> list[T]:
-    """Interleave two lists, and end with the rest of the longer."""
-    shorter = min(len(first), len(second))
-    mixed = [item for pair in zip(first, second, strict=False) for item in pair]
-    return mixed + first[shorter:] + second[shorter:]
+    def after(self, moves: Sequence[Move]) -> Model:
+        """The model after these moves."""
+        responsibilities = self.responsibilities.copy()
+        born = [self._take_rows(responsibilities, move.split) for move in moves]
+        self._give_rows(responsibilities, [move.merge for move in moves])
+        responsibilities[[move.merge.removed for move in moves]] = born
+        return self._subsample.model_from(responsibilities)

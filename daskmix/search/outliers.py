@@ -1,28 +1,25 @@
-"""Looking for a better model among the rows that a full pass collected.
+"""Looking for a better model among more rows than were searched.
 
-The search sees only a sample, which may lack a rare cluster. The worst rows of a pass contain it.
+A subsample may lack a rare cluster. The worst rows of the whole sample, or of a pass, contain it.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 
-from daskmix.core.arrays import Floats
-from daskmix.core.queries import together
-from daskmix.core.tile import join
+from daskmix.core.arrays import Floats, Integers
+from daskmix.core.tile import Tile, join
 from daskmix.em.row_collection import WORST_ROWS, WorstRows
-from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample, pieces_of
+from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
-from daskmix.search.halving import ShortRun
+from daskmix.search import tuning
 from daskmix.search.moves import Moves
-from daskmix.search.proposals import Proposal
+from daskmix.search.multistart import least_gain
+from daskmix.search.race import race
 
-_MOVES = 4
-_FEW_ROWS = 200  # rows for each feature, below which a component counts as small
+_STEPS = 21
 
 
 def _log_densities(model: Model, subsample: Subsample) -> Floats:
@@ -57,85 +54,62 @@ def stratify(sample: Subsample, model: Model, worst: WorstRows) -> Subsample:
     )
 
 
-def find_better_model(
-    model: Model,
-    subsample: Subsample,
-    rng: np.random.Generator,
-    proposals: Callable[[Moves], list[Proposal]] = Moves.proposals,
-) -> Model | None:
-    """Return a model that may beat this one on all the rows, from significant moves only."""
-    alternative = None
-    for _ in range(2 * (model.n_components - 1)):
-        if (better := _best_move(alternative or model, subsample, rng, proposals)) is None:
-            break
-        alternative = better
-    return alternative
+def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsample:
+    """A few of the sample's rows, weighted to stand for it, in which rare clusters show.
 
-
-def _stratified_objective(state: EMState, subsample: Subsample) -> float:
-    """The adjusted objective, allowing for the number of rows behind the smallest component.
-
-    That component may consist of the worst rows, which are all present, or of a few sampled rows
-    with large weights, which is weaker evidence.
+    They are the rows that their components explain worst, and a draw from the rest that favours
+    small components and heavy rows.
     """
-    counts, unit = state.expectation.counts, subsample.data_summary.unit
-    if subsample.is_all_rows or counts.min() > _FEW_ROWS * len(subsample.tile.x) * subsample.unit:
-        return state.adjusted_objective(unit)
-    unweighted = (replace(each, weights=None) for each in pieces_of(subsample.tile))
-    rows = np.sum([state.model.posterior(each).assignment.counts for each in unweighted], axis=0)
-    own = max(unit, counts.min() / max(rows[counts.argmin()], 1))
-    penalty = subsample.chance_gain(rows[counts.argmin(), None]) * (own - unit)
-    return state.adjusted_objective(own) - penalty
+    size = max(tuning.ROWS, 20 * model.n_components * min(len(sample.tile.x), 16))
+    if len(sample.tile) <= 2 * size:
+        return sample
 
+    def look(piece: Tile) -> tuple[Floats, Integers]:
+        posterior = model.posterior(piece, by_row=True)
+        responsibilities = posterior.assignment.responsibilities
+        owners = kernels_for(piece.x).most_likely(responsibilities, np.zeros(model.n_components))
+        return posterior.log_densities, owners
 
-def _best_move(
-    model: Model,
-    subsample: Subsample,
-    rng: np.random.Generator,
-    proposals: Callable[[Moves], list[Proposal]],
-) -> Model | None:
-    """Try the best few significant moves, and return one that clearly beats the model, if any."""
-    moves, data_summary = Moves(subsample, model, rng), subsample.data_summary
-    significant = [proposal for proposal in proposals(moves) if proposal.significant]
-    if not significant or not (makers := moves.pairings(significant)[:_MOVES]):
-        return None
-    models = [model, *subsample.map(lambda make: make(), makers)]
-    incumbent, *alternatives = map(
-        ShortRun, subsample.drive(together([evaluate(each) for each in models]))
+    densities, owners = map(np.concatenate, zip(*sample.map(look, [*pieces_of(sample.tile)])))
+    weights = sample.tile.frequencies
+    counts = np.maximum(np.bincount(owners, weights, model.n_components), 1e-300)
+    usual = np.bincount(owners, weights * densities, model.n_components) / counts
+    chances = (
+        weights * (1 / counts.sum() + 1 / (model.n_components * counts))[owners] * size * 3 / 8
     )
-    error = subsample.sampling_error(model)
-    cost = (
-        model.n_parameters / model.n_components * math.log(data_summary.rows) / 2
-    )  # of a component
+    chances[np.argpartition(densities - usual[owners], size // 4)[: size // 4]] = 1
+    rows = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
+    tile = replace(sample.tile.take(rows), weights=weights[rows] / np.minimum(chances[rows], 1))
+    return replace(sample, tile=tile, unit=float(weights.sum()) / len(tile))
 
-    def lead(alternative: ShortRun) -> float:
-        """How far a run is ahead of the incumbent, beyond what sampling error could explain.
 
-        A change to some rows that is worth more than a component is not noise. So the sampling
-        error counts for a run that explains rows far better, and against one that explains rows far
-        worse.
-        """
-        gains = _log_densities(alternative.state.model, subsample) - moves.log_densities
-        helps, harms = (np.maximum(each - 1.5, 0).sum() > cost for each in (gains, -gains))
-        threshold = data_summary.unit - 3 * error if helps else subsample.unit + error
-        difference = alternative.adjusted_objective - incumbent.adjusted_objective
-        return difference - threshold - (2 * error if harms else 0.0)
-
-    for stage, steps in enumerate((3, 6, 12)):
-        subsample.drive(
-            together(
-                [each.advance(steps, subsample, stage > 0) for each in (incumbent, *alternatives)]
-            )
-        )
-        for each in (incumbent, *alternatives):
-            each.adjusted_objective = _stratified_objective(each.state, subsample)
-        near = [
-            each
-            for each in alternatives
-            if each.adjusted_objective + 3 * error + 10 * each.recent_gain
-            > incumbent.adjusted_objective
+def find_better_model(model: Model, sample: Subsample, rng: np.random.Generator) -> Model | None:
+    """Return a model that beats this one on a large sample, by moves that a coreset suggests."""
+    best, incumbent = None, []
+    for _ in range(tuning.RARE_ROUNDS * (model.n_components > 1)):
+        if sample.clock.expired:
+            break
+        sample.clock.announce("looking for rare clusters", 0.0)
+        moves = Moves(few := coreset(sample, model, rng), model, rng)
+        # A merge on these rows is uncertain by the noise of their heaviest.
+        heaviest = few.tile.frequencies.max(keepdims=True)
+        slack = float(few.sampling_noise(model, heaviest)[0])
+        least = model.n_parameters / model.n_components / 2 * sample.data_summary.unit
+        singles = [
+            move
+            for move in moves.promising(0.0)
+            if move.split.gain > least and move.split.gain > move.merge.loss / 2 - slack
         ]
-        ranked = sorted(zip(map(lead, near), near, strict=True), key=itemgetter(0), reverse=True)
-        if not (alternatives := [each for _, each in ranked[: 1 if stage else 2]]):
-            return None
-    return alternatives[0].state.model if ranked[0][0] > 0 else None
+        if not singles:
+            break
+        together = [
+            move for move in moves.independent(0.0) if move.split.gain > least and move.gain > 0
+        ]
+        batch = [together] * (len(together) > 1) + [[move] for move in singles]
+        incumbent = incumbent or race([model], sample, _STEPS)
+        found = race(few.map(moves.after, batch[:2]), sample, _STEPS, incumbent)[0]
+        if found.adjusted_objective < incumbent[0].adjusted_objective + least_gain(sample, model):
+            break
+        incumbent, model = [found], found.state.model
+        best = model
+    return best

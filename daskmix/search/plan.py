@@ -5,24 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskmix.core.queries import Run, together
+from daskmix.core.queries import Run
 from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.corrected import solver_for
 from daskmix.em.loop import ConcurrentSolvers, Observer, Solver, converge
 from daskmix.em.plain import PlainEM
-from daskmix.em.row_collection import WorstRows, collect_rows
+from daskmix.em.row_collection import collect_rows
 from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
 from daskmix.search.initialisation import (
     find_start,
-    find_start_and_margin,
     is_large_k,
-    search_subsample,
 )
-from daskmix.search.moves import Moves
 from daskmix.search.outliers import find_better_model, stratify
-from daskmix.search.proposals import is_outlying
 from daskmix.search.pruning import prune
 from daskmix.search.settings import Settings
 
@@ -49,33 +45,15 @@ def fit(
     full_fit = _FullDataFit(sample, settings, rng, observe, searched)
     if start is not None:
         return (yield from full_fit.run(start))
-    model, margin = find_start_and_margin(sample, settings, rng)
-    state, converged = yield from replace(full_fit, margin=margin).run(model)
-    if searched and converged and _exploits_ties(state, sample):
-        # On rounded data every start may end on a spike. Search again with coarser floors,
-        # which a true point mass survives.
-        coarse = replace(sample, data_summary=replace(sample.data_summary, coarse=True))
-        models = find_start(coarse, settings, rng), state.model
-        new, old = sample.drive(together([evaluate(model) for model in models]))
-        if sample.adjusted_objective(new) > sample.adjusted_objective(old):
-            state, converged = yield from replace(full_fit, sample=coarse).run(new.model)
+    state, converged = yield from full_fit.run(find_start(sample, settings, rng))
     return Outcome(sort_components(state), converged)
-
-
-def _exploits_ties(state: EMState, sample: Subsample) -> bool:
-    """Whether the fit owes much of its likelihood to a component on tied values."""
-    model, counts = state.model, state.expectation.counts
-    if model.n_components == 1 or not sample.data_summary.discrete.any():
-        return False
-    return model.degenerate.any() or model.unearned(counts, sample.unit) > counts.sum() / 4
 
 
 @dataclass(frozen=True)
 class _FullDataFit:
     """The part of a fit that runs on all the rows.
 
-    ``searched`` says that the start came from the search, and ``margin`` is then the search's
-    ``StoppingRule.margin``.
+    ``searched`` says that the start came from the search.
     """
 
     sample: Subsample
@@ -83,12 +61,13 @@ class _FullDataFit:
     rng: np.random.Generator
     observe: Observer
     searched: bool
-    margin: float = 0.0
 
     def run(self, model: Model) -> Run[Outcome]:
         """Converge, and start again whenever a component is pruned."""
         settings, solver = self.settings, (yield from self._solver(model))
-        converged = yield from converge(solver, settings.tol, settings.max_iter, self.observe)
+        converged = yield from converge(
+            solver, settings.tol, settings.max_iter, self.observe, self.sample.clock
+        )
         smaller = prune(solver.state, self.sample, settings.min_weight, settings.merge_within)
         if smaller is None:
             return Outcome(solver.state, converged)
@@ -110,8 +89,7 @@ class _FullDataFit:
         sample, rng, max_iter = self.sample, self.rng, self.settings.max_iter
         if self.settings.algorithm == "em":
             return PlainEM((yield from evaluate(model)))
-        small = search_subsample(sample, model.n_components) if self.searched else sample
-        if small.is_all_rows:
+        if sample.is_all_rows:
             return AcceleratedEM((yield from evaluate(self._smooth(model))))
         solvers: list[AcceleratedEM] = []
         for _ in range(model.n_components):
@@ -119,16 +97,9 @@ class _FullDataFit:
             solvers.append(solver_for(state, drawn, rng))
             if not (self.searched and max_iter) or state.objective < solvers[0].state.objective:
                 break
-            # With a margin, only rows far from every component could repay giving one up.
-            margin = self.margin if sample.data_summary.even else 0
-            if is_large_k(self.settings) or (margin and not _has_outliers(worst, small, margin)):
+            if is_large_k(self.settings):
                 break
-            proposals = Moves.outlier_proposals if margin else Moves.proposals
-            if (
-                alternative := find_better_model(
-                    model, stratify(drawn, model, worst), rng, proposals
-                )
-            ) is None:
+            if not (alternative := find_better_model(model, stratify(drawn, model, worst), rng)):
                 break
             model = alternative
         return (
@@ -136,13 +107,6 @@ class _FullDataFit:
             if len(solvers) == 1
             else ConcurrentSolvers(solvers, sample.data_summary.unit)
         )
-
-
-def _has_outliers(worst: WorstRows, small: Subsample, margin: float) -> bool:
-    """Whether the worst rows could justify a component. This is far cheaper than trying one."""
-    if worst.total_deficit < margin / 4:
-        return False
-    return is_outlying(worst.shortfall, len(small.first(256).embedding), len(small.tile))
 
 
 def sort_components(state: EMState) -> EMState:

@@ -1,7 +1,8 @@
-"""Proposals for one more component: a split of a component, or a birth among the rows."""
+"""Guesses at how a component might be split, from the shape of its rows in the embedding."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -9,79 +10,81 @@ import numpy as np
 from daskmix.core.arrays import Floats, Integers
 from daskmix.em.embedding import whitening_matrix
 from daskmix.em.normality import non_normal_directions, overlapping_pair
+from daskmix.em.subsample import Subsample
+from daskmix.search import tuning
 
-_ROWS_FOR_CUT = 8192
-_ROWS_FOR_SHAPE = 65_536
-OWN = 0.02  # the responsibility from which a row counts as the component's
-_ROWS_FOR_MOMENTS = 1000
-_SMALLEST_CELL = 8
-# Nats, for each dimension and one more, that make a cut significant.
-_SIGNIFICANT_GAIN = 8.0
-# The same for an overlapping pair, for each dimension and four more.
-_SIGNIFICANT_SHAPE = 2.0
-_SIGNIFICANT_EXCESS = 7.0  # robust standard deviations that make a dense cell significant
+_SMALLEST_CELL = 8  # rows
 
 
-class Proposal(NamedTuple):
+class Parent(NamedTuple):
+    """A component, as it lies in the embedding."""
+
+    number: int
+    rows: Integers
+    masses: Floats
+    """Its weighted responsibilities for those rows."""
+    mean: Floats
+    covariance: Floats
+
+
+class Split(NamedTuple):
     """A way to add one component."""
 
     parent: int
-    """The component to split, or -1 for a birth."""
-    rows: Integers
-    """The rows that the new component takes."""
-    priority: float
-    """A score that ranks proposals of the same kind."""
-    significant: bool
-    """Whether the evidence is more than chance could give."""
-    soft: tuple[Integers, Floats] | None = None
-    """Rows, and the fraction of each to take, if they make a better start than ``rows``."""
+    portions: Floats
+    """The fraction of each of the parent's rows that the new component takes."""
+    gain: float
+    """The log-likelihood that it is expected to gain."""
 
 
-def splits(
-    parent: int,
-    z: Floats,
-    rows: Integers,
-    weights: Floats,
-    units: Floats,
-    mean: Floats,
-    covariance: Floats,
-    typical: Floats,
-) -> Iterator[Proposal]:
-    """Propose splits of one component, whose (r, rows) points are ``z``.
+def propose_splits(
+    parents: list[Parent], subsample: Subsample, log_densities: Floats, rng: np.random.Generator
+) -> list[Split]:
+    """Cuts and births in turn, each kind with its likeliest first."""
+    if not parents:
+        return []
+    z, weights, typical = subsample.embedding, subsample.tile.frequencies, _typical(parents)
+    y = whitening_matrix(typical) @ z
+    own = [each for each in parents if each.covariance.trace() > 1e-250]
+    found = subsample.map(lambda parent: list(_cuts(parent, z, typical)), own)
+    cuts = sorted(chain(*found), key=lambda split: -split.gain)
+    births = _outlying_births(parents, y, weights, log_densities)
+    if tuning.DENSE_BIRTHS:
+        y = whitening_matrix(typical) @ _jitter(z, rng)
+        cells = _dense_cells(y, weights, log_densities, tuning.DENSE_BIRTHS)
+        births[1:1] = [_birth_of(cell, parents, len(weights)) for cell in cells]
+    return [each for each in chain(*zip_longest(cuts, births)) if each is not None]
 
-    The cuts go across the least Gaussian direction, across the longest axis, and between the core
-    and the tails. ``typical`` is the components' usual covariance, ``weights`` are this component's
-    weighted responsibilities, and ``units`` are the rows' own weights.
-    """
-    factor, total, own = whitening_matrix(covariance), float(weights.sum()), weights > OWN * units
-    y = factor @ (z - mean[:, None])
-    some = np.flatnonzero(own)[:: own.sum() // _ROWS_FOR_CUT + 1]
-    more = slice(None, None, len(rows) // _ROWS_FOR_SHAPE + 1)
-    directions, scores, kurtosis = non_normal_directions(y[:, more], weights[more])
-    best, effective = int(scores.argmax()), total**2 / float(weights @ weights)
+
+def _typical(parents: list[Parent]) -> Floats:
+    """An average of the covariances, scaled so that one very wide component cannot dominate."""
+    covariances = np.array([each.covariance for each in parents])
+    counts = np.array([each.masses.sum() for each in parents])
+    sizes = np.einsum("kii->k", covariances) + 1e-300
+    return np.tensordot(counts / counts.sum() / sizes, covariances, 1) * sizes[counts.argmax()]
+
+
+def _cuts(parent: Parent, z: Floats, typical: Floats) -> Iterator[Split]:
+    """Cut across the least Gaussian direction, across the longest axis, and around the core."""
+    factor, masses, total = whitening_matrix(parent.covariance), parent.masses, parent.masses.sum()
+    y = factor @ (z.take(parent.rows, axis=1) - parent.mean[:, None])
+    directions, scores, kurtosis = non_normal_directions(y, masses)
+    best = int(scores.argmax())
     cuts = [(directions[best], scores[best])]
     if abs(directions[best, -1]) < 0.95:
         cuts.append((directions[-1], scores[best] / 4))
     for direction, score in cuts:
         values, axis = direction @ y, direction @ factor
-        usual = min(max(axis @ typical @ axis, 0), 1)
-        gain, cut = _best_cut(values[some], weights[some], usual)
-        side = values > (cut if gain > 0 else 0)
-        side = own & (side if 2 * weights[side].sum() <= total else ~side)
-        if not side.any():
-            continue
-        if effective > _ROWS_FOR_MOMENTS:  # where groups overlap, a cut starts far below the parent
-            memberships, overlap_gain = overlapping_pair(values, weights)
-            if overlap_gain >= gain:
-                significant = overlap_gain * effective > _SIGNIFICANT_SHAPE * (len(y) + 4)
-                yield Proposal(parent, rows[side], score * total, significant, (rows, memberships))
-                continue
-        significant = gain * total / units[side].mean() > _SIGNIFICANT_GAIN * (len(y) + 1)
-        yield Proposal(parent, rows[side], (score + max(gain, 0)) * total, significant)
-    if kurtosis.mean() > 0 and (tails := own & ((y * y).sum(axis=0) > len(y))).any():
-        yield Proposal(
-            parent, rows[tails], np.log1p(len(y) * kurtosis.mean() ** 2 / 48) * total, False
-        )
+        gain, cut = _best_cut(values, masses, min(max(axis @ typical @ axis, 0), 1))
+        # Where groups overlap, a cut starts far below the parent.
+        portions, overlap_gain = overlapping_pair(values, masses)
+        if gain > overlap_gain:
+            side = values > cut
+            portions = 1.0 * (side if 2 * masses[side].sum() <= total else ~side)
+        yield Split(parent.number, portions, (score + max(gain, 0)) * total)
+    if kurtosis.mean() > 0:
+        tails, score = (y * y).sum(axis=0) > len(y), np.log1p(len(y) * kurtosis.mean() ** 2 / 48)
+        yield Split(parent.number, 1.0 * tails, score * total)
 
 
 def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, float]:
@@ -105,25 +108,39 @@ def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, 
     return float(gains[best]), float(values[best : best + 2].mean())
 
 
-def outlying_birth(y: Floats, log_densities: Floats) -> Proposal:
-    """Propose a component of the worst row and of those near it that are explained badly too."""
-    worst, some = int(log_densities.argmin()), slice(None, None, y.shape[1] // _ROWS_FOR_CUT + 1)
-    usual = np.median(log_densities[some])
-    rows = np.flatnonzero(log_densities <= (log_densities[worst] + usual) / 2)
-    distances = ((y[:, rows] - y[:, [worst]]) ** 2).sum(axis=0)
-    near = distances <= ((y[:, worst] - np.median(y[:, some], axis=1)) ** 2).sum() / 2
-    shortfall = usual - log_densities[worst]
-    chosen = rows[near][distances[near].argsort()[: 8 * len(y) + 32]]
-    return Proposal(-1, chosen, shortfall, is_outlying(shortfall, *y.shape))
+def _outlying_births(
+    parents: list[Parent], y: Floats, weights: Floats, log_densities: Floats
+) -> list[Split]:
+    """Split off the worst row of a component, with the rows that lie the same way from its mean."""
+    worst = []
+    for parent in parents:
+        own, masses = log_densities[parent.rows], parent.masses
+        deficits = (own @ masses / masses.sum() - own) * masses / weights[parent.rows]
+        worst.append((deficits.max(), int(deficits.argmax()), parent))
+    worst.sort(key=lambda each: -each[0])
+    births = []
+    for deficit, row, parent in worst[: tuning.OUTLYING_BIRTHS]:
+        offsets = y.take(parent.rows, axis=1)
+        offsets -= (offsets @ parent.masses / parent.masses.sum())[:, None]
+        # In many dimensions one row shows little of the direction, so its neighbours help.
+        near = np.argsort(-(offsets[:, row] @ offsets))[: min(len(y) // 2 + 1, _SMALLEST_CELL)]
+        for _ in range(3):
+            centre = offsets[:, near].mean(axis=1)
+            near = centre @ offsets >= centre @ centre * 0.6
+        births.append(Split(parent.number, 1.0 * near, deficit))
+    return births
 
 
-def is_outlying(shortfall: float, dimensions: int, rows: int) -> bool:
-    """Whether a log density so far below the usual one is beyond chance, among so many rows."""
-    return bool(shortfall > 2 * np.log(rows) + dimensions)
+def _birth_of(rows: Integers, parents: list[Parent], count: int) -> Split:
+    """Split these rows from the component that has most of them."""
+    chosen = np.zeros(count)
+    chosen[rows] = 1
+    parent = max(parents, key=lambda each: chosen[each.rows] @ each.masses)
+    return Split(parent.number, chosen[parent.rows], 0.0)
 
 
-def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int) -> list[Proposal]:
-    """Propose components in the k-d tree cells whose density most exceeds the model's."""
+def _dense_cells(y: Floats, weights: Floats, log_densities: Floats, number: int) -> list[Integers]:
+    """The rows of the k-d tree cells whose density most exceeds the model's."""
     from scipy.spatial import KDTree
 
     order = KDTree(y.T, leafsize=_SMALLEST_CELL, compact_nodes=False).indices
@@ -137,14 +154,14 @@ def dense_births(y: Floats, weights: Floats, log_densities: Floats, number: int)
         excess -= np.median(excess)
         scores = excess / max(1.48 * np.median(np.abs(excess)), 0.7 / np.sqrt(sizes[0]))
         found += [(scores[i], edges[i], edges[i + 1]) for i in np.argsort(-scores)[: 4 * number]]
-    births: list[Proposal] = []
+    births: list[Integers] = []
     taken: list[tuple[Floats, float]] = []
-    for score, first, last in sorted(found, reverse=True):
+    for _, first, last in sorted(found, reverse=True):
         centre, reach = y[:, first:last].mean(axis=1), 9 * y[:, first:last].var(axis=1).sum()
         if len(births) < number and all(
             ((centre - at) ** 2).sum() > max(far, reach) for at, far in taken
         ):
-            births.append(Proposal(-1, order[first:last], score, score > _SIGNIFICANT_EXCESS))
+            births.append(order[first:last])
             taken.append((centre, reach))
     return births
 
@@ -169,7 +186,7 @@ def _cells(y: Floats) -> Iterator[tuple[Integers, Floats]]:
         means, counts, firsts, edges = centres, sizes, np.arange(0, len(sizes), 4), edges[::4]
 
 
-def jitter(z: Floats, rng: np.random.Generator) -> Floats:
+def _jitter(z: Floats, rng: np.random.Generator) -> Floats:
     """Jitter each value by the usual spacing between values, so that ties do not look dense."""
     spacings = np.diff(np.sort(z[:, :: z.shape[1] // 2048 + 1], axis=1), axis=1)
     steps = np.array([np.median(each[each > 0]) if each.any() else 1 for each in spacings])

@@ -16,7 +16,7 @@ from daskmix.em.loop import converge
 from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
-from daskmix.search.moves import Moves
+from daskmix.search.moves import Merge, Moves
 
 
 def prune(
@@ -51,7 +51,7 @@ def prune(
 
         recipient, removed = closest = min(combinations(range(own), 2), key=distance)
         if distance(closest) < merge_within:
-            return moves.without_component((removed, recipient))
+            return moves.without_component(Merge(removed, recipient, 0.0))
     return None
 
 
@@ -66,7 +66,7 @@ def _is_clipped(model: Model, data_summary: DataSummary) -> Flags:
 def _without_needless(model: Model, sample: Subsample) -> Model | None:
     """The model less a component, if the prior on the weights makes that objective no lower."""
     moves = Moves(sample, model, np.random.default_rng(0))
-    smaller = [moves.without_component(removal) for removal in moves.removals[:4]]
+    smaller = [moves.without_component(merge) for merge in moves.merges[:4]]
     states = sample.drive(together([evaluate(each) for each in (model, *smaller)]))
     solvers = [AcceleratedEM(state) for state in states[1:]]
     sample.drive(together([converge(each, 0.1 * sample.unit, 30) for each in solvers]))

@@ -178,7 +178,8 @@ def _recipes(z: Floats) -> Iterator[tuple[Floats, Partitioner]]:
     """An endless sequence of ways to partition, each a rescaling of ``z`` and a partitioner."""
     k_means = k_means_of(10)
     spaces = [z, scale_by_range(z), whiten(z), scale_by_quartiles(z)] if len(z) > 1 else [z]
-    yield from ((space, k_means) for space in spaces)
+    yield z, with_spares(k_means, 0.5)
+    yield from ((space, k_means) for space in [*spaces[2:], *spaces[:2]])
     yield from ((z, each) for each in (_quantiles, _least_normal, _shells))
     for turn in count():
         yield spaces[turn // 3 % len(spaces)], (k_means, _around_rows, _k_means_plus_plus)[turn % 3]

@@ -25,7 +25,7 @@ from daskmix.mixture.model import Model
 from daskmix.search import plan
 from daskmix.search.labels import number_by_known_labels
 from daskmix.search.moves import Moves
-from daskmix.search.outliers import find_better_model, stratify
+from daskmix.search.outliers import coreset, find_better_model, stratify
 from daskmix.search.settings import Settings
 from daskmix.selection.criteria import Criterion
 from daskmix.selection.warm_starts import FAILURES, Candidate, optimism
@@ -346,8 +346,9 @@ def _new_starts(
             if start := find_better_model(model, rows, rng):
                 found.append(start)
             if below and below.n_components + 1 == model.n_components:
-                moves = Moves(rows, below, rng)  # rare clusters may share a component
-                cuts = [cut for cut in moves.splits() if cut.significant]
+                # Rare clusters may share a component.
+                moves = Moves(coreset(rows, below, rng), below, rng)
+                cuts = [cut for cut in moves.splits if cut.gain > 0]
                 found += [moves.with_component(cut) for cut in cuts[:2]]
         if not found and each is not leader:
             return

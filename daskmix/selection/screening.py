@@ -7,22 +7,19 @@ removes a component.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
-from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Family
-from daskmix.em.state import EMState
 from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample
 from daskmix.mixture.model import Model
-from daskmix.search.halving import Runner, ShortRun, run_best_start, run_halving, run_plain_halving
 from daskmix.search.initialisation import find_start, search_subsample
 from daskmix.search.moves import Moves
 from daskmix.search.multistart import improve
-from daskmix.search.proposals import Proposal
+from daskmix.search.race import ShortRun, race
 from daskmix.search.settings import Settings
 from daskmix.search.starts import varied_starts
 from daskmix.selection.criteria import Criterion
@@ -33,7 +30,6 @@ from daskmix.selection.warm_starts import (
     chain_starts,
     optimism,
     own_fit,
-    partition_key,
     removal_starts,
     starts_from,
 )
@@ -82,7 +78,6 @@ class _Screening:
     criterion: Criterion
     settings: Settings
     rng: np.random.Generator
-    _proposals: dict[tuple[bytes, bool], list[Proposal]] = field(default_factory=dict)
 
     def run(self) -> None:
         """Go up the sizes and back down, refine the best, and refit it on the whole sample."""
@@ -121,7 +116,7 @@ class _Screening:
                 return [subsample.model_from_memberships(ones)]
 
             for each in same_size:
-                self._try_starts(each, single, _SHORT_RUN, run_best_start)
+                self._try_starts(each, single, _SHORT_RUN)
             return
         below = min(self.grid.get(size - 1, []), key=_loss, default=None)
         guide = (below and self._neighbour(below, 1)) or same_size[-1]
@@ -133,7 +128,7 @@ class _Screening:
             starts = self._varied_starts(size, 8)
         elif not economise:
             starts = chain_starts(starts, self._varied_starts(size, number))
-        self._try_starts(guide, starts, _SHORT_RUN, run_plain_halving)
+        self._try_starts(guide, starts, _SHORT_RUN)
         previous = None
         for index, each in enumerate(same_size):
             if each is not guide:
@@ -143,12 +138,12 @@ class _Screening:
                 if previous is None or previous.best is None:
                     starts = chain_starts(starts, self._varied_starts(size, 1))
                 if economise:
-                    self._try_starts(each, starts, _QUICK_RUN // 2, run_best_start)
+                    self._try_starts(each, starts, _QUICK_RUN // 2)
                 elif index % _FAMILIES_IN_A_GROUP:
                     self._quick_run(each, starts)
                 else:
                     own = self._addition_starts(self._neighbour(each, -1), 1 + self._effort)
-                    self._try_starts(each, chain_starts(starts, own), _SHORT_RUN, run_plain_halving)
+                    self._try_starts(each, chain_starts(starts, own), _SHORT_RUN)
             previous = each
 
     def _descend(self) -> None:
@@ -202,14 +197,14 @@ class _Screening:
             self._addition_starts(self._neighbour(candidate, -1), 2 + self._effort),
             removal_starts(self._neighbour(candidate, 1), 2, self.rng),
         )
-        self._try_starts(candidate, starts, 2 * _SHORT_RUN, run_plain_halving)
+        self._try_starts(candidate, starts, 2 * _SHORT_RUN)
 
     def _search(self, candidate: Candidate) -> None:
         """Search as thoroughly as a fit of this candidate alone would."""
         size = candidate.components
         number = self.settings.starts or 8 + 4 * min(self._effort, size // 3)
         self._try_starts(candidate, self._varied_starts(size, number), self.settings.max_iter)
-        self._move(candidate, persevere=True)
+        self._move(candidate)
 
     def _share(self, source: Candidate) -> None:
         """Offer a new maximum to the other families of its size, and to adjacent sizes."""
@@ -221,7 +216,7 @@ class _Screening:
             (-1, removal_starts(source, 2, self.rng)),
         ):
             if (other := self._neighbour(source, step)) and other.components > 1:
-                self._try_starts(other, starts, _SHORT_RUN, run_plain_halving)
+                self._try_starts(other, starts, _SHORT_RUN)
 
     def _refit_on_sample(self) -> None:
         """Refit the best candidate on the whole sample, and then larger sizes while they improve.
@@ -241,16 +236,16 @@ class _Screening:
             each.subsample, each.best, each.loss = wide.subsample, wide.best, wide.loss
             if below is not None and each.loss > below.loss:
                 return
-            self._move(each, persevere=False)
+            self._move(each)
             if (above := self._neighbour(each, 1)) is None:
                 return
             each, below = above, each
 
-    def _move(self, candidate: Candidate, persevere: bool) -> None:
+    def _move(self, candidate: Candidate) -> None:
         """Improve the candidate's fit by split-and-merge moves."""
         if candidate.best is not None and candidate.components > 1:
             with candidate.catch_failure():
-                limits = self.settings.max_iter, self.rng, persevere
+                limits = self.settings.max_iter, self.rng
                 self._keep(candidate, improve(candidate.subsample, [candidate.best], *limits)[0])
 
     def _neighbour(self, candidate: Candidate, step: int) -> Candidate | None:
@@ -258,24 +253,16 @@ class _Screening:
         same_size = self.grid.get(candidate.components + step)
         return same_size[self.grid[candidate.components].index(candidate)] if same_size else None
 
-    def _try_starts(
-        self, candidate: Candidate, starts: Starts, steps: int, run: Runner = run_halving
-    ) -> None:
+    def _try_starts(self, candidate: Candidate, starts: Starts, steps: int) -> None:
         """Run from the starts, and keep what they lead to if it is the best so far."""
         subsample, steps = candidate.subsample, min(steps, self.settings.max_iter)
         with candidate.catch_failure():
-            self._keep(candidate, found := run(starts(subsample), subsample, steps))
-            if found and found is candidate.best and _has_collapsed(found.state, subsample):
-                coarse = replace(subsample, data_summary=self._coarse)
-                self._keep(candidate, run(starts(coarse), subsample, steps))
+            found = race(starts(subsample), subsample, steps)
+            self._keep(candidate, next(iter(found), None))
 
     def _quick_run(self, candidate: Candidate, starts: Starts) -> None:
-        """Take a few steps from only the best of the starts."""
-        self._try_starts(candidate, starts, _QUICK_RUN + 2 * min(self._effort, 2), run_best_start)
-
-    @cached_property
-    def _coarse(self) -> DataSummary:
-        return replace(self.small.data_summary, coarse=True)
+        """Take a few steps from the starts."""
+        self._try_starts(candidate, starts, _QUICK_RUN + 2 * min(self._effort, 2))
 
     def _keep(self, candidate: Candidate, found: ShortRun | None) -> None:
         """Keep a run if it is the candidate's best, and estimate its loss on all the rows."""
@@ -305,16 +292,6 @@ class _Screening:
             if source is None or source.best is None:
                 return []
             moves = Moves(subsample, source.state.model, self.rng)
-            # On few rows, structures often agree on the groups, and so on where one is missing.
-            known = {} if self._effort else self._proposals
-            groups = partition_key(moves.responsibilities), subsample.family.shares_units
-            if groups not in known:
-                known[groups] = moves.proposals()
-            return [moves.with_component(proposal) for proposal in known[groups][:number]]
+            return [moves.with_component(split) for split in moves.splits[:number]]
 
         return starts
-
-
-def _has_collapsed(state: EMState, subsample: Subsample) -> bool:
-    """Whether a component has collapsed onto rounded values, which can happen from any start."""
-    return bool(subsample.data_summary.discrete.any() and state.model.degenerate.any())

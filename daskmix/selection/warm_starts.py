@@ -11,8 +11,8 @@ from daskmix.core.arrays import Floats
 from daskmix.em.state import EMState
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
-from daskmix.search.halving import ShortRun
 from daskmix.search.moves import Moves
+from daskmix.search.race import ShortRun
 
 FAILURES = (ValueError, ArithmeticError)
 """The errors that end one candidate but not the selection. ``LinAlgError`` is among them."""
@@ -102,7 +102,7 @@ def removal_starts(source: Candidate | None, number: int, rng: np.random.Generat
         if source is None or source.best is None:
             return []
         moves = Moves(subsample, source.state.model, rng)
-        return [moves.without_component(removal) for removal in moves.removals[:number]]
+        return [moves.without_component(merge) for merge in moves.merges[:number]]
 
     return starts
 

@@ -46,6 +46,8 @@ class GaussianPiece(Piece):
         """(d,) where these variances leave the mean, and the spread, to a floor."""
         term, k, constraints = self._term, self._k, self._constraints
         flat = variances < 4 * term.floors.variances
+        if (grid := term.floors.grid_variances(term.means)) is not None:
+            flat |= np.isclose(variances, grid[k], rtol=1e-6, atol=0)
         if not term.degenerate[k]:
             return flat, flat
         everywhere, least = np.ones_like(flat), 1.001 * constraints.min_eigenvalue

@@ -75,9 +75,14 @@ class Gaussians(Components):
         natural[:, 0, 0, 0] += self.log_heights
         return natural
 
+    def with_row_weights(self, weights: Floats) -> Self:
+        floors = self.floors.with_row_weights(weights)
+        return self if floors is self.floors else replace(self, floors=floors)
+
     def take(self, components: Integers) -> Self:
         names = ("means", "covariances", "precision_factors", "floored")
-        return replace(self, **{name: getattr(self, name)[components] for name in names})
+        arrays = {name: getattr(self, name)[components] for name in names}
+        return replace(self, floors=self.floors.take(components), **arrays)
 
     def state(self) -> State:
         arrays = {"means": self.means, "covariances": self.covariances}

@@ -14,7 +14,13 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Assignment, Components, Family, Given, LogDensity
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import Tile
-from daskmix.families.floors import Floors, degeneracy_penalty, floors_for
+from daskmix.families.floors import Floors, floors_for
+from daskmix.families.gaussian.bounds import (
+    above_the_grid,
+    rank_of,
+    weak_prior_penalty,
+    with_weak_prior,
+)
 from daskmix.families.gaussian.conjugate import NormalWishart, conjugate_structure
 from daskmix.families.gaussian.covariances import (
     diagonals,
@@ -122,6 +128,11 @@ class Gaussian(Family):
     def ridge(self) -> float:
         return 0.0 if isinstance(self.reg_covar, str) else float(self.reg_covar)
 
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether the limits of ``families.floors`` apply. Any limit of the user's replaces them."""
+        return self.reg_covar == "auto" and not (self.min_eigenvalue or self.min_separation)
+
     def check_features(self, count: int) -> None:
         if count > 1 and self.covariance_type in ONE_DIMENSIONAL:
             raise ValueError(
@@ -137,10 +148,10 @@ class Gaussian(Family):
         self, tile: Tile, assignment: Assignment, data_summary: DataSummary
     ) -> "GaussianTerm":
         self.check_features(len(tile.x))
-        x = fill_with_means(tile, data_summary)
-        floors, prior = floors_for(data_summary, self.structure), None
+        x = fill_with_means(tile, assignment, data_summary)
+        floors, prior = floors_for(data_summary, tile, assignment, self.structure), None
         if self.ridge:
-            floors = floors._replace(variances=np.full(len(x), self.ridge / 2))
+            floors = replace(floors, variances=np.full(len(x), self.ridge / 2))
         if isinstance(self.prior, ConjugatePrior):
             prior = Prior.of(self.prior, self.structure, data_summary)
         moments = self.moments(
@@ -219,10 +230,13 @@ class Gaussian(Family):
         if prior is not None:
             means, own, counts = prior.posterior(means, own, counts)
         if not structure.averages:
+            own = self._within_bounds(own, means, counts, floors, floored)
             own, raised = make_definite(own, floors.variances / 2)
             if structure.code[1] == "V" and not least:  # the floor sets the component's shape
                 floored |= (raised & ~floors.redundant).any(axis=1)
         covariances = structure.constrain(own, counts, least, previous)
+        if structure.averages:
+            covariances = self._within_bounds(covariances, means, counts, floors, floored)
         if self.min_separation:
             limits = self.min_separation, max(least, floors.variances[0] / 2)
             lists = means.ravel(), own.ravel(), covariances.ravel(), counts
@@ -231,6 +245,19 @@ class Gaussian(Family):
         if least:
             floored |= least_eigenvalues(covariances) < least * (1 + 1e-6)
         return self.term(means, covariances, floors, prior, floored)
+
+    def _within_bounds(
+        self, covariances: Floats, means: Floats, counts: Floats, floors: Floors, floored: Flags
+    ) -> Floats:
+        """The covariances under the weak prior and above the grid. ``floored`` gains the flags."""
+        if not self.bounded:
+            return covariances
+        if self.prior is None:
+            covariances, held = with_weak_prior(covariances, counts, floors, self.structure)
+            floored |= held
+        covariances, tied = above_the_grid(covariances, means, floors, self.structure)
+        floored |= tied
+        return covariances
 
     def term(
         self,
@@ -342,13 +369,17 @@ class GaussianTerm(Gaussians):
         if (ridges := self.family.ridges(self.floors)) is not None:
             traces = (self.precision_factors**2 * ridges).reshape(len(counts), -1).sum(axis=1)
             total += 0.5 * float(counts @ traces)
+        if self.family.bounded and self.prior is None:
+            limits = self.floors, self.family.structure
+            total += weak_prior_penalty(self.precision_factors, counts, *limits)
         return total
 
     def unearned(self, counts: Floats, unit: float) -> float:
+        if self.family.bounded:
+            return 0.0
         structure, variances = self.family.structure, diagonals(self.precision_factors) ** -2
-        few = 0 if structure.shared else 6 if structure.diagonal else 2 * self.means.shape[1] + 4
-        floored = self.floored & (not self.family.min_eigenvalue)
-        return degeneracy_penalty(variances, counts, self.floors, floored, unit, few)
+        rank = rank_of(structure, self.means.shape[1])
+        return self.floors.excess(variances, self.means, counts, rank, structure.shared)
 
     def attributes(self) -> dict[str, Floats]:
         """Shaped as in scikit-learn for its four types, and otherwise (K, d, d)."""

@@ -72,6 +72,11 @@ class VariationalGaussian(Gaussian):
                 f"not {dof!r}"
             )
 
+    @cached_property
+    def bounded(self) -> bool:
+        """The posterior has a prior of its own, and no floor."""
+        return False
+
     def ridges(self, floors: Floors) -> Floats | None:
         if self.ridge:
             return super().ridges(floors)
@@ -81,7 +86,8 @@ class VariationalGaussian(Gaussian):
     def start(
         self, tile: Tile, assignment: Assignment, data_summary: DataSummary
     ) -> "VariationalTerm":
-        floors, x = floors_for(data_summary, self.structure), fill_with_means(tile, data_summary)
+        floors = floors_for(data_summary, tile, assignment, self.structure)
+        x = fill_with_means(tile, assignment, data_summary)
         centre, spread = data_summary.moments or (data_summary.low, np.ones(len(x)))
         _, mean, _, scale = self.belief
         prior = self._prior(
@@ -185,11 +191,6 @@ class VariationalTerm(GaussianTerm):
 
     def penalty(self, counts: Floats) -> float:
         return super().penalty(counts) + self._divergence
-
-    def unearned(self, counts: Floats, unit: float) -> float:
-        """An empty component is no fault here."""
-        used = np.flatnonzero(in_use(counts))
-        return GaussianTerm.unearned(self.take(used), counts[used], unit)
 
     def inflation(self) -> Floats:
         """(K, d) how many times wider each variance is for the prior's scatter and its pull."""

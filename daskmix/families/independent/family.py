@@ -6,7 +6,7 @@ A family gives those formulas. Missing values, weights, floors and saving come f
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -39,12 +39,11 @@ from daskmix.core.protocols import (
 from daskmix.core.statistics import Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.differences import to_hessian
-from daskmix.families.floors import NARROWEST, Floors, degeneracy_penalty, floors_for
+from daskmix.families.floors import NARROWEST, Floors, floors_for, numerical_floors
 from daskmix.families.missing import fill_with_means
 from daskmix.kernels import kernels_for
 
 _ZERO = 1e-100  # but with a finite logarithm
-_HANDFUL = 6
 _Memo = tuple[Array | None, Sequence[Array]]  # which values were observed, and their statistics
 _DENSITY = {"names", "sufficient", "log_base", "natural"}
 _DERIVED = {"parameter_ranges", "distribution_function", "expected_sufficient", "conjugate_prior"}
@@ -124,11 +123,12 @@ class Independent(Family):
     def start(
         self, tile: Tile, assignment: Assignment, data_summary: DataSummary
     ) -> "IndependentTerm":
-        floors = floors_for(data_summary)
         if self.discrete:
-            floors = floors._replace(variances=np.full(len(tile.x), _ZERO))
+            floors = replace(numerical_floors(data_summary), variances=np.full(len(tile.x), _ZERO))
+        else:
+            floors = floors_for(data_summary, tile, assignment)
         blank = IndependentTerm(self, floors, np.empty(0))
-        x = fill_with_means(tile, data_summary)
+        x = fill_with_means(tile, assignment, data_summary)
         return blank.update(blank.collect(tile, assignment, (None, self.sufficient(x, np))))
 
     def restore(self, state: State) -> "IndependentTerm":
@@ -163,6 +163,8 @@ class IndependentTerm(Components):
         means, variances = self.family.moments(*self.values)
         least = self.floors.variances
         least = least if self.family.discrete else np.maximum(least, NARROWEST * means**2)
+        if (grid := self.floors.grid_variances(means)) is not None:
+            least = np.maximum(least, grid * self.family.sharpness**2)
         return variances <= 1.001 * least
 
     @cached_property
@@ -215,19 +217,40 @@ class IndependentTerm(Components):
         counts = statistics.values[0]
         averages = statistics.values[1:] / np.where(counts > 0, counts, np.inf)
         estimates = self.family.estimate(*averages, least=self.floors.variances)
+        if not self.family.discrete:
+            means, variances = self._widths(estimates)
+            least = self.floors.bound(variances, means, counts.max(axis=1), 1)[0]
+            if (low := least > variances).any():
+                least = np.where(low, least * self.family.sharpness**2, self.floors.variances)
+                estimates = self.family.estimate(*averages, least=least)
         return type(self)(self.family, self.floors, np.array(estimates))
 
     def natural(self, like: Statistics) -> Floats:
         return self._natural
 
+    def _widths(self, values: Iterable[Floats]) -> tuple[Floats, Floats]:
+        """(K, d) means, and the variances of Gaussians whose densities are as high."""
+        means, variances = self.family.moments(*values)
+        return means, variances / self.family.sharpness**2
+
+    def penalty(self, counts: Floats) -> float:
+        if self.floors.prior_weights(counts, 1) is None:
+            return 0.0
+        return self.floors.penalty(self._widths(self.values)[1], counts, 1)
+
     def unearned(self, counts: Floats, unit: float) -> float:
+        """A family's ``estimate`` may not heed its floor."""
         if self.family.discrete:
             return 0.0
-        variances = self.family.moments(*self.values)[1] / self.family.sharpness**2
-        return degeneracy_penalty(variances, counts, self.floors, self.degenerate, unit, _HANDFUL)
+        means, variances = self._widths(self.values)
+        return self.floors.excess(variances, means, counts, 1)
+
+    def with_row_weights(self, weights: Floats) -> Self:
+        floors = self.floors.with_row_weights(weights)
+        return self if floors is self.floors else replace(self, floors=floors)
 
     def take(self, components: Integers) -> Self:
-        return replace(self, values=self.values[:, components])
+        return replace(self, floors=self.floors.take(components), values=self.values[:, components])
 
     def state(self) -> State:
         return dict(zip(self.family.names, self.values, strict=True)) | self.floors.state()

@@ -1,0 +1,33 @@
+"""The constants of the search.
+
+``python -m benchmarks.search --set NAME=VALUE`` measures what each one earns.
+"""
+
+ROWS = 8192
+"""The fewest rows to search, if the data have so many."""
+FIRST_STARTS = 2
+"""The starts that every search races."""
+MORE_STARTS = 4
+"""The starts of each further race, where the best maximum is in doubt."""
+MOVES = 3
+"""The single moves in one race."""
+PARTIAL_STEPS = 3
+"""The steps of partial EM by which splits are ranked."""
+HOPE = 0.25
+"""A move is raced if its split gains this fraction of what its merge loses."""
+PATIENCE = 2
+"""The races in a row that may fail before moves, or further starts, are given up."""
+PASSES = 10
+"""The budget for doubtful moves and starts, in passes over all the rows."""
+SECONDS = 0.3
+"""The least budget, in the seconds that ``multistart.step_seconds`` predicts."""
+SETTLED = 0.003
+"""The gain in two steps that ends a run, in nats for each root of a parameter."""
+OPTIMISM = 20
+"""A run is assumed to have at most this many times its recent gain left."""
+DENSE_BIRTHS = 2
+"""The proposals of a component where the rows are denser than the model."""
+OUTLYING_BIRTHS = 4
+"""The proposals of a component among the rows that are explained worst."""
+RARE_ROUNDS = 4
+"""The rounds of moves on rows that the first search did not see."""

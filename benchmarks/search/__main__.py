@@ -6,7 +6,8 @@ Targets: at most 2% of the problems end over 10 nats below that fit, and 0.5% ov
 takes over a second takes over 20 times as long. A tight refit gains over 10 times ``tol`` in at
 most 0.5%. Seeds below 10,000 were used to tune the search, so report on others.
 
-``--set`` changes a constant of ``daskmix.search.tuning``. A value of 0 switches a stage off.
+``--set`` changes a constant of ``daskmix.search.tuning``, or the weak prior's ``PRIOR_ROWS``.
+A value of 0 switches a stage off.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import warnings
 import pandas as pd
 
 from benchmarks.search.problems import draw_problem
+from daskmix.families import floors
+from daskmix.search import tuning
 
 TRAITS = ("gate", "tails", "prior", "noise", "rounded", "missing", "repeated", "sorted", "weights")
 
@@ -74,9 +77,8 @@ def main():
     parser.add_argument("--save", help="a CSV file for each problem's results")
     options = parser.parse_args()
     for name, value in (each.split("=") for each in options.set):
-        from daskmix.search import tuning
-
-        setattr(tuning, name, type(getattr(tuning, name))(ast.literal_eval(value)))
+        home = floors if name == "PRIOR_ROWS" else tuning
+        setattr(home, name, type(getattr(home, name))(ast.literal_eval(value)))
     warnings.simplefilter("ignore")
     first, count = options.seeds
     results = pd.DataFrame(

@@ -26,7 +26,7 @@ class VariationalTraining(Training):
     def run(self, source: Source) -> FittedMixture:
         # Components that the rows cannot support stay empty, so no size is too large.
         with self.open(source, warn_of_size=False) as data:
-            history = _Bounds(self.settings, data.progress, report=self.verbosity.iteration)
+            history = _Bounds(self.settings, data, report=self.verbosity.iteration)
             run = VariationalFit(data.sample, self.settings, data.rng, history).run(data.start)
             state, converged = drive(run, data.engine)
         fitted = data.fitted(self.parts, state, converged, history.ending_at(state))

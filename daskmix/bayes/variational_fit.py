@@ -31,12 +31,11 @@ from daskmix.gates.variational import VariationalWeights, WeightsTerm
 from daskmix.mixture.model import Model
 from daskmix.search.initialisation import search_subsample
 from daskmix.search.outliers import find_better_model, stratify
-from daskmix.search.settings import Settings
+from daskmix.search.settings import LEAST_TOL, Settings
 from daskmix.search.starts import named_start, varied_starts
 
 _STARTS = 3
 _TRIAL_STEPS = 6
-_USUAL_TOL = 1e-3
 
 
 @dataclass
@@ -106,14 +105,14 @@ class VariationalFit:
             solver = PlainEM((yield from evaluate(model)))
         else:
             solver, _ = yield from self._solver(model)
-        converged = yield from self._converge(solver, self.settings.tol)
+        converged = yield from self._converge(solver)
         return solver.state, converged
 
     def _fit_and_grow(self, found: EMState) -> Run[tuple[EMState, bool]]:
         """Converge on all the rows, adding any component too rare or too faint for the sample."""
         incumbent, subsample = yield from self._solver(found.next_model)
         while True:
-            yield from self._converge(incumbent, self.settings.tol or _USUAL_TOL, spare=1)
+            yield from self._converge(incumbent, interim=True)
             if self.sample.is_all_rows or self.iterations + 1 >= self.settings.max_iter:
                 break
             if (model := self._alternative(incumbent.state.model, subsample)) is None:
@@ -126,7 +125,7 @@ class VariationalFit:
         state = yield from evaluate(self._pad(incumbent.state))
         self._count(state, math.inf)
         final = solver_for(state, subsample, self.rng)
-        converged = yield from self._converge(final, self.settings.tol)
+        converged = yield from self._converge(final)
         return final.state, converged
 
     def _solver(self, model: Model) -> Run[tuple[AcceleratedEM, Subsample]]:
@@ -178,10 +177,12 @@ class VariationalFit:
             yield from alternative.step()
         return lead > 0
 
-    def _converge(self, solver: Solver, tol: float, spare: int = 0) -> Run[bool]:
-        """Converge within what is left of ``max_iter``, keeping ``spare`` iterations back."""
-        left = max(self.settings.max_iter - self.iterations - spare, 0)
-        return (yield from converge(solver, tol, left, self._count))
+    def _converge(self, solver: Solver, interim: bool = False) -> Run[bool]:
+        """Converge within what is left of ``max_iter``. An ``interim`` fit leaves one iteration."""
+        left = max(self.settings.max_iter - self.iterations - interim, 0)
+        tol = self.settings.tolerance(solver.state.model.n_parameters, self.sample.data_summary)
+        tol = tol or LEAST_TOL * interim
+        return (yield from converge(solver, tol, left, self._count, self.sample.clock))
 
     def _count(self, state: EMState, remaining_gain: float) -> None:
         self.iterations += 1

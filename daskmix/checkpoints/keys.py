@@ -18,7 +18,7 @@ from daskmix.core.row_inputs import COMPONENT_LABELS
 from daskmix.data.source import Roles, Schema
 
 DISPLAY_ARGUMENTS = frozenset({"verbose", "verbose_interval"})
-_INCIDENTAL = frozenset({"cache_bytes", "checkpoint", "device", "progress"})
+_INCIDENTAL = frozenset({"cache_bytes", "checkpoint", "device", "max_time", "progress"})
 
 
 @dataclass(frozen=True)

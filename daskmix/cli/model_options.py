@@ -120,10 +120,14 @@ model_options = options.combine(
     ),
     click.option(
         "--tol",
-        type=click.FloatRange(0),
-        help="Nats of total log-likelihood left to gain. [default: 0.001]",
+        metavar="NATS",
+        callback=options.parsed_by(options.number_or_word),
+        help="Total log-likelihood left to gain. [default: auto]",
     ),
     click.option("--max-iter", type=click.IntRange(0), help="[default: 1000]"),
+    click.option(
+        "--max-time", type=click.FloatRange(0), help="Seconds after which to keep the best fit."
+    ),
     options.seed(help="[default: 0]"),
     click.option(
         "--cache-bytes",

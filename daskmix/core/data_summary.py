@@ -59,6 +59,12 @@ class DataSummary:
         """The weight of the average row."""
         return self.total_weight / self.rows
 
+    @cached_property
+    def least_unit(self) -> float:
+        """The weight of one observation: in a table of counts, that of the lightest row."""
+        weights = self.sample.weights
+        return 1.0 if weights is None else max(float(weights.min()), self.unit / 100)
+
     def with_sample_size(self, rows: int) -> "DataSummary":
         """The same summary, with only the first rows of the sample."""
         clipped = None if self.clipped is None else self.clipped[:, :rows]

@@ -106,7 +106,7 @@ class Resampler:
         with Progress(self.progress, len(sample.tile)) as shown, single_threaded_blas():
 
             def shown_trial(numbered: tuple[int, np.random.Generator]) -> T:
-                shown.keep_alive()
+                shown.announce("refitting resamples", numbered[0] / times)
                 return trial(*numbered)
 
             return sample.map(shown_trial, [*enumerate(rng.spawn(times))])

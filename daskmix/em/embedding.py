@@ -1,8 +1,10 @@
 """Rows as points without units or missing values, in which starts and moves measure distance."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from daskmix.core.arrays import Floats
+from daskmix.core.arrays import Flags, Floats
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.em.normality import non_normality
@@ -15,11 +17,26 @@ _ROWS_FOR_AXES = 4096
 _CLEARLY_NON_NORMAL = 20.0
 
 
-def embed(tile: Tile, data_summary: DataSummary, shared_units: bool) -> Floats:
+def embed(
+    tile: Tile,
+    data_summary: DataSummary,
+    shared_units: bool,
+    skewed: Flags,
+    responsibilities: Floats | None,
+) -> Floats:
     """(r, rows) standardised features, or their leading axes if they are many.
 
-    Missing values are taken from a similar row. With ``shared_units`` all the features get the same scale.
+    With ``shared_units`` all the features get the same scale. Amounts and counts that are marked as
+    ``skewed`` are put on a log scale. A missing value becomes its component's mean if there are
+    ``responsibilities``, and is otherwise taken from a similar row.
     """
+    if (skewed := skewed & (data_summary.low >= 0)).any():
+        x, amounts = tile.x.copy(), tile.x[skewed]
+        least = np.where(amounts > 0, amounts, np.inf).min(axis=1, keepdims=True)
+        x[skewed] = np.arcsinh(
+            amounts / np.maximum(least, 1e-300 * data_summary.high[skewed, None])
+        )
+        tile = replace(tile, x=x)
     x, varying = tile.x, ~data_summary.constant
     if any(data_summary.levels) and varying.any():
         x = _with_indicators(tile, data_summary)
@@ -28,7 +45,12 @@ def embed(tile: Tile, data_summary: DataSummary, shared_units: bool) -> Floats:
     middle = np.sort(x[:, :_ROWS_FOR_AXES], axis=1)
     present = (~np.isnan(middle)).sum(axis=1)
     z = x - middle[np.arange(len(x)), present // 2 - (present > 1)][:, None]
-    if tile.gaps:
+    if tile.gaps and responsibilities is not None:
+        missing, shares = np.isnan(z), responsibilities / responsibilities.sum(axis=0)
+        z[missing] = 0
+        means = z @ responsibilities.T / np.maximum(~missing @ responsibilities.T, 1e-300)
+        z[missing] = (means @ shares)[missing]
+    elif tile.gaps:
         _fill_from_neighbours(z)
     # About the median, which is within a standard deviation of the mean, little cancels.
     means, squares = z.mean(axis=1), np.vecdot(z, z) / z.shape[1]

@@ -63,7 +63,16 @@ class Subsample:
     @cached_property
     def embedding(self) -> Floats:
         """(r, rows) the standardised points among which starts and moves measure distances."""
-        return embed(self.tile, self.data_summary, self.family.shares_units)
+        return self.embed(None)
+
+    def embed(self, responsibilities: Floats | None) -> Floats:
+        """The ``embedding``, with any missing values taken from the components that are given."""
+        names, skewed = self.data_summary.names, np.zeros(len(self.tile.x), bool)
+        for columns, member in self.family.members:
+            if member.support is not None:
+                skewed[[name in columns for name in names] if columns else ...] = True
+        shares_units = self.family.shares_units
+        return embed(self.tile, self.data_summary, shares_units, skewed, responsibilities)
 
     @cached_property
     def component_size(self) -> int:

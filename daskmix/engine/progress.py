@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any, Self
 
 _QUIET_SECONDS = 2.0
-_SILENT_SECONDS = 10.0
+_SILENT_SECONDS = 5.0
+_USUAL_PASSES = 8
 _displays: dict[str, "Progress"] = {}
 
 
@@ -63,6 +64,8 @@ class Progress:
         self._bar: Any = None
         self._pass, self._done, self._passes_left, self._status = 0, 0, 0, ""
         self._made, self._logged = 0, 0
+        self._stage, self._fraction_done = "fitting rows in memory", 0.0
+        self._stage_began, self._pass_began, self._pass_seconds = self._began, self._began, 0.0
         self.replaying = False
         """Whether the steps are old ones, from a checkpoint, and not worth showing."""
 
@@ -79,13 +82,14 @@ class Progress:
     def begin_pass(self, number: int) -> None:
         if self._logged < self._pass and self._due() and not self._on_screen():
             self._log()  # the last pass ended no iteration
-        self._made += 1
+        self._made, self._pass_began = self._made + 1, time.monotonic()
         self._pass, self._done = number, (number - 1) * self._rows
         self._passes_left = max(self._passes_left - 1, 0)
 
     def advance(self, rows: int) -> None:
         with self._lock:
             self._done += rows
+            self._pass_seconds = time.monotonic() - self._pass_began
             if self.draws():
                 self._draw()
 
@@ -93,6 +97,8 @@ class Progress:
         """Show the state of the work, and how many more passes it is expected to take."""
         self._status, self._passes_left = status, passes_left
         self._done = self._pass * self._rows
+        self._stage, self._stage_began = "working out the next step", time.monotonic()
+        self._fraction_done = 0.5
         if not self._due():
             return
         if self._on_screen():
@@ -100,14 +106,28 @@ class Progress:
         else:
             self._log()
 
+    def announce(self, stage: str, fraction_done: float) -> None:
+        """Name the work that is going on in memory, and say about how much of it is done."""
+        now = time.monotonic()
+        if stage != self._stage:
+            self._stage, self._stage_began = stage, now
+        self._fraction_done = fraction_done
+        self.keep_alive()
+
     def keep_alive(self) -> None:
-        """Show that work on rows in memory goes on, if nothing else has been shown for a while."""
-        if (now := time.monotonic()) > self._spoke + _SILENT_SECONDS and self._due():
-            if self._on_screen():
-                self._status, self._spoke = f"working in memory, {now - self._began:.0f} s", now
-                self._draw()
-            else:
-                self.say(f"working in memory ({now - self._began:.0f} s)")
+        """Show the work on rows in memory, if nothing else has been shown for a while."""
+        now = time.monotonic()
+        if not self._due() or now < self._spoke + (1 if self._on_screen() else _SILENT_SECONDS):
+            return
+        done = max(self._fraction_done, 0.2)
+        left = (now - self._stage_began) * (1 - done) / done
+        left += self._pass_seconds * (self._passes_left if self._status else _USUAL_PASSES)
+        line = f"{self._stage} ({now - self._began:.0f} s, about {left:.0f} s left)"
+        if self._on_screen():
+            self._spoke = now
+            self._draw(line)
+        else:
+            self.say(line)
 
     def say(self, line: str) -> None:
         self._spoke = time.monotonic()
@@ -134,7 +154,7 @@ class Progress:
             return self._mode == "bar"
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
-    def _draw(self) -> None:
+    def _draw(self, status: str = "") -> None:
         total = max((self._pass + self._passes_left) * self._rows, self._done)
         if self._bar is None:
             layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
@@ -143,7 +163,7 @@ class Progress:
             )
         self._bar.total = total
         self._bar.set_description_str(f"pass {self._pass}", refresh=False)
-        self._bar.set_postfix_str(self._status, refresh=False)
+        self._bar.set_postfix_str(status or self._status, refresh=False)
         self._bar.update(self._done - self._bar.n)
 
 

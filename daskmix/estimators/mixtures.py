@@ -100,11 +100,18 @@ class Mixture(BaseMixture):
         plain EM, one pass an iteration. ``"em"`` estimates the remaining gain by Aitken's method.
         EM cannot leave a rate or a probability of zero, so ``"auto"`` first raises any in the start
         to a fraction of one row.
-    tol : float, default=1e-3
+    tol : "auto" or float, default="auto"
         Stop when the total log-likelihood is estimated to be within this many nats of its limit.
-        ``0`` runs ``max_iter`` iterations.
+        ``"auto"`` is 0.001 for up to 500 parameters. For p parameters beyond that, it grows with
+        the cost of a pass to at most p / 100, which leaves them about a seventh of a standard error
+        from the maximum. It counts the lightest row as one, so the scale of the weights does not
+        matter. ``tol_`` is the value that was used. ``0`` runs ``max_iter`` iterations.
     max_iter : int, default=1000
         ``0`` gives the start itself, with its log-likelihood.
+    max_time : float, optional
+        Seconds after which ``fit`` returns the best model so far, with ``converged_`` false. It
+        finishes the step that it is taking, and always makes the passes that summarise the data and
+        give the log-likelihood. A fit that is cut short depends on the speed of the machine.
     random_state : int, random generator or None, default=0
     checkpoint : path, optional
         A folder in which the fit saves its state, and from which the same fit resumes. So does a
@@ -200,8 +207,9 @@ class Mixture(BaseMixture):
         n_init: int | str = "auto",
         warm_start: bool = False,
         algorithm: str = "auto",
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         max_iter: int = 1000,
+        max_time: float | None = None,
         random_state: Seed = 0,
         checkpoint: FilePath | None = None,
         cache_bytes: int = CACHE_BYTES,
@@ -411,8 +419,9 @@ class GaussianMixture(Mixture):
         n_init: int | str = "auto",
         warm_start: bool = False,
         algorithm: str = "auto",
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         max_iter: int = 1000,
+        max_time: float | None = None,
         random_state: Seed = 0,
         checkpoint: FilePath | None = None,
         cache_bytes: int = CACHE_BYTES,
@@ -512,7 +521,7 @@ class BayesianGaussianMixture(BaseMixture):
     algorithm : {"auto", "em"}, default="auto"
         ``"em"`` is plain coordinate ascent on all the rows. With a named ``init_params``, it also
         makes no merge or delete moves.
-    tol : float, default=1e-3
+    tol : "auto" or float, default="auto"
         Stop when the total bound is estimated to be within this many nats of its limit.
 
     Attributes
@@ -572,8 +581,9 @@ class BayesianGaussianMixture(BaseMixture):
         n_init: int | str = "auto",
         warm_start: bool = False,
         algorithm: str = "auto",
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         max_iter: int = 1000,
+        max_time: float | None = None,
         random_state: Seed = 0,
         checkpoint: FilePath | None = None,
         cache_bytes: int = CACHE_BYTES,

@@ -123,7 +123,13 @@ def warn_of_problems(fitted: FittedMixture, roles: Roles) -> None:
     if not roles.has(KNOWN_LABELS) and (caution := identifiability_caution(fitted)):
         warnings.warn(caution, UserWarning, stacklevel=3)
     if fitted.unconverged:
-        steps, advice = fitted.report.n_iter, "raise max_iter or tol, or fit fewer components"
+        steps, arguments = fitted.report.n_iter, fitted.arguments
+        limit = (
+            "max_time"
+            if arguments.max_time is not None and steps < arguments.max_iter
+            else "max_iter"
+        )
+        advice = f"raise {limit} or tol, or fit fewer components"
         warn_unconverged(f"the fit did not converge in {steps} iterations; {advice}", 3)
 
 

@@ -1,6 +1,7 @@
 """Joining a source, an engine and the fitting algorithms."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,7 @@ from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Source
+from daskmix.em.loop import Clock
 from daskmix.em.state import EMState
 from daskmix.em.subsample import Subsample
 from daskmix.engine.devices import Place
@@ -49,6 +51,7 @@ class TrainingData:
     """The data of a fit, after its summary."""
 
     arguments: Arguments
+    settings: Settings
     encoding: Encoding
     sample: Subsample
     start: Model | None
@@ -75,6 +78,7 @@ class TrainingData:
             converged=converged,
             history=history,
             missing=None if (own := self.sample.data_summary.missing) is None else own.tolist(),
+            tol=self.settings.tolerance(state.model.n_parameters, self.sample.data_summary),
         )
         return FittedMixture(
             parts, state.model, self.encoding, report, self.arguments, None, self.input_paths
@@ -85,11 +89,14 @@ def sample_of(
     parts: tuple[Part, ...],
     data_summary: DataSummary,
     engine_for: Callable[[Tile], Engine] = TileEngine,
+    clock: Clock | None = None,
 ) -> Subsample:
     """The data summary's whole sample, standing for all the rows."""
     tile = data_summary.sample
     mapper = partial(parallel_map, most_threads=None if len(tile) >= _ROWS_FOR_THREADS else 1)
-    whole = Subsample(parts, data_summary, tile, engine_for, mapper, data_summary.unit)
+    whole = Subsample(
+        parts, data_summary, tile, engine_for, mapper, data_summary.unit, clock or Clock()
+    )
     return whole.first(len(tile))
 
 
@@ -112,7 +119,7 @@ class Training:
 
     def run(self, source: Source) -> FittedMixture:
         with self.open(source) as data:
-            history = History(self.settings, data.progress, report=self.verbosity.iteration)
+            history = History(self.settings, data, report=self.verbosity.iteration)
             state, converged = self._outcome(data, history)
         return data.fitted(self.parts, state, converged, history.ending_at(state))
 
@@ -145,7 +152,8 @@ class Training:
         self.summarizer.check(source, self._starts())
         if not self.summarizer.terms:
             check_gate(self.parts[0], count, source.schema)
-        rng = np.random.default_rng(self.seed)
+        rng, limit = np.random.default_rng(self.seed), self.settings.max_time
+        deadline = math.inf if limit is None else time.monotonic() + limit
         checkpoint = self.arguments.checkpoint
         folder = None if checkpoint is None else writable_folder(checkpoint, [self.input])
         with (
@@ -162,7 +170,9 @@ class Training:
             if excess and warn_of_size:  # before the long wait
                 warnings.warn(excess, UserWarning, stacklevel=6)
             engine_for = partial(TileEngine, on_pass=progress.keep_alive)
-            sample = sample_of(self.parts, data_summary, engine_for)
+            sample = sample_of(
+                self.parts, data_summary, engine_for, Clock(deadline, progress.announce)
+            )
             direct = cast(TileEngine, sample.engine) if sample.is_all_rows else engine
 
             def passes() -> int:
@@ -180,6 +190,7 @@ class Training:
             skipped, paths = source.rows - data_summary.rows, input_paths_of(self.input)
             yield TrainingData(
                 self.arguments,
+                self.settings,
                 encoding,
                 sample,
                 start,
@@ -215,7 +226,7 @@ class History:
     """Keeps each iteration's log-likelihood, and shows how many more there may be."""
 
     settings: Settings
-    progress: Progress
+    data: TrainingData
     values: list[float] = field(default_factory=list)
     gain: float = math.inf
     """The latest estimate of how much the objective can still rise."""
@@ -237,11 +248,12 @@ class History:
         self.values.append(self.value_at(state))
         if self.report:
             self.report(len(self.values), self.bound_at(state))
-        tol, left = self.settings.tol, max(self.settings.max_iter - len(self.values), 0)
+        tol = self.settings.tolerance(state.model.n_parameters, self.data.sample.data_summary)
+        left = max(self.settings.max_iter - len(self.values), 0)
         status = f"{self.measure} {self.values[-1]:,.3f}"
         if gain < math.inf:
             rate = gain / self.gain if 0 < gain < self.gain < math.inf else 0.1
             left = min(left, math.ceil(math.log(tol / gain) / math.log(rate)) if gain > tol else 0)
             status += f", about {gain:.2g} to gain"
         self.gain = gain
-        self.progress.step(status, left)
+        self.data.progress.step(status, left)

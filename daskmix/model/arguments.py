@@ -49,8 +49,9 @@ class Arguments:
     n_init: int | str = "auto"
     warm_start: bool = False
     algorithm: str = "auto"
-    tol: float = 1e-3
+    tol: float | str = "auto"
     max_iter: int = 1000
+    max_time: float | None = None
     random_state: Seed = 0
     checkpoint: FilePath | None = None
     cache_bytes: int = CACHE_BYTES

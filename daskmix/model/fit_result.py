@@ -39,6 +39,8 @@ class Report:
     resumed_from_pass: int = 0
     missing: list[float] | None = None
     """The ``missing_counts`` of the input, if they were kept."""
+    tol: float | None = None
+    """The tolerance in nats, if the fit had one."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,8 @@ class FitResult:
         """The figures that describe the fit. A model that has seen no rows has none about them."""
         facts = {**vars(self.report), "n_components": self.n_components}
         del facts["counts"], facts["history"], facts["missing"]
+        if facts["tol"] is None:
+            del facts["tol"]
         if self.specified:
             del facts["log_likelihood"], facts["n_samples"], facts["n_skipped"]
         return facts

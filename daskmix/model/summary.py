@@ -51,7 +51,7 @@ def heading(fitted: FitResult) -> list[str]:
             f"{'Converged' if report.converged else 'Not converged'} after "
             f"{format_count(report.n_iter, 'iteration')} "
             f"({format_count(report.n_passes, 'pass', 'es')} over the rows)"
-        )
+        ) + (f", at a tolerance of {report.tol:.3g}" if report.tol else "")
     else:
         course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
     title = f"{kind} mixture of {format_count(count, 'component')}{structure}"

@@ -40,10 +40,10 @@ def sample_size(components: int, features: int) -> int:
 def search_subsample(sample: Subsample, components: int) -> Subsample:
     """The part of the sample that is searched. With more rows, a pass pays for a wider search."""
     features, rows = len(sample.tile.x), sample.data_summary.rows
-    if features > _FEW_FEATURES and 20 * components * features > tuning.ROWS:
+    if features > _FEW_FEATURES and tuning.ROWS_A_FEATURE * components * features > tuning.ROWS:
         # Only covariances need more rows with every feature.
         features = min(features, max(2 * sample.component_size // features, _FEW_FEATURES))
-    wanted = max(tuning.ROWS, 20 * components * features, rows // 200)
+    wanted = max(tuning.ROWS, tuning.ROWS_A_FEATURE * components * features, rows // 200)
     return sample.first(max(min(wanted, MOST_RESPONSIBILITIES // components), 8 * components))
 
 
@@ -73,8 +73,6 @@ def best_start(sample: Subsample, settings: Settings, rng: np.random.Generator) 
     model = search(small, components, starts, max_iter, rng)[0].state.model
     if len(small.tile) == len(sample.tile) or components == 1 or not max_iter:
         return model
-    if components * len(sample.tile) > 4 * MOST_RESPONSIBILITIES:
-        sample = sample.first(4 * MOST_RESPONSIBILITIES // components)
     model = race([model], sample, min(max_iter, 2))[0].state.model
     return find_better_model(model, sample, rng) or model
 
@@ -88,6 +86,7 @@ def _converge_on_sample(
 ) -> Model:
     """Converge on the sample to within its precision, and prune there."""
     while True:
+        sample.clock.announce("converging on the sample", 0.5)
         solver = AcceleratedEM(sample.drive(evaluate(model)))
         sample.drive(
             converge(solver, sample.unit, min(max_iter, _SAMPLE_STEPS), clock=sample.clock)

@@ -5,15 +5,15 @@ Each merge and each split is first judged alone, while the other components stay
 family, and one model with a component for every piece judges them all at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.core.protocols import Assignment, Components, Term, sum_log_densities
+from daskmix.core.protocols import Assignment, LogDensity, Term
 from daskmix.core.statistics import Moments
 from daskmix.em.subsample import Subsample
 from daskmix.kernels import kernels_for
@@ -56,9 +56,16 @@ class Moves:
         self._memberships = self.responsibilities / self._weights
 
     @cached_property
+    def _embedding(self) -> Floats:
+        subsample = self._subsample
+        return (
+            subsample.embed(self.responsibilities) if subsample.tile.gaps else subsample.embedding
+        )
+
+    @cached_property
     def shapes(self) -> tuple[Floats, Floats]:
         """Each component's (K, r) mean and (K, r, r) covariance in the embedding."""
-        z = self._subsample.embedding
+        z = self._embedding
         anchor = (self.responsibilities @ z.T / np.maximum(self._counts, 1e-300)[:, None])[:, None]
         moments = Moments(kernels_for(z).moments(z, self.responsibilities, anchor), anchor)
         means, covariances = moments.central()
@@ -70,18 +77,7 @@ class Moves:
         return [np.flatnonzero(own > _NEGLIGIBLE) for own in self._memberships]
 
     def _log_densities_of(self, term: Term) -> Floats:
-        """(K, rows) all of a term's log densities."""
-        tile = self._subsample.tile
-        both, by_component, by_row, _ = sum_log_densities(
-            [term.log_density(tile)], term.n_components
-        )
-        column = cast(Floats, by_component)[:, None]
-        if both is None:
-            return np.broadcast_to(
-                column + (0 if by_row is None else by_row), (len(column), len(tile))
-            )
-        both += column
-        return both if by_row is None else np.add(both, by_row, out=both)
+        return _dense(term.log_density(self._subsample.tile), term.n_components, len(self._weights))
 
     @cached_property
     def _log_gate(self) -> Floats:
@@ -93,20 +89,28 @@ class Moves:
         own = self._model.components.foreground()
         return own.take(np.zeros(2, int)).n_parameters < 2 * own.take(np.zeros(1, int)).n_parameters
 
-    def _fit_pieces(self, count: int, pieces: Integers, rows: Integers, masses: Floats) -> Floats:
-        """Fit ``count`` new components to the given entries of their responsibilities.
+    def _fit_pieces(
+        self, count: int, pieces: Integers, rows: Integers
+    ) -> Generator[Floats, Floats, None]:
+        """Fit ``count`` new components to entries of their responsibilities, which are sent in.
 
-        Returns the (count + K, rows) log densities of these, and then of the present components
-        when they are started in the same way, which makes the comparison fair.
+        Each time, it yields the (count + K, rows) log densities of these, and then of the present
+        components when they are fitted in the same way, which makes the comparison fair.
         """
-        subsample = self._subsample
-        stack = np.zeros((count + len(self._counts), len(self._weights)))
-        stack[pieces, rows], stack[count:] = masses, self.responsibilities
-        if self._shares_parameters:  # the pieces overlap, and must not decide what is shared
-            stack[count:] *= count
-        assignment = Assignment(stack, stack.sum(axis=1))
-        term = subsample.term_from(subsample.family, assignment, rounds=1)
-        return self._log_densities_of(cast(Components, term))
+        subsample, tile = self._subsample, self._subsample.tile
+        stack = np.zeros((count + len(self._counts), len(tile)))
+        # The pieces overlap, and must not decide what all components share.
+        stack[count:] = self.responsibilities * (count if self._shares_parameters else 1)
+        stack[pieces, rows] = yield stack
+        term = subsample.family.start(
+            tile, Assignment(stack, stack.sum(axis=1)), subsample.data_summary
+        )
+        while True:
+            densities = term.log_density(tile)
+            stack[pieces, rows] = yield _dense(densities, len(stack), len(tile))
+            term = term.update(
+                term.collect(tile, Assignment(stack, stack.sum(axis=1)), densities.memo)
+            )
 
     def _changes(self, groups: Integers, rows: Integers, given_up: Floats, new: Floats) -> Floats:
         """How each group of entries changes the log-likelihood.
@@ -161,7 +165,9 @@ class Moves:
         concerned[:, 0] = True  # so that every pair has an entry
         pieces, rows = np.nonzero(concerned)
         shares, first, second = shares[pieces, rows], first[pieces], second[pieces]
-        logs = self._fit_pieces(len(pairs), pieces, rows, shares * self._weights[rows])
+        next(fit := self._fit_pieces(len(pairs), pieces, rows))
+        for _ in range(1 + self._subsample.tile.gaps):
+            logs = fit.send(shares * self._weights[rows])
         gates = self._log_gate[first, rows], self._log_gate[second, rows]
         merged = np.logaddexp(*gates) + logs[pieces, rows]
         apart = np.logaddexp(
@@ -174,12 +180,14 @@ class Moves:
     def splits(self) -> list[Split]:
         """Ways to split a component, by what they gain beyond the subsample's sampling noise."""
         parents = [
-            Parent(k, rows, self.responsibilities[k, rows], mean, covariance)
+            Parent(k, rows, self.responsibilities[k, rows], mean, covariance, k >= self._own)
             for k, (rows, mean, covariance) in enumerate(zip(self._rows, *self.shapes, strict=True))
             if len(rows) > 1
         ]
-        found = propose_splits(parents, self._subsample, self.log_densities, self._rng)
-        found = found[: min(max(len(parents), 6) + tuning.OUTLYING_BIRTHS, _MOST_PIECES)]
+        found = propose_splits(
+            parents, self._embedding, self._subsample, self.log_densities, self._rng
+        )
+        found = found[: min(len(parents) + 12, _MOST_PIECES)]
         if not found:
             return []
         count = len(found)
@@ -188,10 +196,12 @@ class Moves:
         masses, gate = self.responsibilities[parent, rows], self._log_gate[parent, rows]
         # What is left of the noise stays as it is.
         remainder = np.where(parent < self._own, count + pieces, 2 * count + parent)
-        places = np.append(pieces, count + pieces), np.tile(rows, 2)
+        next(
+            fit := self._fit_pieces(2 * count, np.append(pieces, count + pieces), np.tile(rows, 2))
+        )
         for _ in range(tuning.PARTIAL_STEPS or 1):
             taken = masses * portions
-            logs = self._fit_pieces(2 * count, *places, np.append(taken, masses - taken))
+            logs = fit.send(np.append(taken, masses - taken))
             shares = (np.bincount(pieces, taken) / np.bincount(pieces, masses)).clip(
                 1e-15, 1 - 1e-15
             )
@@ -205,18 +215,24 @@ class Moves:
         noise = self._subsample.sampling_noise(self._model, row_weights)
         gains = np.nan_to_num(after - before - noise, nan=-np.inf)
         edges = np.cumsum(np.bincount(pieces))[:-1]
-        judged = map(Split, (each.parent for each in found), np.split(portions, edges), gains)
-        return sorted(judged, key=lambda split: -split.gain)
+        judged = map(
+            Split, (each.parent for each in found), np.split(portions, edges), gains, noise
+        )
+        distinct = {(each.parent, float(f"{each.gain:.3g}")): each for each in judged}
+        return sorted(distinct.values(), key=lambda split: -split.gain)
 
-    def promising(self, hope: float) -> list[Move]:
-        """The moves whose split gains at least the fraction ``hope`` of what their merge loses."""
+    def promising(self, hope: float, allowance: float = 0.0) -> list[Move]:
+        """The moves whose split gains at least the fraction ``hope`` of what their merge loses.
+
+        A split is given back the fraction ``allowance`` of its sampling noise.
+        """
         if not self.merges:
             return []
         most = 4 * tuning.MOVES
         moves = [
             Move(split, merge)
             for split, merge in product(self.splits[:most], self.merges[:most])
-            if split.gain > hope * merge.loss
+            if split.gain + allowance * split.noise > hope * merge.loss
             and (split.parent, -1) != (merge.removed, merge.recipient)
         ]
         moves.sort(key=lambda move: -move.gain)
@@ -231,13 +247,13 @@ class Moves:
         ]
         return [moves[i] for i in np.argsort(np.arange(len(repeats)) / 4 + repeats, kind="stable")]
 
-    def independent(self, hope: float) -> list[Move]:
-        """Promising moves that concern different components, and so can be made together."""
+    def independent(self) -> list[Move]:
+        """Moves that are expected to gain, and that concern different components, and so can be made together."""
         moves, busy = [], set()
         for split in self.splits:
             taken = busy | {split.parent}
             merge = next((each for each in self.merges if not taken & {*each[:2]}), None)
-            if split.parent not in busy and merge and split.gain > hope * merge.loss:
+            if split.parent not in busy and merge and split.gain > max(merge.loss, 0):
                 moves.append(Move(split, merge))
                 busy = (taken | {*merge[:2]}) - {-1}
         return moves
@@ -279,3 +295,29 @@ class Moves:
         self._give_rows(responsibilities, [move.merge for move in moves])
         responsibilities[[move.merge.removed for move in moves]] = born
         return self._subsample.model_from(responsibilities)
+
+    def overfits(self) -> bool:
+        """Whether some component has so few rows for its parameters that it clings to them."""
+        rows = self._memberships[: self._own].sum(axis=1)
+        return bool(tuning.FOLDS and rows.min() < self._model.n_parameters / len(self._counts))
+
+    def reassigned(self) -> Model:
+        """The model after each fold of the rows is reassigned by components fitted without it."""
+        subsample, responsibilities = self._subsample, self.responsibilities.copy()
+        folds = self._rng.permutation(len(self._weights)) % tuning.FOLDS
+        for fold in [*range(tuning.FOLDS)] * 2:
+            rows = np.flatnonzero(folds == fold)
+            responsibilities[:, rows] = 0
+            posterior = subsample.model_from(responsibilities, 1).posterior(
+                subsample.tile.take(rows)
+            )
+            responsibilities[:, rows] = posterior.assignment.responsibilities
+        return subsample.model_from(responsibilities)
+
+
+def _dense(piece: LogDensity, components: int, rows: int) -> Floats:
+    """(components, rows) the sum of a term's log densities."""
+    both = np.zeros((components, rows)) if piece.by_both is None else piece.by_both
+    if piece.by_component is not None:
+        both += piece.by_component[:, None]
+    return both if piece.by_row is None else np.add(both, piece.by_row, out=both)

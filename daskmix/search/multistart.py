@@ -6,6 +6,8 @@ while some move comes close to gaining, and only within a budget that follows th
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -15,8 +17,6 @@ from daskmix.search import tuning
 from daskmix.search.moves import Moves
 from daskmix.search.race import ShortRun, race
 from daskmix.search.starts import varied_starts
-
-_STEPS_A_RACE = 60  # roughly, over all its candidates
 
 
 def step_seconds(model: Model, rows: int) -> float:
@@ -32,14 +32,15 @@ class Budget:
     spent: int = 0
 
     @classmethod
-    def of(cls, subsample: Subsample, model: Model) -> "Budget":
+    def of(cls, subsample: Subsample, model: Model, steps: int) -> "Budget":
+        """The budget for races of so many steps."""
         passes = tuning.PASSES * step_seconds(model, subsample.data_summary.rows)
-        each = _STEPS_A_RACE * step_seconds(model, len(subsample.tile))
+        each = tuning.MOVES * steps * step_seconds(model, len(subsample.tile))
         return cls(max(int(max(passes, tuning.SECONDS) / each), 1))
 
-    def spend(self, subsample: Subsample) -> None:
+    def spend(self, subsample: Subsample, stage: str = "searching a sample") -> None:
         self.spent += 1
-        subsample.clock.announce("searching a sample", self.spent / max(self.races, self.spent + 1))
+        subsample.clock.announce(stage, self.spent / max(self.races, self.spent + 1))
 
     @property
     def left(self) -> int:
@@ -49,6 +50,12 @@ class Budget:
 def least_gain(subsample: Subsample, model: Model) -> float:
     """The least rise that makes a maximum a new one. Short runs stop about this far from theirs."""
     return tuning.OPTIMISM * tuning.SETTLED * subsample.unit * math.sqrt(model.n_parameters)
+
+
+def clear_gain(subsample: Subsample, model: Model) -> float:
+    """A rise that is worth a component by BIC. While moves gain that, the budget is no limit."""
+    nats = model.n_parameters / model.n_components * math.log(len(subsample.tile)) / 2
+    return nats * subsample.unit
 
 
 def search(
@@ -66,9 +73,9 @@ def search(
     if components == 1:
         whole = subsample.model_from_memberships(np.ones((1, len(subsample.tile))))
         return race([whole], subsample, 0)
-    tried = 1 if starts else tuning.FIRST_STARTS
+    tried, max_iter = 1 if starts else tuning.FIRST_STARTS, min(max_iter, tuning.STEPS)
     found = race(varied_starts(subsample, components, tried, rng), subsample, max_iter)
-    budget = Budget.of(subsample, found[0].state.model)
+    budget = Budget.of(subsample, found[0].state.model, tuning.STEPS)
     found, doubtful = _make_moves(subsample, found, max_iter, rng, budget)
     failures = 0
     while not subsample.clock.expired:
@@ -94,8 +101,8 @@ def improve(
     subsample: Subsample, found: list[ShortRun], max_iter: int, rng: np.random.Generator
 ) -> list[ShortRun]:
     """Make split-and-merge moves from the best run until they stop finding better maxima."""
-    budget = Budget.of(subsample, found[0].state.model)
-    return _make_moves(subsample, found, max_iter, rng, budget)[0]
+    budget = Budget.of(subsample, found[0].state.model, tuning.STEPS)
+    return _make_moves(subsample, found, min(max_iter, tuning.STEPS), rng, budget)[0]
 
 
 def _has_risen(subsample: Subsample, before: ShortRun, after: ShortRun) -> bool:
@@ -111,25 +118,26 @@ def _make_moves(
     budget: Budget,
 ) -> tuple[list[ShortRun], bool]:
     """The runs after the moves, and whether any move from the best of them is still promising."""
-    for _ in range(2 * found[0].state.model.n_components if tuning.MOVES else 0):
+    gain, clear = 0.0, clear_gain(subsample, found[0].state.model)
+    for _ in range(2 * found[0].state.model.n_components + 8 if tuning.MOVES else 0):
         if subsample.clock.expired:
             break
         best, moves = found[0], Moves(subsample, found[0].state.model, rng)
-        # A gain that is worth a component by BIC is no longer a doubtful one.
-        model = best.state.model
-        clear = model.n_parameters / model.n_components * math.log(len(subsample.tile)) / 2
         if not (singles := moves.promising(tuning.HOPE)):
             return found, False
-        together = moves.independent(1.0)
+        together = moves.independent()
         batch = [together[:size] for size in {len(together), len(together) // 2} if size > 1]
+        makers = [partial(moves.after, each) for each in batch]
+        makers += [moves.reassigned] * moves.overfits()
         for _ in range(tuning.PATIENCE):
-            if not singles or (budget.left <= 0 and singles[0].gain < clear * subsample.unit):
+            if not singles or (budget.left <= 0 and max(gain, singles[0].gain) < clear):
                 break
             width = max(tuning.MOVES - len(batch), 1)
-            batch += [[move] for move in singles[:width]]
+            makers += [partial(moves.after, [move]) for move in singles[:width]]
             budget.spend(subsample)
-            found = race(subsample.map(moves.after, batch), subsample, max_iter, found[:8])
-            batch, singles = [], singles[width:]
+            found = race(subsample.map(call, makers), subsample, max_iter, found[:8])
+            batch, makers, singles = [], [], singles[width:]
+            gain = found[0].adjusted_objective - best.adjusted_objective
             if _has_risen(subsample, best, found[0]):
                 break
         if not _has_risen(subsample, best, found[0]):

@@ -3,7 +3,6 @@
 A subsample may lack a rare cluster. The worst rows of the whole sample, or of a pass, contain it.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +15,8 @@ from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.moves import Moves
-from daskmix.search.multistart import least_gain
+from daskmix.search.multistart import Budget, clear_gain, least_gain
 from daskmix.search.race import race
-
-_STEPS = 21
 
 
 def _log_densities(model: Model, subsample: Subsample) -> Floats:
@@ -35,9 +32,6 @@ def stratify(sample: Subsample, model: Model, worst: WorstRows) -> Subsample:
     Each of the worst rows stands for itself, and the sample is reweighted to stand for the rest.
     """
     tile, total = sample.tile, sample.data_summary.total_weight
-    if (step := math.ceil(len(tile) * model.n_components / MOST_RESPONSIBILITIES)) > 1:
-        tile = tile.take(slice(None, None, step)).with_total_weight(total)
-        sample = replace(sample, tile=tile, unit=total / len(tile))
     if sample.is_all_rows or not worst.tiles:
         return sample
     (extremes,), threshold = worst.tiles, worst.log_densities[-1]
@@ -60,8 +54,10 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
     They are the rows that their components explain worst, and a draw from the rest that favours
     small components and heavy rows.
     """
-    size = max(tuning.ROWS, 20 * model.n_components * min(len(sample.tile.x), 16))
-    if len(sample.tile) <= 2 * size:
+    count = model.n_components
+    wanted = 2 * tuning.ROWS_A_FEATURE * min(count * len(sample.tile.x), 2 * model.n_parameters)
+    size = max(tuning.ROWS, min(wanted, MOST_RESPONSIBILITIES // count))
+    if len(sample.tile) <= 1.5 * size:
         return sample
 
     def look(piece: Tile) -> tuple[Floats, Integers]:
@@ -74,9 +70,7 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
     weights = sample.tile.frequencies
     counts = np.maximum(np.bincount(owners, weights, model.n_components), 1e-300)
     usual = np.bincount(owners, weights * densities, model.n_components) / counts
-    chances = (
-        weights * (1 / counts.sum() + 1 / (model.n_components * counts))[owners] * size * 3 / 8
-    )
+    chances = size * weights * (0.25 / counts.sum() + 0.5 / (count * counts))[owners]
     chances[np.argpartition(densities - usual[owners], size // 4)[: size // 4]] = 1
     rows = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
     tile = replace(sample.tile.take(rows), weights=weights[rows] / np.minimum(chances[rows], 1))
@@ -85,31 +79,27 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
 
 def find_better_model(model: Model, sample: Subsample, rng: np.random.Generator) -> Model | None:
     """Return a model that beats this one on a large sample, by moves that a coreset suggests."""
-    best, incumbent = None, []
-    for _ in range(tuning.RARE_ROUNDS * (model.n_components > 1)):
+    best, budget = None, Budget.of(sample, model, tuning.RARE_STEPS)
+    failures = 0
+    for _ in range(2 * (model.n_components - 1) * bool(tuning.RARE_STEPS)):
         if sample.clock.expired:
             break
-        sample.clock.announce("looking for rare clusters", 0.0)
         moves = Moves(few := coreset(sample, model, rng), model, rng)
-        # A merge on these rows is uncertain by the noise of their heaviest.
-        heaviest = few.tile.frequencies.max(keepdims=True)
-        slack = float(few.sampling_noise(model, heaviest)[0])
-        least = model.n_parameters / model.n_components / 2 * sample.data_summary.unit
-        singles = [
-            move
-            for move in moves.promising(0.0)
-            if move.split.gain > least and move.split.gain > move.merge.loss / 2 - slack
-        ]
-        if not singles:
+        # A cluster that the coreset shows faintly may still repay a component that does nothing.
+        if not (singles := moves.promising(tuning.HOPE, allowance=1.0)):
             break
-        together = [
-            move for move in moves.independent(0.0) if move.split.gain > least and move.gain > 0
-        ]
-        batch = [together] * (len(together) > 1) + [[move] for move in singles]
-        incumbent = incumbent or race([model], sample, _STEPS)
-        found = race(few.map(moves.after, batch[:2]), sample, _STEPS, incumbent)[0]
-        if found.adjusted_objective < incumbent[0].adjusted_objective + least_gain(sample, model):
+        together = moves.independent()
+        batch = [together] * (len(together) > 1) + [[move] for move in singles[2 * failures :]]
+        budget.spend(sample, "looking for rare clusters")
+        # The incumbent takes as many steps as its rivals, so that steps alone do not win.
+        (incumbent,) = race([model], sample, tuning.RARE_STEPS)
+        rivals = few.map(moves.after, batch[:2])
+        found = race(rivals, sample, tuning.RARE_STEPS, [incumbent])[0]
+        model, gain = found.state.model, found.adjusted_objective - incumbent.adjusted_objective
+        if gain > least_gain(sample, model):
+            best, failures = model, 0
+        else:
+            best, failures = best and model, failures + 1
+        if failures >= tuning.PATIENCE or not (budget.left > 0 or gain > clear_gain(sample, model)):
             break
-        incumbent, model = [found], found.state.model
-        best = model
     return best

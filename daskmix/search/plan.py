@@ -65,8 +65,9 @@ class _FullDataFit:
     def run(self, model: Model) -> Run[Outcome]:
         """Converge, and start again whenever a component is pruned."""
         settings, solver = self.settings, (yield from self._solver(model))
+        tol = settings.tolerance(model.n_parameters, self.sample.data_summary)
         converged = yield from converge(
-            solver, settings.tol, settings.max_iter, self.observe, self.sample.clock
+            solver, tol, settings.max_iter, self.observe, self.sample.clock
         )
         smaller = prune(solver.state, self.sample, settings.min_weight, settings.merge_within)
         if smaller is None:

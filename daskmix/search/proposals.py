@@ -25,6 +25,7 @@ class Parent(NamedTuple):
     """Its weighted responsibilities for those rows."""
     mean: Floats
     covariance: Floats
+    is_noise: bool
 
 
 class Split(NamedTuple):
@@ -35,15 +36,21 @@ class Split(NamedTuple):
     """The fraction of each of the parent's rows that the new component takes."""
     gain: float
     """The log-likelihood that it is expected to gain."""
+    noise: float = 0.0
+    """The sampling noise that was subtracted from the gain."""
 
 
 def propose_splits(
-    parents: list[Parent], subsample: Subsample, log_densities: Floats, rng: np.random.Generator
+    parents: list[Parent],
+    z: Floats,
+    subsample: Subsample,
+    log_densities: Floats,
+    rng: np.random.Generator,
 ) -> list[Split]:
     """Cuts and births in turn, each kind with its likeliest first."""
     if not parents:
         return []
-    z, weights, typical = subsample.embedding, subsample.tile.frequencies, _typical(parents)
+    weights, typical = subsample.tile.frequencies, _typical(parents)
     y = whitening_matrix(typical) @ z
     own = [each for each in parents if each.covariance.trace() > 1e-250]
     found = subsample.map(lambda parent: list(_cuts(parent, z, typical)), own)
@@ -52,6 +59,10 @@ def propose_splits(
     if tuning.DENSE_BIRTHS:
         y = whitening_matrix(typical) @ _jitter(z, rng)
         cells = _dense_cells(y, weights, log_densities, tuning.DENSE_BIRTHS)
+        if parents[-1].is_noise:  # its rows are too few to stand out among all
+            rows = parents[-1].rows[parents[-1].masses > 0.1 * weights[parents[-1].rows]]
+            among = y[:, rows], weights[rows], log_densities[rows], 2 * tuning.DENSE_BIRTHS
+            cells += [rows[cell] for cell in _dense_cells(*among)] if len(rows) else []
         births[1:1] = [_birth_of(cell, parents, len(weights)) for cell in cells]
     return [each for each in chain(*zip_longest(cuts, births)) if each is not None]
 
@@ -68,6 +79,7 @@ def _cuts(parent: Parent, z: Floats, typical: Floats) -> Iterator[Split]:
     """Cut across the least Gaussian direction, across the longest axis, and around the core."""
     factor, masses, total = whitening_matrix(parent.covariance), parent.masses, parent.masses.sum()
     y = factor @ (z.take(parent.rows, axis=1) - parent.mean[:, None])
+    radii = (y * y).sum(axis=0)
     directions, scores, kurtosis = non_normal_directions(y, masses)
     best = int(scores.argmax())
     cuts = [(directions[best], scores[best])]
@@ -83,7 +95,7 @@ def _cuts(parent: Parent, z: Floats, typical: Floats) -> Iterator[Split]:
             portions = 1.0 * (side if 2 * masses[side].sum() <= total else ~side)
         yield Split(parent.number, portions, (score + max(gain, 0)) * total)
     if kurtosis.mean() > 0:
-        tails, score = (y * y).sum(axis=0) > len(y), np.log1p(len(y) * kurtosis.mean() ** 2 / 48)
+        tails, score = radii > len(y), np.log1p(len(y) * kurtosis.mean() ** 2 / 48)
         yield Split(parent.number, 1.0 * tails, score * total)
 
 
@@ -169,7 +181,7 @@ def _dense_cells(y: Floats, weights: Floats, log_densities: Floats, number: int)
 def _cells(y: Floats) -> Iterator[tuple[Integers, Floats]]:
     """The edges and (r, cells) variances of every other level of a balanced tree's cells.
 
-    They run from the smallest up to an eighth of the rows.
+    They run from the smallest up to a quarter of the rows.
     """
     edges = np.array([0, y.shape[1]])
     while y.shape[1] >= 2 * _SMALLEST_CELL * (len(edges) - 1):
@@ -177,7 +189,7 @@ def _cells(y: Floats) -> Iterator[tuple[Integers, Floats]]:
         halves[::2], halves[1::2] = edges, (edges[:-1] + edges[1:]) // 2
         edges = halves
     means, variances, counts, firsts = y, None, np.ones(1, np.int64), edges[:-1]
-    while len(edges) > 8:
+    while len(edges) > 4:
         sizes, add = np.diff(edges), partial(np.add.reduceat, indices=firsts, axis=1)
         centres = add(means if variances is None else means * counts) / sizes
         squares = (means - centres.repeat(sizes if variances is None else 4, axis=1)) ** 2

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_choice, check_number
 from daskmix.search.starts import NAMED_STARTS
+
+LEAST_TOL = 1e-3  # nats
+_FEW_PARAMETERS = 500
+_NATS_A_PRODUCT = 1e-8  # of rows and parameters, so that only costly passes are spared
 
 
 @dataclass(frozen=True)
@@ -14,8 +19,9 @@ class Settings:
     init_params: str
     n_init: int | str
     algorithm: str
-    tol: float
+    tol: float | str
     max_iter: int
+    max_time: float | None
     min_weight: float | None
     merge_within: float | None
 
@@ -24,7 +30,8 @@ class Settings:
         check_choice("init_params", self.init_params, ["auto", *NAMED_STARTS])
         check_number("n_init", self.n_init, least=1, whole=True, or_one_of=["auto"])
         check_choice("algorithm", self.algorithm, ["auto", "em"])
-        check_number("tol", self.tol)
+        check_number("tol", self.tol, or_one_of=["auto"])
+        check_number("max_time", self.max_time, or_one_of=[None])
         check_number("max_iter", self.max_iter, whole=True)
         check_number("min_weight", self.min_weight, below=1, or_one_of=[None])
         check_number("merge_within", self.merge_within, or_one_of=[None])
@@ -33,3 +40,12 @@ class Settings:
     def starts(self) -> int | None:
         """The number of starts that the user asked for, or None if the search may choose."""
         return None if self.n_init == "auto" else int(self.n_init)
+
+    def tolerance(self, parameters: int, data_summary: DataSummary) -> float:
+        """``tol`` in nats, for a model with so many parameters."""
+        if not isinstance(self.tol, str):
+            return self.tol
+        loosest = min(
+            (parameters - _FEW_PARAMETERS) / 100, _NATS_A_PRODUCT * parameters * data_summary.rows
+        )
+        return max(loosest, LEAST_TOL) * data_summary.least_unit

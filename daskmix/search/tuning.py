@@ -19,7 +19,7 @@ PATIENCE = 2
 """The races in a row that may fail before moves, or further starts, are given up."""
 PASSES = 10
 """The budget for doubtful moves and starts, in passes over all the rows."""
-SECONDS = 0.3
+SECONDS = 0.5
 """The least budget, in the seconds that ``multistart.step_seconds`` predicts."""
 SETTLED = 0.003
 """The gain in two steps that ends a run, in nats for each root of a parameter."""
@@ -29,5 +29,11 @@ DENSE_BIRTHS = 2
 """The proposals of a component where the rows are denser than the model."""
 OUTLYING_BIRTHS = 4
 """The proposals of a component among the rows that are explained worst."""
-RARE_ROUNDS = 4
-"""The rounds of moves on rows that the first search did not see."""
+RARE_STEPS = 9
+"""The steps of a race among rows that the first search did not see."""
+STEPS = 21
+"""The steps of any other race."""
+ROWS_A_FEATURE = 20
+"""The fewest rows to search for each component and feature."""
+FOLDS = 4
+"""The folds in which rows are reassigned by components that were fitted without them."""

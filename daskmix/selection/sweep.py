@@ -75,7 +75,9 @@ class Sweep:
         splits: Sequence[Split] = [AllRows(data.sample)]
         if criterion.held_out:
             splits = self._folds(data, training, source)
-            settings = replace(settings, tol=max(settings.tol, _FOLD_TOL))
+            least = _FOLD_TOL * data.sample.data_summary.least_unit
+            tol = settings.tolerance(0, data.sample.data_summary)
+            settings = replace(settings, tol=max(tol, least))
         screened = [
             screen(split.sample, families, self.sizes, criterion, settings, data.rng)
             for split in splits
@@ -110,12 +112,12 @@ def _fit_winner(best: CandidateFit, data: TrainingData, training: Training) -> F
     if isinstance(split_fit.split, AllRows):
         state = split_fit.state if data.encoding.known else sort_components(split_fit.state)
         converged = bool(split_fit.converged)
-        history = History(settings, data.progress, split_fit.history)
+        history = History(settings, data, split_fit.history)
     else:
         sample = replace(data.sample, parts=split_fit.sample.parts)
         starting = replace(training.start, components=best.components, settings=settings)
         start = drive(starting(sample, data.encoding, data.rng), data.engine)
-        history = History(settings, data.progress)
+        history = History(settings, data)
         state, converged = drive(fit(sample, settings, start, data.rng, history), data.engine)
 
     return data.fitted(split_fit.sample.parts, state, converged, history.ending_at(state))

@@ -96,17 +96,24 @@ class Subsample:
             objective -= _SPIKE_PENALTY * float(expectation.counts @ self._may_be_clipped(state))
         if self.is_all_rows:
             return objective
-        return objective - float(self.sampling_noise(state.model, expectation.row_weights).sum())
+        noise = self.sampling_noise(state.model, expectation.counts, expectation.row_weights)
+        return objective - float(noise.sum())
 
-    def sampling_noise(self, model: Model, row_weights: Floats) -> Floats:
+    def sampling_noise(self, model: Model, counts: Floats, row_weights: Floats) -> Floats:
         """What components of the model's size gain by fitting the noise of these rows.
 
-        Each gains half a nat of its own rows for each parameter, and a little for choosing its
-        place. It would gain as much on all the rows, but there the rows weigh less.
+        Each gains half a nat of its own rows for each parameter, up to twice that if they are
+        few, and a little for choosing its place. It would gain as much on all the rows, but there the rows weigh less.
         """
         if self.is_all_rows:
             return np.zeros(len(row_weights))
-        nats = model.n_parameters / model.n_components / 2 + math.log(len(self.tile)) / 2
+        size = model.n_parameters / model.n_components
+        few = 2 * math.sqrt(2 * size)  # about twice the rows that determine a component
+        nats = (
+            (size + math.log(len(self.tile)))
+            / 2
+            * (1 + few / np.maximum(counts / row_weights, few))
+        )
         return nats * np.maximum(row_weights - self.data_summary.unit, 0)
 
     def _may_be_clipped(self, state: EMState) -> Flags:
@@ -198,6 +205,11 @@ class Subsample:
     def model_from_labels(self, labels: Integers, components: int) -> Model:
         """Build a start from a hard partition of the rows."""
         return self.model_from_memberships(indicators(labels, components))
+
+
+def step_seconds(model: Model, rows: int) -> float:
+    """About how long an EM step takes on a laptop. A clock would make results vary."""
+    return 2e-4 + 1e-9 * rows * (model.n_components + model.n_parameters / 30)
 
 
 def pieces_of(tile: Tile) -> Iterator[Tile]:

@@ -5,24 +5,28 @@ Each merge and each split is first judged alone, while the other components stay
 family, and one model with a component for every piece judges them all at once.
 """
 
-from collections.abc import Generator, Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from typing import NamedTuple
+from itertools import chain, pairwise, product
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
-from daskmix.core.protocols import Assignment, LogDensity, Term
-from daskmix.core.statistics import Moments
-from daskmix.em.subsample import Subsample
+from daskmix.core.protocols import Assignment, Components, LogDensity, Term
+from daskmix.core.queries import T
+from daskmix.core.statistics import Moments, row_weights
+from daskmix.core.tile import Tile
+from daskmix.em.subsample import Item, Subsample, step_seconds
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
-from daskmix.search.proposals import Parent, Split, propose_splits
+from daskmix.search.proposals import Parent, propose_splits
 
 _NEGLIGIBLE = 1e-4  # the responsibility below which a row is no concern of a component
-_MOST_PIECES = 48  # the most splits, and the most merges, that are judged at once
+_MOST_MERGES = 64
 
 
 class Merge(NamedTuple):
@@ -32,6 +36,18 @@ class Merge(NamedTuple):
     recipient: int
     loss: float
     """The log-likelihood that it is expected to lose."""
+
+
+class Split(NamedTuple):
+    """A way to add one component."""
+
+    parent: int
+    portions: Floats
+    """The fraction of each of the parent's rows that the new component takes."""
+    gain: float
+    """The log-likelihood that it is expected to gain."""
+    noise: float
+    """The sampling noise that was subtracted from the gain."""
 
 
 class Move(NamedTuple):
@@ -89,28 +105,33 @@ class Moves:
         own = self._model.components.foreground()
         return own.take(np.zeros(2, int)).n_parameters < 2 * own.take(np.zeros(1, int)).n_parameters
 
-    def _fit_pieces(
-        self, count: int, pieces: Integers, rows: Integers
-    ) -> Generator[Floats, Floats, None]:
-        """Fit ``count`` new components to entries of their responsibilities, which are sent in.
+    def _in_batches(
+        self, judge: Callable[[list[Item]], list[T]], items: list[Item], pieces: int
+    ) -> list[T]:
+        """Judge the items in batches, each on its own rows, which balances work and overhead."""
+        model = self._model
+        work = step_seconds(model, len(self._weights) * pieces // model.n_components)
+        count = min(round(math.sqrt(work / step_seconds(model, 0))), len(items))
+        edges = np.linspace(0, len(items), max(count, 1) + 1).astype(int)
+        batches = [items[first:last] for first, last in pairwise(edges)]
+        return list(chain(*self._subsample.map(judge, batches)))
 
-        Each time, it yields the (count + K, rows) log densities of these, and then of the present
-        components when they are fitted in the same way, which makes the comparison fair.
-        """
-        subsample, tile = self._subsample, self._subsample.tile
-        stack = np.zeros((count + len(self._counts), len(tile)))
+    def _pieces(self, count: int, pieces: Integers, rows: Integers, parents: Integers) -> "_Pieces":
+        """New components with these entries, beside the present ones that they come from."""
+        own = np.unique(parents[parents < self._own])
+        present = np.append(own, np.arange(self._own, len(self._counts)))
+        used = np.zeros(len(self._weights), bool)
+        used[rows] = True
+        subsample, kept = self._subsample, np.flatnonzero(used)
+        stack = np.zeros((count + len(present), len(kept)))
         # The pieces overlap, and must not decide what all components share.
-        stack[count:] = self.responsibilities * (count if self._shares_parameters else 1)
-        stack[pieces, rows] = yield stack
-        term = subsample.family.start(
-            tile, Assignment(stack, stack.sum(axis=1)), subsample.data_summary
+        stack[count:] = self.responsibilities[present].take(kept, axis=1)
+        stack[count:] *= 16 if self._shares_parameters else 1
+        lines = np.zeros(len(self._counts), int)
+        lines[present] = count + np.arange(len(present))
+        return _Pieces(
+            subsample, subsample.tile.take(kept), stack, pieces, used.cumsum()[rows] - 1, lines
         )
-        while True:
-            densities = term.log_density(tile)
-            stack[pieces, rows] = yield _dense(densities, len(stack), len(tile))
-            term = term.update(
-                term.collect(tile, Assignment(stack, stack.sum(axis=1)), densities.memo)
-            )
 
     def _changes(self, groups: Integers, rows: Integers, given_up: Floats, new: Floats) -> Floats:
         """How each group of entries changes the log-likelihood.
@@ -118,13 +139,7 @@ class Moves:
         In each, a row gives up a fraction of its density, and gets the log of another.
         """
         kept = np.log(np.maximum(1 - given_up, 1e-15))
-        return np.bincount(groups, self._weights[rows] * np.logaddexp(kept, new))
-
-    def _entries(self, components: Sequence[int]) -> tuple[Integers, Integers, Integers]:
-        """For each row that concerns each of these components: its place, component and row."""
-        sizes = [len(self._rows[k]) for k in components]
-        rows = np.concatenate([self._rows[k] for k in components])
-        return np.repeat(np.arange(len(sizes)), sizes), np.repeat(components, sizes), rows
+        return np.bincount(groups, self._weights[rows] * log_add(kept, new))
 
     @cached_property
     def merges(self) -> list[Merge]:
@@ -150,31 +165,31 @@ class Moves:
         np.fill_diagonal(votes, -1)
         cheapest, partners = np.argsort(losses[:own], kind="stable"), np.argsort(-votes, axis=1)
         ranked = ((k, partners[k, i]) for i in range(min(own - 1, 2)) for k in cheapest)
-        pairs = list(dict.fromkeys((max(pair), min(pair)) for pair in ranked))[:_MOST_PIECES]
-        found = list(map(Merge, *zip(*pairs, strict=True), self._merge_losses(pairs)))
+        pairs = list(dict.fromkeys((max(pair), min(pair)) for pair in ranked))[:_MOST_MERGES]
+        found = self._in_batches(self._judge_merges, sorted(pairs), 2 * len(pairs))
         found += [Merge(k, -1, losses[k]) for k in cheapest]
         return sorted(found, key=lambda merge: merge.loss)
 
     def _overlaps(self) -> Floats:
         return self.responsibilities[: self._own] @ self._memberships[: self._own].T
 
-    def _merge_losses(self, pairs: list[tuple[int, int]]) -> Floats:
+    def _judge_merges(self, pairs: list[tuple[int, int]]) -> list[Merge]:
         first, second = np.array(pairs).T
         shares = self._memberships[first] + self._memberships[second]
         concerned = shares > _NEGLIGIBLE
         concerned[:, 0] = True  # so that every pair has an entry
-        pieces, rows = np.nonzero(concerned)
-        shares, first, second = shares[pieces, rows], first[pieces], second[pieces]
-        next(fit := self._fit_pieces(len(pairs), pieces, rows))
+        places, rows = np.nonzero(concerned)
+        shares, both = shares[places, rows], (first[places], second[places])
+        pieces = self._pieces(len(pairs), places, rows, np.append(first, second))
         for _ in range(1 + self._subsample.tile.gaps):
-            logs = fit.send(shares * self._weights[rows])
-        gates = self._log_gate[first, rows], self._log_gate[second, rows]
-        merged = np.logaddexp(*gates) + logs[pieces, rows]
-        apart = np.logaddexp(
-            gates[0] + logs[len(pairs) + first, rows], gates[1] + logs[len(pairs) + second, rows]
+            pieces.fit(shares * self._weights[rows])
+        gates = [self._log_gate[each, rows] for each in both]
+        merged = log_add(*gates) + pieces.log_densities(places)
+        apart = log_add(
+            *(g + pieces.log_densities(pieces.lines[k]) for g, k in zip(gates, both, strict=True))
         )
-        before, after = (self._changes(pieces, rows, shares, new) for new in (apart, merged))
-        return np.nan_to_num(before - after, nan=np.inf)
+        before, after = (self._changes(places, rows, shares, new) for new in (apart, merged))
+        return list(map(Merge, first, second, np.nan_to_num(before - after, nan=np.inf)))
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -184,42 +199,50 @@ class Moves:
             for k, (rows, mean, covariance) in enumerate(zip(self._rows, *self.shapes, strict=True))
             if len(rows) > 1
         ]
-        found = propose_splits(
+        if not parents:
+            return []
+        guesses = propose_splits(
             parents, self._embedding, self._subsample, self.log_densities, self._rng
         )
-        found = found[: min(len(parents) + 12, _MOST_PIECES)]
-        if not found:
-            return []
-        count = len(found)
-        pieces, parent, rows = self._entries([each.parent for each in found])
-        portions = np.concatenate([each.portions for each in found])
-        masses, gate = self.responsibilities[parent, rows], self._log_gate[parent, rows]
-        # What is left of the noise stays as it is.
-        remainder = np.where(parent < self._own, count + pieces, 2 * count + parent)
-        next(
-            fit := self._fit_pieces(2 * count, np.append(pieces, count + pieces), np.tile(rows, 2))
-        )
-        for _ in range(tuning.PARTIAL_STEPS or 1):
-            taken = masses * portions
-            logs = fit.send(np.append(taken, masses - taken))
-            shares = (np.bincount(pieces, taken) / np.bincount(pieces, masses)).clip(
-                1e-15, 1 - 1e-15
-            )
-            born = np.log(shares)[pieces] + logs[pieces, rows]
-            both = np.logaddexp(born, np.log1p(-shares)[pieces] + logs[remainder, rows])
-            portions = np.nan_to_num(np.exp(born - both))
-        whole, given_up = logs[2 * count + parent, rows], self._memberships[parent, rows]
-        after, before = (self._changes(pieces, rows, given_up, gate + new) for new in (both, whole))
-        sizes = np.maximum(np.bincount(pieces, taken), 1e-300)
-        row_weights = np.bincount(pieces, taken * self._weights[rows]) / sizes
-        noise = self._subsample.sampling_noise(self._model, row_weights)
-        gains = np.nan_to_num(after - before - noise, nan=-np.inf)
-        edges = np.cumsum(np.bincount(pieces))[:-1]
-        judged = map(
-            Split, (each.parent for each in found), np.split(portions, edges), gains, noise
-        )
-        distinct = {(each.parent, float(f"{each.gain:.3g}")): each for each in judged}
+        pieces = len(parents) + 2 * sum(map(len, guesses.values()))
+        judged = self._in_batches(self._judge_splits, list(guesses.items()), pieces)
+        distinct = {(each.parent, f"{each.gain:.3g}"): each for each in judged}
         return sorted(distinct.values(), key=lambda split: -split.gain)
+
+    def _judge_splits(self, guesses: list[tuple[int, list[Floats]]]) -> list[Split]:
+        parents = [parent for parent, own in guesses for _ in own]
+        count, sizes = len(parents), [len(self._rows[k]) for k in parents]
+        places, parent = np.repeat(np.arange(count), sizes), np.repeat(parents, sizes)
+        rows = np.concatenate([self._rows[k] for k in parents])
+        portions = np.concatenate([each for _, own in guesses for each in own])
+        masses, gate = self.responsibilities[parent, rows], self._log_gate[parent, rows]
+        given_up, totals = self._memberships[parent, rows], np.bincount(places, masses)
+        pieces = self._pieces(
+            2 * count, np.append(places, count + places), np.tile(rows, 2), np.array(parents)
+        )
+        # What is left of the noise stays as it is.
+        remainder = np.where(parent < self._own, count + places, pieces.lines[parent])
+        gains = []
+        for left in reversed(range(max(tuning.PARTIAL_STEPS, 2))):
+            taken = masses * portions
+            pieces.fit(np.append(taken, masses - taken))
+            shares = (np.bincount(places, taken) / totals).clip(1e-15, 1 - 1e-15)
+            born = np.log(shares)[places] + pieces.log_densities(places)
+            both = log_add(born, np.log1p(-shares)[places] + pieces.log_densities(remainder))
+            portions = np.nan_to_num(np.exp(born - both))
+            if left < 2:
+                whole = pieces.log_densities(pieces.lines[parent])
+                after, before = (
+                    self._changes(places, rows, given_up, gate + each) for each in (both, whole)
+                )
+                gains.append(after - before)
+        # The smaller part is the one that could fit noise.
+        taken = np.where((shares < 0.5)[places], taken, masses - taken)
+        counts, squares = (np.bincount(places, taken * each) for each in (1, self._weights[rows]))
+        noise = self._subsample.sampling_noise(self._model, counts, row_weights(counts, squares))
+        expected = gains[1] + tuning.FORESIGHT * np.maximum(gains[1] - gains[0], 0) - noise
+        portions = np.split(portions, np.cumsum(sizes)[:-1])
+        return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise))
 
     def promising(self, hope: float, allowance: float = 0.0) -> list[Move]:
         """The moves whose split gains at least the fraction ``hope`` of what their merge loses.
@@ -313,6 +336,49 @@ class Moves:
             )
             responsibilities[:, rows] = posterior.assignment.responsibilities
         return subsample.model_from(responsibilities)
+
+
+@dataclass
+class _Pieces:
+    """Candidate components, fitted to given responsibilities.
+
+    The present components are fitted beside them in the same way, which makes comparisons fair.
+    """
+
+    subsample: Subsample
+    tile: Tile
+    stack: Floats
+    """The responsibilities of the candidates, and then those of the present components."""
+    places: Integers
+    rows: Integers
+    """With ``places``, the entries of the stack that belong to the candidates."""
+    lines: Integers
+    """Where each present component is in the stack."""
+    _term: Term | None = None
+
+    def fit(self, masses: Floats) -> None:
+        """Take an M-step with these values of the entries."""
+        self.stack[self.places, self.rows] = masses
+        assignment = Assignment(self.stack, self.stack.sum(axis=1))
+        if (term := self._term) is None:
+            term = self.subsample.family.start(self.tile, assignment, self.subsample.data_summary)
+        else:
+            weights = row_weights(assignment.counts, assignment.squares(self.tile))
+            statistics = term.collect(self.tile, assignment, self._memo)
+            term = cast(Components, term).with_row_weights(weights).update(statistics)
+        densities = term.log_density(self.tile)
+        self._term, self._memo = term, densities.memo
+        self._logs = _dense(densities, *self.stack.shape)
+
+    def log_densities(self, lines: Integers) -> Floats:
+        """Those of the first entries' rows, each in the component on the given line."""
+        return self._logs.take(lines * self._logs.shape[1] + self.rows[: len(lines)])
+
+
+def log_add(a: Floats, b: Floats) -> Floats:
+    """``np.logaddexp``, which is several times slower as it has no vector code."""
+    top = np.maximum(a, b)
+    return top + np.log(1 + np.exp(np.maximum(np.minimum(a, b) - top, -40)))
 
 
 def _dense(piece: LogDensity, components: int, rows: int) -> Floats:

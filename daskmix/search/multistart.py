@@ -11,17 +11,12 @@ from operator import call
 
 import numpy as np
 
-from daskmix.em.subsample import Subsample
+from daskmix.em.subsample import Subsample, step_seconds
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.moves import Moves
 from daskmix.search.race import ShortRun, race
 from daskmix.search.starts import varied_starts
-
-
-def step_seconds(model: Model, rows: int) -> float:
-    """About how long an EM step takes on a laptop. A clock would make results vary."""
-    return 2e-4 + 1e-9 * rows * (model.n_components + model.n_parameters / 30)
 
 
 @dataclass

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.em.embedding import whitening_matrix
@@ -28,43 +28,45 @@ class Parent(NamedTuple):
     is_noise: bool
 
 
-class Split(NamedTuple):
-    """A way to add one component."""
-
-    parent: int
-    portions: Floats
-    """The fraction of each of the parent's rows that the new component takes."""
-    gain: float
-    """The log-likelihood that it is expected to gain."""
-    noise: float = 0.0
-    """The sampling noise that was subtracted from the gain."""
-
-
 def propose_splits(
     parents: list[Parent],
     z: Floats,
     subsample: Subsample,
     log_densities: Floats,
     rng: np.random.Generator,
-) -> list[Split]:
-    """Cuts and births in turn, each kind with its likeliest first."""
-    if not parents:
-        return []
-    weights, typical = subsample.tile.frequencies, _typical(parents)
-    y = whitening_matrix(typical) @ z
-    own = [each for each in parents if each.covariance.trace() > 1e-250]
-    found = subsample.map(lambda parent: list(_cuts(parent, z, typical)), own)
-    cuts = sorted(chain(*found), key=lambda split: -split.gain)
-    births = _outlying_births(parents, y, weights, log_densities)
-    if tuning.DENSE_BIRTHS:
-        y = whitening_matrix(typical) @ _jitter(z, rng)
-        cells = _dense_cells(y, weights, log_densities, tuning.DENSE_BIRTHS)
-        if parents[-1].is_noise:  # its rows are too few to stand out among all
-            rows = parents[-1].rows[parents[-1].masses > 0.1 * weights[parents[-1].rows]]
-            among = y[:, rows], weights[rows], log_densities[rows], 2 * tuning.DENSE_BIRTHS
+) -> dict[int, list[Floats]]:
+    """For each parent, some guesses at the fraction of each of its rows that a new one takes."""
+    weights, typical = subsample.tile.frequencies, whitening_matrix(_typical(parents))
+
+    def guesses(parent: Parent) -> list[Floats]:
+        offsets = z.take(parent.rows, axis=1) - parent.mean[:, None]
+        own, masses = log_densities[parent.rows], parent.masses
+        deficits = (own @ masses / masses.sum() - own) * masses / weights[parent.rows]
+        found = [1.0 * (deficits >= deficits.max() / 3)] * tuning.WORST_ROWS
+        if parent.covariance.trace() > 1e-250:
+            y = typical @ offsets
+            found += [_around(y, int(deficits.argmax()))] if tuning.OUTLIERS else []
+            found += [_halves(y, masses)] if tuning.HALVES else []
+            y = whitening_matrix(parent.covariance) @ offsets
+            found += [_least_normal_cut(y, masses)] if tuning.CUTS else []
+        return found
+
+    found = dict(
+        zip((each.number for each in parents), subsample.map(guesses, parents), strict=True)
+    )
+    if tuning.DENSE_CELLS:
+        y = typical @ _jitter(z, rng)
+        cells = _dense_cells(y, weights, log_densities, tuning.DENSE_CELLS)
+        if (noise := parents[-1]).is_noise:  # its rows are too few to stand out among all
+            rows = noise.rows[noise.masses > 0.1 * weights[noise.rows]]
+            among = y[:, rows], weights[rows], log_densities[rows], 2 * tuning.DENSE_CELLS
             cells += [rows[cell] for cell in _dense_cells(*among)] if len(rows) else []
-        births[1:1] = [_birth_of(cell, parents, len(weights)) for cell in cells]
-    return [each for each in chain(*zip_longest(cuts, births)) if each is not None]
+        for cell in cells:
+            chosen = np.zeros(len(weights))
+            chosen[cell] = 1
+            parent = parents[np.argmax([chosen[each.rows] @ each.masses for each in parents])]
+            found[parent.number].append(chosen[parent.rows])
+    return found
 
 
 def _typical(parents: list[Parent]) -> Floats:
@@ -75,34 +77,42 @@ def _typical(parents: list[Parent]) -> Floats:
     return np.tensordot(counts / counts.sum() / sizes, covariances, 1) * sizes[counts.argmax()]
 
 
-def _cuts(parent: Parent, z: Floats, typical: Floats) -> Iterator[Split]:
-    """Cut across the least Gaussian direction, across the longest axis, and around the core."""
-    factor, masses, total = whitening_matrix(parent.covariance), parent.masses, parent.masses.sum()
-    y = factor @ (z.take(parent.rows, axis=1) - parent.mean[:, None])
+def _around(y: Floats, row: int) -> Floats:
+    """The rows that lie the same way from the mean as this one."""
+    # In many dimensions one row shows little of the direction, so its neighbours help.
+    near = np.argsort(-(y[:, row] @ y))[: min(len(y) // 2 + 1, _SMALLEST_CELL)]
+    for _ in range(3):
+        centre = y[:, near].mean(axis=1)
+        near = centre @ y >= 0.6 * (centre @ centre)
+    return 1.0 * near
+
+
+def _halves(y: Floats, masses: Floats) -> Floats:
+    """One side of the longest axis, which far rows are kept from deciding."""
     radii = (y * y).sum(axis=0)
-    directions, scores, kurtosis = non_normal_directions(y, masses)
-    best = int(scores.argmax())
-    cuts = [(directions[best], scores[best])]
-    if abs(directions[best, -1]) < 0.95:
-        cuts.append((directions[-1], scores[best] / 4))
-    for direction, score in cuts:
-        values, axis = direction @ y, direction @ factor
-        gain, cut = _best_cut(values, masses, min(max(axis @ typical @ axis, 0), 1))
-        # Where groups overlap, a cut starts far below the parent.
-        portions, overlap_gain = overlapping_pair(values, masses)
-        if gain > overlap_gain:
-            side = values > cut
-            portions = 1.0 * (side if 2 * masses[side].sum() <= total else ~side)
-        yield Split(parent.number, portions, (score + max(gain, 0)) * total)
-    if kurtosis.mean() > 0:
-        tails, score = radii > len(y), np.log1p(len(y) * kurtosis.mean() ** 2 / 48)
-        yield Split(parent.number, 1.0 * tails, score * total)
+    damped = masses / (1 + radii * (masses.sum() / (2 * masses @ radii + 1e-300)))
+    y = y - (y @ damped / damped.sum())[:, None]
+    variances, axes = np.linalg.eigh((y * damped) @ y.T / damped.sum())
+    return expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
 
 
-def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, float]:
+def _least_normal_cut(y: Floats, masses: Floats) -> Floats:
+    """The smaller side of a cut across the direction in which whitened rows are least Gaussian."""
+    directions, scores, _ = non_normal_directions(y, masses)
+    values = directions[scores.argmax()] @ y
+    gain, cut = _best_cut(values, masses)
+    # Where groups overlap, a cut starts far below the parent.
+    portions, overlap_gain = overlapping_pair(values, masses)
+    side = values > cut
+    if gain <= overlap_gain:
+        return portions
+    return 1.0 * (side if 2 * masses[side].sum() <= masses.sum() else ~side)
+
+
+def _best_cut(values: Floats, weights: Floats) -> tuple[float, float]:
     """Find the best cut for a Gaussian on each side. Return its gain per row, and the cut.
 
-    Each side's variance is shrunk towards the given one, as if by two more rows.
+    Each side's variance is shrunk towards the whole's, as if by two more rows.
     """
     order = values.argsort()
     values, fractions = values[order], weights[order] / weights.sum()
@@ -113,42 +123,11 @@ def _best_cut(values: Floats, weights: Floats, variance: float) -> tuple[float, 
     for (fraction, first, second), count in zip(sides, (counts, counts[::-1]), strict=True):
         own = np.maximum(second / fraction - (first / fraction) ** 2, 0)
         gains = gains + fraction * np.log(
-            fraction / np.sqrt((count * own + 2 * variance) / (count + 2) + 1e-300)
+            fraction / np.sqrt((count * own + 2 * whole) / (count + 2) + 1e-300)
         )
     gains = np.where(values[1:] > values[:-1], gains, -np.inf)
     best = int(gains.argmax())
     return float(gains[best]), float(values[best : best + 2].mean())
-
-
-def _outlying_births(
-    parents: list[Parent], y: Floats, weights: Floats, log_densities: Floats
-) -> list[Split]:
-    """Split off the worst row of a component, with the rows that lie the same way from its mean."""
-    worst = []
-    for parent in parents:
-        own, masses = log_densities[parent.rows], parent.masses
-        deficits = (own @ masses / masses.sum() - own) * masses / weights[parent.rows]
-        worst.append((deficits.max(), int(deficits.argmax()), parent))
-    worst.sort(key=lambda each: -each[0])
-    births = []
-    for deficit, row, parent in worst[: tuning.OUTLYING_BIRTHS]:
-        offsets = y.take(parent.rows, axis=1)
-        offsets -= (offsets @ parent.masses / parent.masses.sum())[:, None]
-        # In many dimensions one row shows little of the direction, so its neighbours help.
-        near = np.argsort(-(offsets[:, row] @ offsets))[: min(len(y) // 2 + 1, _SMALLEST_CELL)]
-        for _ in range(3):
-            centre = offsets[:, near].mean(axis=1)
-            near = centre @ offsets >= centre @ centre * 0.6
-        births.append(Split(parent.number, 1.0 * near, deficit))
-    return births
-
-
-def _birth_of(rows: Integers, parents: list[Parent], count: int) -> Split:
-    """Split these rows from the component that has most of them."""
-    chosen = np.zeros(count)
-    chosen[rows] = 1
-    parent = max(parents, key=lambda each: chosen[each.rows] @ each.masses)
-    return Split(parent.number, chosen[parent.rows], 0.0)
 
 
 def _dense_cells(y: Floats, weights: Floats, log_densities: Floats, number: int) -> list[Integers]:

@@ -25,10 +25,13 @@ SETTLED = 0.003
 """The gain in two steps that ends a run, in nats for each root of a parameter."""
 OPTIMISM = 20
 """A run is assumed to have at most this many times its recent gain left."""
-DENSE_BIRTHS = 2
+FORESIGHT = 2.0
+"""A split is credited with this many times what its last partial step gained."""
+HALVES, CUTS, OUTLIERS, WORST_ROWS = True, True, True, True
+"""Whether to split each component across its longest axis, across its least Gaussian direction,
+around its worst row, and between its worst rows and the others."""
+DENSE_CELLS = 2
 """The proposals of a component where the rows are denser than the model."""
-OUTLYING_BIRTHS = 4
-"""The proposals of a component among the rows that are explained worst."""
 RARE_STEPS = 9
 """The steps of a race among rows that the first search did not see."""
 STEPS = 21

@@ -375,6 +375,8 @@ class GaussianTerm(Gaussians):
         return total
 
     def unearned(self, counts: Floats, unit: float) -> float:
+        if self.prior is not None:  # its density is highest for a component with no rows
+            return -self.prior.penalty(self.means, self.precision_factors)
         if self.family.bounded:
             return 0.0
         structure, variances = self.family.structure, diagonals(self.precision_factors) ** -2

@@ -61,3 +61,20 @@ def temperatures(path):
     months = cube.to_numpy().reshape(len(cube), -1)
     x = np.concatenate([months[first : first + 12 : 3].T for first in range(len(months) - 11)])
     return x[~np.isnan(x).any(axis=1)]
+
+
+def patches(rows, side, seed=0):
+    """Square patches of scikit-image's photographs in grey, less their mean and their last pixel."""
+    from skimage import color, data
+
+    rng, found = np.random.default_rng(seed), []
+    names = "astronaut", "camera", "chelsea", "coffee", "rocket", "grass", "gravel", "brick"
+    for name in names:
+        image = getattr(data, name)()
+        grey = color.rgb2gray(image) * 255 if image.ndim == 3 else image
+        grey = grey + rng.uniform(-0.5, 0.5, grey.shape)
+        windows = np.lib.stride_tricks.sliding_window_view(grey, (side, side))
+        places = rng.integers(windows.shape[:2], size=(rows // len(names), 2))
+        found.append(windows[*places.T].reshape(len(places), -1))
+    x = rng.permutation(np.concatenate(found))
+    return np.ascontiguousarray((x - x.mean(axis=1, keepdims=True))[:, :-1])

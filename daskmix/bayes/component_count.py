@@ -12,8 +12,9 @@ from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.variational import in_use
 from daskmix.mixture.model import Model
 from daskmix.search.moves import Moves
-from daskmix.search.multistart import improve
+from daskmix.search.multistart import Search
 from daskmix.search.race import ShortRun, race
+from daskmix.search.rare_rows import coreset
 
 _FEW_STEPS, _STEPS = 4, 70
 _CANDIDATES = 6
@@ -52,7 +53,7 @@ def remove_components(
 
 def add_component(model: Model, subsample: Subsample, rng: np.random.Generator) -> ShortRun:
     """The best of the likely ways to add one component, which comes last."""
-    moves = Moves(subsample, model, rng)
+    moves = Moves(coreset(subsample, model, rng), model, rng)
     proposals = moves.splits[:_CANDIDATES]
     return best_run(subsample.map(moves.with_component, proposals), subsample)
 
@@ -71,7 +72,7 @@ def adjust_components(
         if model.n_components < most:
             alternative = add_component(model, subsample, rng)
         if swaps and alternative.adjusted_objective <= threshold and model.n_components > 1:
-            alternative = improve(subsample, [incumbent], _STEPS, rng)[0]
+            alternative = Search(rng, _STEPS).improve(subsample, [incumbent])[0]
         if alternative.adjusted_objective <= threshold:
             break
         incumbent = remove_components(alternative, subsample, rng)

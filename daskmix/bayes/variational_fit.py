@@ -30,7 +30,8 @@ from daskmix.families.gaussian.variational import in_use
 from daskmix.gates.variational import VariationalWeights, WeightsTerm
 from daskmix.mixture.model import Model
 from daskmix.search.initialisation import search_subsample
-from daskmix.search.outliers import find_better_model, stratify
+from daskmix.search.multistart import Search
+from daskmix.search.rare_rows import stratify
 from daskmix.search.settings import LEAST_TOL, Settings
 from daskmix.search.starts import named_start, varied_starts
 
@@ -138,7 +139,7 @@ class VariationalFit:
     def _alternative(self, model: Model, subsample: Subsample) -> Model | None:
         """A model that the sample prefers by more than its own noise would explain, or None."""
         if model.n_components == self.settings.n_components:
-            return find_better_model(model, subsample, self.rng)
+            return Search(self.rng, self.settings.max_iter).among_more_rows(model, subsample)
         unit = subsample.data_summary.unit
         # The worst rows stand for themselves, so a component of a few rows is no longer suspect.
         subsample = replace(subsample, unit=unit)

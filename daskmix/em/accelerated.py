@@ -13,6 +13,7 @@ from daskmix.em.lbfgs import LBFGSMemory
 from daskmix.em.plain import em_step
 from daskmix.em.state import EMState, Evaluate, evaluate
 
+_RECENT = 3  # steps
 _TRIALS = 4  # the most evaluations in one line search
 _UNSEEN_CURVATURE = 1e-3  # a direction this flat may not have shown itself yet
 
@@ -66,6 +67,12 @@ class AcceleratedEM:
             and abs(sum(self.gains)) <= self.state.rounding_error
         ):
             return 0.0
+        # The estimate guards against ridges that hide a fraction of a nat, and is far too large for
+        # gains of many. Those show in the last few steps.
+        if len(self.gains) >= _RECENT:
+            recent = sum(map(abs, list(self.gains)[-_RECENT:]))
+            if (bound := max(recent, float(self.state.expectation.row_weights.max()))) <= tol:
+                return bound
         return math.inf if self.iterate is None else self._estimate_gain(self.iterate)
 
     def _estimate_gain(self, iterate: Iterate) -> float:

@@ -131,6 +131,7 @@ class SampleCorrectedEM(AcceleratedEM):
     def remaining_gain(self, tol: float) -> float:
         """Before declaring convergence, look once without damping, which can hide a flat ridge."""
         estimate, hidden = super().remaining_gain(tol), self._least_curvature < _LEAST_CURVATURE
+        hidden &= tol < self.state.expectation.row_weights.max()
         if not (estimate <= tol and hidden and self._usable and self._damping > _LEAST_DAMPING):
             return estimate
         if self.state.objective < self._last_probe + 3 * tol:  # the last look led nowhere

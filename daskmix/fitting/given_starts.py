@@ -27,6 +27,7 @@ from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.search.initialisation import find_start
 from daskmix.search.labels import from_labels, number_by_known_labels
+from daskmix.search.multistart import Search
 from daskmix.search.settings import Settings
 from daskmix.search.starts import named_start, nearest
 
@@ -197,8 +198,8 @@ class Start:
         if self.previous is None:
             model = self.from_parameters(sample, rng)
             if model is None and encoding.known is not None and self.settings is not None:
-                search = find_start(sample, self.settings, rng)
-                return (yield from number_by_known_labels(search, sample))
+                found = find_start(sample, self.settings, Search(rng, self.settings.max_iter))
+                return (yield from number_by_known_labels(found, sample))
             return model
         old, same = (
             self.previous,

@@ -15,8 +15,7 @@ from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample, match_labels
 from daskmix.mixture.model import Model
 from daskmix.search.initialisation import search_subsample
-from daskmix.search.multistart import improve, search
-from daskmix.search.outliers import find_better_model
+from daskmix.search.multistart import Search
 from daskmix.search.race import race
 from daskmix.search.settings import Settings
 from daskmix.search.starts import named_start, varied_starts
@@ -41,7 +40,7 @@ def fresh_start(sample: Subsample, settings: Settings, rng: np.random.Generator)
     components, name, starts = settings.n_components, settings.init_params, settings.starts
     small = search_subsample(sample, components)
     if name == "auto":
-        return search(small, components, starts, settings.max_iter, rng)[0].state.model
+        return Search(rng, settings.max_iter).from_scratch(small, components, starts)[0].state.model
     models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
     return race(models, small, settings.max_iter)[0].state.model
 
@@ -61,11 +60,12 @@ def search_again(
     else:
         models = [incumbent, fresh_start(sample, replace(settings, init_params="auto"), rng)]
     found = race(models, small, settings.max_iter)
-    best = improve(small, found, settings.max_iter, rng)[0].state.model
+    search = Search(rng, settings.max_iter)
+    best = search.improve(small, found)[0].state.model
     # A rare group may be missing from the small sample, though the incumbent has found it.
     states = sample.drive(together([evaluate(best), evaluate(incumbent)]))
     best = max(states, key=sample.adjusted_objective).model
-    return converge_on_sample(find_better_model(best, sample, rng) or best, sample, settings).model
+    return converge_on_sample(search.among_more_rows(best, sample) or best, sample, settings).model
 
 
 def number_like(model: Model, tile: Tile, earlier: Floats, own: int) -> Model:

@@ -17,8 +17,7 @@ from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.labels import update_from_labels
-from daskmix.search.multistart import search
-from daskmix.search.outliers import find_better_model
+from daskmix.search.multistart import Search
 from daskmix.search.pruning import prune
 from daskmix.search.race import race
 from daskmix.search.settings import Settings
@@ -47,9 +46,9 @@ def search_subsample(sample: Subsample, components: int) -> Subsample:
     return sample.first(max(min(wanted, MOST_RESPONSIBILITIES // components), 8 * components))
 
 
-def find_start(sample: Subsample, settings: Settings, rng: np.random.Generator) -> Model:
+def find_start(sample: Subsample, settings: Settings, search: Search) -> Model:
     """Find the model from which to start on all the rows, when the user gives none."""
-    model = best_start(sample, settings, rng)
+    model = best_start(sample, settings, search)
     if settings.algorithm == "em":
         return model
     prunes = settings.min_weight or settings.merge_within
@@ -61,20 +60,20 @@ def find_start(sample: Subsample, settings: Settings, rng: np.random.Generator) 
     return _converge_on_sample(model, sample, settings.max_iter, *limits)
 
 
-def best_start(sample: Subsample, settings: Settings, rng: np.random.Generator) -> Model:
+def best_start(sample: Subsample, settings: Settings, search: Search) -> Model:
     """Search a subsample, and then the rest of the sample; or else race the named starts."""
     components, max_iter, name = settings.n_components, settings.max_iter, settings.init_params
-    small, starts = search_subsample(sample, components), settings.starts
+    small, starts, rng = search_subsample(sample, components), settings.starts, search.rng
     if is_large_k(settings):
         return large_k_start(sample, small, components, rng)
     if name != "auto":
         models = [named_start(name, small, components, rng) for _ in range(starts or 1)]
         return race(models, sample, max_iter)[0].state.model if len(models) > 1 else models[0]
-    model = search(small, components, starts, max_iter, rng)[0].state.model
+    model = search.from_scratch(small, components, starts)[0].state.model
     if len(small.tile) == len(sample.tile) or components == 1 or not max_iter:
         return model
     model = race([model], sample, min(max_iter, 2))[0].state.model
-    return find_better_model(model, sample, rng) or model
+    return search.among_more_rows(model, sample) or model
 
 
 def _converge_on_sample(

@@ -244,10 +244,10 @@ class Moves:
         portions = np.split(portions, np.cumsum(sizes)[:-1])
         return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise))
 
-    def promising(self, hope: float, allowance: float = 0.0) -> list[Move]:
-        """The moves whose split gains at least the fraction ``hope`` of what their merge loses.
+    def promising(self, faint: bool = False) -> list[Move]:
+        """The moves whose split gains a fair part of what their merge loses.
 
-        A split is given back the fraction ``allowance`` of its sampling noise.
+        With ``faint``, even a gain that could be sampling noise counts.
         """
         if not self.merges:
             return []
@@ -255,7 +255,7 @@ class Moves:
         moves = [
             Move(split, merge)
             for split, merge in product(self.splits[:most], self.merges[:most])
-            if split.gain + allowance * split.noise > hope * merge.loss
+            if split.gain + faint * split.noise > tuning.HOPE * merge.loss
             and (split.parent, -1) != (merge.removed, merge.recipient)
         ]
         moves.sort(key=lambda move: -move.gain)

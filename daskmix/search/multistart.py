@@ -5,7 +5,8 @@ while some move comes close to gaining, and only within a budget that follows th
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from operator import call
 
@@ -16,125 +17,134 @@ from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.moves import Moves
 from daskmix.search.race import ShortRun, race
+from daskmix.search.rare_rows import coreset
 from daskmix.search.starts import varied_starts
+
+_KEPT = 8  # maxima, so that a run that leads to one again is stopped early
 
 
 @dataclass
-class Budget:
-    """How many more races a search may run."""
+class Search:
+    """One search. Its stages share their random numbers and their budget."""
 
-    races: int
-    spent: int = 0
+    rng: np.random.Generator
+    max_iter: int
+    spent: float = field(default=0.0, init=False)
+    """The fraction of the budget that has been used."""
 
-    @classmethod
-    def of(cls, subsample: Subsample, model: Model, steps: int) -> "Budget":
-        """The budget for races of so many steps."""
-        passes = tuning.PASSES * step_seconds(model, subsample.data_summary.rows)
-        each = tuning.MOVES * steps * step_seconds(model, len(subsample.tile))
-        return cls(max(int(max(passes, tuning.SECONDS) / each), 1))
+    def from_scratch(self, rows: Subsample, components: int, starts: int | None) -> list[ShortRun]:
+        """Return the best maxima found on the rows, the best first.
 
-    def spend(self, subsample: Subsample, stage: str = "searching a sample") -> None:
-        self.spent += 1
-        subsample.clock.announce(stage, self.spent / max(self.races, self.spent + 1))
+        If the user fixed the number of ``starts``, each is tried after the moves from those before
+        it, so that more of them can only add to what fewer would have found.
+        """
+        if components == 1:
+            return race([rows.model_from_memberships(np.ones((1, len(rows.tile))))], rows, 0)
+        tried = 1 if starts else tuning.FIRST_STARTS
+        found = self._race(varied_starts(rows, components, tried, self.rng), rows)
+        (found, doubtful), failures = self._make_moves(rows, found), 0
+        while not rows.clock.expired:
+            wanted = doubtful and self.spent < 1 and failures < tuning.PATIENCE
+            if not (more := min(starts - tried, 1) if starts else tuning.MORE_STARTS * wanted):
+                break
+            models, tried = varied_starts(rows, components, more, self.rng, tried), tried + more
+            best, found = found[0], self._race(models, rows, found)
+            if _gain(best, found[0]) > _least_gain(rows, best):
+                found, doubtful = self._make_moves(rows, found)
+            else:
+                failures += 1
+        return found
 
-    @property
-    def left(self) -> int:
-        return self.races - self.spent
+    def improve(self, rows: Subsample, found: list[ShortRun]) -> list[ShortRun]:
+        """Make split-and-merge moves from the best run until they stop finding better maxima."""
+        return self._make_moves(rows, found)[0]
+
+    def _make_moves(self, rows: Subsample, found: list[ShortRun]) -> tuple[list[ShortRun], bool]:
+        """The runs after the moves, and whether any move from the best is still promising."""
+        for _ in range(_most_rounds(found[0].state.model)):
+            if rows.clock.expired:
+                break
+            best, moves = found[0], Moves(rows, found[0].state.model, self.rng)
+            if not (singles := moves.promising()):
+                return found, False
+            together = moves.independent()
+            sizes = sorted(size for size in {len(together), len(together) // 2} if size > 1)
+            makers = [partial(moves.after, together[:size]) for size in sizes]
+            for attempt in range(tuning.PATIENCE):
+                if not singles or not self._affords(
+                    sum(move.gain for move in together), rows, best
+                ):
+                    break
+                width = max(tuning.MOVES - len(makers), 1)
+                makers += [partial(moves.after, [move]) for move in singles[:width]]
+                polish = [moves.reassigned] if not attempt and moves.overfits() else []
+                found = self._race(rows.map(call, [*makers, *polish]), rows, found)
+                makers, together, singles = [], [], singles[width:]
+                if _gain(best, found[0]) > _least_gain(rows, best):
+                    break
+            if _gain(best, found[0]) <= _least_gain(rows, best):
+                break
+        return found, True
+
+    def among_more_rows(self, model: Model, sample: Subsample) -> Model | None:
+        """Return a model that beats this one on a large sample, by moves that a coreset suggests."""
+        best, failures, steps = None, 0, tuning.RARE_STEPS
+        for _ in range(_most_rounds(model) * bool(steps)):
+            if sample.clock.expired or failures >= tuning.PATIENCE:
+                break
+            moves = Moves(few := coreset(sample, model, self.rng), model, self.rng)
+            # A cluster that the coreset shows faintly may still repay a component that is idle.
+            if not (singles := moves.promising(faint=True)):
+                break
+            expected = max(singles[0].gain, sum(move.gain for move in moves.independent()))
+            if self.spent >= 1 and (failures or expected < singles[0].merge.loss):
+                break
+            together = moves.independent()
+            batch = [together] * (len(together) > 1) + [[move] for move in singles[2 * failures :]]
+            # The incumbent takes as many steps as its rivals, so that steps alone do not win.
+            (incumbent,) = self._race([model], sample, steps=steps)
+            found = self._race(few.map(moves.after, batch[:2]), sample, [incumbent], steps)[0]
+            model = found.state.model
+            if _gain(incumbent, found) > _least_gain(sample, found):
+                best, failures = model, 0
+            else:
+                best, failures = best and model, failures + 1
+        return best
+
+    def _affords(self, expected: float, rows: Subsample, run: ShortRun) -> bool:
+        """Whether to race moves that are expected to gain so much.
+
+        The budget is no limit if that is worth a component by BIC.
+        """
+        model = run.state.model
+        nats = model.n_parameters / model.n_components * math.log(len(rows.tile)) / 2
+        return self.spent < 1 or expected > tuning.CLEAR * nats * rows.unit
+
+    def _race(
+        self,
+        models: Sequence[Model],
+        rows: Subsample,
+        incumbents: Sequence[ShortRun] = (),
+        steps: int = 0,
+    ) -> list[ShortRun]:
+        """Race the models, and charge the budget."""
+        steps = min(steps or tuning.STEPS, self.max_iter)
+        rows.clock.announce("searching a sample", min(self.spent, 0.9))
+        if models:
+            passes = tuning.PASSES * step_seconds(models[0], rows.data_summary.rows)
+            cost = len(models) * steps * step_seconds(models[0], len(rows.tile))
+            self.spent += cost / max(passes, tuning.SECONDS, 1e-9)
+        return race(models, rows, steps, incumbents[:_KEPT])
 
 
-def least_gain(subsample: Subsample, model: Model) -> float:
+def _most_rounds(model: Model) -> int:
+    return 2 * model.n_components + 8 if tuning.MOVES and model.n_components > 1 else 0
+
+
+def _gain(before: ShortRun, after: ShortRun) -> float:
+    return after.adjusted_objective - before.adjusted_objective
+
+
+def _least_gain(rows: Subsample, run: ShortRun) -> float:
     """The least rise that makes a maximum a new one. Short runs stop about this far from theirs."""
-    return tuning.OPTIMISM * tuning.SETTLED * subsample.unit * math.sqrt(model.n_parameters)
-
-
-def clear_gain(subsample: Subsample, model: Model) -> float:
-    """A rise that is worth a component by BIC. While moves gain that, the budget is no limit."""
-    nats = model.n_parameters / model.n_components * math.log(len(subsample.tile)) / 2
-    return nats * subsample.unit
-
-
-def search(
-    subsample: Subsample,
-    components: int,
-    starts: int | None,
-    max_iter: int,
-    rng: np.random.Generator,
-) -> list[ShortRun]:
-    """Return the best maxima found on the subsample, the best first.
-
-    If the user fixed the number of ``starts``, those beyond the first few come last, so that more
-    of them can only add to what fewer would have found.
-    """
-    if components == 1:
-        whole = subsample.model_from_memberships(np.ones((1, len(subsample.tile))))
-        return race([whole], subsample, 0)
-    tried, max_iter = 1 if starts else tuning.FIRST_STARTS, min(max_iter, tuning.STEPS)
-    found = race(varied_starts(subsample, components, tried, rng), subsample, max_iter)
-    budget = Budget.of(subsample, found[0].state.model, tuning.STEPS)
-    found, doubtful = _make_moves(subsample, found, max_iter, rng, budget)
-    failures = 0
-    while not subsample.clock.expired:
-        if starts:
-            more = min(starts - tried, 1)
-        else:
-            more = tuning.MORE_STARTS * (
-                doubtful and budget.left > 0 and failures < tuning.PATIENCE
-            )
-        if not more:
-            break
-        models, tried = varied_starts(subsample, components, more, rng, tried), tried + more
-        budget.spend(subsample)
-        best, found = found[0], race(models, subsample, max_iter, found[:8])
-        if _has_risen(subsample, best, found[0]):
-            found, doubtful = _make_moves(subsample, found, max_iter, rng, budget)
-        else:
-            failures += 1
-    return found
-
-
-def improve(
-    subsample: Subsample, found: list[ShortRun], max_iter: int, rng: np.random.Generator
-) -> list[ShortRun]:
-    """Make split-and-merge moves from the best run until they stop finding better maxima."""
-    budget = Budget.of(subsample, found[0].state.model, tuning.STEPS)
-    return _make_moves(subsample, found, min(max_iter, tuning.STEPS), rng, budget)[0]
-
-
-def _has_risen(subsample: Subsample, before: ShortRun, after: ShortRun) -> bool:
-    gain = after.adjusted_objective - before.adjusted_objective
-    return gain > least_gain(subsample, after.state.model)
-
-
-def _make_moves(
-    subsample: Subsample,
-    found: list[ShortRun],
-    max_iter: int,
-    rng: np.random.Generator,
-    budget: Budget,
-) -> tuple[list[ShortRun], bool]:
-    """The runs after the moves, and whether any move from the best of them is still promising."""
-    gain, clear = 0.0, clear_gain(subsample, found[0].state.model)
-    for _ in range(2 * found[0].state.model.n_components + 8 if tuning.MOVES else 0):
-        if subsample.clock.expired:
-            break
-        best, moves = found[0], Moves(subsample, found[0].state.model, rng)
-        if not (singles := moves.promising(tuning.HOPE)):
-            return found, False
-        together = moves.independent()
-        batch = [together[:size] for size in {len(together), len(together) // 2} if size > 1]
-        makers = [partial(moves.after, each) for each in batch]
-        makers += [moves.reassigned] * moves.overfits()
-        for _ in range(tuning.PATIENCE):
-            if not singles or (budget.left <= 0 and max(gain, singles[0].gain) < clear):
-                break
-            width = max(tuning.MOVES - len(batch), 1)
-            makers += [partial(moves.after, [move]) for move in singles[:width]]
-            budget.spend(subsample)
-            found = race(subsample.map(call, makers), subsample, max_iter, found[:8])
-            batch, makers, singles = [], [], singles[width:]
-            gain = found[0].adjusted_objective - best.adjusted_objective
-            if _has_risen(subsample, best, found[0]):
-                break
-        if not _has_risen(subsample, best, found[0]):
-            break
-    return found, True
+    return tuning.OPTIMISM * tuning.SETTLED * rows.unit * math.sqrt(run.state.model.n_parameters)

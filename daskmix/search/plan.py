@@ -18,8 +18,9 @@ from daskmix.search.initialisation import (
     find_start,
     is_large_k,
 )
-from daskmix.search.outliers import find_better_model, stratify
+from daskmix.search.multistart import Search
 from daskmix.search.pruning import prune
+from daskmix.search.rare_rows import stratify
 from daskmix.search.settings import Settings
 
 
@@ -42,10 +43,11 @@ def fit(
     ``observe`` is called after each iteration on all the rows.
     """
     searched = start is None and settings.init_params == "auto"
-    full_fit = _FullDataFit(sample, settings, rng, observe, searched)
+    search = Search(rng, settings.max_iter)
+    full_fit = _FullDataFit(sample, settings, search, observe, searched)
     if start is not None:
         return (yield from full_fit.run(start))
-    state, converged = yield from full_fit.run(find_start(sample, settings, rng))
+    state, converged = yield from full_fit.run(find_start(sample, settings, search))
     return Outcome(sort_components(state), converged)
 
 
@@ -58,7 +60,7 @@ class _FullDataFit:
 
     sample: Subsample
     settings: Settings
-    rng: np.random.Generator
+    search: Search
     observe: Observer
     searched: bool
 
@@ -87,7 +89,7 @@ class _FullDataFit:
         After a search, the worst rows of that pass may suggest better models. Those are then fitted
         alongside, on the same passes.
         """
-        sample, rng, max_iter = self.sample, self.rng, self.settings.max_iter
+        sample, rng, max_iter = self.sample, self.search.rng, self.settings.max_iter
         if self.settings.algorithm == "em":
             return PlainEM((yield from evaluate(model)))
         if sample.is_all_rows:
@@ -100,7 +102,9 @@ class _FullDataFit:
                 break
             if is_large_k(self.settings):
                 break
-            if not (alternative := find_better_model(model, stratify(drawn, model, worst), rng)):
+            if not (
+                alternative := self.search.among_more_rows(model, stratify(drawn, model, worst))
+            ):
                 break
             model = alternative
         return (

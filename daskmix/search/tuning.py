@@ -15,12 +15,14 @@ PARTIAL_STEPS = 3
 """The steps of partial EM by which splits are ranked."""
 HOPE = 0.25
 """A move is raced if its split gains this fraction of what its merge loses."""
+CLEAR = 0.5
+"""Moves are raced beyond the budget if they gain this fraction of a component's cost by BIC."""
 PATIENCE = 2
 """The races in a row that may fail before moves, or further starts, are given up."""
 PASSES = 10
 """The budget for doubtful moves and starts, in passes over all the rows."""
 SECONDS = 0.5
-"""The least budget, in the seconds that ``multistart.step_seconds`` predicts."""
+"""The least budget, in the seconds that ``step_seconds`` predicts."""
 SETTLED = 0.003
 """The gain in two steps that ends a run, in nats for each root of a parameter."""
 OPTIMISM = 20

@@ -25,7 +25,8 @@ from daskmix.mixture.model import Model
 from daskmix.search import plan
 from daskmix.search.labels import number_by_known_labels
 from daskmix.search.moves import Moves
-from daskmix.search.outliers import coreset, find_better_model, stratify
+from daskmix.search.multistart import Search
+from daskmix.search.rare_rows import coreset, stratify
 from daskmix.search.settings import Settings
 from daskmix.selection.criteria import Criterion
 from daskmix.selection.warm_starts import FAILURES, Candidate, optimism
@@ -319,8 +320,8 @@ def first_states(
     (_, worst, drawn), *states = yield from together(runs)
     if settings.init_params != "auto" or not settings.max_iter:
         return states
-    rows = stratify(drawn, model, worst)
-    starts = list(_new_starts(dict(zip(candidates, models, strict=True)), leader, rows, rng))
+    rows, search = stratify(drawn, model, worst), Search(rng, settings.max_iter)
+    starts = list(_new_starts(dict(zip(candidates, models, strict=True)), leader, rows, search))
     found = yield from together([evaluate(start) for _, start in starts])
     for (candidate, _), state in zip(starts, found, strict=True):
         index = candidates.index(candidate)
@@ -331,19 +332,19 @@ def first_states(
 
 
 def _new_starts(
-    models: dict[Candidate, Model], leader: Candidate, rows: Subsample, rng: np.random.Generator
+    models: dict[Candidate, Model], leader: Candidate, rows: Subsample, search: Search
 ) -> Iterator[tuple[Candidate, Model]]:
     """New starts for the best candidate, and for its larger sizes while any are found.
 
     The other families of each size start from the same responsibilities.
     """
-    below = None
+    below, rng = None, search.rng
     for each, model in models.items():
         if each.sample is not leader.sample or each.components < leader.components:
             continue
         found = []
         with each.catch_failure():
-            if start := find_better_model(model, rows, rng):
+            if start := search.among_more_rows(model, rows):
                 found.append(start)
             if below and below.n_components + 1 == model.n_components:
                 # Rare clusters may share a component.
@@ -357,5 +358,6 @@ def _new_starts(
         others = [c for c in models if c.components == each.components and c is not each]
         for other in others if found else ():
             with other.catch_failure():
-                responsibilities = found[0].posterior(rows.tile).assignment.responsibilities
-                yield other, replace(rows, parts=other.sample.parts).model_from(responsibilities)
+                few = coreset(rows, found[0], rng)
+                responsibilities = found[0].posterior(few.tile).assignment.responsibilities
+                yield other, replace(few, parts=other.sample.parts).model_from(responsibilities)

@@ -18,7 +18,7 @@ from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample
 from daskmix.mixture.model import Model
 from daskmix.search.initialisation import find_start, search_subsample
 from daskmix.search.moves import Moves
-from daskmix.search.multistart import improve
+from daskmix.search.multistart import Search
 from daskmix.search.race import ShortRun, race
 from daskmix.search.settings import Settings
 from daskmix.search.starts import varied_starts
@@ -245,8 +245,8 @@ class _Screening:
         """Improve the candidate's fit by split-and-merge moves."""
         if candidate.best is not None and candidate.components > 1:
             with candidate.catch_failure():
-                limits = self.settings.max_iter, self.rng
-                self._keep(candidate, improve(candidate.subsample, [candidate.best], *limits)[0])
+                search = Search(self.rng, self.settings.max_iter)
+                self._keep(candidate, search.improve(candidate.subsample, [candidate.best])[0])
 
     def _neighbour(self, candidate: Candidate, step: int) -> Candidate | None:
         """The candidate of the same family with ``step`` more components, if there is one."""
@@ -280,7 +280,9 @@ class _Screening:
 
     def _named_starts(self, candidate: Candidate) -> Starts:
         settings = replace(self.settings, n_components=candidate.components)
-        return lambda subsample: [find_start(subsample, settings, self.rng)]
+        return lambda subsample: [
+            find_start(subsample, settings, Search(self.rng, settings.max_iter))
+        ]
 
     def _varied_starts(self, size: int, number: int) -> Starts:
         return lambda subsample: varied_starts(subsample, size, number, self.rng)

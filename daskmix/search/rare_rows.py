@@ -1,4 +1,4 @@
-"""Looking for a better model among more rows than were searched.
+"""Samples in which rare clusters show.
 
 A subsample may lack a rare cluster. The worst rows of the whole sample, or of a pass, contain it.
 """
@@ -14,9 +14,6 @@ from daskmix.em.subsample import MOST_RESPONSIBILITIES, Subsample, pieces_of
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
-from daskmix.search.moves import Moves
-from daskmix.search.multistart import Budget, clear_gain, least_gain
-from daskmix.search.race import race
 
 
 def _log_densities(model: Model, subsample: Subsample) -> Floats:
@@ -75,31 +72,3 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
     rows = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
     tile = replace(sample.tile.take(rows), weights=weights[rows] / np.minimum(chances[rows], 1))
     return replace(sample, tile=tile, unit=float(weights.sum()) / len(tile))
-
-
-def find_better_model(model: Model, sample: Subsample, rng: np.random.Generator) -> Model | None:
-    """Return a model that beats this one on a large sample, by moves that a coreset suggests."""
-    best, budget = None, Budget.of(sample, model, tuning.RARE_STEPS)
-    failures = 0
-    for _ in range(2 * (model.n_components - 1) * bool(tuning.RARE_STEPS)):
-        if sample.clock.expired:
-            break
-        moves = Moves(few := coreset(sample, model, rng), model, rng)
-        # A cluster that the coreset shows faintly may still repay a component that does nothing.
-        if not (singles := moves.promising(tuning.HOPE, allowance=1.0)):
-            break
-        together = moves.independent()
-        batch = [together] * (len(together) > 1) + [[move] for move in singles[2 * failures :]]
-        budget.spend(sample, "looking for rare clusters")
-        # The incumbent takes as many steps as its rivals, so that steps alone do not win.
-        (incumbent,) = race([model], sample, tuning.RARE_STEPS)
-        rivals = few.map(moves.after, batch[:2])
-        found = race(rivals, sample, tuning.RARE_STEPS, [incumbent])[0]
-        model, gain = found.state.model, found.adjusted_objective - incumbent.adjusted_objective
-        if gain > least_gain(sample, model):
-            best, failures = model, 0
-        else:
-            best, failures = best and model, failures + 1
-        if failures >= tuning.PATIENCE or not (budget.left > 0 or gain > clear_gain(sample, model)):
-            break
-    return best

@@ -6,7 +6,7 @@ Targets: at most 2% of the problems end over 10 nats below that fit, and 0.5% ov
 takes over a second takes over 20 times as long. A tight refit gains over 10 times ``tol`` in at
 most 0.5%. Seeds below 10,000 were used to tune the search, so report on others.
 
-``--set`` changes a constant of ``daskmix.search.tuning``, or the weak prior's ``PRIOR_ROWS``.
+``--set`` changes a constant of ``daskmix.search.tuning``, or the weak prior's ``PRIOR_SHARE``.
 A value of 0 switches a stage off.
 """
 
@@ -77,7 +77,7 @@ def main():
     parser.add_argument("--save", help="a CSV file for each problem's results")
     options = parser.parse_args()
     for name, value in (each.split("=") for each in options.set):
-        home = floors if name == "PRIOR_ROWS" else tuning
+        home = floors if name == "PRIOR_SHARE" else tuning
         setattr(home, name, type(getattr(home, name))(ast.literal_eval(value)))
     warnings.simplefilter("ignore")
     first, count = options.seeds

@@ -164,7 +164,7 @@ class Subsample:
     def term_from(self, part: Part, assignment: Assignment, rounds: int) -> Term:
         """One term of ``model_from``. Missing values also call for further steps."""
         term = part.start(self.tile, assignment, self.data_summary)
-        incomplete = self.tile.gaps and part is self.family
+        incomplete = self.tile.gaps and part is self.family and not self.data_summary.pooled_fills
         for _ in range(rounds if incomplete or not term.exact else 0):
             term = term.update(
                 term.collect(self.tile, assignment, term.log_density(self.tile).memo)

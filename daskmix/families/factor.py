@@ -240,6 +240,9 @@ class FactorTerm(Components):
     def penalty(self, counts: Floats) -> float:
         return self.floors.penalty(self.noise, counts, self.coefficients.shape[2])
 
+    def unearned(self, counts: Floats, unit: float) -> float:
+        return self.floors.surplus(self.marginals()[1] ** 2, self.means, counts)
+
     def with_row_weights(self, weights: Floats) -> Self:
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)

@@ -6,7 +6,7 @@ There are three limits, and none of them moves a regular maximum.
 - On rounded columns, no standard deviation is under half the local step, in any direction.
 - A component with few effective rows for its dimension is held by a weak prior. The prior is
   flat above the variance between neighbouring rows, and inverse-Wishart below it. It is worth a
-  few rows at most, and nothing once the component has enough of its own.
+  fraction of the rows that the component lacks, and so nothing once it has enough.
 """
 
 from dataclasses import dataclass, replace
@@ -22,8 +22,8 @@ from daskmix.families.gaussian.structures import Structure
 
 NARROWEST = 1e-10
 """A variance below this fraction of the squared mean is lost in the rounding of the statistics."""
-PRIOR_ROWS = 1.0
-"""What the weak prior is worth to a component that has no rows."""
+PRIOR_SHARE = 0.25
+"""The weak prior is worth this fraction of the rows that a component lacks."""
 
 _SMALLEST = 1e-200
 _DIAGONAL = Structure("VVI")
@@ -83,6 +83,8 @@ class Floors:
     def with_row_weights(self, weights: Floats) -> "Floors":
         if self.row_weights is None:
             return self
+        if len(weights) != len(self.row_weights):
+            return replace(self, row_weights=weights)
         ratios = weights / self.row_weights
         same = ratios.max() < _SAME_WEIGHT and ratios.min() > 1 / _SAME_WEIGHT
         return self if same else replace(self, row_weights=weights)
@@ -103,9 +105,9 @@ class Floors:
         nearest = np.abs(means[:, :, None] - self.knots).argmin(axis=2)
         return self.steps[np.arange(len(self.steps)), nearest] ** 2 / 4
 
-    def on_one_value(self, variances: Floats, grid: Floats) -> Flags:
-        """(K,) whether nearly all of a component's rows share one value of a graded feature."""
-        return ((variances < grid / 4) & self.graded).any(axis=1)
+    def on_the_grid(self, variances: Floats, grid: Floats) -> Flags:
+        """(K,) whether the step of a graded feature, and not the rows, sets a component's width."""
+        return ((variances < grid) & self.graded).any(axis=1)
 
     def prior_weights(self, counts: Floats, rank: int, shared: bool = False) -> Floats | None:
         """(K,) the weight of the rows that the weak prior is worth, if it holds any component.
@@ -122,7 +124,7 @@ class Floors:
             enough = 2 * rank + 4
         if rows.min() >= enough:
             return None
-        weights = PRIOR_ROWS * np.clip(1 - rows / enough, 0, 1) * self.row_weights
+        weights = PRIOR_SHARE * np.clip(enough - rows, 0, enough) * self.row_weights
         return np.full(len(rows), weights.mean() / len(rows)) if shared else weights
 
     def bound(
@@ -136,7 +138,7 @@ class Floors:
         if (grid := self.grid_variances(means)) is not None:
             grid = grid.min(axis=0) if shared else grid
             variances = np.maximum(variances, grid)
-            degenerate |= self.on_one_value(own, grid)
+            degenerate |= self.on_the_grid(own, grid)
         return variances, degenerate
 
     def shortfalls(self, variances: Floats) -> Floats:
@@ -158,6 +160,18 @@ class Floors:
         """
         least = self.bound(np.zeros_like(variances), means, counts, rank, shared)[0]
         return float(counts @ np.log(np.maximum(least / variances, 1)).sum(axis=1)) / 2
+
+    def surplus(self, variances: Floats, means: Floats, counts: Floats) -> float:
+        """The log-likelihood that is owed to densities that sum to more than one over a grid.
+
+        It is 0.014 nat a row at the limit of half a step, and vanishes quickly above it.
+        """
+        if (grid := self.grid_variances(means)) is None:
+            return 0.0
+        ratios = np.maximum(
+            variances[:, self.graded] / np.maximum(grid[:, self.graded], _SMALLEST), 1
+        )
+        return float(counts @ np.log1p(2 * np.exp(-(np.pi**2) / 2 * ratios)).sum(axis=1))
 
 
 def prior_shares(weights: Floats, counts: Floats, shared: bool) -> Floats:

@@ -18,6 +18,7 @@ def fill_with_means(tile: Tile, assignment: Assignment, data_summary: DataSummar
     missing, low = np.isnan(tile.x), data_summary.low[:, None]
     # A trace of every row serves a component, or a row, that has nothing else.
     shares = (assignment.responsibilities + 1e-30 * tile.frequencies).T
+    shares = tile.frequencies[:, None] if data_summary.pooled_fills else shares
     above = np.where(missing, 0, tile.x - low) @ shares / np.maximum(~missing @ shares, 1e-300)
     return np.where(missing, low + above @ shares.T / shares.sum(axis=1), tile.x)
 

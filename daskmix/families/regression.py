@@ -360,6 +360,10 @@ class RegressionTerm(Components):
     def penalty(self, counts: Floats) -> float:
         return self.floors.penalty(self.variances[:, None], counts, *self._rank)
 
+    def unearned(self, counts: Floats, unit: float) -> float:
+        centres = self._centres(self.slopes, self.middles)
+        return self.floors.surplus(self.variances[:, None], centres, counts)
+
     def with_row_weights(self, weights: Floats) -> Self:
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)

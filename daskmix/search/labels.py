@@ -63,7 +63,10 @@ def from_labels(sample: Subsample, components: int) -> Run[Model]:
     if not len(tile):  # any model will do to take moments about
         tile = sample.tile.with_input(INIT_LABELS, np.arange(len(sample.tile)) % components)
     responsibilities = indicators(tile.input(INIT_LABELS), components) * tile.frequencies
-    model = replace(sample, tile=tile).model_from(responsibilities, _NEWTON_STEPS)
+    summary = replace(sample.data_summary, pooled_fills=True) if tile.gaps else sample.data_summary
+    model = replace(sample, tile=tile, data_summary=summary).model_from(
+        responsibilities, _NEWTON_STEPS
+    )
     return model if sample.is_all_rows else (yield from update_from_labels(model))
 
 

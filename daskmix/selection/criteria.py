@@ -59,7 +59,10 @@ class Criterion:
         """A penalty that ranks a fit last if much of it is singular for lack of rows."""
         model, counts = state.model, state.expectation.counts
         singular = model.degenerate & (counts < (self.features + 0.5) * unit)
-        # Without a degeneracy penalty, as for categories, a floor does not raise the likelihood.
-        if counts @ singular > counts.sum() / 4 and model.unearned(counts, unit) > unit:
+        # If nothing holds it up, as for categories, a floor does not raise the likelihood.
+        if (
+            counts @ singular > counts.sum() / 4
+            and model.components.penalty(counts) + model.unearned(counts, unit) > 0
+        ):
             return _SINGULAR_PENALTY * self.features * self.rows
         return 0.0

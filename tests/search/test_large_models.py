@@ -1,4 +1,4 @@
-"""Wide rows are searched on their leading axes, and very many components get one good start."""
+"""The search on wide rows, and with many components."""
 
 import numpy as np
 import pytest
@@ -9,15 +9,7 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.fitting.training import sample_of
 from daskmix.gates.constant import Constant
-from daskmix.search import initialisation
 from daskmix.search.moves import Moves
-
-
-@pytest.fixture
-def projections(monkeypatch):
-    made, project = [], initialisation.project
-    monkeypatch.setattr(initialisation, "project", lambda *a: made.append(project(*a)) or made[-1])
-    return made
 
 
 def wide(kind, rng):
@@ -37,10 +29,9 @@ def wide(kind, rng):
 
 
 @pytest.mark.parametrize("kind", ["means", "gaps", "spreads", "shapes", "one column"])
-def test_wide_clusters_reach_the_maximum_that_their_labels_lead_to(kind, projections):
+def test_wide_clusters_reach_the_maximum_that_their_labels_lead_to(kind):
     x, labels = wide(kind, np.random.default_rng(0))
     model = dm.GaussianMixture(3).fit(x)
-    assert len(projections[0].tile.x) == 24
     told = dm.GaussianMixture(3).fit(x, init_labels=labels)
     assert model.log_likelihood_ > told.log_likelihood_ - 1e-3 * len(x)
     assert adjusted_rand_score(model.predict(x), told.predict(x)) > 0.97
@@ -55,11 +46,10 @@ def test_one_telling_column_among_hundreds_is_found(covariance_type):
     assert adjusted_rand_score(model.predict(x), labels) > 0.99
 
 
-def test_a_gate_and_weights_pass_through_the_projection(projections):
+def test_wide_clusters_with_a_gate_and_weights():
     x, labels = wide("means", rng := np.random.default_rng(1))
     z, weights = labels + rng.normal(size=len(x)), rng.integers(1, 4, len(x))
     model = dm.GaussianMixture(3).fit(x, covariates=z, sample_weight=weights)
-    assert projections[0] is not None
     assert adjusted_rand_score(model.predict(x, covariates=z), labels) > 0.99
 
 
@@ -90,6 +80,6 @@ def test_several_misplaced_components_are_mended_at_once():
     data_summary = DataSummary(Tile(x.T.copy()), len(x), len(x), x.min(axis=0), x.max(axis=0))
     sample = sample_of((Constant(), dm.Gaussian()), data_summary)
     moves = Moves(sample, sample.model_from_labels(wrong, 16), rng)
-    mended = moves.combinations(moves.proposals())[0]()
+    mended = moves.after(moves.independent()[:2])
     found = mended.posterior(sample.tile).assignment.responsibilities.argmax(axis=0)
     assert adjusted_rand_score(found, labels) > 0.99

@@ -65,14 +65,14 @@ def weak_prior_penalty(
 def above_the_grid(
     covariances: Floats, means: Floats, floors: Floors, structure: Structure
 ) -> tuple[Floats, Flags]:
-    """The most likely covariances that rounding allows, and (K,) which rest on one value."""
+    """The most likely covariances that rounding allows, and (K,) which it holds up."""
     if (grid := floors.grid_variances(means)) is None:
         return covariances, np.zeros(len(means), bool)
     if structure.spherical:
         grid = grid.min(axis=1, keepdims=True).repeat(grid.shape[1], 1)
     if structure.shared:
         grid = grid.min(axis=0, keepdims=True).repeat(len(grid), 0)
-    degenerate = floors.on_one_value(diagonals(covariances), grid)
+    degenerate = floors.on_the_grid(diagonals(covariances), grid)
     if covariances.ndim == 2:
         return np.maximum(covariances, grid), degenerate
     rounded = floors.rounded

@@ -230,7 +230,8 @@ class Gaussian(Family):
         if prior is not None:
             means, own, counts = prior.posterior(means, own, counts)
         if not structure.averages:
-            own = self._within_bounds(own, means, counts, floors, floored)
+            flags = floored if "V" in structure.code[:2] else floored.copy()  # or others hold it up
+            own = self._within_bounds(own, means, counts, floors, flags)
             own, raised = make_definite(own, floors.variances / 2)
             if structure.code[1] == "V" and not least:  # the floor sets the component's shape
                 floored |= (raised & ~floors.redundant).any(axis=1)
@@ -375,13 +376,16 @@ class GaussianTerm(Gaussians):
         return total
 
     def unearned(self, counts: Floats, unit: float) -> float:
+        structure, floors = self.family.structure, self.floors
+        rows = diagonals(self.precision_factors) ** -2, self.means, counts
+        total = floors.surplus(*rows)
         if self.prior is not None:  # its density is highest for a component with no rows
-            return -self.prior.penalty(self.means, self.precision_factors)
+            return total - self.prior.penalty(self.means, self.precision_factors)
         if self.family.bounded:
-            return 0.0
-        structure, variances = self.family.structure, diagonals(self.precision_factors) ** -2
-        rank = rank_of(structure, self.means.shape[1])
-        return self.floors.excess(variances, self.means, counts, rank, structure.shared)
+            return total
+        return total + floors.excess(
+            *rows, rank_of(structure, self.means.shape[1]), structure.shared
+        )
 
     def attributes(self) -> dict[str, Floats]:
         """Shaped as in scikit-learn for its four types, and otherwise (K, d, d)."""

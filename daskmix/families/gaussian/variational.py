@@ -110,6 +110,10 @@ class VariationalGaussian(Gaussian):
     def posterior(
         self, prior: NormalWishart, floors: Floors, moments: Moments
     ) -> "VariationalTerm":
+        if floors.row_weights is not None and len(floors.row_weights) != len(moments.counts):
+            floors = floors.with_row_weights(
+                np.full(len(moments.counts), floors.row_weights.mean())
+            )
         after = prior.posterior(moments, self.ridges(floors))
         arrays = after.means, *after.point_estimates(prior)
         return VariationalTerm(

@@ -5,6 +5,7 @@ A family gives those formulas. Missing values, weights, floors and saving come f
 """
 
 import inspect
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -133,7 +134,9 @@ class Independent(Family):
 
     def restore(self, state: State) -> "IndependentTerm":
         floors = Floors.restore(state)
-        return IndependentTerm(self, floors, np.array([state[name] for name in self.names]))
+        return IndependentTerm(
+            self, floors, np.array([state[name] for name in self.names]), state.get("held")
+        )
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,8 @@ class IndependentTerm(Components):
     floors: Floors
     values: Floats
     """(parameters, K, d)"""
+    held: Flags | None = None
+    """(K,) whether the weak prior is most of some variance, if the term has that prior."""
 
     @property
     def n_components(self) -> int:
@@ -169,7 +174,10 @@ class IndependentTerm(Components):
 
     @cached_property
     def degenerate(self) -> Flags:
-        return (self.on_floor & ~self.floors.redundant).any(axis=1)
+        floored = (
+            self.on_floor & ~self.floors.redundant & (self.floors.graded | ~self.floors.rounded)
+        ).any(axis=1)
+        return floored if self.held is None else floored | self.held
 
     @cached_property
     def _natural(self) -> Floats:
@@ -217,13 +225,14 @@ class IndependentTerm(Components):
         counts = statistics.values[0]
         averages = statistics.values[1:] / np.where(counts > 0, counts, np.inf)
         estimates = self.family.estimate(*averages, least=self.floors.variances)
-        if not self.family.discrete:
+        held = None
+        if self.floors.row_weights is not None:
             means, variances = self._widths(estimates)
-            least = self.floors.bound(variances, means, counts.max(axis=1), 1)[0]
+            least, held = self.floors.bound(variances, means, counts.max(axis=1), 1)
             if (low := least > variances).any():
                 least = np.where(low, least * self.family.sharpness**2, self.floors.variances)
                 estimates = self.family.estimate(*averages, least=least)
-        return type(self)(self.family, self.floors, np.array(estimates))
+        return type(self)(self.family, self.floors, np.array(estimates), held)
 
     def natural(self, like: Statistics) -> Floats:
         return self._natural
@@ -243,17 +252,28 @@ class IndependentTerm(Components):
         if self.family.discrete:
             return 0.0
         means, variances = self._widths(self.values)
-        return self.floors.excess(variances, means, counts, 1)
+        rows = variances, means, counts
+        # A density with a sharp peak sums to far more than one over a grid that it barely spans.
+        peaks = (
+            counts
+            @ (self.on_floor & self.floors.graded).sum(axis=1)
+            * math.log(self.family.sharpness)
+        )
+        return self.floors.excess(*rows, 1) + self.floors.surplus(*rows) + float(peaks) / 2
 
     def with_row_weights(self, weights: Floats) -> Self:
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)
 
     def take(self, components: Integers) -> Self:
-        return replace(self, floors=self.floors.take(components), values=self.values[:, components])
+        held = None if self.held is None else self.held[components]
+        return type(self)(
+            self.family, self.floors.take(components), self.values[:, components], held
+        )
 
     def state(self) -> State:
-        return dict(zip(self.family.names, self.values, strict=True)) | self.floors.state()
+        state = dict(zip(self.family.names, self.values, strict=True)) | self.floors.state()
+        return state if self.held is None else state | {"held": self.held}
 
     def parameters(self) -> Parameters:
         pairs = zip(self.family.names, self.values, strict=True)

@@ -13,7 +13,8 @@ from daskmix.em.row_collection import WORST_ROWS, collect_rows
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import Gaussian
 from daskmix.gates.constant import Constant
-from daskmix.search.outliers import find_better_model, stratify
+from daskmix.search.multistart import Search
+from daskmix.search.rare_rows import stratify
 
 ROWS, SAMPLED = 60_000, 4000
 
@@ -60,7 +61,7 @@ def test_a_spare_component_moves_to_a_cluster_outside_the_sample():
     x, labels = two_blobs()
     x[-30:] += [60, -60] - 8 * labels[-30:, None]
     model, rows = after_a_pass(x, labels + (labels * x[:, 0] > 8))
-    rival = find_better_model(model, rows, np.random.default_rng(0))
+    rival = Search(np.random.default_rng(0), 100).among_more_rows(model, rows)
     assert_allclose(
         rival.components.means[rival.order_by_means()], [[0, 0], [8, 8], [60, -60]], atol=0.5
     )
@@ -71,4 +72,4 @@ def test_a_spare_component_moves_to_a_cluster_outside_the_sample():
 def test_a_model_that_needs_its_components_has_no_challenger(stray):
     x, labels = two_blobs()
     x[ROWS - stray :] += [12, -12]
-    assert find_better_model(*after_a_pass(x, labels), np.random.default_rng(0)) is None
+    assert Search(np.random.default_rng(0), 100).among_more_rows(*after_a_pass(x, labels)) is None

@@ -13,7 +13,7 @@ from daskmix.core.tile import Tile
 _ROWS = 4096
 _NOISE = 16 * np.finfo(np.float64).eps
 _KNOTS = 16
-_ROWS_FOR_SPACING = 128
+_ROWS_FOR_SPACING = 64
 _LIKE_STEPS = 1.5  # the greatest ratio between successive steps of one grid
 _TIES = 6  # rows for each value, from which ties are no accident
 

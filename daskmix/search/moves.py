@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise, product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -116,22 +116,31 @@ class Moves:
         batches = [items[first:last] for first, last in pairwise(edges)]
         return list(chain(*self._subsample.map(judge, batches)))
 
-    def _pieces(self, count: int, pieces: Integers, rows: Integers, parents: Integers) -> "_Pieces":
-        """New components with these entries, beside the present ones that they come from."""
-        own = np.unique(parents[parents < self._own])
-        present = np.append(own, np.arange(self._own, len(self._counts)))
+    def _pieces(
+        self, origins: Integers, places: Integers, rows: Integers, parents: Integers
+    ) -> "_Pieces":
+        """Copies of the ``origins`` with these entries, beside the ``parents`` of the entries."""
+        present = np.union1d(parents, np.arange(self._own, len(self._counts)))
         used = np.zeros(len(self._weights), bool)
         used[rows] = True
-        subsample, kept = self._subsample, np.flatnonzero(used)
+        count, kept = len(origins), np.flatnonzero(used)
         stack = np.zeros((count + len(present), len(kept)))
-        # The pieces overlap, and must not decide what all components share.
         stack[count:] = self.responsibilities[present].take(kept, axis=1)
+        # The pieces overlap, and must not decide what all components share.
         stack[count:] *= 16 if self._shares_parameters else 1
         lines = np.zeros(len(self._counts), int)
         lines[present] = count + np.arange(len(present))
+        term = self._model.components.take(np.append(self._stand_ins(origins), present))
         return _Pieces(
-            subsample, subsample.tile.take(kept), stack, pieces, used.cumsum()[rows] - 1, lines
+            term, self._subsample.tile.take(kept), stack, places, used.cumsum()[rows] - 1, lines
         )
+
+    def _stand_ins(self, origins: Integers) -> Integers:
+        """The components to copy for these. What comes from the noise starts as the widest."""
+        if origins.max() < self._own:
+            return origins
+        widest = np.einsum("kii->k", self.shapes[1][: self._own]).argmax()
+        return np.where(origins < self._own, origins, widest)
 
     def _changes(self, groups: Integers, rows: Integers, given_up: Floats, new: Floats) -> Floats:
         """How each group of entries changes the log-likelihood.
@@ -180,8 +189,9 @@ class Moves:
         concerned[:, 0] = True  # so that every pair has an entry
         places, rows = np.nonzero(concerned)
         shares, both = shares[places, rows], (first[places], second[places])
-        pieces = self._pieces(len(pairs), places, rows, np.append(first, second))
-        for _ in range(1 + self._subsample.tile.gaps):
+        larger = np.where(self._counts[first] > self._counts[second], first, second)
+        pieces = self._pieces(larger, places, rows, np.append(first, second))
+        for _ in range(2):
             pieces.fit(shares * self._weights[rows])
         gates = [self._log_gate[each, rows] for each in both]
         merged = log_add(*gates) + pieces.log_densities(places)
@@ -218,7 +228,10 @@ class Moves:
         masses, gate = self.responsibilities[parent, rows], self._log_gate[parent, rows]
         given_up, totals = self._memberships[parent, rows], np.bincount(places, masses)
         pieces = self._pieces(
-            2 * count, np.append(places, count + places), np.tile(rows, 2), np.array(parents)
+            np.tile(parents, 2),
+            np.append(places, count + places),
+            np.tile(rows, 2),
+            np.array(parents),
         )
         # What is left of the noise stays as it is.
         remainder = np.where(parent < self._own, count + places, pieces.lines[parent])
@@ -263,6 +276,7 @@ class Moves:
         repeats = [
             sum(
                 (each.split.parent == move.split.parent)
+                + 2 * (each.split is move.split)
                 + (each.merge.removed == move.merge.removed)
                 for each in moves[:place]
             )
@@ -317,7 +331,16 @@ class Moves:
         born = [self._take_rows(responsibilities, move.split) for move in moves]
         self._give_rows(responsibilities, [move.merge for move in moves])
         responsibilities[[move.merge.removed for move in moves]] = born
-        return self._subsample.model_from(responsibilities)
+        origins = np.arange(len(self._counts))
+        origins[[move.merge.removed for move in moves]] = self._stand_ins(
+            np.array([move.split.parent for move in moves])
+        )
+        # The components go on from where they are, since starting some families costs many steps.
+        subsample, term = self._subsample, self._model.components.take(origins)
+        assignment = Assignment(responsibilities, responsibilities.sum(axis=1))
+        for _ in range(1 + (subsample.tile.gaps or not term.exact)):
+            term = _refit(term, subsample.tile, assignment, term.log_density(subsample.tile).memo)
+        return Model((subsample.term_from(subsample.parts[0], assignment, 2), term))
 
     def overfits(self) -> bool:
         """Whether some component has so few rows for its parameters that it clings to them."""
@@ -345,7 +368,7 @@ class _Pieces:
     The present components are fitted beside them in the same way, which makes comparisons fair.
     """
 
-    subsample: Subsample
+    term: Components
     tile: Tile
     stack: Floats
     """The responsibilities of the candidates, and then those of the present components."""
@@ -354,25 +377,27 @@ class _Pieces:
     """With ``places``, the entries of the stack that belong to the candidates."""
     lines: Integers
     """Where each present component is in the stack."""
-    _term: Term | None = None
+
+    def __post_init__(self) -> None:
+        self._memo = self.term.log_density(self.tile).memo
 
     def fit(self, masses: Floats) -> None:
         """Take an M-step with these values of the entries."""
         self.stack[self.places, self.rows] = masses
         assignment = Assignment(self.stack, self.stack.sum(axis=1))
-        if (term := self._term) is None:
-            term = self.subsample.family.start(self.tile, assignment, self.subsample.data_summary)
-        else:
-            weights = row_weights(assignment.counts, assignment.squares(self.tile))
-            statistics = term.collect(self.tile, assignment, self._memo)
-            term = cast(Components, term).with_row_weights(weights).update(statistics)
-        densities = term.log_density(self.tile)
-        self._term, self._memo = term, densities.memo
-        self._logs = _dense(densities, *self.stack.shape)
+        self.term = _refit(self.term, self.tile, assignment, self._memo)
+        densities = self.term.log_density(self.tile)
+        self._memo, self._logs = densities.memo, _dense(densities, *self.stack.shape)
 
     def log_densities(self, lines: Integers) -> Floats:
         """Those of the first entries' rows, each in the component on the given line."""
         return self._logs.take(lines * self._logs.shape[1] + self.rows[: len(lines)])
+
+
+def _refit(term: Components, tile: Tile, assignment: Assignment, memo: object) -> Components:
+    """The term after an M-step from these responsibilities."""
+    weights = row_weights(assignment.counts, assignment.squares(tile))
+    return term.with_row_weights(weights).update(term.collect(tile, assignment, memo))
 
 
 def log_add(a: Floats, b: Floats) -> Floats:

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.em.embedding import whitening_matrix
-from daskmix.em.normality import non_normal_directions, overlapping_pair
+from daskmix.em.normality import non_normal_directions, non_normality, overlapping_pair
 from daskmix.em.subsample import Subsample
 from daskmix.search import tuning
 
@@ -47,8 +47,7 @@ def propose_splits(
             y = typical @ offsets
             found += [_around(y, int(deficits.argmax()))] if tuning.OUTLIERS else []
             found += [_halves(y, masses)] if tuning.HALVES else []
-            y = whitening_matrix(parent.covariance) @ offsets
-            found += [_least_normal_cut(y, masses)] if tuning.CUTS else []
+            found += [_least_normal_cut(offsets, masses, parent.covariance)] if tuning.CUTS else []
         return found
 
     found = dict(
@@ -96,10 +95,16 @@ def _halves(y: Floats, masses: Floats) -> Floats:
     return expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
 
 
-def _least_normal_cut(y: Floats, masses: Floats) -> Floats:
-    """The smaller side of a cut across the direction in which whitened rows are least Gaussian."""
-    directions, scores, _ = non_normal_directions(y, masses)
+def _least_normal_cut(offsets: Floats, masses: Floats, covariance: Floats) -> Floats:
+    """The smaller side of a cut across the direction in which the rows are least Gaussian."""
+    directions, scores, _ = non_normal_directions(
+        y := whitening_matrix(covariance) @ offsets, masses
+    )
     values = directions[scores.argmax()] @ y
+    if len(y) > 1:  # among many features, the search for a direction can miss a single one
+        features = offsets / np.sqrt(covariance.diagonal().clip(1e-250))[:, None]
+        own = non_normality(features, masses / masses.sum())[0] * (covariance.diagonal() > 1e-250)
+        values = features[own.argmax()] if own.max() > scores.max() else values
     gain, cut = _best_cut(values, masses)
     # Where groups overlap, a cut starts far below the parent.
     portions, overlap_gain = overlapping_pair(values, masses)

@@ -23,7 +23,8 @@ from daskmix.em.subsample import Item, Subsample, step_seconds
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
-from daskmix.search.proposals import Parent, propose_splits
+from daskmix.search.proposals import Parent, propose_splits, typical_whitening
+from daskmix.search.starts import centres_of
 
 _NEGLIGIBLE = 1e-4  # the responsibility below which a row is no concern of a component
 _MOST_MERGES = 64
@@ -177,6 +178,10 @@ class Moves:
         pairs = list(dict.fromkeys((max(pair), min(pair)) for pair in ranked))[:_MOST_MERGES]
         found = self._in_batches(self._judge_merges, sorted(pairs), 2 * len(pairs))
         found += [Merge(k, -1, losses[k]) for k in cheapest]
+        if tuning.MERGE_NOISE:
+            weights = row_weights(counts, self.responsibilities @ self._weights)
+            noise = self._subsample.sampling_noise(self._model, counts, weights)
+            found = [Merge(k, j, max(loss - (1 - tuning.DOUBT) * noise[k if j < 0 or counts[k] < counts[j] else j], min(loss, 0))) for k, j, loss in found]
         return sorted(found, key=lambda merge: merge.loss)
 
     def _overlaps(self) -> Floats:
@@ -202,14 +207,17 @@ class Moves:
         return list(map(Merge, first, second, np.nan_to_num(before - after, nan=np.inf)))
 
     @cached_property
-    def splits(self) -> list[Split]:
-        """Ways to split a component, by what they gain beyond the subsample's sampling noise."""
-        parents = [
+    def _parents(self) -> list[Parent]:
+        return [
             Parent(k, rows, self.responsibilities[k, rows], mean, covariance, k >= self._own)
             for k, (rows, mean, covariance) in enumerate(zip(self._rows, *self.shapes, strict=True))
             if len(rows) > 1
         ]
-        if not parents:
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """Ways to split a component, by what they gain beyond the subsample's sampling noise."""
+        if not (parents := self._parents):
             return []
         guesses = propose_splits(
             parents, self._embedding, self._subsample, self.log_densities, self._rng
@@ -253,7 +261,7 @@ class Moves:
         taken = np.where((shares < 0.5)[places], taken, masses - taken)
         counts, squares = (np.bincount(places, taken * each) for each in (1, self._weights[rows]))
         noise = self._subsample.sampling_noise(self._model, counts, row_weights(counts, squares))
-        expected = gains[1] + tuning.FORESIGHT * np.maximum(gains[1] - gains[0], 0) - noise
+        expected = gains[1] + tuning.FORESIGHT * np.maximum(gains[1] - gains[0], 0) - (1 + tuning.DOUBT) * noise
         portions = np.split(portions, np.cumsum(sizes)[:-1])
         return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise))
 
@@ -283,6 +291,12 @@ class Moves:
             for place, move in enumerate(moves[: 2 * most])
         ]
         return [moves[i] for i in np.argsort(np.arange(len(repeats)) / 4 + repeats, kind="stable")]
+
+    def has_idle_component(self) -> bool:
+        """Whether some component is not worth its cost by BIC."""
+        summary, model = self._subsample.data_summary, self._model
+        cost = model.n_parameters / model.n_components * math.log(summary.rows) / 2
+        return bool(self.merges) and self.merges[0].loss < cost * summary.unit
 
     def independent(self) -> list[Move]:
         """Moves that are expected to gain, and that concern different components, and so can be made together."""
@@ -359,6 +373,29 @@ class Moves:
             )
             responsibilities[:, rows] = posterior.assignment.responsibilities
         return subsample.model_from(responsibilities)
+
+    def regrouped(self) -> Model:
+        """The model after its small components trade rows as if they had the typical shape."""
+        own, responsibilities = self._own, self.responsibilities.copy()
+        y = typical_whitening(self._parents) @ self._embedding
+        small = self._memberships.sum(axis=1) < self._model.n_parameters / len(self._counts)
+        small[own:] = False
+        owners, rows = responsibilities.argmax(axis=0), np.arange(y.shape[1])
+        for _ in range(3):
+            counts = np.bincount(owners, self._weights, len(small))[:own] + 1e-300
+            centres = centres_of(y, self._weights, owners, len(small))[:own]
+            distances = kernels_for(y).squared_distances(y, np.ascontiguousarray(centres), np.ones(centres.shape), 1.0)
+            inside = np.flatnonzero(owners < own)
+            # A row is measured against the mean of its component's other rows.
+            others = np.maximum(1 - self._weights[inside] / counts[owners[inside]], 0.5)
+            distances[owners[inside], inside] /= others**2
+            spread = 1 + 1 / np.maximum(np.bincount(owners, minlength=len(small))[:own], 1)
+            nearest = (np.log(counts)[:, None] - distances / (2 * spread[:, None]) - len(y) / 2 * np.log(spread)[:, None]).argmax(axis=0)
+            moved = (small[owners] | small[nearest]) & (owners < own)
+            owners = np.where(moved, nearest, owners)
+            responsibilities[:, moved] = 0
+            responsibilities[owners[moved], rows[moved]] = self._weights[moved]
+        return self._subsample.model_from(responsibilities)
 
 
 @dataclass

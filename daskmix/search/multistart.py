@@ -77,7 +77,7 @@ class Search:
                     break
                 width = max(tuning.MOVES - len(makers), 1)
                 makers += [partial(moves.after, [move]) for move in singles[:width]]
-                polish = [moves.reassigned] if not attempt and moves.overfits() else []
+                polish = [moves.reassigned] + [moves.regrouped] * tuning.POOLED if not attempt and moves.overfits() else []
                 found = self._race(rows.map(call, [*makers, *polish]), rows, found)
                 makers, together, singles = [], [], singles[width:]
                 if _gain(best, found[0]) > _least_gain(rows, best):
@@ -97,13 +97,16 @@ class Search:
             if not (singles := moves.promising(faint=True)):
                 break
             expected = max(singles[0].gain, sum(move.gain for move in moves.independent()))
-            if self.spent >= 1 and (failures or expected < singles[0].merge.loss):
+            budget = tuning.IDLE if moves.has_idle_component() else 1
+            if self.spent >= budget and (failures or expected < singles[0].merge.loss):
                 break
             together = moves.independent()
             batch = [together] * (len(together) > 1) + [[move] for move in singles[2 * failures :]]
             # The incumbent takes as many steps as its rivals, so that steps alone do not win.
             (incumbent,) = self._race([model], sample, steps=steps)
-            found = self._race(few.map(moves.after, batch[:2]), sample, [incumbent], steps)[0]
+            rivals = few.map(moves.after, batch[:2])
+            rivals += [moves.regrouped()] if tuning.POOLED and not failures and moves.overfits() else []
+            found = self._race(rivals, sample, [incumbent], steps)[0]
             model = found.state.model
             if _gain(incumbent, found) > _least_gain(sample, found):
                 best, failures = model, 0

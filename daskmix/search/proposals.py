@@ -14,6 +14,7 @@ from daskmix.em.subsample import Subsample
 from daskmix.search import tuning
 
 _SMALLEST_CELL = 8  # rows
+_COPIES, _OUTER_ROWS = 16, 256
 
 
 class Parent(NamedTuple):
@@ -36,7 +37,7 @@ def propose_splits(
     rng: np.random.Generator,
 ) -> dict[int, list[Floats]]:
     """For each parent, some guesses at the fraction of each of its rows that a new one takes."""
-    weights, typical = subsample.tile.frequencies, whitening_matrix(_typical(parents))
+    weights, typical = subsample.tile.frequencies, typical_whitening(parents)
 
     def guesses(parent: Parent) -> list[Floats]:
         offsets = z.take(parent.rows, axis=1) - parent.mean[:, None]
@@ -45,7 +46,9 @@ def propose_splits(
         found = [1.0 * (deficits >= deficits.max() / 3)] * tuning.WORST_ROWS
         if parent.covariance.trace() > 1e-250:
             y = typical @ offsets
-            found += [_around(y, int(deficits.argmax()))] if tuning.OUTLIERS else []
+            plenty = len(masses) > 20 * len(z)
+            whitened = whitening_matrix(parent.covariance) @ offsets if plenty else y
+            found += [_shifted_copy(whitened, masses)] if tuning.OUTLIERS else []
             found += [_halves(y, masses)] if tuning.HALVES else []
             found += [_least_normal_cut(offsets, masses, parent.covariance)] if tuning.CUTS else []
         return found
@@ -68,22 +71,38 @@ def propose_splits(
     return found
 
 
-def _typical(parents: list[Parent]) -> Floats:
-    """An average of the covariances, scaled so that one very wide component cannot dominate."""
+def typical_whitening(parents: list[Parent]) -> Floats:
+    """Whitens an average of the covariances, which one very wide component cannot dominate."""
     covariances = np.array([each.covariance for each in parents])
     counts = np.array([each.masses.sum() for each in parents])
     sizes = np.einsum("kii->k", covariances) + 1e-300
-    return np.tensordot(counts / counts.sum() / sizes, covariances, 1) * sizes[counts.argmax()]
+    typical = np.tensordot(counts / counts.sum() / sizes, covariances, 1) * sizes[counts.argmax()]
+    return whitening_matrix(typical)
 
 
-def _around(y: Floats, row: int) -> Floats:
-    """The rows that lie the same way from the mean as this one."""
-    # In many dimensions one row shows little of the direction, so its neighbours help.
-    near = np.argsort(-(y[:, row] @ y))[: min(len(y) // 2 + 1, _SMALLEST_CELL)]
-    for _ in range(3):
-        centre = y[:, near].mean(axis=1)
-        near = centre @ y >= 0.6 * (centre @ centre)
-    return 1.0 * near
+def _shifted_copy(y: Floats, masses: Floats) -> Floats:
+    """The part of each whitened row that a small copy of the parent, moved aside, would take.
+
+    Copies start at the farthest rows. They keep the parent's shape, as one of their own would
+    cling to their first few rows.
+    """
+    outer = np.argsort(-(y * y).sum(axis=0))[:_OUTER_ROWS]
+    far, mass, total = y[:, outer], masses[outer], masses.sum()
+    centres, counts = far.T[:_COPIES], mass[:_COPIES]
+
+    def log_odds(rows: Floats) -> Floats:
+        own = np.log(counts / total) - (centres * centres).sum(axis=1) / 2
+        return centres @ rows + own[:, None]
+
+    for _ in range(4):
+        taken = expit(log_odds(far)) * mass + 1e-300
+        counts = taken.sum(axis=1)
+        centres = taken @ far.T / counts[:, None]
+    gains = np.logaddexp(0, log_odds(far)) * mass
+    # Another guess covers a lone row.
+    best = (gains.sum(axis=1) - gains.max(axis=1) - counts).argmax()
+    centres, counts = centres[best, None], counts[best, None]
+    return expit(log_odds(y)[0])
 
 
 def _halves(y: Floats, masses: Floats) -> Floats:
@@ -92,7 +111,12 @@ def _halves(y: Floats, masses: Floats) -> Floats:
     damped = masses / (1 + radii * (masses.sum() / (2 * masses @ radii + 1e-300)))
     y = y - (y @ damped / damped.sum())[:, None]
     variances, axes = np.linalg.eigh((y * damped) @ y.T / damped.sum())
-    return expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
+    portions = expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
+    if len(masses) < 10 * len(y) * bool(tuning.TWO_MEANS):
+        for _ in range(tuning.TWO_MEANS):
+            a, b = (y @ each / (each.sum() + 1e-300) for each in (masses * portions, masses * (1 - portions)))
+            portions = 1.0 * ((a - b) @ y > (a @ a - b @ b) / 2)
+    return portions
 
 
 def _least_normal_cut(offsets: Floats, masses: Floats, covariance: Floats) -> Floats:

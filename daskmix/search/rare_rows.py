@@ -53,6 +53,7 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
     """
     count = model.n_components
     wanted = 2 * tuning.ROWS_A_FEATURE * min(count * len(sample.tile.x), 2 * model.n_parameters)
+    wanted = max(wanted, int(len(sample.tile) * tuning.CORESET))
     size = max(tuning.ROWS, min(wanted, MOST_RESPONSIBILITIES // count))
     if len(sample.tile) <= 1.5 * size:
         return sample

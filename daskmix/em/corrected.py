@@ -54,10 +54,42 @@ def surrogate_sample(sample: Subsample, model: Model) -> Subsample | None:
     )
 
 
-def solver_for(state: EMState, sample: Subsample, rng: np.random.Generator) -> AcceleratedEM:
+def solver_for(
+    state: EMState, sample: Subsample, rng: np.random.Generator, tol: float = 0.0
+) -> AcceleratedEM:
     """The accelerated solver, which is helped by the sample where that saves time."""
+    if tol > sample.data_summary.unit:
+        return _SampleStartedEM(state, sample)
     rows_used = surrogate_sample(sample, state.model)
     return AcceleratedEM(state) if rows_used is None else SampleCorrectedEM(state, rows_used, rng)
+
+
+class _SampleStartedEM(AcceleratedEM):
+    """Accelerated EM whose steps come from the sample for as long as it predicts their gains.
+
+    Each costs about one more pass. That is enough for a tolerance of many nats.
+    """
+
+    def __init__(self, state: EMState, sample: Subsample) -> None:
+        super().__init__(state)
+        self._sample, self._inner = sample, (self.coordinates, LBFGSMemory(self.coordinates.size))
+        # The sample's error in curvature grows with the parameters for each of its rows.
+        self._damping = 0.3 * math.sqrt(state.model.n_parameters / len(sample.tile))
+
+    def _extrapolate(self) -> Run[EMState | None]:
+        state, iterate, (coordinates, memory) = self.state, self.iterate, self._inner
+        steps = min(self._sample.data_summary.rows // len(self._sample.tile), 30)
+        while iterate and steps > 2 and self._damping < 0.5 and coordinates is self.coordinates:
+            surrogate = Surrogate(state, iterate, coordinates, self._sample, [])
+            if step := surrogate.maximum(iterate.residual, self._damping, memory, math.inf, steps):
+                position = coordinates.unflatten(iterate.position + step.step)
+                trial = yield from evaluate(state.model.update(position))
+                self._damping *= 1 if (gain := trial.gain_over(state)) > step.gain / 4 else 4
+                if gain > 0:
+                    return trial
+            self._damping *= 4
+            memory.clear()
+        return (yield from super()._extrapolate())
 
 
 class SampleCorrectedEM(AcceleratedEM):

@@ -10,6 +10,7 @@ matrix that explains the sample's error at earlier passes (Powell's update). At 
 sample has no say, and the maximum is a plain EM step.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -83,7 +84,8 @@ class Surrogate:
         """Maximise the surrogate by accelerated EM, taking ``residual`` as the exact EM step.
 
         Returns None if the path makes a component degenerate, or seems to lead to another local
-        maximum. Where the slope steepens, it is followed for about ``convex_gain`` nats.
+        maximum. Where the slope steepens, it is followed for about ``convex_gain`` nats. If that is
+        infinite, the path is followed for as far as it is sound.
         """
         coordinates, iterate, base = self._coordinates, self._iterate, self._base
         trust = 1 - damping
@@ -108,11 +110,11 @@ class Surrogate:
 
         start = corrected(self._state.model, base)
         inner = AcceleratedEM(start, evaluate, (coordinates, memory))
-        gradient = (inner.iterate or iterate).gradient
+        gradient, last = (inner.iterate or iterate).gradient, None
         for steps in range(max_steps):
             self._sample.drive(inner.step())
             if (inner.state.next_model.degenerate & ~floored).any():
-                return None
+                return last if convex_gain == math.inf else None
             gain = inner.state.gain_over(start)
             step = coordinates.flatten(inner.state.expectation.statistics) - iterate.position
             if steps >= 3 and gain > 8 * float(gradient @ step) + 100 * start.rounding_error:
@@ -124,4 +126,5 @@ class Surrogate:
             stalled = steps >= 15 and sum(inner.gains) <= 0.003 * gain
             if stalled or inner.remaining_gain(0) <= max(0.03 * gain, start.rounding_error):
                 return SurrogateStep(step, gain, True)
-        return SurrogateStep(step, gain, False)
+            last = SurrogateStep(step, gain, False)
+        return last

@@ -95,9 +95,10 @@ class _FullDataFit:
         if sample.is_all_rows:
             return AcceleratedEM((yield from evaluate(self._smooth(model))))
         solvers: list[AcceleratedEM] = []
+        tol = self.settings.tolerance(model.n_parameters, sample.data_summary)
         for _ in range(model.n_components):
             state, worst, drawn = yield from collect_rows(model := self._smooth(model), sample, rng)
-            solvers.append(solver_for(state, drawn, rng))
+            solvers.append(solver_for(state, drawn, rng, tol))
             if not (self.searched and max_iter) or state.objective < solvers[0].state.objective:
                 break
             if is_large_k(self.settings):

@@ -14,14 +14,13 @@ from daskmix.em.row_collection import collect_rows
 from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
-from daskmix.search.initialisation import (
-    find_start,
-    is_large_k,
-)
+from daskmix.search import tuning
+from daskmix.search.initialisation import find_start, is_large_k
 from daskmix.search.multistart import Search
 from daskmix.search.pruning import prune
 from daskmix.search.rare_rows import stratify
 from daskmix.search.settings import Settings
+from daskmix.search.spares import set_spares_aside
 
 
 class Outcome(NamedTuple):
@@ -42,7 +41,8 @@ def fit(
 
     ``observe`` is called after each iteration on all the rows.
     """
-    searched = start is None and settings.init_params == "auto"
+    searched = start is None and settings.init_params == "auto" and not is_large_k(settings)
+    searched &= settings.max_iter > 0
     search = Search(rng, settings.max_iter)
     full_fit = _FullDataFit(sample, settings, search, observe, searched)
     if start is not None:
@@ -66,15 +66,38 @@ class _FullDataFit:
 
     def run(self, model: Model) -> Run[Outcome]:
         """Converge, and start again whenever a component is pruned."""
-        settings, solver = self.settings, (yield from self._solver(model))
+        settings, clock = self.settings, self.sample.clock
         tol = settings.tolerance(model.n_parameters, self.sample.data_summary)
-        converged = yield from converge(
-            solver, tol, settings.max_iter, self.observe, self.sample.clock
-        )
+        solver, rows = yield from self._solver(model, tol)
+        first = min(tuning.USUAL_STEPS or settings.max_iter, settings.max_iter)
+        first = first if rows and tol else settings.max_iter
+        converged = yield from converge(solver, tol, first, self.observe, clock)
+        if rows and not converged and (left := settings.max_iter - first):
+            if rival := (yield from self._without_spares(solver.state, rows, tol)):
+                solver, converged = rival, True
+            else:
+                converged = yield from converge(solver, tol, left, self.observe, clock)
         smaller = prune(solver.state, self.sample, settings.min_weight, settings.merge_within)
         if smaller is None:
             return Outcome(solver.state, converged)
         return (yield from replace(self, searched=False).run(smaller))
+
+    def _without_spares(self, state: EMState, rows: Subsample, tol: float) -> Run[Solver | None]:
+        """A solver that has converged about as high as the state, with spare components aside."""
+        rng, unit = self.search.rng, rows.data_summary.unit
+        if rows.clock.expired or not (aside := set_spares_aside(state.model, rows, rng)):
+            return None
+        start, _, drawn = yield from collect_rows(self._smooth(aside.model), self.sample, rng)
+        solver, goal = solver_for(start, drawn, rng, tol), state.adjusted_objective(unit)
+        for _ in range(2 * tuning.USUAL_STEPS):
+            yield from solver.step()
+            left = solver.remaining_gain(tol)
+            short = goal - aside.allowance - solver.state.adjusted_objective(unit)
+            if short > 2 * left or rows.clock.expired:
+                break
+            if short <= 0 and left <= max(tol, solver.state.rounding_error):
+                return solver
+        return None
 
     def _smooth(self, model: Model) -> Model:
         """Smooth away zero probabilities, since a sample or a partition may lack a rare event."""
@@ -83,36 +106,29 @@ class _FullDataFit:
         few = self.sample.first(1024).tile
         return model.smoothed(model.posterior(few).assignment.counts)
 
-    def _solver(self, model: Model) -> Run[Solver]:
-        """Make the first pass, and choose the solver.
+    def _solver(self, model: Model, tol: float) -> Run[tuple[Solver, Subsample | None]]:
+        """Make the first pass. Return the solver, and any stratified sample for further search.
 
         After a search, the worst rows of that pass may suggest better models. Those are then fitted
         alongside, on the same passes.
         """
-        sample, rng, max_iter = self.sample, self.search.rng, self.settings.max_iter
+        sample, rng, rows = self.sample, self.search.rng, None
         if self.settings.algorithm == "em":
-            return PlainEM((yield from evaluate(model)))
+            return PlainEM((yield from evaluate(model))), None
         if sample.is_all_rows:
-            return AcceleratedEM((yield from evaluate(self._smooth(model))))
+            return AcceleratedEM((yield from evaluate(self._smooth(model)))), None
         solvers: list[AcceleratedEM] = []
-        tol = self.settings.tolerance(model.n_parameters, sample.data_summary)
         for _ in range(model.n_components):
             state, worst, drawn = yield from collect_rows(model := self._smooth(model), sample, rng)
             solvers.append(solver_for(state, drawn, rng, tol))
-            if not (self.searched and max_iter) or state.objective < solvers[0].state.objective:
+            if not self.searched or state.objective < solvers[0].state.objective:
                 break
-            if is_large_k(self.settings):
-                break
-            if not (
-                alternative := self.search.among_more_rows(model, stratify(drawn, model, worst))
-            ):
+            rows = stratify(drawn, model, worst)
+            if not (alternative := self.search.among_more_rows(model, rows)):
                 break
             model = alternative
-        return (
-            solvers[0]
-            if len(solvers) == 1
-            else ConcurrentSolvers(solvers, sample.data_summary.unit)
-        )
+        unit = sample.data_summary.unit
+        return solvers[0] if len(solvers) == 1 else ConcurrentSolvers(solvers, unit), rows
 
 
 def sort_components(state: EMState) -> EMState:

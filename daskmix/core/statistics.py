@@ -75,6 +75,12 @@ class Statistics:
         return next(leaves)
 
 
+class Counts(Statistics):
+    """Counts of events, which cannot be negative. A maximum may lie where some are zero."""
+
+    __slots__ = ()
+
+
 class Moments(Statistics):
     """For each component and group of g features, the weighted sum of u u', u = [1, x - anchor].
 

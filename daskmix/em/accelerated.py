@@ -12,9 +12,11 @@ from daskmix.em.coordinates import Coordinates
 from daskmix.em.lbfgs import LBFGSMemory
 from daskmix.em.plain import em_step
 from daskmix.em.state import EMState, Evaluate, evaluate
+from daskmix.mixture.model import Model
 
 _RECENT = 3  # steps
 _TRIALS = 4  # the most evaluations in one line search
+_NEAREST = 0.05  # the part of a count that a step must leave
 _UNSEEN_CURVATURE = 1e-3  # a direction this flat may not have shown itself yet
 
 
@@ -73,7 +75,12 @@ class AcceleratedEM:
             recent = sum(map(abs, list(self.gains)[-_RECENT:]))
             if (bound := max(recent, float(self.state.expectation.row_weights.max()))) <= tol:
                 return bound
-        return math.inf if self.iterate is None else self._estimate_gain(self.iterate)
+        if self.iterate is None:
+            return math.inf
+        if not len(self.coordinates.counts):
+            return self._estimate_gain(self.iterate)
+        pulls = self._pulls(self.iterate)
+        return max(self._estimate_gain(self.iterate), self._unit * pulls @ pulls / _UNSEEN_CURVATURE / 20)
 
     def _estimate_gain(self, iterate: Iterate) -> float:
         """The largest of three estimates: from the slope, the curvature and the last gain."""
@@ -103,19 +110,17 @@ class AcceleratedEM:
         """Search backwards from the quasi-Newton step towards the EM step. None if all fail."""
         if self.iterate is None:
             return None
-        state, (position, _, gradient, residual) = self.state, self.iterate
+        state, (_, _, gradient, residual) = self.state, self.iterate
         extra = self._full_step(self.iterate) - residual
         em_slope, extra_slope = float(gradient @ residual), float(gradient @ extra)
-        if not extra_slope:
+        if not (extra_slope or len(self.coordinates.counts)):
             return None
         step_size = 1.0
         for _ in range(_TRIALS):
             if not (slope := em_slope + step_size * extra_slope) > em_slope / 2:
                 self._record_trial(-math.inf, slope)
                 break
-            model = state.model.update(
-                self.coordinates.unflatten(position + residual + step_size * extra)
-            )
+            model = self._model_after(residual + step_size * extra)
             if (model.degenerate & ~state.next_model.degenerate).any():
                 step_size /= 3
                 continue
@@ -127,6 +132,29 @@ class AcceleratedEM:
             step_size *= min(max(0.1, 0.5 * slope / (slope - gain)), 0.5)  # the top of a parabola
         self.memory.clear()
         return None
+
+    def _model_after(self, step: Floats) -> Model:
+        """The model at the end of a step, which keeps every count clear of zero."""
+        assert self.iterate is not None
+        target = self.iterate.position + step
+        if len(at := self.coordinates.counts):
+            image = self.iterate.position[at] + self.iterate.residual[at]
+            least = np.maximum(_NEAREST * image, self._pulls(self.iterate) * self._unit / 2)
+            target[at] = np.maximum(target[at], least)
+        return self.state.model.update(self.coordinates.unflatten(target))
+
+    def _pulls(self, iterate: Iterate) -> Floats:
+        """The rate at which each count of under one row is growing, up to 1.
+
+        EM would take very long to lift such a count, whose maximum is at least this many rows.
+        """
+        position, _, gradient, residual = (each[self.coordinates.counts] for each in iterate)
+        rates = np.minimum(gradient, residual / np.maximum(position, 1e-290))
+        return rates.clip(0, 1) * (position < self._unit)
+
+    @property
+    def _unit(self) -> float:
+        return float(self.state.expectation.row_weights.min())
 
     def _accept(self, state: EMState) -> None:
         """Make this the current state, and add the step that led to it to the memory."""

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from daskmix.core.arrays import Floats
-from daskmix.core.statistics import Statistics
+from daskmix.core.statistics import Counts, Statistics
 from daskmix.em.state import EMState
 from daskmix.mixture.model import Model
 
@@ -24,6 +24,10 @@ class Coordinates:
         self._places = [slice(*pair) for pair in pairwise(ends)]
         self.size = self._places[-1].stop
         self._magnitude = 0.0
+        leaves = [leaf for each in self._like for leaf in each.leaves()]
+        counted = [isinstance(each, Counts) for each in leaves]
+        self.counts = np.flatnonzero(np.repeat(counted, [each.values.size for each in leaves]))
+        """The places of the statistics that are ``Counts``."""
 
     def flatten(self, statistics: Sequence[Statistics]) -> Floats:
         """The statistics of all the terms as one vector."""

@@ -30,6 +30,7 @@ _FEWER, _ENOUGH = 8, 2**15
 _LEAST_CURVATURE = 1e-4
 _CONVEX_GAIN = 0.5  # nats that a step may gain on a slope that steepens
 _LEAST_DAMPING = 1e-8
+_RECENT = 3  # steps
 # The divergence between two models, in nats a row, that calls for a new sample.
 _FAR = 0.02
 
@@ -82,8 +83,7 @@ class _SampleStartedEM(AcceleratedEM):
         while iterate and steps > 2 and self._damping < 0.5 and coordinates is self.coordinates:
             surrogate = Surrogate(state, iterate, coordinates, self._sample, [])
             if step := surrogate.maximum(iterate.residual, self._damping, memory, math.inf, steps):
-                position = coordinates.unflatten(iterate.position + step.step)
-                trial = yield from evaluate(state.model.update(position))
+                trial = yield from evaluate(self._model_after(step.step))
                 self._damping *= 1 if (gain := trial.gain_over(state)) > step.gain / 4 else 4
                 if gain > 0:
                     return trial
@@ -147,8 +147,7 @@ class SampleCorrectedEM(AcceleratedEM):
             step = self._full_step(iterate)
             if not self._trusted:  # finding the step may have raised the damping
                 break
-            model = state.model.update(self.coordinates.unflatten(iterate.position + step))
-            trial = yield from self._pass(model)
+            trial = yield from self._pass(self._model_after(step))
             self._record_trial(gain := trial.gain_over(state), 2 * self._predicted_gain)
             if gain >= -state.rounding_error:
                 return trial
@@ -187,11 +186,8 @@ class SampleCorrectedEM(AcceleratedEM):
         # Damping hides flat directions.
         estimate *= 1 + self._damping / max(self._least_curvature, _LEAST_CURVATURE)
         # On the way to a boundary, such as a rate of zero, the slope stays while the gains vanish.
-        return (
-            min(estimate, 20 * abs(sum(self.gains)))
-            if len(self.gains) == self.gains.maxlen
-            else estimate
-        )
+        recent = list(self.gains)[-_RECENT:]
+        return min(estimate, 30 * abs(sum(recent))) if len(recent) == _RECENT else estimate
 
     def _record_trial(self, gain: float, slope: float) -> None:
         """Raise the damping after a step that gained too little, and otherwise lower it."""

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import exprel
 
 from daskmix.core.arrays import Floats
 from daskmix.core.queries import Run
@@ -90,17 +91,22 @@ class Surrogate:
         coordinates, iterate, base = self._coordinates, self._iterate, self._base
         trust = 1 - damping
         known, floored = self._state.expectation, self._state.next_model.degenerate
-        offset = iterate.position + residual - trust * coordinates.flatten(base.statistics)
+        first = coordinates.flatten(base.statistics)
+        offset = iterate.position + residual - trust * first
+        error = iterate.position + residual - first
+        counted = coordinates.counts[(np.abs(error) < first)[coordinates.counts]]
 
         def corrected(model: Model, seen: Expectation) -> EMState:
-            natural_step = coordinates.natural(model) - iterate.natural
+            natural_step, own = coordinates.natural(model) - iterate.natural, coordinates.flatten(seen.statistics)
             correction = trust * self._correction(natural_step)
             rise = trust * (seen.log_likelihood - base.log_likelihood) + natural_step @ (
                 offset + correction / 2
             )
-            statistics = coordinates.unflatten(
-                trust * coordinates.flatten(seen.statistics) + offset + correction
-            )
+            # The sample's error in a count shrinks with the count, on its way to a boundary.
+            logs = np.log(np.maximum(own[counted] / first[counted], 1e-100))
+            correction[counted] += trust * error[counted] * np.expm1(logs)
+            rise += trust * (natural_step * error)[counted] @ (exprel(logs) - 1)
+            statistics = coordinates.unflatten(trust * own + offset + correction)
             return EMState(
                 model, Expectation(known.log_likelihood + rise, known.counts, statistics)
             )

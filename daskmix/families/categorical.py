@@ -21,7 +21,7 @@ from daskmix.core.protocols import (
     LogDensity,
     Parameters,
 )
-from daskmix.core.statistics import Statistics
+from daskmix.core.statistics import Counts, Statistics
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
 from daskmix.kernels.categories import bundles_of
@@ -128,7 +128,7 @@ class CategoricalTerm(Components):
         return LogDensity(values, memo=codes)
 
     def collect(self, tile: Tile, assignment: Assignment, memo: Array) -> Statistics:
-        return Statistics(bundles_of(self.tallies).counts(assignment.responsibilities, memo))
+        return Counts(bundles_of(self.tallies).counts(assignment.responsibilities, memo))
 
     def update(self, statistics: Statistics) -> Self:
         """A count that extrapolation takes below zero is reflected, so that it can recover."""

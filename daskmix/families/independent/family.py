@@ -37,7 +37,7 @@ from daskmix.core.protocols import (
     LogDensity,
     Parameters,
 )
-from daskmix.core.statistics import Statistics
+from daskmix.core.statistics import Counts, Statistics
 from daskmix.core.tile import Tile
 from daskmix.families.differences import to_hessian
 from daskmix.families.floors import NARROWEST, Floors, floors_for, numerical_floors
@@ -219,7 +219,7 @@ class IndependentTerm(Components):
         values = np.empty((1 + len(basis), len(counts), len(tile.x)))
         values[0] = counts[:, None] if observed is None else to_host(weights @ observed.T)
         values[1:] = [to_host(weights @ each.T) for each in basis]
-        return Statistics(values)
+        return Counts(values) if self.family.discrete else Statistics(values)
 
     def update(self, statistics: Statistics) -> Self:
         counts = statistics.values[0]

@@ -33,18 +33,11 @@ class WorstRows:
 
     tiles: list[Tile]
     log_densities: Floats
-    shortfall: float = 0.0
-    """How far the lowest log density is below the median. It is set at the end of the pass."""
 
     def __add__(self, other: "WorstRows") -> "WorstRows":
         densities = np.concatenate([self.log_densities, other.log_densities])
         both = WorstRows(self.tiles + other.tiles, densities)
         return both.trim() if len(densities) > 2 * WORST_ROWS else both
-
-    @property
-    def total_deficit(self) -> float:
-        """The sum of the amounts by which the log densities are below the highest among them."""
-        return float(np.sum(self.log_densities.max(initial=-np.inf) - self.log_densities))
 
     def trim(self) -> "WorstRows":
         """Keep the ``WORST_ROWS`` lowest rows, in ascending order of log density."""
@@ -158,6 +151,4 @@ def collect_rows(
         _CollectionQuery(model, threshold, importance, usual, fraction, int(rng.integers(2**62)))
     ]
     drawn = replace(sample, tile=join(collection.drawn)) if fraction else sample
-    worst, middle = collection.worst.trim(), np.median(posterior.log_densities)
-    shortfall = float(middle - worst.log_densities.min(initial=middle))
-    return EMState.of(model, collection.expectation), replace(worst, shortfall=shortfall), drawn
+    return EMState.of(model, collection.expectation), collection.worst.trim(), drawn

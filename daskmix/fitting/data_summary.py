@@ -50,7 +50,7 @@ class DataSummarizer:
         self, source: Source, engine: SourceEngine, rng: np.random.Generator
     ) -> tuple[Encoding, DataSummary]:
         self.check(source)
-        size = sample_size(self.components, len(source.schema.features), source.rows)
+        size = sample_size(self.components, len(source.schema.features))
         preparation = self.preparation
         validator = Validator(source.schema, support_of(self.family, source.schema.features))
         first_pass = FirstPass(validator, int(rng.integers(2**62)), size / source.rows)

@@ -30,11 +30,10 @@ _ROWS_A_COMPONENT = 48
 _K_MEANS_STEPS = 4
 
 
-def sample_size(components: int, features: int, rows: int = 0) -> int:
+def sample_size(components: int, features: int) -> int:
     """The number of rows to sample: enough to show the likelihood's curvature, in tens of MB."""
     usual = min(2**18, 2**21 // features)
-    size = max(usual, min(40 * components * features, 2**24 // features), 4 * components)
-    return rows if size < rows <= min(tuning.WHOLE * usual, 2**18) else size
+    return max(usual, min(40 * components * features, 2**24 // features), 4 * components)
 
 
 def search_subsample(sample: Subsample, components: int) -> Subsample:

@@ -298,13 +298,6 @@ class Moves:
         cost = model.n_parameters / model.n_components * math.log(summary.rows) / 2
         return bool(self.merges) and self.merges[0].loss < cost * summary.unit
 
-    def all_stand_apart(self) -> bool:
-        """Whether every merge loses much for each row that it concerns."""
-        counts = np.append(self._counts, 0)
-        return bool(tuning.APART) and not self.has_idle_component() and all(
-            loss > tuning.APART * (counts[k] + counts[j]) for k, j, loss in self.merges
-        )
-
     def independent(self) -> list[Move]:
         """Moves that are expected to gain, and that concern different components, and so can be made together."""
         moves, busy = [], set()

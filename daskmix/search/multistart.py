@@ -65,7 +65,7 @@ class Search:
             if rows.clock.expired:
                 break
             best, moves = found[0], Moves(rows, found[0].state.model, self.rng)
-            if best.n_starts > 1 and moves.all_stand_apart() or not (singles := moves.promising()):
+            if not (singles := moves.promising()):
                 return found, False
             together = moves.independent()
             sizes = sorted(size for size in {len(together), len(together) // 2} if size > 1)

@@ -27,8 +27,6 @@ class ShortRun:
     """``Subsample.adjusted_objective`` after the latest steps."""
     recent_gain: float = math.inf
     """The gain of the last two steps."""
-    n_starts: int = 1
-    """The number of starts that have led to this maximum."""
     solver: AcceleratedEM | None = None
 
     def has_settled(self, unit: float) -> bool:
@@ -80,10 +78,9 @@ def race(
         best = _ranked([*finished, *candidates])[0].adjusted_objective
         for each in candidates:
             alike = [other for other in finished + running if each.resembles(other, unit)]
-            if alike and (twin := _ranked(alike)[0]).adjusted_objective >= each.adjusted_objective:
-                twin.n_starts += each.n_starts
-            elif each.has_settled(unit):
-                each.n_starts += sum(other.n_starts for other in alike)
+            if any(other.adjusted_objective >= each.adjusted_objective for other in alike):
+                continue
+            if each.has_settled(unit):
                 finished = [*(other for other in finished if other not in alike), each]
             elif len(running) < max(len(candidates) // 2, 2) and (
                 each.adjusted_objective + tuning.OPTIMISM * each.recent_gain >= best

@@ -46,8 +46,6 @@ CORESET = 0.2
 IDLE = 4
 DOUBT = 0.25
 POOLED = 1
-WHOLE = 0
-APART = 0.1
 USUAL_STEPS = 5
 FOLDS = 4
 """The folds in which rows are reassigned by components that were fitted without them."""

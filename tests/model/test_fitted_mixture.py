@@ -43,7 +43,7 @@ def test_an_analysis_takes_an_estimator_its_fit_or_its_file(tmp_path):
 
 def test_names_given_after_the_fit_reach_the_fitted_model():
     model = dm.GaussianMixture(3).fit(X).set_params(component_names=["x", "y", "z"], tol=5)
-    assert model.fitted_.labels == ["x", "y", "z"] and model.fitted_.arguments.tol == 1e-3
+    assert model.fitted_.labels == ["x", "y", "z"] and model.fitted_.arguments.tol == "auto"
 
 
 def test_attributes_follow_the_latest_fit_and_stay_read_only_in_copies():

@@ -87,8 +87,7 @@ class Mixture(BaseMixture):
         scikit-learn's, made on a sample in the columns' own units. ``"quantile"`` takes equal
         slices along the first principal axis, and ``"spectral"`` clusters the nearest neighbours of
         2,000 rows. The search does not depend on the columns' units. Above 512 components, it makes
-        one start: k-means with extra centres, of which the closest are merged. A start replaces
-        missing values by column means, for its first M-step only.
+        one start: k-means with extra centres, of which the closest are merged.
     n_init : "auto" or int, default="auto"
         How many starts to try on the sample.
     warm_start : bool, default=False
@@ -161,15 +160,17 @@ class Mixture(BaseMixture):
         The first pass and every E-step over all the rows. Models that share a pass count once. On
         data no larger than the search's sample (8,192 rows or more), the search's steps count too.
     converged_ : bool
+    tol_ : float
+        The tolerance in nats.
     history_ : ndarray of shape (n_iter_,)
     lower_bound_ : float
         The mean log-likelihood at the end.
     lower_bounds_ : ndarray of shape (n_iter_,)
         The mean log-likelihood after each iteration.
     degenerate_ : ndarray of shape (K,)
-        Whether each component is empty or rests on a variance floor. A column that is constant or
-        redundant in all the data flags nothing. The search restarts an empty component, but one
-        from a start of yours stays.
+        Whether each component is empty, or owes its width to a limit and not to its rows. A column
+        that is constant, redundant or a flag sets nothing here. The search restarts an empty
+        component, but one from a start of yours stays.
     gate_coefficients_ : ndarray of shape (K, q)
         With covariates: log odds against component 0, in the covariates' own units. The first
         column is the intercept, and ``params_.covariate`` names them all.
@@ -347,10 +348,10 @@ class GaussianMixture(Mixture):
         ``"VVE"`` reaches the true maximum, which can be higher than the fit that mclust 6.0.0
         reports. The structure holds exactly under every kind of regularisation.
     reg_covar : "auto" or float, default="auto"
-        ``"auto"`` raises only variances that are zero, to a floor in the column's own units. A
-        number is added to the diagonal, as in scikit-learn. The floor is a standard deviation of a
-        thousandth of the column's finest spacing, and applies to each feature given those before
-        it. ``0`` is the same as ``"auto"``. The other families have the same floor.
+        ``"auto"`` bounds the likelihood in the columns' own units, and moves no regular maximum. No
+        component is narrower than the rounding of its values, and a weak prior holds one that has
+        too few rows. The other families have the same limits. A number is added to the diagonal
+        instead, as in scikit-learn, so ``0`` is exact maximum likelihood.
     min_eigenvalue : float, optional
         A floor under every eigenvalue of every covariance.
     prior : "default" or ConjugatePrior, optional

@@ -54,11 +54,10 @@ class Gaussian(Family):
         maximum, which can be higher than the fit that mclust 6.0.0 reports. The structure holds
         exactly under every kind of regularisation.
     reg_covar : "auto" or float, default="auto"
-        ``"auto"`` raises only variances that are zero, to a floor in the column's own units.
-        A number is added to the diagonal, as in scikit-learn, before any constraint.
-        The floor is a standard deviation of a thousandth of the column's finest spacing, and
-        applies to each feature given those before it. ``0`` is the same as ``"auto"``. The other
-        families have the same floor.
+        ``"auto"`` bounds the likelihood in the columns' own units, and moves no regular maximum. No
+        component is narrower than the rounding of its values, and a weak prior holds one that has
+        too few rows. A number is added to the diagonal instead, as in scikit-learn and before any
+        constraint, so ``0`` is exact maximum likelihood.
     min_eigenvalue : float, optional
         A floor under every eigenvalue of every covariance.
     prior : "default" or ConjugatePrior, optional

@@ -25,7 +25,8 @@ class Coordinates:
         self.size = self._places[-1].stop
         self._magnitude = 0.0
         leaves = [leaf for each in self._like for leaf in each.leaves()]
-        counted = [isinstance(each, Counts) for each in leaves]
+        # The statistics of a user's discrete family may be of either sign.
+        counted = [isinstance(each, Counts) and each.values.min(initial=0) >= 0 for each in leaves]
         self.counts = np.flatnonzero(np.repeat(counted, [each.values.size for each in leaves]))
         """The places of the statistics that are ``Counts``."""
 

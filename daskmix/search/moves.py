@@ -8,7 +8,7 @@ family, and one model with a component for every piece judges them all at once.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise, product
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.proposals import Parent, propose_splits, typical_whitening
-from daskmix.search.starts import centres_of
+from daskmix.search.regrouping import by_distance, by_folds
 
 _NEGLIGIBLE = 1e-4  # the responsibility below which a row is no concern of a component
 _MOST_MERGES = 64
@@ -49,6 +49,8 @@ class Split(NamedTuple):
     """The log-likelihood that it is expected to gain."""
     noise: float
     """The sampling noise that was subtracted from the gain."""
+    share: float
+    """The part of the parent's weight that the new component takes."""
 
 
 class Move(NamedTuple):
@@ -58,6 +60,11 @@ class Move(NamedTuple):
     @property
     def gain(self) -> float:
         return self.split.gain - self.merge.loss
+
+    def resembles(self, other: "Move") -> bool:
+        """Whether both seem to be one move, though they were proposed on different rows."""
+        same = (self.split.parent, self.merge.removed) == (other.split.parent, other.merge.removed)
+        return same and math.isclose(self.split.share, other.split.share, rel_tol=0.3)
 
 
 class Moves:
@@ -178,10 +185,6 @@ class Moves:
         pairs = list(dict.fromkeys((max(pair), min(pair)) for pair in ranked))[:_MOST_MERGES]
         found = self._in_batches(self._judge_merges, sorted(pairs), 2 * len(pairs))
         found += [Merge(k, -1, losses[k]) for k in cheapest]
-        if tuning.MERGE_NOISE:
-            weights = row_weights(counts, self.responsibilities @ self._weights)
-            noise = self._subsample.sampling_noise(self._model, counts, weights)
-            found = [Merge(k, j, max(loss - (1 - tuning.DOUBT) * noise[k if j < 0 or counts[k] < counts[j] else j], min(loss, 0))) for k, j, loss in found]
         return sorted(found, key=lambda merge: merge.loss)
 
     def _overlaps(self) -> Floats:
@@ -244,14 +247,14 @@ class Moves:
         # What is left of the noise stays as it is.
         remainder = np.where(parent < self._own, count + places, pieces.lines[parent])
         gains = []
-        for left in reversed(range(max(tuning.PARTIAL_STEPS, 2))):
+        for left in reversed(range(max(tuning.PARTIAL_STEPS, 3))):
             taken = masses * portions
             pieces.fit(np.append(taken, masses - taken))
             shares = (np.bincount(places, taken) / totals).clip(1e-15, 1 - 1e-15)
             born = np.log(shares)[places] + pieces.log_densities(places)
             both = log_add(born, np.log1p(-shares)[places] + pieces.log_densities(remainder))
             portions = np.nan_to_num(np.exp(born - both))
-            if left < 2:
+            if left < 3:
                 whole = pieces.log_densities(pieces.lines[parent])
                 after, before = (
                     self._changes(places, rows, given_up, gate + each) for each in (both, whole)
@@ -261,9 +264,11 @@ class Moves:
         taken = np.where((shares < 0.5)[places], taken, masses - taken)
         counts, squares = (np.bincount(places, taken * each) for each in (1, self._weights[rows]))
         noise = self._subsample.sampling_noise(self._model, counts, row_weights(counts, squares))
-        expected = gains[1] + tuning.FORESIGHT * np.maximum(gains[1] - gains[0], 0) - (1 + tuning.DOUBT) * noise
+        earlier, last = np.maximum(np.diff(gains, axis=0), 0)
+        ahead = np.minimum(last / np.maximum(earlier - last, 1e-300), tuning.FORESIGHT) if tuning.AITKEN else tuning.FORESIGHT
+        expected = gains[-1] + ahead * last - (1 + tuning.DOUBT) * noise
         portions = np.split(portions, np.cumsum(sizes)[:-1])
-        return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise))
+        return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise, shares))
 
     def promising(self, faint: bool = False) -> list[Move]:
         """The moves whose split gains a fair part of what their merge loses.
@@ -356,46 +361,16 @@ class Moves:
             term = _refit(term, subsample.tile, assignment, term.log_density(subsample.tile).memo)
         return Model((subsample.term_from(subsample.parts[0], assignment, 2), term))
 
-    def overfits(self) -> bool:
-        """Whether some component has so few rows for its parameters that it clings to them."""
-        rows = self._memberships[: self._own].sum(axis=1)
-        return bool(tuning.FOLDS and rows.min() < self._model.n_parameters / len(self._counts))
-
-    def reassigned(self) -> Model:
-        """The model after each fold of the rows is reassigned by components fitted without it."""
-        subsample, responsibilities = self._subsample, self.responsibilities.copy()
-        folds = self._rng.permutation(len(self._weights)) % tuning.FOLDS
-        for fold in [*range(tuning.FOLDS)] * 2:
-            rows = np.flatnonzero(folds == fold)
-            responsibilities[:, rows] = 0
-            posterior = subsample.model_from(responsibilities, 1).posterior(
-                subsample.tile.take(rows)
-            )
-            responsibilities[:, rows] = posterior.assignment.responsibilities
-        return subsample.model_from(responsibilities)
-
-    def regrouped(self) -> Model:
-        """The model after its small components trade rows as if they had the typical shape."""
-        own, responsibilities = self._own, self.responsibilities.copy()
-        y = typical_whitening(self._parents) @ self._embedding
+    def regroupings(self) -> list[Callable[[], Model]]:
+        """Makers of starts that free the rows of any component with fewer rows than parameters."""
         small = self._memberships.sum(axis=1) < self._model.n_parameters / len(self._counts)
-        small[own:] = False
-        owners, rows = responsibilities.argmax(axis=0), np.arange(y.shape[1])
-        for _ in range(3):
-            counts = np.bincount(owners, self._weights, len(small))[:own] + 1e-300
-            centres = centres_of(y, self._weights, owners, len(small))[:own]
-            distances = kernels_for(y).squared_distances(y, np.ascontiguousarray(centres), np.ones(centres.shape), 1.0)
-            inside = np.flatnonzero(owners < own)
-            # A row is measured against the mean of its component's other rows.
-            others = np.maximum(1 - self._weights[inside] / counts[owners[inside]], 0.5)
-            distances[owners[inside], inside] /= others**2
-            spread = 1 + 1 / np.maximum(np.bincount(owners, minlength=len(small))[:own], 1)
-            nearest = (np.log(counts)[:, None] - distances / (2 * spread[:, None]) - len(y) / 2 * np.log(spread)[:, None]).argmax(axis=0)
-            moved = (small[owners] | small[nearest]) & (owners < own)
-            owners = np.where(moved, nearest, owners)
-            responsibilities[:, moved] = 0
-            responsibilities[owners[moved], rows[moved]] = self._weights[moved]
-        return self._subsample.model_from(responsibilities)
+        small[self._own :] = False
+        if not (small.any() and self._parents):
+            return []
+        given, y = (self._subsample, self.responsibilities), self._embedding
+        y = typical_whitening(self._parents) @ y
+        first = [partial(by_distance, *given, y, small)] if tuning.REGROUPINGS else []
+        return [*first, *([partial(by_folds, *given, self._rng)] if tuning.FOLDS else [])]
 
 
 @dataclass

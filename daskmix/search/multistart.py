@@ -15,7 +15,7 @@ import numpy as np
 from daskmix.em.subsample import Subsample, step_seconds
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
-from daskmix.search.moves import Moves
+from daskmix.search.moves import Move, Moves
 from daskmix.search.race import ShortRun, race
 from daskmix.search.rare_rows import coreset
 from daskmix.search.starts import varied_starts
@@ -77,7 +77,7 @@ class Search:
                     break
                 width = max(tuning.MOVES - len(makers), 1)
                 makers += [partial(moves.after, [move]) for move in singles[:width]]
-                polish = [moves.reassigned] + [moves.regrouped] * tuning.POOLED if not attempt and moves.overfits() else []
+                polish = [] if attempt else moves.regroupings()
                 found = self._race(rows.map(call, [*makers, *polish]), rows, found)
                 makers, together, singles = [], [], singles[width:]
                 if _gain(best, found[0]) > _least_gain(rows, best):
@@ -89,6 +89,7 @@ class Search:
     def among_more_rows(self, model: Model, sample: Subsample) -> Model | None:
         """Return a model that beats this one on a large sample, by moves that a coreset suggests."""
         best, failures, steps = None, 0, tuning.RARE_STEPS
+        tried: list[Move] = []
         for _ in range(_most_rounds(model) * bool(steps)):
             if sample.clock.expired or failures >= tuning.PATIENCE:
                 break
@@ -101,15 +102,17 @@ class Search:
             if self.spent >= budget and (failures or expected < singles[0].merge.loss):
                 break
             together = moves.independent()
-            batch = [together] * (len(together) > 1) + [[move] for move in singles[2 * failures :]]
+            fresh = [move for move in singles if not any(map(move.resembles, tried))] if tuning.RETRY else singles[2 * failures :]
+            batch = [together] * (len(together) > 1) + [[move] for move in fresh]
+            tried += [each[0] for each in batch[:2] if len(each) == 1]
             # The incumbent takes as many steps as its rivals, so that steps alone do not win.
             (incumbent,) = self._race([model], sample, steps=steps)
             rivals = few.map(moves.after, batch[:2])
-            rivals += [moves.regrouped()] if tuning.POOLED and not failures and moves.overfits() else []
+            rivals += [] if failures else [make() for make in moves.regroupings()[:1]]
             found = self._race(rivals, sample, [incumbent], steps)[0]
             model = found.state.model
             if _gain(incumbent, found) > _least_gain(sample, found):
-                best, failures = model, 0
+                best, failures, tried = model, 0, []
             else:
                 best, failures = best and model, failures + 1
         return best

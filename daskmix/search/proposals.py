@@ -86,9 +86,10 @@ def _shifted_copy(y: Floats, masses: Floats) -> Floats:
     Copies start at the farthest rows. They keep the parent's shape, as one of their own would
     cling to their first few rows.
     """
-    outer = np.argsort(-(y * y).sum(axis=0))[:_OUTER_ROWS]
+    outer = np.argsort(-(y * y).sum(axis=0))[:tuning.OUTER]
     far, mass, total = y[:, outer], masses[outer], masses.sum()
-    centres, counts = far.T[:_COPIES], mass[:_COPIES]
+    firsts = np.unique(np.geomspace(1, len(outer), tuning.COPIES).astype(int)) - 1 if tuning.COPIES else slice(16)
+    centres, counts = far.T[firsts], mass[firsts]
 
     def log_odds(rows: Floats) -> Floats:
         own = np.log(counts / total) - (centres * centres).sum(axis=1) / 2
@@ -111,12 +112,7 @@ def _halves(y: Floats, masses: Floats) -> Floats:
     damped = masses / (1 + radii * (masses.sum() / (2 * masses @ radii + 1e-300)))
     y = y - (y @ damped / damped.sum())[:, None]
     variances, axes = np.linalg.eigh((y * damped) @ y.T / damped.sum())
-    portions = expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
-    if len(masses) < 10 * len(y) * bool(tuning.TWO_MEANS):
-        for _ in range(tuning.TWO_MEANS):
-            a, b = (y @ each / (each.sum() + 1e-300) for each in (masses * portions, masses * (1 - portions)))
-            portions = 1.0 * ((a - b) @ y > (a @ a - b @ b) / 2)
-    return portions
+    return expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
 
 
 def _least_normal_cut(offsets: Floats, masses: Floats, covariance: Floats) -> Floats:

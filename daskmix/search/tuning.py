@@ -40,12 +40,15 @@ STEPS = 21
 """The steps of any other race."""
 ROWS_A_FEATURE = 20
 """The fewest rows to search for each component and feature."""
-MERGE_NOISE = 1.0
-TWO_MEANS = 3
+AITKEN = 1
+OUTER = 512
+COPIES = 48
+MSTEP = 0.0
+RETRY=1
 CORESET = 0.2
 IDLE = 4
 DOUBT = 0.25
-POOLED = 1
+REGROUPINGS = 3
 USUAL_STEPS = 5
 FOLDS = 4
 """The folds in which rows are reassigned by components that were fitted without them."""

@@ -209,8 +209,7 @@ class Subsample:
 
 def step_seconds(model: Model, rows: int) -> float:
     """About how long an EM step takes on a laptop. A clock would make results vary."""
-    from daskmix.search import tuning
-    return 2e-4 + tuning.MSTEP * model.n_parameters + 1e-9 * rows * (model.n_components + model.n_parameters / 30)
+    return 2e-4 + 1e-9 * rows * (model.n_components + model.n_parameters / 30)
 
 
 def pieces_of(tile: Tile) -> Iterator[Tile]:

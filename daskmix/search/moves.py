@@ -265,8 +265,8 @@ class Moves:
         counts, squares = (np.bincount(places, taken * each) for each in (1, self._weights[rows]))
         noise = self._subsample.sampling_noise(self._model, counts, row_weights(counts, squares))
         earlier, last = np.maximum(np.diff(gains, axis=0), 0)
-        ahead = np.minimum(last / np.maximum(earlier - last, 1e-300), tuning.FORESIGHT) if tuning.AITKEN else tuning.FORESIGHT
-        expected = gains[-1] + ahead * last - (1 + tuning.DOUBT) * noise
+        ahead = np.minimum(last / np.maximum(earlier - last, 1e-300), tuning.FORESIGHT)  # Aitken
+        expected = gains[-1] + ahead * last - noise
         portions = np.split(portions, np.cumsum(sizes)[:-1])
         return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise, shares))
 
@@ -284,7 +284,7 @@ class Moves:
             if split.gain + faint * split.noise > tuning.HOPE * merge.loss
             and (split.parent, -1) != (merge.removed, merge.recipient)
         ]
-        moves.sort(key=lambda move: -move.gain)
+        moves = sorted([*moves, *self._trimmings()], key=lambda move: -move.gain)
         # Each repeat of a parent or of a removal is put back, so that a race has variety.
         repeats = [
             sum(
@@ -297,11 +297,28 @@ class Moves:
         ]
         return [moves[i] for i in np.argsort(np.arange(len(repeats)) / 4 + repeats, kind="stable")]
 
-    def has_idle_component(self) -> bool:
-        """Whether some component is not worth its cost by BIC."""
+    def _trimmings(self) -> list[Move]:
+        """Moves that keep one part of a plain split, and leave the rest to other components.
+
+        They mend a component that spans a cluster and a neighbour's tail. Their gain is not known.
+        """
+        splits = [each for each in self.splits if each.parent < self._own][: tuning.TRIMMINGS]
+        return [
+            Move(part, Merge(split.parent, -1, split.gain))
+            for split in splits
+            if split.gain > self._component_cost
+            for part in (split, split._replace(portions=1 - split.portions, share=1 - split.share))
+        ]
+
+    @property
+    def _component_cost(self) -> float:
+        """The log-likelihood that a component must gain to be worth its parameters by BIC."""
         summary, model = self._subsample.data_summary, self._model
-        cost = model.n_parameters / model.n_components * math.log(summary.rows) / 2
-        return bool(self.merges) and self.merges[0].loss < cost * summary.unit
+        return model.n_parameters / model.n_components * math.log(summary.rows) / 2 * summary.unit
+
+    def has_idle_component(self) -> bool:
+        """Whether some component is not worth its cost."""
+        return bool(self.merges) and self.merges[0].loss < self._component_cost
 
     def independent(self) -> list[Move]:
         """Moves that are expected to gain, and that concern different components, and so can be made together."""

@@ -15,7 +15,7 @@ PARTIAL_STEPS = 3
 """The steps of partial EM by which splits are ranked."""
 HOPE = 0.25
 """A move is raced if its split gains this fraction of what its merge loses."""
-CLEAR = 0.5
+CLEAR = 0.1
 """Moves are raced beyond the budget if they gain this fraction of a component's cost by BIC."""
 PATIENCE = 2
 """The races in a row that may fail before moves, or further starts, are given up."""
@@ -40,14 +40,12 @@ STEPS = 21
 """The steps of any other race."""
 ROWS_A_FEATURE = 20
 """The fewest rows to search for each component and feature."""
-AITKEN = 1
 OUTER = 512
 COPIES = 48
-MSTEP = 0.0
 RETRY=1
+TRIMMINGS=1
 CORESET = 0.2
 IDLE = 4
-DOUBT = 0.25
 REGROUPINGS = 3
 USUAL_STEPS = 5
 FOLDS = 4

@@ -84,7 +84,11 @@ class _SampleStartedEM(AcceleratedEM):
             surrogate = Surrogate(state, iterate, coordinates, self._sample, [])
             if step := surrogate.maximum(iterate.residual, self._damping, memory, math.inf, steps):
                 trial = yield from evaluate(self._model_after(step.step))
-                self._damping *= 1 if (gain := trial.gain_over(state)) > step.gain / 4 else 4
+                gain = trial.gain_over(state)
+                if not gain > step.gain / 4:
+                    self._damping *= 4
+                elif gain > 0.75 * step.gain:
+                    self._damping /= 2
                 if gain > 0:
                     return trial
             self._damping *= 4

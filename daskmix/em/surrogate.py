@@ -97,7 +97,10 @@ class Surrogate:
         counted = coordinates.counts[(np.abs(error) < first)[coordinates.counts]]
 
         def corrected(model: Model, seen: Expectation) -> EMState:
-            natural_step, own = coordinates.natural(model) - iterate.natural, coordinates.flatten(seen.statistics)
+            natural_step, own = (
+                coordinates.natural(model) - iterate.natural,
+                coordinates.flatten(seen.statistics),
+            )
             correction = trust * self._correction(natural_step)
             rise = trust * (seen.log_likelihood - base.log_likelihood) + natural_step @ (
                 offset + correction / 2

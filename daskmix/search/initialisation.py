@@ -89,7 +89,12 @@ def _converge_on_sample(
         sample.clock.announce("converging on the sample", 0.5)
         solver = AcceleratedEM(sample.drive(evaluate(model)))
         sample.drive(
-            converge(solver, sample.unit * max(model.n_parameters / 500, 1), min(max_iter, _SAMPLE_STEPS), clock=sample.clock)
+            converge(
+                solver,
+                sample.unit * max(model.n_parameters / 500, 1),
+                min(max_iter, _SAMPLE_STEPS),
+                clock=sample.clock,
+            )
         )
         if (smaller := prune(solver.state, sample, min_weight, merge_within)) is None:
             return solver.state.model

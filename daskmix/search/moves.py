@@ -268,7 +268,9 @@ class Moves:
         ahead = np.minimum(last / np.maximum(earlier - last, 1e-300), tuning.FORESIGHT)  # Aitken
         expected = gains[-1] + ahead * last - noise
         portions = np.split(portions, np.cumsum(sizes)[:-1])
-        return list(map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise, shares))
+        return list(
+            map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise, shares)
+        )
 
     def promising(self, faint: bool = False) -> list[Move]:
         """The moves whose split gains a fair part of what their merge loses.

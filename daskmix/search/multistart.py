@@ -102,7 +102,7 @@ class Search:
             if self.spent >= budget and (failures or expected < singles[0].merge.loss):
                 break
             together = moves.independent()
-            fresh = [move for move in singles if not any(map(move.resembles, tried))] if tuning.RETRY else singles[2 * failures :]
+            fresh = [move for move in singles if not any(map(move.resembles, tried))]
             batch = [together] * (len(together) > 1) + [[move] for move in fresh]
             tried += [each[0] for each in batch[:2] if len(each) == 1]
             # The incumbent takes as many steps as its rivals, so that steps alone do not win.

@@ -14,7 +14,6 @@ from daskmix.em.subsample import Subsample
 from daskmix.search import tuning
 
 _SMALLEST_CELL = 8  # rows
-_COPIES, _OUTER_ROWS = 16, 256
 
 
 class Parent(NamedTuple):
@@ -86,9 +85,9 @@ def _shifted_copy(y: Floats, masses: Floats) -> Floats:
     Copies start at the farthest rows. They keep the parent's shape, as one of their own would
     cling to their first few rows.
     """
-    outer = np.argsort(-(y * y).sum(axis=0))[:tuning.OUTER]
+    outer = np.argsort(-(y * y).sum(axis=0))[: tuning.OUTER_ROWS]
     far, mass, total = y[:, outer], masses[outer], masses.sum()
-    firsts = np.unique(np.geomspace(1, len(outer), tuning.COPIES).astype(int)) - 1 if tuning.COPIES else slice(16)
+    firsts = np.unique(np.geomspace(1, len(outer), tuning.COPIES).astype(int)) - 1
     centres, counts = far.T[firsts], mass[firsts]
 
     def log_odds(rows: Floats) -> Floats:

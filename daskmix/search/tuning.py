@@ -40,13 +40,17 @@ STEPS = 21
 """The steps of any other race."""
 ROWS_A_FEATURE = 20
 """The fewest rows to search for each component and feature."""
-OUTER = 512
-COPIES = 48
-RETRY=1
-TRIMMINGS=1
+COPIES, OUTER_ROWS = 48, 512
+"""The copies of a component that start among its farthest rows, and the number of those rows."""
+TRIMMINGS = 1
+"""The best splits of which one part is also tried alone."""
 CORESET = 0.2
+"""The least fraction of a large sample that is searched for rare clusters."""
 IDLE = 4
+"""The factor by which the budget grows while some component explains nothing."""
 REGROUPINGS = 3
-USUAL_STEPS = 5
+"""The rounds in which the rows of very small components are reassigned by distance."""
 FOLDS = 4
 """The folds in which rows are reassigned by components that were fitted without them."""
+USUAL_STEPS = 5
+"""The steps on all the rows after which a fit is checked for spare components."""

@@ -64,7 +64,7 @@ def temperatures(path):
 
 
 def patches(rows, side, seed=0):
-    """Square patches of scikit-image's photographs in grey, less their mean and their last pixel."""
+    """Grey patches of scikit-image's photographs, less their mean and their last pixel."""
     from skimage import color, data
 
     rng, found = np.random.default_rng(seed), []

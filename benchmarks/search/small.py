@@ -1,4 +1,4 @@
-"""The default fit beside scikit-learn's, on the random problems of under 20,000 rows that it can fit.
+"""The default fit beside scikit-learn's, on random problems of under 20,000 rows.
 
     python -m benchmarks.search.small [--seeds FIRST COUNT]
 

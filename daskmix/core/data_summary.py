@@ -43,7 +43,7 @@ class DataSummary:
     clipped: Flags | None = None
     """(m, sample rows) for each limit that clips any, the rows that it does."""
     pooled_fills: bool = False
-    """Whether a start gives a missing value its column's mean, as from a partition of the user's."""
+    """Whether a start gives a missing value its column's mean, as from the user's partition."""
     names: tuple[str, ...] = ()
     levels: tuple[tuple[Any, ...], ...] = ()
     """For each feature, the levels that its values are positions in, or () if they are numbers."""

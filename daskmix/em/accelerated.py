@@ -72,7 +72,7 @@ class AcceleratedEM:
         # The estimate guards against ridges that hide a fraction of a nat, and is far too large for
         # gains of many. Those show in the last few steps.
         if len(self.gains) >= _RECENT:
-            recent = sum(map(abs, list(self.gains)[-_RECENT:]))
+            recent = sum(abs(gain) for gain in list(self.gains)[-_RECENT:])
             if (bound := max(recent, float(self.state.expectation.row_weights.max()))) <= tol:
                 return bound
         if self.iterate is None:

@@ -36,9 +36,9 @@ class ParallelMap(Protocol):
 class Subsample:
     """Rows in memory that are weighted to stand for all the data.
 
-    ``parts`` are the gate and the family to fit, ``data_summary`` summarises all the data, and ``tile``
-    holds the rows. Log-likelihoods on a subsample are on the scale of all the data, so dividing one
-    by ``unit`` gives the log-likelihood of the subsample's own rows.
+    ``parts`` are the gate and the family to fit, ``data_summary`` summarises all the data, and
+    ``tile`` holds the rows. Log-likelihoods on a subsample are on the scale of all the data, so
+    dividing one by ``unit`` gives the log-likelihood of the subsample's own rows.
     """
 
     parts: tuple[Part, ...]
@@ -103,7 +103,8 @@ class Subsample:
         """What components of the model's size gain by fitting the noise of these rows.
 
         Each gains half a nat of its own rows for each parameter, up to twice that if they are
-        few, and a little for choosing its place. It would gain as much on all the rows, but there the rows weigh less.
+        few, and a little for choosing its place. It would gain as much on all the rows, but there
+        the rows weigh less.
         """
         if self.is_all_rows:
             return np.zeros(len(row_weights))

@@ -131,7 +131,8 @@ class Floors:
         self, variances: Floats, means: Floats, counts: Floats, rank: int, shared: bool = False
     ) -> tuple[Floats, Flags]:
         """The most probable (K, d) variances, given those of the rows; and which are degenerate."""
-        own, degenerate = variances, np.zeros(len(counts), bool)
+        own = variances
+        degenerate: Flags = np.zeros(len(counts), bool)
         if (weights := self.prior_weights(counts, rank, shared)) is not None:
             lift = prior_shares(weights, counts, shared)[:, None] * self.shortfalls(variances)
             variances, degenerate = variances + lift, (lift > np.maximum(own, 0)).any(axis=1)

@@ -94,8 +94,8 @@ def _own(assignment: Assignment) -> Assignment:
     inherited="""attributes column_groups comparable_parameters conjugate constant_features
     coordinates derivatives ellipses error exact fixed_parameters foreground
     has_independent_features invalid_parameters n_cells n_parameters natural parameter_ranges
-    parameters redundant_features response_distribution smoothed with_row_weights table take tallies toward
-    update_holding with_foreground without_group""",
+    parameters redundant_features response_distribution smoothed table take tallies toward
+    update_holding with_foreground with_row_weights without_group""",
 )
 @dataclass(frozen=True)
 class NoisyTerm(Wrapped):

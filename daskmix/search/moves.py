@@ -156,7 +156,7 @@ class Moves:
         In each, a row gives up a fraction of its density, and gets the log of another.
         """
         kept = np.log(np.maximum(1 - given_up, 1e-15))
-        return np.bincount(groups, self._weights[rows] * log_add(kept, new))
+        return _totals(groups, self._weights[rows] * log_add(kept, new))
 
     @cached_property
     def merges(self) -> list[Merge]:
@@ -170,7 +170,7 @@ class Moves:
         joint[best, np.arange(len(best))] = -np.inf
         second = joint.argmax(axis=0)
         rest = np.maximum(1 - self._memberships.max(axis=0), 1e-300)
-        losses = np.bincount(
+        losses = _totals(
             best,
             -self._weights * np.where(rest > 1e-9, np.log(rest), joint.max(axis=0).clip(-1e100)),
             len(counts),
@@ -197,7 +197,7 @@ class Moves:
         concerned[:, 0] = True  # so that every pair has an entry
         places, rows = np.nonzero(concerned)
         shares, both = shares[places, rows], (first[places], second[places])
-        larger = np.where(self._counts[first] > self._counts[second], first, second)
+        larger: Integers = np.where(self._counts[first] > self._counts[second], first, second)
         pieces = self._pieces(larger, places, rows, np.append(first, second))
         for _ in range(2):
             pieces.fit(shares * self._weights[rows])
@@ -262,15 +262,13 @@ class Moves:
                 gains.append(after - before)
         # The smaller part is the one that could fit noise.
         taken = np.where((shares < 0.5)[places], taken, masses - taken)
-        counts, squares = (np.bincount(places, taken * each) for each in (1, self._weights[rows]))
+        counts, squares = (_totals(places, taken * each) for each in (1, self._weights[rows]))
         noise = self._subsample.sampling_noise(self._model, counts, row_weights(counts, squares))
         earlier, last = np.maximum(np.diff(gains, axis=0), 0)
         ahead = np.minimum(last / np.maximum(earlier - last, 1e-300), tuning.FORESIGHT)  # Aitken
         expected = gains[-1] + ahead * last - noise
-        portions = np.split(portions, np.cumsum(sizes)[:-1])
-        return list(
-            map(Split, parents, portions, np.nan_to_num(expected, nan=-np.inf), noise, shares)
-        )
+        parts = np.split(portions, np.cumsum(sizes)[:-1])
+        return list(map(Split, parents, parts, np.nan_to_num(expected, nan=-np.inf), noise, shares))
 
     def promising(self, faint: bool = False) -> list[Move]:
         """The moves whose split gains a fair part of what their merge loses.
@@ -323,8 +321,9 @@ class Moves:
         return bool(self.merges) and self.merges[0].loss < self._component_cost
 
     def independent(self) -> list[Move]:
-        """Moves that are expected to gain, and that concern different components, and so can be made together."""
-        moves, busy = [], set()
+        """Gainful moves that concern different components, and so can be made together."""
+        moves: list[Move] = []
+        busy: set[int] = set()
         for split in self.splits:
             taken = busy | {split.parent}
             merge = next((each for each in self.merges if not taken & {*each[:2]}), None)
@@ -429,6 +428,11 @@ def _refit(term: Components, tile: Tile, assignment: Assignment, memo: object) -
     """The term after an M-step from these responsibilities."""
     weights = row_weights(assignment.counts, assignment.squares(tile))
     return term.with_row_weights(weights).update(term.collect(tile, assignment, memo))
+
+
+def _totals(groups: Integers, values: Floats, count: int = 0) -> Floats:
+    """The sum of the values in each group."""
+    return np.asarray(np.bincount(groups, values, count), np.float64)
 
 
 def log_add(a: Floats, b: Floats) -> Floats:

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import call
 
 import numpy as np
 
@@ -78,7 +77,7 @@ class Search:
                 width = max(tuning.MOVES - len(makers), 1)
                 makers += [partial(moves.after, [move]) for move in singles[:width]]
                 polish = [] if attempt else moves.regroupings()
-                found = self._race(rows.map(call, [*makers, *polish]), rows, found)
+                found = self._race(rows.map(lambda make: make(), [*makers, *polish]), rows, found)
                 makers, together, singles = [], [], singles[width:]
                 if _gain(best, found[0]) > _least_gain(rows, best):
                     break
@@ -87,7 +86,7 @@ class Search:
         return found, True
 
     def among_more_rows(self, model: Model, sample: Subsample) -> Model | None:
-        """Return a model that beats this one on a large sample, by moves that a coreset suggests."""
+        """A model that beats this one on a large sample, by moves that a coreset suggests."""
         best, failures, steps = None, 0, tuning.RARE_STEPS
         tried: list[Move] = []
         for _ in range(_most_rounds(model) * bool(steps)):

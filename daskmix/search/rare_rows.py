@@ -64,7 +64,8 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
         owners = kernels_for(piece.x).most_likely(responsibilities, np.zeros(model.n_components))
         return posterior.log_densities, owners
 
-    densities, owners = map(np.concatenate, zip(*sample.map(look, [*pieces_of(sample.tile)])))
+    looks = sample.map(look, [*pieces_of(sample.tile)])
+    densities, owners = map(np.concatenate, zip(*looks, strict=True))
     weights = sample.tile.frequencies
     counts = np.maximum(np.bincount(owners, weights, model.n_components), 1e-300)
     usual = np.bincount(owners, weights * densities, model.n_components) / counts

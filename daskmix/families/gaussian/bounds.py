@@ -1,4 +1,4 @@
-"""The limits of ``families.floors`` for whole covariance matrices, which hold in every direction."""
+"""The limits of ``families.floors`` for covariance matrices, which hold in every direction."""
 
 import numpy as np
 

@@ -129,7 +129,7 @@ class Gaussian(Family):
 
     @cached_property
     def bounded(self) -> bool:
-        """Whether the limits of ``families.floors`` apply. Any limit of the user's replaces them."""
+        """Whether the limits of ``families.floors`` apply. A user's own limit replaces them."""
         return self.reg_covar == "auto" and not (self.min_eigenvalue or self.min_separation)
 
     def check_features(self, count: int) -> None:

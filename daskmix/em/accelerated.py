@@ -80,9 +80,8 @@ class AcceleratedEM:
         if not len(self.coordinates.counts):
             return self._estimate_gain(self.iterate)
         pulls = self._pulls(self.iterate)
-        return max(
-            self._estimate_gain(self.iterate), self._unit * pulls @ pulls / _UNSEEN_CURVATURE / 20
-        )
+        unseen = self._unit * float(pulls @ pulls) / _UNSEEN_CURVATURE / 20
+        return max(self._estimate_gain(self.iterate), unseen)
 
     def _estimate_gain(self, iterate: Iterate) -> float:
         """The largest of three estimates: from the slope, the curvature and the last gain."""

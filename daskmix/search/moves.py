@@ -175,9 +175,9 @@ class Moves:
             -self._weights * np.where(rest > 1e-9, np.log(rest), joint.max(axis=0).clip(-1e100)),
             len(counts),
         )
-        losses += np.maximum(counts - np.bincount(best, self._weights * (1 - rest), len(counts)), 0)
+        losses += np.maximum(counts - _totals(best, self._weights * (1 - rest), len(counts)), 0)
         losses += counts.sum() * np.log(np.maximum(1 - counts / counts.sum(), 1e-15))
-        votes = np.bincount(best * len(counts) + second, self._weights, len(counts) ** 2)
+        votes = _totals(best * len(counts) + second, self._weights, len(counts) ** 2)
         votes = votes.reshape(len(counts), -1)[:own, :own] + self._overlaps()
         np.fill_diagonal(votes, -1)
         cheapest, partners = np.argsort(losses[:own], kind="stable"), np.argsort(-votes, axis=1)
@@ -197,7 +197,7 @@ class Moves:
         concerned[:, 0] = True  # so that every pair has an entry
         places, rows = np.nonzero(concerned)
         shares, both = shares[places, rows], (first[places], second[places])
-        larger: Integers = np.where(self._counts[first] > self._counts[second], first, second)
+        larger = np.array([a if self._counts[a] > self._counts[b] else b for a, b in pairs])
         pieces = self._pieces(larger, places, rows, np.append(first, second))
         for _ in range(2):
             pieces.fit(shares * self._weights[rows])

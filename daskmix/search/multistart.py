@@ -5,9 +5,10 @@ while some move comes close to gaining, and only within a budget that follows th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Search:
                 return found, False
             together = moves.independent()
             sizes = sorted(size for size in {len(together), len(together) // 2} if size > 1)
-            makers = [partial(moves.after, together[:size]) for size in sizes]
+            makers: list[Callable[[], Model]] = [partial(moves.after, together[:n]) for n in sizes]
             for attempt in range(tuning.PATIENCE):
                 if not singles or not self._affords(
                     sum(move.gain for move in together), rows, best
@@ -77,7 +78,7 @@ class Search:
                 width = max(tuning.MOVES - len(makers), 1)
                 makers += [partial(moves.after, [move]) for move in singles[:width]]
                 polish = [] if attempt else moves.regroupings()
-                found = self._race(rows.map(lambda make: make(), [*makers, *polish]), rows, found)
+                found = self._race(rows.map(call, makers + polish), rows, found)
                 makers, together, singles = [], [], singles[width:]
                 if _gain(best, found[0]) > _least_gain(rows, best):
                     break

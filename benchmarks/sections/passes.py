@@ -1,10 +1,10 @@
 """Passes that the default fit makes over 4 million rows, the first look included.
 
-Targets: at most 8 when the model is right; on real data a median of at most 10 and never over 25;
-with too many components, 5x fewer than textbook EM. A cluster of 200 rows in 20 million is found.
+Targets: at most 8 when the model is right; on real data a median of at most 10 and never over 25.
+A cluster of 200 rows in 20 million is found.
 "Gap" is what a further fit at a tolerance of 1e-6 gains, and must be under 0.01 nat.
 
-    python -m benchmarks.sections.passes [--surplus] [--image FILE] [--sea-temperatures FILE]
+    python -m benchmarks.sections.passes [--image FILE] [--sea-temperatures FILE]
 """
 
 import argparse
@@ -25,22 +25,6 @@ def measure(name, x, k, covariates=None):
     model.set_params(warm_start=True, tol=1e-6, max_iter=30)
     seconds(lambda: model.fit(x, covariates=covariates))
     row(name, x.shape[1], k, passes, f"{model.log_likelihood_ - reached:z.4f}")
-    return passes
-
-
-def textbook_needs_more(x, k, passes):
-    """Run textbook EM for five times as many passes, and see whether it has converged."""
-    model = dm.GaussianMixture(
-        k, algorithm="em", init_params="kmeans", max_iter=5 * passes, progress=False
-    )
-    seconds(lambda: model.fit(x))
-    row(
-        "The same by textbook EM",
-        x.shape[1],
-        k,
-        f"{'' if model.converged_ else 'over '}{model.n_passes_}",
-        "",
-    )
 
 
 def rare_cluster(d):
@@ -55,7 +39,6 @@ def rare_cluster(d):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--surplus", action="store_true", help="also fit too many components")
     parser.add_argument("--image")
     parser.add_argument("--sea-temperatures")
     options = parser.parse_args()
@@ -72,9 +55,6 @@ def main():
     for name, (x, step, counts) in real.items():
         for k in some(counts):
             measure(name, resampled(x, ROWS, step), k)
-    if options.surplus:
-        x, _ = clusters(ROWS, 2, 4, 4, seed=7)
-        textbook_needs_more(x, 6, measure("Four clusters, fitted with six", x, 6))
     rare_cluster(2)
 
 

@@ -253,6 +253,13 @@ class Components(Term):
         """
         return self
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        """The same densities, with limits that stay as they are at these (K,) counts.
+
+        None lets them move again. Only limits that follow the counts or the means need it.
+        """
+        return self
+
     def update_holding(self, statistics: Any, name: str) -> Self:
         """The M-step with one parameter fixed, if the family lists it in ``holds_alone``."""
         raise NotImplementedError

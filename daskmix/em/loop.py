@@ -2,12 +2,15 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from daskmix.core.queries import Run, together
 from daskmix.em.state import EMState
+
+_CIRCLE = 12  # steps
 
 
 class Solver(Protocol):
@@ -63,6 +66,39 @@ def converge(
         if remaining <= max(tol, solver.state.rounding_error):
             return True
     return False
+
+
+class Steadied:
+    """A solver whose limits on the variances are fixed if it starts to go round in circles.
+
+    The limits follow the counts and the means, so each step climbs a slightly different objective.
+    Once they are fixed there is one, and a solver from ``restart`` climbs it.
+    """
+
+    def __init__(self, solver: Solver, restart: Callable[[EMState], Solver]) -> None:
+        self._solver, self._restart, self._fixed = solver, restart, False
+        self._changes: deque[float] = deque(maxlen=_CIRCLE)
+
+    @property
+    def state(self) -> EMState:
+        state = self._solver.state
+        return state.with_fixed_limits(False) if self._fixed else state
+
+    def step(self) -> Run[None]:
+        before = self._solver.state
+        if not self._fixed and self._is_circling(before.rounding_error):
+            self._solver, self._fixed = self._restart(before.with_fixed_limits(True)), True
+        yield from self._solver.step()
+        self._changes.append(self._solver.state.objective - before.objective)
+
+    def _is_circling(self, error: float) -> bool:
+        """Whether the recent steps have lost at least half as much as they have gained."""
+        gained = sum(change for change in self._changes if change > 0)
+        lost = gained - sum(self._changes)
+        return len(self._changes) == _CIRCLE and lost > max(gained / 2, _CIRCLE * error)
+
+    def remaining_gain(self, tol: float) -> float:
+        return self._solver.remaining_gain(tol)
 
 
 class ConcurrentSolvers:

@@ -64,6 +64,12 @@ class EMState:
         penalty = self.model.penalty(earlier.expectation.counts)
         return self.expectation.log_likelihood - penalty - earlier.objective
 
+    def with_fixed_limits(self, fixed: bool) -> "EMState":
+        """The same state, with limits on the variances that stay as they are now, or that move."""
+        model, counts = self.model, self.expectation.counts if fixed else None
+        terms = model.gate, model.components.with_fixed_limits(counts)
+        return EMState(Model(terms, model.origin), self.expectation)
+
     def reorder(self, order: Integers) -> "EMState":
         """Put the components in another order.
 

@@ -247,6 +247,9 @@ class FactorTerm(Components):
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        return replace(self, floors=self.floors.fixed_at(counts, self.means))
+
     def take(self, components: Integers) -> Self:
         arrays = {name: getattr(self, name)[components] for name in _ARRAYS}
         return replace(self, floors=self.floors.take(components), **arrays)

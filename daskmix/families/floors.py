@@ -60,6 +60,9 @@ class Floors:
     """(d, m) the step between the values of a rounded feature near each knot, and else zero."""
     row_weights: Floats | None = None
     """(K,) the weight of an effective row. Without them, only the numerical floor applies."""
+    fixed_counts: Floats | None = None
+    fixed_means: Floats | None = None
+    """With ``fixed_counts``, these decide the limits in place of the current counts and means."""
 
     def state(self) -> State:
         """Their entries in a term's state."""
@@ -78,10 +81,15 @@ class Floors:
     def take(self, components: Integers) -> "Floors":
         if self.row_weights is None:
             return self
-        return replace(self, row_weights=self.row_weights[components])
+        weights = self.row_weights[components]
+        return replace(self, row_weights=weights, fixed_counts=None, fixed_means=None)
+
+    def fixed_at(self, counts: Floats | None, means: Floats) -> "Floors":
+        """Limits that stay as they are at these counts and means. Without counts, they move."""
+        return replace(self, fixed_counts=counts, fixed_means=None if counts is None else means)
 
     def with_row_weights(self, weights: Floats) -> "Floors":
-        if self.row_weights is None:
+        if self.row_weights is None or self.fixed_counts is not None:
             return self
         if len(weights) != len(self.row_weights):
             return replace(self, row_weights=weights)
@@ -102,6 +110,7 @@ class Floors:
         if not self._any_rounded:
             return None
         assert self.knots is not None and self.steps is not None
+        means = means if self.fixed_means is None else self.fixed_means
         nearest = np.abs(means[:, :, None] - self.knots).argmin(axis=2)
         return self.steps[np.arange(len(self.steps)), nearest] ** 2 / 4
 
@@ -117,7 +126,7 @@ class Floors:
         """
         if self.row_weights is None:
             return None
-        rows = counts / self.row_weights
+        rows = (counts if self.fixed_counts is None else self.fixed_counts) / self.row_weights
         if shared or len(rows) == 1:
             rows, enough = np.full(len(rows), rows.sum()), rank + len(rows)
         else:

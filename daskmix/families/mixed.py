@@ -265,6 +265,9 @@ class MixedTerm(Components):
         terms = tuple(term.with_row_weights(weights) for term in self.terms)
         return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        return replace(self, terms=tuple(term.with_fixed_limits(counts) for term in self.terms))
+
     def take(self, components: Integers) -> Self:
         return replace(self, terms=tuple(term.take(components) for term in self.terms))
 

@@ -95,7 +95,7 @@ def _own(assignment: Assignment) -> Assignment:
     coordinates derivatives ellipses error exact fixed_parameters foreground
     has_independent_features invalid_parameters n_cells n_parameters natural parameter_ranges
     parameters redundant_features response_distribution smoothed table take tallies toward
-    update_holding with_foreground with_row_weights without_group""",
+    update_holding with_fixed_limits with_foreground with_row_weights without_group""",
 )
 @dataclass(frozen=True)
 class NoisyTerm(Wrapped):

@@ -368,6 +368,10 @@ class RegressionTerm(Components):
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        centres = self._centres(self.slopes, self.middles)
+        return replace(self, floors=self.floors.fixed_at(counts, centres))
+
     def take(self, components: Integers) -> Self:
         arrays = {name: getattr(self, name)[components] for name in _BY_COMPONENT}
         return replace(self, floors=self.floors.take(components), **arrays)

@@ -224,6 +224,9 @@ class StudentTerm(Components):
         core = self.core.with_row_weights(weights)
         return self if core is self.core else replace(self, core=core)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        return replace(self, core=self.core.with_fixed_limits(counts))
+
     def take(self, components: Integers) -> Self:
         return replace(self, core=self.core.take(components), df=self.df[components])
 

@@ -129,6 +129,10 @@ class Wrapped(Components):
         inner = self.inner.with_row_weights(weights[: self.inner.n_components])
         return self if inner is self.inner else replace(self, inner=inner)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        own = None if counts is None else counts[: self.inner.n_components]
+        return replace(self, inner=self.inner.with_fixed_limits(own))
+
     def take(self, components: Integers) -> Self:
         own = components[components < self.inner.n_components]
         return replace(self, inner=self.inner.take(own))

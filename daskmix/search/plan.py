@@ -8,7 +8,7 @@ import numpy as np
 from daskmix.core.queries import Run
 from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.corrected import solver_for
-from daskmix.em.loop import ConcurrentSolvers, Observer, Solver, converge
+from daskmix.em.loop import ConcurrentSolvers, Observer, Solver, Steadied, converge
 from daskmix.em.plain import PlainEM
 from daskmix.em.row_collection import collect_rows
 from daskmix.em.state import EMState, evaluate
@@ -69,6 +69,7 @@ class _FullDataFit:
         settings, clock = self.settings, self.sample.clock
         tol = settings.tolerance(model.n_parameters, self.sample.data_summary)
         solver, rows = yield from self._solver(model, tol)
+        solver = Steadied(solver, PlainEM if settings.algorithm == "em" else AcceleratedEM)
         first = min(tuning.USUAL_STEPS or settings.max_iter, settings.max_iter)
         first = first if rows and tol else settings.max_iter
         converged = yield from converge(solver, tol, first, self.observe, clock)

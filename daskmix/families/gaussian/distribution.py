@@ -79,6 +79,9 @@ class Gaussians(Components):
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        return replace(self, floors=self.floors.fixed_at(counts, self.means))
+
     def take(self, components: Integers) -> Self:
         names = ("means", "covariances", "precision_factors", "floored")
         arrays = {name: getattr(self, name)[components] for name in names}

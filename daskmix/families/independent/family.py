@@ -265,6 +265,9 @@ class IndependentTerm(Components):
         floors = self.floors.with_row_weights(weights)
         return self if floors is self.floors else replace(self, floors=floors)
 
+    def with_fixed_limits(self, counts: Floats | None) -> Self:
+        return replace(self, floors=self.floors.fixed_at(counts, self.marginals()[0]))
+
     def take(self, components: Integers) -> Self:
         held = None if self.held is None else self.held[components]
         return type(self)(

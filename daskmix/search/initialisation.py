@@ -42,7 +42,7 @@ def search_subsample(sample: Subsample, components: int) -> Subsample:
     if features > _FEW_FEATURES and tuning.ROWS_A_FEATURE * components * features > tuning.ROWS:
         # Only covariances need more rows with every feature.
         features = min(features, max(2 * sample.component_size // features, _FEW_FEATURES))
-    wanted = max(tuning.ROWS, tuning.ROWS_A_FEATURE * components * features, rows // 200)
+    wanted = max(tuning.ROWS, tuning.ROWS_A_FEATURE * components * features, rows // 2000)
     wanted = rows if rows < 2.5 * wanted else wanted  # a second stage would cost as much
     return sample.first(max(min(wanted, MOST_RESPONSIBILITIES // components), 8 * components))
 

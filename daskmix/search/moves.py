@@ -320,6 +320,12 @@ class Moves:
         """Whether some component is not worth its cost."""
         return bool(self.merges) and self.merges[0].loss < self._component_cost
 
+    def has_only_costly_merges(self) -> bool:
+        """Whether a promising split would be worth its cost by BIC even on these few rows."""
+        rows, model = self._subsample, self._model
+        cost = model.n_parameters / model.n_components * math.log(len(rows.tile)) / 2 * rows.unit
+        return not self.merges or tuning.HOPE * self.merges[0].loss > cost
+
     def independent(self) -> list[Move]:
         """Gainful moves that concern different components, and so can be made together."""
         moves: list[Move] = []

@@ -17,7 +17,7 @@ from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.moves import Move, Moves
 from daskmix.search.race import ShortRun, race
-from daskmix.search.rare_rows import coreset
+from daskmix.search.rare_rows import coreset, coreset_size
 from daskmix.search.starts import varied_starts
 
 _KEPT = 8  # maxima, so that a run that leads to one again is stopped early
@@ -93,7 +93,7 @@ class Search:
         for _ in range(_most_rounds(model) * bool(steps)):
             if sample.clock.expired or failures >= tuning.PATIENCE:
                 break
-            moves = Moves(few := coreset(sample, model, self.rng), model, self.rng)
+            moves = self._moves_on_a_coreset(model, sample)
             # A cluster that the coreset shows faintly may still repay a component that is idle.
             if not (singles := moves.promising(faint=True)):
                 break
@@ -107,7 +107,7 @@ class Search:
             tried += [each[0] for each in batch[:2] if len(each) == 1]
             # The incumbent takes as many steps as its rivals, so that steps alone do not win.
             (incumbent,) = self._race([model], sample, steps=steps)
-            rivals = few.map(moves.after, batch[:2])
+            rivals = sample.map(moves.after, batch[:2])
             rivals += [] if failures else [make() for make in moves.regroupings()[:1]]
             found = self._race(rivals, sample, [incumbent], steps)[0]
             model = found.state.model
@@ -116,6 +116,14 @@ class Search:
             else:
                 best, failures = best and model, failures + 1
         return best
+
+    def _moves_on_a_coreset(self, model: Model, sample: Subsample) -> Moves:
+        """A small coreset will do if it would show any split that could repay a merge."""
+        small, large = (coreset_size(sample, model, each) for each in (0, tuning.CORESET))
+        moves = Moves(coreset(sample, model, self.rng, small), model, self.rng)
+        if large <= 1.5 * small or moves.has_only_costly_merges():
+            return moves
+        return Moves(coreset(sample, model, self.rng, large), model, self.rng)
 
     def _affords(self, expected: float, rows: Subsample, run: ShortRun) -> bool:
         """Whether to race moves that are expected to gain so much.

@@ -45,16 +45,21 @@ def stratify(sample: Subsample, model: Model, worst: WorstRows) -> Subsample:
     )
 
 
-def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsample:
+def coreset_size(sample: Subsample, model: Model, fraction: float) -> int:
+    """The rows that the model needs for a search, or that fraction of the sample if it is more."""
+    count = model.n_components
+    wanted = 2 * tuning.ROWS_A_FEATURE * min(count * len(sample.tile.x), 2 * model.n_parameters)
+    wanted = max(wanted, int(len(sample.tile) * fraction))
+    return max(tuning.ROWS, min(wanted, MOST_RESPONSIBILITIES // count))
+
+
+def coreset(sample: Subsample, model: Model, rng: np.random.Generator, size: int = 0) -> Subsample:
     """A few of the sample's rows, weighted to stand for it, in which rare clusters show.
 
     They are the rows that their components explain worst, and a draw from the rest that favours
     small components and heavy rows.
     """
-    count = model.n_components
-    wanted = 2 * tuning.ROWS_A_FEATURE * min(count * len(sample.tile.x), 2 * model.n_parameters)
-    wanted = max(wanted, int(len(sample.tile) * tuning.CORESET))
-    size = max(tuning.ROWS, min(wanted, MOST_RESPONSIBILITIES // count))
+    size = size or coreset_size(sample, model, tuning.CORESET)
     if len(sample.tile) <= 1.5 * size:
         return sample
 
@@ -69,7 +74,7 @@ def coreset(sample: Subsample, model: Model, rng: np.random.Generator) -> Subsam
     weights = sample.tile.frequencies
     counts = np.maximum(np.bincount(owners, weights, model.n_components), 1e-300)
     usual = np.bincount(owners, weights * densities, model.n_components) / counts
-    chances = size * weights * (0.25 / counts.sum() + 0.5 / (count * counts))[owners]
+    chances = size * weights * (0.25 / counts.sum() + 0.5 / (model.n_components * counts))[owners]
     chances[np.argpartition(densities - usual[owners], size // 4)[: size // 4]] = 1
     rows = rng.permutation(np.flatnonzero(rng.random(len(chances)) < chances))
     tile = replace(sample.tile.take(rows), weights=weights[rows] / np.minimum(chances[rows], 1))

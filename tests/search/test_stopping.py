@@ -8,6 +8,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import daskmix as dm
+from benchmarks.search.problems import draw_problem
 from daskmix.em import loop
 from daskmix.engine.progress import Progress
 from daskmix.fitting import data_summary, training
@@ -84,3 +85,20 @@ def test_latent_classes_reach_a_maximum_on_the_boundary(seed, small_sample):
     reached = model.log_likelihood_
     model.set_params(warm_start=True, algorithm="em", tol=0, max_iter=100).fit(x)
     assert model.log_likelihood_ - reached < 0.01
+
+
+@pytest.mark.parametrize("seed", [10430, 10449, 10579, 10920])
+def test_limits_that_follow_the_fit_do_not_keep_it_from_converging(seed, tmp_path):
+    """In each problem, a component lies where a limit on its variance sets in."""
+    problem = draw_problem(seed)
+    model = problem.fit()
+    assert model.converged_ and model.n_iter_ < 200
+    assert model.log_likelihood_ == pytest.approx(model.score(problem.x) * len(problem.x))
+    # The limits move again afterwards, as they do in a model that was saved.
+    model.save(tmp_path / "model.json")
+    again = [
+        each.set_params(warm_start=True, max_iter=3, tol=0, algorithm="em")
+        for each in (model, dm.load(tmp_path / "model.json"))
+    ]
+    first, second = (each.fit(problem.x).log_likelihood_ for each in again)
+    assert first == pytest.approx(second, abs=1e-6)

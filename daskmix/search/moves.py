@@ -246,27 +246,20 @@ class Moves:
         )
         # What is left of the noise stays as it is.
         remainder = np.where(parent < self._own, count + places, pieces.lines[parent])
-        gains = []
-        for left in reversed(range(max(tuning.PARTIAL_STEPS, 3))):
+        for _ in range(max(tuning.PARTIAL_STEPS, 1)):
             taken = masses * portions
             pieces.fit(np.append(taken, masses - taken))
             shares = (np.bincount(places, taken) / totals).clip(1e-15, 1 - 1e-15)
             born = np.log(shares)[places] + pieces.log_densities(places)
             both = log_add(born, np.log1p(-shares)[places] + pieces.log_densities(remainder))
             portions = np.nan_to_num(np.exp(born - both))
-            if left < 3:
-                whole = pieces.log_densities(pieces.lines[parent])
-                after, before = (
-                    self._changes(places, rows, given_up, gate + each) for each in (both, whole)
-                )
-                gains.append(after - before)
+        whole = pieces.log_densities(pieces.lines[parent])
+        after, before = (self._changes(places, rows, given_up, gate + own) for own in (both, whole))
         # The smaller part is the one that could fit noise.
         taken = np.where((shares < 0.5)[places], taken, masses - taken)
         counts, squares = (_totals(places, taken * each) for each in (1, self._weights[rows]))
         noise = self._subsample.sampling_noise(self._model, counts, row_weights(counts, squares))
-        earlier, last = np.maximum(np.diff(gains, axis=0), 0)
-        ahead = np.minimum(last / np.maximum(earlier - last, 1e-300), tuning.FORESIGHT)  # Aitken
-        expected = gains[-1] + ahead * last - noise
+        expected = after - before - noise
         parts = np.split(portions, np.cumsum(sizes)[:-1])
         return list(map(Split, parents, parts, np.nan_to_num(expected, nan=-np.inf), noise, shares))
 

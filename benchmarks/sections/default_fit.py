@@ -49,7 +49,7 @@ def main():
         ours, model = seconds(partial(dm.GaussianMixture(k, progress=False).fit, x), 2)
         theirs, peer = seconds(partial(Timed(k, random_state=0).fit, x))
         cells = [ours, theirs, theirs / ours, model.log_likelihood_ - peer.score(x) * ROWS]
-        target("speed-up", theirs / ours, at_least=10)
+        target("speed-up", theirs / ours, at_least=70 if d == 2 else 10)
         if options.match:
             more = continued(x, peer, model.log_likelihood_)
             cells += [peer.n_iter_ + more, (theirs + more * np.diff(peer.ends_).min()) / ours]

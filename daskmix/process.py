@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def keep_start_method() -> Iterator[None]:
-    """scikit-learn's joblib fixes multiprocessing's start method, which is the user's to choose."""
+    """joblib and Dask's nannies fix multiprocessing's start method, which is the user's choice."""
     import multiprocessing
 
     unset = multiprocessing.get_start_method(allow_none=True) is None

@@ -71,18 +71,26 @@ def test_the_settings_of_the_process_stay_as_they_were(tmp_path):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("method", [None, "spawn"])
+@pytest.fixture(params=[None, "spawn"])
+def method(request):
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method(request.param, force=True)
+    yield request.param
+    multiprocessing.set_start_method(before, force=True)
+
+
 def test_nearest_neighbours_leave_the_start_method_to_the_user(method):
     x = np.random.default_rng(0).normal(size=(120, 2))
-    before = multiprocessing.get_start_method(allow_none=True)
-    multiprocessing.set_start_method(method, force=True)
-    try:
-        model = dm.GaussianMixture(2, init_params="spectral", n_init=1).fit(x)
-        dm.stability(model, x, n_resamples=2, search=False)
-        dm.plot.tsne(model, x, perplexity=5, ax=Figure().subplots())
-        assert multiprocessing.get_start_method(allow_none=True) == method
-    finally:
-        multiprocessing.set_start_method(before, force=True)
+    model = dm.GaussianMixture(2, init_params="spectral", n_init=1).fit(x)
+    dm.stability(model, x, n_resamples=2, search=False)
+    dm.plot.tsne(model, x, perplexity=5, ax=Figure().subplots())
+    assert multiprocessing.get_start_method(allow_none=True) == method
+
+
+def test_worker_processes_leave_the_start_method_to_the_user(method):
+    with dm.cluster({"kind": "processes", "workers": 1}):
+        pass
+    assert multiprocessing.get_start_method(allow_none=True) == method
 
 
 def test_omp_num_threads_limits_a_pass():

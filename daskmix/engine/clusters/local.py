@@ -15,6 +15,7 @@ from daskmix.engine.clusters import allocation
 from daskmix.engine.clusters.connection import Launch
 from daskmix.engine.clusters.network import LOOPBACK, WORKER_HTTP, http_pages, listening
 from daskmix.engine.clusters.settings import ClusterSettings
+from daskmix.process import keep_start_method
 
 _GUARD = "a script that starts worker processes must do so under `if __name__ == '__main__':`"
 _IGNORE_INTERRUPT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
@@ -32,7 +33,7 @@ def start(settings: ClusterSettings) -> Iterator[Launch]:
         patient["distributed.worker.preload"] = preloads
     with dask.config.set(patient), _restore_environment():
         try:
-            with http_pages(settings):
+            with http_pages(settings), keep_start_method():
                 cluster = build(
                     n_workers=workers,
                     threads_per_worker=threads,

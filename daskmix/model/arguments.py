@@ -88,6 +88,7 @@ class Arguments:
         raise NotImplementedError
 
     def with_covariance_type(self, name: str) -> Self:
+        """The arguments with another covariance type, if ``select`` takes this estimator."""
         raise NotImplementedError
 
     def initial_parameters(self) -> dict[str, ArrayLike]:

@@ -42,7 +42,6 @@ def predict(
     from daskmix.data.writing.results import write_results
     from daskmix.engine.devices import place_for
     from daskmix.engine.rowwise import defer_rows
-    from daskmix.mixture.predictions import Prediction
     from daskmix.model.fitted import FittedMixture
 
     fitted, place = (
@@ -50,7 +49,9 @@ def predict(
         place_for(data, device, in_memory=False, required=True),
     )
     with closing(fitted.open(data, None, inputs)) as source:
-        prediction = Prediction(fitted.model, tuple(results))
+        prediction = fitted.prediction(*results)
         found = defer_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
-        names = {name: fitted.labels if name == "probability" else None for name in results}
+        names = {
+            name: fitted.grouping.labels if name == "probability" else None for name in results
+        }
         write_results(data, source, found, names, output, keep=keep or ())

@@ -421,8 +421,9 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """The names of the columns of ``transform``."""
-        labels = self.get_fitted().labels
-        return np.array([k if isinstance(k, str) else f"component{k}" for k in labels], object)
+        grouping = self.get_fitted().grouping
+        names = [k if isinstance(k, str) else f"{grouping.noun}{k}" for k in grouping.labels]
+        return np.array(names, object)
 
     @property
     def params_(self) -> "xarray.Dataset":

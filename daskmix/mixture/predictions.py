@@ -7,6 +7,7 @@ import numpy as np
 from daskmix.core.arrays import Array, Floats
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
+from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.model import Model
 
 _UNDERFLOW = -700.0  # users see probabilities down to the smallest normal numbers
@@ -19,6 +20,12 @@ class Prediction:
     model: Model
     names: tuple[str, ...]
     """Any of label, probability, log_density and uncertainty."""
+    grouping: Grouping | None = None
+    """The groups that labels and probabilities refer to, if not the components."""
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.grouping.labels) if self.grouping else self.model.n_components
 
     @property
     def width(self) -> int:
@@ -29,18 +36,20 @@ class Prediction:
         """For each result, what a row with no data gets. It shows the shape and dtype too."""
         special: dict[str, np.ndarray | np.generic] = {
             "label": np.int64(-1),
-            "probability": np.full(self.model.n_components, np.nan),
+            "probability": np.full(self.n_groups, np.nan),
         }
         return [special.get(name, np.float64(np.nan)) for name in self.names]
 
     def __call__(self, tile: Tile) -> list[Array]:
-        if self.names == ("label",):
+        if self.names == ("label",) and self.n_groups == self.model.n_components:
             return [kernels_for(tile.x).most_likely(*self.model.log_joint(tile)[:2])]
         posterior = self.model.posterior(tile, "log_density" in self.names, _UNDERFLOW)
         probabilities = posterior.assignment.responsibilities
+        if self.grouping:
+            probabilities = self.grouping.sum(probabilities)
         found = {"probability": probabilities, "log_density": posterior.log_densities}
         if "label" in self.names:
-            offsets = np.zeros(self.model.n_components)
+            offsets = np.zeros(self.n_groups)
             found["label"] = kernels_for(tile.x).most_likely(probabilities, offsets)
         if "uncertainty" in self.names:
             xp = kernels_for(tile.x).namespace(tile.x)

@@ -27,14 +27,15 @@ from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.writing.overwrite_guard import checked_target, local_names
+from daskmix.mixture.merge_tree import MergeTree
 from daskmix.mixture.model import Model
 from daskmix.model import file_checks
-from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments
+from daskmix.model.arguments import ARGUMENT_CLASSES, Arguments, checked_names
 from daskmix.model.fit_result import FitResult, Report, support_of, templates
 from daskmix.model.private_rows import rows_beside, writing_rows
 from daskmix.model.stream_file import pack_rows, stream_state, with_stream
 
-FORMAT, VERSION = "daskmix model", 1
+FORMAT, VERSION = "daskmix model", 2
 _ARGUMENT_BASES: dict[str, type] = {"gate": Gate, "preparation": Preparation}
 
 
@@ -56,6 +57,8 @@ def model_content(fitted: FitResult, rows: bytes | None) -> dict[str, object]:
         content["stream"] = stream_state(fitted, fitted.stream, rows)
     elif fitted.encoding.known is not None:
         content["known_labels"] = fitted.encoding.known.levels
+    if fitted.tree is not None:
+        content["tree"] = vars(fitted.tree)
     return {name: _ModelEncoder()(each) for name, each in content.items()}
 
 
@@ -69,7 +72,8 @@ def write_model(path: FilePath, fitted: FitResult, keep_rows: bool) -> None:
     content = model_content(fitted, rows)
     head = {
         "format": FORMAT,
-        "version": VERSION,
+        # A reader of version 1 would ignore the tree, and so give other labels.
+        "version": VERSION if "tree" in content else 1,
         "written_by": __version__,
         "sha256": _digest(content),
     }
@@ -87,10 +91,10 @@ def read_model(path: FilePath, families: Iterable[type[Family]]) -> FitResult:
             document, nbytes = json.load(file), file.tell()
         if document.get("format") != FORMAT:
             raise _Refused(f"{path} is JSON, but not a daskmix model file")
-        if document["version"] != VERSION:
+        if document["version"] not in range(1, VERSION + 1):
             raise _Refused(
                 f"{path} has format version {document['version']!r}, and this daskmix reads "
-                f"version {VERSION}; upgrade daskmix"
+                f"versions up to {VERSION}; upgrade daskmix"
             )
         if _digest(document["model"]) != document["sha256"]:
             raise ValueError("its checksum does not match its contents")
@@ -171,7 +175,8 @@ def _rebuild_model(
         for name, each in content["arguments"].items()
     }
     arguments = _rebuild_arguments(content["estimator"], values, path)
-    fitted = FitResult(parts, Model(tuple(terms)), encoding, report, arguments)
+    tree = _rebuild_tree(**content["tree"]) if "tree" in content else None
+    fitted = FitResult(parts, Model(tuple(terms)), encoding, report, arguments, tree=tree)
     file_checks.check_model(fitted)
     file_checks.check_arguments(fitted)
     if "stream" in content:
@@ -179,6 +184,11 @@ def _rebuild_model(
         rows = None if digest is None else rows_beside(path, digest)
         fitted = with_stream(fitted, content["stream"], rows)
     return fitted
+
+
+def _rebuild_tree(merges: Any, heights: Any, n_clusters: int, names: Any) -> MergeTree:
+    names = None if names is None else checked_names(names, n_clusters)
+    return MergeTree(tuple(map(tuple, merges)), tuple(heights), n_clusters, names)
 
 
 def _rebuild_options(value: Any, base: type, given: Sequence[type]) -> Any:

@@ -183,6 +183,7 @@ def check_model(fitted: FitResult) -> None:
     """The parameters must be those of a distribution."""
     if fitted.report.missing is not None:
         _check_missing(fitted.report.missing, fitted.encoding.schema)
+    _require(not fitted.tree or fitted.tree.n_components == fitted.n_components, "the tree")
     weights, model = fitted.weights, fitted.model
     _require(weights.min() >= 0 and abs(weights.sum() - 1) < _ROUNDING, "a weight")
     for term in model.terms:

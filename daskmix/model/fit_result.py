@@ -12,7 +12,10 @@ from daskmix.core.protocols import Assignment, Components, Family, Part, Term
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Support
 from daskmix.families.mixed import place_of
+from daskmix.mixture.grouping import Grouping
+from daskmix.mixture.merge_tree import MergeTree
 from daskmix.mixture.model import Model
+from daskmix.mixture.predictions import Prediction
 from daskmix.model.arguments import Arguments, checked_names
 from daskmix.model.stream import Stream
 
@@ -60,6 +63,8 @@ class FitResult:
     """What ``partial_fit`` carries from one batch to the next."""
     input_paths: frozenset[str] = frozenset()
     """The local files, folders and patterns that it was fitted to, which ``save`` must spare."""
+    tree: MergeTree | None = None
+    """How the components join into clusters, or None for a plain mixture."""
 
     def with_arguments(self, **changes: Any) -> Self:
         """The same fit with, for example, another device or other names for its components."""
@@ -133,6 +138,31 @@ class FitResult:
         return [*checked_names(names, self.n_components), *self._noise_label]
 
     @property
+    def grouping(self) -> Grouping:
+        """The groups that predictions refer to: the clusters, or else the components."""
+        if (tree := self.tree) is None:
+            return self._ungrouped(self.labels)
+        numbers = np.append(tree.clusters, [tree.n_clusters] * self.noisy).astype(np.int64)
+        labels = [*tree.names, *self._noise_label] if tree.names else range(numbers.max() + 1)
+        return Grouping("cluster", [*labels], numbers, self.weights, self.noisy)
+
+    def _ungrouped(self, labels: Sequence[str | int]) -> Grouping:
+        return Grouping("component", [*labels], np.arange(len(labels)), self.weights, self.noisy)
+
+    def for_display(self) -> tuple[Self, Grouping]:
+        """The fit without empty components, and its groups, in which any noise is so labelled."""
+        used, labels = self.drop_empty()
+        if self.tree is None:
+            return used, used._ungrouped(labels)
+        grouping = self.grouping
+        labels = [*grouping.labels[: grouping.n_groups], *self._noise_label]
+        return used, replace(grouping, labels=labels)
+
+    def prediction(self, *names: str) -> Prediction:
+        """The function from a tile to the named results, by group."""
+        return Prediction(self.model, names, self.grouping)
+
+    @property
     def _noise_label(self) -> list[str]:
         return ["noise"] if self.noisy else []
 
@@ -157,6 +187,8 @@ class FitResult:
     def facts(self) -> dict[str, float]:
         """The figures that describe the fit. A model that has seen no rows has none about them."""
         facts = {**vars(self.report), "n_components": self.n_components}
+        if self.tree:
+            facts["n_clusters"] = self.tree.n_clusters
         del facts["counts"], facts["history"], facts["missing"]
         if facts["tol"] is None:
             del facts["tol"]
@@ -186,7 +218,7 @@ class FitResult:
     def drop_empty(self) -> tuple[Self, list[str | int]]:
         """The fit without the components that variational Bayes left empty, and its labels."""
         names: list[str | int] = [*self.labels[: self.n_components], *self._noise_label]
-        if not self.family.variational:
+        if not self.family.variational or self.tree:  # a tree refers to every component
             return self, names
         used = np.flatnonzero(self.model.components.components_in_use())
         report = replace(self.report, counts=[self.report.counts[k] for k in used])

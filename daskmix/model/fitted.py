@@ -123,7 +123,7 @@ class FittedMixture(FitResult):
         check_number("n_samples", n_samples, least=1, whole=True, or_one_of=[None])
         weights, given = self.weights[None], given_predictors(covariates, self.encoding)
         if covariates is not None and (self.gated or given is None):
-            found = self.predict_weights(covariates)
+            found = replace(self, tree=None).predict_weights(covariates)
             weights = np.reshape(
                 np.asarray(found.get() if on_device(found) else found), (-1, weights.size)
             )
@@ -140,6 +140,8 @@ class FittedMixture(FitResult):
         rng = np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's generators
         shape = rows, len(self.encoding.features)
         draws, labels = random_rows(self.model.components, weights, given, shape, rng)
+        if self.tree:
+            labels = self.grouping.of_component[labels]
         if (prepared := self.encoding.prepared) is not None:
             return prepared.restore(draws), labels
         return decode_rows(draws, self.encoding), labels
@@ -197,5 +199,6 @@ class FittedMixture(FitResult):
         encoding = self.encoding
         if len(model.terms) == 1:  # the gate alone reads no features
             encoding = replace(encoding, prepared=None)
-        (values,) = map_rows(source, encoding, Prediction(model, (result,)), place)
-        return source.wrap_output(values, name, self.labels if values.ndim > 1 else None)
+        grouping = self.grouping
+        (values,) = map_rows(source, encoding, Prediction(model, (result,), grouping), place)
+        return source.wrap_output(values, name, grouping.labels if values.ndim > 1 else None)

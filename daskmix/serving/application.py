@@ -61,7 +61,7 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
         return {
             "columns": kinds_of(fitted.encoding.schema),
             "levels": levels_of(fitted),
-            "weights": dict(zip(scorer.components, fitted.weights.tolist(), strict=True)),
+            "weights": dict(zip(scorer.components, fitted.grouping.shares.tolist(), strict=True)),
             "example": example,
             "max_bytes": max_bytes,
             "max_rows": max_rows,

@@ -8,7 +8,6 @@ from pydantic_core import to_json
 
 from daskmix.core.errors import DataError
 from daskmix.engine.tiling import spans
-from daskmix.mixture.predictions import Prediction
 from daskmix.model.fitted import FittedMixture
 from daskmix.serving.rows import Row, RowEncoder, block_of
 
@@ -26,8 +25,8 @@ class Scorer:
     """
 
     def __init__(self, fitted: FittedMixture) -> None:
-        self.encoding, self.components = fitted.encoding, [*map(str, fitted.labels)]
-        self._predict = Prediction(fitted.model, ("probability", "log_density"))
+        self.encoding, self.components = fitted.encoding, [*map(str, fitted.grouping.labels)]
+        self._predict = fitted.prediction("probability", "log_density")
         self._width = self._predict.width + len(self.encoding.features)
         self._encode_row = RowEncoder(self.encoding)
         names = [*map(to_json, self.components)]

@@ -32,6 +32,13 @@ def print_model(fitted: "FittedMixture", as_json: bool) -> None:
         "components": fitted.labels,
         "params": {name: values for name, (_, values) in variables.items()},
     }
+    if tree := fitted.tree:
+        facts |= {
+            "clusters": fitted.grouping.labels,
+            "cluster_weights": fitted.grouping.shares,
+            "component_clusters": tree.clusters,
+            "tree": {"merges": tree.merges, "heights": tree.heights},
+        }
     if fitted.family.variational:
         active = fitted.model.components.components_in_use()
         facts |= {"lower_bound": fitted.lower_bound, "n_active": active.sum(), "active": active}

@@ -340,9 +340,11 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         -------
         DataFrame
             ``share``, ``rows``, the family's own figures (such as ``"x mean"`` and ``"x sd"``,
-            which are NaN for the noise) and ``degenerate``.
+            which are NaN for the noise) and ``degenerate``. A model with clusters has a row for
+            each cluster, with each feature's mean and standard deviation or its levels' shares.
         """
-        return component_table(*self.get_fitted().drop_empty())
+        used, grouping = self.get_fitted().for_display()
+        return component_table(used, grouping.labels)
 
     def pair_table(self) -> "pandas.DataFrame":
         """The summary's figures for every pair of components, those that overlap most first.
@@ -351,7 +353,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         -------
         DataFrame
             ``first``, ``second``
-                The components. Noise is left out.
+                The components, or the clusters of a model that has them. Noise is left out.
             ``overlap``
                 The area under both densities: 1 if they are the same, and 0 if they never meet.
             ``confusion``
@@ -372,7 +374,8 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         draws and 0.022). A regression's means are taken at the mean of the predictors, so crossing
         lines can have a gap of 0 and still little overlap.
         """
-        return pair_table(*self.get_fitted().drop_empty())
+        used, grouping = self.get_fitted().for_display()
+        return pair_table(used, grouping.labels)
 
     def save(self, path: FilePath, *, rows: bool = True) -> None:
         """Write the model as JSON, for ``dm.load``. A save that fails leaves any old file whole.

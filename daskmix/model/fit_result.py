@@ -222,7 +222,12 @@ class FitResult:
             return self, names
         used = np.flatnonzero(self.model.components.components_in_use())
         report = replace(self.report, counts=[self.report.counts[k] for k in used])
-        return replace(self, model=self.model.take(used), report=report), [names[k] for k in used]
+        fewer, names = (
+            replace(self, model=self.model.take(used), report=report),
+            [names[k] for k in used],
+        )
+        named = self.arguments.component_names is not None
+        return fewer.with_arguments(component_names=names) if named else fewer, names
 
 
 def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:

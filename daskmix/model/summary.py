@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from daskmix.core.protocols import Line
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.mixture.model import Model
 from daskmix.mixture.overlap import overlaps
@@ -55,6 +56,8 @@ def heading(fitted: FitResult) -> list[str]:
     else:
         course = "Fitted batch by batch, so the log-likelihood and BIC are estimates"
     title = f"{kind} mixture of {format_count(count, 'component')}{structure}"
+    if fitted.tree:
+        title = f"{format_count(fitted.tree.n_clusters, 'cluster')}: {title}"
     modelled = [name for name in schema.features if name not in schema.unmodelled]
     columns = [
         f"Features: {_join_names(modelled)}",
@@ -77,8 +80,9 @@ def heading(fitted: FitResult) -> list[str]:
 
 def describe(fitted: FitResult) -> str:
     """The text of ``summary``."""
-    used, labels = fitted.drop_empty()
-    if not fitted.family.variational:
+    used, grouping = fitted.for_display()
+    labels = grouping.labels
+    if not fitted.family.variational or fitted.tree:
         return _describe(used, labels)
     prior = cast("WeightsTerm", fitted.model.gate).prior
     (structure,) = fitted.family.covariance_types()
@@ -97,25 +101,45 @@ def describe(fitted: FitResult) -> str:
 
 
 def _describe(fitted: FitResult, labels: Sequence[str | int]) -> str:
-    lines, report, count = [*heading(fitted), ""], fitted.report, fitted.components.n_components
-    header = ["component", *map(str, labels)]
-    table = [header, ["weight", *(f"{weight:.4g}" for weight in fitted.weights)]]
+    lines, grouping = [*heading(fitted), ""], fitted.grouping
+    header = [grouping.noun, *map(str, labels)]
+    table = [header, ["weight", *(f"{weight:.4g}" for weight in grouping.shares)]]
     if not fitted.specified:
-        table.append(["rows", *(f"{size:,.0f}" for size in report.counts)])
-    shown = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
-    for label, values, spreads in shown:
+        sizes = grouping.sum(np.array(fitted.report.counts))
+        table.append(["rows", *(f"{size:,.0f}" for size in sizes)])
+    if fitted.tree:
+        table.append(["components", *(str(len(each)) for each in grouping.members)])
+    for label, values, spreads in group_lines(fitted):
         cells = map(to_precision, values, 0 * values if spreads is None else spreads)
         table.append([label, *cells, ""] if fitted.noisy else [label, *cells])
-    lines += align_table(table, "params_")
-    if count > 1:
+    lines += align_table(table, "component_table()" if fitted.tree else "params_")
+    if grouping.n_groups > 1:
         lines += _pair_lines(fitted, labels)
-    if fitted.gated:
+    if fitted.gated and not fitted.tree:  # a cluster's log odds are not linear in the covariates
         lines += [
             "",
             f"Weights: log odds against component {printable(header[1])}",
             *align_table([header, *gate_lines(fitted)], "params_"),
         ]
     return with_notes(lines, cautions(fitted, labels))
+
+
+def group_lines(fitted: FitResult) -> list[Line]:
+    """The figures of each group but the noise: the family's own, or a cluster's marginals."""
+    components, encoding, grouping = fitted.components, fitted.encoding, fitted.grouping
+    if fitted.tree is None:
+        return components.table(encoding.features, encoding.levels)
+    lines, (means, spreads) = [], grouping.moments(*components.marginals())
+    for j, (name, levels) in enumerate(zip(encoding.features, encoding.levels, strict=True)):
+        if name in encoding.schema.unmodelled:
+            continue
+        if levels and (own := components.marginal_distribution(j)):
+            shares = grouping.mean(own.pdf(range(len(levels)))).T.round(6)
+            lines += map(Line, [f"{name}={level}" for level in levels], shares)
+        elif not levels:
+            lines.append(Line(f"{name} mean", means[:, j], spreads[:, j]))
+            lines.append(Line(f"{name} sd", spreads[:, j]))
+    return lines
 
 
 def gate_lines(fitted: FitResult) -> list[list[str]]:
@@ -127,6 +151,7 @@ def gate_lines(fitted: FitResult) -> list[list[str]]:
 def cautions(fitted: FitResult, labels: Sequence[str | int]) -> list[str]:
     """What a reader should know before trusting the fit."""
     notes, model, own = [], fitted.model, fitted.components.n_components
+    labels = fitted.labels if fitted.tree else labels
     if flagged := [
         printable(str(labels[k])) for k, flag in enumerate(model.degenerate[:own]) if flag
     ]:
@@ -203,9 +228,9 @@ def _join_names(names: Sequence[str]) -> str:
 
 def pair_columns(fitted: FitResult, labels: Sequence[str | int]) -> dict[str, Any]:
     """The columns of ``pair_table``, as arrays."""
-    components, encoding = fitted.components, fitted.encoding
-    weights = np.maximum(fitted.weights[: components.n_components], 1e-100)
-    plain, weighted = overlaps(components, weights)
+    components, encoding, grouping = fitted.components, fitted.encoding, fitted.grouping
+    weights = np.maximum(grouping.shares[: grouping.n_groups], 1e-100)
+    plain, weighted = overlaps(components, grouping)
     first, second = np.triu_indices(len(weights), 1)
     order = np.argsort(-plain[first, second], kind="stable")
     first, second, names = first[order], second[order], np.array(labels, object)
@@ -217,7 +242,7 @@ def pair_columns(fitted: FitResult, labels: Sequence[str | int]) -> dict[str, An
     }
     if not (numeric := numeric_features(encoding)):
         return columns
-    means, spreads = (each[:, numeric] for each in components.marginals())
+    means, spreads = (each[:, numeric] for each in grouping.moments(*components.marginals()))
     spreads = np.maximum(spreads, 1e-150)
     differences, ratios = means[second] - means[first], spreads[second] / spreads[first]
     squares = 2 * (differences / np.hypot(spreads[first], spreads[second])) ** 2

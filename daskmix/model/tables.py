@@ -9,7 +9,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import printable, to_precision
-from daskmix.model.summary import cautions, gate_lines, heading, pair_columns
+from daskmix.model.summary import cautions, gate_lines, group_lines, heading, pair_columns
 
 if TYPE_CHECKING:
     import jinja2
@@ -22,14 +22,16 @@ def component_table(fitted: FittedMixture, labels: Sequence[str | int]) -> "pand
     """See the estimator's method of this name."""
     import pandas as pd
 
-    sizes = {"share": fitted.weights, "rows": fitted.report.counts}
-    columns = sizes | family_figures(fitted) | {"degenerate": fitted.model.degenerate}
-    return pd.DataFrame(columns, pd.Index(labels, name="component"))
+    grouping = fitted.grouping
+    sizes = {"share": grouping.shares, "rows": grouping.sum(np.array(fitted.report.counts))}
+    degenerate = grouping.sum(fitted.model.degenerate.astype(int)) > 0
+    columns = sizes | family_figures(fitted) | {"degenerate": degenerate}
+    return pd.DataFrame(columns, pd.Index(labels, name=grouping.noun))
 
 
 def family_figures(fitted: FittedMixture) -> dict[str, Floats]:
-    """The family's own lines of the summary, which are NaN for any noise."""
-    lines = fitted.components.table(fitted.encoding.features, fitted.encoding.levels)
+    """The summary's lines about the features, by group. They are NaN for any noise."""
+    lines = group_lines(fitted)
     return {line.label: np.append(line.values, [np.nan] if fitted.noisy else []) for line in lines}
 
 
@@ -61,10 +63,14 @@ def table_of(title: str, cells: Sequence[Sequence[object]], remark: str = "") ->
 
 
 def by_component(
-    title: str, names: Sequence[str | int], lines: list[list[str]], remark: str
+    title: str,
+    names: Sequence[str | int],
+    lines: list[list[str]],
+    remark: str,
+    noun: str = "component",
 ) -> TextTable:
-    """A table of labelled lines with a cell for each component. Its longer side runs down."""
-    cells = [["component", *map(str, names)], *lines]
+    """A table of labelled lines with a cell for each group. Its longer side runs down."""
+    cells = [[noun, *map(str, names)], *lines]
     return table_of(
         title, cells if len(names) <= len(lines) else [*zip(*cells, strict=True)], remark
     )
@@ -84,8 +90,9 @@ def overview(fitted: FittedMixture, names: Sequence[str | int]) -> dict[str, obj
         lines.append(
             [label, *("" if np.isnan(v) else to_precision(v, spread) for v, spread in pairs)]
         )
-    tables = [by_component("Components", names, lines, "")]
-    if fitted.gated:
+    noun = fitted.grouping.noun
+    tables = [by_component(f"{noun.title()}s", names, lines, "", noun)]
+    if fitted.gated and not fitted.tree:
         lines = gate_lines(fitted)
         remark = f"Log odds against component {printable(str(names[0]))}."
         tables.append(by_component("Coefficients of the weights", names, lines, remark))
@@ -110,4 +117,5 @@ def templates() -> "jinja2.Environment":
 def as_html(fitted: FittedMixture) -> str:
     """How a model shows in a notebook."""
     template = templates().get_template("model/tables.html")
-    return template.render(model=overview(*fitted.drop_empty()))
+    used, grouping = fitted.for_display()
+    return template.render(model=overview(used, grouping.labels))

@@ -12,17 +12,27 @@ from daskmix import __version__
 from daskmix.cli.convert import convert
 from daskmix.cli.diagnostics import goodness_of_fit, profile, stability
 from daskmix.cli.drift import drift
+from daskmix.cli.edit import cut, rename, threshold
 from daskmix.cli.errors import errors
 from daskmix.cli.fit import fit
-from daskmix.cli.options import FILE, FOLDER, INPUT, UPDATED_MODEL, InputPath, OutputPath
+from daskmix.cli.options import (
+    FILE,
+    FOLDER,
+    INPUT,
+    REVISED_MODEL,
+    UPDATED_MODEL,
+    InputPath,
+    OutputPath,
+)
 from daskmix.cli.posterior import posterior
-from daskmix.cli.predict import predict
+from daskmix.cli.predict import predict, serve
 from daskmix.cli.report import report
 from daskmix.cli.select import select
-from daskmix.cli.serve import serve
 from daskmix.cli.show import show
 from daskmix.cli.update import update
 from daskmix.engine.signals import signals_unwind
+
+_MODELS = ("model", "earlier_model")
 
 
 class _Commands(click.Group):
@@ -76,12 +86,14 @@ def _check_paths(command: click.Command, arguments: dict[str, Any]) -> None:
 
         # Without -k, the first input of an update is the model.
         spared = inputs[1:] if kind is UPDATED_MODEL and not arguments["n_components"] else inputs
+        if kind is REVISED_MODEL:
+            spared = [own for each, own in given if each.type is INPUT and each.name not in _MODELS]
         path = checked_target(text, spared, replaced=kind is not FOLDER)
         if path.name.endswith(ROWS_SUFFIX):
             raise click.ClickException(
                 f"{text} would overwrite a stream's rows, or pass for them; choose another path"
             )
-        if kind in (FILE, UPDATED_MODEL) and path.is_dir():
+        if kind in (FILE, REVISED_MODEL, UPDATED_MODEL) and path.is_dir():
             raise click.ClickException(f"cannot write {text}: it is a folder; name a file")
         written.append((parameter, path))
     for (one, outer), (other, inner) in permutations(written, 2):
@@ -91,6 +103,7 @@ def _check_paths(command: click.Command, arguments: dict[str, Any]) -> None:
 
 _COMMANDS = [
     *(fit, select, update, posterior),
+    *(cut, rename, threshold),
     *(predict, serve, show, convert),
     *(errors, goodness_of_fit, stability, profile, drift, report),
 ]

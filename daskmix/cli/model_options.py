@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from daskmix.data.encoding.covariates import Periodic, Spline
     from daskmix.model.arguments import Arguments
 
-_FAMILY_OPTIONS = (
+FAMILY_OPTIONS = (
     *("covariance_type", "reg_covar", "min_eigenvalue", "prior", "min_separation", "dtype"),
     *("df", "n_factors", "predictors", "shared_variance"),
 )
@@ -187,7 +187,7 @@ def _mixture_arguments(given: dict[str, Any]) -> "Arguments":
         given["gate"] = dm.Dirichlet(given.pop("concentration"))
     if "hypervolume" in given:
         given["noise"] = given.pop("hypervolume")
-    own = {option: given.pop(option) for option in _FAMILY_OPTIONS if option in given}
+    own = {option: given.pop(option) for option in FAMILY_OPTIONS if option in given}
     texts = given.pop("family")
     groups = [_parse_family(text, own) for text in texts]
     if stray := own.keys() - {field.name for _, family in groups for field in fields(family)}:
@@ -216,7 +216,7 @@ def _parse_family(text: str, own: dict[str, object]) -> tuple[tuple[str, ...], A
     for option in required_options(kind):
         if option not in own:
             in_python = f"{option}, which can be given only in Python"
-            needed = flag_of(option) if option in _FAMILY_OPTIONS else in_python
+            needed = flag_of(option) if option in FAMILY_OPTIONS else in_python
             raise click.UsageError(f"--family {name} needs {needed}")
     family = kind(**{field.name: own[field.name] for field in fields(kind) if field.name in own})
     return tuple(options.split_names(columns)), family

@@ -34,6 +34,8 @@ FILE_OR_STORE = OutputPath()
 """A file or a Zarr store that is replaced."""
 UPDATED_MODEL = OutputPath()
 """A model file that is replaced, and may be the one that the command loads."""
+REVISED_MODEL = OutputPath()
+"""A model file that is replaced, and may be the command's MODEL or --warm-start."""
 FOLDER = OutputPath()
 """A folder that is added to."""
 
@@ -117,6 +119,12 @@ inputs = click.option(
 )
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary."
+)
+unseen = click.option(
+    "--unseen",
+    type=click.Choice(["error", "missing"]),
+    default="error",
+    help="What a level that the fit did not see is: an error, or a missing value.",
 )
 level = probability("--level", default=0.95, help="The probability of each interval.")
 checkpoint = click.option(

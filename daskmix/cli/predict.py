@@ -1,4 +1,4 @@
-"""``daskmix predict``"""
+"""``daskmix predict`` and ``daskmix serve``, which apply a model to new rows."""
 
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,10 @@ from daskmix.cli import options
 
 if TYPE_CHECKING:
     from daskmix.data.files.location import Location
+    from daskmix.model.fitted import FittedMixture
 
-_RESULTS = ("label", "probability", "log_density", "uncertainty")
+_RESULTS = ("label", "label_name", "probability", "log_density", "uncertainty", "anomaly")
+_NAMES = {"label_name": "label", "top_name": "top_label"}
 
 
 @click.command()
@@ -17,7 +19,18 @@ _RESULTS = ("label", "probability", "log_density", "uncertainty")
 @options.data
 @options.output(type=options.FILE_OR_STORE, help="A .zarr, .nc, .parquet or .csv to write.")
 @options.names("--keep", help="Columns of DATA to carry along, such as identifiers.")
-@options.names("--results", default=",".join(_RESULTS), help="What to write.")
+@options.names(
+    "--results",
+    help=f"What to write, among {', '.join(_RESULTS)}. [default: all that MODEL can give]",
+)
+@click.option(
+    "--top",
+    type=click.IntRange(1),
+    metavar="K",
+    help="Write the K most probable labels, names and probabilities. They replace probability, "
+    "unless --results asks for it.",
+)
+@options.unseen
 @options.device(default="cpu", help="Where to compute.")
 @options.inputs
 @options.cluster
@@ -27,31 +40,97 @@ def predict(
     data: "Location",
     output: str,
     keep: list[str] | None,
-    results: list[str],
+    results: list[str] | None,
+    top: int | None,
+    unseen: str,
     device: str,
     inputs: options.Inputs,
 ) -> None:
     """Apply a saved MODEL to every row of DATA, in one pass."""
-    if not results or set(results) - set(_RESULTS):
+    if results is not None and (not results or set(results) - set(_RESULTS)):
         raise click.BadParameter(f"choose among {', '.join(_RESULTS)}", param_hint="--results")
-    results = list(dict.fromkeys(results))
 
     from contextlib import closing
     from dataclasses import replace
 
-    from daskmix.data.writing.results import write_results
+    from daskmix.data.writing.results import Result, write_results
     from daskmix.engine.devices import place_for
     from daskmix.engine.rowwise import defer_rows
     from daskmix.model.fitted import FittedMixture
 
-    fitted, place = (
-        FittedMixture.load(model),
-        place_for(data, device, in_memory=False, required=True),
-    )
+    fitted = FittedMixture.load(model).with_unseen(unseen)
+    place = place_for(data, device, in_memory=False, required=True)
+    computed = {name: _NAMES.get(name, name) for name in _chosen(fitted, results, top)}
+    prediction = fitted.prediction(*computed.values(), top=top or 1)
+    texts = tuple(map(str, fitted.grouping.labels))
+    layouts = {
+        name: Result(
+            prediction.columns(own),
+            "component" if name == "probability" else "rank",
+            texts if name in _NAMES else (),
+        )
+        for name, own in computed.items()
+    }
     with closing(fitted.open(data, None, inputs)) as source:
-        prediction = fitted.prediction(*results)
         found = defer_rows(replace(source, in_memory=False), fitted.encoding, prediction, place)
-        names = {
-            name: fitted.grouping.labels if name == "probability" else None for name in results
-        }
-        write_results(data, source, found, names, output, keep=keep or ())
+        write_results(data, source, found, layouts, output, keep=keep or ())
+
+
+def _chosen(fitted: "FittedMixture", results: list[str] | None, top: int | None) -> list[str]:
+    named = isinstance(fitted.grouping.labels[0], str)
+    given = {"label_name": named, "probability": not top, "anomaly": fitted.threshold is not None}
+    results = results or [name for name in _RESULTS if given.get(name, True)]
+    if not top:
+        return results
+    return [
+        *results,
+        "top_label",
+        *(["top_name"] if "label_name" in results else []),
+        "top_probability",
+    ]
+
+
+@click.command()
+@options.model
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    help="The address to listen on. Anyone who can reach it can use the model.",
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free port.")
+@click.option("--max-bytes", type=click.IntRange(1), help="Of one request.  [default: 4000000]")
+@click.option("--max-rows", type=click.IntRange(1), help="Of one request.  [default: 10000]")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1),
+    default=20,
+    help="Seconds until a stalled client is dropped. Under 1 KiB in half of them is a stall.",
+)
+@options.unseen
+@click.option("--access-log", is_flag=True, help="Print a line for each request.")
+def serve(
+    model: str,
+    host: str,
+    port: int,
+    timeout: int,
+    access_log: bool,
+    unseen: str,
+    **limits: int | None,
+) -> None:
+    """Answer for a saved MODEL over HTTP: membership probabilities and anomaly scores."""
+    from daskmix.serving import create_app  # first, as it names the extra that is missing
+
+    app = create_app(model, unseen=unseen, **{name: size for name, size in limits.items() if size})
+
+    import socket
+
+    from daskmix.serving.server import run_server
+
+    if not host:
+        raise click.BadParameter("give an address; 0.0.0.0 is every one", param_hint="--host")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a reply is two writes
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        click.echo(f"Serving {model} at {url}/predict; see {url}/docs", err=True)
+        run_server(app, listener, timeout, access_log)

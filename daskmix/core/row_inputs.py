@@ -19,7 +19,8 @@ SUPPORTS: dict[str, tuple[Callable[[Floats], Flags], str]] = {
 _SHAPES = ("scalar", "vector", "matrix")
 COLUMN_KEYWORDS = ("features", "feature_dims", "covariates", "sample_weight")
 """The keywords of ``fit`` that choose columns, and need no declaration."""
-_RESERVED = (*COLUMN_KEYWORDS, "weights", "coded")  # a stream's file has those beside the inputs
+# A stream's file has weights and coded beside the inputs.
+_RESERVED = (*COLUMN_KEYWORDS, "unseen", "weights", "coded")
 
 
 @dataclass(frozen=True)

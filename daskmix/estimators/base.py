@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from operator import attrgetter, is_
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from daskmix.estimators.attributes import REMEDY, read_only, usual_attributes
 from daskmix.fitting.specification import warn_of_problems
 from daskmix.model.arguments import USAGE_ARGUMENTS, Arguments, seed_from
 from daskmix.model.file import file_digest
+from daskmix.model.fit_result import NewNames
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator
 from daskmix.model.tables import as_html, component_table, pair_table
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     import pandas
     import xarray
 
+Unseen = Literal["error", "missing"]
 _COUNTING = threading.Lock()
 
 
@@ -41,6 +43,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     Results for each row are lazy for lazy or stored input, and eager for eager input. They keep
     the input's index or coordinates. A row with no data gets label -1 and NaN. ``covariates``,
     ``sample_weight`` and per-row ``inputs`` are needed only if ``fit`` was given them as arrays.
+    A level that the fit did not see is an error, or with ``unseen="missing"`` a missing value.
     """
 
     _arguments_class: ClassVar[type[Arguments]]
@@ -116,32 +119,120 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """Fit the model, and label the same rows."""
         return self.fit(X, **fit_args).predict(X, **self._for_prediction(fit_args))
 
-    def predict(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
-        """The most probable component of each row: (rows,) integers.
+    def predict(
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
+    ) -> RowResults:
+        """The most probable component or cluster of each row: (rows,) integers.
 
         A row with no features, or with a missing covariate or predictor, gets -1. As in every
         method that takes rows, ``covariates`` and ``**inputs`` (the per-row inputs that the family
-        or the gate declares) are needed only if ``fit`` was given them as arrays.
+        or the gate declares) are needed only if ``fit`` was given them as arrays. A level that the
+        fit did not see is an error, unless ``unseen="missing"`` makes it a missing value.
         """
-        return self.get_fitted().predict(X, covariates, "label", **inputs)
+        return self._applying(unseen).predict(X, covariates, "label", **inputs)
 
     def predict_proba(
-        self, X: Data, *, covariates: Columns = None, **inputs: Columns
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
     ) -> RowResults:
-        """The probability of each component for each row: (rows, K)."""
-        return self.get_fitted().predict(X, covariates, "probability", **inputs)
+        """The probability of each component or cluster for each row: (rows, K)."""
+        return self._applying(unseen).predict(X, covariates, "probability", **inputs)
+
+    def predict_top(
+        self,
+        X: Data,
+        k: int,
+        *,
+        covariates: Columns = None,
+        unseen: Unseen = "error",
+        **inputs: Columns,
+    ) -> tuple[RowResults, RowResults]:
+        """The ``k`` most probable components or clusters of each row, and their probabilities.
+
+        Returns
+        -------
+        labels, probabilities : (rows, k)
+            The most probable comes first. Labelled columns are the ranks, from 1. The probabilities
+            of all the components are held for only a few rows at a time.
+        """
+        return self._applying(unseen).predict_top(X, k, covariates, **inputs)
+
+    def fit_threshold(
+        self,
+        X: Data,
+        rate: float = 0.01,
+        *,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        unseen: Unseen = "error",
+        **inputs: Columns,
+    ) -> Self:
+        """Set ``anomaly_threshold_``, the log density below which ``predict_anomaly`` flags a row.
+
+        It takes one pass, and is saved with the model. A later fit or update removes it.
+
+        Parameters
+        ----------
+        X : path, URL, array or table
+            Ordinary rows that the model was not fitted to, at least ``1 / rate - 1`` of them.
+        rate : float, default=0.01
+            The chance that a new row like these is flagged. It is lower, with a warning, if many
+            rows have the same density, as they may with counts or categories.
+        covariates, sample_weight, unseen, **inputs : optional
+            As for ``score``.
+
+        Notes
+        -----
+        The density is that of ``score_samples`` less any noise component, under which all far rows
+        would tie. A row with missing values is judged by the density of its other features, on
+        the same threshold, so the rate holds for rows with as many missing values as ``X`` has.
+        """
+        found = self._applying(unseen).with_threshold(X, rate, covariates, sample_weight, **inputs)
+        self.fitted_ = replace(
+            self.fitted_, threshold=found.threshold, input_paths=found.input_paths
+        )
+        return self
+
+    def predict_anomaly(
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
+    ) -> RowResults:
+        """Whether each row is below the threshold that ``fit_threshold`` set: (rows,) booleans.
+
+        A row that cannot be scored is not flagged.
+        """
+        return self._applying(unseen).predict(X, covariates, "anomaly", **inputs)
+
+    def rename(self, names: NewNames) -> Self:
+        """Name the components, or the clusters of a model that has them. Numbers stay as they are.
+
+        The names label probabilities, tables and plots. Saving and warm starts keep them.
+
+        Parameters
+        ----------
+        names : list of str, dict or None
+            A name for each; or new names by present name or number, as in ``{0: "on time"}``; or
+            None to remove the names. Any noise is always called "noise".
+        """
+        renamed = self.get_fitted().with_names(names)
+        if renamed.tree is None:
+            self.component_names = renamed.arguments.component_names
+        self.fitted_ = renamed
+        return self
 
     def score_samples(
-        self, X: Data, *, covariates: Columns = None, **inputs: Columns
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
     ) -> RowResults:
         """The log density of each row, given its covariates: (rows,). Low values are anomalies."""
-        return self.get_fitted().predict(X, covariates, "log_density", **inputs)
+        return self._applying(unseen).predict(X, covariates, "log_density", **inputs)
 
-    def uncertainty(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
+    def uncertainty(
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
+    ) -> RowResults:
         """One minus the probability of each row's most probable component: (rows,)."""
-        return self.get_fitted().predict(X, covariates, "uncertainty", **inputs)
+        return self._applying(unseen).predict(X, covariates, "uncertainty", **inputs)
 
-    def impute(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
+    def impute(
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
+    ) -> RowResults:
         """The features, with each missing value replaced by its mean given the rest of its row.
 
         They keep their own units and, for a cube, their own dimensions.
@@ -151,14 +242,14 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         Observed values are untouched, even those that winsorising clips. A row with no features or
         with a missing covariate comes back as it was. Models with a categorical column are refused.
         """
-        return self.get_fitted().impute(X, covariates=covariates, **inputs)
+        return self._applying(unseen).impute(X, covariates=covariates, **inputs)
 
-    def predict_weights(self, covariates: Columns) -> RowResults:
+    def predict_weights(self, covariates: Columns, *, unseen: Unseen = "error") -> RowResults:
         """The components' weights at the given covariates, before any feature is seen: (rows, K).
 
         ``covariates`` is a table, an array or a dict, with the covariates of the fit.
         """
-        return self.get_fitted().predict_weights(covariates)
+        return self._applying(unseen).predict_weights(covariates)
 
     def score(
         self,
@@ -167,10 +258,11 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         *,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        unseen: Unseen = "error",
         **inputs: Columns,
     ) -> float:
         """The mean log-likelihood of the rows."""
-        return self.get_fitted().score(X, covariates, sample_weight, **inputs)
+        return self._applying(unseen).score(X, covariates, sample_weight, **inputs)
 
     def aic(
         self,
@@ -178,10 +270,11 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         *,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        unseen: Unseen = "error",
         **inputs: Columns,
     ) -> float:
         """Akaike's information criterion. Lower is better."""
-        return self.get_fitted().criterion("aic", X, covariates, sample_weight, **inputs)
+        return self._applying(unseen).criterion("aic", X, covariates, sample_weight, **inputs)
 
     def bic(
         self,
@@ -189,10 +282,11 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         *,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        unseen: Unseen = "error",
         **inputs: Columns,
     ) -> float:
         """The Bayesian information criterion. Lower is better."""
-        return self.get_fitted().criterion("bic", X, covariates, sample_weight, **inputs)
+        return self._applying(unseen).criterion("bic", X, covariates, sample_weight, **inputs)
 
     def icl(
         self,
@@ -200,13 +294,14 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         *,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        unseen: Unseen = "error",
         **inputs: Columns,
     ) -> float:
         """The integrated completed likelihood: BIC with a charge for overlap. Lower is better.
 
         It is BIC less twice the log probability of the most probable labels.
         """
-        return self.get_fitted().criterion("icl", X, covariates, sample_weight, **inputs)
+        return self._applying(unseen).criterion("icl", X, covariates, sample_weight, **inputs)
 
     def sample(
         self, n_samples: int | None = None, *, covariates: Columns = None, random_state: Seed = None
@@ -414,9 +509,11 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
             fitted.save(path, rows=rows)
             self._file_digests = {**self._file_digests, file: file_digest(file)}
 
-    def transform(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
+    def transform(
+        self, X: Data, *, covariates: Columns = None, unseen: Unseen = "error", **inputs: Columns
+    ) -> RowResults:
         """The same as ``predict_proba``, for use in a ``Pipeline``."""
-        return self.predict_proba(X, covariates=covariates, **inputs)
+        return self.predict_proba(X, covariates=covariates, unseen=unseen, **inputs)
 
     def fit_transform(self, X: Data, y: object = None, **fit_args: Columns) -> RowResults:
         """Fit the model, and give the same rows' probabilities."""
@@ -490,6 +587,9 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         twin.__dict__.update(fitted.arguments.values())
         twin.fitted_ = fitted
         return twin
+
+    def _applying(self, unseen: Unseen) -> FittedMixture:
+        return self.get_fitted().with_unseen(unseen)
 
     def _forget_use(self) -> None:
         """A new fit has drawn no samples, and continues no model file."""

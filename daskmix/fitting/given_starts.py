@@ -1,5 +1,6 @@
 """The start that the user gives: labels, parameters, or the model of an earlier fit."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -13,6 +14,7 @@ from daskmix.core.queries import Run
 from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
 from daskmix.data.encoding.covariates import Basis, Knots, Periodic, Spline
 from daskmix.data.encoding.encoder import Covariate, Encoding
+from daskmix.data.encoding.levels import in_old_levels
 from daskmix.data.encoding.preparation import Preparation, Prepared
 from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.reading.row_inputs import given_inputs, names_in, names_to_remember
@@ -55,6 +57,11 @@ def check_start(arguments: Arguments, roles: Roles, previous: FittedMixture | No
             "fixed, known_labels and component_names need every component to stay; leave out "
             "min_weight, merge_within and any Dirichlet concentration below 1"
         )
+    if previous and previous.tree and arguments.prunes:
+        raise ValueError(
+            "a warm start keeps the clusters, so every component must stay; leave out min_weight, "
+            "merge_within and any Dirichlet concentration below 1"
+        )
     if previous and previous.noisy != bool(arguments.noise):
         raise ValueError(f"warm_start needs noise={previous.noisy}, as in the earlier fit")
 
@@ -91,6 +98,38 @@ def reopen(X: Data, roles: Roles, old: Schema, by_default: bool) -> Source:
     if all(isinstance(name, str) for name in covariates) and {*covariates} == {*old.covariates}:
         roles = replace(roles, covariates=list(old.covariates) or None)
     return open_source(X, roles)
+
+
+def continuing(previous: FittedMixture, fitted: FittedMixture, roles: Roles) -> FittedMixture:
+    """A warm start's fit, with the clusters of the earlier one."""
+    without_threshold(previous)
+    if previous.tree and fitted.n_components != previous.n_components:
+        raise DataError("the warm start lost a component of its clusters; fit afresh")
+    return replace(with_roles(fitted, roles), tree=previous.tree)
+
+
+def without_threshold(fitted: FittedMixture) -> FittedMixture:
+    """A fit whose parameters are about to change, and with them every row's density."""
+    if fitted.threshold is None:
+        return fitted
+    warnings.warn(
+        "the anomaly threshold was set for the earlier parameters, and is not kept; set it again "
+        "with fit_threshold or daskmix threshold",
+        UserWarning,
+        stacklevel=5,
+    )
+    return replace(fitted, threshold=None)
+
+
+def check_fixed_levels(family: Part, old: Encoding, new: Encoding) -> None:
+    """Refuse a new level of a feature whose parameters are fixed."""
+    for earlier, own in zip(old.coded, new.coded, strict=True):
+        if family.without_fixed() != family and (added := {*own.levels} - {*earlier.levels}):
+            raise DataError(
+                f"column {own.name!r} holds {min(added, key=str)!r}, a level that the model lacks, "
+                "and fixed keeps it from learning one; map the level to one of the model's, or "
+                "leave out fixed"
+            )
 
 
 def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
@@ -176,6 +215,8 @@ class Start:
     ) -> Run[Model | None]:
         """The first model, or None if it is to be searched for."""
         parts = tuple(part.without_fixed() for part in sample.parts)
+        if self.previous is not None:
+            check_fixed_levels(sample.family, self.previous.encoding, encoding)
         if parts == sample.parts:
             return (yield from self._free(sample, encoding, rng))
         model = yield from self._free(replace(sample, parts=parts), encoding, rng)
@@ -201,19 +242,31 @@ class Start:
                 found = find_start(sample, self.settings, Search(rng, self.settings.max_iter))
                 return (yield from number_by_known_labels(found, sample))
             return model
-        old, same = (
-            self.previous,
-            tuple(p.without_fixed() for p in self.previous.parts) == sample.parts,
-        )
-        if same and not old.specified:
-            return _with_parts(sample.parts, old.model)
-        model = sample.model_from(old.model.posterior(sample.tile).assignment[0])
-        if not same:
-            return model
+        return _warm_model(self.previous, sample, encoding)
+
+
+def _warm_model(old: FittedMixture, sample: Subsample, encoding: Encoding) -> Model:
+    """The earlier model. A part with other options or new levels is refitted to its assignment."""
+    earlier = old.encoding
+    same = tuple(part.without_fixed() for part in old.parts) == sample.parts
+    labels = all(
+        own == earlier.labels.get(name)
+        for name, own in encoding.labels.items()
+        if name not in COMPONENT_LABELS
+    )
+    keeps_gate = same and labels and encoding.covariates == earlier.covariates
+    keeps_family = same and labels and encoding.coded == earlier.coded
+    if keeps_gate and keeps_family and not old.specified:
+        return _with_parts(sample.parts, old.model)
+    tile = in_old_levels(sample.tile, encoding, earlier)
+    refitted = sample.model_from(old.model.posterior(tile).assignment[0])
+    components = old.model.components if keeps_family else refitted.components
+    if keeps_family and old.specified:
         # Given parameters came without data, which set the floors and any default prior.
         values = {name: each for name, (_, each) in old.components.parameters().items()}
-        components = sample.family.with_parameters(model.components, values)
-        return _with_parts(sample.parts, Model((old.model.gate, components)))
+        components = sample.family.with_parameters(refitted.components, values)
+    gate = old.model.gate if keeps_gate else refitted.gate
+    return _with_parts(sample.parts, Model((gate, components))) if same else refitted
 
 
 def _with_parts(parts: tuple[Part, ...], model: Model) -> Model:

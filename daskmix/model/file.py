@@ -27,6 +27,7 @@ from daskmix.data.encoding.covariates import Categories
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.writing.overwrite_guard import checked_target, local_names
+from daskmix.mixture.anomalies import AnomalyThreshold
 from daskmix.mixture.merge_tree import MergeTree
 from daskmix.mixture.model import Model
 from daskmix.model import file_checks
@@ -59,6 +60,8 @@ def model_content(fitted: FitResult, rows: bytes | None) -> dict[str, object]:
         content["known_labels"] = fitted.encoding.known.levels
     if fitted.tree is not None:
         content["tree"] = vars(fitted.tree)
+    if fitted.threshold is not None:
+        content["threshold"] = vars(fitted.threshold)
     return {name: _ModelEncoder()(each) for name, each in content.items()}
 
 
@@ -176,7 +179,10 @@ def _rebuild_model(
     }
     arguments = _rebuild_arguments(content["estimator"], values, path)
     tree = _rebuild_tree(**content["tree"]) if "tree" in content else None
-    fitted = FitResult(parts, Model(tuple(terms)), encoding, report, arguments, tree=tree)
+    threshold = AnomalyThreshold(**content["threshold"]) if "threshold" in content else None
+    fitted = FitResult(
+        parts, Model(tuple(terms)), encoding, report, arguments, tree=tree, threshold=threshold
+    )
     file_checks.check_model(fitted)
     file_checks.check_arguments(fitted)
     if "stream" in content:

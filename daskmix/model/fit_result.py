@@ -1,6 +1,6 @@
 """What a fit leaves behind: its parameters, the encoding of its columns, and its report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
@@ -8,10 +8,13 @@ import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
 from daskmix.core.data_summary import DataSummary
+from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Assignment, Components, Family, Part, Term
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Support
+from daskmix.data.schema.names import as_list, quote
 from daskmix.families.mixed import place_of
+from daskmix.mixture.anomalies import AnomalyThreshold
 from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.merge_tree import MergeTree
 from daskmix.mixture.model import Model
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 
 Variables: TypeAlias = dict[str, tuple[tuple[str, ...], Floats]]
 """The dimensions and the values of each parameter, by name."""
+NewNames: TypeAlias = Sequence[str] | Mapping[Any, str] | None
+"""A name for every group; new names by present name or number; or None for numbers."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +70,28 @@ class FitResult:
     """The local files, folders and patterns that it was fitted to, which ``save`` must spare."""
     tree: MergeTree | None = None
     """How the components join into clusters, or None for a plain mixture."""
+    threshold: AnomalyThreshold | None = None
+    """What makes a row an anomaly, if held-out rows have set that."""
 
     def with_arguments(self, **changes: Any) -> Self:
         """The same fit with, for example, another device or other names for its components."""
         return replace(self, arguments=replace(self.arguments, **changes))
+
+    def with_names(self, names: NewNames) -> Self:
+        """The same fit with other names for its clusters, or else for its components."""
+        grouping, own = self.grouping, None
+        if names is not None:
+            own = _new_names(names, grouping.labels[: grouping.n_groups], grouping.noun)
+        if self.tree:
+            return replace(self, tree=replace(self.tree, names=own))
+        return self.with_arguments(component_names=own and list(own))
+
+    def with_unseen(self, unseen: str) -> Self:
+        """The same fit, for which a level that it did not see is an "error" or is "missing"."""
+        if unseen == self.encoding.unseen:
+            return self
+        check_choice("unseen", unseen, ["error", "missing"])
+        return replace(self, encoding=replace(self.encoding, unseen=unseen))
 
     @property
     def family(self) -> Family:
@@ -158,9 +181,18 @@ class FitResult:
         labels = [*grouping.labels[: grouping.n_groups], *self._noise_label]
         return used, replace(grouping, labels=labels)
 
-    def prediction(self, *names: str) -> Prediction:
+    def prediction(self, *names: str, top: int = 1) -> Prediction:
         """The function from a tile to the named results, by group."""
-        return Prediction(self.model, names, self.grouping)
+        check_number("k", top, least=1, whole=True)
+        if top > (count := len((grouping := self.grouping).labels)):
+            raise ValueError(f"the model has only {count} {grouping.noun}s, so it has no top {top}")
+        if self.threshold is None and "anomaly" in names:
+            raise ValueError(
+                "the model has no anomaly threshold; set one on held-out rows with fit_threshold "
+                "or daskmix threshold"
+            )
+        limit = self.threshold.log_density if self.threshold else -np.inf
+        return Prediction(self.model, names, grouping, int(top), limit)
 
     @property
     def _noise_label(self) -> list[str]:
@@ -189,6 +221,9 @@ class FitResult:
         facts = {**vars(self.report), "n_components": self.n_components}
         if self.tree:
             facts["n_clusters"] = self.tree.n_clusters
+        if self.threshold:
+            facts["anomaly_threshold"] = self.threshold.log_density
+            facts["anomaly_rate"] = self.threshold.rate
         del facts["counts"], facts["history"], facts["missing"]
         if facts["tol"] is None:
             del facts["tol"]
@@ -228,6 +263,22 @@ class FitResult:
         )
         named = self.arguments.component_names is not None
         return fewer.with_arguments(component_names=names) if named else fewer, names
+
+
+def _new_names(given: NewNames, present: Sequence[str | int], noun: str) -> tuple[str, ...]:
+    names = list(as_list(given) or ())
+    if isinstance(given, Mapping):
+        names = [*map(str, present)]
+        places: dict[object, int] = {key: at for at in range(len(names)) for key in (at, str(at))}
+        places |= {name: at for at, name in enumerate(names)}
+        for old, new in given.items():
+            if old not in places:
+                raise ValueError(f"the model has no {noun} {old!r}; it has {quote(present, 20)}")
+            names[places[old]] = new
+    try:
+        return checked_names(names, len(present))
+    except ValueError as error:
+        raise ValueError(str(error).replace("component_names", f"the {noun}s' names", 1)) from None
 
 
 def support_of(family: Family, features: Sequence[str]) -> tuple[Support, ...]:

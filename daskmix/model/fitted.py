@@ -11,28 +11,30 @@ import numpy as np
 from daskmix.core.arrays import Columns, Data, FilePath, Integers, RowResults, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
+from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.encoding.covariates import split_bases
 from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.reading.sources import open_covariates, open_source
-from daskmix.data.schema.columns import on_device
+from daskmix.data.schema.columns import is_a, on_device
 from daskmix.data.source import Roles, Source
-from daskmix.engine.devices import Place, place_for
+from daskmix.engine.devices import place_for
 from daskmix.engine.memory import require_memory
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.engine.rowwise import map_rows
+from daskmix.mixture.anomalies import check_rate, find_threshold
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Imputation, Prediction, Score
 from daskmix.model.arguments import checked_names, seed_from
-from daskmix.model.file import read_model, write_model
+from daskmix.model.file import input_paths_of, read_model, write_model
 from daskmix.model.fit_result import FitResult
 from daskmix.model.imputation import Filling, shaped_like
 from daskmix.model.other_columns import OtherColumns
 from daskmix.model.sampling import decode_rows, given_predictors, random_rows
 from daskmix.model.summary import describe
 
-RowResult = Literal["label", "probability", "log_density", "uncertainty"]
+RowResult = Literal["label", "probability", "log_density", "uncertainty", "anomaly"]
 _NO_ROLES = Roles()
 
 
@@ -59,9 +61,43 @@ class FittedMixture(FitResult):
         self, X: Data, covariates: Columns = None, result: RowResult = "label", **inputs: Columns
     ) -> RowResults:
         """One kind of result for each row. It is lazy for lazy or stored input."""
+        return self._predict(X, covariates, inputs, self.prediction(result))[0]
+
+    def predict_top(
+        self, X: Data, k: int, covariates: Columns = None, **inputs: Columns
+    ) -> tuple[RowResults, RowResults]:
+        """(rows, k) the most probable groups of each row, and their probabilities."""
+        prediction = self.prediction("top_label", "top_probability", top=k)
+        labels, probabilities = self._predict(X, covariates, inputs, prediction)
+        if is_a(labels, "xarray", "DataArray") and "rank" not in {*labels.dims, *labels.coords}:
+            ranks = {labels.dims[-1]: "rank"}
+            return labels.rename(ranks), probabilities.rename(ranks)
+        return labels, probabilities
+
+    def _predict(
+        self, X: Data, covariates: Columns, inputs: Mapping[str, Columns], prediction: Prediction
+    ) -> list[RowResults]:
         source = self.open(X, covariates, inputs)
         place = place_for(X, self.arguments.device, in_memory=source.in_memory)
-        return self._map_rows(source, self.model, result, result, place)
+        found = zip(
+            prediction.names, map_rows(source, self.encoding, prediction, place), strict=True
+        )
+        return [source.wrap_output(own, name, prediction.columns(name)) for name, own in found]
+
+    def with_threshold(
+        self,
+        X: Data,
+        rate: float,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        **inputs: Columns,
+    ) -> Self:
+        """The same fit, with an anomaly threshold that flags this share of rows like ``X``'s."""
+        check_rate(rate)
+        centre = self.report.log_likelihood / self.report.n_samples
+        with self.passes_over(X, covariates, sample_weight, inputs, predicting=True) as (engine, _):
+            threshold = drive(find_threshold(self.model, self.noisy, centre, rate), engine)
+        return replace(self, threshold=threshold, input_paths=self.input_paths | input_paths_of(X))
 
     def predict_weights(self, covariates: Columns) -> RowResults:
         """(rows, K) the weights at the given covariates, before any feature is seen."""
@@ -71,7 +107,10 @@ class FittedMixture(FitResult):
             )
         source = open_covariates(covariates, self.encoding.schema)
         place = place_for(covariates, "cpu", in_memory=source.in_memory)
-        return self._map_rows(source, Model((self.model.gate,)), "probability", "weight", place)
+        prediction = Prediction(Model((self.model.gate,)), ("probability",), self.grouping)
+        encoding = replace(self.encoding, prepared=None)  # the gate alone reads no features
+        (values,) = map_rows(source, encoding, prediction, place)
+        return source.wrap_output(values, "weight", prediction.columns("probability"))
 
     def impute(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The features, with each missing value replaced by its mean given the rest of its row."""
@@ -192,13 +231,3 @@ class FittedMixture(FitResult):
         ):
             engine.encode = self.encoding
             yield engine, source
-
-    def _map_rows(
-        self, source: Source, model: Model, result: str, name: str, place: Place
-    ) -> RowResults:
-        encoding = self.encoding
-        if len(model.terms) == 1:  # the gate alone reads no features
-            encoding = replace(encoding, prepared=None)
-        grouping = self.grouping
-        (values,) = map_rows(source, encoding, Prediction(model, (result,), grouping), place)
-        return source.wrap_output(values, name, grouping.labels if values.ndim > 1 else None)

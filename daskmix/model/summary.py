@@ -63,8 +63,19 @@ def heading(fitted: FitResult) -> list[str]:
         f"Features: {_join_names(modelled)}",
         *([f"Predictors: {_join_names(schema.predictors)}"] if schema.predictors else []),
     ]
+    anomalies = []
+    if threshold := fitted.threshold:
+        anomalies.append(
+            f"Anomalies: log density below {threshold.log_density:,.3f}, set to flag "
+            f"{100 * threshold.rate:.3g}% of {format_rows(threshold.rows)} held-out rows"
+        )
     if fitted.specified:
-        return [title, *columns, f"Parameters: {model.n_parameters:,}, given and not fitted"]
+        return [
+            title,
+            *columns,
+            f"Parameters: {model.n_parameters:,}, given and not fitted",
+            *anomalies,
+        ]
     return [
         f"{title}, and noise" if fitted.noisy else title,
         f"Rows: {format_rows(report.n_samples)}{skipped}",
@@ -75,6 +86,7 @@ def heading(fitted: FitResult) -> list[str]:
         f"Log-likelihood: {report.log_likelihood:,.3f}   BIC: {bic:,.3f}   "
         f"Parameters: {model.n_parameters:,}",
         course,
+        *anomalies,
     ]
 
 

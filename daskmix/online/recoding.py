@@ -8,9 +8,9 @@ import numpy as np
 
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError
-from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
+from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.tile import Tile
-from daskmix.data.block import Block, Coded, Level
+from daskmix.data.block import Block, Coded
 from daskmix.data.encoding.covariates import (
     Basis,
     Categories,
@@ -19,14 +19,14 @@ from daskmix.data.encoding.covariates import (
     Spline,
     sorted_levels,
 )
-from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
+from daskmix.data.encoding.encoder import Covariate, Encoding
+from daskmix.data.encoding.levels import NO_LEVEL
 from daskmix.data.source import Partition, Schema, Source
 from daskmix.engine.passes import SourceEngine
 from daskmix.engine.progress import Progress
 from daskmix.fitting.data_summary import DataSummarizer
 
 _PADDING_WEIGHT = 1e-12  # the weight of a made-up row, against a real one
-_NO_LEVEL = "(none yet)"
 _MOVED = 0.25  # root mean square change in an encoded column, in its standard deviations
 
 
@@ -58,7 +58,7 @@ def _pad(block: Block, schema: Schema, summarizer: DataSummarizer) -> Block:
     own.features[-1, empty], own.weights[-1] = 1.0, _PADDING_WEIGHT * own.weights[-1]
     for at in np.flatnonzero(flat):
         own.covariates[at][-1] += 1
-    last = Coded(np.r_[np.full(len(block), -1), 0], (_NO_LEVEL,))
+    last = Coded(np.r_[np.full(len(block), -1), 0], (NO_LEVEL,))
     pairs = zip(blank, own.coded, strict=True)
     return replace(own, coded=tuple(last if lacks else column for lacks, column in pairs))
 
@@ -92,52 +92,6 @@ def label_names(block: Block, known: Categories | None, own: int, settled: bool)
             "components those are; set component_names, or use the components' numbers"
         )
     return (*earlier, *new)[:own]
-
-
-def with_old_levels(encoding: Encoding, new: Encoding) -> Encoding:
-    """The ``new`` encoding, with any levels of the old one that the sample lacks."""
-
-    def unite(old: Any, own: Any) -> Any:
-        if not isinstance(own, Categories):
-            return own
-        order = encoding.schema.selectors.get("orders", {}).get(own.name, ())
-        levels = sorted_levels({*own.levels, *old.levels} - {_NO_LEVEL}, order)
-        return replace(own, levels=levels or own.levels)
-
-    covariates = tuple(map(unite, encoding.covariates, new.covariates))
-    labels = {
-        name: own if name in COMPONENT_LABELS else unite(encoding.labels[name], own)
-        for name, own in new.labels.items()
-    }
-    return replace(
-        new,
-        covariates=covariates,
-        labels=labels,
-        coded=tuple(map(unite, encoding.coded, new.coded)),
-    )
-
-
-def encode_leniently(encoding: Encoding, block: Block) -> Tile:
-    """The block's tile, in which a level that the encoding lacks counts as its first."""
-    levels = {c.name: c.levels for c in encoding.covariates if isinstance(c, Categories)}
-
-    def within(column: Any, known: tuple[Level, ...] | None) -> Any:
-        if known is None:
-            return column
-        allowed = set(known)
-        return replace(column, levels=tuple(v if v in allowed else known[0] for v in column.levels))
-
-    covariates = map(within, block.covariates, map(levels.get, encoding.schema.covariates))
-    coded = map(within, block.coded, (each.levels for each in encoding.coded))
-    inputs: dict[str, Any] = {
-        name: within(coded_labels(block.inputs[name], name), own)
-        for name, own in encoding.label_levels.items()
-        if name not in COMPONENT_LABELS
-    }
-    inputs = {**block.inputs, **inputs}
-    return encoding(
-        replace(block, covariates=tuple(covariates), inputs=inputs, coded=tuple(coded)), 0
-    )
 
 
 def has_moved(old: Tile, new: Tile) -> bool:

@@ -5,13 +5,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from daskmix.core.errors import DataError
 from daskmix.core.protocols import Family, Part
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block
 from daskmix.data.encoding.covariates import Categories, Spline
 from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.levels import in_old_levels, with_levels_of
 from daskmix.data.encoding.validation import Validator
 from daskmix.em.change_detection import ChangeDetector
 from daskmix.em.state import evaluate
@@ -19,7 +19,7 @@ from daskmix.em.stepwise import Totals, calibration_weights, typical_weight
 from daskmix.em.subsample import Subsample
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.fitting.data_summary import DataSummarizer
-from daskmix.fitting.given_starts import Start
+from daskmix.fitting.given_starts import Start, check_fixed_levels
 from daskmix.fitting.training import sample_of
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
@@ -38,11 +38,9 @@ from daskmix.online.batches import Batch, BatchEStep, BatchScan, BatchSums
 from daskmix.online.inheritance import constant_columns, spread_of
 from daskmix.online.recoding import (
     covariate_terms,
-    encode_leniently,
     has_moved,
     label_names,
     summarize_block,
-    with_old_levels,
 )
 from daskmix.online.restarts import (
     converge_on_sample,
@@ -141,7 +139,8 @@ class Reviewer:
         encoding, sample, stale = self._recode(before, block, rng, exact or after is None)
         tile = encoding(block, 0)
         smoothed = before.model.smoothed(old.totals.expectation.counts)
-        earlier = encode_leniently(before.encoding.with_labels(KNOWN_LABELS, encoding.known), block)
+        wider = with_levels_of(before.encoding, encoding).with_labels(KNOWN_LABELS, encoding.known)
+        earlier = in_old_levels(wider(block, 0), wider, before.encoding)
         responsibilities = smoothed.posterior(earlier).assignment.responsibilities
         refitted = replace(sample, tile=tile).model_from(responsibilities)
         model = self._keep_fixed_terms(before.model, refitted)
@@ -202,16 +201,12 @@ class Reviewer:
             names=label_names(block, old.known, self.summarizer.components, origin.inherited),
             preparation=None if pinned and old.prepared is None else self.summarizer.preparation,
         )
-        new = with_old_levels(old, summarize_block(block, old.schema, summarizer, rng)[0])
+        new = with_levels_of(summarize_block(block, old.schema, summarizer, rng)[0], old)
         new = replace(new, prepared=old.prepared) if pinned else new
         stale = stale or has_moved(old(block, 0), new(block, 0))
         summarizer = replace(summarizer, previous=new if stale else old)
         encoding, data_summary = summarize_block(block, old.schema, summarizer, rng)
-        if self._fixed[1] and encoding.coded != old.coded:
-            raise DataError(
-                "the batch holds a level that the model lacks, and fixed keeps it from learning "
-                "one; map the level to one of the model's, or leave out fixed"
-            )
+        check_fixed_levels(self.parts[1], old, encoding)
         encoding = encoding.with_labels(KNOWN_LABELS, encoding.known or old.known)
         return encoding, sample_of(self.parts, data_summary), stale
 

@@ -25,7 +25,7 @@ from daskmix.engine.checksum import checksum
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.progress import Progress
 from daskmix.fitting.data_summary import DataSummarizer
-from daskmix.fitting.given_starts import Start, initial_model
+from daskmix.fitting.given_starts import Start, initial_model, without_threshold
 from daskmix.fitting.specification import Specification, settings_of
 from daskmix.fitting.training import Training
 from daskmix.model.arguments import Arguments, checked_names, seed_from
@@ -159,6 +159,12 @@ class Updater:
                 )
 
     def _resume(self, fitted: FittedMixture, half_life: float | None) -> FittedMixture:
+        if fitted.tree:
+            raise ValueError(
+                "a stream may reuse a component for a new group, so a model with clusters cannot "
+                "be updated batch by batch; fit it again from a warm start"
+            )
+        fitted = without_threshold(fitted)
         if fitted.stream is None:
             known = fitted.encoding.known or self._reviewer(fitted).expected_labels()
             stream = inherit_stream(fitted, seed_from(self.arguments.random_state))

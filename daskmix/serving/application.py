@@ -16,7 +16,9 @@ from daskmix.serving.rows import kinds_of
 from daskmix.serving.scoring import Scorer
 
 
-def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 10_000) -> FastAPI:
+def create_app(
+    model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 10_000, unseen: str = "error"
+) -> FastAPI:
     """A FastAPI application with ``POST /predict``, ``GET /model``, ``/health`` and ``/docs``.
 
     Parameters
@@ -25,21 +27,26 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
         A later fit of the estimator does not change what is served.
     max_bytes, max_rows : int
         A request with more is refused with status 413.
+    unseen : {"error", "missing"}, default="error"
+        Whether a level that the fit did not see is refused with status 422, or is taken as null.
 
     Notes
     -----
     A row is a JSON object with every feature, covariate and per-row input by name; other keys are
     ignored. Unnamed features are ``x0``, ``x1``, ... and unnamed covariates ``z0``, ``z1``, ...
     Numbers are in the input's units, durations in seconds, and dates in UTC unless they have a
-    zone. A category must be a level that the fit saw. A row with no feature, or with a null
-    covariate or predictor, gets the label -1 and nulls. One bad row fails its whole batch.
+    zone. A row with no feature, or with a null covariate or predictor, gets the label -1 and nulls.
+    One bad row fails its whole batch.
+
+    For a model with clusters, ``label``, ``component`` and ``probabilities`` refer to the clusters.
+    If the model has an anomaly threshold, each answer has the flag ``anomaly``.
 
     ``/predict`` is a bare ASGI route, so middleware applies to it but FastAPI's dependencies
     do not.
     """
     check_number("max_bytes", max_bytes, least=1, whole=True)
     check_number("max_rows", max_rows, least=1, whole=True)
-    fitted = fitted_mixture(model)
+    fitted = fitted_mixture(model).with_unseen(unseen)
     scorer = Scorer(fitted)
     # Kernels are compiled on first use, which no request should wait for.
     example = example_row(fitted)
@@ -62,6 +69,8 @@ def create_app(model: ModelLike, *, max_bytes: int = 4_000_000, max_rows: int = 
             "columns": kinds_of(fitted.encoding.schema),
             "levels": levels_of(fitted),
             "weights": dict(zip(scorer.components, fitted.grouping.shares.tolist(), strict=True)),
+            "anomaly_threshold": fitted.threshold and fitted.threshold.log_density,
+            "unseen": unseen,
             "example": example,
             "max_bytes": max_bytes,
             "max_rows": max_rows,

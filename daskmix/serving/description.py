@@ -54,7 +54,7 @@ def predict_operation(
 ) -> dict[str, object]:
     levels, example = levels_of(fitted), example_row(fitted)
     columns = {
-        name: {"enum": [*levels[name], None]}
+        name: {"enum" if fitted.encoding.unseen == "error" else "examples": [*levels[name], None]}
         if kind == "categorical"
         else (_DATE if kind == "datetime" else _NUMBER)
         for name, kind in kinds_of(fitted.encoding.schema).items()
@@ -72,6 +72,7 @@ def predict_operation(
             },
             "log_density": _NUMBER,
             "anomaly_score": _NUMBER | {"description": "Minus the log density."},
+            **({"anomaly": {"type": "boolean"}} if fitted.threshold else {}),
         },
     }
     cause = _content({"type": "object", "properties": {"detail": {"type": "string"}}})

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 from pydantic_core import to_json
@@ -14,8 +15,9 @@ from daskmix.serving.rows import Row, RowEncoder, block_of
 _FEWEST_IN_A_BATCH = 6  # fewer rows are quicker one by one
 _ROWS_BETWEEN_TRIALS = 100
 _BLANK = (
-    b'{"label":-1,"component":null,"probabilities":null,"log_density":null,"anomaly_score":null}'
+    b'{"label":-1,"component":null,"probabilities":null,"log_density":null,"anomaly_score":null'
 )
+_FLAGS = b',"anomaly":false}', b',"anomaly":true}'
 
 
 class Scorer:
@@ -26,42 +28,45 @@ class Scorer:
 
     def __init__(self, fitted: FittedMixture) -> None:
         self.encoding, self.components = fitted.encoding, [*map(str, fitted.grouping.labels)]
-        self._predict = fitted.prediction("probability", "log_density")
+        flags = ["anomaly"] if fitted.threshold else []
+        self._predict = fitted.prediction("probability", "log_density", *flags)
         self._width = self._predict.width + len(self.encoding.features)
         self._encode_row = RowEncoder(self.encoding)
         names = [*map(to_json, self.components)]
         self._heads = [b'"label":%d,"component":%s' % pair for pair in enumerate(names)]
         entries = b",".join(name.replace(b"%", b"%%") + b":%s" for name in names)
-        self._template = (
-            b'{%s,"probabilities":{' + entries + b'},"log_density":%s,"anomaly_score":%s}'
-        )
+        body = b'{%s,"probabilities":{' + entries + b'},"log_density":%s,"anomaly_score":%s'
+        self._templates = [body + end for end in (_FLAGS if flags else [b"}"])]
+        self._blank = _BLANK + (_FLAGS[0] if flags else b"}")
 
     def answer_one(self, row: Row) -> bytes | None:
         """The object for a complete, valid row, or None for any other."""
         if (tile := self._encode_row(row)) is None:
             return None
-        probabilities, densities = self._predict(tile)
+        probabilities, densities, *flags = self._predict(tile)
         own, density = probabilities.ravel().tolist(), densities.item()
         head = self._heads[own.index(max(own))]
-        return self._template % (head, *_as_json([*own, density, -density]))
+        template = self._templates[flags[0].item() if flags else 0]
+        return template % (head, *_as_json([*own, density, -density]))
 
     def __call__(self, rows: Sequence[Row], separator: bytes = b",") -> bytes:
         """A JSON object for each row. No object holds a line break."""
         block = block_of(rows, self.encoding.schema)
-        templates, cells = [_BLANK] * len(rows), []
+        templates, cells = [self._blank] * len(rows), []
         for span in spans(len(rows), self._width) if len(rows) > 1024 else [None]:
             first = span.start if span else 0
             tile = self.encoding(block[span] if span else block, first)
             if not len(tile):
                 continue
-            probabilities, densities = self._predict(tile)
+            probabilities, densities, *flags = self._predict(tile)
             labels = probabilities.argmax(axis=0)
             numbers = np.vstack([labels, probabilities, densities, -densities])
             own = _as_json(numbers.T.ravel().tolist())
             own[:: len(probabilities) + 3] = map(self._heads.__getitem__, labels.tolist())
             cells += own
-            for place in range(len(tile)) if tile.kept is None else tile.kept.tolist():
-                templates[first + place] = self._template
+            places = range(len(tile)) if tile.kept is None else tile.kept.tolist()
+            for place, flag in zip(places, flags[0].tolist() if flags else repeat(0), strict=False):
+                templates[first + place] = self._templates[flag]
         return separator.join(templates) % tuple(cells)
 
 

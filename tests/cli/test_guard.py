@@ -71,7 +71,10 @@ def test_no_output_of_a_command_may_be_any_of_its_other_paths(name):
     for output, other in product(typed(command, options.OutputPath), paths):
         if output is other or (output.type is options.UPDATED_MODEL and other.name == "data"):
             continue
+        if output.type is options.REVISED_MODEL and other.name in ("model", "earlier_model"):
+            continue
         words = [name, *["-k", "2"] * (name in ("fit", "select"))]
+        words += ["--n-clusters", "2"] * (name == "cut")
         for each in paths:
             value = "far.csv" if each in (output, other) else f"{each.name}.nc"
             words += [value] if isinstance(each, click.Argument) else [each.opts[0], value]

@@ -41,6 +41,8 @@ class Encoding:
     prepared: Prepared | None = None
     coded: tuple[Categories, ...] = ()
     """The categorical features. Tiles hold positions among their levels."""
+    unseen: str = "error"
+    """With "missing", a level that is not here is a missing value. It is not saved."""
 
     @property
     def known(self) -> Categories | None:
@@ -83,6 +85,8 @@ class Encoding:
 
     def __call__(self, block: Block, start: int) -> Tile:
         """The tile of a block whose first row is number ``start``."""
+        if self.unseen == "missing":
+            block = self._without_unseen(block)
         x, block, gaps, kept = self.validator(block, start)
         xp = kernels_for(x).namespace(x)
         if block.coded:
@@ -95,6 +99,33 @@ class Encoding:
         if block.inputs:
             tile.inputs = {name: xp.asarray(own) for name, own in self._inputs(block, tile)}
         return tile if self.prepared is None else self.prepared(tile)
+
+    def _without_unseen(self, block: Block) -> Block:
+        def known(column: Any, own: object) -> Any:
+            if not isinstance(own, Categories):
+                return column
+            allowed = set(own.levels)
+            seen = np.array([*(level in allowed for level in column.levels), True])
+            return (
+                column
+                if seen.all()
+                else replace(column, codes=np.where(seen[column.codes], column.codes, -1))
+            )
+
+        by_name = {each.name: each for each in self.covariates}
+        labels = {
+            name: known(coded_labels(column, name), self.labels[name])
+            for name, column in block.inputs.items()
+            if name in self.labels and name not in COMPONENT_LABELS
+        }
+        return replace(
+            block,
+            covariates=tuple(
+                map(known, block.covariates, map(by_name.get, self.schema.covariates))
+            ),
+            coded=tuple(map(known, block.coded, self.coded)),
+            inputs={**block.inputs, **labels},
+        )
 
     def _covariate_values(self, block: Block, tile: Tile) -> Iterator[Array]:
         for each in self.covariates:

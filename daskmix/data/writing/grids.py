@@ -13,6 +13,7 @@ import zarr
 
 from daskmix.core.arrays import Array
 from daskmix.core.errors import DataError
+from daskmix.data.block import Coded
 from daskmix.data.files.location import require
 from daskmix.data.files.store_marks import mark
 from daskmix.data.formats.tables.segments import from_arrow
@@ -127,9 +128,9 @@ def _coordinates(grid: OutputGrid) -> "xr.Dataset":
                 dict.fromkeys(variable.dims[:1], 2**20 * len(variable) // variable.size + 1)
             )
         dataset.coords[name] = variable
-    for labels in grid.columns.values():
+    for name, labels in grid.columns.items():
         numbers = all(isinstance(label, int | np.integer) for label in labels)
-        dataset.coords["component"] = np.array(labels, np.int64 if numbers else str)
+        dataset.coords[grid.column_dims[name]] = np.array(labels, np.int64 if numbers else str)
     return dataset
 
 
@@ -155,7 +156,7 @@ def _fill(
             tail = array.shape[1:]
             if name not in variables:
                 stored[name] = storable_name(name, [*grid.dims, *stored.values()])
-                dims = [*grid.dims, *["component"] * len(tail)]
+                dims = [*grid.dims, *[grid.column_dims.get(name, "component")] * len(tail)]
                 dtype = str if array.dtype == "O" else array.dtype
                 variables[name] = create(stored[name], dims, tail, dtype)
                 described[name] = dict(shared)
@@ -189,6 +190,8 @@ def _encode(name: str, cells: Array) -> tuple[Array, dict[str, Any]]:
     """Values that both formats can store, and the CF attributes that restore them."""
     if type(cells) is np.ndarray and cells.dtype.kind in "biuf":
         return cells, {}
+    if isinstance(cells, Coded) and cells.codes.ndim > 1:
+        return np.array([*cells.levels, ""], object)[cells.codes], {}
     column, types = as_arrow(cells), pa.types
     if types.is_date(column.type):
         column = column.cast(pa.timestamp("s"))

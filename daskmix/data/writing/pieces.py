@@ -40,6 +40,8 @@ class OutputGrid:
     coords: Mapping[Hashable, Any] = field(default_factory=dict)
     columns: Mapping[str, Sequence[Level]] = field(default_factory=dict)
     """The column labels of each result that has several."""
+    column_dims: Mapping[str, str] = field(default_factory=dict)
+    """The dimension along which each such result has them."""
     stored: tuple[int, ...] | None = None
     """The shape of a stored chunk, if not that of the largest box."""
     attrs: Mapping[Hashable, Any] = field(default_factory=dict)

@@ -1,16 +1,17 @@
 """Writing results beside chosen columns of the input, in one pass and in bounded memory."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from daskmix.core.arrays import Data, FilePath
 from daskmix.core.atomic import replacing
 from daskmix.core.errors import DataError
-from daskmix.data.block import Level
+from daskmix.data.block import Coded, Level
 from daskmix.data.formats import open_table
 from daskmix.data.formats.paths import format_of
 from daskmix.data.reading.sources import hints_from
@@ -19,15 +20,26 @@ from daskmix.data.schema.names import find_columns
 from daskmix.data.source import Source
 from daskmix.data.writing import tables
 from daskmix.data.writing.overwrite_guard import checked_target, replacing_store
-from daskmix.data.writing.pieces import OutputGrid, compute_pieces
+from daskmix.data.writing.pieces import OutputGrid, Piece, compute_pieces
 from daskmix.data.writing.verbatim import bind_verbatim, without_decimals
+
+
+class Result(NamedTuple):
+    """How to write one result."""
+
+    columns: Sequence[Level] | None = None
+    """The labels of its columns, or None if it is (rows,)."""
+    dim: str = "component"
+    """What its columns are."""
+    texts: tuple[str, ...] = ()
+    """If it holds positions, the text to write for each. -1 is a missing value."""
 
 
 def write_results(
     X: Data,
     source: Source,
     results: Deferred,
-    names: Mapping[str, Sequence[Level] | None],
+    layouts: Mapping[str, Result],
     target: FilePath,
     *,
     keep: Sequence[str] = (),
@@ -35,21 +47,24 @@ def write_results(
     """Write Zarr, NetCDF, Parquet or CSV, as the name of ``target`` says.
 
     ``source`` was opened from ``X``, whose columns in ``keep`` are carried along unchanged.
-    ``names`` has each result's name, with the labels of its columns or None if it is (rows,). The
-    target appears only once it is whole, and may replace a file or an earlier output.
+    ``layouts`` has each result's name and layout. The target appears only once it is whole, and
+    may replace a file or an earlier output.
     """
     path = checked_target(target, [X])
     write, drafting = _writer(path)
     kind = format_of(path.name)
+    names = {name: each.columns for name, each in layouts.items()}
     columns = {name: labels for name, labels in names.items() if labels is not None}
     output = _output_grid(source, columns)
+    dims = {name: layouts[name].dim for name in columns}
+    output = replace(output, column_dims=dims)
     with drafting as draft:
         carried = {}
         if keep:
             table = open_table(X, replace(hints_from(source.schema), spelled=kind == "csv"))
             kept = find_columns(table, keep)
             spread = {f"{name}_{label}" for name, labels in columns.items() for label in labels}
-            if clash := [name for name in kept if name in {*names, *spread, "component"}]:
+            if clash := [name for name in kept if name in {*names, *spread, *dims.values()}]:
                 raise DataError(
                     f"cannot keep {clash[0]!r}, since a result has that name; rename it"
                 )
@@ -60,8 +75,15 @@ def write_results(
         # NetCDF's library may also be reading the input, and allows only one thread at a time.
         in_waves = bool(source.graph) or kind == "netcdf"
         found = compute_pieces(output.chunks, carried, results, names, in_waves=in_waves)
+        found = _with_texts(found, layouts)
         gridded = kind in ("zarr", "netcdf")
         write(draft, output, without_decimals(found) if gridded else found)
+
+
+def _with_texts(pieces: Iterable[Piece], layouts: Mapping[str, Result]) -> Iterator[Piece]:
+    for box, values in pieces:
+        coded = {name: Coded(values[name], own.texts) for name, own in layouts.items() if own.texts}
+        yield box, values | coded
 
 
 def _writer(path: Path) -> tuple[Callable[..., None], AbstractContextManager[Path]]:

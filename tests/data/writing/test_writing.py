@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import daskmix as dm
 from daskmix.data.scheduler import Deferred
-from daskmix.data.writing.results import write_results
+from daskmix.data.writing.results import Result, write_results
 from tests.data.reading import read, shrink_partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Zarr (V3|format 3) specification")
@@ -34,7 +34,8 @@ def write(X, target, keep=(), wrap=lambda values: values, **roles):
 
     graph = {("results", each.start): (partial(results, each),) for each in found.source.partitions}
     names = {"label": None, "p": [0, 1]}
-    write_results(X, found.source, Deferred(graph, list(graph)), names, target, keep=keep)
+    layouts = {name: Result(columns) for name, columns in names.items()}
+    write_results(X, found.source, Deferred(graph, list(graph)), layouts, target, keep=keep)
 
 
 def load(path):

@@ -83,8 +83,9 @@ class UniformSample:
     key: int
     width: int = 1
 
-    def __call__(self, tile: Tile) -> RowSample:
-        chances = RowNumbers.of(tile).chances(self.key)
+    def __call__(self, tile: Tile, preference: Floats | float = 1.0) -> RowSample:
+        """A row with a ``preference`` above 1 is that many times as likely to be drawn."""
+        chances = RowNumbers.of(tile).chances(self.key) / preference
         rows = _lowest(chances, self.size, 8 * self.size / self.rows)
         return RowSample(self.size, chances[rows], tile.take(rows, kernels_for(tile.x).to_host))
 

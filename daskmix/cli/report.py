@@ -17,8 +17,11 @@ if TYPE_CHECKING:
 @options.output(metavar="FILE", help="The HTML file to write.")
 @click.option("--title", help="The page's heading.")
 @options.names(
+    "--totals", help="Numeric columns of DATA, such as revenue, to share out among the groups."
+)
+@options.names(
     "--features",
-    help="The features to draw. By default, the 8 in which the components differ most.",
+    help="The features to draw. By default, the 8 in which the groups differ most.",
 )
 @options.names(
     "--against",
@@ -36,7 +39,7 @@ if TYPE_CHECKING:
 def report(
     model: str, data: "Location", output: str, inputs: options.Inputs, **choices: Any
 ) -> None:
-    """Write one self-contained HTML page about a saved MODEL and how it fits DATA."""
+    """Write one self-contained HTML page about a saved MODEL's groups in DATA, and its fit."""
     choices |= inputs
     dm.report(model, data, output, **choices)
     click.echo(output)

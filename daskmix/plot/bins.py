@@ -74,12 +74,12 @@ class BinnedSums:
         low, high = extremes_within(values, *window)
         if low > high:
             return None
-        found = cls._blank(bins, low, high, 2 + len(extras))
+        found = cls.blank(bins, low, high, 2 + len(extras))
         add_to_bins(values, weights, extras, low, high, found.width, found.sums)
         return found
 
     @classmethod
-    def _blank(cls, bins: int, low: float, high: float, columns: int) -> "BinnedSums":
+    def blank(cls, bins: int, low: float, high: float, columns: int) -> "BinnedSums":
         width = _width(bins, low, high)
         count = int(high // width - low // width) + 1
         return cls(bins, low, high, width, np.zeros((count, columns)))
@@ -90,7 +90,7 @@ class BinnedSums:
 
     def __add__(self, other: "BinnedSums") -> "BinnedSums":
         low, high = min(self.low, other.low), max(self.high, other.high)
-        total = self._blank(self.bins, low, high, self.sums.shape[1])
+        total = self.blank(self.bins, low, high, self.sums.shape[1])
         for part in (self, other):
             sums = part.sums
             if shift := round(math.log2(total.width) - math.log2(part.width)):

@@ -43,10 +43,6 @@ def shorten(name: object, longest: int = _LONGEST_NAME) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def component_name(name: object) -> str:
-    return shorten(name, 32) if isinstance(name, str) else f"component {name}"
-
-
 def colours_for(count: int, noisy: bool = False) -> list[Colour]:
     """A colour for each of ``count`` components. The last is grey if it is noise."""
     from matplotlib import colormaps
@@ -89,11 +85,11 @@ def largest(sizes: Floats, count: int) -> Integers:
 
 
 def component_keys(handles: Sequence[Handle], names: Sequence[object], sizes: Floats) -> LegendKeys:
-    """A legend's entries for the components: of the largest, if there are many."""
+    """A legend's entries for the components or clusters: of the largest, if there are many."""
     from matplotlib.patches import Patch
 
     count = len(names) if len(names) <= _MOST_KEYS else _MOST_KEYS - 4
-    keys = [(handles[k], component_name(names[k])) for k in largest(sizes, count)]
+    keys = [(handles[k], shorten(names[k], 32)) for k in largest(sizes, count)]
     if count < len(names):
         keys.append((Patch(alpha=0), f"and {len(names) - count:,} smaller"))
     return keys

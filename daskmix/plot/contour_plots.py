@@ -13,11 +13,11 @@ from daskmix.core.protocols import Components
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot.canvas import GREY, INK, Colour, axes_for, colours_for, label_axes, legend
-from daskmix.plot.extent import Extent
+from daskmix.plot.extent import Extent, Scale
 from daskmix.plot.features import Feature, feature_named, features_of, rank_features
 from daskmix.plot.marginals import draws_of, marginal_of, mean_weights, term_of
 from daskmix.plot.plot_data import SAMPLE_ROWS, PlotData, gather_data
-from daskmix.plot.projections import DOTS, draw_dots
+from daskmix.plot.projections import DOTS, draw_dots, jitter_rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +32,7 @@ def contours(
     X: Data,
     features: Sequence[str | int] | None = None,
     *,
+    scale: str = "auto",
     levels: Sequence[float] = LEVELS,
     ellipses: float | None = 0.95,
     n_samples: int = DOTS,
@@ -43,8 +44,8 @@ def contours(
 ) -> "Axes":
     """A uniform sample in two features, with the density's contours and each component's ellipse.
 
-    Components that are not elliptical get their own contour. Against a predictor, a regression's
-    components are lines with bands, averaged over the other predictors.
+    Clusters, and components that are not elliptical, get their own contour. Against a predictor, a
+    regression's components are lines with bands, averaged over the other predictors.
 
     Parameters
     ----------
@@ -52,10 +53,13 @@ def contours(
     X : path, URL, array or table
     features : pair of names or positions, optional
         By default, the two numeric features in which the components differ most.
+    scale : {"auto", "linear", "log"}, default="auto"
+        That of both axes. ``"auto"`` gives skewed amounts a logarithmic axis,
+        which is linear near zero if there are zeros or negative values.
     levels : list of float, default=(0.5, 0.8, 0.95, 0.99)
         The shares of the mixture, without any noise, that the contours enclose.
     ellipses : float or None, default=0.95
-        The share of each component that its ellipse, contour or band encloses.
+        The share of each component or cluster that its ellipse, contour or band encloses.
     n_samples : int, default=5000
     random_state : int or random generator, default=0
     covariates, sample_weight, **inputs : optional
@@ -69,8 +73,10 @@ def contours(
     for level in np.ravel(levels).tolist():
         check_number("each of levels", level, least=1e-6, below=1)
     size = max(n_samples, SAMPLE_ROWS)
-    data = gather_data(fitted, X, covariates, sample_weight, inputs, random_state, size=size)
-    return draw_contours(axes_for(ax), data, pair, levels, ellipses, n_samples)
+    data = gather_data(
+        fitted, X, covariates, sample_weight, inputs, random_state, size=size, scale=scale
+    )
+    return draw_contours(axes_for(ax), data, pair, levels, ellipses, n_samples, scale)
 
 
 def default_pair(fitted: FittedMixture) -> list[Feature]:
@@ -106,22 +112,21 @@ def draw_contours(
     levels: Sequence[float] = LEVELS,
     share: float | None = 0.95,
     dots: int = DOTS,
+    choice: str = "auto",
 ) -> "Axes":
     from matplotlib.lines import Line2D
 
     rng, values = np.random.default_rng(data.seed), [data.values(each) for each in pair]
-    extents = [data.extent(each) for each in values]
-    colours = colours_for(data.fitted.components.n_components)
-    ax.set(xlim=extents[0].pad(0.08), ylim=extents[1].pad(0.08))
-    # Rounded values would hide one another.
-    x, y = (
-        own[:dots] + extent.step * rng.uniform(-0.3, 0.3, len(own[:dots]))
-        for own, extent in zip(values, extents, strict=True)
-    )
+    scales, grouping = [data.scale(each, choice) for each in pair], data.grouping
+    extents = [data.extent(s.positions(own)) for s, own in zip(scales, values, strict=True)]
+    colours = colours_for(grouping.n_groups)
+    for name, scale, extent in zip("xy", scales, extents, strict=True):
+        scale.apply(ax, name, extent.pad(0.08))
+    x, y = (jitter_rounded(own, data.extent(own).step, rng)[:dots] for own in values)
     keys = draw_dots(ax, data, x, y)
     lines = _draw_regressions(ax, data, pair, share, colours)
     if not lines and all(each.modelled for each in pair):
-        grids, masses, shapes = _masses(data, pair, extents)
+        grids, masses, shapes = _masses(data, pair, extents, scales)
         weights = mean_weights(data)[: len(masses)]
         mixed = np.tensordot(weights / weights.sum(), masses, 1)
         _enclose(ax, grids, mixed, np.ravel(levels), colors=[INK], linewidths=0.6, alpha=0.6)
@@ -129,13 +134,14 @@ def draw_contours(
             percents = ", ".join(f"{100 * level:g}" for level in np.sort(np.ravel(levels)))
             keys.append((Line2D([], [], color=INK, linewidth=0.6), f"{percents}%\nof the mixture"))
         if share:
-            for k, colour in enumerate(colours):
-                if shapes is None:
-                    _enclose(ax, grids, masses[k], [share], colors=[colour], linewidths=1.8)
+            outlined = replace(grouping, weights=mean_weights(data)).mean(masses)
+            for members, own, colour in zip(grouping.members, outlined, colours, strict=False):
+                if shapes is None or len(members) > 1:
+                    _enclose(ax, grids, own, [share], colors=[colour], linewidths=1.8)
                 else:
-                    ax.add_artist(shapes.ellipse(k, share, colour))
+                    ax.add_artist(shapes.ellipse(members[0], share, colour))
             keys.append((Line2D([], [], color=GREY, linewidth=1.8), f"{100 * share:g}% of each"))
-    label_axes(ax, pair[0].label, pair[1].label)
+    label_axes(ax, scales[0].label(pair[0].label), scales[1].label(pair[1].label))
     legend(ax, keys)
     return ax
 
@@ -188,7 +194,7 @@ def _elliptical(term: Components, at: list[int], pair: Sequence[Feature]) -> _El
 
 
 def _masses(
-    data: PlotData, pair: Sequence[Feature], extents: Sequence[Extent]
+    data: PlotData, pair: Sequence[Feature], extents: Sequence[Extent], scales: Sequence[Scale]
 ) -> tuple[list[Floats], Floats, _Elliptical | None]:
     """The middles of a grid's cells, each component's mass in those, and any closed form."""
     from scipy.ndimage import gaussian_filter
@@ -198,10 +204,13 @@ def _masses(
         [marginal_of(data, each) for each in pair],
     )
     cells = min(_CELLS, int(np.sqrt(4e6 / count)))
-    edges = []
-    for extent, marginal in zip(extents, marginals, strict=True):
+    edges, even = [], not any(scale.logarithmic for scale in scales)
+    for extent, marginal, scale in zip(extents, marginals, scales, strict=True):
         low, high = replace(extent, step=max(extent.step, marginal.discrete)).pad(0.3)
-        if marginal.discrete:
+        if scale.logarithmic:
+            own = scale.values(np.linspace(*extent.pad(0.3), cells + 1))
+            edges.append(np.unique(np.round(own) - 0.5) if marginal.discrete else own)
+        elif marginal.discrete:
             stride = np.ceil((high - low) / cells)
             edges.append(np.arange(np.floor(low) - 0.5, high + stride, stride))
         else:
@@ -209,7 +218,11 @@ def _masses(
     grids = [(each[1:] + each[:-1]) / 2 for each in edges]
     (first, at), (second, other) = (term_of(data, each) for each in pair)
     together = first is second
-    if together and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair)):
+    if (
+        even
+        and together
+        and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair))
+    ):
         return grids, shapes.masses(*grids), shapes
     linked = pair[0].at in other or pair[1].at in at
     if (together and first.has_independent_features()) or not linked:
@@ -230,11 +243,17 @@ def _enclose(
     ax: "Axes", grids: list[Floats], masses: Floats, shares: ArrayLike, **style: Any
 ) -> None:
     """Draw the contours of the densest regions that hold the given shares, if the grid does."""
-    ordered = np.sort(masses, axis=None)[::-1]
-    places = np.searchsorted(np.cumsum(ordered), shares)
+    x, y = (
+        np.gradient(axis.get_transform().transform(own))
+        for axis, own in zip((ax.xaxis, ax.yaxis), grids, strict=True)
+    )
+    densities = masses / np.outer(x / x.mean(), y / y.mean())  # cells of counts may be uneven
+    order = np.argsort(-densities, axis=None)
+    ordered = densities.ravel()[order]
+    places = np.searchsorted(np.cumsum(masses.ravel()[order]), shares)
     places = places[places < len(ordered) - 1]
     if len(heights := np.unique((ordered[places] + ordered[places + 1]) / 2)):
-        ax.contour(*grids, masses.T, heights, **style)
+        ax.contour(*grids, densities.T, heights, **style)
 
 
 def _draw_regressions(
@@ -249,13 +268,20 @@ def _draw_regressions(
         if conditional is None or at[0] != response.at or predictor.at not in at:
             continue
         ends, heights = np.array(ax.get_xlim() if upright else ax.get_ylim()), []
-        x, responsibilities = data.sample.x[at], data.responsibilities + 1e-300
+        if ax.get_xscale() != "linear" or ax.get_yscale() != "linear":  # the lines then bend
+            warp = (ax.xaxis if upright else ax.yaxis).get_transform()
+            ends = warp.inverted().transform(np.linspace(*warp.transform(ends), 60))
+        x = data.sample.x[at]
+        responsibilities = data.fitted.model.posterior(data.sample).assignment[0] + 1e-300
         for end in predictor.prepared(ends):
             x[at.index(predictor.at)] = end
             heights.append(response.own(np.average(conditional.means(x), 1, responsibilities)))
         reach = ndtri((1 + (share or 0)) / 2) * conditional.spreads * response.scale
         fill = ax.fill_between if upright else ax.fill_betweenx
-        for line, half, colour in zip(np.transpose(heights), reach, colours, strict=True):
+        for line, half, group in zip(
+            np.transpose(heights), reach, data.grouping.of_component, strict=False
+        ):
+            colour = colours[group]
             ax.plot(*((ends, line) if upright else (line, ends)), color=colour, linewidth=1.8)
             fill(ends, line - half, line + half, color=colour, alpha=0.12, linewidth=0, zorder=0)
         return True

@@ -80,9 +80,10 @@ def modelled_feature(fitted: FittedMixture, name: str | int | None) -> Feature:
 
 
 def rank_features(fitted: FittedMixture) -> list[Feature]:
-    """The modelled features, led by those in which the components differ most."""
-    means, spreads = fitted.components.marginals()
-    weights = fitted.weights[: len(means)] / fitted.weights[: len(means)].sum()
+    """The modelled features, led by those in which the groups differ most."""
+    grouping = fitted.grouping
+    means, spreads = grouping.moments(*fitted.components.marginals())
+    weights = grouping.shares[: len(means)] / grouping.shares[: len(means)].sum()
     within = np.maximum(weights @ spreads**2, 1e-300)
     logs = np.log(np.maximum(spreads, 1e-150))
     contrast = weights @ (means - weights @ means) ** 2 / within

@@ -12,7 +12,7 @@ from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.plot import canvas
 from daskmix.plot.bins import BinnedSums, Points
 from daskmix.plot.canvas import GREY, INK, PALE, PLAIN, Colour, Handle
-from daskmix.plot.extent import Extent
+from daskmix.plot.extent import Extent, Scale
 from daskmix.plot.features import Feature, modelled_feature
 from daskmix.plot.marginals import MixtureMarginal, marginal_of
 from daskmix.plot.plot_data import PlotData, gather_data, no_values
@@ -31,6 +31,7 @@ def histogram(
     *,
     bins: int | None = None,
     range: tuple[float, float] | None = None,
+    scale: str = "auto",
     log: bool = False,
     components: bool = True,
     kde: bool = True,
@@ -51,11 +52,14 @@ def histogram(
         About how many bins to draw. For rounded values, each spans a whole number of steps.
     range : (float, float), optional
         By default, all but far outliers and the ends of heavy tails.
+    scale : {"auto", "linear", "log"}, default="auto"
+        That of the feature. ``"auto"`` gives skewed amounts a logarithmic axis,
+        which is linear near zero if there are zeros or negative values.
     log : bool, default=False
         Whether the density is on a logarithmic scale, which shows the tails.
     components, kde : bool, default=True
-        Whether to draw each component, and the kernel estimate. Counts and levels have no kernel
-        estimate.
+        Whether to draw each component or cluster, and the kernel estimate. Counts and levels have
+        no kernel estimate.
     covariates, sample_weight, **inputs : optional
         As for ``score``. ``inputs`` are the per-row inputs that the family declares.
     ax : matplotlib Axes, optional
@@ -67,7 +71,7 @@ def histogram(
         raise ValueError(f"range must be two finite numbers, the lower first, not {range!r}")
     window = None if range is None else (float(range[0]), float(range[1]))
     data = gather_data(
-        fitted, X, covariates, sample_weight, inputs, features=[chosen], window=window
+        fitted, X, covariates, sample_weight, inputs, features=[chosen], window=window, scale=scale
     )
     if chosen not in data.binned:
         raise no_values(chosen.name)
@@ -89,29 +93,36 @@ def draw_histogram(
     (sums, total, extent), marginal = data.binned[feature], marginal_of(data, feature)
     assert isinstance(sums, BinnedSums)
     points, count = sums.points(), max(total, data.rows * total / data.weight)
+    scale = data.scale(feature)
     if extent is None:
         bars, heights, places, curves = _draw_levels(ax, feature, points, total, marginal)
         hidden = 1 - heights.sum()
     else:
+        grid = data.extent(data.values(feature)) if scale.logarithmic else extent
         if marginal.discrete:
-            extent = replace(extent, step=1.0, origin=0.0)
+            grid = replace(grid, step=1.0, origin=0.0)
+        extent = replace(extent, step=0.0) if scale.logarithmic else grid
         wanted = bins or np.clip(
             extent.span / (2.2 * extent.spread * count ** (-1 / 3)),
             _FEWEST_BINS,
             np.clip(len(points.places), _FEWEST_BINS, _MOST_BINS),
         )
         edges = _edges(extent, extent.span / wanted, sums.width)
+        if scale.logarithmic and grid.step:
+            edges = _between_values(edges, scale, grid)
         proportions = np.histogram(points.places, edges, weights=points.weights)[0] / total
         heights, hidden = proportions / np.diff(edges), 1 - proportions.sum()
-        bars = ax.stairs(heights, edges, fill=True, color=PALE, label="data")
+        bars = ax.stairs(heights, scale.values(edges), fill=True, color=PALE, label="data")
         # Mean densities over narrow cells stay finite at a spike or at a gamma's pole.
         cells = edges if marginal.discrete else np.linspace(edges[0], edges[-1], _CURVE_POINTS + 1)
-        masses = marginal.masses(np.ceil(cells) - 0.5 if marginal.discrete else cells)
-        places, curves = (cells[1:] + cells[:-1]) / 2, masses / np.diff(cells)
-        ax.set_xlim(edges[0], edges[-1])
-        if marginal.discrete:
+        bounds = scale.values(cells)
+        masses = marginal.masses(np.ceil(bounds) - 0.5 if marginal.discrete else bounds)
+        places, curves = scale.values((cells[1:] + cells[:-1]) / 2), masses / np.diff(cells)
+        scale.apply(ax, "x", (edges[0], edges[-1]))
+        if marginal.discrete and not scale.logarithmic:
             ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
 
+    curves = data.grouping.sum(curves)
     style: dict[str, Any] = {}
     if marginal.discrete and len(places) <= 60:
         style = {"marker": "o", "markersize": 3.5, "linestyle": "" if extent is None else "-"}
@@ -119,7 +130,8 @@ def draw_histogram(
     (line,) = ax.plot(places, density, color=INK, linewidth=1.8, label="fitted", **style)
     keys.append((line, "fitted"))
     if kde and extent is not None and not marginal.discrete:
-        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.8 * extent.step, sums.width)
+        step = np.ptp(scale.positions(grid.origin + np.array([0, grid.step])))
+        bandwidth = max(0.9 * extent.spread * count**-0.2, 0.8 * step, sums.width)
         estimate = _kernel_estimate(points, cells, bandwidth) / total
         (line,) = ax.plot(places, estimate, ":", color=GREY, zorder=3, label="kernel estimate")
         keys.append((line, "kernel estimate"))
@@ -133,7 +145,7 @@ def draw_histogram(
                 handles += ax.plot(places, curve, color=colour, linewidth=1.3, zorder=1.5, **style)
                 if not log:
                     ax.fill_between(places, curve, color=colour, alpha=0.16, linewidth=0)
-        keys += canvas.component_keys(handles, data.names, marginal.weights)
+        keys += canvas.component_keys(handles, data.names, data.grouping.sum(marginal.weights))
 
     second, tallest = np.sort(np.append(heights, 0))[-2:]
     missing = 1 - total / data.weight
@@ -149,7 +161,10 @@ def draw_histogram(
         ax.set_ylim(heights[heights > 0].min(initial=top / 100) / 2, 2 * top)
     else:
         ax.set_ylim(0, 1.08 * top)
-    canvas.label_axes(ax, feature.label, "share of rows" if marginal.discrete else "density")
+    height = "share of rows" if marginal.discrete else "density"
+    canvas.label_axes(
+        ax, scale.label(feature.label), "density per decade" if scale.logarithmic else height
+    )
     canvas.caption(ax, *remarks, canvas.hidden_remark(hidden))
     canvas.legend(ax, keys, outside=extent is None)
     return ax
@@ -163,6 +178,13 @@ def _edges(extent: Extent, width: float, finest: float) -> Floats:
     first = origin + unit * math.floor((extent.low - origin) / unit)
     width = unit * (max(round(width / unit), 1) if gridded else math.floor(width / unit) + 1)
     return first + width * np.arange(math.floor((extent.high - first) / width) + 2)
+
+
+def _between_values(edges: Floats, scale: Scale, grid: Extent) -> Floats:
+    """Move edges on a logarithmic axis to lie midway between the values of a grid."""
+    steps = (scale.values(edges) - grid.origin) / grid.step
+    steps = np.unique([np.ceil(steps[0]) - 1, *np.floor(steps[1:])])
+    return scale.positions(grid.origin + grid.step * (steps + 0.5))
 
 
 def _kernel_estimate(points: Points, cells: Floats, bandwidth: float) -> Floats:

@@ -33,18 +33,18 @@ def pca(
     ax: "Axes | None" = None,
     **inputs: Columns,
 ) -> "Axes":
-    """A uniform sample on its first two principal axes, coloured by component.
+    """A uniform sample on its first two principal axes, coloured by component or cluster.
 
-    A categorical feature enters as indicators, and a missing value as its component's mean. Noise
-    and the most extreme 1% of each feature do not turn the axes.
+    A categorical feature enters as indicators, and a missing value as its group's mean. Noise and
+    the most extreme 1% of each feature do not turn the axes.
 
     Parameters
     ----------
     model : fitted estimator, or the path of a model file
     X : path, URL, array or table
     standardize : bool, optional
-        Whether each feature is given variance 1 first. By default it is, unless the model's
-        features are principal components already.
+        Whether each feature is given variance 1 first, and skewed amounts a logarithmic scale. By
+        default they are, unless the model's features are principal components already.
     n_samples : int, default=5000
     random_state : int or random generator, default=0
     covariates, sample_weight, **inputs : optional
@@ -70,7 +70,7 @@ def tsne(
     ax: "Axes | None" = None,
     **inputs: Columns,
 ) -> "Axes":
-    """A uniform sample laid out by t-SNE, coloured by component.
+    """A uniform sample laid out by t-SNE, coloured by component or cluster.
 
     It keeps neighbours together. The sizes of clusters, and the distances between them, mean
     nothing. Weights change the dots, and not the layout.
@@ -112,7 +112,7 @@ def draw_pca(
     extents = [data.extent(each) for each in scores]
     ax.set(xlim=extents[0].pad(0.05), ylim=extents[1].pad(0.05))
     keys = draw_dots(
-        ax, data, *_jitter_ties(scores[:, :dots], [each.span for each in extents], data.seed)
+        ax, data, *jitter_ties(scores[:, :dots], [each.span for each in extents], data.seed)
     )
     canvas.label_axes(ax, *(f"PC {at + 1} ({explained[at]:.0%} of variance)" for at in range(2)))
     canvas.legend(ax, keys)
@@ -138,7 +138,7 @@ def draw_tsne(
         embedding = TSNE(perplexity=perplexity, max_iter=500, random_state=data.seed % 2**32)
         layout = embedding.fit_transform(distinct / np.median(np.abs(distinct).max(axis=1)))
     span = np.ptp(layout, axis=0).max() or 1.0
-    x, y = _jitter_ties(layout[places].T, [span, span], data.seed)
+    x, y = jitter_ties(layout[places].T, [span, span], data.seed)
     xlim, ylim = ((each.min() - span / 30, each.max() + span / 30) for each in (x, y))
     ax.set(xlim=xlim, ylim=ylim, xticks=[], yticks=[])
     keys = draw_dots(ax, data, x, y)
@@ -147,11 +147,16 @@ def draw_tsne(
     return ax
 
 
-def _jitter_ties(points: Floats, spans: list[float], seed: int) -> Floats:
+def jitter_ties(points: Floats, spans: list[float], seed: int) -> Floats:
     """(2, rows) points, of which those that would hide one another are moved a little."""
     _, places, counts = np.unique(points.round(9), axis=1, return_inverse=True, return_counts=True)
     jitter = np.random.default_rng(seed).normal(size=points.shape) * (counts[places] > 1)
     return points + 0.01 * np.array(spans)[:, None] * jitter
+
+
+def jitter_rounded(values: Floats, step: float, rng: np.random.Generator) -> Floats:
+    """Values on a grid, moved by part of its step so that they do not hide one another."""
+    return values + step * rng.uniform(-0.3, 0.3, len(values))
 
 
 def _principal_scores(
@@ -160,7 +165,10 @@ def _principal_scores(
     """(r, rows) scores of the sample, with r at least 2, and each axis's share of the variance."""
     from sklearn.utils.extmath import randomized_svd
 
-    x, owners, numeric = _numeric_sample(data)
+    prepared = data.fitted.encoding.prepared
+    if standardize is None:
+        standardize = prepared is None or prepared.axes is None
+    x, owners, numeric = _numeric_sample(data, standardize)
     body = data.groups >= 0 if (data.groups >= 0).any() else slice(None)
     weights = data.sample.frequencies[body] / data.sample.frequencies[body].sum()
     clipped = x[:, body].copy()
@@ -170,9 +178,6 @@ def _principal_scores(
     clipped -= centres[:, None]
     variances = clipped**2 @ weights
     variances[np.ptp(clipped, axis=1) == 0] = 0
-    prepared = data.fitted.encoding.prepared
-    if standardize is None:
-        standardize = prepared is None or prepared.axes is None
     # A categorical feature's indicators have variance 1 between them.
     units = np.bincount(owners, variances)[owners] if standardize else np.ones(len(x))
     scales = np.where(variances > 0, 1 / np.sqrt(np.where(units > 0, units, 1)), 0)
@@ -183,15 +188,22 @@ def _principal_scores(
     return np.pad(scores, ((0, lacking), (0, 0))), np.pad(explained, (0, lacking))
 
 
-def _numeric_sample(data: PlotData) -> tuple[Floats, Integers, Flags]:
+def indicators(codes: Floats) -> Floats:
+    """(levels, rows) indicators of the commonest levels, which are NaN where the code is."""
+    counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=1)
+    common = np.argsort(-counts, kind="stable")[:_MOST_INDICATORS, None]
+    return np.where(np.isnan(codes), np.nan, codes == common)
+
+
+def _numeric_sample(data: PlotData, logarithms: bool) -> tuple[Floats, Integers, Flags]:
     """The imputed sample with indicators, and each line's feature and whether it is numeric."""
     rows, owners, features = [], [], features_of(data.fitted)
     for feature in features:
         values = data.values(feature)[None]
         if feature.levels:
-            counts = np.bincount(values[~np.isnan(values)].astype(int), minlength=1)
-            common = np.argsort(-counts, kind="stable")[:_MOST_INDICATORS, None]
-            values = np.where(np.isnan(values), np.nan, values == common)
+            values = indicators(values)
+        elif logarithms:
+            values = data.scale(feature).positions(values)
         rows.append(values)
         owners += [feature.at] * len(values)
     x = np.concatenate(rows)

@@ -25,6 +25,7 @@ def qq(
     X: Data,
     feature: str | int | None = None,
     *,
+    scale: str = "auto",
     n_samples: int = SAMPLE_ROWS,
     random_state: Seed = 0,
     covariates: Columns = None,
@@ -43,6 +44,9 @@ def qq(
     X : path, URL, array or table
     feature : str or int, optional
         A name or a position. By default, the first.
+    scale : {"auto", "linear", "log"}, default="auto"
+        That of both axes. ``"auto"`` gives skewed amounts a logarithmic axis,
+        which is linear near zero if there are zeros or negative values.
     n_samples : int, default=20_000
     random_state : int or random generator, default=0
     covariates, sample_weight, **inputs : optional
@@ -55,13 +59,15 @@ def qq(
         raise ValueError(
             f"{chosen.name!r} is categorical, so it has no quantiles; use dm.plot.histogram"
         )
-    data = gather_data(fitted, X, covariates, sample_weight, inputs, random_state, size=n_samples)
+    data = gather_data(
+        fitted, X, covariates, sample_weight, inputs, random_state, size=n_samples, scale=scale
+    )
     if np.isnan(data.values(chosen)).all():
         raise no_values(chosen.name)
-    return draw_qq(canvas.axes_for(ax), data, chosen)
+    return draw_qq(canvas.axes_for(ax), data, chosen, scale)
 
 
-def draw_qq(ax: "Axes", data: PlotData, feature: Feature) -> "Axes":
+def draw_qq(ax: "Axes", data: PlotData, feature: Feature, choice: str = "auto") -> "Axes":
     values, weights, _ = points_of(data.values(feature), data.sample.frequencies)
     marginal, total = marginal_of(data, feature), weights.sum()
     # Weights are frequencies; but a sample of weighted rows is only as good as its number of rows.
@@ -77,20 +83,24 @@ def draw_qq(ax: "Axes", data: PlotData, feature: Feature) -> "Axes":
     levels = np.vstack([(ranks - 0.5) / count, bounds])
     middle, lower, upper = marginal.quantiles(levels.ravel(), observed).reshape(3, -1)
 
-    extent = data.extent(data.values(feature))
-    low, high = np.clip([f([observed, expected]) for f in (np.min, np.max)], *extent.pad(1))
-    pad = 0.04 * (high - low or extent.span)
+    scale = data.scale(feature, choice)
+    extent = data.extent(scale.positions(data.values(feature)))
+    ends = scale.positions(np.array([f([observed, expected]) for f in (np.min, np.max)]))
+    ends = np.clip(ends, *extent.pad(0.25 if scale.logarithmic else 1))
+    pad = 0.04 * (np.ptp(ends) or extent.span)
+    limits, (low, high) = (ends[0] - pad, ends[1] + pad), scale.values(ends)
     band = ax.fill_between(middle, lower, upper, color=PALE, linewidth=0)
-    ax.axline((low, low), slope=1, color=GREY, linewidth=1)
+    ax.plot(*[scale.values(np.array(limits))] * 2, color=GREY, linewidth=1)
     x, y = expected.clip(low, high), observed.clip(low, high)
-    far = (x != expected) | (y != observed)
+    far = ~np.isclose([x, y], [expected, observed], rtol=1e-12, atol=0).all(axis=0)
     (dots,) = ax.plot(x[~far], y[~far], "o", color=INK, markersize=3, label="quantiles")
     keys: LegendKeys = [(dots, "quantiles"), (band, "95% band")]
     if far.any():
         (marks,) = ax.plot(x[far], y[far], "x", color="tab:red", markersize=5)
         keys.append((marks, "beyond the axes"))
-    ax.set(xlim=(low - pad, high + pad), ylim=(low - pad, high + pad))
-    canvas.label_axes(ax, f"{feature.label}, fitted", "observed")
+    scale.apply(ax, "x", limits)
+    scale.apply(ax, "y", limits)
+    canvas.label_axes(ax, scale.label(f"{feature.label}, fitted"), "observed")
     canvas.caption(ax, canvas.sample_remark(len(values), data.rows))
     ax.legend(*zip(*keys, strict=True), loc="best", fontsize="small", frameon=False)
     return ax

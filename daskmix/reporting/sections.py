@@ -40,24 +40,28 @@ class Section(NamedTuple):
     pictures: Sequence[Picture] = ()
 
 
-def picture(description: str, draw: Callable[..., object], *arguments: object) -> Picture:
+def picture(
+    description: str,
+    draw: Callable[..., object],
+    *arguments: object,
+    size: tuple[float, float] = (6.6, 3.8),
+) -> Picture:
     """What ``draw(ax, *arguments)`` draws, whatever the user's style. It opens no window."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
     with style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure, file = Figure(figsize=(6.6, 3.8), layout="constrained"), BytesIO()
+        figure, file = Figure(figsize=size, layout="constrained"), BytesIO()
         draw(axes_for(figure.subplots()), *arguments)
         figure.savefig(file, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     address = f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}"
     return Picture(printable(description), address)
 
 
-def about_the_model(data: PlotData, components: TextTable) -> Section:
-    if data.fitted.components.n_components == 1:
-        return Section("The model", tables=[components])
-    pairs = pair_table(data.fitted, data.names)
+def about_the_model(data: PlotData, tables: Sequence[TextTable]) -> Section:
+    if not len(pairs := pair_table(data.fitted, data.grouping.labels)):
+        return Section("The model", tables=tables)
     cells = [
         [name.replace("_", " ") for name in pairs],
         *(
@@ -66,7 +70,7 @@ def about_the_model(data: PlotData, components: TextTable) -> Section:
         ),
     ]
     remark = (
-        "Overlap is the area under both densities. Confusion is the share of the two components' "
+        "Overlap is the area under both densities. Confusion is the share of the two groups' "
         "rows that are more probable in the other one."
     )
     if "distance" in pairs:
@@ -75,12 +79,13 @@ def about_the_model(data: PlotData, components: TextTable) -> Section:
             "means and the variance ratio are on the feature that best tells the two apart."
         )
     title = "Pairs" if len(pairs) <= _MOST_PAIRS else f"The {_MOST_PAIRS} pairs that overlap most"
-    return Section("The model", tables=[components, table_of(title, cells, remark)])
+    return Section("The model", tables=[*tables, table_of(title, cells, remark)])
 
 
 def about_the_rows(data: PlotData) -> Section:
     assert data.scores is not None
-    (log_likelihood, certain, counts), report = data.scores, data.fitted.report
+    (log_likelihood, certain, counts, _), report = data.scores, data.fitted.report
+    grouping = data.grouping
     totals = [
         ["", "these rows", "the fit"],
         ["rows", format_rows(data.weight), format_rows(report.n_samples)],
@@ -93,13 +98,21 @@ def about_the_rows(data: PlotData) -> Section:
     ]
     shares = [
         [label, *(f"{share:.2%}" for share in np.divide(sizes, sum(sizes)))]
-        for label, sizes in (("these rows", counts), ("the fit", report.counts))
+        for label, sizes in (
+            ("these rows", counts),
+            ("the fit", grouping.sum(np.array(report.counts))),
+        )
     ]
     share = certain / data.weight
     return Section(
         "These rows",
-        f"{share:.1%} of the rows are in one component with probability over {CERTAIN}.",
-        [table_of("Likelihood", totals), by_component("Shares", data.names, shares, "")],
+        f"{share:.1%} of the rows are in one {grouping.noun} with probability over {CERTAIN}. "
+        f"The shares below divide each row among the {grouping.noun}s by its probabilities, so "
+        "they can differ from those at the top of the page.",
+        [
+            table_of("Likelihood", totals),
+            by_component("Shares", grouping.labels, shares, "", grouping.noun),
+        ],
     )
 
 
@@ -121,29 +134,29 @@ def about_features(data: PlotData, features: Sequence[Feature]) -> Section:
     return Section("Features", text, pictures=pictures)
 
 
-def about_clusters(data: PlotData, tsne: bool) -> Section:
-    pictures, count = [], len(data.fitted.encoding.features)
+def about_separation(data: PlotData, tsne: bool) -> Section:
+    pictures, count, noun = [], len(data.fitted.encoding.features), data.grouping.noun
     if len(pair := default_pair(data.fitted)) == 2:
-        description = f"The components in {pair[0].name} and {pair[1].name}"
+        description = f"The {noun}s in {pair[0].name} and {pair[1].name}"
         pictures.append(picture(description, draw_contours, data, pair))
     if count > 2:
         pictures.append(picture("The rows on their principal axes", draw_pca, data))
     if tsne and count > 1:
         pictures.append(picture("The rows laid out by t-SNE", draw_tsne, data))
-    text = "Each dot is a row of a uniform sample, in the colour of its most probable component."
-    return Section("Clusters", text, pictures=pictures)
+    text = f"Each dot is a row of a uniform sample, in the colour of its most probable {noun}."
+    return Section("Separation", text, pictures=pictures)
 
 
-def about_weights(data: PlotData, tables: Sequence[TextTable]) -> Section:
+def about_weights(data: PlotData) -> Section:
     pictures = [
-        picture(f"The components' shares against {each.name}", draw_weights, data, each)
+        picture(f"The {data.grouping.noun}s' shares against {each.name}", draw_weights, data, each)
         for each in data.binned
         if isinstance(each, PlotColumn)
     ]
     text = "Observed shares are mean membership probabilities, over all the rows at each value."
     if data.fitted.gated:
         text += " The fitted weights are averaged over the same rows."
-    return Section("Weights", text if pictures else "", tables, pictures)
+    return Section("Weights", text, pictures=pictures)
 
 
 def about_convergence(fitted: FittedMixture) -> Section:

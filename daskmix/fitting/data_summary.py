@@ -12,7 +12,7 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import DataError, no_usable_rows
 from daskmix.core.protocols import Assignment, Family
 from daskmix.core.queries import Run, drive
-from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
+from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.block import Level
 from daskmix.data.encoding.covariates import Basis
@@ -40,7 +40,7 @@ class DataSummarizer:
     """The covariates as the user listed them, if any is a basis."""
     preparation: Preparation | None
     previous: Encoding | None
-    """In a warm start, the encoding to keep."""
+    """In a warm start, the encoding to keep, but for any new levels."""
     names: tuple[str, ...] = ()
     """The components' names, if they have any."""
     keeps_components: bool = False
@@ -66,18 +66,9 @@ class DataSummarizer:
             )
         noisy = bool(self.family.background)
         known = partial(label_numbering, components=self.components, noisy=noisy, names=self.names)
-        try:
-            encoding, data_summary = first_pass.conclude(
-                findings, rng, self.terms, self.previous, known
-            )
-        except DataError:
-            if self.previous is not None:
-                # The sample does not know its rows' numbers, so look for the fault in the input.
-                engine.encode = replace(self.previous, validator=validator).with_labels(
-                    KNOWN_LABELS, None
-                )
-                engine.answer([Products(Prepared(), pairs=False)])
-            raise
+        encoding, data_summary = first_pass.conclude(
+            findings, rng, self.terms, self.previous, known
+        )
         prepared = self.previous.prepared if self.previous else None
         if self.previous is None and preparation is not None:
             engine.encode = encoding

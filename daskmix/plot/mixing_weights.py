@@ -79,7 +79,7 @@ def _proportions(data: PlotData, points: Points) -> tuple[Floats, Floats]:
     count, averages = len(data.names), points.extras / points.weights
     if data.fitted.gated:
         return averages[:count], averages[count:]
-    return averages, np.broadcast_to(data.fitted.weights[:, None], averages.shape)
+    return averages, np.broadcast_to(data.grouping.shares[:, None], averages.shape)
 
 
 def _draw_lines(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Colour]) -> None:

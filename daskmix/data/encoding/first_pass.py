@@ -18,6 +18,7 @@ from daskmix.core.tile import join_in_order
 from daskmix.data.block import Block, Coded, Level, join_blocks
 from daskmix.data.encoding.covariates import Basis, Categories, densest_part, sorted_levels
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
+from daskmix.data.encoding.levels import with_levels_of
 from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.source import Kind, Schema
 from daskmix.kernels import kernels_for
@@ -146,7 +147,7 @@ class FirstPass:
         previous: Encoding | None,
         known: Callable[[tuple[Level, ...]], tuple[Level, ...]] = tuple,
     ) -> tuple[Encoding, DataSummary]:
-        """Make the encoding, unless there is a ``previous`` one, and encode the shuffled sample.
+        """Make the encoding, or add new levels to a ``previous`` one, and encode the sample.
 
         ``known`` maps the known labels that occur to the label of each component.
         """
@@ -158,7 +159,20 @@ class FirstPass:
             Categories(name, sorted_levels(own, orders.get(name, ())))
             for name, own in zip(schema.coded, levels, strict=False)
         )
-        coded = previous.coded if previous else coded
+        labels = {
+            each.name: Categories(each.name, known(own) if each.name == KNOWN_LABELS.name else own)
+            for each, own in list(zip(rest, levels, strict=True))[len(coded) :]
+        }
+        blocks = total.sample
+        sample = join_blocks([replace(b, features=b.features[:, :0], coded=()) for b in blocks])
+        found = schema.covariates, schema.kinds, total.columns, sample.covariates
+        plain = tuple(map(partial(_covariate, orders, sample.weights), *found))
+        if previous:
+            previous = with_levels_of(
+                previous, Encoding(self.validator, plain, labels, None, coded)
+            )
+            labels |= {k: v for k, v in previous.labels.items() if k not in COMPONENT_LABELS}
+            coded = previous.coded
         ends = dict(zip(schema.numeric, zip(total.low, total.high, strict=True), strict=True))
         ends |= {each.name: (0, len(each.levels) - 1) for each in coded}
         low, high = np.array([ends[name] for name in schema.features], np.float64).T
@@ -166,16 +180,6 @@ class FirstPass:
             raise DataError(
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
-        labels = {
-            each.name: Categories(each.name, known(own) if each.name == KNOWN_LABELS.name else own)
-            for each, own in list(zip(rest, levels, strict=True))[len(coded) :]
-        }
-        if previous:
-            labels |= {k: v for k, v in previous.labels.items() if k not in COMPONENT_LABELS}
-        blocks = total.sample
-        sample = join_blocks([replace(b, features=b.features[:, :0], coded=()) for b in blocks])
-        found = schema.covariates, schema.kinds, total.columns, sample.covariates
-        plain = tuple(map(partial(_covariate, orders, sample.weights), *found))
         covariates = previous.covariates if previous else _with_bases(plain, terms, schema, sample)
         encoding = Encoding(self.validator, covariates, labels, None, coded)
         tiles, step = [], len(blocks) // 32 + 1

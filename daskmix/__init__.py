@@ -26,10 +26,12 @@ _HOMES = {
     "GaussianMixture": "estimators.mixtures",
     "Logistic": "gates.logistic",
     "Mixture": "estimators.mixtures",
+    "MixtureClustering": "estimators.mixtures",
     "Periodic": "data.encoding.covariates",
     "Preparation": "data.encoding.preparation",
     "Spline": "data.encoding.covariates",
     "cluster": "engine.clusters.cluster",
+    "combine": "estimators.mixtures",
     "convert": "data.writing.convert",
     "load": "estimators.mixtures",
     "open": "data.files.location",
@@ -78,6 +80,8 @@ if TYPE_CHECKING:
     from daskmix.estimators.mixtures import BayesianGaussianMixture as BayesianGaussianMixture
     from daskmix.estimators.mixtures import GaussianMixture as GaussianMixture
     from daskmix.estimators.mixtures import Mixture as Mixture
+    from daskmix.estimators.mixtures import MixtureClustering as MixtureClustering
+    from daskmix.estimators.mixtures import combine as combine
     from daskmix.estimators.mixtures import load as load
     from daskmix.families.categorical import Categorical as Categorical
     from daskmix.families.factor import FactorAnalyzer as FactorAnalyzer

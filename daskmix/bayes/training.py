@@ -3,8 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from daskmix.bayes.variational_fit import VariationalFit
+from daskmix.clustering.training import ClusteringSpecification
 from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Gate
@@ -14,7 +16,12 @@ from daskmix.em.state import EMState
 from daskmix.fitting.specification import Specification
 from daskmix.fitting.training import History, Training
 from daskmix.gates.variational import VariationalWeights
-from daskmix.model.arguments import Arguments, BayesianArguments
+from daskmix.model.arguments import (
+    Arguments,
+    BayesianArguments,
+    ClusteringArguments,
+    GaussianArguments,
+)
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.summary import prior_caution
 
@@ -40,13 +47,26 @@ class VariationalSpecification(Specification):
 
     def __init__(self, arguments: BayesianArguments) -> None:
         super().__init__(arguments)
-        kind, count = arguments.weight_concentration_prior_type, arguments.n_components
+        kind, count = arguments.weight_concentration_prior_type, self.settings.n_components
         given = arguments.weight_concentration_prior
         check_choice("weight_concentration_prior_type", kind, _WEIGHT_PRIORS)
         check_number("weight_concentration_prior", given, least=1e-100, or_one_of=[None])
         self._gate = VariationalWeights(
             kind == "dirichlet_process", float(given or 1 / count), int(count)
         )
+
+    def fit(self, X: Data, roles: Roles, previous: FittedMixture | None = None) -> FittedMixture:
+        """The priors depend on the number of components, so a plain mixture first chooses that."""
+        if not self.settings.grows:
+            return super().fit(X, roles, previous)
+        arguments = self.arguments
+        if (sized := previous) is None:
+            names = arguments.defaults().keys() & GaussianArguments.defaults().keys()
+            values = {name: getattr(arguments, name) for name in names}
+            plain = replace(GaussianArguments(**values), max_iter=0, checkpoint=None, verbose=0)
+            sized = Specification(plain).fit(X, roles)
+        known = specification_for(replace(arguments, n_components=sized.n_components))
+        return replace(known.fit(X, roles, previous), arguments=arguments)
 
     def gate(self, gated: bool) -> Gate:
         return self._gate
@@ -65,9 +85,11 @@ class VariationalSpecification(Specification):
 
 
 def specification_for(arguments: Arguments) -> Specification:
-    """The variational or the maximum-likelihood fit, whichever the arguments describe."""
+    """The variational fit, the clustering or the plain fit, whichever the arguments describe."""
     if isinstance(arguments, BayesianArguments):
         return VariationalSpecification(arguments)
+    if isinstance(arguments, ClusteringArguments):
+        return ClusteringSpecification(arguments)
     return Specification(arguments)
 
 

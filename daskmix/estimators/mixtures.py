@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
 
-from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Seed
+from daskmix.clustering.linkage import linkage_matrix
+from daskmix.clustering.training import combine_fit, mixture_of, with_n_clusters
+from daskmix.core.arrays import Columns, Data, FilePath, Flags, Floats, Integers, RowResults, Seed
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.data.block import Level
@@ -22,16 +25,19 @@ from daskmix.families.gaussian.prior import ConjugatePrior
 from daskmix.families.gaussian.variational import in_use
 from daskmix.fitting.given_parameters import specified_fit
 from daskmix.gates.variational import WeightsTerm
+from daskmix.mixture.merge_tree import MergeTree
 from daskmix.model.arguments import (
     CACHE_BYTES,
     Arguments,
     BayesianArguments,
+    ClusteringArguments,
     FamilyLike,
     GaussianArguments,
     MixtureArguments,
 )
 from daskmix.model.file import file_digest
 from daskmix.model.fitted import FittedMixture
+from daskmix.model.inputs import ModelLike, fitted_mixture
 from daskmix.online.updates import Updater, update_once
 
 if TYPE_CHECKING:
@@ -49,7 +55,13 @@ class Mixture(BaseMixture):
         features. In ``params_``, each dimension then starts with its group's first column, as in
         ``visits_feature``, and so does a parameter that several groups have. A value outside a
         family's support is refused by column and row.
-    n_components : int, default=1
+    n_components : int or "auto", default=1
+        ``"auto"`` chooses the number for a good density: it splits components for as long as that
+        lowers the BIC of a sample of up to 262,144 rows, and ``n_components_`` is the result. For
+        the number of groups, use ``MixtureClustering``. In that choice, weights count as repeated
+        rows only if they are whole and the features lie on a grid; otherwise their scale does not
+        matter. It cannot be combined with labels, ``fixed``, ``component_names`` or starting
+        values, or begin a stream. A warm start keeps the number that it has.
     gate : gate, optional
         How the weights depend on covariates. With covariates, the default is ``dm.Logistic()``.
         Without them, ``dm.Dirichlet(...)`` puts a prior on the weights. ``dm.Logistic`` without
@@ -99,12 +111,13 @@ class Mixture(BaseMixture):
         plain EM, one pass an iteration. ``"em"`` estimates the remaining gain by Aitken's method.
         EM cannot leave a rate or a probability of zero, so ``"auto"`` first raises any in the start
         to a fraction of one row.
-    tol : "auto" or float, default="auto"
+    tol : "auto", "loose" or float, default="auto"
         Stop when the total log-likelihood is estimated to be within this many nats of its limit.
         ``"auto"`` is 0.001 for up to 500 parameters. For p parameters beyond that, it grows with
         the cost of a pass to at most p / 100, which leaves them about a seventh of a standard error
         from the maximum. It counts the lightest row as one, so the scale of the weights does not
-        matter. ``tol_`` is the value that was used. ``0`` runs ``max_iter`` iterations.
+        matter. ``"loose"`` is 0.001 for each row, which is enough to label them. ``tol_`` is the
+        value that was used. ``0`` runs ``max_iter`` iterations.
     max_iter : int, default=1000
         ``0`` gives the start itself, with its log-likelihood.
     max_time : float, optional
@@ -195,7 +208,7 @@ class Mixture(BaseMixture):
     def __init__(
         self,
         family: FamilyLike,
-        n_components: int = 1,
+        n_components: int | str = 1,
         *,
         gate: Gate | None = None,
         noise: bool | float = False,
@@ -398,7 +411,7 @@ class GaussianMixture(Mixture):
 
     def __init__(
         self,
-        n_components: int = 1,
+        n_components: int | str = 1,
         *,
         covariance_type: str = "full",
         reg_covar: float | str = "auto",
@@ -501,8 +514,8 @@ class BayesianGaussianMixture(BaseMixture):
 
     Parameters
     ----------
-    n_components : int, default=1
-        The most that may be used.
+    n_components : int or "auto", default=1
+        The most that may be used. ``"auto"`` takes the number that ``GaussianMixture`` chooses.
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
     weight_concentration_prior : float, default=1 / n_components
@@ -566,7 +579,7 @@ class BayesianGaussianMixture(BaseMixture):
 
     def __init__(
         self,
-        n_components: int = 1,
+        n_components: int | str = 1,
         *,
         covariance_type: str = "full",
         weight_concentration_prior_type: str = "dirichlet_process",
@@ -651,10 +664,192 @@ class BayesianGaussianMixture(BaseMixture):
         return cast(WeightsTerm, self.get_fitted().model.gate)
 
 
+@Mixture.register
+class MixtureClustering(ClusterMixin, BaseMixture):
+    """Finds clusters of any shape, and their number, by joining the components of a mixture.
+
+    Two groups of components are one cluster unless the rows between them thin out to less than half
+    the density of the lower peak. ``predict``, ``predict_proba``, the summary and the plots are by
+    cluster. The arguments not listed here are described in ``Mixture``.
+
+    Parameters
+    ----------
+    family : family, str or dict, default="gaussian"
+        The kind of component. If the rows are few for the features and ``n_components`` is
+        ``"auto"``, the name ``"gaussian"`` also chooses the covariance type. ``dm.Gaussian()``
+        always has full covariances.
+    n_clusters : int or "auto", default="auto"
+        Where to cut the tree. ``cut`` gives another number without a refit.
+    n_components : int or "auto", default="auto"
+        ``"auto"`` takes as many as the shapes of the clusters need, judging by 32,768 rows, and at
+        least ``n_clusters``. To find clusters with under about 0.1% of the rows, give a number.
+    tol : "loose", "auto" or float, default="loose"
+        Labels need less precision than parameters do. For standard errors, use ``"auto"``.
+    warm_start : bool, default=False
+        Whether ``fit`` goes on from the present parameters. Each component stays in its cluster,
+        so the clusters keep their numbers and names.
+
+    Attributes
+    ----------
+    n_clusters_ : int
+    clusters_ : ndarray of shape (K,)
+        Each component's cluster. Clusters are numbered in the order of their first components.
+    mixture_ : Mixture
+        The mixture, whose predictions are by component.
+    weights_ : ndarray of shape (n_clusters_,)
+        Each cluster's share of the rows. The other parameters, and ``params_``, are by component.
+    linkage_ : ndarray of shape (K - 1, 4)
+        The merges of the components, as in ``scipy.cluster.hierarchy``. A height is the depth of a
+        valley, from 0 for none to 1 for an empty gap. ``dm.plot.tree`` draws them.
+    labels_ : ndarray of shape (rows,)
+        Each row's cluster, if ``fit`` was given a NumPy array, a list or a pandas object. It is not
+        saved. For other input, use ``predict``.
+
+    Notes
+    -----
+    Clusters are told apart by their features alone; covariates explain their shares. Any noise is
+    no cluster, and has the label ``n_clusters_``. A cluster needs about three times as many rows as
+    there are features. Two Gaussian groups less than about 3.5 standard deviations apart are one
+    cluster; to separate such groups, give ``n_clusters``.
+
+    Examples
+    --------
+    >>> import numpy as np, daskmix as dm
+    >>> x = np.random.default_rng(0).lognormal(0, 0.5, (2, 2000)) + [[0], [8]]
+    >>> model = dm.MixtureClustering().fit(x.ravel())
+    >>> model.n_clusters_, model.predict([1, 3, 9])
+    (2, array([0, 0, 1]))
+    """
+
+    _arguments_class = ClusteringArguments
+    n_clusters_: int
+
+    def __init__(
+        self,
+        family: FamilyLike = "gaussian",
+        n_clusters: int | str = "auto",
+        *,
+        n_components: int | str = "auto",
+        gate: Gate | None = None,
+        noise: bool | float = False,
+        fixed: Sequence[str] = (),
+        component_names: Sequence[str] | None = None,
+        preparation: Preparation | None = None,
+        min_weight: float | None = None,
+        merge_within: float | None = None,
+        init_params: str = "auto",
+        n_init: int | str = "auto",
+        warm_start: bool = False,
+        algorithm: str = "auto",
+        tol: float | str = "loose",
+        max_iter: int = 1000,
+        max_time: float | None = None,
+        random_state: Seed = 0,
+        checkpoint: FilePath | None = None,
+        cache_bytes: int = CACHE_BYTES,
+        progress: str | bool = "auto",
+        device: str = "cpu",
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(
+        self,
+        X: Data,
+        y: object = None,
+        *,
+        features: Columns = None,
+        feature_dims: Columns = None,
+        covariates: Columns = None,
+        sample_weight: Columns = None,
+        **inputs: Columns,
+    ) -> Self:
+        """Fit the mixture, and join its components. The arguments are those of ``Mixture.fit``."""
+        inputs["covariates"] = covariates
+        super().fit(
+            X, features=features, feature_dims=feature_dims, sample_weight=sample_weight, **inputs
+        )
+        if type(X) in (np.ndarray, list) or type(X).__module__.startswith("pandas"):
+            self.labels_ = np.asarray(self.predict(X, **self._for_prediction(inputs)))
+        return self
+
+    def fit_predict(self, X: Data, y: object = None, **fit_args: Columns) -> RowResults:
+        """Fit the model, and label the same rows."""
+        self.fit(X, **fit_args)
+        if type(X) is np.ndarray:
+            return self.labels_
+        return self.predict(X, **self._for_prediction(fit_args))
+
+    def cut(self, n_clusters: int | str) -> Self:
+        """A copy with another number of clusters, from the same tree. It reads no rows.
+
+        Parameters
+        ----------
+        n_clusters : int or "auto"
+            At most ``n_components_``.
+        """
+        fitted = with_n_clusters(fitted_mixture(self), n_clusters)
+        return self.copy_with(fitted.with_arguments(n_clusters=n_clusters))
+
+    @property
+    def mixture_(self) -> Mixture:
+        return estimator_of(mixture_of(fitted_mixture(self)))
+
+    @property
+    def clusters_(self) -> Integers:
+        return read_only(self.get_fitted().grouping.of_component[: self.n_components_])
+
+    @property
+    def weights_(self) -> Floats:
+        return read_only(self.get_fitted().grouping.shares[: self.n_clusters_])
+
+    @property
+    def linkage_(self) -> Floats:
+        return read_only(linkage_matrix(cast(MergeTree, self.get_fitted().tree)))
+
+    def _forget_use(self) -> None:
+        super()._forget_use()
+        self.__dict__.pop("labels_", None)
+
+
+def combine(
+    model: ModelLike,
+    X: Data,
+    n_clusters: int | str = "auto",
+    *,
+    covariates: Columns = None,
+    sample_weight: Columns = None,
+    **inputs: Columns,
+) -> MixtureClustering:
+    """Join the components of a fitted mixture into clusters, in one pass over the rows.
+
+    Parameters
+    ----------
+    model : fitted estimator, or the path of a model file
+        It is left as it is. Of a ``BayesianGaussianMixture``, the components in use are taken.
+    X : path, URL, array or table
+        The rows that it was fitted to, or others like them.
+    n_clusters : int or "auto", default="auto"
+    covariates, sample_weight, **inputs : optional
+        As for ``score``.
+
+    Examples
+    --------
+    >>> import numpy as np, daskmix as dm
+    >>> x = (np.random.default_rng(0).lognormal(0, 0.5, (2, 2000)) + [[0], [8]]).ravel()
+    >>> dm.combine(dm.GaussianMixture(6).fit(x), x).clusters_
+    array([0, 0, 0, 1, 1, 1])
+    """
+    fitted = combine_fit(fitted_mixture(model), X, n_clusters, covariates, sample_weight, **inputs)
+    return cast(MixtureClustering, estimator_of(fitted))
+
+
 def estimator_of(fitted: FittedMixture) -> Mixture:
     """The estimator that holds a fit, and has its arguments."""
-    kinds = {kind.__name__: kind for kind in (Mixture, GaussianMixture, BayesianGaussianMixture)}
-    estimator = kinds[fitted.arguments.estimator](**fitted.arguments.values())
+    kinds = Mixture, MixtureClustering, GaussianMixture, BayesianGaussianMixture
+    kind = {each.__name__: each for each in kinds}[fitted.arguments.estimator]
+    estimator = kind(**fitted.arguments.values())
     estimator.fitted_ = fitted
     return cast(Mixture, estimator)
 

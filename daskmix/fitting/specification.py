@@ -13,7 +13,7 @@ import numpy as np
 from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
-from daskmix.core.row_inputs import KNOWN_LABELS, merge_inputs
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS, merge_inputs
 from daskmix.data.encoding.covariates import split_bases
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.reading.auxiliary_columns import split_entries
@@ -61,7 +61,8 @@ class Specification:
         if not isinstance(preparation := arguments.preparation, Preparation | None):
             raise ValueError(f"preparation must be a dm.Preparation(...), not {preparation!r}")
         self.family = with_options(family, arguments.noise, arguments.fixed, preparation)
-        self.names = checked_names(arguments.component_names, self.settings.n_components)
+        if not self.settings.grows:
+            checked_names(arguments.component_names, self.settings.n_components)
         place_for(None, arguments.device, in_memory=False, required=True)
 
     def gate(self, gated: bool) -> Gate:
@@ -82,7 +83,13 @@ class Specification:
         self, X: Data, roles: Roles, previous: FittedMixture | None = None
     ) -> Iterator[tuple[Training, Source]]:
         """Check the roles of the columns, before any data is read, and then open the input."""
-        arguments, family, count = self.arguments, self.family, self.settings.n_components
+        arguments, family, settings = self.arguments, self.family, self.settings
+        if settings.grows and previous:
+            settings = settings.with_size(previous.n_components)
+        elif settings.grows:
+            _check_growth(arguments, roles)
+        count = settings.n_components
+        names = checked_names(arguments.component_names, count)
         old = previous.encoding if previous else None
         covariates, terms = split_bases(roles.covariates)
         by_default = roles.features is None
@@ -94,7 +101,9 @@ class Specification:
         opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
         with closing(opened) as source:
             if previous is not None:
-                check_warm_start(arguments, previous, source.schema, terms)
+                check_warm_start(
+                    replace(arguments, n_components=count), previous, source.schema, terms
+                )
             if arguments.preparation and arguments.preparation.moves_values:
                 for each in roles.declared:
                     if each.ndim and each.name in source.schema.remembered:
@@ -105,11 +114,11 @@ class Specification:
             training = self.training_class(
                 arguments=arguments,
                 parts=(self.gate(bool(source.schema.covariates)), family),
-                settings=self.settings,
+                settings=settings,
                 summarizer=DataSummarizer(
-                    family, count, terms, arguments.preparation, old, self.names, whole
+                    family, count, terms, arguments.preparation, old, names, whole
                 ),
-                start=Start(count, partial(initial_model, arguments), previous, self.settings),
+                start=Start(count, partial(initial_model, arguments), previous, settings),
                 seed=self.seed,
                 place=place_for(X, arguments.device, in_memory=source.in_memory, required=True),
                 verbosity=Verbosity(arguments.verbose, arguments.verbose_interval),
@@ -140,7 +149,24 @@ def warn_unconverged(message: str, stacklevel: int) -> None:
 
 
 def settings_of(arguments: Arguments) -> Settings:
-    return Settings(**{field.name: getattr(arguments, field.name) for field in fields(Settings)})
+    names = (field.name for field in fields(Settings) if field.name != "grows")
+    settings = Settings(**{name: getattr(arguments, name) for name in names})
+    grows = isinstance(arguments.n_components, str)
+    return replace(settings, n_components=1, grows=True) if grows else settings
+
+
+def _check_growth(arguments: Arguments, roles: Roles) -> None:
+    """Refuse what refers to components by number, while their number is not known."""
+    numbered = {
+        "component_names": arguments.component_names is not None,
+        "fixed": as_list(arguments.fixed),
+        "init_labels": roles.has(INIT_LABELS),
+        "known_labels": roles.has(KNOWN_LABELS),
+        "weights_init, means_init or precisions_init": arguments.initial_parameters(),
+    }
+    for name, given in numbered.items():
+        if given:
+            raise ValueError(f"{name} needs a number for n_components, and not 'auto'")
 
 
 def with_options(

@@ -39,6 +39,7 @@ from daskmix.model.file import input_paths_of
 from daskmix.model.fit_result import Report, templates
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.summary import size_caution
+from daskmix.search.growth import Growth
 from daskmix.search.plan import fit, sort_components
 from daskmix.search.settings import Settings
 
@@ -58,6 +59,8 @@ class TrainingData:
     """The start that the user gave, if any."""
     engine: Engine
     """Answers for all the rows. With a checkpoint, it first replays the saved answers."""
+    unrecorded: Engine
+    """The same, for answers that no checkpoint can hold."""
     rng: np.random.Generator
     progress: Progress
     passes: Callable[[], int]
@@ -119,9 +122,24 @@ class Training:
 
     def run(self, source: Source) -> FittedMixture:
         with self.open(source) as data:
-            history = History(self.settings, data, report=self.verbosity.iteration)
-            state, converged = self._outcome(data, history)
-        return data.fitted(self.parts, state, converged, history.ending_at(state))
+            return self.fit(data)
+
+    def fit(self, data: TrainingData) -> FittedMixture:
+        """Choose the number of components if need be, and converge on all the rows."""
+        if (settings := self.settings).grows:
+            sample, model = self.grow(data)
+            settings = settings.with_size(model.components.foreground().n_components)
+            own_starts = settings.starts or settings.init_params != "auto"
+            start = None if own_starts else model
+            data = replace(data, settings=settings, sample=sample, start=start)
+        history = History(settings, data, report=self.verbosity.iteration)
+        state, converged = self._outcome(data, history)
+        state = sort_components(state) if self.settings.grows else state
+        return data.fitted(data.sample.parts, state, converged, history.ending_at(state))
+
+    def grow(self, data: TrainingData) -> tuple[Subsample, Model]:
+        """The sample, with the parts to fit, and a start that has the chosen size."""
+        return data.sample, Growth(data.rng)(data.sample).state.model
 
     def _outcome(self, data: TrainingData, history: "History") -> tuple[EMState, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None
@@ -132,7 +150,7 @@ class Training:
                 journal.best = state.model.terms
 
         def climb(start: Model | None) -> tuple[EMState, bool]:
-            return drive(fit(data.sample, self.settings, start, data.rng, observe), data.engine)
+            return drive(fit(data.sample, data.settings, start, data.rng, observe), data.engine)
 
         if journal is None or not self.settings.tol:  # a set number of steps is counted anew
             return climb(data.start)
@@ -140,7 +158,7 @@ class Training:
         try:
             return climb(data.start)
         except Diverged as saved:
-            pairs = zip(self.parts, *saved.args, strict=True)
+            pairs = zip(data.sample.parts, *saved.args, strict=True)
             journal.best = tuple(part.restore(own) for part, own in pairs)
         state, converged = climb(Model(journal.best))
         return state if data.start else sort_components(state), converged
@@ -195,6 +213,7 @@ class Training:
                 sample,
                 start,
                 whole,
+                direct,
                 rng,
                 progress,
                 passes,

@@ -37,7 +37,7 @@ class Arguments:
     estimator: ClassVar[str]
     """The name of the estimator, in model files and checkpoints."""
 
-    n_components: int = 1
+    n_components: int | str = 1
     gate: Gate | None = None
     noise: bool | float = False
     fixed: Sequence[str] = ()
@@ -122,6 +122,16 @@ class MixtureArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClusteringArguments(MixtureArguments):
+    estimator = "MixtureClustering"
+
+    family: FamilyLike = "gaussian"
+    n_clusters: int | str = "auto"
+    n_components: int | str = "auto"
+    tol: float | str = "loose"
+
+
+@dataclass(frozen=True, kw_only=True)
 class GaussianArguments(Arguments):
     estimator = "GaussianMixture"
 
@@ -174,9 +184,10 @@ class BayesianArguments(Arguments):
         check_number("mean_precision_prior", strength, least=1e-100, or_one_of=[None])
         check_number("degrees_of_freedom_prior", dof, least=1e-100, or_one_of=[None])
         belief = ConjugatePrior(strength or 1.0, self.mean_prior, dof, self.covariance_prior)
+        count = 1 if isinstance(self.n_components, str) else self.n_components
         try:
             return VariationalGaussian(
-                self.covariance_type, self.reg_covar, belief=belief, n_components=self.n_components
+                self.covariance_type, self.reg_covar, belief=belief, n_components=count
             )
         except ValueError as error:
             message = str(error).replace("the prior's scale", "covariance_prior")
@@ -184,7 +195,8 @@ class BayesianArguments(Arguments):
 
 
 ARGUMENT_CLASSES: dict[str, type[Arguments]] = {
-    kind.estimator: kind for kind in (MixtureArguments, GaussianArguments, BayesianArguments)
+    kind.estimator: kind
+    for kind in (MixtureArguments, ClusteringArguments, GaussianArguments, BayesianArguments)
 }
 
 

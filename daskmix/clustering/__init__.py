@@ -1,0 +1,1 @@
+"""Joining the components of a mixture into clusters."""

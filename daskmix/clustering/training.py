@@ -1,0 +1,116 @@
+"""From arguments, or from a fitted mixture, to a fit with clusters."""
+
+from dataclasses import fields, replace
+
+from daskmix.clustering.linkage import link, natural_count
+from daskmix.clustering.rows import draw_memberships
+from daskmix.core.arrays import Columns, Data
+from daskmix.core.options import check_number
+from daskmix.core.queries import Engine, drive
+from daskmix.data.source import Roles
+from daskmix.em.subsample import Subsample
+from daskmix.fitting.specification import Specification
+from daskmix.fitting.training import Training, TrainingData
+from daskmix.mixture.model import Model
+from daskmix.model.arguments import Arguments, ClusteringArguments, MixtureArguments
+from daskmix.model.fitted import FittedMixture
+from daskmix.search.growth import Growth
+
+_ROWS = 2**15
+_NATS_A_PARAMETER = 2.0
+_NATS_A_ROW = 1e-3
+_FEWER_PARAMETERS = ("tied", "diag")
+
+
+def combine_fit(
+    fitted: FittedMixture,
+    X: Data,
+    n_clusters: int | str = "auto",
+    covariates: Columns = None,
+    sample_weight: Columns = None,
+    **inputs: Columns,
+) -> FittedMixture:
+    """The fit with its components joined into clusters, in one pass over the rows."""
+    _check_n_clusters(n_clusters, fitted.n_components)
+    plain = _as_point_estimate(replace(fitted, tree=None, stream=None))
+    with plain.passes_over(X, covariates, sample_weight, inputs, predicting=True) as opened:
+        engine, source = opened
+        found = _with_tree(plain, engine, source.rows)
+    arguments = _converted(plain, ClusteringArguments, n_clusters=n_clusters)
+    return with_n_clusters(replace(found, arguments=arguments), n_clusters)
+
+
+def with_n_clusters(fitted: FittedMixture, n_clusters: int | str) -> FittedMixture:
+    """The fit with its tree cut elsewhere."""
+    assert fitted.tree is not None
+    _check_n_clusters(n_clusters, fitted.n_components)
+    count = natural_count(fitted.tree.heights) if n_clusters == "auto" else int(n_clusters)
+    return replace(fitted, tree=fitted.tree.cut(count))
+
+
+def mixture_of(fitted: FittedMixture) -> FittedMixture:
+    """The fit without its clusters, with the arguments of a plain mixture."""
+    return replace(fitted, tree=None, arguments=_converted(fitted, MixtureArguments))
+
+
+def _converted(fitted: FittedMixture, kind: type[MixtureArguments], **more: object) -> Arguments:
+    """The fit's arguments for another estimator, with the family and the size that it has."""
+    values = {each.name: getattr(fitted.arguments, each.name) for each in fields(Arguments)}
+    values |= {"family": fitted.family.foreground(), "n_components": fitted.n_components, **more}
+    return kind(**values)
+
+
+def _as_point_estimate(fitted: FittedMixture) -> FittedMixture:
+    """A variational fit's components in use, as a plain mixture. Any other fit is kept."""
+    if not fitted.family.variational:
+        return fitted
+    used, names = fitted.drop_empty()
+    parts = tuple(part.without_posterior() for part in used.parts)
+    terms = (part.restore(term.state()) for part, term in zip(parts, used.model.terms, strict=True))
+    plain = replace(used, parts=parts, model=Model(tuple(terms)))
+    return plain.with_arguments(component_names=used.arguments.component_names and names)
+
+
+def _with_tree(fitted: FittedMixture, engine: Engine, rows: int) -> FittedMixture:
+    return replace(fitted, tree=link(drive(draw_memberships(fitted, rows), engine)))
+
+
+def _check_n_clusters(n_clusters: int | str, n_components: int | str) -> None:
+    check_number("n_clusters", n_clusters, least=1, whole=True, or_one_of=["auto"])
+    if "auto" not in (n_clusters, n_components) and int(n_clusters) > int(n_components):
+        raise ValueError(
+            f"n_clusters is {n_clusters}, but the mixture has only {n_components} components; "
+            "ask for fewer clusters, or fit more components"
+        )
+
+
+class ClusteringTraining(Training):
+    """Fits a mixture that is only as fine as its clusters need, and joins its components."""
+
+    arguments: ClusteringArguments
+
+    def fit(self, data: TrainingData) -> FittedMixture:
+        fitted = super().fit(data)
+        if (previous := self.start.previous) and previous.tree:
+            return replace(fitted, tree=previous.tree)
+        fitted = _with_tree(fitted, data.unrecorded, data.sample.data_summary.rows)
+        return replace(fitted, report=replace(fitted.report, n_passes=data.passes()))
+
+    def grow(self, data: TrainingData) -> tuple[Subsample, Model]:
+        wanted = self.arguments.n_clusters
+        least = 1 if wanted == "auto" else int(wanted)
+        growth = Growth(data.rng, least, _ROWS, _NATS_A_PARAMETER, _NATS_A_ROW)
+        return data.sample, growth(data.sample).state.model
+
+
+class ClusteringSpecification(Specification):
+    training_class = ClusteringTraining
+    arguments: ClusteringArguments
+
+    def __init__(self, arguments: ClusteringArguments) -> None:
+        super().__init__(arguments)
+        _check_n_clusters(arguments.n_clusters, arguments.n_components)
+
+    def fit(self, X: Data, roles: Roles, previous: FittedMixture | None = None) -> FittedMixture:
+        fitted, wanted = super().fit(X, roles, previous), self.arguments.n_clusters
+        return fitted if wanted == "auto" else with_n_clusters(fitted, wanted)

@@ -92,7 +92,7 @@ def _random_map(rng, d):
 
 
 def clustered(kind, seed, d=None):
-    """Two to seven clusters, of which one has 1% of the rows, moved apart until they are distinct."""
+    """Two to seven clusters, one with 1% of the rows, moved apart until they are distinct."""
     rng = np.random.default_rng([seed, list(KINDS).index(kind)])
     d = d or max(FEATURES[seed % len(FEATURES)], 2 if kind in ("bent", "mixed") else 1)
     count = int(rng.integers(2, 8))

@@ -47,9 +47,9 @@ CLUSTCOMBI = """
 suppressMessages(library(mclust))
 set.seed(0)
 given <- commandArgs(TRUE)
-found <- clustCombi(data = as.matrix(read.csv(given[1], header = FALSE)), verbose = FALSE)
-labels <- found$MclustOutput$classification
-if (found$MclustOutput$G > 2) labels <- clustCombiOptim(found)$cluster.combi
+found <- Mclust(as.matrix(read.csv(given[1], header = FALSE)), verbose = FALSE)
+labels <- found$classification
+if (found$G > 2) labels <- clustCombiOptim(clustCombi(found))$cluster.combi
 write(labels, given[2], ncolumns = 1)
 """
 

@@ -31,7 +31,7 @@ def _side_ratio(distances: Floats, weights: Floats, unit: float | None, doubt: f
     distances = distances[order]
     below = np.append(0, weights[order].cumsum()) / (unit or weights @ weights / weights.sum())
     widths = 2 ** np.arange(0, np.log2(max(distances[-1], 1)) + 2, 0.5)
-    starts = below.searchsorted(below[-1] * np.arange(_PLACES) / _PLACES, "right") - 1
-    ends = distances.searchsorted(distances[starts] + widths[:, None], "right")
-    peaks = (below[ends] - below[starts]).max(axis=1)
+    starts = distances[below[1:].searchsorted(below[-1] * np.arange(_PLACES) / _PLACES, "right")]
+    ends = distances.searchsorted(starts + widths[:, None], "right")
+    peaks = (below[ends] - below[distances.searchsorted(starts)]).max(axis=1)
     return min(float(((below[distances.searchsorted(widths)] + doubt) / peaks).min()), 1.0)

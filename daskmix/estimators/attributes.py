@@ -73,16 +73,9 @@ def usual_attributes() -> frozenset[str]:
         {
             *(name for family in BUILT_IN for name in family_class(family).names),
             *("log_likelihood", "n_samples", "n_skipped", "n_iter", "n_passes", "converged"),
-            *(
-                "tol",
-                "resumed_from_pass",
-                "n_components",
-                "n_clusters",
-                "n_features_in",
-                "feature_names_in",
-            ),
+            *("tol", "resumed_from_pass", "n_components", "n_features_in", "feature_names_in"),
             *("gate_coefficients", "preparation", "precisions", "precisions_cholesky"),
             *("noise_weight", "hypervolume", "noise_gate_coefficients"),
-            *("mean_precision", "degrees_of_freedom"),
+            *("mean_precision", "degrees_of_freedom", "n_clusters"),
         }
     )

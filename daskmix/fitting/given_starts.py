@@ -12,6 +12,7 @@ from daskmix.core.errors import DataError
 from daskmix.core.protocols import Assignment, Part
 from daskmix.core.queries import Run
 from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
+from daskmix.core.tile import Tile, join
 from daskmix.data.encoding.covariates import Basis, Knots, Periodic, Spline
 from daskmix.data.encoding.encoder import Covariate, Encoding
 from daskmix.data.encoding.levels import in_old_levels
@@ -34,6 +35,7 @@ from daskmix.search.settings import Settings
 from daskmix.search.starts import named_start, nearest
 
 _FIRST_NOISE = 0.1
+_FEWEST_DRAWS = 64
 _ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the terms
 
 
@@ -242,10 +244,12 @@ class Start:
                 found = find_start(sample, self.settings, Search(rng, self.settings.max_iter))
                 return (yield from number_by_known_labels(found, sample))
             return model
-        return _warm_model(self.previous, sample, encoding)
+        return _warm_model(self.previous, sample, encoding, rng)
 
 
-def _warm_model(old: FittedMixture, sample: Subsample, encoding: Encoding) -> Model:
+def _warm_model(
+    old: FittedMixture, sample: Subsample, encoding: Encoding, rng: np.random.Generator
+) -> Model:
     """The earlier model. A part with other options or new levels is refitted to its assignment."""
     earlier = old.encoding
     same = tuple(part.without_fixed() for part in old.parts) == sample.parts
@@ -258,8 +262,15 @@ def _warm_model(old: FittedMixture, sample: Subsample, encoding: Encoding) -> Mo
     keeps_family = same and labels and encoding.coded == earlier.coded
     if keeps_gate and keeps_family and not old.specified:
         return _with_parts(sample.parts, old.model)
-    tile = in_old_levels(sample.tile, encoding, earlier)
-    refitted = sample.model_from(old.model.posterior(tile).assignment[0])
+    responsibilities = old.model.posterior(
+        in_old_levels(sample.tile, encoding, earlier)
+    ).assignment[0]
+    if encoding.coded != earlier.coded and not sample.is_all_rows:
+        # The sample may lack a rare component, so draws of each are added, worth one of its rows.
+        drawn, own = _draws(old.model, sample.tile, rng)
+        sample = replace(sample, tile=join([sample.tile, in_old_levels(drawn, earlier, encoding)]))
+        responsibilities = np.hstack([responsibilities, own])
+    refitted = sample.model_from(responsibilities)
     components = old.model.components if keeps_family else refitted.components
     if keeps_family and old.specified:
         # Given parameters came without data, which set the floors and any default prior.
@@ -267,6 +278,15 @@ def _warm_model(old: FittedMixture, sample: Subsample, encoding: Encoding) -> Mo
         components = sample.family.with_parameters(refitted.components, values)
     gate = old.model.gate if keeps_gate else refitted.gate
     return _with_parts(sample.parts, Model((gate, components))) if same else refitted
+
+
+def _draws(model: Model, like: Tile, rng: np.random.Generator) -> tuple[Tile, Floats]:
+    """Rows drawn from each component, and their (K, rows) weighted responsibilities."""
+    count, rows = model.n_components, _FEWEST_DRAWS + 2 * len(like.x)
+    x = np.vstack([model.components.draw(k, rows, rng) for k in range(count)]).T
+    own = np.eye(count).repeat(rows, axis=1) * like.frequencies.mean() / rows
+    others = like.take(np.arange(count * rows) % len(like))
+    return replace(others, x=np.array(x, float, order="C"), weights=own.sum(axis=0)), own
 
 
 def _with_parts(parts: tuple[Part, ...], model: Model) -> Model:

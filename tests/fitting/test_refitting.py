@@ -117,16 +117,17 @@ def test_names_that_would_spoil_the_file_are_refused_before_it_is_written():
     assert dm.load("model.json").component_names is None
 
 
-@pytest.mark.parametrize("row", [17, 333, 599])
-@pytest.mark.parametrize("name", ["gated", "regression"])
-def test_an_unseen_level_in_a_warm_start_is_reported_at_its_row(name, row, monkeypatch):
+@pytest.mark.parametrize("name", ["gated", "regression", "modelled predictor"])
+def test_a_warm_start_takes_in_a_level_that_its_sample_lacks(name, monkeypatch):
     family, arguments, roles = CASES[name]
-    model = dm.Mixture(family, 2, warm_start=True, **arguments).fit(TABLE, **roles)
-    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 300)
     table = TABLE.copy()
-    table.loc[:5, ["age", "spend"]], table.loc[row, "shop"] = np.nan, "north"
-    with pytest.raises(dm.DataError, match=f"'north' at row {row},"):
-        model.fit(table, **roles)
+    table.loc[[17, 333], "shop"] = "centre"
+    afresh = dm.Mixture(family, 2, **arguments).fit(table, **roles)
+    model = dm.Mixture(family, 2, warm_start=True, **arguments).fit(TABLE, **roles)
+    before = model.predict(TABLE)
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 100)
+    assert model.fit(table, **roles).score(table) == pytest.approx(afresh.score(table), abs=0.01)
+    assert (model.predict(TABLE) == before).mean() > 0.98
 
 
 @pytest.mark.parametrize(
@@ -151,3 +152,23 @@ def test_a_warm_start_refuses_an_encoding_that_it_would_ignore():
         model.fit(TABLE, covariates=[dm.Spline("z")])
     with pytest.raises(ValueError, match="preparation"):
         model.set_params(preparation=dm.Preparation(standardize=True)).fit(TABLE)
+
+
+def test_a_new_level_does_not_cost_a_warm_start_a_component_that_its_sample_lacks(monkeypatch):
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], [10, 15_000, 15_000])
+    table = pd.DataFrame({"x": rng.normal(np.array([12, 0, 4])[labels])})
+    table["shop"] = rng.choice(["east", "west"], len(table))
+    model = dm.Mixture({"x": "gaussian", "shop": "categorical"}, 3, warm_start=True)
+    before = model.fit(table, init_labels=labels).component_table()["x mean"]
+    table.loc[100:200, "shop"] = "centre"
+    monkeypatch.setattr(data_summary, "sample_size", lambda *_: 200)
+    assert_allclose(model.fit(table).component_table()["x mean"], before, atol=0.05)
+
+
+def test_a_fixed_feature_takes_no_new_level():
+    model = dm.Mixture("categorical").fit(TABLE[["shop"]])
+    with pytest.raises(dm.DataError, match="'north', a level that the model lacks"):
+        model.set_params(warm_start=True, fixed="probabilities").fit(
+            pd.DataFrame({"shop": ["north"]})
+        )

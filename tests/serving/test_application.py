@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from fastapi import FastAPI
 
 import daskmix as dm
+from daskmix.mixture.merge_tree import MergeTree
 from daskmix.serving import create_app
 from daskmix.serving.rows import kinds_of
 from daskmix.serving.scoring import Scorer
@@ -100,3 +102,18 @@ def test_any_name_of_a_component_comes_back_as_it_is():
     one, many = (each.json() for each in ask(app, [{"x": 0}, [{"x": 9}, {"x": None}, {"x": 0}]]))
     assert [each["component"] for each in (one, *many)] == [names[0], names[1], None, names[0]]
     assert list(one["probabilities"]) == list(many[0]["probabilities"]) == names
+
+
+def test_clusters_flags_and_unseen_levels_are_served_as_they_are_predicted(model, table):
+    tree = MergeTree(((0, 1),), (1.0,), 1, ("all",))
+    fitted = replace(model.fitted_, tree=tree).with_threshold(table, 0.3)
+    new = table[:30].assign(plan=lambda own: own.plan.where(own.index != 4, "gold"))
+    rows = json.loads(new.to_json(orient="records", date_format="iso"))
+    assert ask(create_app(fitted), [rows])[0].status_code == 422
+    batch, *singles = ask(create_app(fitted, unseen="missing"), [rows, *rows])
+    expected = fitted.with_unseen("missing").predict(new, None, "anomaly").tolist()
+    assert 0 < sum(expected) < 30
+    one_by_one = [json.loads(Scorer(fitted).answer_one(row)) for row in rows[:4]]
+    for answers in (batch.json(), [reply.json() for reply in singles], one_by_one):
+        assert [each["anomaly"] for each in answers] == expected[: len(answers)]
+        assert all(each["probabilities"] == pytest.approx({"all": 1}) for each in answers)

@@ -1,5 +1,6 @@
 """``daskmix fit``"""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,13 @@ import click
 from click.core import ParameterSource
 
 from daskmix.cli import options
-from daskmix.cli.model_options import FAMILY_OPTIONS, flag_of, model_options, read_model_options
+from daskmix.cli.model_options import (
+    FAMILY_OPTIONS,
+    flag_of,
+    mixture_arguments,
+    model_options,
+    read_model_options,
+)
 from daskmix.cli.show import print_model
 
 if TYPE_CHECKING:
@@ -37,7 +44,14 @@ _numbers = partial(click.option, callback=options.parsed_by(_parse_numbers), met
 
 @click.command()
 @options.data
-@options.components(help="Number of components.")
+@options.count_or_auto(
+    "-k", "--components", "n_components", help="Number of components. auto suits a density."
+)
+@options.count_or_auto(
+    "--n-clusters",
+    help="Join the components into this many clusters. -k is then auto by default, and --names "
+    "are the clusters'.",
+)
 @options.output(type=options.REVISED_MODEL, metavar="MODEL", help="Where to write the model.")
 @click.option(
     "--warm-start",
@@ -86,11 +100,13 @@ def fit(
     **arguments: Any,
 ) -> None:
     """Fit a mixture to DATA, a path or URL, and save it."""
-    if arguments["n_components"] is None and earlier_model is None:
-        raise click.UsageError("give -k or --warm-start")
+    clusters = arguments["n_clusters"]
+    if not (arguments["n_components"] or clusters or earlier_model):
+        raise click.UsageError("give -k, --n-clusters or --warm-start")
     if not bayesian and (stray := [name for name in _PRIORS if arguments[name] is not None]):
         raise click.UsageError(f"{flag_of(stray[0])} needs --bayesian")
-    model, columns = read_model_options(arguments, _bayesian_arguments if bayesian else None)
+    build = _bayesian_arguments if bayesian else _clustering_arguments if clusters else None
+    model, columns = read_model_options(arguments, build)
     if bayesian and "covariates" in columns:
         raise click.UsageError("--bayesian takes no covariates")
 
@@ -100,10 +116,18 @@ def fit(
     from daskmix.model.fitted import FittedMixture
 
     earlier = None if earlier_model is None else FittedMixture.load(earlier_model)
+    tree, names = earlier and earlier.tree, None
+    if clusters or tree:
+        count = tree.n_clusters if tree and clusters in (None, "auto") else clusters
+        names, model = (
+            _cluster_names(model.component_names, count),
+            replace(model, component_names=None),
+        )
     if earlier:
         model = _continued(earlier, model)
     fitted = specification_for(model).fit(data, roles := Roles.from_keywords(columns), earlier)
     warn_of_problems(fitted, roles)
+    fitted = fitted.with_names(names) if names else fitted
     fitted.save(output)
     print_model(fitted, as_json)
     if model.tol and not fitted.report.converged:
@@ -127,13 +151,42 @@ def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
             "or repeat all those of its fit"
         )
     # No more components are dropped or merged, so that each keeps its number.
-    changes = {"n_components": earlier.n_components, "min_weight": None, "merge_within": None}
-    for name, default in Arguments.defaults().items():
-        if name in given or name in _OF_ONE_RUN or getattr(new, name) != default:
+    changes: dict[str, Any] = {"min_weight": None, "merge_within": None}
+    if old.n_components != "auto":
+        changes["n_components"] = earlier.n_components
+    if "n_clusters" in given and not earlier.tree:
+        raise click.UsageError("the model has no clusters; make them with daskmix combine")
+    given -= {"component_names"} if earlier.tree else set()
+    for name, default in new.defaults().items():
+        changed = name in given or name in _OF_ONE_RUN or getattr(new, name) != default
+        if changed and name in (*Arguments.defaults(), "n_clusters"):
             changes[name] = getattr(new, name)
     if stray := (changes.keys() & given) - old.defaults().keys():
         raise click.UsageError(f"{flag_of(min(stray))} does not apply to a {old.estimator}")
     return replace(old, **{k: v for k, v in changes.items() if k in old.defaults()})
+
+
+def _cluster_names(names: Sequence[str] | None, count: int | str) -> tuple[str, ...]:
+    """Check the names before the fit, and not after it."""
+    from daskmix.model.arguments import checked_names
+
+    try:
+        return checked_names(names, count if isinstance(count, int) else -1)
+    except ValueError as error:
+        raise click.UsageError(
+            "--names needs --n-clusters N, and N different names other than noise; or name the "
+            "clusters afterwards with daskmix rename"
+        ) from error
+
+
+def _clustering_arguments(given: dict[str, Any]) -> "Arguments":
+    from daskmix.model.arguments import ClusteringArguments
+
+    n_clusters, texts = given.pop("n_clusters"), [each.lower() for each in given["family"]]
+    plain = texts == ["gaussian"] and not given.keys() & {*FAMILY_OPTIONS}
+    mixture = mixture_arguments(given)  # it leaves the arguments that all estimators share
+    family = "gaussian" if plain else getattr(mixture, "family", mixture.base_family())
+    return ClusteringArguments(family=family, n_clusters=n_clusters, **given)
 
 
 def _bayesian_arguments(given: dict[str, Any]) -> "Arguments":

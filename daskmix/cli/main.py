@@ -12,7 +12,7 @@ from daskmix import __version__
 from daskmix.cli.convert import convert
 from daskmix.cli.diagnostics import goodness_of_fit, profile, stability
 from daskmix.cli.drift import drift
-from daskmix.cli.edit import cut, rename, threshold
+from daskmix.cli.edit import combine, cut, rename, threshold
 from daskmix.cli.errors import errors
 from daskmix.cli.fit import fit
 from daskmix.cli.options import (
@@ -103,7 +103,7 @@ def _check_paths(command: click.Command, arguments: dict[str, Any]) -> None:
 
 _COMMANDS = [
     *(fit, select, update, posterior),
-    *(cut, rename, threshold),
+    *(combine, cut, rename, threshold),
     *(predict, serve, show, convert),
     *(errors, goodness_of_fit, stability, profile, drift, report),
 ]

@@ -163,7 +163,7 @@ def read_model_options(
             columns["covariates"] = [*columns.get("covariates", []), *curves]
         if steps := {f.name: given.pop(f.name) for f in fields(dm.Preparation) if f.name in given}:
             given["preparation"] = dm.Preparation(**steps)
-        return (build or _mixture_arguments)(given), columns
+        return (build or mixture_arguments)(given), columns
     except (ValueError, TypeError) as error:
         raise click.UsageError(str(error)) from error
 
@@ -176,7 +176,7 @@ def _parse_curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> "list[Sp
     return [dm.Spline(*parts(each)) for each in splines] + [dm.Periodic(*parts(c)) for c in cycles]
 
 
-def _mixture_arguments(given: dict[str, Any]) -> "Arguments":
+def mixture_arguments(given: dict[str, Any]) -> "Arguments":
     from daskmix.model.arguments import GaussianArguments, MixtureArguments
 
     if "l2" in given and "concentration" in given:

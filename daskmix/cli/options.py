@@ -27,6 +27,15 @@ class OutputPath(click.types.StringParamType):
     """A path that is written. ``main`` first checks that it overwrites no ``InputPath``."""
 
 
+class _CountOrAuto(click.ParamType):
+    name = "N|auto"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
+        if value != "auto" and not (str(value).isdecimal() and int(value) > 0):
+            self.fail(f"give a whole number above 0, or auto, not {value!r}", param, ctx)
+        return "auto" if value == "auto" else int(value)
+
+
 INPUT = InputPath()
 FILE = OutputPath()
 """A file that is replaced."""
@@ -98,6 +107,7 @@ output = functools.partial(click.option, "-o", "--output", type=FILE, required=T
 components = functools.partial(
     click.option, "-k", "--components", "n_components", type=click.IntRange(1)
 )
+count_or_auto = functools.partial(click.option, type=_CountOrAuto(), metavar="N|auto")
 seed = functools.partial(click.option, "--seed", "random_state", type=click.IntRange(0))
 device = functools.partial(click.option, "--device", type=click.Choice(["cpu", "cuda"]))
 

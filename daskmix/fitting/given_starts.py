@@ -102,25 +102,15 @@ def reopen(X: Data, roles: Roles, old: Schema, by_default: bool) -> Source:
     return open_source(X, roles)
 
 
-def continuing(previous: FittedMixture, fitted: FittedMixture, roles: Roles) -> FittedMixture:
-    """A warm start's fit, with the clusters of the earlier one."""
-    without_threshold(previous)
-    if previous.tree and fitted.n_components != previous.n_components:
-        raise DataError("the warm start lost a component of its clusters; fit afresh")
-    return replace(with_roles(fitted, roles), tree=previous.tree)
-
-
-def without_threshold(fitted: FittedMixture) -> FittedMixture:
-    """A fit whose parameters are about to change, and with them every row's density."""
-    if fitted.threshold is None:
-        return fitted
-    warnings.warn(
-        "the anomaly threshold was set for the earlier parameters, and is not kept; set it again "
-        "with fit_threshold or daskmix threshold",
-        UserWarning,
-        stacklevel=5,
-    )
-    return replace(fitted, threshold=None)
+def warn_of_threshold(fitted: FittedMixture) -> None:
+    """The fit's parameters are about to change, and with them every row's density."""
+    if fitted.threshold is not None:
+        warnings.warn(
+            "the anomaly threshold was set for the earlier parameters, and is not kept; set it "
+            "again with fit_threshold or daskmix threshold",
+            UserWarning,
+            stacklevel=7,
+        )
 
 
 def check_fixed_levels(family: Part, old: Encoding, new: Encoding) -> None:
@@ -136,6 +126,8 @@ def check_fixed_levels(family: Part, old: Encoding, new: Encoding) -> None:
 
 def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
     """A warm start's fit, which remembers its own columns of weights and of per-row inputs."""
+    if fitted.tree and fitted.tree.n_components != fitted.n_components:
+        raise DataError("the warm start dropped a component of clipped values; fit afresh")
     validator = fitted.encoding.validator
     old = validator.schema
     selectors, others = {**old.selectors}, [*old.selectors.get("others", ())]
@@ -181,6 +173,7 @@ def check_warm_start(
     curves = previous.encoding.covariates
     if not all(isinstance(t, str) or any(_could_give(t, own) for own in curves) for t in terms):
         raise ValueError(f"warm_start keeps the earlier fit's splines and cycles; {remedy}")
+    warn_of_threshold(previous)
 
 
 def _differ(new: Preparation, old: Preparation | None) -> bool:

@@ -25,7 +25,7 @@ from daskmix.engine.checksum import checksum
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.progress import Progress
 from daskmix.fitting.data_summary import DataSummarizer
-from daskmix.fitting.given_starts import Start, initial_model, without_threshold
+from daskmix.fitting.given_starts import Start, initial_model, warn_of_threshold
 from daskmix.fitting.specification import Specification, settings_of
 from daskmix.fitting.training import Training
 from daskmix.model.arguments import Arguments, checked_names, seed_from
@@ -151,6 +151,11 @@ class Updater:
         return fitted.stream.half_life if fitted and fitted.stream else None
 
     def _check_beginning(self) -> None:
+        if isinstance(self.arguments.n_components, str):
+            raise ValueError(
+                "a stream needs a number for n_components; give one, or fit the first rows with "
+                "'auto' and go on with partial_fit"
+            )
         for name in ("min_weight", "merge_within"):
             if getattr(self.arguments, name):
                 raise ValueError(
@@ -164,7 +169,9 @@ class Updater:
                 "a stream may reuse a component for a new group, so a model with clusters cannot "
                 "be updated batch by batch; fit it again from a warm start"
             )
-        fitted = without_threshold(fitted)
+        if fitted.threshold:
+            warn_of_threshold(fitted)
+            fitted = replace(fitted, threshold=None)
         if fitted.stream is None:
             known = fitted.encoding.known or self._reviewer(fitted).expected_labels()
             stream = inherit_stream(fitted, seed_from(self.arguments.random_state))

@@ -24,7 +24,7 @@ NOT_PATHS = {
     *("family", "df", "fixed", "component_names", "covariance_type", "reg_covar", "init_params"),
     *("principal_components", "mean_prior", "covariance_prior", "sizes", "results", "thresholds"),
     *("group", "categorical", "delimiter", "decimal", "thousands", "encoding", "na_values"),
-    *("date_format", "title", "host", "inputs", "tol"),
+    *("date_format", "title", "host", "inputs", "tol", "totals"),
 }
 FRAME = pd.DataFrame({"x": np.arange(50.0)})
 

@@ -67,6 +67,13 @@ class DataSummary:
         weights = self.sample.weights
         return 1.0 if weights is None else max(float(weights.min()), self.unit / 100)
 
+    @cached_property
+    def complete_share(self) -> float:
+        """About what share of the rows has no missing value."""
+        if not self.sample.gaps:
+            return 1.0
+        return 1 - float(np.isnan(self.sample.x[:, :_ROWS]).any(axis=0).mean())
+
     def with_sample_size(self, rows: int) -> "DataSummary":
         """The same summary, with only the first rows of the sample."""
         clipped = None if self.clipped is None else self.clipped[:, :rows]

@@ -6,7 +6,8 @@ There are three limits, and none of them moves a regular maximum.
 - On rounded columns, no standard deviation is under half the local step, in any direction.
 - A component with few effective rows for its dimension is held by a weak prior. The prior is
   flat above the variance between neighbouring rows, and inverse-Wishart below it. It is worth a
-  fraction of the rows that the component lacks, and so nothing once it has enough.
+  fraction of the rows that the component lacks, and so nothing once it has enough. A covariance
+  can also collapse onto its few complete rows, so a trace of the prior stays while those are few.
 """
 
 from dataclasses import dataclass, replace
@@ -63,10 +64,13 @@ class Floors:
     fixed_counts: Floats | None = None
     fixed_means: Floats | None = None
     """With ``fixed_counts``, these decide the limits in place of the current counts and means."""
+    complete: float = 1.0
+    """The share of the rows that have every feature, if the variances depend on that."""
 
     def state(self) -> State:
         """Their entries in a term's state."""
         arrays = {f"floor_{key}": getattr(self, name) for key, name in _STORED.items()}
+        arrays["floor_complete"] = np.array([self.complete]) if self.complete < 1 else None
         return {key: array for key, array in arrays.items() if array is not None}
 
     @classmethod
@@ -76,7 +80,7 @@ class Floors:
         for key in ("variances", "resolution", "row_weights"):
             if key in keys and not (state[f"floor_{key}"] > 0).all():
                 raise ValueError(f"floor_{key} must be positive")
-        return floors
+        return replace(floors, complete=float(np.min(state.get("floor_complete", 1.0))))
 
     def take(self, components: Integers) -> "Floors":
         if self.row_weights is None:
@@ -131,9 +135,10 @@ class Floors:
             rows, enough = np.full(len(rows), rows.sum()), rank + len(rows)
         else:
             enough = 2 * rank + 4
-        if rows.min() >= enough:
+        if self.complete * rows.min() >= enough:
             return None
-        weights = PRIOR_SHARE * np.clip(enough - rows, 0, enough) * self.row_weights
+        lacking = np.minimum(np.maximum(enough - self.complete * rows, 0), enough)
+        weights = PRIOR_SHARE * lacking * (enough / np.maximum(rows, enough)) ** 2 * self.row_weights
         return np.full(len(rows), weights.mean() / len(rows)) if shared else weights
 
     def bound(
@@ -228,4 +233,5 @@ def floors_for(
         knots,
         steps,
         weights,
+        complete=1.0 if structure.diagonal else data_summary.complete_share,
     )

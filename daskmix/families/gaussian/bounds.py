@@ -26,13 +26,17 @@ def with_weak_prior(
         lifts = shares * floors.shortfalls(covariances)
         return covariances + lifts, (lifts > np.maximum(covariances, 0)).any(axis=1)
     held, scale = np.flatnonzero(shares), floors.spacing[own]
-    values, axes = np.linalg.eigh(covariances[np.ix_(held, own, own)] / np.outer(scale, scale))
-    lifts = shares[held] * np.clip(1 - values, 0, 1)
+    values, axes = np.linalg.eigh(_among(covariances[held], own) / (scale[:, None] * scale))
+    lifts = shares[held] * np.maximum(1 - np.maximum(values, 0), 0)
     degenerate[held] = (lifts > np.maximum(values, 0)).any(axis=1)
     roots = _extension(covariances, counts, own, scale) @ (axes * np.sqrt(lifts)[:, None])
     covariances = covariances.copy()
     covariances[held] += roots @ roots.mT
     return covariances, degenerate
+
+
+def _among(matrices: Floats, features: Flags) -> Floats:
+    return matrices if features.all() else matrices[:, features][:, :, features]
 
 
 def _extension(covariances: Floats, counts: Floats, own: Flags, scale: Floats) -> Floats:
@@ -58,7 +62,7 @@ def weak_prior_penalty(
     if weights is None:
         return 0.0
     held = np.flatnonzero(weights)
-    scaled = precision_factors[np.ix_(held, own, own)] * floors.spacing[own]
+    scaled = _among(precision_factors[held], own) * floors.spacing[own]
     return prior_penalty(np.linalg.eigvalsh(scaled.mT @ scaled), weights[held])
 
 

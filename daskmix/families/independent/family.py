@@ -228,7 +228,7 @@ class IndependentTerm(Components):
         held = None
         if self.floors.row_weights is not None:
             means, variances = self._widths(estimates)
-            least, held = self.floors.bound(variances, means, counts.max(axis=1), 1)
+            least, held = self._floors_at(means).bound(variances, means, counts.max(axis=1), 1)
             if (low := least > variances).any():
                 least = np.where(low, least * self.family.sharpness**2, self.floors.variances)
                 estimates = self.family.estimate(*averages, least=least)
@@ -236,6 +236,12 @@ class IndependentTerm(Components):
 
     def natural(self, like: Statistics) -> Floats:
         return self._natural
+
+    def _floors_at(self, means: Floats) -> Floors:
+        """Amounts may span many powers of ten. No prior makes small ones wider than their mean."""
+        if self.family.support is None:
+            return self.floors
+        return replace(self.floors, spacing=np.minimum(self.floors.spacing, np.abs(means)))
 
     def _widths(self, values: Iterable[Floats]) -> tuple[Floats, Floats]:
         """(K, d) means, and the variances of Gaussians whose densities are as high."""
@@ -245,7 +251,8 @@ class IndependentTerm(Components):
     def penalty(self, counts: Floats) -> float:
         if self.floors.prior_weights(counts, 1) is None:
             return 0.0
-        return self.floors.penalty(self._widths(self.values)[1], counts, 1)
+        means, variances = self._widths(self.values)
+        return self._floors_at(means).penalty(variances, counts, 1)
 
     def unearned(self, counts: Floats, unit: float) -> float:
         """A family's ``estimate`` may not heed its floor."""
@@ -254,12 +261,12 @@ class IndependentTerm(Components):
         means, variances = self._widths(self.values)
         rows = variances, means, counts
         # A density with a sharp peak sums to far more than one over a grid that it barely spans.
-        peaks = (
+        peaks = float(
             counts
             @ (self.on_floor & self.floors.graded).sum(axis=1)
             * math.log(self.family.sharpness)
         )
-        return self.floors.excess(*rows, 1) + self.floors.surplus(*rows) + float(peaks) / 2
+        return self._floors_at(means).excess(*rows, 1) + self.floors.surplus(*rows) + peaks / 2
 
     def with_row_weights(self, weights: Floats) -> Self:
         floors = self.floors.with_row_weights(weights)

@@ -350,11 +350,11 @@ class Moves:
                 responsibilities[recipient] += responsibilities[removed]
         responsibilities[[each.removed for each in merges]] = 0
 
-    def with_component(self, split: Split) -> Model:
-        """The model with one more component, which is the last before any noise."""
+    def with_component(self, *splits: Split) -> Model:
+        """The model with one more component for each split. They come last, before any noise."""
         responsibilities = self.responsibilities.copy()
-        born = self._take_rows(responsibilities, split)
-        return self._subsample.model_from(np.insert(responsibilities, self._own, born, axis=0))
+        born = [self._take_rows(responsibilities, split) for split in splits]
+        return self._subsample.model_from(np.insert(responsibilities, [self._own], born, axis=0))
 
     def without_component(self, merge: Merge) -> Model:
         """The model with one component fewer."""

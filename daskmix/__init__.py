@@ -37,6 +37,7 @@ _HOMES = {
     "open": "data.files.location",
     "BayesianGaussianMixture": "estimators.mixtures",
     "drift": "drift_detection.drift",
+    "effects": "marginal_effects.effects",
     "goodness_of_fit": "diagnostics.goodness_of_fit",
     "profile": "diagnostics.profile",
     "report": "reporting.page",
@@ -45,6 +46,7 @@ _HOMES = {
     "stability": "diagnostics.stability",
     "ComponentProfile": "diagnostics.profile",
     "Drift": "drift_detection.result",
+    "Effects": "marginal_effects.result",
     "GoodnessOfFit": "diagnostics.goodness_of_fit",
     "Posterior": "bayes.draws",
     "Selection": "selection.select",
@@ -95,6 +97,8 @@ if TYPE_CHECKING:
     from daskmix.families.student import StudentT as StudentT
     from daskmix.gates.dirichlet import Dirichlet as Dirichlet
     from daskmix.gates.logistic import Logistic as Logistic
+    from daskmix.marginal_effects.effects import effects as effects
+    from daskmix.marginal_effects.result import Effects as Effects
     from daskmix.reporting.page import report as report
     from daskmix.selection.select import Selection as Selection
     from daskmix.selection.select import select as select

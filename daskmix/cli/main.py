@@ -13,7 +13,7 @@ from daskmix.cli.convert import convert
 from daskmix.cli.diagnostics import goodness_of_fit, profile, stability
 from daskmix.cli.drift import drift
 from daskmix.cli.edit import combine, cut, rename, threshold
-from daskmix.cli.errors import errors
+from daskmix.cli.errors import effects, errors
 from daskmix.cli.fit import fit
 from daskmix.cli.options import (
     FILE,
@@ -105,7 +105,7 @@ _COMMANDS = [
     *(fit, select, update, posterior),
     *(combine, cut, rename, threshold),
     *(predict, serve, show, convert),
-    *(errors, goodness_of_fit, stability, profile, drift, report),
+    *(errors, effects, goodness_of_fit, stability, profile, drift, report),
 ]
 
 

@@ -102,6 +102,12 @@ model_options = options.combine(
         "--l2", type=click.FloatRange(0), help="Penalty on the gate's coefficients. [default: 0.01]"
     ),
     click.option(
+        "--missing-covariates",
+        type=click.Choice(["skip", "level"]),
+        help="Whether a row that lacks a categorical covariate is skipped, or has the level "
+        "(missing). [default: skip]",
+    ),
+    click.option(
         "--min-weight",
         type=click.FloatRange(0, 1, max_open=True),
         help="Drop components with a smaller weight.",
@@ -179,10 +185,12 @@ def _parse_curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> "list[Sp
 def mixture_arguments(given: dict[str, Any]) -> "Arguments":
     from daskmix.model.arguments import GaussianArguments, MixtureArguments
 
-    if "l2" in given and "concentration" in given:
-        raise click.UsageError("--l2 is for covariates and --concentration is not; give one")
-    if "l2" in given:
-        given["gate"] = dm.Logistic(given.pop("l2"))
+    flags = {"l2": "l2", "missing_covariates": "missing"}
+    if logistic := [name for name in flags if name in given]:
+        if "concentration" in given:
+            flag = flag_of(logistic[0])
+            raise click.UsageError(f"{flag} is for covariates and --concentration is not; give one")
+        given["gate"] = dm.Logistic(**{flags[name]: given.pop(name) for name in logistic})
     if "concentration" in given:
         given["gate"] = dm.Dirichlet(given.pop("concentration"))
     if "hypervolume" in given:

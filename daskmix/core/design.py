@@ -13,14 +13,23 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from daskmix.core.arrays import Array, Floats
+from daskmix.core.arrays import Array, Floats, Integers
 from daskmix.core.tile import Tile
 
 SECONDS_A_DAY = 86_400.0
 
 
+def lacking_key(covariate: str) -> str:
+    """The key, among a tile's inputs, of the flags of the rows that lack a covariate."""
+    return f"lacks {covariate}"
+
+
 class NumericTerm(Protocol):
     """How one numeric column enters a design: as a line, a spline or a cycle."""
+
+    @property
+    def name(self) -> str:
+        """The column's name."""
 
     @property
     def columns(self) -> list[str]:
@@ -28,6 +37,9 @@ class NumericTerm(Protocol):
 
     def encode(self, values: Floats) -> Floats:
         """The (columns, rows) part of the design, from (rows,) values."""
+
+    def derivative(self, values: Floats) -> Floats:
+        """The (columns, rows) derivative of ``encode``."""
 
     def in_own_units(self, slopes: Floats) -> tuple[Floats, Floats]:
         """The (K, columns) slopes as users see them, and the (K,) change in the intercepts."""
@@ -53,6 +65,9 @@ class Numeric:
 
     def encode(self, values: Floats) -> Floats:
         return ((values - self.centre) / self.scale)[None]
+
+    def derivative(self, values: Floats) -> Floats:
+        return np.full((1, len(values)), 1 / self.scale)
 
     def in_own_units(self, slopes: Floats) -> tuple[Floats, Floats]:
         change = slopes[:, 0] * (self.origin - self.centre) / self.scale
@@ -91,6 +106,14 @@ class DesignBuilder(Generic[_Term]):
         ordered = sorted(self.terms, key=lambda term: isinstance(term, Indicators))
         edges = pairwise(accumulate(map(_width, ordered), initial=1))
         return [(term, slice(*ends)) for term, ends in zip(ordered, edges, strict=True)]
+
+    @cached_property
+    def columns_by_name(self) -> dict[str, Integers]:
+        """The columns of a tile's design that each column of the input makes, in all its terms."""
+        found: dict[str, list[int]] = {term.name: [] for term in self.terms}
+        for term, place in self.places:
+            found[term.name] += range(place.start, place.stop)
+        return {name: np.array(columns, np.int64) for name, columns in found.items()}
 
     def add_to(self, tile: Tile, values: Iterable[Array], xp: ModuleType) -> None:
         """Give a tile its design, from each term's (rows,) numbers or positions among levels."""

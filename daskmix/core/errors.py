@@ -9,10 +9,10 @@ class NoRows(DataError):
     """Input with no rows at all, which is no fault in a stream."""
 
 
-def no_usable_rows(rows: int) -> DataError:
+def no_usable_rows(rows: int, causes: str = "") -> DataError:
     return DataError(
         f"none of the {rows:,} rows can be used: each has no features, lacks a covariate, or has "
-        "a weight that is zero or missing"
+        f"a weight that is zero or missing{causes and f'. Of the columns, {causes}'}"
     )
 
 

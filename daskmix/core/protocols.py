@@ -390,6 +390,14 @@ class GateTerm(Term):
         """The gradient in the free coefficients, and its variances if the labels were known."""
         raise NotImplementedError
 
+    def observed_information(self, tile: Tile, assignment: Assignment, memo: Any) -> Statistics:
+        """Like ``collect``, less the information that is lost with the rows' labels."""
+        raise NotImplementedError
+
+    def variances(self, information: Any, jacobians: Floats) -> Floats:
+        """The variances of quantities with (any, K, q) derivatives in ``design_coefficients``."""
+        raise NotImplementedError
+
     def derivatives(self) -> GatePiece:
         """What standard errors need."""
         raise ValueError(f"standard errors do not know the gate {type(self).__name__}")
@@ -549,6 +557,11 @@ class Gate(Part):
     @property
     def empties(self) -> bool:
         """Whether the gate drives needless components to zero, so that they should be dropped."""
+        return False
+
+    @property
+    def missing_is_level(self) -> bool:
+        """Whether a row that lacks a categorical covariate has a level of its own."""
         return False
 
     def dirichlet_concentration(self) -> float:

@@ -44,6 +44,7 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
     the input's index or coordinates. A row with no data gets label -1 and NaN. ``covariates``,
     ``sample_weight`` and per-row ``inputs`` are needed only if ``fit`` was given them as arrays.
     A level that the fit did not see is an error, or with ``unseen="missing"`` a missing value.
+    A row that lacks a covariate is then scored too, with weights averaged over that covariate.
     """
 
     _arguments_class: ClassVar[type[Arguments]]
@@ -244,12 +245,26 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         """
         return self._applying(unseen).impute(X, covariates=covariates, **inputs)
 
-    def predict_weights(self, covariates: Columns, *, unseen: Unseen = "error") -> RowResults:
+    def predict_weights(
+        self, covariates: Columns, *, over: Data = None, unseen: Unseen = "error"
+    ) -> RowResults:
         """The components' weights at the given covariates, before any feature is seen: (rows, K).
 
-        ``covariates`` is a table, an array or a dict, with the covariates of the fit.
+        Parameters
+        ----------
+        covariates : table, array or dict
+            Covariates of the fit. The weights are averaged over those that a table or dict leaves
+            out, by their distribution in all the training rows, whatever the given values are.
+            The model holds a summary of that distribution. Models from version 0.1.0, and streams
+            that were saved without their rows, lack it and need ``over``.
+        over : path, URL, table or dict, optional
+            Rows to average over instead. Beyond 65,536, a uniform sample of that many is used.
+            They count by the fit's column of weights, if they have it.
+        unseen : {"error", "missing"}, default="error"
+            With ``"missing"``, a covariate is also averaged over in the rows where it is missing
+            or has a new level.
         """
-        return self._applying(unseen).predict_weights(covariates)
+        return self._applying(unseen).predict_weights(covariates, over)
 
     def score(
         self,

@@ -1,5 +1,6 @@
 """The summary of the data that a fit begins with: its encoding, its totals and a sample."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,7 @@ from daskmix.data.encoding.covariates import Basis
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.first_pass import FirstPass
 from daskmix.data.encoding.preparation import Preparation, Prepared, Products, prepare_summary
+from daskmix.data.encoding.skipped_rows import loss_caution, skipping_causes
 from daskmix.data.encoding.validation import Validator
 from daskmix.data.source import Source
 from daskmix.engine.passes import SourceEngine
@@ -56,7 +58,9 @@ class DataSummarizer:
         first_pass = FirstPass(validator, int(rng.integers(2**62)), size / source.rows)
         findings = engine.fold(first_pass)
         if not findings.rows:
-            raise no_usable_rows(source.rows)
+            raise no_usable_rows(source.rows, skipping_causes(findings.missing, source.schema))
+        if caution := loss_caution(findings.lost, findings.weight, findings.missing, source.schema):
+            warnings.warn(caution, UserWarning, stacklevel=7)  # before the long wait
         if findings.sampled < min(size // 8, findings.rows):  # most of the rows were skipped
             findings = engine.fold(replace(first_pass, share=size / findings.rows))
         if max(findings.rows, findings.weight) < self.components:

@@ -14,7 +14,7 @@ from daskmix.core.arrays import Data
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Family, Gate
 from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS, merge_inputs
-from daskmix.data.encoding.covariates import split_bases
+from daskmix.data.encoding.covariates import levelling, split_bases
 from daskmix.data.encoding.preparation import Preparation
 from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.reading.sources import open_source
@@ -99,6 +99,8 @@ class Specification:
         gate = self.gate(gated or bool(old and old.covariates))
         roles = replace(roles, declared=merge_inputs((*gate.row_inputs, *family.row_inputs)))
         opened = reopen(X, roles, old.schema, by_default) if old else open_source(X, roles)
+        if gate.missing_is_level:
+            opened = replace(opened, schema=levelling(opened.schema, opened.schema.covariates))
         with closing(opened) as source:
             if previous is not None:
                 check_warm_start(

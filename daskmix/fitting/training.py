@@ -33,6 +33,7 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
 from daskmix.fitting.sizes import check_gate
+from daskmix.gates.averaging import summary_points
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
 from daskmix.model.file import input_paths_of
@@ -70,6 +71,10 @@ class TrainingData:
     def fitted(
         self, parts: tuple[Part, ...], state: EMState, converged: bool, history: list[float]
     ) -> FittedMixture:
+        points = None
+        if columns := self.encoding.design.columns_by_name:
+            coefficients = state.model.gate.design_coefficients()
+            points = summary_points(self.sample.data_summary.sample, coefficients, columns)
         report = Report(
             log_likelihood=state.expectation.log_likelihood,
             counts=state.expectation.counts.tolist(),
@@ -82,6 +87,7 @@ class TrainingData:
             history=history,
             missing=None if (own := self.sample.data_summary.missing) is None else own.tolist(),
             tol=self.settings.tolerance(state.model.n_parameters, self.sample.data_summary),
+            covariates=points,
         )
         return FittedMixture(
             parts, state.model, self.encoding, report, self.arguments, None, self.input_paths

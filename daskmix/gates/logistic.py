@@ -11,16 +11,17 @@ from daskmix.core.arrays import Array, Flags, Floats, Integers, State
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.derivatives import GatePiece
 from daskmix.core.errors import DataError
-from daskmix.core.options import check_number
+from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Assignment, Gate, GateTerm, LogDensity
 from daskmix.core.tile import Tile
-from daskmix.gates.newton import BorderedQuadratic, Prior, Quadratic, laplacian
+from daskmix.gates.newton import BorderedQuadratic, CrossedQuadratic, Prior, Quadratic, laplacian
 from daskmix.kernels import kernels_for
-from daskmix.kernels.design import Design
+from daskmix.kernels.design import Design, indicator_columns, other_columns
 
 MOST_COEFFICIENTS = 2000
 MOST_SUMS = 5_000_000
 _FEWEST_ELIMINATED = 200  # with fewer coefficients of levels, the whole matrix may be quicker
+_WIDEST_BORDER = 400  # coefficients; beyond them, exact steps cost more than the few they save
 _FAR = 30.0  # standardised values beyond which a few rows can hold a slope at zero
 _STARTING_STEPS = 4
 _LONGEST_STEP = 5.0  # in standardised log odds; Newton's quadratic means nothing further out
@@ -40,12 +41,22 @@ class Logistic(Gate):
         shortest interval that holds a tenth of the rows. The scale is then 4 times that
         interval, so that the prior stays weak on skewed covariates. Spline knots far out in a tail
         are treated likewise.
+    missing : {"skip", "level"}, default="skip"
+        What the fit does with a row that lacks a categorical covariate. ``"level"`` gives it the
+        level ``"(missing)"``, which comes last. A covariate has that level only if the fit, or a
+        stream's first batch, has such rows. A row that lacks a number or a time is always skipped.
     """
 
     l2: float = 0.01
+    missing: str = "skip"
 
     def __post_init__(self) -> None:
         check_number("l2", self.l2)
+        check_choice("missing", self.missing, ["skip", "level"])
+
+    @property
+    def missing_is_level(self) -> bool:
+        return self.missing == "level"
 
     def start(
         self, tile: Tile, assignment: Assignment, data_summary: DataSummary
@@ -65,12 +76,26 @@ class Logistic(Gate):
         return LogisticTerm(self, state["coefficients"], tuple(map(int, state["levels"])))
 
 
+def _eliminated(
+    components: int, columns: int, levels: tuple[int, ...], widest: float = _WIDEST_BORDER
+) -> tuple[int, ...]:
+    """The ends of the columns of each covariate whose levels are solved for one by one."""
+    places = indicator_columns(columns - 1 - sum(levels) + len(levels), levels)
+    ends: list[int] = []
+    for place in sorted(places, key=lambda place: place.start - place.stop):
+        free, own = components - 1, place.stop - place.start
+        if free * own < _FEWEST_ELIMINATED or (ends and free * columns <= widest):
+            break
+        ends, columns = [*ends, place.start, place.stop], columns - own
+    return tuple(sorted(ends))
+
+
 def _check_size(components: int, columns: int, levels: tuple[int, ...]) -> None:
-    """The indicators of the covariate with the most levels cost far less than other columns."""
-    border = columns - max(levels, default=1) + 1
+    """The indicators of covariates with many levels cost far less than other columns."""
+    border = len(other_columns(columns, _eliminated(components, columns, levels)))
     remedy = "group rare levels, or use fewer covariates or components"
     if (count := (components - 1) * border) > MOST_COEFFICIENTS:
-        beside = " beside those of the covariate with the most levels" if levels else ""
+        beside = " beside those of covariates with many levels" if border < columns else ""
         raise DataError(
             f"the gate would have {count:,} coefficients{beside} ({border:,} columns for each "
             f"component after the first), and the limit is {MOST_COEFFICIENTS:,}; {remedy}"
@@ -126,20 +151,36 @@ class LogisticTerm(GateTerm):
         return LogDensity(logits, memo=(design, weights))
 
     def collect(self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]) -> Quadratic:
-        most = max(self.levels, default=1)
-        if (self.n_components - 1) * (most - 1) < _FEWEST_ELIMINATED:
-            return self._dense_quadratic(tile, assignment, memo)
-        gradient, pairs = self._gradient_and_pairs(tile, assignment, memo)
-        place = self._prior.places[covariate := self.levels.index(most)]
-        sums = memo[0].border_squares(pairs, covariate).reshape(-1, gradient.shape[1])
-        return BorderedQuadratic(np.vstack([gradient, sums]), self._free, (place.start, place.stop))
+        ends = _eliminated(*self.coefficients.shape, self.levels, _WIDEST_BORDER)
+        return self._quadratic(tile, assignment, memo, ends)
 
-    def _dense_quadratic(
+    def observed_information(
         self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
     ) -> Quadratic:
+        """What is lost has the form of what is known, with responsibilities for weights."""
+        ends = _eliminated(*self.coefficients.shape, self.levels, MOST_COEFFICIENTS)
+        known = self._quadratic(tile, assignment, memo, ends)
+        unweighted = assignment.responsibilities / tile.frequencies
+        return known + self._quadratic(tile, assignment, (memo[0], unweighted), ends) * -1
+
+    def variances(self, information: Quadratic, jacobians: Floats) -> Floats:
+        return information.variances(self._prior, jacobians[:, 1:].reshape(len(jacobians), -1))
+
+    def _quadratic(
+        self,
+        tile: Tile,
+        assignment: Assignment,
+        memo: tuple[Design, Array],
+        ends: tuple[int, ...] = (),
+    ) -> Quadratic:
+        """The whole matrix, but for the zeros among the indicators between the ``ends``."""
         if not (size := self._free.size):
             return Quadratic(np.zeros((1, 0)), self._free)
         gradient, pairs = self._gradient_and_pairs(tile, assignment, memo)
+        if ends:
+            sums = memo[0].border_squares(pairs, ends).reshape(-1, gradient.shape[1])
+            kind = BorderedQuadratic if len(ends) == 2 else CrossedQuadratic
+            return kind(np.vstack([gradient, sums]), self._free, ends)
         blocks = laplacian(memo[0].squares(pairs), self.n_components - 1)
         information = blocks.transpose(0, 2, 1, 3).reshape(size, size)
         return Quadratic(np.vstack([gradient.ravel(), information]), self._free)
@@ -213,7 +254,7 @@ class LogisticPiece(GatePiece):
     def sums(
         self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
     ) -> tuple[Floats, Floats]:
-        values = self._term._dense_quadratic(tile, assignment, memo).values
+        values = self._term._quadratic(tile, assignment, memo).values
         return self._with_baseline(values[0], values[1:])
 
     def prior(self) -> tuple[Floats, Floats]:

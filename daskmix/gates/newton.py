@@ -6,10 +6,11 @@ hold the (K - 1, q) coefficients of every component but the first, flattened.
 With p a row's weights and z its design, the information (minus the Hessian) is the Laplacian of
 the sums of p_k p_l z z' over the pairs of components. No row has two levels of one covariate, so
 those sums are diagonal among its indicators. ``BorderedQuadratic`` uses that for the covariate
-with the most levels, and its size and its cost are linear in their number.
+with the most levels, and its size and its cost are linear in their number. ``CrossedQuadratic``
+does so for several covariates, at the price of a step that is no longer exactly Newton's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -96,10 +97,15 @@ class Quadratic(Statistics):
         return np.vstack([offset, np.outer(offset, -0.5 * offset)])
 
     def solve(self, prior: Prior, gradient: Floats) -> Floats:
-        """An uphill Newton step, also for collinear covariates or indefinite information."""
-        curvature = self.values[1:] + prior.precision()
-        roots = _roots(curvature.diagonal())
-        return _solve_scaled(_scale(curvature, roots), gradient / roots) / roots
+        """An uphill Newton step, also for collinear covariates or indefinite information.
+
+        Several gradients, as the rows of a matrix, give a step each.
+        """
+        return _solve(self.values[1:] + prior.precision(), gradient)
+
+    def variances(self, prior: Prior, jacobians: Floats) -> Floats:
+        """The variances of quantities with these rows of derivatives."""
+        return (self.solve(prior, jacobians) * jacobians).sum(axis=1)
 
 
 class BorderedQuadratic(Quadratic):
@@ -112,10 +118,10 @@ class BorderedQuadratic(Quadratic):
 
     __slots__ = ("indicators",)
 
-    def __init__(self, values: Floats, anchor: Floats, indicators: tuple[int, int]) -> None:
+    def __init__(self, values: Floats, anchor: Floats, indicators: tuple[int, ...]) -> None:
         super().__init__(values, anchor)
         self.indicators = indicators
-        """The first of that covariate's columns, and the one after its last."""
+        """The first of that covariate's columns and the one after its last, for each in turn."""
 
     def with_values(self, values: Floats) -> Self:
         return type(self)(values.reshape(self.values.shape), self.anchor, self.indicators)
@@ -137,12 +143,12 @@ class BorderedQuadratic(Quadratic):
         return int(len(self.anchor) // self.values.shape[1])
 
     @property
-    def _levels(self) -> slice:
-        return slice(*self.indicators)
+    def _places(self) -> list[slice]:
+        return [*map(slice, self.indicators[::2], self.indicators[1::2])]
 
     @property
     def _border(self) -> Integers:
-        return other_columns(self.values.shape[1], self._levels)
+        return other_columns(self.values.shape[1], self.indicators)
 
     @property
     def _sums(self) -> Floats:
@@ -159,11 +165,12 @@ class BorderedQuadratic(Quadratic):
         return _incidence(self._free) @ vector.reshape(self._free, -1)
 
     def times(self, vector: Floats) -> Floats:
-        sums, border, levels = self._sums, self._border, self._levels
+        sums, border = self._sums, self._border
         differences = self._differences(vector)
         products = (differences[:, None, border] @ sums)[:, 0]
-        products[:, border] += (sums[:, :, levels] @ differences[:, levels, None])[:, :, 0]
-        products[:, levels] += sums[:, 0, levels] * differences[:, levels]
+        for levels in self._places:
+            products[:, border] += (sums[:, :, levels] @ differences[:, levels, None])[:, :, 0]
+            products[:, levels] += sums[:, 0, levels] * differences[:, levels]
         return (_incidence(self._free).T @ products).ravel()
 
     def diagonal(self) -> Floats:
@@ -173,30 +180,34 @@ class BorderedQuadratic(Quadratic):
         return (abs(_incidence(self._free)).T @ diagonals).ravel()
 
     def natural(self, offset: Floats) -> Floats:
-        differences, levels = self._differences(offset), self._levels
+        differences = self._differences(offset)
         weights = -0.5 * differences[:, self._border, None] * differences[:, None]
-        weights[:, :, levels] *= 2  # these sums stand for their mirror images too
-        weights[:, 0, levels] -= 0.5 * differences[:, levels] ** 2
+        for levels in self._places:
+            weights[:, :, levels] *= 2  # these sums stand for their mirror images too
+            weights[:, 0, levels] -= 0.5 * differences[:, levels] ** 2
         columns = self.values.shape[1]
         return np.vstack([offset.reshape(-1, columns), weights.reshape(-1, columns)])
 
     def solve(self, prior: Prior, gradient: Floats) -> Floats:
+        return self._solve_with(self._places[0], prior, gradient)
+
+    def _solve_with(self, levels: slice, prior: Prior, gradient: Floats) -> Floats:
         """Eliminate each of the n levels by itself, and solve the border's Schur complement.
 
         The prior draws the levels toward their mean, which would join them all. So that mean
         becomes one more column of the border, with no gradient.
         """
-        free, border, levels = self._free, self._border, self._levels
+        free, border = self._free, self._border
         r, n, shrinkage = len(border), levels.stop - levels.start, prior.l2 * prior.by_component
-        information, gradient = laplacian(self._sums, free), gradient.reshape(free, -1)
+        gradients = gradient.reshape(-1, free, self.values.shape[1])
 
         corner: Floats = np.zeros((free, r + 1, free, r + 1))
-        corner[:, :r, :, :r] = prior.precision(border).reshape(free, r, free, r)
-        corner[:, :r, :, :r] += information[..., border].transpose(0, 2, 1, 3)
+        corner[:, :r, :, :r] = (self._corner() + prior.precision(border)).reshape(free, r, free, r)
         corner[:, r, :, r] = (n + 1) * shrinkage
         corner = corner.reshape(free * (r + 1), -1)
         edges: Floats = np.empty((n, free, free, r + 1))
-        edges[..., :r], edges[..., r] = information[..., levels].transpose(3, 0, 1, 2), -shrinkage
+        edges[..., :r] = laplacian(self._sums[..., levels], free).transpose(3, 0, 1, 2)
+        edges[..., r] = -shrinkage
         blocks = edges[..., 0] + shrinkage
 
         outer, inner = _roots(corner.diagonal()), _roots(blocks.diagonal(0, 1, 2))
@@ -205,17 +216,80 @@ class BorderedQuadratic(Quadratic):
         edges /= outer
         factors = _inverse_factors(_scale(blocks, inner))
         whitened = (factors @ edges).reshape(n * free, -1)
-        pulls = (factors @ (gradient[:, levels].T / inner)[:, :, None]).ravel()
-        pull = np.column_stack([gradient[:, border], np.zeros(free)]).ravel() / outer
+        pulls = (factors @ (gradients[..., levels].T / inner[:, :, None])).reshape(n * free, -1).T
+        pull = np.zeros((len(gradients), free, r + 1))
+        pull[..., :r] = gradients[..., border]
         shared = _solve_scaled(
-            _scale(corner, outer) - whitened.T @ whitened, pull - pulls @ whitened
+            _scale(corner, outer) - whitened.T @ whitened,
+            pull.reshape(len(pull), -1) / outer - pulls @ whitened,
         )
-        own = (pulls - whitened @ shared).reshape(n, 1, free) @ factors
+        own = factors.mT @ (pulls.T - whitened @ shared.T).reshape(n, free, -1)
 
-        step = np.empty_like(gradient)
-        step[:, border] = (shared / outer).reshape(free, -1)[:, :r]
-        step[:, levels] = (own[:, 0] / inner).T
-        return step.ravel()
+        steps = np.zeros_like(gradients)
+        steps[..., border] = (shared / outer).reshape(pull.shape)[..., :r]
+        steps[..., levels] = (own / inner[:, :, None]).T
+        return steps.reshape(gradient.shape)
+
+    def _corner(self) -> Floats:
+        """The information among the border's coefficients."""
+        free, border = self._free, self._border
+        blocks = laplacian(self._sums[..., border], free)
+        return blocks.transpose(0, 2, 1, 3).reshape(free * len(border), -1)
+
+
+class CrossedQuadratic(BorderedQuadratic):
+    """A quadratic that also leaves out the tables of c covariates against each other.
+
+    Those have a cell for each pair of levels. In their place, it takes the covariates to be
+    unrelated given the border. The gradient is exact, so the maximum is the same. If they are
+    nested instead, all c take the same step, so each one's curvature is raised (c + 1) / 2 times.
+    That is enough for every step to gain.
+    """
+
+    __slots__ = ()
+
+    @property
+    def _stiffness(self) -> float:
+        return (len(self._places) + 1) / 2
+
+    def _on_border(self, corner: Floats, vectors: Floats) -> Floats:
+        """Solve for the border's part of some vectors, and make the rest zero."""
+        shaped = vectors.reshape(-1, self._free, self.values.shape[1])
+        solved, own = np.zeros_like(shaped), shaped[..., self._border]
+        solved[..., self._border] = _solve(corner, own.reshape(len(own), -1)).reshape(own.shape)
+        return solved.reshape(vectors.shape)
+
+    def _parts(self, vector: Floats) -> tuple[Floats, Floats, Floats]:
+        """A vector's part on the border, each covariate's orthogonal part, and their masks."""
+        masks = np.zeros((len(self._places), self._free, self.values.shape[1]))
+        for mask, levels in zip(masks, self._places, strict=True):
+            mask[:, levels] = 1
+        own = masks.reshape(len(masks), -1) * vector
+        own -= self._on_border(self._corner(), np.array([*map(super().times, own)]))
+        return vector - own.sum(axis=0), own, masks.reshape(own.shape)
+
+    def times(self, vector: Floats) -> Floats:
+        if not vector.any():
+            return vector
+        shared, own, masks = self._parts(vector)
+        products = masks * np.array([*map(super().times, own)])
+        return super().times(shared) + self._stiffness * products.sum(axis=0)
+
+    def natural(self, offset: Floats) -> Floats:
+        shared, own, _ = self._parts(offset)
+        weights = super().natural(shared) + self._stiffness * sum(map(super().natural, own))
+        weights[: self._free] = offset.reshape(self._free, -1)
+        return weights
+
+    def solve(self, prior: Prior, gradient: Floats, stiffness: float | None = None) -> Floats:
+        stiffness = stiffness or self._stiffness
+        weaker = replace(prior, l2=prior.l2 / stiffness)
+        shared = self._on_border(self._corner() + weaker.precision(self._border), gradient)
+        own = sum(self._solve_with(levels, weaker, gradient) - shared for levels in self._places)
+        return shared + own / stiffness
+
+    def variances(self, prior: Prior, jacobians: Floats) -> Floats:
+        return (self.solve(prior, jacobians, stiffness=1) * jacobians).sum(axis=1)
 
 
 def laplacian(sums: Floats, free: int) -> Floats:
@@ -244,15 +318,20 @@ def _scale(matrices: Floats, roots: Floats) -> Floats:
     return matrices / roots[..., None, :] / roots[..., None] + _DAMPING * np.eye(roots.shape[-1])
 
 
+def _solve(curvature: Floats, gradient: Floats) -> Floats:
+    roots = _roots(curvature.diagonal())
+    return _solve_scaled(_scale(curvature, roots), gradient / roots) / roots
+
+
 def _solve_scaled(curvature: Floats, gradient: Floats) -> Floats:
     """If the curvature is not positive definite, its eigenvalues count by their sizes."""
     from scipy.linalg import lapack
 
-    _, step, failed = lapack.dposv(curvature, gradient)
-    if failed:
-        values, vectors = np.linalg.eigh(curvature)
-        step = vectors @ (gradient @ vectors / (np.abs(values) + _DAMPING))
-    return np.asarray(step)
+    _, step, failed = lapack.dposv(curvature, gradient.T)
+    if not failed:
+        return np.asarray(step).T
+    values, vectors = np.linalg.eigh(curvature)
+    return gradient @ vectors / (np.abs(values) + _DAMPING) @ vectors.T
 
 
 def _inverse_factors(blocks: Floats) -> Floats:

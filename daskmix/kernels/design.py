@@ -23,9 +23,11 @@ def indicator_columns(numeric: int, levels: tuple[int, ...]) -> tuple[slice, ...
     )
 
 
-def other_columns(columns: int, place: slice) -> Integers:
-    """The design's columns, but for those of one covariate."""
-    return np.concatenate([np.arange(place.start), np.arange(place.stop, columns)])
+@lru_cache(maxsize=32)
+def other_columns(columns: int, ends: tuple[int, ...]) -> Integers:
+    """The design's columns, but for those between each pair of ascending ends."""
+    kept = [0, *ends, columns]
+    return np.concatenate([*map(np.arange, kept[::2], kept[1::2])])
 
 
 class _Categorical(NamedTuple):
@@ -76,19 +78,21 @@ class Design:
         """
         return self._squares(weights, centres, self._categorical)
 
-    def border_squares(self, weights: Array, covariate: int) -> Floats:
-        """The (m, r, q) rows of ``squares`` that are not those of one categorical covariate."""
-        others, dense = list(self._categorical), self._dense.shape[0]
-        place, codes, levels = own = others.pop(covariate)
+    def border_squares(self, weights: Array, ends: tuple[int, ...]) -> Floats:
+        """The (m, r, q) rows of ``squares`` for ``other_columns``. The ends are of covariates."""
+        starts, dense = ends[::2], self._dense.shape[0]
+        apart = [own for own in self._categorical if own.levels > 1 and own.place.start in starts]
+        others = [own for own in self._categorical if all(own is not each for each in apart)]
         places = indicator_columns(dense - 1, tuple(other.levels for other in others))
         others = [other._replace(place=at) for at, other in zip(places, others, strict=True)]
-        border = other_columns(self.columns, place)
+        border = other_columns(self.columns, ends)
         out = np.empty((weights.shape[0], len(border), self.columns))
         out[:, :, border] = self._squares(weights, None, others)
-        sums = self._kernels.group_sums(weights, self._dense, codes, levels)
-        out[:, :dense, place] = sums[:, :, 1:]
-        for other in others:
-            out[:, other.place, place] = self._cells(weights, other, own)
+        for own in apart:
+            sums = self._kernels.group_sums(weights, self._dense, own.codes, own.levels)
+            out[:, :dense, own.place] = sums[:, :, 1:]
+            for other in others:
+                out[:, other.place, own.place] = self._cells(weights, other, own)
         return out
 
     def _squares(

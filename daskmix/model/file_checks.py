@@ -184,6 +184,8 @@ def check_model(fitted: FitResult) -> None:
     if fitted.report.missing is not None:
         _check_missing(fitted.report.missing, fitted.encoding.schema)
     _require(not fitted.tree or fitted.tree.n_components == fitted.n_components, "the tree")
+    if fitted.report.covariates is not None:
+        fitted.covariate_points()  # it checks them
     weights, model = fitted.weights, fitted.model
     _require(weights.min() >= 0 and abs(weights.sum() - 1) < _ROUNDING, "a weight")
     for term in model.terms:

@@ -10,17 +10,19 @@ from daskmix.core.arrays import Flags, Floats
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Assignment, Components, Family, Part, Term
+from daskmix.core.tile import Tile
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Support
 from daskmix.data.schema.names import as_list, quote
 from daskmix.families.mixed import place_of
+from daskmix.gates.averaging import AveragedGate, restore_points, summary_points
 from daskmix.mixture.anomalies import AnomalyThreshold
 from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.merge_tree import MergeTree
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction
 from daskmix.model.arguments import Arguments, checked_names
-from daskmix.model.stream import Stream
+from daskmix.model.stream import Stream, merge_pieces
 
 if TYPE_CHECKING:
     import xarray
@@ -49,6 +51,8 @@ class Report:
     """The ``missing_counts`` of the input, if they were kept."""
     tol: float | None = None
     """The tolerance in nats, if the fit had one."""
+    covariates: dict[str, Any] | None = None
+    """The ``summary_points`` of the covariates, if the fit had any and they were kept."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,24 @@ class FitResult:
         if unseen == self.encoding.unseen:
             return self
         check_choice("unseen", unseen, ["error", "missing"])
-        return replace(self, encoding=replace(self.encoding, unseen=unseen))
+        fitted = replace(self, encoding=replace(self.encoding, unseen=unseen))
+        return fitted.averaging(self.covariate_points()) if self.gated else fitted
+
+    def averaging(self, points: Tile | None) -> Self:
+        """The fit, only for predictions, with a gate that averages over flagged covariates."""
+        gate, columns = self.model.gate, self.encoding.design.columns_by_name
+        averaged = AveragedGate(getattr(gate, "term", gate), columns, points, self.weights)
+        return replace(self, model=Model((cast(Term, averaged), self.model.components)))
+
+    def covariate_points(self) -> Tile | None:
+        """Made-up rows with the distribution of the fit's covariates, if the model has them."""
+        saved, encoding = self.report.covariates, self.encoding
+        if self.stream is not None and (pieces := self.stream.reservoir.pieces):
+            tile = encoding(merge_pieces(pieces).as_block(), 0)
+            tile = tile.take(np.random.default_rng(0).permutation(len(tile)))
+            gate = self.model.gate.design_coefficients()
+            saved = summary_points(tile, gate, encoding.design.columns_by_name)
+        return None if saved is None else restore_points(saved, encoding.placeholder())
 
     @property
     def family(self) -> Family:
@@ -224,7 +245,7 @@ class FitResult:
         if self.threshold:
             facts["anomaly_threshold"] = self.threshold.log_density
             facts["anomaly_rate"] = self.threshold.rate
-        del facts["counts"], facts["history"], facts["missing"]
+        del facts["counts"], facts["history"], facts["missing"], facts["covariates"]
         if facts["tol"] is None:
             del facts["tol"]
         if self.specified:

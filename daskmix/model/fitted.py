@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 
 from daskmix.core.arrays import Columns, Data, FilePath, Integers, RowResults, Seed
+from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.protocols import Family
 from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
+from daskmix.core.tile import Tile
 from daskmix.data.encoding.covariates import split_bases
 from daskmix.data.reading.row_inputs import check_keywords
 from daskmix.data.reading.sources import open_covariates, open_source
 from daskmix.data.schema.columns import is_a, on_device
+from daskmix.data.schema.names import quote
 from daskmix.data.source import Roles, Source
 from daskmix.engine.devices import place_for
 from daskmix.engine.memory import require_memory
@@ -33,9 +36,11 @@ from daskmix.model.imputation import Filling, shaped_like
 from daskmix.model.other_columns import OtherColumns
 from daskmix.model.sampling import decode_rows, given_predictors, random_rows
 from daskmix.model.summary import describe
+from daskmix.row_sampling import UniformSample
 
 RowResult = Literal["label", "probability", "log_density", "uncertainty", "anomaly"]
 _NO_ROLES = Roles()
+_ROWS_AVERAGED = 2**16
 
 
 class FittedMixture(FitResult):
@@ -99,18 +104,44 @@ class FittedMixture(FitResult):
             threshold = drive(find_threshold(self.model, self.noisy, centre, rate), engine)
         return replace(self, threshold=threshold, input_paths=self.input_paths | input_paths_of(X))
 
-    def predict_weights(self, covariates: Columns) -> RowResults:
-        """(rows, K) the weights at the given covariates, before any feature is seen."""
+    def predict_weights(self, covariates: Columns, over: Data = None) -> RowResults:
+        """(rows, K) the weights at the given covariates, averaged over any that are not given."""
         if not self.gated:
             raise ValueError(
                 "this model was fitted without covariates, so its weights are weights_"
             )
-        source = open_covariates(covariates, self.encoding.schema)
+        fitted, schema = self, self.encoding.schema
+        source = open_covariates(covariates, schema)
+        absent = tuple(name for name in schema.covariates if name not in source.schema.covariates)
+        if over is not None:
+            fitted = self.averaging(self._sample_covariates(over, absent))
+        elif absent and (points := self.covariate_points()) is not None:
+            fitted = self.averaging(points)
+        elif absent:
+            raise DataError(
+                f"the input lacks {quote(absent)}, and this model does not hold the covariates' "
+                "distribution; add the columns, give rows to average over with over=, or fit again"
+            )
         place = place_for(covariates, "cpu", in_memory=source.in_memory)
-        prediction = Prediction(Model((self.model.gate,)), ("probability",), self.grouping)
-        encoding = replace(self.encoding, prepared=None)  # the gate alone reads no features
+        prediction = Prediction(Model((fitted.model.gate,)), ("probability",), self.grouping)
+        encoding = replace(self.encoding, prepared=None, absent=absent)  # it reads no features
         (values,) = map_rows(source, encoding, prediction, place)
         return source.wrap_output(values, "weight", prediction.columns("probability"))
+
+    def _sample_covariates(self, X: Data, needed: tuple[str, ...]) -> Tile:
+        """A uniform sample of the complete rows of covariates, with any weights."""
+        schema = self.encoding.schema
+        with closing(open_covariates(X, schema, weighted=True)) as source:
+            absent = tuple(n for n in schema.covariates if n not in source.schema.covariates)
+            # Under unseen="missing", any covariate may need averaging.
+            if lacking := [n for n in absent if n in needed or self.encoding.unseen == "missing"]:
+                raise DataError(f"over lacks the covariates {quote(lacking)}; add the columns")
+            with SourceEngine(source, 0, Progress(False, source.rows)) as engine:
+                engine.encode = replace(self.encoding, prepared=None, absent=absent, unseen="error")
+                (drawn,) = engine.answer([UniformSample(_ROWS_AVERAGED, source.rows, 0)])
+        if not len(drawn.tile):
+            raise DataError("nearly every row of over lacks a covariate; give complete rows")
+        return cast(Tile, drawn.tile)
 
     def impute(self, X: Data, *, covariates: Columns = None, **inputs: Columns) -> RowResults:
         """The features, with each missing value replaced by its mean given the rest of its row."""

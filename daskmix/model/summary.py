@@ -8,6 +8,7 @@ import numpy as np
 
 from daskmix.core.protocols import Line
 from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.skipped_rows import skipping_causes
 from daskmix.mixture.model import Model
 from daskmix.mixture.overlap import overlaps
 from daskmix.model.fit_result import FitResult
@@ -46,6 +47,7 @@ def heading(fitted: FitResult) -> list[str]:
     )
     bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
     skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
+    causes = report.missing and skipping_causes(report.missing, schema)
     unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
     if fitted.stream is None:
         course = (
@@ -79,6 +81,7 @@ def heading(fitted: FitResult) -> list[str]:
     return [
         f"{title}, and noise" if fitted.noisy else title,
         f"Rows: {format_rows(report.n_samples)}{skipped}",
+        *([f"Skipped for a missing value: {causes}"] if causes else []),
         *columns,
         *([f"Columns not used: {_join_names(unused)}"] if unused else []),
         *([f"Parameters and likelihood refer to {prepared.units}"] if prepared else []),

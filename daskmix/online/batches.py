@@ -9,7 +9,9 @@ import numpy as np
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.data.block import Block, Level
+from daskmix.data.encoding.covariates import with_missing_levels
 from daskmix.data.encoding.encoder import Encoding
+from daskmix.data.encoding.skipped_rows import lost_weight
 from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.scheduler import compute
 from daskmix.data.source import Partition, Source
@@ -38,6 +40,8 @@ class BatchSums:
     expectation: Expectation | None = None
     level_rows: dict[tuple[int, Level], Block] = field(default_factory=dict)
     """One row for each level of each column."""
+    lost: float = 0.0
+    """The ``lost_weight``. Only a scan counts it."""
 
     def __add__(self, other: "BatchSums") -> "BatchSums":
         mine, theirs = self.expectation, other.expectation
@@ -48,6 +52,7 @@ class BatchSums:
             self.drawn + other.drawn,
             mine + theirs if mine and theirs else mine or theirs,
             other.level_rows | self.level_rows,
+            self.lost + other.lost,
         )
 
     def pieces(self, stride: int) -> list[WeightedRows]:
@@ -98,6 +103,7 @@ class BatchEStep:
         if not len(tile):
             return BatchSums(missing)
         weight = len(tile) if tile.weights is None else float(tile.weights.sum())
+        block = with_missing_levels(block, self.encoding.schema)
         drawn = _draw_rows(block, start, tile.kept, self.seed, self.stride, self.earlier)
         return BatchSums(missing, len(tile), weight, drawn, self.model(tile))
 
@@ -114,12 +120,14 @@ class BatchScan:
     def __call__(self, block: Block, start: int) -> BatchSums:
         _, counted, incomplete, kept = self.validator(block, start)
         missing = missing_counts(block, kept, incomplete)
+        lost = lost_weight(block, kept, self.validator.schema)
         if not (rows := len(counted)):
-            return BatchSums(missing)
+            return BatchSums(missing, lost=lost)
         weight = rows if counted.weights is None else float(counted.weights.sum(dtype=np.float64))
         found = {key: _on_host(counted[np.array([at])]) for key, at in first_of_each_level(counted)}
+        block = with_missing_levels(block, self.validator.schema)
         drawn = _draw_rows(block, start, kept, self.seed, self.stride)
-        return BatchSums(missing, rows, weight, drawn, None, found)
+        return BatchSums(missing, rows, weight, drawn, None, found, lost)
 
 
 @dataclass(frozen=True)

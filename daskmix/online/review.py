@@ -1,5 +1,6 @@
 """Fitting a stream's sample afresh: at its beginning, while it is young, and when it changes."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -12,6 +13,7 @@ from daskmix.data.block import Block
 from daskmix.data.encoding.covariates import Categories, Spline
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.levels import in_old_levels, with_levels_of
+from daskmix.data.encoding.skipped_rows import loss_caution
 from daskmix.data.encoding.validation import Validator
 from daskmix.em.change_detection import ChangeDetector
 from daskmix.em.state import evaluate
@@ -92,6 +94,8 @@ class Reviewer:
         drawn = self._draw(batch, Validator(schema, support_of(family, schema.features)), seed)
         if drawn is None:
             return None
+        if caution := loss_caution(drawn.sums.lost, drawn.sums.weight, drawn.sums.missing, schema):
+            warnings.warn(caution, UserWarning, stacklevel=7)
         rng, block = np.random.default_rng(seed), drawn.piece.as_block()
         encoding, data_summary = summarize_block(block, schema, self.summarizer, rng)
         sample = sample_of(self.parts, data_summary)

@@ -18,8 +18,18 @@ are left out. Standardised or winsorised features are drawn in their own units, 
 from daskmix.plot.contour_plots import contours
 from daskmix.plot.curves import convergence, criterion
 from daskmix.plot.histograms import histogram
-from daskmix.plot.mixing_weights import weights
+from daskmix.plot.mixing_weights import effects, weights
 from daskmix.plot.projections import pca, tsne
 from daskmix.plot.quantiles import qq
 
-__all__ = ["contours", "convergence", "criterion", "histogram", "pca", "qq", "tsne", "weights"]
+__all__ = [
+    "contours",
+    "convergence",
+    "criterion",
+    "effects",
+    "histogram",
+    "pca",
+    "qq",
+    "tsne",
+    "weights",
+]

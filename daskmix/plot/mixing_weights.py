@@ -1,4 +1,4 @@
-"""How the mixing weights change along a covariate, a time or any other column."""
+"""How the mixing weights change along a covariate or any other column: as seen, and as effects."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,15 @@ from daskmix.plot.columns import PlotColumn
 from daskmix.plot.plot_data import PlotData, gather_data, no_values
 
 if TYPE_CHECKING:
+    import pandas
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from daskmix.marginal_effects.result import Effects
 
 _MOST_DOTS, _MOST_VALUES, _MOST_LEVELS = 40, 60, 30
+_MOST_PANELS = 12
+_SKEWED = 50  # times the width of a curve's first quarter, that the rest spans on a log axis
 
 
 def weights(
@@ -83,7 +89,7 @@ def _proportions(data: PlotData, points: Points) -> tuple[Floats, Floats]:
 
 
 def _draw_lines(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Colour]) -> None:
-    from matplotlib import dates, ticker
+    from matplotlib import ticker
     from matplotlib.lines import Line2D
 
     (sums, total, extent), gated = data.binned[column], data.fitted.gated
@@ -113,8 +119,7 @@ def _draw_lines(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Co
     elif column.linear_width:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(column.linear_width)))
     elif x.dtype.kind == "M":
-        locator = dates.AutoDateLocator(minticks=4, maxticks=9)
-        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+        _date_axis(ax)
     elif (dots.places % 1 == 0).all():
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.set_ylim(0, min(1.0, 1.1 * max(observed.max(), fitted.max())))
@@ -123,6 +128,13 @@ def _draw_lines(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Co
     canvas.label_axes(ax, canvas.shorten(column.name) + cycle, "share of rows")
     canvas.caption(ax, canvas.hidden_remark(1 - fine.weights.sum() / total))
     canvas.legend(ax, keys, outside=True)
+
+
+def _date_axis(ax: "Axes") -> None:
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=4, maxticks=9)
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
 
 
 def _is_periodic(data: PlotData) -> bool:
@@ -155,3 +167,119 @@ def _draw_bars(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Col
     if len(common) < len(levels):
         canvas.caption(ax, f"the {len(common)} commonest of {len(levels):,}")
     canvas.legend(ax, keys, outside=True)
+
+
+def effects(
+    model: "ModelLike | Effects",
+    X: Data = None,
+    against: str | None = None,
+    *,
+    ax: "Axes | None" = None,
+    **arguments: Any,
+) -> "Axes | np.ndarray":
+    """The average shares if all the rows had one value of a covariate, with their intervals.
+
+    Unlike ``weights``, which shows the rows that do have each value, this holds the other
+    covariates as they are. Several panels are returned as an array of axes.
+
+    Parameters
+    ----------
+    model : fitted estimator, the path of a model file, or the result of ``dm.effects``
+    X : path, URL, array or table
+        The rows of the fit. A result of ``dm.effects`` needs none.
+    against : name of a covariate, optional
+        By default there is a panel for each of the first 12, or with ``ax``, for the first.
+        Of over 30 levels, those with the narrowest intervals are drawn.
+    ax : matplotlib Axes, optional
+    **arguments
+        Those of ``dm.effects``, such as ``level``.
+    """
+    from daskmix.marginal_effects import effects as analysis
+
+    canvas.require_matplotlib()
+    if isinstance(model, analysis.Effects):
+        if arguments or not (X is None or (isinstance(X, str) and against is None)):
+            raise ValueError("the result of dm.effects takes only a covariate's name and ax")
+        found, against = model, X or against
+    elif X is None:
+        raise ValueError("give the rows of the fit too, or give the result of dm.effects")
+    else:
+        found = analysis.effects(model, X, **arguments)
+    names = list(found.curves["covariate"].unique())
+    if against is not None:  # a cycle's name is its column's, with a remark
+        known = names
+        names = [name for name in known if name == against or name.startswith(f"{against} (")]
+        if not names:
+            raise ValueError(f"against={against!r} is no covariate; choose among {quote(known)}")
+    if ax is not None or len(names) == 1:
+        draw_effects([ax := canvas.axes_for(ax)], found, names[:1])
+        return ax
+    from matplotlib import pyplot
+
+    return draw_panels(pyplot.figure(), found, names)
+
+
+def draw_panels(figure: "Figure", found: "Effects", names: list[str]) -> np.ndarray:
+    """Fill an empty figure with a panel for each of the named curves."""
+    names = names[:_MOST_PANELS]
+    columns = 2 if len(names) == 4 else min(len(names), 3)
+    rows = -(-len(names) // columns)
+    figure.set(size_inches=(1.5 + 4 * columns, 3.6 * rows), layout_engine="constrained")
+    axes = [canvas.axes_for(figure.add_subplot(rows, columns, 1 + at)) for at in range(len(names))]
+    draw_effects(axes, found, names, with_legend=columns - 1)
+    return np.array(axes, object)
+
+
+def draw_effects(
+    axes: list["Axes"], found: "Effects", names: list[str], with_legend: int = 0
+) -> None:
+    from matplotlib import ticker
+    from matplotlib.lines import Line2D
+
+    groups = found.shares["share"]
+    colours = canvas.colours_for(len(groups), found.noisy)
+    curves = [found.curves[found.curves["covariate"] == name] for name in names]
+    top = min(1.05 * max(own[["share", "upper"]].max(axis=None) for own in curves), 1)
+    for ax, name, own in zip(axes, names, curves, strict=True):
+        values = own["value"].iloc[:: len(groups)]
+        figures = own[["share", "lower", "upper"]].to_numpy().reshape(len(values), -1, 3)
+        (_draw_levels if name in found.categorical else _draw_bands)(ax, values, figures, colours)
+        ax.set_ylim(0, top)
+        ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        canvas.label_axes(ax, canvas.shorten(name), "average share")
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in colours]
+    labels = [own if isinstance(own, str) else f"{groups.index.name} {own}" for own in groups.index]
+    keys = canvas.component_keys(handles, labels, groups.to_numpy())
+    keys.append((Line2D([], [], color=GREY, alpha=0.3, linewidth=7), f"{found.level:.0%} interval"))
+    canvas.legend(axes[with_legend], keys, outside=True)
+
+
+def _draw_bands(
+    ax: "Axes", values: "pandas.Series", figures: Floats, colours: list[Colour]
+) -> None:
+    x = values.infer_objects().to_numpy()
+    for (shares, lower, upper), colour in zip(figures.transpose(1, 2, 0), colours, strict=True):
+        ax.fill_between(x, lower, upper, color=colour, alpha=0.22, linewidth=0)
+        ax.plot(x, shares, color=colour, linewidth=1.8)
+    if x.dtype.kind == "M":
+        _date_axis(ax)
+    elif x[0] > 0 and x[-1] - (low := np.quantile(x, 0.25)) > _SKEWED * (low - x[0]):
+        ax.set_xscale("log")
+
+
+def _draw_levels(
+    ax: "Axes", values: "pandas.Series", figures: Floats, colours: list[Colour]
+) -> None:
+    shown = canvas.largest(-np.ptp(figures, axis=2).sum(axis=1), _MOST_LEVELS)
+    places, offsets = np.arange(len(shown)), np.linspace(-0.35, 0.35, len(colours) + 2)[1:-1]
+    for own, offset, colour in zip(
+        figures[shown].transpose(1, 2, 0), offsets, colours, strict=True
+    ):
+        ax.vlines(places + offset, own[1], own[2], color=colour, alpha=0.4, linewidth=3)
+        ax.plot(places + offset, own[0], "o", color=colour, markersize=4)
+    labels = [canvas.shorten(values.iloc[at], 16) for at in shown]
+    crowded = sum(len(label) + 2 for label in labels) > 45
+    ax.set_xticks(places, labels, size="small", rotation=90 if crowded else 0, **PLAIN)
+    ax.set_xlim(-0.5, len(shown) - 0.5)
+    if len(shown) < len(values):
+        canvas.caption(ax, f"the {len(shown)} best known of {len(values):,}")

@@ -78,10 +78,25 @@ class _Entries(NamedTuple):
     """(entries,) how much a step of 1 in the local coordinates changes them."""
 
 
-def errors_of(
+class Covariance(NamedTuple):
+    """The covariance of all the parameters, along the directions of ``curvature``."""
+
+    sums: InformationSums
+    curvature: Curvature
+    entries: list[_Entries]
+    edges: list[Flags]
+    """Which of those are on a boundary, where they are held."""
+    inverse: Inverse
+    """Of the observed information."""
+    chosen: Inverse
+    """Of the kind that was asked for."""
+    shortfall: float
+
+
+def covariance_of(
     layout: ParameterLayout, kind: str, own_units: Floats, one_pass: bool
-) -> Run[ErrorEstimates]:
-    """Estimate every parameter's standard errors, in one pass or, unless ``one_pass``, in two.
+) -> Run[Covariance]:
+    """Estimate the covariance in one pass or, unless ``one_pass``, in two.
 
     ``own_units`` is the (q, q) map from the gate's coefficients to those that users see.
     """
@@ -109,13 +124,21 @@ def errors_of(
         values, vectors = np.linalg.eigh(curvature.outer)
         root = vectors * np.sqrt(np.maximum(values, 0))
         chosen = inverse._replace(known=inverse.known @ (inverse.known.T @ root))
+    return Covariance(sums, curvature, entries, edges, inverse, chosen, shortfall)
 
+
+def errors_of(
+    layout: ParameterLayout, kind: str, own_units: Floats, one_pass: bool
+) -> Run[ErrorEstimates]:
+    """Estimate every parameter's standard errors. The arguments are those of ``covariance_of``."""
+    covariance = yield from covariance_of(layout, kind, own_units, one_pass)
+    sums, _, entries, edges, inverse, chosen, shortfall = covariance
     found = {name: ParameterErrors.zero(shape) for name, shape in _shapes(layout).items()}
     for (name, k, reported, slopes, _), edge in zip(entries, edges, strict=True):
-        variances, unknown = _variances(slopes, inverse)
+        variances, unknown = variances_along(slopes, inverse)
         reasons = np.full(len(slopes), "", object)
         if chosen is not inverse:
-            variances, lacking = _variances(slopes, chosen)
+            variances, lacking = variances_along(slopes, chosen)
             reasons[lacking & (kind == "outer_product")] = SINGULAR
         if name == "weights" and layout.gate.gated:
             variances += _from_covariates(layout, sums)[k]
@@ -134,7 +157,7 @@ def _squares(slopes: Floats, factor: Floats) -> Floats:
     return ((slopes @ factor) ** 2).sum(axis=-1)
 
 
-def _variances(slopes: Floats, inverse: Inverse) -> tuple[Floats, Flags]:
+def variances_along(slopes: Floats, inverse: Inverse) -> tuple[Floats, Flags]:
     """The variances, and whether each depends on directions that the data do not determine."""
     variances = _squares(slopes, inverse.known)
     return variances, _squares(slopes, inverse.unknown) > 0.01 * variances

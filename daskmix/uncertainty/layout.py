@@ -14,6 +14,10 @@ from daskmix.mixture.model import Model
 MOST_PARAMETERS = 2500
 
 
+class TooManyParameters(ValueError):
+    """The information matrix would be too large."""
+
+
 class PlacedPiece(NamedTuple):
     piece: Piece
     features: list[int] | slice
@@ -37,7 +41,7 @@ class ParameterLayout:
         size = sum(piece.size for piece, _ in pieces(0))
         self.size = own * size + model.n_components * self.gate.columns
         if (counted := self.size - self.gate.columns) > MOST_PARAMETERS:
-            raise ValueError(
+            raise TooManyParameters(
                 f"standard errors need a matrix over {counted:,} parameters (a shared one counts "
                 f"in each component), and the limit is {MOST_PARAMETERS:,}; use fewer components "
                 "or features, covariance_type='diag', or a FactorAnalyzer"

@@ -2,6 +2,8 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,13 +15,14 @@ from daskmix.core.queries import drive
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.data.block import Block, Level
 from daskmix.data.encoding.covariates import Categories, sorted_levels
-from daskmix.data.encoding.encoder import coded_labels
+from daskmix.data.encoding.encoder import Encoding, coded_labels
+from daskmix.engine.passes import SourceEngine
 from daskmix.fitting.data_summary import label_numbering
 from daskmix.model.arguments import checked_names
 from daskmix.model.fit_result import Report
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.plain_text import printable
-from daskmix.uncertainty.delta_method import KINDS, ErrorEstimates, ParameterErrors, errors_of
+from daskmix.uncertainty.delta_method import KINDS, ParameterErrors, errors_of
 from daskmix.uncertainty.layout import ParameterLayout
 
 if TYPE_CHECKING:
@@ -87,19 +90,10 @@ def uncertainty_of(
             "use its credible_intervals, or dm.sample_posterior"
         )
     check_choice("kind", kind, KINDS)
-    params, encoding, labels = fitted.params(), fitted.encoding, KNOWN_LABELS.name
+    params = fitted.params()
     layout = ParameterLayout(fitted.model, fitted.family, np.array(fitted.report.counts))
-    labelled = inputs.get(labels) is not None or labels in encoding.schema.remembered
-    # A stream is ready for labels, whether or not it has had any.
-    if encoding.known is not None and not labelled and fitted.stream is None:
-        raise ValueError("the fit had known_labels, so its errors need them too; pass them")
-    own_units = encoding.design.in_own_units(np.eye(layout.gate.columns)).T
-    passes = fitted.passes_over(X, covariates, sample_weight, inputs, labelled=True, device="cpu")
-    with passes as (engine, _):
-        if labelled and encoding.known is None:  # some model files lack their numbering
-            numbering = _numbering(fitted, engine.fold(_LabelsSeen()))
-            encoding = encoding.with_labels(KNOWN_LABELS, numbering)
-        engine.encode = encoding
+    own_units = fitted.encoding.design.in_own_units(np.eye(layout.gate.columns)).T
+    with rows_of_the_fit(fitted, X, covariates, sample_weight, inputs) as (engine, _, _):
         estimates = drive(errors_of(layout, kind, own_units, engine.passes > 0), engine)
 
     own, found = fitted.n_components, estimates.parameters
@@ -109,11 +103,34 @@ def uncertainty_of(
         if fitted.gated:
             errors["noise_gate_coefficients"] = found["gate_coefficients"][own]
     uncertainty = Uncertainty(params, errors, kind)
-    if caution := _caution(fitted, estimates):
+    if caution := caution_about(fitted, estimates.log_likelihood, estimates.shortfall):
         warnings.warn(caution, UserWarning, stacklevel=3)
     if reasons := uncertainty.reasons():
         warnings.warn(f"no standard error for\n{reasons}", UserWarning, stacklevel=3)
     return uncertainty
+
+
+@contextmanager
+def rows_of_the_fit(
+    fitted: FittedMixture,
+    X: Data,
+    covariates: Columns,
+    sample_weight: Columns,
+    inputs: Mapping[str, Columns],
+) -> Iterator[tuple[SourceEngine, Encoding, int]]:
+    """An engine for the rows with any known labels, its encoding, and the number of rows."""
+    encoding, labels = fitted.encoding, KNOWN_LABELS.name
+    labelled = inputs.get(labels) is not None or labels in encoding.schema.remembered
+    # A stream is ready for labels, whether or not it has had any.
+    if encoding.known is not None and not labelled and fitted.stream is None:
+        raise ValueError("the fit had known_labels, so its errors need them too; pass them")
+    passes = fitted.passes_over(X, covariates, sample_weight, inputs, labelled=True, device="cpu")
+    with passes as (engine, source):
+        if labelled and encoding.known is None:  # some model files lack their numbering
+            numbering = _numbering(fitted, engine.fold(_LabelsSeen()))
+            encoding = encoding.with_labels(KNOWN_LABELS, numbering)
+        engine.encode = encoding
+        yield engine, encoding, source.rows
 
 
 def _numbering(fitted: FittedMixture, seen: Counter[Level]) -> Categories:
@@ -123,18 +140,19 @@ def _numbering(fitted: FittedMixture, seen: Counter[Level]) -> Categories:
     return Categories(KNOWN_LABELS.name, levels)
 
 
-def _caution(fitted: FittedMixture, estimates: ErrorEstimates) -> str | None:
-    report, found = fitted.report, estimates.log_likelihood
+def caution_about(fitted: FittedMixture, found: float, shortfall: float) -> str | None:
+    """Why errors may be wrong, given the log-likelihood that was ``found`` for their rows."""
+    report = fitted.report
     if not fitted.stream and not same_rows(report, found):
         return (
             f"these rows have a log-likelihood of {found:,.3f}, but the fit had "
             f"{report.log_likelihood:,.3f}. Standard errors hold only for the rows of the fit: "
             "give those, with any sample_weight and known_labels that it had"
         )
-    if estimates.shortfall > _SHORTFALL:
+    if shortfall > _SHORTFALL:
         remedy = "with a smaller tol or a larger max_iter"
         return (
-            f"the fit is about {estimates.shortfall:.2g} below its maximum log-likelihood, so "
+            f"the fit is about {shortfall:.2g} below its maximum log-likelihood, so "
             "its standard errors are rough; fit again "
             + ("on these rows, with warm_start" if fitted.stream else remedy)
         )

@@ -19,6 +19,7 @@ from daskmix.cli import options
 from daskmix.cli.main import main
 
 NOT_PATHS = {
+    *("steps", "references"),
     *("features", "feature_dims", "covariates", "splines", "cycles", "sample_weight"),
     *("init_labels", "known_labels", "predictors", "columns", "keep", "against", "by", "freq"),
     *("family", "df", "fixed", "component_names", "covariance_type", "reg_covar", "init_params"),

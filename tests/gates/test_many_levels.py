@@ -13,7 +13,7 @@ from daskmix.core.json_values import decode_exact, encode_exact
 from daskmix.core.statistics import Assignment
 from daskmix.core.tile import Tile
 from daskmix.gates.logistic import LogisticTerm
-from daskmix.gates.newton import BorderedQuadratic, Quadratic
+from daskmix.gates.newton import BorderedQuadratic, CrossedQuadratic, Quadratic
 
 ROWS, COVARIATES = 3000, ["shop", "age", "plan"]
 
@@ -74,6 +74,39 @@ def test_the_step_is_uphill_for_empty_levels_collinear_columns_and_extrapolation
         assert np.isfinite(step).all() and step @ own.gradient > 0
 
 
+@pytest.mark.parametrize("levels", [(30, 3, 25), (20, 20, 20)])
+def test_the_step_without_cross_tables_maximises_a_quadratic_above_half_the_true_one(
+    eliminate, levels, monkeypatch
+):
+    (term, other), tile, assignment = case(3, 1, levels, 0)
+    tile.codes[2] = np.minimum(tile.codes[0], levels[2] - 1)  # nested, which is the worst case
+    eliminate(False)
+    dense = collected(term, tile, assignment)
+    monkeypatch.setattr("daskmix.gates.logistic._FEWEST_ELIMINATED", 10)
+    monkeypatch.setattr("daskmix.gates.logistic._WIDEST_BORDER", 10)
+    sums = collected(term, tile, assignment)
+    assert type(sums) is CrossedQuadratic
+    assert_allclose(sums.gradient, dense.gradient)
+    step = sums.solve(term._prior, sums.gradient)
+    assert_allclose(sums.times(step), sums.gradient, atol=1e-7)
+    for offset in step, other._free:
+        height = offset @ (sums.gradient - sums.times(offset) / 2)
+        assert np.vdot(sums.natural(offset), sums.values) == pytest.approx(height)
+        assert offset @ dense.times(offset) < 2 * offset @ sums.times(offset)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_two_covariates_of_many_levels_reach_the_dense_maximum(nested, monkeypatch):
+    table = shops(120, 12_000)[0]
+    other = table.shop.astype(int) % 110 if nested else np.arange(len(table)) // 7 % 110
+    table, found = table.assign(plan=pd.Categorical(other)), []
+    for widest in (10, np.inf):
+        monkeypatch.setattr("daskmix.gates.logistic._WIDEST_BORDER", widest)
+        found.append(dm.GaussianMixture(3).fit(table, covariates=COVARIATES))
+    assert found[0].converged_
+    assert_allclose(*(model.predict_weights(table) for model in found), atol=1e-3)
+
+
 def shops(count, rows):
     rng = np.random.default_rng(0)
     shop, age = np.arange(rows) % count, rng.normal(size=rows)
@@ -118,7 +151,7 @@ def test_a_gate_of_1900_levels_has_small_statistics_and_finds_its_weights():
 
 @pytest.mark.parametrize(
     ("components", "levels", "message"),
-    [(3, (1500, 1200), "2,400 coefficients beside"), (80, (2000,), "6,320,000 sums")],
+    [(3, (1500, *[90] * 12), "2,138 coefficients beside"), (80, (2000,), "6,320,000 sums")],
 )
 def test_a_gate_that_is_still_too_large_is_refused(components, levels, message):
     _, tile, assignment = case(components, 0, levels, 0.01)

@@ -12,13 +12,15 @@ from daskmix.core.arrays import Array, Columns, Floats, Integers
 from daskmix.core.design import SECONDS_A_DAY, Indicators
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
-from daskmix.data.block import Coded, Level
+from daskmix.data.block import Block, Coded, Level
 from daskmix.data.schema.names import quote
 from daskmix.data.schema.selectors import DAYS_A_YEAR
+from daskmix.data.source import Schema
 
 if TYPE_CHECKING:
     from scipy.interpolate import CubicSpline
 
+MISSING_LEVEL = "(missing)"
 _TENTHS_A_SCALE = 20  # the densest tenth of a normal covers a quarter of its standard deviation
 _FEWEST_ROWS = 10  # fewer can lie close together by chance
 _SCALES_A_STRETCH = 2  # as wide as a normal sample
@@ -75,13 +77,43 @@ class Categories(Indicators):
         return places
 
 
+def filled(column: Coded, level: Level) -> Coded:
+    """The column, with a level in place of its missing values."""
+    if column.codes.min(initial=0) >= 0:
+        return column
+    levels = column.levels if level in column.levels else (*column.levels, level)
+    return Coded(np.where(column.codes < 0, np.int32(levels.index(level)), column.codes), levels)
+
+
+def levelling(schema: Schema, names: Collection[str]) -> Schema:
+    """A schema in which missing is a level of those named covariates that are categorical."""
+    pairs = zip(schema.covariates, schema.kinds, strict=True)
+    own = [name for name, kind in pairs if kind == "categorical" and name in names]
+    selectors = {key: each for key, each in schema.selectors.items() if key != "missing_levels"}
+    return replace(schema, selectors=selectors | ({"missing_levels": own} if own else {}))
+
+
+def with_missing_levels(block: Block, schema: Schema) -> Block:
+    """The block, with ``MISSING_LEVEL`` in the covariates that have it."""
+    if not (levelled := schema.selectors.get("missing_levels")):
+        return block
+    columns = (
+        filled(column, MISSING_LEVEL) if name in levelled and isinstance(column, Coded) else column
+        for name, column in zip(schema.covariates, block.covariates, strict=True)
+    )
+    return replace(block, covariates=tuple(columns))
+
+
 def sorted_levels(levels: Collection[Level], order: Sequence[Level] = ()) -> tuple[Level, ...]:
-    """Sort levels: those in ``order`` first, then numbers by size, then text in either case."""
+    """Sort levels: those in ``order`` first, then numbers by size, then text in either case.
+
+    ``MISSING_LEVEL`` comes last, so that it is no baseline.
+    """
     ranked = [level for level in order if level in levels]
     levels = set(levels).difference(ranked)
     text = sorted(level for level in levels if isinstance(level, str))
     numbers = sorted(level for level in levels if not isinstance(level, str))
-    return (*ranked, *numbers, *sorted(text, key=str.casefold))
+    return (*ranked, *numbers, *sorted(text, key=lambda t: (t == MISSING_LEVEL, t.casefold())))
 
 
 @dataclass(frozen=True)
@@ -175,6 +207,11 @@ class Periodic:
         waves = np.cumprod(np.broadcast_to(turn, (self.harmonics, len(values))), axis=0)
         return np.stack([waves.real, waves.imag], axis=1).reshape(-1, len(values))
 
+    def derivative(self, values: Floats) -> Floats:
+        cosines, sines = self.encode(values).reshape(self.harmonics, 2, -1).swapaxes(0, 1)
+        rates = np.arange(1, self.harmonics + 1)[:, None, None] * (2 * math.pi / self.length)
+        return (rates * np.stack([-sines, cosines], axis=1)).reshape(-1, len(values))
+
     def in_own_units(self, slopes: Floats) -> tuple[Floats, Floats]:
         return slopes, np.zeros(len(slopes))
 
@@ -215,6 +252,9 @@ class Knots:
         if len(beyond := np.flatnonzero(inside != values)):  # it goes on in a straight line
             design[:, beyond] += self._curves(inside[beyond], 1) * (values - inside)[beyond]
         return design
+
+    def derivative(self, values: Floats) -> Floats:
+        return np.asarray(self._curves(np.clip(values, self.knots[0], self.knots[-1]), 1))
 
     def in_own_units(self, slopes: Floats) -> tuple[Floats, Floats]:
         return slopes * self._units, np.zeros(len(slopes))

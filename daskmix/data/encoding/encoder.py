@@ -14,6 +14,7 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS, RowInput
 from daskmix.core.tile import Tile
 from daskmix.data.block import Block, Coded, Level
 from daskmix.data.encoding.covariates import Categories, Knots, Periodic
+from daskmix.data.encoding.missing_covariates import flag_missing, with_absent
 from daskmix.data.encoding.preparation import Prepared
 from daskmix.data.encoding.validation import Support, Validator
 from daskmix.data.schema.table import MISSING_WORDS
@@ -42,7 +43,10 @@ class Encoding:
     coded: tuple[Categories, ...] = ()
     """The categorical features. Tiles hold positions among their levels."""
     unseen: str = "error"
-    """With "missing", a level that is not here is a missing value. It is not saved."""
+    """With "missing", a level that is not here is a missing value, and a row that lacks a
+    covariate is flagged for the gate and not skipped. It is not saved."""
+    absent: tuple[str, ...] = ()
+    """The covariates that blocks do not hold. All rows are flagged for them. It is not saved."""
 
     @property
     def known(self) -> Categories | None:
@@ -85,8 +89,20 @@ class Encoding:
 
     def __call__(self, block: Block, start: int) -> Tile:
         """The tile of a block whose first row is number ``start``."""
+        if self.unseen == "error" and not self.absent:
+            return self._tile(block, start)
+        if names := {*self.absent}:
+            block = with_absent(block, self.schema, names)
         if self.unseen == "missing":
             block = self._without_unseen(block)
+            names |= {*self.schema.covariates} - {*self.schema.selectors.get("missing_levels", ())}
+        block, flags = flag_missing(block, self.schema, self.covariates, names)
+        tile = self._tile(block, start)
+        xp, kept = kernels_for(tile.x).namespace(tile.x), ... if tile.kept is None else tile.kept
+        tile.inputs = {**tile.inputs, **{key: xp.asarray(own[kept]) for key, own in flags.items()}}
+        return tile
+
+    def _tile(self, block: Block, start: int) -> Tile:
         x, block, gaps, kept = self.validator(block, start)
         xp = kernels_for(x).namespace(x)
         if block.coded:

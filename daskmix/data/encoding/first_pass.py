@@ -16,9 +16,17 @@ from daskmix.core.row_inputs import COMPONENT_LABELS, KNOWN_LABELS
 from daskmix.core.statistics import Moments
 from daskmix.core.tile import join_in_order
 from daskmix.data.block import Block, Coded, Level, join_blocks
-from daskmix.data.encoding.covariates import Basis, Categories, densest_part, sorted_levels
+from daskmix.data.encoding.covariates import (
+    MISSING_LEVEL,
+    Basis,
+    Categories,
+    densest_part,
+    levelling,
+    sorted_levels,
+)
 from daskmix.data.encoding.encoder import Covariate, Encoding, coded_labels
 from daskmix.data.encoding.levels import with_levels_of
+from daskmix.data.encoding.skipped_rows import lost_weight
 from daskmix.data.encoding.validation import Validator, missing_counts
 from daskmix.data.source import Kind, Schema
 from daskmix.kernels import kernels_for
@@ -79,14 +87,17 @@ class PartialSummary:
     sample: list[Block]
     missing: Floats
     """The ``missing_counts``, which are of all the rows."""
+    lost: float
+    """The weight of the rows that have a feature, and were skipped for lack of something else."""
 
     @property
     def sampled(self) -> int:
         return sum(map(len, self.sample))
 
     def __add__(self, other: "PartialSummary") -> "PartialSummary":
+        missing, lost = self.missing + other.missing, self.lost + other.lost
         if not (self.rows and other.rows):
-            return replace(self if self.rows else other, missing=self.missing + other.missing)
+            return replace(self if self.rows else other, missing=missing, lost=lost)
         return PartialSummary(
             self.rows + other.rows,
             self.weight + other.weight,
@@ -94,7 +105,8 @@ class PartialSummary:
             np.maximum(self.high, other.high),
             list(map(add, self.columns, other.columns)),
             self.sample + other.sample,
-            self.missing + other.missing,
+            missing,
+            lost,
         )
 
 
@@ -114,8 +126,9 @@ class FirstPass:
     def __call__(self, block: Block, start: int) -> PartialSummary:
         x, counted, gaps, kept = self.validator(block, start)
         missing = missing_counts(block, kept, gaps)
+        lost = lost_weight(block, kept, self.validator.schema)
         if not len(counted):
-            return PartialSummary(0, 0, np.empty(0), np.empty(0), [], [], missing)
+            return PartialSummary(0, 0, np.empty(0), np.empty(0), [], [], missing, lost)
         places = RowNumbers(start, len(block), kept).draw(self.seed, self.share)
         kernels, weights, sample = kernels_for(x), counted.weights, counted[places]
         schema = self.validator.schema
@@ -137,6 +150,7 @@ class FirstPass:
             columns,
             [replace(sample, features=kernels.to_host(sample.features))] if len(places) else [],
             missing,
+            lost,
         )
 
     def conclude(
@@ -181,7 +195,11 @@ class FirstPass:
                 f"column {schema.features[empty.argmax()]!r} has no values; leave it out"
             )
         covariates = previous.covariates if previous else _with_bases(plain, terms, schema, sample)
-        encoding = Encoding(self.validator, covariates, labels, None, coded)
+        validator = self.validator
+        if "missing_levels" in schema.selectors:  # elsewhere, a missing value is no unseen level
+            having = [c.name for c in covariates if MISSING_LEVEL in getattr(c, "levels", ())]
+            validator = replace(validator, schema=levelling(schema, having))
+        encoding = Encoding(validator, covariates, labels, None, coded)
         tiles, step = [], len(blocks) // 32 + 1
         while blocks:  # each group's memory serves the next
             tiles.append(encoding(join_blocks(blocks[:step]), 0))

@@ -10,6 +10,7 @@ from daskmix.core.arrays import LARGEST_VALUE, Array, Flags, Floats
 from daskmix.core.errors import DataError
 from daskmix.core.row_inputs import SUPPORTS, RowInput
 from daskmix.data.block import Block, Coded
+from daskmix.data.encoding.covariates import with_missing_levels
 from daskmix.data.source import Schema
 from daskmix.kernels import kernels_for
 
@@ -42,6 +43,7 @@ class Validator:
     supports: tuple[Support, ...] = ()
 
     def __call__(self, block: Block, start: int) -> Checked:
+        block = with_missing_levels(block, self.schema)
         kernels = kernels_for(block.features)
         if block.features.shape[1]:
             x, clean = kernels.feature_major(block.features)
@@ -185,7 +187,8 @@ def missing_counts(block: Block, kept: Array | None, gaps: bool) -> Floats:
     counts = np.zeros(2 + block.n_features + len(block.covariates))
     weights = None if block.weights is None else row_weights(block)
     counts[0] = len(block) if weights is None else weights.sum()
-    if gaps or kept is not None:
+    coded = (column for column in block.covariates if isinstance(column, Coded))
+    if gaps or kept is not None or any(column.codes.min(initial=0) < 0 for column in coded):
         counts[1:] = [
             np.count_nonzero(flags) if weights is None else weights[flags].sum()
             for flags in missing_flags(block, kept)

@@ -34,6 +34,7 @@ from daskmix.data.schema.names import (
     find_columns,
     has_column,
     match_features,
+    quote,
 )
 from daskmix.data.schema.selectors import (
     calendars_of,
@@ -187,25 +188,37 @@ def hints_from(fitted: Schema) -> Hints:
     )
 
 
-def open_covariates(covariates: Data, fitted: Schema) -> Source:
-    """Open input that holds a model's covariates. Its blocks have no features."""
+def open_covariates(covariates: Data, fitted: Schema, *, weighted: bool = False) -> Source:
+    """Open input that holds some of a model's covariates. Its schema says which.
+
+    Its blocks have no features. If ``weighted``, they have any column of weights that the fit had.
+    """
+    weights = fitted.selectors.get("weights") if weighted else None
     if isinstance(covariates, Mapping):
-        covariates = _broadcast(covariates, fitted)
+        covariates = _broadcast(covariates, fitted, weights)
     elif np.isscalar(covariates) and not isinstance(covariates, str):
         covariates = [covariates]
-    hints = replace(hints_from(fitted), features=(), others=fitted.covariates, ndim=None)
-    table = open_table(covariates, hints)
-    names = list(fitted.covariates)
-    if not all(has_column(table, name, fitted) for name in names):
-        if table.named and not fitted.selectors.get("anonymous"):
-            remembered_covariates(table, fitted)
-        names = every_column(table)
+    others = [*fitted.covariates, *filter(None, [weights])]
+    table = open_table(
+        covariates, replace(hints_from(fitted), features=(), others=others, ndim=None)
+    )
+    names = [name for name in fitted.covariates if has_column(table, name, fitted)]
+    if len(names) < len(fitted.covariates):
+        if not table.named or (fitted.selectors.get("anonymous") and not names):
+            names = every_column(table)
+        else:
+            kinds = dict(zip(fitted.covariates, fitted.kinds, strict=True))
+            names = names or remembered_covariates(table, fitted)
+            fitted = replace(fitted, covariates=tuple(names), kinds=tuple(kinds[n] for n in names))
     wanted = {name: table.kinds[name] for name in names}
+    weights = weights if has_column(table, weights, fitted) else None
+    wanted |= {weights: "numeric"} if weights else {}
     grid = bind_rows(table, wanted | text_wanted(wanted, fitted))
     columns = (
         match_covariates([grid.columns[name] for name in names], names, fitted) if names else []
     )
-    return source_of(fitted, covariates, table, grid, [], Auxiliary(tuple(columns), None, {}, ()))
+    auxiliary = Auxiliary(tuple(columns), _weight_column(weights, table, grid), {}, ())
+    return source_of(fitted, covariates, table, grid, [], auxiliary, reduced=weighted)
 
 
 def _gather(
@@ -240,14 +253,22 @@ def _name_covariates(columns: Sequence[Column]) -> list[Column]:
     return named
 
 
-def _broadcast(columns: Mapping[str, Columns], fitted: Schema) -> Data:
+def _broadcast(columns: Mapping[str, Columns], fitted: Schema, weights: str | None) -> Data:
     """A table from a dict of columns, in which a scalar stands for a constant column."""
     if is_a(columns, "xarray", "Dataset"):
         return columns
+    absent = [name for name in fitted.covariates if name not in columns]
+    known = {*fitted.covariates, *fitted.features, *fitted.selectors.get("others", ())}
+    stray = [name for name in columns if name not in known]
+    if stray and 0 < len(absent) < len(fitted.covariates) and not fitted.selectors.get("anonymous"):
+        raise DataError(  # a misspelt name must not pass for a covariate to average over
+            f"the input lacks {quote(absent)}, and has {quote(stray)}, which the model does not "
+            "use; correct those names, or leave them out"
+        )
     arrays = {
         name: values if getattr(values, "ndim", 0) else np.atleast_1d(as_array(values))
         for name, values in columns.items()
-        if name in fitted.covariates or fitted.selectors.get("anonymous")
+        if name in (*fitted.covariates, weights) or fitted.selectors.get("anonymous")
     }
     rows = max(map(len, arrays.values()), default=1)
     return {

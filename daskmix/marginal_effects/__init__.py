@@ -1,0 +1,1 @@
+"""How the covariates move the shares: ``dm.effects``."""

@@ -51,7 +51,7 @@ class _BalancedSample:
         return self.model.width
 
     def importance(self, tile: Tile) -> Floats:
-        """(rows,) how much likelier than in a uniform sample each row is to be drawn."""
+        """(rows,) in proportion to the chance that each row is drawn, and at least 1."""
         kernels, responsibilities = kernels_for(tile.x), self.model.posterior(tile).assignment[0]
         found = kernels.namespace(tile.x).asarray(self.inverse_weights) @ responsibilities
         return kernels.to_host(found if tile.weights is None else found / tile.weights)
@@ -68,8 +68,8 @@ def draw_memberships(fitted: FittedMixture, rows: int) -> Run[Memberships]:
     """Make one pass over so many rows. The result does not depend on how they are chunked."""
     model, shares = fitted.model, np.maximum(fitted.weights, 1e-100)
     size = min(_ROWS, _MOST_VALUES // len(shares))
-    limit = size / rows if rows > 2 * size else math.inf
-    query = _BalancedSample(model, (1 + 1 / (len(shares) * shares)) / 2, 2 * size, limit)
+    limit = size / rows / 2 if rows > 2 * size else 1.0  # the mean importance is 2
+    query = _BalancedSample(model, 1 + 1 / (len(shares) * shares), 2 * size, limit)
     (sample,) = yield [query]
     if not len(sample.tile):
         raise no_usable_rows(rows)
@@ -86,7 +86,7 @@ def draw_memberships(fitted: FittedMixture, rows: int) -> Run[Memberships]:
     return Memberships(
         np.ascontiguousarray(np.maximum(logs[: own.n_components, used], -1e100)),
         weights[used],
-        1.0 if limit == math.inf and is_table_of_counts(tile) else None,
+        1.0 if limit == 1 and is_table_of_counts(tile) else None,
         math.sqrt(2 * own.n_parameters / own.n_components),
         bool(fitted.family.conditions),
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import fields, replace
 
+from daskmix.clustering.components import components_for_clusters
 from daskmix.clustering.linkage import link, natural_count
 from daskmix.clustering.rows import draw_memberships
 from daskmix.core.arrays import Columns, Data
@@ -14,12 +15,6 @@ from daskmix.fitting.training import Training, TrainingData
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments, ClusteringArguments, MixtureArguments
 from daskmix.model.fitted import FittedMixture
-from daskmix.search.growth import Growth
-
-_ROWS = 2**15
-_NATS_A_PARAMETER = 2.0
-_NATS_A_ROW = 1e-3
-_FEWER_PARAMETERS = ("tied", "diag")
 
 
 def combine_fit(
@@ -97,10 +92,9 @@ class ClusteringTraining(Training):
         return replace(fitted, report=replace(fitted.report, n_passes=data.passes()))
 
     def grow(self, data: TrainingData) -> tuple[Subsample, Model]:
-        wanted = self.arguments.n_clusters
+        wanted, family = self.arguments.n_clusters, self.arguments.family
         least = 1 if wanted == "auto" else int(wanted)
-        growth = Growth(data.rng, least, _ROWS, _NATS_A_PARAMETER, _NATS_A_ROW)
-        return data.sample, growth(data.sample).state.model
+        return components_for_clusters(data.sample, data.rng, least, family == "gaussian")
 
 
 class ClusteringSpecification(Specification):

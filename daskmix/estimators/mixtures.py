@@ -116,7 +116,7 @@ class Mixture(BaseMixture):
         ``"auto"`` is 0.001 for up to 500 parameters. For p parameters beyond that, it grows with
         the cost of a pass to at most p / 100, which leaves them about a seventh of a standard error
         from the maximum. It counts the lightest row as one, so the scale of the weights does not
-        matter. ``"loose"`` is 0.001 for each row, which is enough to label them. ``tol_`` is the
+        matter. ``"loose"`` is 0.01 for each row, which is enough to label them. ``tol_`` is the
         value that was used. ``0`` runs ``max_iter`` iterations.
     max_iter : int, default=1000
         ``0`` gives the start itself, with its log-likelihood.

@@ -40,7 +40,7 @@ from daskmix.model.file import input_paths_of
 from daskmix.model.fit_result import Report, templates
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.summary import size_caution
-from daskmix.search.growth import Growth
+from daskmix.search.growth import choose_size
 from daskmix.search.plan import fit, sort_components
 from daskmix.search.settings import Settings
 
@@ -145,7 +145,7 @@ class Training:
 
     def grow(self, data: TrainingData) -> tuple[Subsample, Model]:
         """The sample, with the parts to fit, and a start that has the chosen size."""
-        return data.sample, Growth(data.rng)(data.sample).state.model
+        return data.sample, choose_size(data.sample, data.rng)
 
     def _outcome(self, data: TrainingData, history: "History") -> tuple[EMState, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None

@@ -5,134 +5,192 @@ makes all the splits that pay, so the rounds are about as many as the logarithm 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from daskmix.core.tile import Tile
-from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
 from daskmix.search.moves import Moves, Split
 from daskmix.search.race import race
 from daskmix.search.rare_rows import coreset, coreset_size
+from daskmix.search.starts import varied_starts
 
-_FIRST_ROWS, _MORE_ROWS = 4096, 8
-_STEPS = 9
+FIRST_ROWS = 4096
+_MORE_ROWS = 8
+_STEPS, _FEW_STEPS = 9, 3
 _SINGLE_SPLITS = 3
-_HOPE = 0.3  # the part of its price that a split must gain before EM, to be tried
+_LIKELY, _HOPE = 0.6, 0.3  # the parts of its price that a split must gain before EM, to be tried
+_STARTS = 2
+_ROUNDS_TO_CATCH_UP, _FEW_COMPONENTS = 3, 8
 
 
 class Grown(NamedTuple):
     """A model on some rows."""
 
-    state: EMState
+    model: Model
     score: float
     """Its objective less its price."""
 
 
+def choose_size(sample: Subsample, rng: np.random.Generator) -> Model:
+    """A model with the number of components that gives the sample its lowest BIC."""
+    model = Growth(rows := first_rows(sample, FIRST_ROWS), rng).from_one().model
+    while len(rows.tile) < len(sample.tile):
+        rows = first_rows(sample, _MORE_ROWS * len(rows.tile))
+        model = Growth(rows, rng).from_model(model).model
+    return model
+
+
+def first_rows(sample: Subsample, size: int) -> Subsample:
+    """About so many rows: all of them, if there are not many more."""
+    return sample if len(sample.tile) <= 2 * size else sample.first(size)
+
+
 @dataclass(frozen=True)
 class Growth:
-    """The search for the number of components. By default it minimises the sample's BIC."""
+    """The search for the number of components on some rows. By default, it minimises their BIC."""
 
+    rows: Subsample
     rng: np.random.Generator
-    least_components: int = 1
-    most_rows: float = math.inf
-    most_nats_a_parameter: float = math.inf
-    least_nats_a_row: float = 0.0
-    """What each component must gain, however many the rows."""
+    nats_a_parameter: float | None = None
+    nats_a_row: float = 0.0
+    """What each component must gain besides, for each row of the data."""
+    goal: float = -math.inf
+    """The score of a rival. Growth is given up once it seems unable to reach that."""
 
-    def __call__(self, sample: Subsample) -> Grown:
-        model = None
-        for rows in self._stages(sample):
-            model = model or rows.model_from_memberships(np.ones((1, len(rows.tile))))
-            best = self._race([model], rows)
-            for change in (self._larger, self._smaller):
-                while not rows.clock.expired and (better := change(best, rows)):
-                    best = better
-            model = best.state.model
-        while model.n_components - rows.family.background < self.least_components:
-            moves = self._moves(model, rows)
-            larger = [moves.with_component(split) for split in moves.splits[:_SINGLE_SPLITS]]
-            if not larger:
+    def from_one(self) -> Grown:
+        """Grow from one component. Wherever splits end, fresh starts get a chance too."""
+        rows = self.rows
+        best = self._race([rows.model_from_memberships(np.ones((1, len(rows.tile))))])
+        return self._climb(best, self._larger, self._restarted)
+
+    def from_model(self, model: Model) -> Grown:
+        return self._climb(self._race([model]), self._larger)
+
+    def with_clear_splits(self, model: Model, nats_a_new_row: float, rounds: int) -> Grown:
+        """Make the splits that gain, beyond their price, so much a row of their smaller part."""
+        best = self._race([model], _FEW_STEPS)
+        for _ in range(rounds):
+            moves, price = self._moves(best.model), self.component_price(best.model)
+            counts = nats_a_new_row * moves.responsibilities.sum(axis=1)
+            clear = _one_each(
+                split
+                for split in moves.splits
+                if split.gain + split.noise - price
+                > counts[split.parent] * min(split.share, 1 - split.share)
+            )
+            if not clear or self.rows.clock.expired:
                 break
-            model = (best := self._race(larger, rows)).state.model
+            found = self._race([_with_components(moves, clear)], _FEW_STEPS)
+            if found.score <= best.score:
+                break
+            best = found
         return best
 
-    def _stages(self, sample: Subsample) -> Iterator[Subsample]:
-        size, last = _FIRST_ROWS, int(min(len(sample.tile), self.most_rows))
-        while 2 * size < last:
-            yield sample.first(size)
-            size *= _MORE_ROWS
-        yield sample if last == len(sample.tile) else sample.first(last)
+    def with_at_least(self, components: int, model: Model) -> Model:
+        """Make the best splits, whether or not they pay, until the model is large enough."""
+        while self._size(model) < components and (moves := self._moves(model)).splits:
+            splits = moves.splits[:_SINGLE_SPLITS]
+            model = self._race([moves.with_component(split) for split in splits]).model
+        return model
 
-    def _price(self, model: Model, rows: Subsample) -> float:
+    def _climb(self, best: Grown, *changes: Callable[[Grown], Grown | None]) -> Grown:
+        """Make the first change that helps, until none does. Then drop needless components."""
+        clock = self.rows.clock
+        while not clock.expired:
+            if not (found := next(filter(None, (change(best) for change in changes)), None)):
+                break
+            reach, best = found.score + _ROUNDS_TO_CATCH_UP * (found.score - best.score), found
+            if reach < self.goal and best.model.n_components > _FEW_COMPONENTS:
+                return best
+        while not clock.expired and (found := self._smaller(best)):
+            best = found
+        return best
+
+    def _size(self, model: Model) -> int:
+        return model.n_components - self.rows.family.background
+
+    @cached_property
+    def _observation_weight(self) -> float:
+        """The weight that counts as one independent row.
+
+        In a table of counts it is 1. Other weights add no information, so it is that of an
+        effective row, whatever their scale.
+        """
+        weights = self.rows.tile.frequencies
+        counted = self.rows.is_all_rows and is_table_of_counts(self.rows.tile)
+        return 1.0 if counted else float(weights @ weights / weights.sum())
+
+    def _price(self, model: Model) -> float:
         """The log-likelihood that the model must gain to be worth its size."""
-        total, unit = rows.data_summary.total_weight, _observation_weight(rows)
-        nats = min(math.log(max(total / unit, 3)) / 2, self.most_nats_a_parameter)
-        return nats * unit * model.n_parameters + self.least_nats_a_row * total * model.n_components
+        total, unit = self.rows.data_summary.total_weight, self._observation_weight
+        nats = self.nats_a_parameter or math.log(max(total / unit, 3)) / 2
+        return nats * unit * model.n_parameters + self.nats_a_row * total * model.n_components
 
-    def _race(self, models: Sequence[Model], rows: Subsample, steps: int = _STEPS) -> Grown:
+    def component_price(self, model: Model) -> float:
+        return self._price(model.take(np.r_[0, : model.n_components])) - self._price(model)
+
+    def _race(self, models: Sequence[Model], steps: int = _STEPS) -> Grown:
         """The best of some models of one size, after short runs of EM."""
-        rows.clock.announce(f"trying {models[0].n_components} components", 0.5)
-        if not (runs := race(models, rows, steps)):
-            return Grown(rows.drive(evaluate(models[0])), -math.inf)
+        self.rows.clock.announce(f"trying {self._size(models[0])} components", 0.5)
+        if not (runs := race(models, self.rows, steps)):
+            return Grown(models[0], -math.inf)
         state = runs[0].state
-        return Grown(state, state.adjusted_objective(rows.unit) - self._price(state.model, rows))
+        return Grown(
+            state.model, state.adjusted_objective(self.rows.unit) - self._price(state.model)
+        )
 
-    def _moves(self, model: Model, rows: Subsample) -> Moves:
-        return Moves(coreset(rows, model, self.rng, coreset_size(rows, model, 0)), model, self.rng)
+    def _moves(self, model: Model) -> Moves:
+        size = coreset_size(self.rows, model, 0)
+        return Moves(coreset(self.rows, model, self.rng, size), model, self.rng)
 
-    def _component_price(self, model: Model, rows: Subsample) -> float:
-        larger = model.take(np.r_[0, : model.n_components])
-        return self._price(larger, rows) - self._price(model, rows)
-
-    def _larger(self, best: Grown, rows: Subsample) -> Grown | None:
-        """A better model with more components, if splits lead to one."""
-        model = best.state.model
-        moves, price = self._moves(model, rows), self._component_price(model, rows)
-        hopeful = [each for each in moves.splits if each.gain + each.noise > _HOPE * price]
-        by_parent: dict[int, Split] = {}
-        for split in hopeful:
-            by_parent.setdefault(split.parent, split)
-        paying = [split for split in by_parent.values() if split.gain + split.noise > price]
-        attempts = [[paying]] if len(paying) > 1 else []
-        attempts += [[[split] for split in hopeful[:_SINGLE_SPLITS]]] if hopeful else []
-        for rivals in attempts:
-            found = self._race([_with_components(moves, splits) for splits in rivals], rows)
+    def _larger(self, best: Grown) -> Grown | None:
+        """A better model from all the likely splits at once, or else from one that has hope."""
+        moves, price = self._moves(best.model), self.component_price(best.model)
+        hopeful = [split for split in moves.splits if split.gain + split.noise > _HOPE * price]
+        likely = _one_each(split for split in hopeful if split.gain + split.noise > _LIKELY * price)
+        together = [likely] if len(likely) > 1 else []
+        for rivals in filter(None, [together, [[split] for split in hopeful[:_SINGLE_SPLITS]]]):
+            found = self._race([_with_components(moves, splits) for splits in rivals])
             if found.score > best.score:
                 return found
         return None
 
-    def _smaller(self, best: Grown, rows: Subsample) -> Grown | None:
+    def _restarted(self, best: Grown) -> Grown | None:
+        """A better model from fresh starts. Many like clusters show in no single split."""
+        size = self._size(best.model)
+        for count in (size + 1, 2 * size + 2) if size <= _FEW_COMPONENTS else ():
+            if 2 * count <= len(self.rows.tile):
+                found = self._race(varied_starts(self.rows, count, _STARTS, self.rng))
+                if found.score > best.score:
+                    return found
+        return None
+
+    def _smaller(self, best: Grown) -> Grown | None:
         """A better model with one component fewer, if the cheapest merge leads to one."""
-        model = best.state.model
-        if model.n_components - rows.family.background == 1:
+        if self._size(best.model) == 1:
             return None
-        moves = self._moves(model, rows)
-        if _HOPE * moves.merges[0].loss > self._component_price(model, rows):
+        merge = (moves := self._moves(best.model)).merges[0]
+        if _HOPE * merge.loss > self.component_price(best.model):
             return None
-        found = self._race([moves.without_component(moves.merges[0])], rows)
+        found = self._race([moves.without_component(merge)])
         return found if found.score > best.score else None
+
+
+def _one_each(splits: Iterable[Split]) -> list[Split]:
+    """The first split of each parent."""
+    return [*{split.parent: split for split in [*splits][::-1]}.values()]
 
 
 def _with_components(moves: Moves, splits: Sequence[Split]) -> Model:
     responsibilities = moves.responsibilities.copy()
     born = [moves._take_rows(responsibilities, split) for split in splits]
     return moves._subsample.model_from(np.insert(responsibilities, [moves._own], born, axis=0))
-
-
-def _observation_weight(rows: Subsample) -> float:
-    """The weight that counts as one independent row.
-
-    In a table of counts it is 1. Other weights add no information, so it is that of an effective
-    row, whatever their scale.
-    """
-    weights = rows.tile.frequencies
-    counted = rows.is_all_rows and is_table_of_counts(rows.tile)
-    return 1.0 if counted else float(weights @ weights / weights.sum())
 
 
 def is_table_of_counts(tile: Tile) -> bool:

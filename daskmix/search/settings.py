@@ -8,7 +8,7 @@ from daskmix.core.options import check_choice, check_number
 from daskmix.search.starts import NAMED_STARTS
 
 LEAST_TOL = 1e-3  # nats
-_LOOSE_NATS_A_ROW = 1e-3
+_LOOSE_NATS_A_ROW = 0.01
 _FEW_PARAMETERS = 500
 _NATS_A_PRODUCT = 1e-8  # of rows and parameters, so that only costly passes are spared
 

@@ -1,0 +1,50 @@
+"""Choosing a mixture that is fine enough to tell clusters apart, and no finer.
+
+On a few rows, it grows by BIC, which outlines the large clusters. On more rows, it makes only the
+splits that set rows well apart, which finds the small ones. Further rows would only refine the
+shapes, so the choice is the same however many there are.
+"""
+
+import math
+
+import numpy as np
+
+from daskmix.clustering.births import with_births
+from daskmix.em.subsample import Subsample
+from daskmix.mixture.model import Model
+from daskmix.search.growth import FIRST_ROWS, Grown, Growth
+
+_ROWS = 2**15
+_ROUNDS = 3
+_NATS_A_ROW = 3e-3
+_NATS_A_PARAMETER, _NATS_A_NEW_ROW = 1.25, 1.0
+_ROWS_A_PARAMETER = 30  # of one component; with fewer, other covariance types are tried
+_OTHER_TYPES = ("diag", "spherical", "tied")
+
+
+def components_for_clusters(
+    sample: Subsample, rng: np.random.Generator, at_least: int, choose_type: bool
+) -> tuple[Subsample, Model]:
+    """The sample, with the family that was chosen, and a model to start from."""
+    rows = sample if len(sample.tile) <= _ROWS else sample.first(_ROWS)
+    best = _grow(rows, rng, -math.inf)
+    if (
+        choose_type
+        and len(sample.tile.x) > 1
+        and len(rows.tile) < _ROWS_A_PARAMETER * rows.component_size
+    ):
+        for name in _OTHER_TYPES:
+            other = rows.with_parts((rows.parts[0], rows.family.with_covariance_type(name)))
+            if (found := _grow(other, rng, best.score)).score > best.score:
+                best, rows = found, other
+    return sample.with_parts(rows.parts), Growth(rows, rng).with_at_least(at_least, best.model)
+
+
+def _grow(rows: Subsample, rng: np.random.Generator, goal: float) -> Grown:
+    if len(rows.tile) <= FIRST_ROWS:
+        return Growth(rows, rng, nats_a_row=_NATS_A_ROW, goal=goal).from_one()
+    outline = Growth(rows.first(FIRST_ROWS), rng, nats_a_row=_NATS_A_ROW).from_one()
+    growth = Growth(rows, rng, _NATS_A_PARAMETER, _NATS_A_ROW)
+    price = growth.component_price(outline.model)
+    model = with_births(outline.model, rows, price, _NATS_A_NEW_ROW, rng)
+    return growth.with_clear_splits(model, _NATS_A_NEW_ROW, _ROUNDS)

@@ -30,6 +30,7 @@ nav:
       - how-to/read-data.md
       - how-to/grids-and-images.md
       - how-to/choose-a-family.md
+      - how-to/find-clusters.md
       - how-to/choose-components.md
       - how-to/use-covariates.md
       - how-to/use-prior-knowledge.md
@@ -40,6 +41,7 @@ nav:
       - how-to/standard-errors.md
       - how-to/predict.md
       - how-to/find-anomalies.md
+      - how-to/run-a-weekly-job.md
       - how-to/update-a-model.md
       - how-to/detect-drift.md
       - how-to/serve.md
@@ -63,6 +65,7 @@ nav:
   - Methods:
       - methods/models.md
       - methods/fitting.md
+      - methods/clusters.md
       - methods/inference.md
   - About:
       - benchmarks.md

@@ -6,7 +6,7 @@ import numpy as np
 
 from daskmix.clustering.rows import Memberships
 from daskmix.clustering.valleys import valley_ratio
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Floats
 from daskmix.mixture.merge_tree import MergeTree
 from daskmix.search.moves import log_add
 
@@ -16,6 +16,9 @@ FLAT = 0.8
 """Above this ratio, a valley is no more than noise, and overlap decides which pair joins first."""
 _CROSSING = 0.15
 """Regressions meet wherever they cross, so they are one cluster only with this much overlap."""
+_FEW_ROWS = 30
+"""Few rows cannot show a valley, so groups need an overlap of this over the number of rows."""
+_SMALL = 0.01  # of the rows
 _CONCERNED = 0.01  # the least probability of being in a pair, for a row to count
 
 
@@ -56,19 +59,17 @@ class _Groups:
         self._next_node = len(self.nodes)
         weighted = self._probabilities * rows.weights
         self._sizes = weighted.sum(axis=1) + 1e-300
+        self._largest = self._sizes.copy()  # of each group's components
         # The small second term finds the nearest of groups so far apart that they share nothing.
         shared = weighted @ (self._probabilities + 1e-12 / (1 - self._logs)).T
         self._shared = (shared + shared.T) / 2
         self._ratios = np.full(shared.shape, np.nan)
 
-    def _overlaps(self, first: Integers | int, second: Integers | int) -> Floats:
-        """The part of the smaller group's weight that the other has a claim to."""
-        return self._shared[first, second] / np.minimum(self._sizes[first], self._sizes[second])
-
     def closest(self) -> tuple[int, int]:
         """The pair with most overlap that has no valley, or else that with the shallowest one."""
         first, second = np.array([*self.nodes])[np.array(np.triu_indices(len(self.nodes), 1))]
-        order = np.argsort(-self._overlaps(first, second), kind="stable")
+        overlaps = self._shared[first, second] / np.minimum(self._sizes[first], self._sizes[second])
+        order = np.argsort(-overlaps, kind="stable")
         first, second = first[order], second[order]
         for at in np.flatnonzero(~(self._ratios[first, second] < FLAT)):
             if self.ratio(first[at], second[at]) >= FLAT:
@@ -83,16 +84,29 @@ class _Groups:
             at = np.flatnonzero(both > _CONCERNED)
             log_odds = self._logs[first, at] - self._logs[second, at]
             ratio = valley_ratio(log_odds, both[at] * rows.weights[at], rows.unit, rows.doubt)
-            if rows.conditional:
-                least = rows.doubt * rows.weights.mean() / self._sizes[[first, second]].min()
-                ratio = min(ratio, float(self._overlaps(first, second)) * CUT / _CROSSING + least)
-            self._ratios[first, second] = ratio
+            self._ratios[first, second] = min(ratio, self._contact(first, second))
         return float(self._ratios[first, second])
+
+    def _contact(self, first: int, second: int) -> float:
+        """What stands in for the ratio where no valley can be seen: ``CUT`` at the least overlap.
+
+        The overlap is taken against one component, so that a long chain of them holds together.
+        Small groups are always in contact.
+        """
+        rows, pair = self._rows, [first, second]
+        total = rows.weights.sum()
+        unit = rows.unit or rows.weights @ rows.weights / total
+        least = max(_FEW_ROWS * unit / total, _CROSSING * rows.conditional)
+        overlap = self._shared[first, second] / self._largest[pair].min()
+        return (
+            CUT * overlap / least + (rows.doubt * unit + _SMALL * total) / self._sizes[pair].min()
+        )
 
     def join(self, first: int, second: int) -> None:
         self._logs[first] = log_add(self._logs[first], self._logs[second])
         for totals in (self._probabilities, self._sizes, self._shared, self._shared.T):
             totals[first] += totals[second]
+        self._largest[first] = self._largest[[first, second]].max()
         self._ratios[first] = self._ratios[:, first] = np.nan
         del self.nodes[second]
         self.nodes[first], self._next_node = self._next_node, self._next_node + 1

@@ -77,5 +77,6 @@ def usual_attributes() -> frozenset[str]:
             *("gate_coefficients", "preparation", "precisions", "precisions_cholesky"),
             *("noise_weight", "hypervolume", "noise_gate_coefficients"),
             *("mean_precision", "degrees_of_freedom", "n_clusters"),
+            *("anomaly_threshold", "anomaly_rate"),
         }
     )

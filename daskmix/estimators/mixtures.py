@@ -82,7 +82,7 @@ class Mixture(BaseMixture):
     component_names : list of str, optional
         What all output calls the components, in the order of their numbers. They label ``params_``,
         the summary and the columns of probabilities; ``predict`` still gives numbers. They can be
-        set after a fit, with ``set_params``.
+        set after a fit, with ``rename``.
     preparation : Preparation, optional
         Winsorising, standardising or reduction to principal components, saved with the model.
     min_weight : float, optional
@@ -104,8 +104,9 @@ class Mixture(BaseMixture):
         How many starts to try on the sample.
     warm_start : bool, default=False
         Whether ``fit`` goes on from the present parameters. There is then no search, and components
-        keep their numbers. Columns are found by name, in any order. The earlier levels, splines and
-        preparation are kept, and others are refused. Known labels must be passed again.
+        keep their numbers. Columns are found by name, in any order. The earlier splines and
+        preparation are kept, and others are refused. New levels join the model. Known labels must
+        be passed again.
     algorithm : {"auto", "em"}, default="auto"
         ``"auto"`` reaches a fixed point of EM on all the rows in the fewest passes. ``"em"`` is
         plain EM, one pass an iteration. ``"em"`` estimates the remaining gain by Aitken's method.
@@ -191,6 +192,8 @@ class Mixture(BaseMixture):
         With ``noise``. ``weights_`` then sums to ``1 - noise_weight_``.
     noise_gate_coefficients_ : ndarray of shape (q,)
         With ``noise`` and covariates: the noise's row of the gate.
+    anomaly_threshold_, anomaly_rate_ : float
+        After ``fit_threshold``.
     preparation_
         With ``preparation``: its ``restore(values)`` converts prepared values to the input's units.
 

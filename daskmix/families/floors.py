@@ -138,7 +138,9 @@ class Floors:
         if self.complete * rows.min() >= enough:
             return None
         lacking = np.minimum(np.maximum(enough - self.complete * rows, 0), enough)
-        weights = PRIOR_SHARE * lacking * (enough / np.maximum(rows, enough)) ** 2 * self.row_weights
+        weights = (
+            PRIOR_SHARE * lacking * (enough / np.maximum(rows, enough)) ** 2 * self.row_weights
+        )
         return np.full(len(rows), weights.mean() / len(rows)) if shared else weights
 
     def bound(

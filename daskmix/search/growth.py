@@ -86,7 +86,7 @@ class Growth:
             )
             if not clear or self.rows.clock.expired:
                 break
-            found = self._race([_with_components(moves, clear)], _FEW_STEPS)
+            found = self._race([moves.with_component(*clear)], _FEW_STEPS)
             if found.score <= best.score:
                 break
             best = found
@@ -156,7 +156,7 @@ class Growth:
         likely = _one_each(split for split in hopeful if split.gain + split.noise > _LIKELY * price)
         together = [likely] if len(likely) > 1 else []
         for rivals in filter(None, [together, [[split] for split in hopeful[:_SINGLE_SPLITS]]]):
-            found = self._race([_with_components(moves, splits) for splits in rivals])
+            found = self._race([moves.with_component(*splits) for splits in rivals])
             if found.score > best.score:
                 return found
         return None
@@ -185,12 +185,6 @@ class Growth:
 def _one_each(splits: Iterable[Split]) -> list[Split]:
     """The first split of each parent."""
     return [*{split.parent: split for split in [*splits][::-1]}.values()]
-
-
-def _with_components(moves: Moves, splits: Sequence[Split]) -> Model:
-    responsibilities = moves.responsibilities.copy()
-    born = [moves._take_rows(responsibilities, split) for split in splits]
-    return moves._subsample.model_from(np.insert(responsibilities, [moves._own], born, axis=0))
 
 
 def is_table_of_counts(tile: Tile) -> bool:

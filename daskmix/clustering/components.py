@@ -16,8 +16,8 @@ from daskmix.search.growth import FIRST_ROWS, Grown, Growth
 
 _ROWS = 2**15
 _ROUNDS = 3
-_NATS_A_ROW = 3e-3
-_NATS_A_PARAMETER, _NATS_A_NEW_ROW = 1.25, 1.0
+_NATS_A_ROW = 2e-3
+_NATS_A_PARAMETER, _NATS_A_NEW_ROW = 1.25, 0.5
 _ROWS_A_PARAMETER = 30  # of one component; with fewer, other covariance types are tried
 _OTHER_TYPES = ("diag", "spherical", "tied")
 
@@ -46,5 +46,5 @@ def _grow(rows: Subsample, rng: np.random.Generator, goal: float) -> Grown:
     outline = Growth(rows.first(FIRST_ROWS), rng, nats_a_row=_NATS_A_ROW).from_one()
     growth = Growth(rows, rng, _NATS_A_PARAMETER, _NATS_A_ROW)
     price = growth.component_price(outline.model)
-    model = with_births(outline.model, rows, price, _NATS_A_NEW_ROW, rng)
+    model = with_births(outline.model, rows, price, 2 * _NATS_A_NEW_ROW, rng)
     return growth.with_clear_splits(model, _NATS_A_NEW_ROW, _ROUNDS)

@@ -35,7 +35,8 @@ def tree(model: ModelLike, *, ax: "Axes | None" = None) -> "Axes":
     ax, count, clusters = canvas.axes_for(ax), merges.n_components, merges.clusters
     colours, leaves = canvas.colours_for(merges.n_clusters), [[k] for k in range(count)]
     for first, second in merges.merges:
-        leaves.append(sum(sorted([leaves[first], leaves[second]], key=min), []))
+        earlier, later = sorted([leaves[first], leaves[second]], key=min)
+        leaves.append(earlier + later)
     places, heights = [*np.argsort(leaves[-1])], [*[_FOOT] * count, *merges.heights]
     for node, (first, second) in enumerate(merges.merges, count):
         left, right = places[first], places[second]

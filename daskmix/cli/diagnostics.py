@@ -77,5 +77,5 @@ def stability(**arguments: Any) -> None:
 @options.names("--columns", help="By default, all that were not fitted.")
 @_diagnostic_options
 def profile(**arguments: Any) -> None:
-    """Describe a saved MODEL's components by other columns of DATA."""
+    """Describe a saved MODEL's components or clusters by other columns of DATA."""
     _run(dm.profile, **arguments)

@@ -1,7 +1,6 @@
 """How far two partitions of the same rows agree, and how far a refit has moved from a model."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.tile import Tile
+from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Prediction
 from daskmix.model.fitted import FittedMixture
@@ -16,8 +16,8 @@ from daskmix.model.summary import numeric_features
 from daskmix.model.tables import family_figures
 
 
-def labels_of(model: Model, tile: Tile) -> Integers:
-    return Prediction(model, ("label",))(tile)[0]
+def labels_of(model: Model, tile: Tile, grouping: Grouping | None = None) -> Integers:
+    return Prediction(model, ("label",), grouping)(tile)[0]
 
 
 def contingency_table(
@@ -39,7 +39,7 @@ def adjusted_rand(table: Floats) -> float:
 
 
 class MatchedRefit(NamedTuple):
-    """A refit, with its components in the model's order. One with no match has NaN values."""
+    """A refit, with its groups in the model's order. One with no match has NaN values."""
 
     figures: Floats
     """(K, figures) the mixing weight, and then the family's figures in the summary."""
@@ -48,42 +48,47 @@ class MatchedRefit(NamedTuple):
     adjusted_rand: float
     changed: float
     """The fraction of the rows whose label changed."""
+    n_groups: int
 
 
 def match_refit(
-    fitted: FittedMixture, tile: Tile, assigned: Integers, other: Model, counts: Floats
+    fitted: FittedMixture, tile: Tile, assigned: Integers, other: FittedMixture
 ) -> MatchedRefit:
-    """Match a refit's components to the model's by the rows that they share, and compare them."""
-    model, own, noise = fitted.model, fitted.components.n_components, int(fitted.noisy)
+    """Match a refit's groups to the model's by the rows that they share, and compare them."""
+    grouping, regrouping = fitted.grouping, other.grouping
     mine, theirs = (
-        each.posterior(tile).assignment[0][: each.n_components - noise] for each in (model, other)
+        each.prediction("probability")(tile)[0][: each.grouping.n_groups]
+        for each in (fitted, other)
     )
     overlap = mine @ theirs.T
-    # As a cosine, so that a small component is not drawn to a large one that covers it.
+    # As a cosine, so that a small group is not drawn to a large one that covers it.
     overlap /= np.sqrt(np.outer((mine**2).sum(axis=1), (theirs**2).sum(axis=1))) + 1e-300
     old, new = linear_sum_assignment(overlap, maximize=True)
-    if noise:
-        old, new = np.append(old, own), np.append(new, len(theirs))
-    table = contingency_table(
-        assigned, labels_of(other, tile), (model.n_components, other.n_components)
-    )
-    both, jaccard = table[old, new], np.zeros(model.n_components)
+    count = len(grouping.labels)
+    shifts, jaccard = np.full(count, np.nan), np.zeros(count)
+    shifts[old] = _shifts(fitted, other, old, new)
+    if fitted.noisy:
+        old, new = np.append(old, len(mine)), np.append(new, len(theirs))
+    relabelled = labels_of(other.model, tile, regrouping)
+    table = contingency_table(assigned, relabelled, (count, len(regrouping.labels)))
+    both = table[old, new]
     either = table.sum(axis=1)[old] + table.sum(axis=0)[new] - both
     jaccard[old] = both / np.where(either > 0, either, np.nan)
-    lines = family_figures(replace(fitted, model=other))
-    found = np.column_stack([counts / counts.sum(), *lines.values()])
-    figures = np.full((model.n_components, found.shape[1]), np.nan)
+    counts = regrouping.sum(np.array(other.report.counts))
+    found = np.column_stack([counts / counts.sum(), *family_figures(other).values()])
+    figures = np.full((count, found.shape[1]), np.nan)
     figures[:, 0] = 0
     figures[old] = found[new]
-    shifts, pairs = np.full(model.n_components, np.nan), slice(len(old) - noise)
-    shifts[old[pairs]] = _shifts(fitted, other, old[pairs], new[pairs])
-    return MatchedRefit(figures, shifts, jaccard, adjusted_rand(table), 1 - both.sum() / len(tile))
+    changed = 1 - both.sum() / len(tile)
+    return MatchedRefit(figures, shifts, jaccard, adjusted_rand(table), changed, len(theirs))
 
 
-def _shifts(fitted: FittedMixture, other: Model, old: Integers, new: Integers) -> Floats:
+def _shifts(fitted: FittedMixture, other: FittedMixture, old: Integers, new: Integers) -> Floats:
     """The mean square change in the means of numeric features, in standard deviations."""
     if not (numeric := numeric_features(fitted.encoding)):
         return np.full(len(old), np.nan)
-    means, spreads = (each[old][:, numeric] for each in fitted.components.marginals())
-    moved = other.components.marginals()[0][new][:, numeric]
-    return (((moved - means) / np.maximum(spreads, 1e-100)) ** 2).mean(axis=1)
+    (means, spreads), (moved, _) = (
+        each.grouping.moments(*each.components.marginals()) for each in (fitted, other)
+    )
+    steps = (moved[new] - means[old]) / np.maximum(spreads[old], 1e-100)
+    return (steps[:, numeric] ** 2).mean(axis=1)

@@ -16,6 +16,7 @@ from daskmix.diagnostics.agreement import contingency_table, labels_of
 from daskmix.engine.devices import on_host
 from daskmix.engine.reduction import Answers
 from daskmix.kernels import kernels_for
+from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.model import Model
 from daskmix.process import keep_start_method
 from daskmix.search.starts import centres_of, k_means_of, nearest
@@ -77,9 +78,10 @@ def k_means(z: Floats, groups: int, starts: int, rng: np.random.Generator) -> Fl
 
 @dataclass(frozen=True)
 class _LloydStep:
-    """A query for the rows in each component and group, and for the sums of each group's points."""
+    """A query for the rows of each label in each k-means group, and for the sums of its points."""
 
     model: Model
+    grouping: Grouping
     space: StandardisedSpace
     centres: Floats
 
@@ -89,20 +91,22 @@ class _LloydStep:
 
     def __call__(self, tile: Tile) -> Answers:
         z, count = self.space(tile := on_host(tile)), len(self.centres)
-        groups, shape = nearest(z, self.centres), (self.model.n_components, count)
+        groups, shape = nearest(z, self.centres), (len(self.grouping.labels), count)
         sums = kernels_for(z).group_sums(z, tile.frequencies[None], groups, count)[:, 0].T
-        table = contingency_table(labels_of(self.model, tile), groups, shape, tile.weights)
+        table = contingency_table(
+            labels_of(self.model, tile, self.grouping), groups, shape, tile.weights
+        )
         return Answers([table, sums])
 
 
 def compare_with_k_means(
-    model: Model, space: StandardisedSpace, centres: Floats, engine: Engine
+    model: Model, grouping: Grouping, space: StandardisedSpace, centres: Floats, engine: Engine
 ) -> tuple[Floats, Floats]:
     """Continue k-means on all the rows. Return the (K, groups) table of rows, and the centres."""
     moved = centres
     for _ in range(_MOST_PASSES):
         centres = moved
-        ((table, sums),) = engine.answer([_LloydStep(model, space, centres)])
+        ((table, sums),) = engine.answer([_LloydStep(model, grouping, space, centres)])
         sizes = table.sum(axis=0)[:, None]
         moved = np.where(sizes > 0, sums / np.maximum(sizes, 1e-300), centres)
         if np.abs(moved - centres).max() < _TOL:

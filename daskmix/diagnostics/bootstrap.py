@@ -1,6 +1,6 @@
 """Fitting a model again to rows in memory, as the bootstrap tests and ``stability`` do."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -21,6 +21,7 @@ from daskmix.engine.threads import single_threaded_blas
 from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import with_totals
 from daskmix.fitting.training import sample_of
+from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.model import Model
 from daskmix.model.fitted import FittedMixture
 from daskmix.search.moves import Moves
@@ -33,15 +34,15 @@ _TOL, _MOST_STEPS = 0.01, 200
 _PROPOSALS, _FRESH_STARTS = 3, 1
 
 
-def as_plain_mixture(model: FittedMixture) -> tuple[FittedMixture, Sequence[Hashable]]:
-    """The components in use and their labels. A variational fit becomes a plain mixture."""
-    fitted, labels = model.drop_empty()
+def as_plain_mixture(model: FittedMixture) -> tuple[FittedMixture, Grouping]:
+    """The components in use and their groups. A variational fit becomes a plain mixture."""
+    fitted, grouping = model.for_display()
     if not fitted.family.variational:
-        return fitted, labels
+        return fitted, grouping
     parts = tuple(part.without_posterior() for part in fitted.parts)
     pairs = zip(parts, fitted.model.terms, strict=True)
     plain = Model(tuple(part.restore(own.state()) for part, own in pairs))
-    return replace(fitted, parts=parts, model=plain), labels
+    return replace(fitted, parts=parts, model=plain), grouping
 
 
 def sample_size_for(fitted: FittedMixture, given: int | None, usual: int) -> int:

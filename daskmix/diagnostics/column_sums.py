@@ -1,4 +1,4 @@
-"""Summing columns that a model was not fitted on, within each of its components."""
+"""Summing columns that a model was not fitted on, within each of its groups."""
 
 from dataclasses import dataclass, replace
 
@@ -13,6 +13,7 @@ from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.first_pass import MOST_LEVELS
 from daskmix.engine.reduction import Answers
 from daskmix.kernels import kernels_for
+from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.model import Model
 from daskmix.model.other_columns import OtherColumn, own_tile
 
@@ -49,9 +50,10 @@ class CategorySums:
 
 @dataclass(frozen=True)
 class ColumnSumsJob:
-    """Maps a block to its rows in each component, and then to the sums of each chosen column."""
+    """Maps a block to its rows in each group, and then to the sums of each chosen column."""
 
     model: Model
+    grouping: Grouping
     encoding: Encoding
     columns: list[OtherColumn]
 
@@ -64,7 +66,8 @@ class ColumnSumsJob:
         if not len(tile):
             return None
         to_host = kernels_for(tile.x).to_host
-        unweighted = to_host(self.model.posterior(replace(tile, weights=None)).assignment[0])
+        posterior = self.model.posterior(replace(tile, weights=None))
+        unweighted = to_host(self.grouping.sum(posterior.assignment.responsibilities))
         weighted = unweighted if tile.weights is None else unweighted * to_host(tile.weights)
         both, products = np.vstack([weighted, weighted * unweighted]), weighted @ unweighted.T
         sums: list[Floats | NumberSums | CategorySums | None] = [weighted.sum(axis=1)]

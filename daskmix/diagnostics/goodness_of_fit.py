@@ -139,8 +139,8 @@ def goodness_of_fit(
         rare components.
     likelihood_ratio : bool, default=True
         Whether to test K components against K + 1 too, which takes most of the time. That
-        test stops early once its p-value is sure to exceed 0.05. A model with ``fixed``
-        parameters gets no such test.
+        test stops early once its p-value is sure to exceed 0.05. A model with clusters or with
+        ``fixed`` parameters gets no such test.
     random_state : int, random generator or None, default=0
 
     Returns
@@ -186,10 +186,11 @@ def goodness_of_fit(
     notes, overall, test = _notes(fitted, columns, simulator), np.nan, None
     if n_bootstrap:
         rng, grow = np.random.default_rng(seed), likelihood_ratio
-        if grow and has_fixed_parameters(fitted):
-            notes.append(
-                "there is no test of one more component, as the model has fixed parameters."
-            )
+        if grow and (fitted.tree or has_fixed_parameters(fitted)):
+            reason = "as the model has fixed parameters"
+            if fitted.tree:
+                reason = "as that need not be one more cluster; stability tests the clusters"
+            notes.append(f"there is no test of one more component, {reason}.")
             grow = False
         distances, ratios = _bootstrap(
             resampler, sample, columns, simulator, grow, n_bootstrap, rng

@@ -1,4 +1,4 @@
-"""Describing a model's components by columns that it was not fitted on."""
+"""Describing a model's components or clusters by columns that it was not fitted on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,8 +36,8 @@ from daskmix.model.plain_text import (
 _Row = tuple[object, ...]
 _LEVELS_SHOWN = 6
 _FEW_ROWS = 20
-_NUMBERS = ["column", "component", "rows", "mean", "sd", "standard_error", "corrected_mean"]
-_LEVELS = ["column", "level", "component", "rows", "share", "corrected_share"]
+_NUMBERS = ["rows", "mean", "sd", "standard_error", "corrected_mean"]
+_LEVELS = ["rows", "share", "corrected_share"]
 _TESTS = {
     "kind": "",
     "missing": ".1%",
@@ -53,7 +53,8 @@ _TESTS = {
 class ComponentProfile(PrintableResult):
     """The tables that ``profile`` returns. Print it for a summary.
 
-    A row counts in each component in proportion to its probability.
+    A row counts in each component in proportion to its probability. For a model with clusters,
+    every table is by cluster, and its index is named ``cluster``.
 
     Attributes
     ----------
@@ -82,9 +83,9 @@ class ComponentProfile(PrintableResult):
     notes: list[str]
 
     def __str__(self) -> str:
-        sizes = self.components["rows"]
+        sizes, noun = self.components["rows"], str(self.components.index.name)
         table = [
-            ["component", *map(str, sizes.index)],
+            [noun, *map(str, sizes.index)],
             ["rows", *(f"{size:,.0f}" for size in sizes)],
         ]
         for name, own in self.numeric.groupby("column", sort=False):
@@ -99,11 +100,11 @@ class ComponentProfile(PrintableResult):
             for at in np.sort(telling[:_LEVELS_SHOWN]):
                 table.append([f"{name}={levels[at]}", *(f"{share:.1%}" for share in shares[at])])
         lines = [
-            f"Components of {sizes.sum():,.0f} rows, by columns that were not fitted",
+            f"{noun.title()}s of {sizes.sum():,.0f} rows, by columns that were not fitted",
             "",
             *align_table(table, "numeric, times or categorical"),
             "",
-            "Tests of independence from the components",
+            f"Tests of independence from the {noun}s",
             *table_lines(self.tests, _TESTS, "tests"),
         ]
         return with_notes(lines, self.notes)
@@ -118,7 +119,7 @@ def profile(
     sample_weight: Columns = None,
     **inputs: Columns,
 ) -> ComponentProfile:
-    """Describe the components by other columns, and test their differences, in one pass.
+    """Describe the components or clusters by other columns, and test them, in one pass.
 
     Parameters
     ----------
@@ -136,11 +137,13 @@ def profile(
     -------
     ComponentProfile
     """
-    fitted, labels = fitted_mixture(model).drop_empty()
+    fitted, grouping = fitted_mixture(model).for_display()
+    labels, noun = grouping.labels, grouping.noun
     gate_columns = fitted.encoding.schema.covariates
     others = _columns_to_profile(X, fitted.encoding.schema, columns, covariates, sample_weight)
     with fitted.passes_over(X, covariates, sample_weight, inputs, others=others) as (engine, _):
-        counts, *found = engine.fold(ColumnSumsJob(fitted.model, fitted.encoding, others.columns))
+        job = ColumnSumsJob(fitted.model, grouping, fitted.encoding, others.columns)
+        counts, *found = engine.fold(job)
     tables: dict[str, list[_Row]] = {"numeric": [], "datetime": [], "categorical": []}
     tests, empty, crowded = [], [], []
     for (name, kind, _), sums in zip(others.columns, found, strict=True):
@@ -168,24 +171,27 @@ def profile(
         ),
         (
             [label for label, size in zip(labels, counts, strict=True) if 1 <= size < _FEW_ROWS],
-            f"component {{}} has fewer than {_FEW_ROWS} rows, so the p-values are rough.",
+            f"{noun} {{}} has fewer than {_FEW_ROWS} rows, so the p-values are rough.",
         ),
     ]
     tested = pd.DataFrame(tests, columns=["column", "kind", "missing", *Association._fields])
     tested["adjusted_p_value"] = holm(tested["p_value"].to_numpy(float))
     numeric, times = (
-        pd.DataFrame(tables[kind], columns=_NUMBERS).set_index(_NUMBERS[:2])
-        for kind in ("numeric", "datetime")
+        _indexed(tables[kind], ["column", noun], _NUMBERS) for kind in ("numeric", "datetime")
     )
     sizes = {"rows": counts, "share": counts / counts.sum()}
     return ComponentProfile(
-        pd.DataFrame(sizes, pd.Index(labels, name="component")),
+        pd.DataFrame(sizes, pd.Index(labels, name=noun)),
         numeric,
         _as_times(times),
-        pd.DataFrame(tables["categorical"], columns=_LEVELS).set_index(_LEVELS[:3]),
+        _indexed(tables["categorical"], ["column", "level", noun], _LEVELS),
         tested.set_index("column"),
         [remark.format(quote(which)) for which, remark in remarks if which],
     )
+
+
+def _indexed(rows: list[_Row], index: list[str], columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=[*index, *columns]).set_index(index)
 
 
 def _columns_to_profile(
@@ -224,7 +230,7 @@ def _unfitted_columns(
     features = match_features(table, None, {*taken, *chosen} - set(schema.features), schema)
     if fitted := [name for name in chosen if name in features]:
         raise DataError(
-            f"{quote(fitted)} was fitted, so the components differ in it by design; "
+            f"{quote(fitted)} was fitted, so the groups differ in it by design; "
             "see summary(), or choose other columns"
         )
     if names is not None:

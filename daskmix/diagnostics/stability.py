@@ -1,10 +1,12 @@
-"""How far a model's components and labels move when its rows are resampled."""
+"""How far a model's groups and labels move when its rows are resampled."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from daskmix.clustering.linkage import link, natural_count
+from daskmix.clustering.rows import draw_memberships
 from daskmix.core.arrays import Columns, Data, Floats, Seed
 from daskmix.core.options import check_number
 from daskmix.data.schema.names import quote
@@ -29,6 +31,8 @@ from daskmix.diagnostics.bootstrap import (
     refit,
     sample_size_for,
 )
+from daskmix.em.state import EMState
+from daskmix.em.subsample import Subsample
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.fitting.specification import settings_of
 from daskmix.model.arguments import seed_from
@@ -71,6 +75,8 @@ _METHODS = {
 class Stability(PrintableResult):
     """The tables that ``stability`` returns. Print it for a summary.
 
+    For a model with clusters, every table is by cluster, and its index is named ``cluster``.
+
     Attributes
     ----------
     components : DataFrame
@@ -83,7 +89,7 @@ class Stability(PrintableResult):
         ``low`` (2.5%) and ``high`` (97.5%) across resamples.
     resamples : DataFrame
         For each resample: the ``adjusted_rand`` index of its labels and the model's, and the
-        fraction of the labels ``changed``.
+        fraction of the labels ``changed``. With clusters, also the ``n_clusters`` of its fit.
     methods : DataFrame
         For the mixture, k-means and DBSCAN: the ``rows`` compared, the ``clusters`` found, the
         share of ``noise``, the adjusted Rand index with the mixture (``agreement``) and with
@@ -117,10 +123,13 @@ class Stability(PrintableResult):
     def __str__(self) -> str:
         changed = self.resamples["changed"]
         resamples = format_count(len(changed), "resample")
+        counts = self.resamples.get("n_clusters", pd.Series()).value_counts().sort_index()
+        found = ", ".join(f"{count} in {times}" for count, times in counts.items())
         lines = [
             f"Stability across {resamples} of {self.sample_size:,} rows, "
             f"from {format_rows(self.n_samples)}",
             f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
+            *([f"Clusters found: {found} of the resamples"] if found else []),
             "",
             *table_lines(self.components, _COMPONENTS, "components"),
             "",
@@ -171,20 +180,29 @@ def stability(
 
     Notes
     -----
-    Components are matched by the rows that they share. k-means and DBSCAN see standardised
+    For a model with clusters, each refit's components are joined afresh, and its clusters are
+    compared with the model's. It finds their number by itself, unless the model has another
+    number than ``"auto"`` gives.
+
+    Groups are matched by the rows that they share. k-means and DBSCAN see standardised
     features, with missing values at the mean and levels as indicators. k-means takes one to five
     passes over all the rows. DBSCAN runs once, on up to 5,000 rows, and silhouettes use 2,000.
     For the spread of the fit to all the rows, use ``standard_errors``.
     """
-    (fitted, labels), seed = as_plain_mixture(fitted_mixture(model)), seed_from(random_state)
+    (fitted, grouping), seed = as_plain_mixture(fitted_mixture(model)), seed_from(random_state)
     check_number("n_resamples", n_resamples, least=2, whole=True, below=10**5)
     check_number("eps", eps, least=1e-300, or_one_of=[None])
     check_number("min_samples", min_samples, least=1, whole=True, or_one_of=[None])
-    size, own = sample_size_for(fitted, sample_size, _USUAL_SAMPLE), fitted.components.n_components
+    size = sample_size_for(fitted, sample_size, _USUAL_SAMPLE)
+    labels, own, noun = grouping.labels, grouping.n_groups, grouping.noun
     resampler = Resampler(_with_its_noise(fitted), fitted.arguments.progress)
     rng = np.random.default_rng(seed)
     settings = replace(
-        settings_of(fitted.arguments), n_components=own, algorithm="auto", tol=0.01, max_iter=200
+        settings_of(fitted.arguments),
+        n_components=fitted.n_components,
+        algorithm="auto",
+        tol=0.01,
+        max_iter=200,
     )
     # Resamples come from a larger pool, so that they vary about the model and not about a sample.
     most = max(size, min(_POOL * size, _MOST_VALUES // len(fitted.encoding.features)))
@@ -196,8 +214,8 @@ def stability(
         resampler.check(tile := pool.take(slice(size)), total)
         space = StandardisedSpace.of(pool, fitted.encoding.levels)
         centres = k_means(space(pool), own, 5, rng)
-        by_k_means, centres = compare_with_k_means(fitted.model, space, centres, engine)
-    z, assigned = space(tile), labels_of(fitted.model, tile)
+        by_k_means, centres = compare_with_k_means(fitted.model, grouping, space, centres, engine)
+    z, assigned = space(tile), labels_of(fitted.model, tile, grouping)
     groups = nearest(z, centres)
 
     def trial(_: int, rng: np.random.Generator) -> tuple[MatchedRefit, float]:
@@ -207,7 +225,7 @@ def stability(
         else:
             state = refit(fitted.model, rows)
         again = nearest(z, k_means(space(rows.tile), own, 3, rng))
-        moved = match_refit(fitted, tile, assigned, state.model, state.expectation.counts)
+        moved = match_refit(fitted, tile, assigned, _as_fit(fitted, state, rows))
         return moved, adjusted_rand(contingency_table(groups, again, (own, own)))
 
     found = resampler.repeat(resampler.subset(tile), trial, n_resamples, rng)
@@ -222,14 +240,16 @@ def stability(
         stability=[np.mean(trials.adjusted_rand), np.mean(k_means_rands), np.nan],
         silhouette=[silhouette(z, each) for each in partitions],
     )
-    index = pd.Index(labels, name="component")
+    index = pd.Index(labels, name=noun)
     components, parameters = _component_tables(fitted, index, trials)
     resamples = pd.DataFrame({"adjusted_rand": trials.adjusted_rand, "changed": trials.changed})
+    if fitted.tree:
+        resamples["n_clusters"] = trials.n_groups
     notes = []
     if weak := [labels[k] for k in range(own) if components["jaccard"].iloc[k] < _STABLE]:
         notes.append(
-            f"component {quote(weak)} is unstable at {len(tile):,} rows, with a Jaccard index "
-            f"below {_STABLE}; the data may not support so many components."
+            f"{noun} {quote(weak)} is unstable at {len(tile):,} rows, with a Jaccard index "
+            f"below {_STABLE}; the data may not support so many {noun}s."
         )
     return Stability(
         components,
@@ -246,6 +266,19 @@ def stability(
     )
 
 
+def _as_fit(fitted: FittedMixture, state: EMState, rows: Subsample) -> FittedMixture:
+    """A refit, with clusters of its own if the model has any. It may have lost components."""
+    report = replace(fitted.report, counts=state.expectation.counts.tolist())
+    other = replace(fitted, model=state.model, report=report, tree=None)
+    other = other.with_arguments(component_names=None)
+    if fitted.tree is None:
+        return other
+    tree = link(rows.drive(draw_memberships(other, len(rows.tile))))
+    if fitted.tree.n_clusters != natural_count(fitted.tree.heights):
+        tree = tree.cut(min(fitted.tree.n_clusters, tree.n_components))
+    return replace(other, tree=tree)
+
+
 def _with_its_noise(fitted: FittedMixture) -> FittedMixture:
     """Refits keep the density of the noise, as a sample's own box is smaller."""
     if not fitted.noisy:
@@ -259,16 +292,16 @@ def _with_its_noise(fitted: FittedMixture) -> FittedMixture:
 def _component_tables(
     fitted: FittedMixture, index: pd.Index, trials: MatchedRefit
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    values = {"share": fitted.weights} | family_figures(fitted)
+    values = {"share": fitted.grouping.shares} | family_figures(fitted)
     figures = pd.DataFrame(trials.figures.reshape(len(trials.figures), -1))
     low, high = figures.quantile([0.025, 0.975]).to_numpy()
     value = np.column_stack([*values.values()]).ravel()
     parameters = pd.DataFrame(
         {"value": value, "sd": figures.std().to_numpy(), "low": low, "high": high},
-        pd.MultiIndex.from_product([index, values], names=["component", "parameter"]),
+        pd.MultiIndex.from_product([index, values], names=[index.name, "parameter"]),
     )
     components = {
-        "share": fitted.weights,
+        "share": values["share"],
         "share_sd": trials.figures[:, :, 0].std(axis=0, ddof=1),
         "shift": np.sqrt(pd.DataFrame(trials.shifts).mean().to_numpy()),
         "jaccard": pd.DataFrame(trials.jaccard).mean().to_numpy(),
@@ -278,7 +311,7 @@ def _component_tables(
 
 
 def _method_table(own: int, by_k_means: Floats, by_density: Floats) -> pd.DataFrame:
-    """Compare the methods, given each one's contingency table against the components."""
+    """Compare the methods, given each one's contingency table against the model's groups."""
     sizes, total, few = by_k_means.sum(axis=1), by_k_means.sum(), by_density.sum()
     groups = np.count_nonzero(by_k_means.sum(axis=0))
     columns = {

@@ -2,7 +2,8 @@
 
 A fitted model records the training rows' mean of each measure: the components' shares of them,
 their log-likelihood, and statistics whose M-step gives the model back. So every test compares two
-samples, and does not assume that the model describes either of them well.
+samples, and does not assume that the model describes either of them well. What is said
+here of a component holds of a cluster, in a model that has any.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from daskmix.core.arrays import Floats
 from daskmix.drift_detection.null_distributions import Variation, count_p_values, p_values
 from daskmix.drift_detection.statistics import ParameterVector, PeriodSums
+from daskmix.mixture.grouping import Grouping
 from daskmix.mixture.model import Model
 
 FEWEST_ROWS = 20
@@ -64,9 +66,12 @@ class Period:
     """(d,) the share of the rows that have each feature, here or in the baseline if less."""
 
 
-def gate_scores(model: Model, sums: PeriodSums) -> tuple[Floats, Floats]:
+def gate_scores(model: Model, grouping: Grouping, sums: PeriodSums) -> tuple[Floats, Floats]:
     """The mean of the rows' scores in the gate's coefficients, and the variance of one row's."""
     gradient, variances = model.gate.gradient_and_variances(sums.expectation.statistics[0])
+    if grouping.joins:  # the first component is the gate's baseline, and is in the first cluster
+        by_component = np.pad(gradient.reshape(model.n_components - 1, -1), ((1, 0), (0, 0)))
+        gradient, variances = grouping.sum(by_component)[1:].ravel(), sums.information.ravel()
     return gradient / sums.rows, variances / sums.rows
 
 
@@ -75,6 +80,7 @@ class ModelChecks:
     """The checks that need the model. Each public method is the check of that name."""
 
     model: Model
+    grouping: Grouping
     baseline: Baseline
     training_rows: float
     """How many independent rows the fit had."""
@@ -101,9 +107,9 @@ class ModelChecks:
 
     def gate(self, period: Period) -> CheckResult:
         """Whether the shares' excess goes with any column of the gate, but the intercept."""
-        sums, shape = period.sums, (self.model.n_components - 1, len(period.sums.design))
+        sums, shape = period.sums, (len(self.grouping.labels) - 1, len(period.sums.design))
         # It is the variance if the components were seen, and so at least the true one.
-        gradient, information = gate_scores(self.model, sums)
+        gradient, information = gate_scores(self.model, self.grouping, sums)
         spreads = np.sqrt(np.maximum(information, 1e-300))
         change = gradient - self.baseline.gradient
         p = self._p_values(period, change, spreads, 1 / spreads)
@@ -116,7 +122,7 @@ class ModelChecks:
 
     def parameters(self, period: Period) -> CheckResult:
         sums, base, owners = period.sums, self.baseline, self.entries.owners
-        pair, shares = (self.sampled, self.modelled), sums.expectation.counts / sums.rows
+        pair, shares = (self.sampled, self.modelled), sums.counts / sums.rows
         explained, slope_variance = self._effect_of_shares(sums)
         new = self.entries.implied_by(sums.expectation)
         # From here on, a row means a row of the entry's own component.
@@ -127,7 +133,8 @@ class ModelChecks:
             for each in (shares * period.rows, base.shares * base.rows)
         )
         fewest = np.minimum(np.minimum(now, then), self.sampled.shares[owners] * self.sampled_rows)
-        tested = (fewest >= FEWEST_ROWS) & ~self.model.degenerate[owners]
+        degenerate = self.grouping.mean(self.model.degenerate * 1.0) > 0.5
+        tested = (fewest >= FEWEST_ROWS) & ~degenerate[owners]
         tested &= spreads > 1e-11 * np.abs(base.entries)  # neither fixed nor mere rounding
         chance = 1 / now + 1 / then
         # A fit only creeps towards a rate of zero, so a change by one event is none.
@@ -216,7 +223,8 @@ class ModelChecks:
         That happens where components overlap, or where one has hardly more rows than parameters.
         """
         counts = np.maximum(self.baseline.shares * self.training_rows, 1)
-        crowding = self.model.n_parameters / len(counts) / counts
+        sizes = np.bincount(self.grouping.of_component)
+        crowding = self.model.n_parameters / sizes.sum() * sizes / counts
         overlaps = np.maximum(*(t.ambiguity / (t.variances + 1e-9) for t in (sums, self.simulated)))
         return np.minimum(crowding * (np.sqrt(np.minimum(overlaps, 1)) + crowding**2), 1)
 

@@ -79,8 +79,9 @@ class DriftComparison:
     @classmethod
     def of(cls, fitted: FittedMixture, weighting: str, seed: int) -> "DriftComparison":
         counts = np.array(fitted.report.counts)
-        query = SumsQuery(fitted.model, None if fitted.gated else counts / counts.sum())
-        entries = ParameterVector(fitted.model.components, fitted.encoding, counts.sum())
+        grouping = replace(fitted.grouping, weights=counts / counts.sum())
+        query = SumsQuery(fitted.model, grouping, None if fitted.gated else grouping.weights)
+        entries = ParameterVector(fitted.model.components, grouping, fitted.encoding, counts.sum())
         return cls(fitted, query, entries, weighting, seed)
 
     def read(self, periods: Periods) -> PassResult:
@@ -100,7 +101,7 @@ class DriftComparison:
             )
         rows = systematic_resample(drawn.tile, size, rng)
         given = np.isin(encoding.features, encoding.schema.unmodelled)
-        x = draw_rows_like(self.fitted.model, self.query.priors(rows), rows, given, rng)
+        x = draw_rows_like(self.fitted.model, self.query.component_priors(rows), rows, given, rng)
         usable = UsableRows(sums, reduce(add, sums.values()), drawn.tile, rows, replace(rows, x=x))
         return PassResult(completeness, usable)
 
@@ -120,19 +121,19 @@ class DriftComparison:
         return total / unit
 
     def _baseline(self, training_rows: float, reference: UsableRows | None) -> Baseline:
-        fitted = self.fitted
+        fitted, grouping = self.fitted, self.query.grouping
         if reference is None:
-            counts, entries = np.array(fitted.report.counts), self.entries.of(fitted.components)
+            shares, entries = grouping.shares, self.entries.of(fitted.components, grouping.weights)
             fit = fitted.report.log_likelihood / fitted.report.n_samples
-            return Baseline(training_rows, counts / counts.sum(), 0 * counts, fit, entries)
+            return Baseline(training_rows, shares, 0 * shares, fit, entries)
         sums = reference.whole
         return Baseline(
             sums.rows / self.unit(sums),
-            sums.expectation.counts / sums.rows,
+            sums.counts / sums.rows,
             sums.excess,
             sums.fit,
             self.entries.implied_by(sums.expectation),
-            gate_scores(fitted.model, sums)[0] if fitted.gated else 0.0,
+            gate_scores(fitted.model, grouping, sums)[0] if fitted.gated else 0.0,
             predicted_shares(sums) - predicted_shares(self.query(reference.simulated)),
         )
 
@@ -186,7 +187,7 @@ class DriftComparison:
             columns = {
                 "period": np.repeat(tested, len(measures)),
                 "check": name,
-                "component": pd.Series(components * len(tested), dtype=object),
+                self.query.grouping.noun: pd.Series(components * len(tested), dtype=object),
                 "measure": measures * len(tested),
                 "baseline": old,
                 "new": new,
@@ -200,6 +201,7 @@ class DriftComparison:
         query, entries, unit = self.query, self.entries, self.unit(usable.whole)
         return ModelChecks(
             self.fitted.model,
+            query.grouping,
             baseline,
             training_rows,
             entries,
@@ -218,7 +220,7 @@ class DriftComparison:
         return np.array([shares.get(name, 1.0) for name in encoding.features])
 
     def _subjects(self, labels: Sequence[Hashable]) -> dict[str, list[tuple[Hashable, str]]]:
-        """For each check, the component and the measure of each of its comparisons."""
+        """For each check, the group and the measure of each of its comparisons."""
         columns = [
             column for each, _ in self.fitted.encoding.design.places for column in each.columns
         ]
@@ -241,7 +243,9 @@ class DriftComparison:
         for number, key in enumerate(data.periods):
             if key in models:
                 own = models[key]
-                values[places[number, "shares"]] = own.weights
-                values[places[number, "parameters"]] = self.entries.of(own.components)
+                values[places[number, "shares"]] = own.grouping.shares
+                values[places[number, "parameters"]] = self.entries.of(
+                    own.components, np.array(own.report.counts)
+                )
                 values[places[number, "fit"]] = models[key].lower_bound
         return values

@@ -74,7 +74,7 @@ def drift(
         The least change that matters, for any of these checks. 0 reports every significant change,
         and ``math.inf`` turns a check's alarm off.
 
-        - ``"shares"`` (0.01): a component's share of the rows, corrected for overlap and for the
+        - ``"shares"`` (0.01): a group's share of the rows, corrected for overlap and for the
           covariates. Under 2% it is scaled up, so that a change by half reaches the default.
         - ``"gate"`` (0.02): roughly, the correlation of a covariate with the error in a share.
         - ``"parameters"`` (0.05): in standard deviations.
@@ -102,6 +102,10 @@ def drift(
 
     Notes
     -----
+    A model with clusters is compared by cluster, so rows that move between the components of one
+    cluster change no share and no label. A cluster's parameters are its features' means and
+    variances and its levels' shares; for regressions, they are its components' mean parameters.
+
     A component's parameters are tested if it has 20 rows in the period, the baseline and the
     sample, and rests on no floor. Above 64 features, variances are compared but not covariances.
     Factor analysers are compared by each feature's mean, common variance and total variance.
@@ -138,7 +142,7 @@ def drift(
             if known.usable is None:
                 raise DataError("the model can use none of the reference's rows; give other rows")
         data = comparison.read(periods)
-        details = comparison.details(data, known, fitted.labels, limits)
+        details = comparison.details(data, known, fitted.grouping.labels, limits)
         details["drifted"] = (details["p_value"] < alpha) & (
             details["size"] > details["check"].map(limits)
         )
@@ -172,7 +176,7 @@ def _thresholds(given: Mapping[str, float] | None, fitted: FittedMixture) -> dic
         if limit != math.inf:
             check_number(f"the threshold for {check}", limit)
     limits = {check: float(limit) for check, limit in {**THRESHOLDS, **(given or {})}.items()}
-    if not fitted.gated or fitted.model.n_components == 1:
+    if not fitted.gated or len(fitted.grouping.labels) == 1:
         del limits["gate"]
     if not categorical_columns(fitted.encoding):
         del limits["levels"]

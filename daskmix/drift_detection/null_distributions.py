@@ -37,7 +37,7 @@ def overlap_correction(simulated: Tile, query: SumsQuery) -> Floats:
 
     values, vectors = np.linalg.eigh(label_covariance(query.priors(simulated)))
     vectors, roots = vectors[:, values > 1e-12], np.sqrt(values[values > 1e-12])
-    overlap = label_covariance(query.model.posterior(simulated).assignment.responsibilities)
+    overlap = label_covariance(query.grouping.sum(query.model.posterior(simulated).assignment[0]))
     lost, turn = np.linalg.eigh((vectors / roots).T @ overlap @ (vectors / roots))
     gains = 1 / (1 - np.clip(lost, 0, _MOST_OVERLAP))
     return (vectors * roots) @ (turn * gains) @ turn.T @ (vectors / roots).T
@@ -54,20 +54,20 @@ class Variation:
     precision: Floats
     """(K, K) the slopes' covariance, in units of the squared spreads."""
     shares: Floats
-    """(K,) the components' shares of the rows from which this was estimated."""
+    """(K,) the groups' shares of the rows from which this was estimated."""
     df: int
 
     @classmethod
     def among(cls, tile: Tile, query: SumsQuery, entries: ParameterVector) -> "Variation":
         """Estimate it by adding each batch of the rows to all of them, and seeing what moves."""
-        model, components = query.model, query.model.n_components
+        model, total, components = query.model, query.grouping.sum, len(query.grouping.labels)
         count = _BATCHES + 2 * components
         size = max(len(tile) // count, 1)
         batches = [tile.take(np.arange(i * size, (i + 1) * size) % len(tile)) for i in range(count)]
         found = [model(batch) for batch in batches]
         whole: Expectation = reduce(add, found)
         priors = [query.priors(batch).mean(axis=1) for batch in batches]
-        x = np.array([each.counts for each in found]) / size - priors
+        x = np.array([total(each.counts) for each in found]) / size - priors
         fits = [each.log_likelihood / size for each in found]
         y = np.column_stack([fits, [(count + 1) * entries.implied_by(whole + e) for e in found]])
         x, y = ((each - each.mean(axis=0)) * np.sqrt(size) for each in (x, y))
@@ -77,7 +77,9 @@ class Variation:
         df = count - components
         spreads = np.sqrt((y**2).sum(axis=0) / df)
         skews = ((y / np.where(spreads > 0, spreads, 1)) ** 3).mean(axis=0) * np.sqrt(size)
-        return cls(spreads, np.abs(skews), slopes, precision, whole.counts / (count * size), df)
+        return cls(
+            spreads, np.abs(skews), slopes, precision, total(whole.counts) / (count * size), df
+        )
 
 
 def p_values(

@@ -32,9 +32,10 @@ class Drift:
         One row for each period: its ``rows``, the largest change that each check found, whether
         it ``drifted``, and the checks that raised an alarm, as ``alarms``.
     details : DataFrame
-        One row for each comparison: ``period``, ``check``, ``component``, ``measure``,
-        ``baseline``, ``new``, ``refitted``, ``size``, ``p_value`` and ``drifted``. P-values are
-        adjusted for all the comparisons in all the periods, and are NaN where nothing was tested.
+        One row for each comparison: ``period``, ``check``, ``component`` (or ``cluster``),
+        ``measure``, ``baseline``, ``new``, ``refitted``, ``size``, ``p_value`` and ``drifted``.
+        P-values are adjusted for all the comparisons in all the periods, and are NaN where
+        nothing was tested.
         They test only the part of a change that exceeds an allowance for bias, so a large change
         can have a p-value of 1. A ``reference`` removes most of that of ``predictions``.
         For a parameter, ``new`` comes from one EM step, which understates a change where
@@ -96,7 +97,8 @@ class Drift:
         ]
         if found:
             alarms = self.alarms.drop(columns="drifted").dropna(axis="columns", how="all")
-            shown = alarms.nsmallest(_MOST_LINES, "p_value").sort_index().fillna({"component": ""})
+            shown = alarms.nsmallest(_MOST_LINES, "p_value").sort_index()
+            shown = shown.fillna({"component": "", "cluster": ""})
             formats = {"size": "{:.3g}".format, "p_value": "{:.1g}".format}
             lines += ["", _as_text(shown, "{:.6g}", formats)]
             if len(alarms) > len(shown):
@@ -121,7 +123,9 @@ class Drift:
 
 def _as_text(table: pd.DataFrame, floats: str, formats: Mapping[str, Callable[..., str]]) -> str:
     """Lay out a table, quoting any control characters in the names that come from the data."""
-    names = dict.fromkeys(["period", "component", "measure"], lambda name: printable(str(name)))
+    names = dict.fromkeys(
+        ["period", "component", "cluster", "measure"], lambda name: printable(str(name))
+    )
     return table.to_string(
         index=False, formatters={**names, **formats}, float_format=floats.format, na_rep="-"
     )

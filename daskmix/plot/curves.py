@@ -27,6 +27,7 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
     """The criterion against the number of components, with a curve for each covariance type.
 
     A filled mark is a fit to all the rows, and a hollow one is an estimate from the sample.
+    For stability, a dotted curve shows the agreement with the adjacent sizes.
 
     Parameters
     ----------
@@ -47,6 +48,10 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
         ax.plot(full.n_components, full[name], linestyle="", **style)
         if isinstance(kind, str):
             keys.append((Line2D([], [], **style), kind))
+        if name == "stability":
+            ax.plot(rows.n_components, rows.neighbour_agreement, ":", color=colour)
+    if name == "stability":
+        keys.append((Line2D([], [], color=GREY, linestyle=":"), "agreement with adjacent sizes"))
     if (table[name].notna() & ~table.full_data).any():
         hollow = Line2D([], [], color=GREY, marker="o", markerfacecolor="white", linestyle="")
         keys.append((hollow, "from the sample"))
@@ -60,6 +65,8 @@ def criterion(selection: Any, ax: "Axes | None" = None) -> "Axes":
     label = f"{name.upper()} (lower is better)"
     if name in _HELD_OUT:
         label = f"{_HELD_OUT[name]} log-likelihood per row\n(higher is better)"
+    if name == "stability":
+        label = "stability (higher is better)"
     label_axes(ax, "components", label)
     failed = int(table[name].isna().sum())
     caption(ax, f"{failed} of {len(table)} candidates have no value" if failed else "")

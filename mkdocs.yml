@@ -38,6 +38,7 @@ nav:
       - how-to/add-a-family.md
   - How to check and use:
       - how-to/check-a-fit.md
+      - how-to/write-a-report.md
       - how-to/standard-errors.md
       - how-to/predict.md
       - how-to/find-anomalies.md

@@ -124,12 +124,12 @@ class Stability(PrintableResult):
         changed = self.resamples["changed"]
         resamples = format_count(len(changed), "resample")
         counts = self.resamples.get("n_clusters", pd.Series()).value_counts().sort_index()
-        found = ", ".join(f"{count} in {times}" for count, times in counts.items())
+        found = ", ".join(f"{n} ({format_count(times, 'resample')})" for n, times in counts.items())
         lines = [
             f"Stability across {resamples} of {self.sample_size:,} rows, "
             f"from {format_rows(self.n_samples)}",
             f"Labels changed: {changed.mean():.1%} on average, and {changed.max():.1%} at most",
-            *([f"Clusters found: {found} of the resamples"] if found else []),
+            *([f"Clusters found: {found}"] if found else []),
             "",
             *table_lines(self.components, _COMPONENTS, "components"),
             "",

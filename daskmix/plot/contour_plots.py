@@ -156,16 +156,18 @@ class _Elliptical(NamedTuple):
     df: Floats | None
 
     def masses(self, x: Floats, y: Floats) -> Floats:
-        """The (K, len(x), len(y)) probabilities of the cells about a regular grid."""
-        sides = np.array([x[1] - x[0], y[1] - y[0]])
+        """The (K, len(x), len(y)) probabilities of the cells about a grid."""
+        widths = np.gradient(x), np.gradient(y)
+        sides = np.transpose([*map(np.interp, self.means.T, (x, y), widths)])  # at each mean
         # In units of cells. A component narrower than a cell would slip between the grid's points.
-        scatters = self.scatters / np.outer(sides, sides) + np.eye(2) / 12
+        scatters = self.scatters / (sides[:, :, None] * sides[:, None, :]) + np.eye(2) / 12
         narrowest = np.linalg.eigvalsh(scatters)[:, :1, None]
         scatters += np.eye(2) * np.maximum(0.25 - narrowest, 0)
         (a, b), (_, c) = np.linalg.inv(scatters).transpose(1, 2, 0)[..., None, None]
-        u = ((x - self.means[:, :1]) / sides[0])[:, :, None]
-        v = ((y - self.means[:, 1:]) / sides[1])[:, None, :]
+        u = ((x - self.means[:, :1]) / sides[:, :1])[:, :, None]
+        v = ((y - self.means[:, 1:]) / sides[:, 1:])[:, None, :]
         squares, heights = a * u * u + 2 * b * u * v + c * v * v, np.sqrt(a * c - b * b) / 2 / np.pi
+        heights = heights * np.outer(*widths) / sides.prod(axis=1)[:, None, None]
         if self.df is None:
             return heights * np.exp(-squares / 2)
         df = self.df[:, None, None]
@@ -180,7 +182,7 @@ class _Elliptical(NamedTuple):
         spreads = np.sqrt(self.scatters[k].diagonal())
         # This form loses no digits where the two features' units are far apart.
         lag = np.arccos(np.clip(self.scatters[k, 0, 1] / spreads.prod(), -1, 1))
-        turns = np.linspace(0, 2 * np.pi, 200)[:, None] + [0, lag]
+        turns = np.linspace(0, 2 * np.pi, 600)[:, None] + [0, lag]
         outline = self.means[k] + np.sqrt(square) * spreads * np.cos(turns)
         return Polygon(outline, fill=False, edgecolor=colour, linewidth=1.8, zorder=3)
 
@@ -204,7 +206,7 @@ def _masses(
         [marginal_of(data, each) for each in pair],
     )
     cells = min(_CELLS, int(np.sqrt(4e6 / count)))
-    edges, even = [], not any(scale.logarithmic for scale in scales)
+    edges = []
     for extent, marginal, scale in zip(extents, marginals, scales, strict=True):
         low, high = replace(extent, step=max(extent.step, marginal.discrete)).pad(0.3)
         if scale.logarithmic:
@@ -218,11 +220,7 @@ def _masses(
     grids = [(each[1:] + each[:-1]) / 2 for each in edges]
     (first, at), (second, other) = (term_of(data, each) for each in pair)
     together = first is second
-    if (
-        even
-        and together
-        and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair))
-    ):
+    if together and (shapes := _elliptical(first, [at.index(each.at) for each in pair], pair)):
         return grids, shapes.masses(*grids), shapes
     linked = pair[0].at in other or pair[1].at in at
     if (together and first.has_independent_features()) or not linked:

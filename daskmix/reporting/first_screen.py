@@ -119,7 +119,7 @@ class FirstScreen:
         rows, remarks = self._rows, []
         if rows.skipped[0]:
             pairs = zip(self.totals, rows.skipped[1:], strict=True)
-            held = "".join(f", {format_total(own)} of {shorten(name, 24)}" for name, own in pairs)
+            held = "".join(f", {format_total(v)} of {shorten(name, 24)}" for name, v in pairs if v)
             remarks.append(
                 f"Left out for missing values: {format_rows(rows.skipped[0])} rows{held}."
             )

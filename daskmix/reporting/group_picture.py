@@ -180,10 +180,9 @@ class _View:
             box = {"boxstyle": "round,pad=0.25", "fc": "#ffffffe0", "ec": key.colour, "lw": 1.6}
             x, y = (each.scale.values(each.positions[rows[at]]) for each in axes)
             size = 10 if len(self.keys) <= 12 else 8
-            text = ax.text(
+            ax.text(
                 x, y, key.tag, ha="center", va="center", size=size, color=INK, bbox=box, **PLAIN
             )
-            text.set_in_layout(False)
 
     def draw_strips(self, ax: "Axes", axis: _Axis) -> None:
         rows, lines = self.rows, np.zeros(len(self.rows.sizes))

@@ -161,6 +161,7 @@ class _Job:
         # A row that only a new level keeps from the model is counted with the new levels.
         kept = self.encoding.validator(block, tile.start).kept if new else tile.kept
         whole = not new and kept is None and not tile.gaps and self.encoding.prepared is None
+        whole &= "missing_levels" not in self.encoding.schema.selectors  # those rows are kept
         first = 2 + block.n_features + len(block.covariates)
         flagged = chain(
             () if whole else enumerate(missing_flags(block, kept), 1),

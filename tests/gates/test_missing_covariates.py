@@ -132,6 +132,7 @@ def test_missing_as_a_level_is_a_level_filled_in_by_hand(tmp_path):
     loaded, expected = dm.load(tmp_path / "model.json"), by_hand.predict_proba(filled)
     assert_allclose(loaded.predict_proba(GAPPY), expected)
     assert_allclose(loaded.predict_proba(filled, unseen="missing"), expected)
+    assert not dm.drift(loaded, GAPPY).drifted
 
 
 def test_a_covariate_that_was_never_missing_has_no_such_level():

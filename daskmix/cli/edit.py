@@ -76,7 +76,7 @@ def threshold(
     """Set the anomaly threshold of a saved MODEL on DATA, which was held out from its fit."""
 
     def change(fitted: "FittedMixture") -> "FittedMixture":
-        return fitted.with_unseen(unseen).with_threshold(data, rate, None, sample_weight, **inputs)
+        return fitted.with_threshold(data, rate, None, sample_weight, unseen, **inputs)
 
     _revise(model, output, as_json, _in_a_pass(device, quiet, change))
 

@@ -187,10 +187,8 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         would tie. A row with missing values is judged by the density of its other features, on
         the same threshold, so the rate holds for rows with as many missing values as ``X`` has.
         """
-        found = self._applying(unseen).with_threshold(X, rate, covariates, sample_weight, **inputs)
-        self.fitted_ = replace(
-            self.fitted_, threshold=found.threshold, input_paths=found.input_paths
-        )
+        fitted = self.get_fitted()
+        self.fitted_ = fitted.with_threshold(X, rate, covariates, sample_weight, unseen, **inputs)
         return self
 
     def predict_anomaly(

@@ -152,7 +152,7 @@ def check_warm_start(
 ) -> None:
     """Refuse an earlier fit of another size, to other columns, or with another encoding."""
     old = previous.encoding.schema
-    count, wanted = previous.components.n_components, arguments.n_components
+    count, wanted = previous.components.n_components, int(arguments.n_components)
     prepared, preparation = previous.encoding.prepared or Prepared(), arguments.preparation
     may_drop = arguments.prunes or (
         prepared.limits is not None and arguments.component_names is None
@@ -295,7 +295,7 @@ def initial_model(
     """The model that ``means_init`` and the like describe, if any of them is given."""
     if not (given := arguments.initial_parameters()):
         return None
-    rows = _ROWS_FOR_SHAPES if len(given) == 3 else max(4096, 50 * arguments.n_components)
+    rows = _ROWS_FOR_SHAPES if len(given) == 3 else max(4096, 50 * int(arguments.n_components))
     few = sample.first(rows)
     if (family := sample.family).background:
         dense = replace(few.tile, weights=few.foreground_weights)
@@ -309,7 +309,7 @@ def initial_model(
 
 
 def _gaussians(arguments: Arguments, few: Subsample, rng: np.random.Generator) -> Model:
-    components, given = arguments.n_components, arguments.initial_parameters()
+    components, given = int(arguments.n_components), arguments.initial_parameters()
     if "means" not in given:
         name = "kmeans" if arguments.init_params == "auto" else arguments.init_params
         model = named_start(name, few, components, rng)

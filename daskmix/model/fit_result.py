@@ -91,7 +91,7 @@ class FitResult:
         return self.with_arguments(component_names=own and list(own))
 
     def with_unseen(self, unseen: str) -> Self:
-        """The same fit, for which a level that it did not see is an "error" or is "missing"."""
+        """The fit, only for predictions, to which a new level is an "error" or is "missing"."""
         if unseen == self.encoding.unseen:
             return self
         check_choice("unseen", unseen, ["error", "missing"])

@@ -95,13 +95,15 @@ class FittedMixture(FitResult):
         rate: float,
         covariates: Columns = None,
         sample_weight: Columns = None,
+        unseen: str = "error",
         **inputs: Columns,
     ) -> Self:
         """The same fit, with an anomaly threshold that flags this share of rows like ``X``'s."""
         check_rate(rate)
         centre = self.report.log_likelihood / self.report.n_samples
-        with self.passes_over(X, covariates, sample_weight, inputs, predicting=True) as (engine, _):
-            threshold = drive(find_threshold(self.model, self.noisy, centre, rate), engine)
+        used = self.with_unseen(unseen)
+        with used.passes_over(X, covariates, sample_weight, inputs, predicting=True) as (engine, _):
+            threshold = drive(find_threshold(used.model, self.noisy, centre, rate), engine)
         return replace(self, threshold=threshold, input_paths=self.input_paths | input_paths_of(X))
 
     def predict_weights(self, covariates: Columns, over: Data = None) -> RowResults:

@@ -144,7 +144,8 @@ def group_lines(fitted: FitResult) -> list[Line]:
     components, encoding, grouping = fitted.components, fitted.encoding, fitted.grouping
     if fitted.tree is None:
         return components.table(encoding.features, encoding.levels)
-    lines, (means, spreads) = [], grouping.moments(*components.marginals())
+    lines: list[Line] = []
+    means, spreads = grouping.moments(*components.marginals())
     for j, (name, levels) in enumerate(zip(encoding.features, encoding.levels, strict=True)):
         if name in encoding.schema.unmodelled:
             continue

@@ -124,7 +124,7 @@ def test_what_cannot_be_done_is_explained(line, status, message):
 def test_names_the_top_k_and_flags_are_written_as_python_gives_them(name):
     names = np.array(["high", "middle", "low", ""])
     run("rename model.json --names high,middle,low -o model.json")
-    run("threshold model.json held_out.csv --rate 0.05 -o model.json")
+    run("threshold model.json held_out.csv --rate 0.05 --unseen missing -o model.json")
     rows = week(2, new=True)
     rows.loc[0, "spend"] = np.nan  # its plan is unseen, so nothing is left
     rows.to_csv("next.csv", index=False)

@@ -74,6 +74,7 @@ def test_a_file_of_the_second_format_opens():
     model = dm.load(Path(__file__).parent / "format2.json")
     rows = pd.DataFrame({"x": [0.0, 5.0, 10.0, 30.0]})
     assert model.predict(rows).tolist() == [0, 1, 0, 0]
+    assert type(model) is dm.MixtureClustering
     assert list(model.predict_proba(rows)) == ["ends", "middle"]
     assert model.predict_anomaly(rows).tolist() == [False, False, False, True]
 

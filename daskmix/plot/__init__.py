@@ -18,6 +18,7 @@ are left out. Standardised or winsorised features are drawn in their own units, 
 from daskmix.plot.contour_plots import contours
 from daskmix.plot.curves import convergence, criterion
 from daskmix.plot.histograms import histogram
+from daskmix.plot.merge_tree import tree
 from daskmix.plot.mixing_weights import effects, weights
 from daskmix.plot.projections import pca, tsne
 from daskmix.plot.quantiles import qq
@@ -30,6 +31,7 @@ __all__ = [
     "histogram",
     "pca",
     "qq",
+    "tree",
     "tsne",
     "weights",
 ]

@@ -20,7 +20,8 @@ from daskmix.reporting.slopes import Effect, strongest_effect
 from daskmix.reporting.traits import Contrast, Trait, choose_traits
 from daskmix.reporting.wording import Words, format_share, format_total, sentence
 
-_MOST_GROUPS, _MOST_NAMED_TAGS = 100, 8
+_MOST_GROUPS, _MOST_NAMED_TAGS, _LONGEST_TAG = 100, 8, 20
+_MOST_ON_SCREEN = 32
 _TABLE_HEIGHT = 560  # pixels of a 1366 x 768 screen that are left for the groups
 
 
@@ -36,8 +37,8 @@ class Layout(NamedTuple):
 
     def height(self, lines: Sequence["GroupLine"]) -> float:
         """Roughly, the height of the table, in a wide typeface."""
-        letter, names = 0.56 * self.font, min(max(len(each.name) for each in lines), 20)
-        room = (self.width - 95 * len(lines[0].shares)) / letter - 1.15 * names - 6
+        letter, names = 0.56 * self.font, min(max(len(each.name) for each in lines), 22)
+        room = (self.width - 7 * self.font * len(lines[0].shares)) / letter - 1.15 * names - 6
         counts = (math.ceil(len("".join(each.sentence)) / max(room, 25)) for each in lines)
         return sum(max(1.3 * self.font * n, self.least_height) + self.padding for n in counts)
 
@@ -96,7 +97,8 @@ class FirstScreen:
     def layout(self) -> Layout:
         """The most spacious style in which the groups fit on the screen."""
         fitting = (each for each in _LAYOUTS if each.height(self._lines(each)) <= _TABLE_HEIGHT)
-        return next(fitting, _LAYOUTS[-2])
+        # With more groups, the reader must scroll in any case.
+        return next(fitting, _LAYOUTS[-1 if len(self._traits) <= _MOST_ON_SCREEN else -2])
 
     @property
     def lines(self) -> list[GroupLine]:
@@ -158,11 +160,16 @@ class FirstScreen:
 
         return [to_hex(each) for each in colours_for(len(self.data.names), self.data.fitted.noisy)]
 
+    @cached_property
+    def _numbered(self) -> bool:
+        """Whether the names are too many or too long for the picture, which then shows numbers."""
+        longest = max(len(str(label)) for label in self.data.grouping.labels)
+        return len(self._traits) > _MOST_NAMED_TAGS or longest > _LONGEST_TAG
+
     def _tag(self, group: int) -> str:
-        """What the picture calls a group. With many groups, it has room only for numbers."""
         label = self.data.grouping.labels[group]
-        if len(self._traits) <= _MOST_NAMED_TAGS or group == self.data.grouping.n_groups:
-            return shorten(self._name(group), 20)
+        if not self._numbered or group == self.data.grouping.n_groups:
+            return self._name(group)
         return str(group if isinstance(label, str) else label)
 
     def _name(self, group: int) -> str:
@@ -171,7 +178,7 @@ class FirstScreen:
             return "Noise"
         if not isinstance(label, str):
             return f"Group {label}"
-        return shorten(label if len(self._traits) <= _MOST_NAMED_TAGS else f"{group}. {label}", 80)
+        return shorten(f"{group}. {label}" if self._numbered else label, 80)
 
     def _lines(self, layout: Layout) -> list[GroupLine]:
         sums = self._rows.sums

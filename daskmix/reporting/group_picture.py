@@ -125,14 +125,20 @@ class _View:
         sizes = np.bincount(groups)
         return float(np.mean(np.bincount(groups, same)[sizes > 0] / sizes[sizes > 0]))
 
+    def _tamed(self, values: Floats) -> Floats:
+        """The values on their scale, from 0 to 1, with the most extreme ones pulled in."""
+        positions = scale_of(values, self.rows.weights).positions(values)
+        if np.isnan(positions).all():
+            return positions
+        low, high = np.nanquantile(positions, [0.002, 0.998])
+        return (positions.clip(low, high) - low) / (high - low or 1.0)
+
     def discriminants(self, features: Sequence[Feature]) -> list[_Axis]:
         """Fisher's two best discriminants. For two groups, the second is a principal axis."""
         rows = self.rows
         x = np.vstack(
             [
-                indicators(rows.x[each.at])
-                if each.levels
-                else self.axis(each).relative.clip(-0.5, 1.5)
+                indicators(rows.x[each.at]) if each.levels else self._tamed(rows.x[each.at])
                 for each in features
             ]
         )[:_MAPPED]

@@ -122,6 +122,7 @@ def report(
         sections.about_features(data, chosen),
         sections.about_weights(data),
         sections.about_separation(data, tsne),
+        sections.about_the_tree(fitted),
         sections.about_the_rows(data),
         sections.about_the_model(data, shown["tables"]),
         sections.about_convergence(fitted),

@@ -17,6 +17,7 @@ from daskmix.plot.contour_plots import default_pair, draw_contours
 from daskmix.plot.curves import convergence
 from daskmix.plot.features import Feature, features_of
 from daskmix.plot.histograms import draw_histogram
+from daskmix.plot.merge_tree import tree
 from daskmix.plot.mixing_weights import draw_weights
 from daskmix.plot.plot_data import CERTAIN, PlotData
 from daskmix.plot.projections import draw_pca, draw_tsne
@@ -145,6 +146,17 @@ def about_separation(data: PlotData, tsne: bool) -> Section:
         pictures.append(picture("The rows laid out by t-SNE", draw_tsne, data))
     text = f"Each dot is a row of a uniform sample, in the colour of its most probable {noun}."
     return Section("Separation", text, pictures=pictures)
+
+
+def about_the_tree(fitted: FittedMixture) -> Section:
+    description = "How the components join into clusters"
+    joined = fitted.tree is not None and fitted.n_components > 1
+    pictures = [picture(description, lambda ax: tree(fitted, ax=ax))] if joined else []
+    text = (
+        "Components join at the depth of the valley in the density between them. The dashed line "
+        "is where the tree is cut by default, so a merge near it is a close call."
+    )
+    return Section("Merge tree", text, pictures=pictures)
 
 
 def about_weights(data: PlotData) -> Section:

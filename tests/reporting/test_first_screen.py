@@ -186,7 +186,7 @@ def test_clusters_are_the_groups_of_a_model_that_has_them():
     page = dm.report(model, table)
     counts = {name: numbers(cells[0])[1] for name, cells in groups(page).items()}
     assert counts == {f"Group {k}": n for k, n in enumerate(np.bincount(model.predict(table)))}
-    assert "It calls a group a cluster" in page
+    assert "components join into clusters" in page
 
 
 def test_the_command_takes_totals_and_refuses_those_it_cannot_add(shop, tmp_path):

@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from click.testing import CliRunner
@@ -28,13 +29,15 @@ INSPECTOR = """<link rel="icon" href="data:,"><iframe src="report.html" onload="
     text: page.body.innerText,
     tags: [...page.querySelectorAll('*')].map(each => each.localName),
     widths: [...page.images].map(each => each.naturalWidth),
+    groups: page.querySelector('.first small').getBoundingClientRect().bottom,
+    facts: page.querySelector('section p:last-of-type').getBoundingClientRect().top,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  })" width="420"></iframe><pre></pre>"""
+  })" width="WIDTH"></iframe><pre></pre>"""
 
 
 @pytest.fixture(scope="module")
 def page(awkward):
-    return dm.report(*awkward, title=TITLE, judge=True)
+    return dm.report(*awkward, title=TITLE, totals=awkward[1].columns[0], judge=True)
 
 
 def cells(page):
@@ -60,10 +63,12 @@ def test_pictures_hold_names_as_text(page):
     assert not any(each.tag.endswith("script") for each in elements)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_a_browser_shows_names_as_text_and_requests_nothing(awkward, page, tmp_path):
+def in_a_browser(page, tmp_path, width):
+    """The paths that Chromium requests for a page, and what the inspector sees of it."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
     (tmp_path / "report.html").write_text(page, "utf-8")
-    (tmp_path / "index.html").write_text(INSPECTOR)
+    (tmp_path / "index.html").write_text(INSPECTOR.replace("WIDTH", str(width)))
     requested = []
 
     class Handler(SimpleHTTPRequestHandler):
@@ -82,7 +87,27 @@ def test_a_browser_shows_names_as_text_and_requests_nothing(awkward, page, tmp_p
         ]
         dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
         server.shutdown()
-    seen = json.loads(unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
+    return requested, json.loads(unescape(re.search("<pre>(.*)</pre>", dom, re.DOTALL)[1]))
+
+
+@pytest.mark.parametrize(
+    ("count", "name"), [(6, "Price-conscious families {}"), (30, "Segment {}")]
+)
+def test_the_groups_fit_on_the_first_screen(count, name, tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(900) % count
+    amounts = rng.lognormal(rng.normal(5, 2, (count, 2))[labels], 0.2)
+    table = pd.DataFrame(amounts, columns=["average_basket_value", "days_since_purchase"])
+    names = [name.format(k) for k in range(count)]
+    model = dm.GaussianMixture(count, component_names=names, max_iter=1, tol=0)
+    page = dm.report(
+        model.fit(table, init_labels=labels), table, totals=table.columns[0], features=[]
+    )
+    seen = in_a_browser(page, tmp_path, 1366)[1]
+    assert seen["groups"] < 768 < seen["facts"] and seen["overflow"] == 0
+
+
+def test_a_browser_shows_names_as_text_and_requests_nothing(awkward, page, tmp_path):
+    requested, seen = in_a_browser(page, tmp_path, 420)
     model, table = awkward
     assert requested == ["/", "/report.html"] and seen["title"] == TITLE
     assert all(name in seen["text"] for name in [*table.columns, *model.component_names])

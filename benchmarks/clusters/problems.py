@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import special_ortho_group
+from sklearn.neighbors import NearestNeighbors
 
 FEATURES = (1, 2, 2, 3, 5, 10, 20, 30)
 _PROBE = 1500  # rows of each cluster, by which their distances are set
@@ -82,7 +83,7 @@ class Problem:
         """The most rows of any cluster, as a share, whose nearest neighbour is in another."""
         count = len(self.shares)
         x = np.concatenate([self.cluster(k, rng, _PROBE) for k in range(count)])
-        nearest = KDTree(x).query(x[::3], 2)[1][:, 1] // _PROBE
+        nearest = NearestNeighbors().fit(x).kneighbors(x[::3], 2)[1][:, 1] // _PROBE
         return (nearest.reshape(count, -1) != np.arange(count)[:, None]).mean(axis=1).max()
 
 

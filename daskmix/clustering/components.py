@@ -16,8 +16,9 @@ from daskmix.search.growth import FIRST_ROWS, Grown, Growth
 
 _ROWS = 2**15
 _ROUNDS = 3
-_NATS_A_ROW = 2e-3
-_NATS_A_PARAMETER, _NATS_A_NEW_ROW = 1.25, 0.5
+_OUTLINE_NATS_A_ROW, _NATS_A_ROW = 2e-3, 5e-4  # of the data, that each component must gain
+_NATS_A_PARAMETER = 1.25  # BIC would refuse a cluster of 200 rows in 30 features
+_SPLIT_NATS, _BIRTH_NATS = 0.5, 1.0  # for each row that a new component takes
 _ROWS_A_PARAMETER = 30  # of one component; with fewer, other covariance types are tried
 _OTHER_TYPES = ("diag", "spherical", "tied")
 
@@ -42,9 +43,9 @@ def components_for_clusters(
 
 def _grow(rows: Subsample, rng: np.random.Generator, goal: float) -> Grown:
     if len(rows.tile) <= FIRST_ROWS:
-        return Growth(rows, rng, nats_a_row=_NATS_A_ROW, goal=goal).from_one()
-    outline = Growth(rows.first(FIRST_ROWS), rng, nats_a_row=_NATS_A_ROW).from_one()
+        return Growth(rows, rng, nats_a_row=_OUTLINE_NATS_A_ROW, goal=goal).from_one()
+    outline = Growth(rows.first(FIRST_ROWS), rng, nats_a_row=_OUTLINE_NATS_A_ROW).from_one()
     growth = Growth(rows, rng, _NATS_A_PARAMETER, _NATS_A_ROW)
     price = growth.component_price(outline.model)
-    model = with_births(outline.model, rows, price, 2 * _NATS_A_NEW_ROW, rng)
-    return growth.with_clear_splits(model, _NATS_A_NEW_ROW, _ROUNDS)
+    model = with_births(outline.model, rows, price, _BIRTH_NATS, rng)
+    return growth.with_clear_splits(model, _SPLIT_NATS, _ROUNDS)

@@ -10,7 +10,7 @@ from daskmix.core.arrays import Floats
 from daskmix.mixture.merge_tree import MergeTree
 from daskmix.search.moves import log_add
 
-CUT = 0.5
+CUT = 0.6
 """Two groups are one cluster unless the density between them falls below this part of a peak."""
 FLAT = 0.8
 """Above this ratio, a valley is no more than noise, and overlap decides which pair joins first."""

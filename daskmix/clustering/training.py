@@ -106,5 +106,10 @@ class ClusteringSpecification(Specification):
         _check_n_clusters(arguments.n_clusters, arguments.n_components)
 
     def fit(self, X: Data, roles: Roles, previous: FittedMixture | None = None) -> FittedMixture:
-        fitted, wanted = super().fit(X, roles, previous), self.arguments.n_clusters
+        arguments, wanted = self.arguments, self.arguments.n_clusters
+        types = previous.family.covariance_types() if previous else set()
+        if arguments.family == "gaussian" and len(types) == 1:  # keep the type that was chosen
+            chosen = ClusteringSpecification(arguments.with_covariance_type(types.pop()))
+            return replace(chosen.fit(X, roles, previous), arguments=arguments)
+        fitted = super().fit(X, roles, previous)
         return fitted if wanted == "auto" else with_n_clusters(fitted, wanted)

@@ -671,7 +671,7 @@ class BayesianGaussianMixture(BaseMixture):
 class MixtureClustering(ClusterMixin, BaseMixture):
     """Finds clusters of any shape, and their number, by joining the components of a mixture.
 
-    Two groups of components are one cluster unless the rows between them thin out to less than half
+    Two groups of components are one cluster unless the rows between them thin out to under 60% of
     the density of the lower peak. ``predict``, ``predict_proba``, the summary and the plots are by
     cluster. The arguments not listed here are described in ``Mixture``.
 
@@ -712,7 +712,7 @@ class MixtureClustering(ClusterMixin, BaseMixture):
     -----
     Clusters are told apart by their features alone; covariates explain their shares. Any noise is
     no cluster, and has the label ``n_clusters_``. A cluster needs about three times as many rows as
-    there are features. Two Gaussian groups less than about 3.5 standard deviations apart are one
+    there are features. Two Gaussian groups less than about 3 standard deviations apart are one
     cluster; to separate such groups, give ``n_clusters``.
 
     Examples

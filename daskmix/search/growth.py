@@ -15,7 +15,7 @@ import numpy as np
 from daskmix.core.tile import Tile
 from daskmix.em.subsample import Subsample
 from daskmix.mixture.model import Model
-from daskmix.search.moves import Moves, Split
+from daskmix.search.moves import Merge, Moves, Split
 from daskmix.search.race import race
 from daskmix.search.rare_rows import coreset, coreset_size
 from daskmix.search.starts import varied_starts
@@ -172,13 +172,15 @@ class Growth:
         return None
 
     def _smaller(self, best: Grown) -> Grown | None:
-        """A better model with one component fewer, if the cheapest merge leads to one."""
+        """A better model after the cheapest merge, or without the smallest component."""
         if self._size(best.model) == 1:
             return None
         merge = (moves := self._moves(best.model)).merges[0]
+        smallest = moves.responsibilities[: self._size(best.model)].sum(axis=1).argmin()
         if _HOPE * merge.loss > self.component_price(best.model):
             return None
-        found = self._race([moves.without_component(merge)])
+        merges = merge, Merge(int(smallest), -1, 0.0)
+        found = self._race([moves.without_component(each) for each in merges])
         return found if found.score > best.score else None
 
 

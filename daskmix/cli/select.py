@@ -44,8 +44,9 @@ def _parse_sizes(text: str) -> list[int]:
 @options.output(required=False, metavar="MODEL", help="Where to write the chosen model.")
 @click.option(
     "--criterion",
-    type=click.Choice(["bic", "aic", "icl", "cv", "holdout"]),
+    type=click.Choice(["bic", "aic", "icl", "cv", "holdout", "stability"]),
     default="bic",
+    help="stability chooses the largest number whose components recur in repeated fits.",
 )
 @click.option(
     "--folds",
@@ -114,7 +115,7 @@ def _as_json(found: "Selection[FittedMixture]") -> str:
     rows = found.table.to_dict("records")
     (chosen,) = (row for row in rows if row["chosen"])
     return options.to_json(
-        {"criterion": found.criterion}
+        {"criterion": found.criterion, "edge": found.edge}
         | {name: chosen[name] for name in (found.criterion, "covariance_type")}
         | fit_facts(found.best)
         | {"table": rows}
@@ -123,15 +124,16 @@ def _as_json(found: "Selection[FittedMixture]") -> str:
 
 def _as_table(found: "Selection[FittedMixture]") -> str:
     from daskmix.model.plain_text import printable
-    from daskmix.selection.criteria import HELD_OUT
+    from daskmix.selection.criteria import HIGHER_IS_BETTER
 
-    held_out, ranking = found.criterion in HELD_OUT, found.ranking()
+    higher, ranking = found.criterion in HIGHER_IS_BETTER, found.ranking()
     shown = ranking.head(_SHOWN).drop(columns="chosen").dropna(axis=1, how="all")
     shown["status"] = shown["status"].map(printable)
     lines = [
-        f"By {found.criterion} ({'higher' if held_out else 'lower'} is better), the chosen first:",
-        shown.to_string(index=False, float_format=f"{{:.{6 if held_out else 2}f}}".format),
+        f"By {found.criterion} ({'higher' if higher else 'lower'} is better), the chosen first:",
+        shown.to_string(index=False, float_format=f"{{:.{6 if higher else 2}f}}".format),
     ]
     if len(ranking) > _SHOWN:
         lines.append(f"... and {len(ranking) - _SHOWN} more; --table or --json gives them all")
+    lines += [f"Caution: {each}." for each in found.cautions]
     return "\n".join([*lines, "", found.best.summary()])

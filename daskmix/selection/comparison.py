@@ -3,38 +3,38 @@
 A first pass gives every candidate its exact criterion, so no comparison rests on the sample. After
 that, a candidate is fitted further for as long as it is the best or could become so.
 
-The rows that the best candidate explains worst in the first pass may reveal clusters that the
-sample lacks, and so give new starts.
+The best candidate is also fitted from scratch, exactly as ``fit`` would fit it, and keeps the
+better of its two fits. So the winner is never worse than a plain fit of its size.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from daskmix.core.arrays import Floats
+from daskmix.core.protocols import Part
 from daskmix.core.queries import Query, Run, T, together
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.em.row_collection import collect_rows
+from daskmix.em.loop import Observer
 from daskmix.em.state import EMState, evaluate
 from daskmix.em.subsample import Subsample
-from daskmix.mixture.model import Model
 from daskmix.search import plan
 from daskmix.search.labels import number_by_known_labels
-from daskmix.search.moves import Moves
-from daskmix.search.multistart import Search
-from daskmix.search.rare_rows import coreset, stratify
 from daskmix.search.settings import Settings
 from daskmix.selection.criteria import Criterion
-from daskmix.selection.warm_starts import FAILURES, Candidate, optimism
+from daskmix.selection.screening import FAILURES, Candidate
 
 TIE = 0.01
 """Losses this close, in nats, are equal, and the earlier candidate is preferred."""
 _GAIN_FACTOR = 15  # a fit is assumed to have at most this many times its recent gain left
 _MOST_AT_ONCE = 20  # fits, each of which holds a sample of its own
+
+PlainFit = Callable[[tuple[Part, ...], int, Observer], Run[plan.Outcome]]
+"""A function that fits a gate and a family with so many components, exactly as ``fit`` would."""
 
 
 class Split(Protocol):
@@ -63,7 +63,7 @@ class AllRows:
     ask_test = ask_training
 
 
-def _on_training_rows(split: Split, run: Run[T]) -> Run[T]:
+def on_training_rows(split: Split, run: Run[T]) -> Run[T]:
     """Run an algorithm on the training rows of a split."""
     answers: Any = None
     while True:
@@ -126,6 +126,21 @@ class CandidateFit:
     """The last two changes in the adjusted loss."""
     loss_states: list[EMState | None] = field(default_factory=list)
     """The states, one for each split, from which ``loss`` was computed."""
+    plain: "CandidateFit | None" = None
+    """The same candidate fitted from scratch, once it has come near the lead."""
+
+    @property
+    def better(self) -> "CandidateFit":
+        """The plain fit, once it has ended, unless this one is both likelier and ranked higher."""
+        plain = self.plain
+        if plain is None or not plain.fits or not plain.finished:
+            return self
+        ahead = self.adjusted_loss < plain.adjusted_loss - TIE
+        return self if ahead and self.log_likelihood > plain.log_likelihood else plain
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.fits[0].state.expectation.log_likelihood if self.fits else -math.inf
 
     @property
     def adjusted_loss(self) -> float:
@@ -167,6 +182,9 @@ class Comparison:
     report: Callable[[int], None]
     """Is called before each round with the number of candidates that are still running."""
 
+    plain_fit: PlainFit | None = None
+    """None if the winner is to be fitted anew in any case."""
+
     def run(
         self, splits: Sequence[Split], screened: Sequence[Sequence[Candidate]]
     ) -> Run[list[CandidateFit]]:
@@ -177,47 +195,66 @@ class Comparison:
         while running := self._running(candidate_fits):
             self.report(len(running))
             yield from together([self._step(each) for each in running])
-        return candidate_fits
+        return [each.better for each in candidate_fits]
 
     def _first_pass(
         self, split: Split, candidates: Sequence[Candidate]
     ) -> Run[list[SplitFit | None]]:
         """Evaluate the screened fits on all the rows."""
         usable = [each for each in candidates if each.best]
-        if all(each.subsample.is_all_rows for each in usable):
-            states = [each.state for each in usable]
-        else:
-            run = first_states(usable, self.settings, self.rng)
-            states = yield from _on_training_rows(split, run)
+        states = yield from on_training_rows(split, together(list(map(_first_state, usable))))
         fits = {
-            each: SplitFit(split, each.sample, state, each.subsample.is_all_rows)
+            each: SplitFit(split, each.sample, state, each.rows.is_all_rows)
             for each, state in zip(usable, states, strict=True)
         }
         yield from together([self._score(fit) for fit in fits.values()])
         return [fits.get(each) for each in candidates]
 
     def _running(self, candidate_fits: list[CandidateFit]) -> list[CandidateFit]:
-        """The candidates to step next. The others are paused to free memory, and may resume."""
-        for each in candidate_fits:
+        """The fits to step next. The others are paused to free memory, and may resume."""
+        for each in filter(None, [*candidate_fits, *(each.plain for each in candidate_fits)]):
             self._update_loss(each)
-        alive = [each for each in candidate_fits if each.fits]
-        ranked = sorted(alive, key=lambda each: each.adjusted_loss)
-        promising = [
-            each
-            for each in ranked
-            if not each.finished
-            and each.adjusted_loss - each.gain_bound <= ranked[0].adjusted_loss + TIE
-            and not _should_wait(each, ranked)
-        ]
+        alive = [each for each in candidate_fits if each.better.fits]
+        if not (ranked := sorted(alive, key=lambda each: each.better.adjusted_loss)):
+            return []
+        lead, leader = ranked[0].better.adjusted_loss + TIE, ranked[0].better.fits[0]
+        ready = [each for each in ranked if each.fits and not _should_wait(each, ranked)]
+        unfinished = [each for each in ready if not each.finished]
+        promising = [each for each in unfinished if each.adjusted_loss - each.gain_bound <= lead]
         # One that has begun keeps its place, or it would lose what its solver has learned.
         promising[1:] = sorted(
             promising[1:], key=lambda each: not any(fit.run for fit in each.fits)
         )
-        running = promising[: _MOST_AT_ONCE // len(promising[0].fits)] if promising else []
+        # Where a plain fit has beaten the screening, it may do as much for the others.
+        margin = max(map(_gain_of_plain_fit, ranked))
+        near = [each for each in ready if each.better.adjusted_loss - margin <= lead]
+        running = [*self._plain_fits(near), *promising]
+        if running:  # the passes are made anyway, so they may as well smooth the curve
+            running += [
+                each
+                for each in unfinished
+                if each not in promising
+                and each.fits[0].sample.parts == leader.sample.parts
+                and each.changes[-1] > self._component_cost(each)
+            ]
+        running = running[: _MOST_AT_ONCE // len(ranked[0].better.fits)]
         for each in candidate_fits:
             for fit in each.fits if each not in running else ():
                 fit.pause()
         return running
+
+    def _component_cost(self, each: CandidateFit) -> float:
+        model = each.fits[0].state.model
+        return self.criterion.parameter_penalty * model.n_parameters / model.n_components
+
+    def _plain_fits(self, candidate_fits: list[CandidateFit]) -> list[CandidateFit]:
+        """The unfinished plain fits of these candidates. Any that are missing are set up."""
+        for each in candidate_fits:
+            if self.plain_fit and each.plain is None:
+                fit = replace(each.fits[0], converged=None, history=[], pending=[])
+                fit.run = self.plain_fit(fit.sample.parts, each.components, fit.observe)
+                each.plain = CandidateFit(each.components, [fit])
+        return [each.plain for each in candidate_fits if each.plain and not each.plain.finished]
 
     def _update_loss(self, each: CandidateFit) -> None:
         """Bring the loss up to date, if any split has been scored at a new state."""
@@ -256,6 +293,7 @@ class Comparison:
             settings = replace(self.settings, n_components=size, max_iter=left)
             start = fit.state.next_model if left and fit.state.model.exact else fit.state.model
             fit.run = plan.fit(fit.sample, settings, start, self.rng, fit.observe)
+        if fit.run and not fit.pending:
             fit.resume(None)
         if fit.pending:
             fit.resume((yield from fit.split.ask_training(fit.pending)))
@@ -273,12 +311,29 @@ def _should_wait(each: CandidateFit, ranked: Sequence[CandidateFit]) -> bool:
     Its extra components are then too faint for the sample, and slow to fit. If they are real, the
     size in between will take the lead first.
     """
-    leader, (fit, *_) = ranked[0], each.fits
+    leader, (fit, *_) = ranked[0].better, each.fits
     return (
         not fit.sample.is_all_rows
         and fit.state.model.n_parameters > leader.fits[0].state.model.n_parameters
         and any(leader.components < other.components < each.components for other in ranked)
     )
+
+
+def _gain_of_plain_fit(each: CandidateFit) -> float:
+    if not each.fits or (plain := each.better) is each:
+        return 0.0
+    gains = plain.log_likelihood - each.log_likelihood, each.adjusted_loss - plain.adjusted_loss
+    return max(min(gains), 0.0)
+
+
+def _first_state(candidate: Candidate) -> Run[EMState]:
+    """The screened fit with its E-step over all the rows."""
+    if candidate.best and candidate.rows.is_all_rows:
+        return candidate.best.state
+    model = candidate.model
+    if candidate.sample.tile.has(KNOWN_LABELS):
+        model = yield from number_by_known_labels(model, candidate.sample)
+    return (yield from evaluate(model))
 
 
 def _candidate_fit(
@@ -290,74 +345,18 @@ def _candidate_fit(
     for fit, candidate in zip(fits, candidates, strict=True):
         if fit is None or candidate.best is None:
             return each.fail(candidate.error or ValueError("no start has a finite likelihood"))
-        if candidate.subsample.is_all_rows:
-            change += min(candidate.best.recent_gain, candidate.gain_bound / _GAIN_FACTOR)
+        if candidate.rows.is_all_rows:
+            change += candidate.best.recent_gain
         else:
             try:
                 change += abs(fit.state.guaranteed_gain)
             except FAILURES as error:
                 return each.fail(error)
-            change += 2 * optimism(candidate.subsample, fit.state.model) / _GAIN_FACTOR
+            model, found = candidate.model, candidate.best.state.expectation
+            noise = candidate.rows.sampling_noise(model, found.counts, found.row_weights)
+            change += 4 * float(noise.sum()) / _GAIN_FACTOR
         # The labels' certainty moves even where the likelihood is flat.
         if fit.score is not None:
             change += 0.1 * abs(fit.score[2]) / _GAIN_FACTOR
     each.changes.append(change)
     return each
-
-
-def first_states(
-    candidates: list[Candidate], settings: Settings, rng: np.random.Generator
-) -> Run[list[EMState]]:
-    """Evaluate the screened candidates on all the rows, with any better starts that turn up."""
-    models = [each.state.model for each in candidates]
-    if candidates[0].sample.tile.has(KNOWN_LABELS):
-        samples = [each.sample for each in candidates]
-        models = yield from together(list(map(number_by_known_labels, models, samples)))
-    # Only the candidates that led the screening were fitted to the whole sample.
-    leader = min(candidates, key=lambda each: (-len(each.subsample.tile), each.loss))
-    model = models[candidates.index(leader)]
-    runs: list[Run[Any]] = [collect_rows(model, leader.sample, rng), *map(evaluate, models)]
-    (_, worst, drawn), *states = yield from together(runs)
-    if settings.init_params != "auto" or not settings.max_iter:
-        return states
-    rows, search = stratify(drawn, model, worst), Search(rng, settings.max_iter)
-    starts = list(_new_starts(dict(zip(candidates, models, strict=True)), leader, rows, search))
-    found = yield from together([evaluate(start) for _, start in starts])
-    for (candidate, _), state in zip(starts, found, strict=True):
-        index = candidates.index(candidate)
-        states[index] = max(
-            states[index], state, key=lambda each: each.adjusted_objective(rows.data_summary.unit)
-        )
-    return states
-
-
-def _new_starts(
-    models: dict[Candidate, Model], leader: Candidate, rows: Subsample, search: Search
-) -> Iterator[tuple[Candidate, Model]]:
-    """New starts for the best candidate, and for its larger sizes while any are found.
-
-    The other families of each size start from the same responsibilities.
-    """
-    below, rng = None, search.rng
-    for each, model in models.items():
-        if each.sample is not leader.sample or each.components < leader.components:
-            continue
-        found = []
-        with each.catch_failure():
-            if start := search.among_more_rows(model, rows):
-                found.append(start)
-            if below and below.n_components + 1 == model.n_components:
-                # Rare clusters may share a component.
-                moves = Moves(coreset(rows, below, rng), below, rng)
-                cuts = [cut for cut in moves.splits if cut.gain > 0]
-                found += [moves.with_component(cut) for cut in cuts[:2]]
-        if not found and each is not leader:
-            return
-        yield from ((each, start) for start in found)
-        below = found[0] if found else model
-        others = [c for c in models if c.components == each.components and c is not each]
-        for other in others if found else ():
-            with other.catch_failure():
-                few = coreset(rows, found[0], rng)
-                responsibilities = found[0].posterior(few.tile).assignment.responsibilities
-                yield other, replace(few, parts=other.sample.parts).model_from(responsibilities)

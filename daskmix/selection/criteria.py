@@ -9,14 +9,15 @@ from daskmix.mixture.model import Model
 from daskmix.mixture.predictions import Score
 
 HELD_OUT = ("cv", "holdout")
-CRITERIA = ("bic", "aic", "icl", *HELD_OUT)
+HIGHER_IS_BETTER = (*HELD_OUT, "stability")
+CRITERIA = ("bic", "aic", "icl", *HIGHER_IS_BETTER)
 # Nats for each row and feature, which is more than a variance floor can gain.
 _SINGULAR_PENALTY = 50.0
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """One of the ``CRITERIA``, for data of a given size. Its losses are half the usual BIC."""
+    """A criterion of likelihood, for data of a given size. Its losses are half the usual BIC."""
 
     name: str
     rows: float

@@ -1,9 +1,8 @@
 """Choosing the number of components and the covariance structure."""
 
-import math
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pandas as pd
@@ -17,15 +16,14 @@ from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.inputs import Estimator
 from daskmix.model.summary import identifiability_caution, size_caution
-from daskmix.selection.candidates import candidate_arguments, check_sweep, sizes_from, types_from
-from daskmix.selection.comparison import TIE, CandidateFit
-from daskmix.selection.criteria import CRITERIA, HELD_OUT
-from daskmix.selection.sweep import Sweep, SweepResult
+from daskmix.selection.candidates import check_sweep, sizes_from, types_from
+from daskmix.selection.criteria import CRITERIA, HIGHER_IS_BETTER
+from daskmix.selection.stability import STABLE
+from daskmix.selection.sweep import Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-EXPLOIT = "exploits a floor, rounding or a handful of rows"
 _MOST_FOLDS = 20
 
 Best = TypeVar("Best", bound=Estimator | FittedMixture)
@@ -41,10 +39,12 @@ class Selection(Generic[Best]):
         The chosen candidate, fitted to all the rows. Its ``n_passes_`` counts the whole sweep.
     table : pandas.DataFrame
         One row for each candidate: ``n_components``, ``covariance_type``, the criterion under its
-        own name, ``log_likelihood`` (except for ``"cv"`` and ``"holdout"``), ``n_parameters``,
-        ``full_data``, ``converged``, ``chosen`` and ``status``, which is "ok" or why the criterion
-        is NaN. The criterion is exact on all the rows, at the parameters that the candidate
-        reached. ``full_data`` says whether those were fitted to all the rows or to the sample, and
+        own name, ``log_likelihood`` (for ``"bic"``, ``"aic"`` and ``"icl"``) or
+        ``neighbour_agreement`` (for ``"stability"``), ``n_parameters``, ``full_data``,
+        ``converged``, ``chosen`` and ``status``, which is "ok" or why the criterion is NaN. A
+        likelihood is exact on all the rows, at the parameters that the candidate reached. If a
+        smaller candidate reached more, the row has that fit, with its spare components empty.
+        ``full_data`` says whether the parameters were fitted to all the rows or to the sample, and
         ``converged`` whether the candidate ran until ``tol`` was met. ``min_weight`` or
         ``merge_within`` may leave a candidate fewer components.
     criterion : str
@@ -55,6 +55,40 @@ class Selection(Generic[Best]):
     table: pd.DataFrame
     criterion: str
 
+    @property
+    def edge(self) -> str | None:
+        """``"upper"`` or ``"lower"`` if the winner is at that end of the range, and otherwise None.
+
+        One size is no range. One component is no edge, and nor are two for ``"stability"``.
+        """
+        sizes = self.table.n_components
+        chosen, fewest = sizes[self.table.chosen].item(), 1 + (self.criterion == "stability")
+        if sizes.min() < chosen == sizes.max():
+            return "upper"
+        return "lower" if fewest < chosen == sizes.min() < sizes.max() else None
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why the choice may mislead. ``select`` also gives each of these as a warning."""
+        winner, found = self.table[self.table.chosen].iloc[0], []
+        at_edge = (
+            f"the chosen number of components, {winner.n_components}, is at the edge of the range"
+        )
+        if self.edge == "upper":
+            found.append(
+                f"{at_edge}, so more may be better. Widen the range; or, to count clusters that "
+                "may each need several components, use dm.MixtureClustering "
+                "(daskmix fit --n-clusters auto)"
+            )
+        if self.edge == "lower":
+            found.append(f"{at_edge}, so fewer may be better. Begin the range lower")
+        if self.criterion == "stability" and winner.stability < STABLE:
+            found.append(
+                f"no number of components is stable: the best has {winner.stability:.2f}, which is "
+                f"under {STABLE}. The rows may be one cluster, or their clusters may overlap"
+            )
+        return found
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the criterion against the number of components, with a line for each structure."""
         from daskmix import plot
@@ -63,12 +97,13 @@ class Selection(Generic[Best]):
 
     def ranking(self) -> pd.DataFrame:
         """Return the table with the chosen candidate first, and then from better to worse."""
-        ascending = [False, self.criterion not in HELD_OUT]
+        ascending = [False, self.criterion not in HIGHER_IS_BETTER]
         return self.table.sort_values(["chosen", self.criterion], ascending=ascending)
 
     def __repr__(self) -> str:
         first = self.ranking().head().to_string(index=False)
-        return f"Selection by {self.criterion} among {len(self.table)}; the best are\n{first}"
+        title = f"Selection by {self.criterion} among {len(self.table)}; the best are"
+        return "\n".join([title, first, *(f"Caution: {each}." for each in self.cautions)])
 
 
 def select(
@@ -83,8 +118,10 @@ def select(
 ) -> Selection[Best]:
     """Fit every combination of a number of components and a structure, and choose among them.
 
-    Candidates are screened on a sample, usually of up to 16,384 rows. They then share passes over
-    all the rows, in which those that could still win are fitted to the end.
+    Candidates are screened on a sample. They then share passes over all the rows, in which those
+    that could still win are fitted to the end. The winner is never worse than a plain ``fit`` of
+    its size and structure with the same ``random_state``. If it is at the edge of the range, a
+    warning says so.
 
     Parameters
     ----------
@@ -100,9 +137,12 @@ def select(
     covariance_type : str, iterable of str or "all", optional
         ``"all"`` is mclust's 14 structures, or E and V for one feature. By default, the
         estimator's own. It applies to Gaussian and Student t components, also among mixed columns.
-    criterion : {"bic", "aic", "icl", "cv", "holdout"}, default="bic"
-        Lower is better for the first three. The last two are the mean log-likelihood of rows that
-        were held out, and higher is better.
+    criterion : {"bic", "aic", "icl", "cv", "holdout", "stability"}, default="bic"
+        Lower is better for the first three, and higher for the others. ``"cv"`` and ``"holdout"``
+        are the mean log-likelihood of rows that were held out. ``"stability"`` is from 0 to 1, and
+        says how well the least reproducible component recurs in 8 short fits to parts of the
+        sample. It chooses the largest size that reaches 0.9, or else the most stable, and never
+        one component. Those fits make their own starts, and prune no component.
     folds : int, default=5
         From 2 to 20. ``"cv"`` holds out each fold in turn, and ``"holdout"`` only the first.
         A row's fold comes from a hash of the seed and its number. A weighted row goes into one
@@ -150,55 +190,21 @@ def choose(
     check_choice("criterion", criterion, CRITERIA)
     check_number("folds", folds, least=2, below=_MOST_FOLDS + 1, whole=True)
     sizes = sizes_from(n_components)
+    if criterion == "stability" and sizes == [1]:
+        raise ValueError("one component is always stable; give numbers such as range(2, 10)")
     check_sweep(arguments, sizes, roles)
     types = types_from(arguments, covariance_type)
-    result = Sweep(arguments, sizes, types, criterion, int(folds)).run(X, roles)
-    best = replace(
-        result.fitted, arguments=candidate_arguments(arguments, *result.grid[result.chosen])
-    )
-    _warn(best, known=roles.has(KNOWN_LABELS))
-    return Selection(best, _table(result, criterion), criterion)
+    table, best = Sweep(arguments, sizes, types, criterion, int(folds)).run(X, roles)
+    selection = Selection(best, table, criterion)
+    _warn(best, selection.cautions, known=roles.has(KNOWN_LABELS))
+    return selection
 
 
-def _warn(fitted: FittedMixture, known: bool) -> None:
+def _warn(fitted: FittedMixture, cautions: list[str], known: bool) -> None:
     excess = size_caution(fitted.model, fitted.report.n_samples)
-    for message in filter(None, [excess, None if known else identifiability_caution(fitted)]):
+    unidentified = None if known else identifiability_caution(fitted)
+    for message in filter(None, [*cautions, excess, unidentified]):
         warnings.warn(message, UserWarning, stacklevel=4)
     if fitted.unconverged:
         message = f"the chosen fit did not converge in {fitted.report.n_iter} iterations"
         warn_unconverged(f"{message}; raise max_iter or tol", 4)
-
-
-def _table(result: SweepResult, criterion: str) -> pd.DataFrame:
-    best, held_out, rows = result.candidate_fits[result.chosen], criterion in HELD_OUT, []
-    for (size, name), each in zip(result.grid, result.candidate_fits, strict=True):
-        fits, value, status = each.fits, math.nan, "ok"
-        if not fits:
-            status = f"failed: {each.error}"
-        elif each.loss < best.loss - 2 * TIE or _rests_on_a_floor(each, best):
-            status = EXPLOIT
-        elif held_out:
-            value = -each.loss / sum(fit.score[1] for fit in fits if fit.score is not None)
-        else:
-            value = 2 * each.loss
-        rows.append(
-            {
-                "n_components": size,
-                "covariance_type": name,
-                criterion: value,
-                "log_likelihood": fits[0].state.expectation.log_likelihood if fits else math.nan,
-                "n_parameters": fits[0].state.model.n_parameters if fits else None,
-                "full_data": bool(fits) and all(fit.on_all_rows for fit in fits),
-                "converged": bool(fits) and all(fit.converged for fit in fits),
-                "chosen": each is best,
-                "status": status,
-            }
-        )
-    table = pd.DataFrame(rows).astype({"n_parameters": "Int64"})
-    return table.drop(columns="log_likelihood") if held_out else table
-
-
-def _rests_on_a_floor(each: CandidateFit, best: CandidateFit) -> bool:
-    """A floor that every fit needs, or that holds a true point mass, is no exploit."""
-    floored = any(fit.state.model.degenerate.any() for fit in each.fits)
-    return floored and each.penalty > best.penalty + 1

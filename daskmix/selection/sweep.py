@@ -1,34 +1,45 @@
 """The steps of ``select`` in order: summarise the data, screen the candidates, compare them."""
 
+import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
+import pandas as pd
+
 from daskmix.core.arrays import Data
-from daskmix.core.queries import drive
+from daskmix.core.protocols import Family
+from daskmix.core.queries import drive, together
 from daskmix.core.row_inputs import KNOWN_LABELS
-from daskmix.data.source import Roles, Source
+from daskmix.data.source import Roles
 from daskmix.engine.passes import SourceEngine
 from daskmix.fitting.specification import Specification
-from daskmix.fitting.training import History, Training, TrainingData
 from daskmix.model.arguments import Arguments
 from daskmix.model.fitted import FittedMixture
-from daskmix.search.plan import fit, sort_components
+from daskmix.search.plan import Outcome, sort_components
 from daskmix.selection.candidates import candidate_arguments, distinct_for, family_of
-from daskmix.selection.comparison import AllRows, CandidateFit, Comparison, Split, best_candidate
+from daskmix.selection.comparison import (
+    AllRows,
+    Comparison,
+    Split,
+    best_candidate,
+    on_training_rows,
+)
 from daskmix.selection.criteria import Criterion
 from daskmix.selection.folds import Fold, make_folds
+from daskmix.selection.plain_fits import PlainFits
 from daskmix.selection.screening import screen
+from daskmix.selection.stability import agreements
+from daskmix.selection.table import table_of
 
 _FOLD_TOL = 0.05  # nats: far less than folds differ by chance
 
 
 class SweepResult(NamedTuple):
-    grid: list[tuple[int, str | None]]
-    """Each candidate's size and covariance type."""
-    candidate_fits: list[CandidateFit]
-    chosen: int
+    table: pd.DataFrame
+    """A row for each size and, within a size, for each covariance type."""
     fitted: FittedMixture
     """The chosen candidate, on all the rows."""
 
@@ -52,9 +63,7 @@ class Sweep:
                     family.check_features(len(source.schema.features))
             summarizer = training.summarizer
             if not roles.has(KNOWN_LABELS) and source.rows > 100 * self.sizes[-1]:
-                summarizer = replace(
-                    summarizer, components=self.sizes[-1]
-                )  # it sets the sample's size
+                summarizer = replace(summarizer, components=self.sizes[-1])  # for its sample's size
             grid = {"select": [self.sizes, self.types, self.criterion, self.folds]}
             shared = replace(
                 training,
@@ -65,59 +74,65 @@ class Sweep:
             # Only the winner's parameters matter.
             with shared.open(source, warn_of_size=False) as data:
                 types = distinct_for(len(data.sample.tile.x), self.types)
-                return replace(self, types=types)._run_on(data, training, source)
+                plain = PlainFits(data, training, source, summarizer.components, deepcopy(data.rng))
+                judge = self._by_stability if self.criterion == "stability" else self._by_likelihood
+                table, fitted = judge(plain, [family_of(self.arguments, name) for name in types])
+        names = list(product(self.sizes, types))
+        arguments = candidate_arguments(self.arguments, *names[table.chosen.argmax()])
+        first_columns = pd.DataFrame(names, columns=["n_components", "covariance_type"])
+        table = first_columns.join(table).astype({"n_parameters": "Int64"})
+        return SweepResult(table, replace(fitted, arguments=arguments))
 
-    def _run_on(self, data: TrainingData, training: Training, source: Source) -> SweepResult:
-        grid, settings = list(product(self.sizes, self.types)), training.settings
-        families = [family_of(self.arguments, name) for name in self.types]
-        features = len(data.sample.tile.x)
-        criterion = Criterion(self.criterion, data.sample.data_summary.total_weight, features)
+    def _by_stability(self, plain: PlainFits, families: list[Family]) -> SweepResult:
+        data = plain.data
+        figures = agreements(data.sample, families, self.sizes, data.settings.max_iter, data.rng)
+        if all(math.isnan(each.stability) for each in figures):
+            raise ValueError(
+                "no candidate could be fitted repeatedly; give fewer components, or more rows"
+            )
+        table = pd.DataFrame(figures)
+        size, kind = divmod(best := int(table.stability.argmax()), len(families))
+        fitted = plain.fitted((data.sample.parts[0], families[kind]), self.sizes[size])
+        chosen, status = table.index == best, table.pop("status")
+        converged = chosen & fitted.report.converged
+        table = table.assign(full_data=chosen, converged=converged, chosen=chosen, status=status)
+        return SweepResult(table, fitted)
+
+    def _by_likelihood(self, plain: PlainFits, families: list[Family]) -> SweepResult:
+        data, settings = plain.data, plain.training.settings
+        data_summary = data.sample.data_summary
+        criterion = Criterion(self.criterion, data_summary.total_weight, len(data.sample.tile.x))
         splits: Sequence[Split] = [AllRows(data.sample)]
         if criterion.held_out:
-            splits = self._folds(data, training, source)
-            least = _FOLD_TOL * data.sample.data_summary.least_unit
-            tol = settings.tolerance(0, data.sample.data_summary)
-            settings = replace(settings, tol=max(tol, least))
-        screened = [
-            screen(split.sample, families, self.sizes, criterion, settings, data.rng)
-            for split in splits
-        ]
+            splits, least = self._folds(plain), _FOLD_TOL * data_summary.least_unit
+            settings = replace(settings, tol=max(settings.tolerance(0, data_summary), least))
+        plan = families, self.sizes, criterion, settings, data.rng
+        screenings = [on_training_rows(split, screen(split.sample, *plan)) for split in splits]
+        screened = drive(together(screenings), data.engine)
 
         def report(running: int) -> None:
-            data.progress.step(f"{running} of {len(grid)} candidates still running", 2)
+            data.progress.step(f"{running} fits of {len(screened[0])} candidates still running", 2)
 
-        comparison = Comparison(criterion, settings, data.rng, report)
+        plain_fit = None if criterion.held_out else plain.run
+        comparison = Comparison(criterion, settings, data.rng, report, plain_fit)
         candidate_fits = drive(comparison.run(splits, screened), data.engine)
         if not any(each.fits for each in candidate_fits):
             cause = candidate_fits[0].error
             raise ValueError(f"every candidate failed, the first with: {cause}") from cause
         best = best_candidate(candidate_fits)
-        fitted = _fit_winner(best, data, training)
-        return SweepResult(grid, candidate_fits, candidate_fits.index(best), fitted)
+        table, own = table_of(candidate_fits, best, criterion, len(families)), best.fits[0]
+        if criterion.held_out:
+            return SweepResult(table, plain.fitted(own.sample.parts, best.components))
+        state = own.state if data.encoding.known else sort_components(own.state)
+        outcome = Outcome(state, bool(own.converged))
+        return SweepResult(table, plain.finish(own.sample.parts, outcome, own.history))
 
-    def _folds(self, data: TrainingData, training: Training, source: Source) -> list[Fold]:
+    def _folds(self, plain: PlainFits) -> list[Fold]:
         """The sample does not know its rows' numbers, so the folds' samples are drawn afresh."""
-        wanted = self.folds if self.criterion == "cv" else 1
+        data, wanted = plain.data, self.folds if self.criterion == "cv" else 1
         plan = self.folds, wanted, int(data.rng.integers(2**62))
         if not data.sample.is_all_rows:
             return make_folds(data.sample, data.engine, *plan)
-        with SourceEngine(source, 0, data.progress, training.place) as engine:
+        with SourceEngine(plain.source, 0, data.progress, plain.training.place) as engine:
             engine.encode = data.encoding
             return make_folds(data.sample, engine, *plan)
-
-
-def _fit_winner(best: CandidateFit, data: TrainingData, training: Training) -> FittedMixture:
-    """The winner on all the rows. One that was judged by folds is fitted anew."""
-    split_fit, settings = best.fits[0], replace(training.settings, n_components=best.components)
-    if isinstance(split_fit.split, AllRows):
-        state = split_fit.state if data.encoding.known else sort_components(split_fit.state)
-        converged = bool(split_fit.converged)
-        history = History(settings, data, split_fit.history)
-    else:
-        sample = replace(data.sample, parts=split_fit.sample.parts)
-        starting = replace(training.start, components=best.components, settings=settings)
-        start = drive(starting(sample, data.encoding, data.rng), data.engine)
-        history = History(settings, data)
-        state, converged = drive(fit(sample, settings, start, data.rng, history), data.engine)
-
-    return data.fitted(split_fit.sample.parts, state, converged, history.ending_at(state))

@@ -7,7 +7,7 @@ from scipy import stats
 import daskmix as dm
 from daskmix.families.gaussian.family import Gaussian
 from daskmix.fitting import data_summary
-from daskmix.selection.select import EXPLOIT
+from daskmix.selection.table import EXPLOIT
 from tests.reference import table
 from tests.samples import blobs, three_blobs
 

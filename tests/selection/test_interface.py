@@ -73,7 +73,15 @@ def test_every_kind_of_model_finds_two_groups_and_saves(request, name, beyond):
     assert dm.load("model.json").bic(TABLE) == pytest.approx(found.table.bic.min(), abs=0.03)
 
 
-@pytest.mark.parametrize("criterion", ["bic", "holdout"])
+@pytest.mark.parametrize("name", ["mixed", "gate", "gaps", "noise", "regression"])
+def test_stability_serves_every_kind_of_model(name):
+    estimator, arguments = CASES[name]
+    weights = {"sample_weight": 1 + np.arange(400) % 3, "criterion": "stability"}
+    found = dm.select(estimator, TABLE, n_components=[2, 3], **arguments | weights)
+    assert found.best.n_components_ == 2 and found.table.stability.between(0, 1).all()
+
+
+@pytest.mark.parametrize("criterion", ["bic", "holdout", "stability"])
 def test_known_labels_keep_their_numbers(small_sample, criterion):
     arguments = AB | {"known_labels": "known", "criterion": criterion}
     best = dm.select(dm.GaussianMixture(), TABLE, n_components=[2, 3], **arguments).best
@@ -87,6 +95,7 @@ def test_known_labels_keep_their_numbers(small_sample, criterion):
         (dm.GaussianMixture(), {"n_components": [0, 1]}, "n_components must be"),
         (dm.GaussianMixture(), {"n_components": range(1, 10**12)}, "at most 1,000"),
         (dm.GaussianMixture(), {"criterion": "mdl"}, "criterion must be"),
+        (dm.GaussianMixture(), {"criterion": "stability", "n_components": 1}, "always stable"),
         (dm.GaussianMixture(), {"folds": 1}, "folds must be"),
         (dm.GaussianMixture(), {"covariance_type": ["full", "XYZ"]}, "XYZ"),
         (dm.GaussianMixture(), {"weights": "w"}, "sample_weight"),
@@ -156,6 +165,12 @@ def test_the_command_writes_the_model_the_table_and_the_plot():
 def test_the_command_prints_the_ranking_and_the_summary():
     lines = run("-k 1-3 --features count --family poisson --criterion aic").stdout.splitlines()
     assert "aic" in lines[1] and lines[2].split()[0] == "2"
+
+
+def test_the_command_points_out_an_edge():
+    line = "-k 1-2 --features a,b --criterion stability --plot stability.svg"
+    assert "higher is better" in (printed := run(line).stdout) and "--n-clusters auto" in printed
+    assert json.loads(run(f"{line} --json").stdout)["edge"] == "upper"
 
 
 @pytest.mark.parametrize(

@@ -229,12 +229,21 @@ class Comparison:
         margin = max(map(_gain_of_plain_fit, ranked))
         near = [each for each in ready if each.better.adjusted_loss - margin <= lead]
         running = [*self._plain_fits(near), *promising]
+        kin = [each for each in ready if each.fits[0].sample.parts == leader.sample.parts]
+        if not leader.sample.is_all_rows:
+            # Grown on the sample, the next size may have spent its component on noise.
+            above = [each for each in kin if each.components == ranked[0].components + 1]
+            running += [
+                plain
+                for plain in self._plain_fits([each for each in above if each not in near])
+                if len(plain.fits[0].history) < 2 or plain.adjusted_loss - plain.gain_bound <= lead
+            ]
         if running:  # the passes are made anyway, so they may as well smooth the curve
             running += [
                 each
-                for each in unfinished
-                if each not in promising
-                and each.fits[0].sample.parts == leader.sample.parts
+                for each in kin
+                if each in unfinished
+                and each not in promising
                 and each.changes[-1] > self._component_cost(each)
             ]
         running = running[: _MOST_AT_ONCE // len(ranked[0].better.fits)]

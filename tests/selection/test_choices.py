@@ -112,7 +112,7 @@ def test_clusters_that_the_sample_lacks_are_found(small_sample):
     found = select(x, range(1, 8))
     assert np.sort(found.best.weights_ * len(x))[:2] == pytest.approx([15, 20], abs=0.1)
     assert found.best.n_components == 4 and found.best.n_passes_ <= 25
-    assert not found.table.full_data.all() and found.table.full_data[found.table.chosen].all()
+    assert not found.table.converged.all() and found.table.full_data[found.table.chosen].all()
 
 
 @pytest.mark.parametrize("criterion", ["cv", "holdout"])

@@ -83,7 +83,10 @@ class UniformSample:
     key: int
     width: int = 1
 
-    def __call__(self, tile: Tile, preference: Floats | float = 1.0) -> RowSample:
+    def __call__(self, tile: Tile) -> RowSample:
+        return self.preferring(tile, 1.0)
+
+    def preferring(self, tile: Tile, preference: Floats | float) -> RowSample:
         """A row with a ``preference`` above 1 is that many times as likely to be drawn."""
         chances = RowNumbers.of(tile).chances(self.key) / preference
         rows = _lowest(chances, self.size, 8 * self.size / self.rows)

@@ -268,7 +268,8 @@ def _draw_regressions(
         ends, heights = np.array(ax.get_xlim() if upright else ax.get_ylim()), []
         if ax.get_xscale() != "linear" or ax.get_yscale() != "linear":  # the lines then bend
             warp = (ax.xaxis if upright else ax.yaxis).get_transform()
-            ends = warp.inverted().transform(np.linspace(*warp.transform(ends), 60))
+            start, stop = warp.transform(ends)
+            ends = warp.inverted().transform(np.linspace(start, stop, 60))
         x = data.sample.x[at]
         responsibilities = data.fitted.model.posterior(data.sample).assignment[0] + 1e-300
         for end in predictor.prepared(ends):

@@ -184,7 +184,7 @@ class _View:
             at = _place_for_tag(points[rows], others, taken, half)
             taken = np.vstack([taken, [*points[rows[at]], half]])
             box = {"boxstyle": "round,pad=0.25", "fc": "#ffffffe0", "ec": key.colour, "lw": 1.6}
-            x, y = (each.scale.values(each.positions[rows[at]]) for each in axes)
+            x, y = (float(each.scale.values(each.positions[rows[at]])) for each in axes)
             size = 10 if len(self.keys) <= 12 else 8
             ax.text(
                 x, y, key.tag, ha="center", va="center", size=size, color=INK, bbox=box, **PLAIN

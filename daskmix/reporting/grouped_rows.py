@@ -56,7 +56,7 @@ class GroupTally:
             tile = own_tile(replace(self.encoding, prepared=None), block, tile.start)
         labels = kernels_for(tile.x).namespace(tile.x).asarray(groups)
         tile = replace(tile, covariates=None, codes=None, inputs={_GROUP: labels})
-        return Answers([sums, sampler(tile, self.preferences[groups])])
+        return Answers([sums, sampler.preferring(tile, self.preferences[groups])])
 
 
 def _amounts(column: PlotColumn, block: Block, tile: Tile) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from typing import cast
 
 from daskmix import __version__
 from daskmix.core.arrays import Columns, Data, FilePath, Seed
@@ -10,7 +11,7 @@ from daskmix.data.reading.auxiliary_columns import split_entries
 from daskmix.data.schema.names import as_list
 from daskmix.data.writing.overwrite_guard import checked_target
 from daskmix.model.inputs import ModelLike, fitted_mixture
-from daskmix.model.tables import overview, templates
+from daskmix.model.tables import TextTable, overview, templates
 from daskmix.plot.features import modelled_feature, rank_features
 from daskmix.plot.plot_data import gather_data
 from daskmix.reporting import sections
@@ -124,7 +125,7 @@ def report(
         sections.about_separation(data, tsne),
         sections.about_the_tree(fitted),
         sections.about_the_rows(data),
-        sections.about_the_model(data, shown["tables"]),
+        sections.about_the_model(data, cast(list[TextTable], shown["tables"])),
         sections.about_convergence(fitted),
     ]
     filled = [each for each in parts if each.tables or each.pictures]

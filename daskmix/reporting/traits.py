@@ -82,7 +82,8 @@ class Contrast:
         bins, count = len(self._tops), len(self.rows.sizes)
         cells = np.searchsorted(self._tops, self._values[self._order])
         cells += bins * self.rows.groups[self._order]
-        return np.bincount(cells, weights[self._order], count * bins).reshape(count, bins)
+        sums = np.bincount(cells, weights[self._order], count * bins)
+        return sums.astype(float).reshape(count, bins)
 
     @cached_property
     def _excess(self) -> Floats:

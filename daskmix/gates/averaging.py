@@ -129,8 +129,10 @@ def summary_points(
     shares = np.repeat([weights[own].sum() for own in strata] / np.array(counts), counts)
     edges, stratum = np.append(0, shares.cumsum()), np.repeat(range(len(strata)), counts)
 
-    numeric = 0 if sample.covariates is None else len(sample.covariates)
-    starts = [place.start for place in indicator_columns(numeric, sample.levels)]
+    numbers, codes = (() if own is None else own for own in (sample.covariates, sample.codes))
+    numeric = len(numbers)
+    places = indicator_columns(numeric, sample.levels)
+    starts = [place.start for place in places]
     points, rng = np.zeros((numeric + len(starts), len(shares))), np.random.default_rng(0)
     for own, score in zip(columns.values(), scores, strict=True):
         order = np.concatenate([rows[score[rows].argsort()] for rows in strata])
@@ -138,18 +140,30 @@ def summary_points(
         shuffled = np.lexsort([rng.random(len(shares)), stratum])
         if len(own) and own[0] <= numeric:
             for at in own - 1:
-                sums = np.append(0, (sample.covariates[at] * weights)[order].cumsum())
+                sums = np.append(0, (numbers[at] * weights)[order].cumsum())
                 points[at] = (np.diff(np.interp(edges, totals, sums)) / shares)[shuffled]
         elif len(own):  # a covariate with one level has no column
             at = int(np.searchsorted(starts, own[0], "right")) - 1
             middles = totals[1:-1].searchsorted(edges[:-1] + shares / 2)
-            points[numeric + at] = sample.codes[at, order[middles[shuffled]]]
+            points[numeric + at] = codes[at][order[middles[shuffled]]]
     points, shares = _distinct(points.round(6), shares)
+    # The slices' middles miss most of many levels, so the weights make up their mean effect.
+    for place, own, chosen in zip(places, codes, points[numeric:].astype(int), strict=True):
+        logits = np.pad(centred[:, place], [(0, 0), (1, 0)])
+        shares = _calibrated(shares, logits[:, chosen], logits[:, own] @ weights)
     return {
         "weights": shares.tolist(),
         "numbers": points[:numeric].tolist(),
         "levels": points[numeric:].astype(int).tolist(),
     }
+
+
+def _calibrated(shares: Floats, values: Floats, target: Floats) -> Floats:
+    """Shares that are tilted, by at most half, so that (any, m) values have nearly this mean."""
+    offsets = values - (values @ shares)[:, None]
+    tilt = np.linalg.lstsq((offsets * shares) @ offsets.T, target - values @ shares, rcond=1e-6)[0]
+    tilted = shares * (1 + np.clip(tilt @ offsets, -0.5, 0.5))
+    return tilted / tilted.sum()
 
 
 def restore_points(saved: Mapping[str, Any], like: Tile) -> Tile:

@@ -77,9 +77,13 @@ class Logistic(Gate):
 
 
 def _eliminated(
-    components: int, columns: int, levels: tuple[int, ...], widest: float = _WIDEST_BORDER
+    components: int, columns: int, levels: tuple[int, ...], widest: float
 ) -> tuple[int, ...]:
-    """The ends of the columns of each covariate whose levels are solved for one by one."""
+    """The ends of the columns of each covariate whose levels are solved for one by one.
+
+    Only the first of them leaves Newton's step exact, so the others stay in the border until that
+    has more than the ``widest`` number of coefficients.
+    """
     places = indicator_columns(columns - 1 - sum(levels) + len(levels), levels)
     ends: list[int] = []
     for place in sorted(places, key=lambda place: place.start - place.stop):
@@ -92,7 +96,7 @@ def _eliminated(
 
 def _check_size(components: int, columns: int, levels: tuple[int, ...]) -> None:
     """The indicators of covariates with many levels cost far less than other columns."""
-    border = len(other_columns(columns, _eliminated(components, columns, levels)))
+    border = len(other_columns(columns, _eliminated(components, columns, levels, _WIDEST_BORDER)))
     remedy = "group rare levels, or use fewer covariates or components"
     if (count := (components - 1) * border) > MOST_COEFFICIENTS:
         beside = " beside those of covariates with many levels" if border < columns else ""
@@ -151,14 +155,14 @@ class LogisticTerm(GateTerm):
         return LogDensity(logits, memo=(design, weights))
 
     def collect(self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]) -> Quadratic:
-        ends = _eliminated(*self.coefficients.shape, self.levels, _WIDEST_BORDER)
+        ends = _eliminated(self.n_components, memo[0].columns, self.levels, _WIDEST_BORDER)
         return self._quadratic(tile, assignment, memo, ends)
 
     def observed_information(
         self, tile: Tile, assignment: Assignment, memo: tuple[Design, Array]
     ) -> Quadratic:
         """What is lost has the form of what is known, with responsibilities for weights."""
-        ends = _eliminated(*self.coefficients.shape, self.levels, MOST_COEFFICIENTS)
+        ends = _eliminated(self.n_components, memo[0].columns, self.levels, MOST_COEFFICIENTS)
         known = self._quadratic(tile, assignment, memo, ends)
         unweighted = assignment.responsibilities / tile.frequencies
         return known + self._quadratic(tile, assignment, (memo[0], unweighted), ends) * -1

@@ -69,7 +69,8 @@ def effects(
     steps : dict, optional
         The step of a numeric covariate, in its own units, or in days for a time. The default is
         the largest power of ten, or unit of time, within 1.5 standard deviations as the quartiles
-        estimate them. A step of 1 gives the marginal effect of Stata and statsmodels, times 100.
+        estimate them, that moves the log odds by at most 3 on average. A step of 1 gives the
+        marginal effect of Stata and statsmodels, times 100.
     references : dict, optional
         The reference level of a categorical covariate. The default is its first.
     level : float, default=0.95
@@ -103,7 +104,7 @@ def effects(
         (drawn,) = yield [_CovariateSample(size, rows, _KEY)]
         if not len(drawn.tile):  # nearly all the rows are skipped
             (drawn,) = yield [_CovariateSample(size, size, _KEY)]
-        sweeps = list(sweeps_of(fitted.encoding, drawn.tile, steps, references))
+        sweeps = list(sweeps_of(fitted.encoding, coefficients, drawn.tile, steps, references))
         queries: list[Any] = [Averages(coefficients, sweeps)]
         (sums,) = TileEngine(drawn.tile).answer(queries) if rows <= size else (yield queries)
         return drawn.tile, sweeps, sums

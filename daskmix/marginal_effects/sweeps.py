@@ -18,6 +18,7 @@ from daskmix.data.schema.names import quote
 
 _POINTS = 25  # of a curve, both evenly spaced and at quantiles
 _COMPARED = (0.5, 0.1, 0.25, 0.75, 0.9)  # quantiles of a curved covariate; the reference is first
+_LONGEST_STEP = 3.0  # in log odds, on average, which keeps a slope's effect under 75 points
 _DAYS = {"second": 1 / SECONDS_A_DAY, "minute": 1 / 1440, "hour": 1 / 24, "day": 1.0}
 _DAYS |= {"week": 7.0, "month": 365.25 / 12, "year": 365.25}
 _CYCLES = {  # the label, the unit, and the seconds from 1970 to the start
@@ -110,7 +111,11 @@ def check_choices(
 
 
 def sweeps_of(
-    encoding: Encoding, sample: Tile, steps: Mapping[str, float], references: Mapping[str, Level]
+    encoding: Encoding,
+    coefficients: Floats,
+    sample: Tile,
+    steps: Mapping[str, float],
+    references: Mapping[str, Level],
 ) -> Iterator[Sweep]:
     """A sweep for each covariate, and another for each cycle that its values go round."""
     design, schema = encoding.design, encoding.schema
@@ -126,7 +131,7 @@ def sweeps_of(
         dated = schema.kinds[schema.covariates.index(name)] == "datetime"
         folded = [e for e in terms if isinstance(e[0], Periodic) and np.ptp(values) > e[0].length]
         if rest := [each for each in terms if each not in folded]:
-            yield _numeric_sweep(name, rest, values, weights, dated, steps.get(name))
+            yield _numeric_sweep(name, rest, coefficients, values, weights, dated, steps.get(name))
         for term, place in folded:
             words, unit, start = _CYCLES.get(term.period, (f"modulo {term.length:g}", 1.0, 0.0))
             grid, compared = _grid(np.mod(values - start, term.length) / unit, weights)
@@ -137,30 +142,34 @@ def sweeps_of(
 def _numeric_sweep(
     name: str,
     placed: Sequence[tuple[NumericTerm, slice]],
+    coefficients: Floats,
     values: Floats,
     weights: Floats,
     dated: bool,
     step: float | None,
 ) -> Sweep:
     terms, slope = tuple(term for term, _ in placed), None
+    columns = np.concatenate([np.arange(place.start, place.stop) for _, place in placed])
     grid, compared = _grid(values, weights)
     if len(grid) == 2 and step is None:  # a flag
         compared = [0, 1]
     elif not all(isinstance(term, Periodic) for term in terms):
-        slope = _slope(terms, _spread(values, weights), dated, step)
+        moves = coefficients[:, columns] @ np.concatenate([t.derivative(values) for t in terms])
+        steepness = float(np.average(np.ptp(moves, axis=0), weights=weights)) or 1e-100
+        most = min(1.5 * _spread(values, weights), _LONGEST_STEP / steepness)
+        slope = _slope(terms, most, dated, step)
         compared = [] if all(isinstance(term, Numeric) for term in terms) else compared
     shown = [*pd.DatetimeIndex((1e3 * grid).astype("M8[ms]"))] if dated else grid.tolist()
-    columns = np.concatenate([np.arange(place.start, place.stop) for _, place in placed])
     design = np.concatenate([term.encode(grid) for term in terms])
     return Sweep(name, shown, columns, design, compared, slope)
 
 
-def _slope(terms: tuple[NumericTerm, ...], spread: float, dated: bool, step: float | None) -> Slope:
-    """By default, the step is the largest round one within 1.5 standard deviations."""
+def _slope(terms: tuple[NumericTerm, ...], most: float, dated: bool, step: float | None) -> Slope:
+    """By default, the step is the largest round one up to ``most``."""
     if not dated:
-        step = step or 10.0 ** np.floor(np.log10(1.5 * spread))
+        step = step or 10.0 ** np.floor(np.log10(most))
         return Slope(terms, step, 1.0, f"+{step:,.10g}")
-    most = 1.5 * spread / SECONDS_A_DAY
+    most /= SECONDS_A_DAY
     step = step or max((days for days in _DAYS.values() if days <= most), default=_DAYS["second"])
     label = {days: f"+1 {word}" for word, days in _DAYS.items()}.get(step, f"+{step:,.10g} days")
     return Slope(terms, step, SECONDS_A_DAY, label)
@@ -179,8 +188,13 @@ def _grid(values: Floats, weights: Floats) -> tuple[Floats, list[int]]:
     """Ascending values that cover all but the tails, and the places of those ``_COMPARED``."""
     grid, compared = np.unique(values), _quantiles(values, weights, _COMPARED)
     if len(grid) > 2 * _POINTS:
-        digits = 1 - int(np.floor(np.log10(_spread(values, weights))))
-        compared = compared.round(digits) + 0.0
+        compared = np.array([_rounded(value, compared) for value in compared]) + 0.0
         grid = _quantiles(values, weights, np.linspace(0.01, 0.99, _POINTS))
         grid = np.unique([*grid, *np.linspace(grid[0], grid[-1], _POINTS), *compared])
     return grid, list(dict.fromkeys(grid.searchsorted(compared).tolist()))
+
+
+def _rounded(value: float, others: Floats) -> float:
+    """A value, to two digits of its distance from the nearest of the others."""
+    gaps = abs(others[others != value] - value)
+    return float(np.round(value, 1 - int(np.floor(np.log10(gaps.min()))))) if len(gaps) else value

@@ -171,3 +171,14 @@ def test_the_command_has_the_option(choice, skipped, tmp_path):
     result = CliRunner().invoke(main, command)
     assert json.loads(result.stdout)["n_skipped"] == skipped
     assert ("--missing-covariates level" in result.stderr) == bool(skipped)
+
+
+def test_the_average_over_more_levels_than_points_is_close():
+    rng = np.random.default_rng(0)
+    shop, hour = rng.integers(1500, size=30_000), rng.normal(size=30_000)
+    logits = rng.normal(0, 0.5, (1500, 3))[shop] + np.outer(hour, [-1, 0, 1])
+    x = rng.normal(6 * (logits + rng.gumbel(size=logits.shape)).argmax(axis=1))
+    table = pd.DataFrame({"x": x, "hour": hour, "shop": pd.Categorical(shop)})
+    model = dm.GaussianMixture(3).fit(table, covariates=["hour", "shop"])
+    found = np.ravel(model.predict_weights({"hour": 1}))
+    assert_allclose(found, averaged(model, {"hour": 1}, table), atol=0.006)

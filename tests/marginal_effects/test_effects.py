@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from statsmodels.discrete.discrete_model import MNLogit
 
 import daskmix as dm
+from benchmarks.studies import effects as study
 from daskmix.cli.main import main
 from daskmix.marginal_effects import effects as module
 from daskmix.mixture.merge_tree import MergeTree
@@ -217,3 +218,19 @@ def test_the_command_prints_and_draws_the_same(case, tmp_path):
     assert json.loads(printed.stdout)["table"][0]["effect"] == pytest.approx(
         2 * found.table["effect"][0]
     )
+
+
+def test_the_step_of_a_skewed_covariate_keeps_its_effect_possible():
+    table = customers()[0].eval("sales = exp((age - 45) / 3)")
+    found = dm.effects(fitted(table, [dm.Spline("sales")]), table)
+    assert found.table["effect"].abs().max() < 75
+    assert dm.plot.effects(found).get_xscale() == "log"
+
+
+def test_the_intervals_cover_the_truth():
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(40):
+        table, labels, truth = study.simulate(rng, 1000, apart=3, skewed=False)
+        model = dm.GaussianMixture(3).fit(table, covariates=["z", "plan"], init_labels=labels)
+        hits.append(study.holds(model, table, truth))
+    assert 0.9 < np.mean(hits) < 0.99

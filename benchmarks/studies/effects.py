@@ -62,4 +62,4 @@ def coverage(simulations, rows=2000):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    coverage(int(sys.argv[1]) if sys.argv[1:] else 500)
+    coverage(int(sys.argv[1]) if sys.argv[1:] else 200)

@@ -20,7 +20,7 @@ from daskmix.kernels.design import Design, indicator_columns
 
 _PAIRS = 2**17  # of a row and a point, held at once
 _UNDERFLOW = 1e-200
-_MOST_ROWS, _MOST_VALUES = 2**16, 2**21  # that are summarised
+_MOST_ROWS, _MOST_VALUES = 2**15, 2**21  # that are summarised
 _STRATA, _SLICES = 32, 16
 _ROWS_A_STRATUM, _ROWS_A_SLICE = 20, 5  # the fewest, so that no point is one person's row
 _POWER_STEPS = 4

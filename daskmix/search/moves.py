@@ -26,7 +26,6 @@ from daskmix.search import tuning
 from daskmix.search.proposals import Parent, propose_splits, typical_whitening
 from daskmix.search.regrouping import by_distance, by_folds
 
-_NEGLIGIBLE = 1e-4  # the responsibility below which a row is no concern of a component
 _MOST_MERGES = 64
 
 
@@ -98,7 +97,7 @@ class Moves:
     @cached_property
     def _rows(self) -> list[Integers]:
         """The rows that concern each component."""
-        return [np.flatnonzero(own > _NEGLIGIBLE) for own in self._memberships]
+        return [np.flatnonzero(own > tuning.CONCERN) for own in self._memberships]
 
     def _log_densities_of(self, term: Term) -> Floats:
         return _dense(term.log_density(self._subsample.tile), term.n_components, len(self._weights))
@@ -193,7 +192,7 @@ class Moves:
     def _judge_merges(self, pairs: list[tuple[int, int]]) -> list[Merge]:
         first, second = np.array(pairs).T
         shares = self._memberships[first] + self._memberships[second]
-        concerned = shares > _NEGLIGIBLE
+        concerned = shares > tuning.CONCERN
         concerned[:, 0] = True  # so that every pair has an entry
         places, rows = np.nonzero(concerned)
         shares, both = shares[places, rows], (first[places], second[places])

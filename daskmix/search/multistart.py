@@ -1,7 +1,7 @@
 """The search for the best maximum on a subsample: varied starts, then moves from the best.
 
-Moves that are expected to gain are always made. Doubtful moves, and further starts, are tried only
-while some move comes close to gaining, and only within a budget that follows the cost of a pass.
+Further starts and moves are tried only while the best maximum is in doubt. Their budget follows the
+cost of a pass. Beyond it, a move is made only if it is expected to gain more and more clearly.
 """
 
 import math
@@ -12,12 +12,14 @@ from operator import call
 
 import numpy as np
 
+from daskmix.core.tile import Tile
 from daskmix.em.subsample import Subsample, step_seconds
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.moves import Move, Moves
-from daskmix.search.race import ShortRun, race
+from daskmix.search.race import ShortRun, race, ranked
 from daskmix.search.rare_rows import coreset, coreset_size
+from daskmix.search.regrouping import simplified
 from daskmix.search.starts import varied_starts
 
 _KEPT = 8  # maxima, so that a run that leads to one again is stopped early
@@ -31,6 +33,7 @@ class Search:
     max_iter: int
     spent: float = field(default=0.0, init=False)
     """The fraction of the budget that has been used."""
+    _judged: tuple[ShortRun, Moves] | None = field(default=None, init=False)
 
     def from_scratch(self, rows: Subsample, components: int, starts: int | None) -> list[ShortRun]:
         """Return the best maxima found on the rows, the best first.
@@ -40,40 +43,74 @@ class Search:
         """
         if components == 1:
             return race([rows.model_from_memberships(np.ones((1, len(rows.tile))))], rows, 0)
-        tried = 1 if starts else tuning.FIRST_STARTS
-        found = self._race(varied_starts(rows, components, tried, self.rng), rows)
-        (found, doubtful), failures = self._make_moves(rows, found), 0
-        while not rows.clock.expired:
-            wanted = doubtful and self.spent < 1 and failures < tuning.PATIENCE
-            if not (more := min(starts - tried, 1) if starts else tuning.MORE_STARTS * wanted):
+        if not starts:
+            return self._unaided(rows, components)
+        found = self._race(varied_starts(rows, components, 1, self.rng), rows)
+        found = self.improve(rows, self._race(self._simpler_starts(rows, found[0]), rows, found))
+        for tried in range(1, starts):
+            if rows.clock.expired:
                 break
-            models, tried = varied_starts(rows, components, more, self.rng, tried), tried + more
+            models = varied_starts(rows, components, 1, self.rng, tried)
             best, found = found[0], self._race(models, rows, found)
             if _gain(best, found[0]) > _least_gain(rows, best):
-                found, doubtful = self._make_moves(rows, found)
-            else:
-                failures += 1
+                found = self.improve(rows, found)
         return found
+
+    def _unaided(self, rows: Subsample, components: int) -> list[ShortRun]:
+        """Race as many starts as seem needed before any move, as few could beat a run after it."""
+        found = self._race(varied_starts(rows, components, tuning.FIRST_STARTS, self.rng), rows)
+        if not self._is_in_doubt(rows, first := found[0]):
+            return found
+        more = varied_starts(rows, components, tuning.MORE_STARTS, self.rng, tuning.FIRST_STARTS)
+        found = self._race(more, rows, found)
+        found = self._race(self._simpler_starts(rows, found[0]), rows, found)
+        rival = found[1:2] if found[0] is first else [first]
+        found = self.improve(rows, found)
+        if rival and self.spent < tuning.RIVAL and self._is_in_doubt(rows, found[0]):
+            return ranked([*found, *self.improve(rows, rival)])
+        return found
+
+    def _simpler_starts(self, rows: Subsample, run: ShortRun) -> list[Model]:
+        """Where a component has fewer rows than parameters, what simpler Gaussians find."""
+        model, seen = run.state.model, run.state.expectation
+        count, axes = model.n_components - rows.family.background, len(rows.embedding)
+        size, least = model.components.n_parameters / count, (seen.counts / seen.row_weights).min()
+        if axes < tuning.SIMPLER_FROM or size < 3 * axes or least > size:
+            return []
+        starts = []
+        for name in tuning.SIMPLER:
+            simple, own = simplified(rows, name), Search(self.rng, self.max_iter)
+            first = own._race(varied_starts(simple, count, tuning.FIRST_STARTS, self.rng), simple)
+            found = own.improve(simple, first)[0].state.model
+            shares = found.posterior(Tile(simple.tile.x)).assignment.responsibilities
+            starts.append(rows.model_from_memberships(shares))
+        return starts
+
+    def _moves_from(self, rows: Subsample, run: ShortRun) -> Moves:
+        """The moves from a run, which are judged once."""
+        if self._judged is None or self._judged[0] is not run:
+            self._judged = run, Moves(rows, run.state.model, self.rng)
+            self._charge(tuning.JUDGING, run.state.model, rows)
+        return self._judged[1]
+
+    def _is_in_doubt(self, rows: Subsample, run: ShortRun) -> bool:
+        """Whether some move from the run is promising, or some component is idle."""
+        if rows.clock.expired:
+            return False
+        moves = self._moves_from(rows, run)
+        return moves.has_idle_component() or bool(moves.promising())
 
     def improve(self, rows: Subsample, found: list[ShortRun]) -> list[ShortRun]:
         """Make split-and-merge moves from the best run until they stop finding better maxima."""
-        return self._make_moves(rows, found)[0]
-
-    def _make_moves(self, rows: Subsample, found: list[ShortRun]) -> tuple[list[ShortRun], bool]:
-        """The runs after the moves, and whether any move from the best is still promising."""
         for _ in range(_most_rounds(found[0].state.model)):
-            if rows.clock.expired:
+            if not self._is_in_doubt(rows, best := found[0]):
                 break
-            best, moves = found[0], Moves(rows, found[0].state.model, self.rng)
-            if not (singles := moves.promising()):
-                return found, False
-            together = moves.independent()
+            moves = self._moves_from(rows, best)
+            singles, together = moves.promising(), moves.independent()
             sizes = sorted(size for size in {len(together), len(together) // 2} if size > 1)
             makers: list[Callable[[], Model]] = [partial(moves.after, together[:n]) for n in sizes]
             for attempt in range(tuning.PATIENCE):
-                if not singles or not self._affords(
-                    sum(move.gain for move in together), rows, best
-                ):
+                if not self._affords(sum(move.gain for move in together), rows, best):
                     break
                 width = max(tuning.MOVES - len(makers), 1)
                 makers += [partial(moves.after, [move]) for move in singles[:width]]
@@ -83,15 +120,16 @@ class Search:
                 if _gain(best, found[0]) > _least_gain(rows, best):
                     break
             if _gain(best, found[0]) <= _least_gain(rows, best):
+                self._judged = found[0], moves  # it is the same maximum
                 break
-        return found, True
+        return found
 
     def among_more_rows(self, model: Model, sample: Subsample) -> Model | None:
         """A model that beats this one on a large sample, by moves that a coreset suggests."""
-        best, failures, steps = None, 0, tuning.RARE_STEPS
+        best, failures, budget, steps = None, 0, 1, tuning.RARE_STEPS
         tried: list[Move] = []
         for _ in range(_most_rounds(model) * bool(steps)):
-            if sample.clock.expired or failures >= tuning.PATIENCE:
+            if sample.clock.expired or failures >= (tuning.PATIENCE if self.spent < budget else 1):
                 break
             moves = self._moves_on_a_coreset(model, sample)
             # A cluster that the coreset shows faintly may still repay a component that is idle.
@@ -99,7 +137,7 @@ class Search:
                 break
             expected = max(singles[0].gain, sum(move.gain for move in moves.independent()))
             budget = tuning.IDLE if moves.has_idle_component() else 1
-            if self.spent >= budget and (failures or expected < singles[0].merge.loss):
+            if self.spent >= budget and expected < singles[0].merge.loss:
                 break
             together = moves.independent()
             fresh = [move for move in singles if not any(map(move.resembles, tried))]
@@ -120,19 +158,17 @@ class Search:
     def _moves_on_a_coreset(self, model: Model, sample: Subsample) -> Moves:
         """A small coreset will do if it would show any split that could repay a merge."""
         small, large = (coreset_size(sample, model, each) for each in (0, tuning.CORESET))
-        moves = Moves(coreset(sample, model, self.rng, small), model, self.rng)
-        if large <= 1.5 * small or moves.has_only_costly_merges():
-            return moves
-        return Moves(coreset(sample, model, self.rng, large), model, self.rng)
+        moves = Moves(few := coreset(sample, model, self.rng, small), model, self.rng)
+        if large > 1.5 * small and not moves.has_only_costly_merges():
+            moves = Moves(few := coreset(sample, model, self.rng, large), model, self.rng)
+        self._charge(tuning.JUDGING, model, few)
+        return moves
 
     def _affords(self, expected: float, rows: Subsample, run: ShortRun) -> bool:
-        """Whether to race moves that are expected to gain so much.
-
-        The budget is no limit if that is worth a component by BIC.
-        """
+        """Whether to race moves that are expected to gain so much."""
         model = run.state.model
         nats = model.n_parameters / model.n_components * math.log(len(rows.tile)) / 2
-        return self.spent < 1 or expected > tuning.CLEAR * nats * rows.unit
+        return self.spent < 1 or expected > tuning.CLEAR * self.spent * nats * rows.unit
 
     def _race(
         self,
@@ -142,13 +178,16 @@ class Search:
         steps: int = 0,
     ) -> list[ShortRun]:
         """Race the models, and charge the budget."""
+        if not models:
+            return list(incumbents)
         steps = min(steps or tuning.STEPS, self.max_iter)
-        rows.clock.announce("searching a sample", min(self.spent, 0.9))
-        if models:
-            passes = tuning.PASSES * step_seconds(models[0], rows.data_summary.rows)
-            cost = len(models) * steps * step_seconds(models[0], len(rows.tile))
-            self.spent += cost / max(passes, tuning.SECONDS, 1e-9)
+        self._charge(len(models) * steps, models[0], rows)
         return race(models, rows, steps, incumbents[:_KEPT])
+
+    def _charge(self, steps: int, model: Model, rows: Subsample) -> None:
+        rows.clock.announce("searching a sample", min(self.spent, 0.9))
+        budget = max(tuning.PASSES * step_seconds(model, rows.data_summary.rows), tuning.SECONDS)
+        self.spent += steps * step_seconds(model, len(rows.tile)) / max(budget, 1e-9)
 
 
 def _most_rounds(model: Model) -> int:

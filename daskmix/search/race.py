@@ -74,8 +74,8 @@ def race(
             break
         length, steps = min(length, steps), max(steps - length, 0)
         subsample.drive(together([each.advance(length, subsample, stage > 0) for each in running]))
-        candidates, running = _ranked(running), []
-        best = _ranked([*finished, *candidates])[0].adjusted_objective
+        candidates, running = ranked(running), []
+        best = ranked([*finished, *candidates])[0].adjusted_objective
         for each in candidates:
             alike = [other for other in finished + running if each.resembles(other, unit)]
             if any(other.adjusted_objective >= each.adjusted_objective for other in alike):
@@ -88,8 +88,9 @@ def race(
                 running.append(each)
     for each in running + finished:
         each.solver = None
-    return _ranked(finished + running)
+    return ranked(finished + running)
 
 
-def _ranked(runs: list[ShortRun]) -> list[ShortRun]:
+def ranked(runs: list[ShortRun]) -> list[ShortRun]:
+    """The runs, the best first."""
     return sorted(runs, key=lambda run: run.adjusted_objective, reverse=True)

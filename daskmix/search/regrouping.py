@@ -4,10 +4,16 @@ A component with few rows for its parameters explains its own rows far better th
 EM never moves a row that it was given by mistake.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from daskmix.core.arrays import Flags, Floats
+from daskmix.core.data_summary import DataSummary
+from daskmix.core.tile import Tile
 from daskmix.em.subsample import Subsample
+from daskmix.families.gaussian.family import Gaussian
+from daskmix.gates.constant import Constant
 from daskmix.kernels import kernels_for
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
@@ -50,3 +56,12 @@ def by_distance(subsample: Subsample, responsibilities: Floats, y: Floats, small
         responsibilities[:, inside[moved]] = 0
         responsibilities[owners[moved], inside[moved]] = weights[moved]
     return subsample.model_from(responsibilities)
+
+
+def simplified(subsample: Subsample, covariance_type: str) -> Subsample:
+    """The embedded rows, for Gaussians with too few parameters to fit their own rows closely."""
+    z, whole = subsample.embedding, subsample.data_summary
+    tile = Tile(z, subsample.foreground_weights)
+    summary = DataSummary(tile, whole.rows, whole.total_weight, z.min(axis=1), z.max(axis=1))
+    parts = Constant(), Gaussian(covariance_type)
+    return replace(subsample, parts=parts, data_summary=summary, tile=tile)

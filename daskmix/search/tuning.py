@@ -22,14 +22,22 @@ SECONDS = 0.5
 IDLE = 4
 """The factor by which the budget grows while some component is not worth its cost by BIC."""
 CLEAR = 0.1
-"""Moves are raced beyond the budget if they gain this fraction of a component's cost by BIC."""
+"""Beyond the budget, moves must gain this part of a component's cost by BIC for each one spent."""
+JUDGING = 40
+"""The steps of EM that judging a model's moves is charged as."""
 PATIENCE = 2
-"""The races in a row that may fail before moves, or further starts, are given up."""
+"""The races in a row that may fail before moves are given up."""
 
 FIRST_STARTS = 2
 """The starts that every search races."""
-MORE_STARTS = 4
-"""The starts of each further race, where the best maximum is in doubt. Off: 2/0."""
+MORE_STARTS = 6
+"""The further starts, where the best maximum is in doubt."""
+SIMPLER = ("spherical", "tied")
+"""The covariance types that are searched for starts, if a component has few rows for its size."""
+SIMPLER_FROM = 8
+"""The fewest features for which they are."""
+RIVAL = 0.5
+"""Moves are also made from the second best start, if less than this part of the budget is spent."""
 MOVES = 3
 """The single moves in one race. Off: 75/5."""
 RARE_STEPS = 9
@@ -41,6 +49,8 @@ SETTLED = 0.003
 OPTIMISM = 20
 """A run is assumed to have at most this many times its recent gain left."""
 
+CONCERN = 0.01
+"""The responsibility below which a row plays no part in judging a component's moves."""
 PARTIAL_STEPS = 3
 """The steps of partial EM by which splits are ranked."""
 HOPE = 0.25
@@ -55,6 +65,8 @@ OUTLIERS = True
 """Whether to split a small copy off each component, among its farthest rows. Off: 4/1."""
 COPIES, OUTER_ROWS = 48, 512
 """The copies that are tried, and the number of those rows."""
+TAILS = True
+"""Whether the copies allow for heavy tails and neighbours."""
 DENSE_CELLS = 2
 """The proposals of a component where the rows are denser than the model. Off: 6/7.
 

@@ -26,6 +26,7 @@ NARROWEST = 1e-10
 PRIOR_SHARE = 0.25
 """The weak prior is worth this fraction of the rows that a component lacks."""
 
+_TRACE = 0.05  # any weight bounds the likelihood; this keeps a collapse well clear of rounding
 _SMALLEST = 1e-200
 _DIAGONAL = Structure("VVI")
 _SAME_WEIGHT = 1.1  # effective rows are rough, and must hold still for a fit to converge
@@ -70,7 +71,7 @@ class Floors:
     def state(self) -> State:
         """Their entries in a term's state."""
         arrays = {f"floor_{key}": getattr(self, name) for key, name in _STORED.items()}
-        arrays["floor_complete"] = np.array([self.complete]) if self.complete < 1 else None
+        arrays["floor_complete"] = None if self.steps is None else np.array([self.complete])
         return {key: array for key, array in arrays.items() if array is not None}
 
     @classmethod
@@ -80,7 +81,9 @@ class Floors:
         for key in ("variances", "resolution", "row_weights"):
             if key in keys and not (state[f"floor_{key}"] > 0).all():
                 raise ValueError(f"floor_{key} must be positive")
-        return replace(floors, complete=float(np.min(state.get("floor_complete", 1.0))))
+        if not 0 <= (complete := float(np.min(state.get("floor_complete", 1.0)))) <= 1:
+            raise ValueError("floor_complete must be from 0 to 1")
+        return replace(floors, complete=complete)
 
     def take(self, components: Integers) -> "Floors":
         if self.row_weights is None:
@@ -137,10 +140,9 @@ class Floors:
             enough = 2 * rank + 4
         if self.complete * rows.min() >= enough:
             return None
-        lacking = np.minimum(np.maximum(enough - self.complete * rows, 0), enough)
-        weights = (
-            PRIOR_SHARE * lacking * (enough / np.maximum(rows, enough)) ** 2 * self.row_weights
-        )
+        trace = _TRACE * (enough - self.complete * rows) * (enough / np.maximum(rows, enough)) ** 2
+        lacking = np.minimum(np.maximum(np.maximum(enough - rows, trace), 0), enough)
+        weights = PRIOR_SHARE * lacking * self.row_weights
         return np.full(len(rows), weights.mean() / len(rows)) if shared else weights
 
     def bound(

@@ -102,3 +102,13 @@ def test_limits_that_follow_the_fit_do_not_keep_it_from_converging(seed, tmp_pat
     ]
     first, second = (each.fit(problem.x).log_likelihood_ for each in again)
     assert first == pytest.approx(second, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:the model has too many parameters")
+@pytest.mark.parametrize("seed", [20081, 20165, 20448, 20734])
+def test_a_covariance_does_not_collapse_onto_its_few_complete_rows(seed):
+    problem = draw_problem(seed)
+    model = problem.fit()
+    assert model.converged_ and model.n_iter_ < 200
+    sizes = np.nanstd(problem.x, axis=0)
+    assert np.linalg.eigvalsh(model.covariances_ / np.outer(sizes, sizes)).min() > 1e-7

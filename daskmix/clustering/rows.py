@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 
 from daskmix.core.arrays import Floats, Integers
 from daskmix.core.errors import no_usable_rows
+from daskmix.core.protocols import Family
 from daskmix.core.queries import Run
 from daskmix.core.row_inputs import KNOWN_LABELS
 from daskmix.core.tile import Tile
@@ -19,6 +20,7 @@ from daskmix.row_sampling import RowNumbers, RowSample
 from daskmix.search.growth import is_table_of_counts
 
 _ROWS, _MOST_VALUES = 2**15, 2**23
+_CLUMP = 12  # rows that may lie together by chance, in the tails of many
 _KEY = 0x5EED
 _MOST_COMPLETE = 1 / 3  # of each component's rows
 
@@ -32,7 +34,7 @@ class Memberships(NamedTuple):
     unit: float | None
     """The weight of one observation, if the weights are counts."""
     doubt: float
-    """About how many rows a component can fit exactly, and so set apart by chance."""
+    """About how many rows a component can set apart by chance."""
     conditional: bool
     """Whether the components are regressions."""
 
@@ -77,18 +79,31 @@ def draw_memberships(fitted: FittedMixture, rows: int) -> Run[Memberships]:
     limit = sample.chances[-1] if rows > len(sample.tile) == query.size else limit
     tile = sample.tile
     weights = tile.frequencies / np.minimum(limit * query.importance(tile), 1)
-    # The covariates are left out: they explain the clusters' shares, and do not tell them apart.
+    counted = limit == 1 and is_table_of_counts(tile)
+    return memberships(model, fitted.family, shares, tile, weights, counted)
+
+
+def log_probabilities(model: Model, shares: Floats, tile: Tile) -> Floats:
+    """(K, rows) by the features alone. Covariates explain shares, and tell no clusters apart."""
     joint = Model((model.components,)).log_joint(tile.without(KNOWN_LABELS))
-    logs = log_softmax(joint.by_both + (joint.by_component + np.log(shares))[:, None], axis=0)
+    offsets = joint.by_component + np.log(np.maximum(shares, 1e-100))
+    return np.maximum(log_softmax(joint.by_both + offsets[:, None], axis=0), -1e100)
+
+
+def memberships(
+    model: Model, family: Family, shares: Floats, tile: Tile, weights: Floats, counted: bool
+) -> Memberships:
+    """Those of rows in memory. If they are ``counted``, each weight is a number of repeats."""
+    logs, own = log_probabilities(model, shares, tile), model.components.foreground()
     if tile.gaps:
         weights = _on_complete_rows(weights, np.isnan(tile.x).sum(axis=0), logs.argmax(axis=0))
-    own, used = fitted.components, weights > 0
+    used = weights > 0
     return Memberships(
-        np.ascontiguousarray(np.maximum(logs[: own.n_components, used], -1e100)),
+        np.ascontiguousarray(logs[: own.n_components, used]),
         weights[used],
-        1.0 if limit == 1 and is_table_of_counts(tile) else None,
-        math.sqrt(2 * own.n_parameters / own.n_components),
-        bool(fitted.family.conditions),
+        1.0 if counted else None,
+        max(math.sqrt(2 * own.n_parameters / own.n_components), min(len(tile) / 1000, _CLUMP)),
+        bool(family.conditions),
     )
 
 

@@ -62,7 +62,7 @@ def _as_point_estimate(fitted: FittedMixture) -> FittedMixture:
     used, names = fitted.drop_empty()
     parts = tuple(part.without_posterior() for part in used.parts)
     terms = (part.restore(term.state()) for part, term in zip(parts, used.model.terms, strict=True))
-    plain = replace(used, parts=parts, model=Model(tuple(terms)))
+    plain = replace(used, parts=parts, model=Model(tuple(terms)), threshold=None)
     return plain.with_arguments(component_names=used.arguments.component_names and names)
 
 

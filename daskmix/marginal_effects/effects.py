@@ -118,7 +118,8 @@ def effects(
         (sample, sweeps, sums), covariance = drive(together(runs), engine)
 
     total, quantile = float(sums[0][:, 0].sum()), special.ndtri(0.5 + level / 2)
-    changes, curves = [], []
+    changes: list[_Line] = []
+    curves: list[_Line] = []
     for sweep, own in zip(sweeps, sums, strict=True):
         found = _Findings(
             sweep,

@@ -29,6 +29,7 @@ def create_app(
         A request with more is refused with status 413.
     unseen : {"error", "missing"}, default="error"
         Whether a level that the fit did not see is refused with status 422, or is taken as null.
+        With ``"missing"``, a row with a null covariate is scored with weights averaged over it.
         With ``"missing"``, a row with a null covariate is scored too, with averaged weights.
 
     Notes

@@ -12,6 +12,7 @@ There are three limits, and none of them moves a regular maximum.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -77,13 +78,13 @@ class Floors:
     @classmethod
     def restore(cls, state: State) -> "Floors":
         keys = list(_STORED)[: None if "floor_steps" in state else 5]
-        floors = cls(*(state[f"floor_{key}"] for key in keys))
+        arrays: dict[str, Any] = {_STORED[key]: state[f"floor_{key}"] for key in keys}
         for key in ("variances", "resolution", "row_weights"):
             if key in keys and not (state[f"floor_{key}"] > 0).all():
                 raise ValueError(f"floor_{key} must be positive")
         if not 0 <= (complete := float(np.min(state.get("floor_complete", 1.0)))) <= 1:
             raise ValueError("floor_complete must be from 0 to 1")
-        return replace(floors, complete=complete)
+        return cls(**arrays, complete=complete)
 
     def take(self, components: Integers) -> "Floors":
         if self.row_weights is None:

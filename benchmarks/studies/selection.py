@@ -124,8 +124,8 @@ def main():
     warnings.simplefilter("ignore")
     first, count = options.seeds
     if options.large:
-        x = clusters(10_000_000, 4, 5, 3)[0]
-        for criterion in ("bic", "stability"):
+        for criterion, separation in (("bic", 3), ("stability", 7)):
+            x = clusters(10_000_000, 4, 5, separation)[0]
             model = dm.GaussianMixture(progress=False)
             best = dm.select(model, x, n_components=range(1, 13), criterion=criterion).best
             print(f"{criterion}: K = {best.n_components} of 5, in {best.n_passes_} passes")

@@ -29,6 +29,7 @@ from daskmix.em.subsample import Subsample, indicators
 from daskmix.mixture.model import Model
 from daskmix.search import tuning
 from daskmix.search.initialisation import search_subsample
+from daskmix.search.moves import Moves
 from daskmix.search.race import race
 from daskmix.search.starts import varied_starts
 from daskmix.selection.screening import FAILURES
@@ -61,12 +62,14 @@ def agreements(
     parts = [_random_part(sample, count, rng) for _ in range(_REPEATS)]
     needed = sorted({size + step for size in sizes for step in (-1, 0, 1)} - {0})
     fits: dict[tuple[int, int], list[Model]] = {}
-    for done, size in enumerate(needed):
-        sample.clock.announce("repeating fits on the sample", done / len(needed))
-        for kind, family in enumerate(families):
-            same = [each.with_parts((sample.parts[0], family)) for each in parts]
-            if len(models := _repeated_fits(same, size, max_iter, rng)) > 1:
-                fits[size, kind] = models
+    for done, (part, kind) in enumerate(turns := list(product(parts, range(len(families))))):
+        sample.clock.announce("repeating fits on the sample", done / len(turns))
+        own_rows, model = part.with_parts((sample.parts[0], families[kind])), None
+        for size in needed:
+            smaller = model if size - 1 in needed else None
+            if model := _short_fit(own_rows, size, smaller, max_iter, rng):
+                fits.setdefault((size, kind), []).append(model)
+    fits = {candidate: models for candidate, models in fits.items() if len(models) > 1}
 
     tile, noise = rows.tile.without(KNOWN_LABELS), sample.family.background
     grid = list(product(sizes, range(len(families))))
@@ -99,17 +102,23 @@ def _random_part(sample: Subsample, rows: int, rng: np.random.Generator) -> Subs
     return replace(sample, tile=tile.with_total_weight(total), unit=total / rows)
 
 
-def _repeated_fits(
-    parts: Sequence[Subsample], size: int, max_iter: int, rng: np.random.Generator
-) -> list[Model]:
-    """A short fit to each part of the sample, unless it fails."""
-    models = []
-    for rows in parts if size <= len(parts[0].tile) else ():
-        with suppress(*FAILURES):
-            starts = varied_starts(rows, size, tuning.FIRST_STARTS, rng)
-            found = race(starts, rows, min(tuning.RARE_STEPS, max_iter))
-            models += [each.state.model for each in found[:1]]
-    return models
+def _short_fit(
+    rows: Subsample, size: int, smaller: Model | None, max_iter: int, rng: np.random.Generator
+) -> Model | None:
+    """A fit to a part of the sample, or None if it fails.
+
+    One start splits a component of the ``smaller`` fit, as partitions overlook small clusters.
+    """
+    if size > len(rows.tile):
+        return None
+    with suppress(*FAILURES):
+        starts = varied_starts(rows, size, tuning.FIRST_STARTS, rng)
+        if smaller is not None:
+            moves = Moves(rows, smaller, rng)
+            starts += [moves.with_component(split) for split in moves.splits[:1]]
+        if found := race(starts, rows, min(tuning.RARE_STEPS, max_iter)):
+            return found[0].state.model
+    return None
 
 
 def _tables(first: Sequence[Model], second: Sequence[Model], tile: Tile, hard: bool) -> Floats:

@@ -10,7 +10,7 @@ import daskmix as dm
 from daskmix.core.tile import Tile
 from daskmix.fitting import data_summary
 from daskmix.selection.stability import _fowlkes_mallows
-from tests.samples import three_blobs
+from tests.samples import blobs, three_blobs
 
 SHAPES = {
     "gaussian": lambda rng, size: rng.normal(size=size),
@@ -37,6 +37,11 @@ def test_it_counts_clusters_that_lie_in_stable_pairs(monkeypatch, shape, rows):
     assert np.isnan(table.stability[1]) and not found.cautions
     assert found.ranking().stability.dropna().is_monotonic_decreasing
     assert rows < 4000 or found.best.n_passes_ <= 12
+
+
+def test_a_small_cluster_counts_beside_a_column_of_noise():
+    x, _ = blobs([5000, 3000, 2000, 200], [[0, 0, 0], [10, 0, 0], [0, 10, 0], [10, 10, 0]])
+    assert select(x, [3, 4, 5]).best.n_components == 4
 
 
 def test_one_cluster_has_no_stable_size():

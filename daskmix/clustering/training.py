@@ -1,5 +1,6 @@
 """From arguments, or from a fitted mixture, to a fit with clusters."""
 
+import math
 from dataclasses import fields, replace
 
 from daskmix.clustering.components import components_for_clusters
@@ -7,14 +8,18 @@ from daskmix.clustering.linkage import link, natural_count
 from daskmix.clustering.rows import draw_memberships
 from daskmix.core.arrays import Columns, Data
 from daskmix.core.options import check_number
-from daskmix.core.queries import Engine, drive
+from daskmix.core.queries import Engine, Run, drive
 from daskmix.data.source import Roles
+from daskmix.em.loop import Observer, converge
+from daskmix.em.plain import PlainEM
+from daskmix.em.state import evaluate
 from daskmix.em.subsample import Subsample
 from daskmix.fitting.specification import Specification
 from daskmix.fitting.training import Training, TrainingData
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments, ClusteringArguments, MixtureArguments
 from daskmix.model.fitted import FittedMixture
+from daskmix.search.plan import Outcome
 
 
 def combine_fit(
@@ -95,6 +100,25 @@ class ClusteringTraining(Training):
         wanted, family = self.arguments.n_clusters, self.arguments.family
         least = 1 if wanted == "auto" else int(wanted)
         return components_for_clusters(data.sample, data.rng, least, family == "gaussian")
+
+    def converge(self, data: TrainingData, start: Model | None, observe: Observer) -> Run[Outcome]:
+        """A grown model has almost converged, so a few plain steps cost less than a solver."""
+        sample, settings = data.sample, data.settings
+        plain = self.settings.grows and settings.tol == "loose" and not self.arguments.prunes
+        if start is None or not plain or sample.is_all_rows or self.arguments.preparation:
+            return (yield from super().converge(data, start, observe))
+        start = start.smoothed(start.posterior(sample.first(1024).tile).assignment.counts)
+        solver = _LooseEM((yield from evaluate(start)))
+        tol = settings.tolerance(start.n_parameters, sample.data_summary)
+        converged = yield from converge(solver, tol, settings.max_iter, observe, sample.clock)
+        return Outcome(solver.state, converged)
+
+
+class _LooseEM(PlainEM):
+    """It takes the remaining gain to be that of a few more steps, once it has made one."""
+
+    def remaining_gain(self, tol: float) -> float:
+        return math.inf if self._previous is None else 4 * abs(self.state.guaranteed_gain)
 
 
 class ClusteringSpecification(Specification):

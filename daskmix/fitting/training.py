@@ -17,12 +17,12 @@ from daskmix.checkpoints.keys import Stored
 from daskmix.core.arrays import Data
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.protocols import Family, Part
-from daskmix.core.queries import Engine, drive
+from daskmix.core.queries import Engine, Run, drive
 from daskmix.core.row_inputs import INIT_LABELS
 from daskmix.core.tile import Tile
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.source import Source
-from daskmix.em.loop import Clock
+from daskmix.em.loop import Clock, Observer
 from daskmix.em.state import EMState
 from daskmix.em.subsample import Subsample
 from daskmix.engine.devices import Place
@@ -41,7 +41,7 @@ from daskmix.model.fit_result import Report, templates
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.summary import size_caution
 from daskmix.search.growth import choose_size
-from daskmix.search.plan import fit, sort_components
+from daskmix.search.plan import Outcome, fit, sort_components
 from daskmix.search.settings import Settings
 
 _ROWS_FOR_THREADS = 4096
@@ -147,6 +147,10 @@ class Training:
         """The sample, with the parts to fit, and a start that has the chosen size."""
         return data.sample, choose_size(data.sample, data.rng)
 
+    def converge(self, data: TrainingData, start: Model | None, observe: Observer) -> Run[Outcome]:
+        """The run that ends on all the rows."""
+        return fit(data.sample, data.settings, start, data.rng, observe)
+
     def _outcome(self, data: TrainingData, history: "History") -> tuple[EMState, bool]:
         journal = data.engine if isinstance(data.engine, Journal) else None
 
@@ -156,7 +160,7 @@ class Training:
                 journal.best = state.model.terms
 
         def climb(start: Model | None) -> tuple[EMState, bool]:
-            return drive(fit(data.sample, data.settings, start, data.rng, observe), data.engine)
+            return drive(self.converge(data, start, observe), data.engine)
 
         if journal is None or not self.settings.tol:  # a set number of steps is counted anew
             return climb(data.start)

@@ -228,8 +228,10 @@ class Comparison:
         # Where a plain fit has beaten the screening, it may do as much for the others.
         margin = max(map(_gain_of_plain_fit, ranked))
         near = [each for each in ready if each.better.adjusted_loss - margin <= lead]
-        running = [*self._plain_fits(near), *promising]
         kin = [each for each in ready if each.fits[0].sample.parts == leader.sample.parts]
+        if _gain_of_plain_fit(ranked[0]) > self._component_cost(ranked[0].better):
+            near += [each for each in kin if each not in near]  # the whole curve is in doubt
+        running = [*self._plain_fits(near), *promising]
         if not leader.sample.is_all_rows:
             # Grown on the sample, the next size may have spent its component on noise.
             above = [each for each in kin if each.components == ranked[0].components + 1]

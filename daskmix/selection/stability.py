@@ -64,7 +64,8 @@ def agreements(
     fits: dict[tuple[int, int], list[Model]] = {}
     for done, (part, kind) in enumerate(turns := list(product(parts, range(len(families))))):
         sample.clock.announce("repeating fits on the sample", done / len(turns))
-        own_rows, model = part.with_parts((sample.parts[0], families[kind])), None
+        own_rows = part.with_parts((sample.parts[0], families[kind]))
+        model: Model | None = None
         for size in needed:
             smaller = model if size - 1 in needed else None
             if model := _short_fit(own_rows, size, smaller, max_iter, rng):

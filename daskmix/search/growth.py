@@ -18,7 +18,7 @@ from daskmix.mixture.model import Model
 from daskmix.search.moves import Merge, Moves, Split
 from daskmix.search.race import race
 from daskmix.search.rare_rows import coreset, coreset_size
-from daskmix.search.starts import varied_starts
+from daskmix.search.starts import named_start, varied_starts
 
 FIRST_ROWS = 4096
 _MORE_ROWS = 8
@@ -26,6 +26,7 @@ _STEPS, _FEW_STEPS = 9, 3
 _SINGLE_SPLITS = 3
 _LIKELY, _HOPE = 0.6, 0.3  # the parts of its price that a split must gain before EM, to be tried
 _STARTS = 2
+_TILES, _ROWS_FOR_TILES = 12, 256
 _ROUNDS_TO_CATCH_UP, _FEW_COMPONENTS = 3, 8
 
 
@@ -67,7 +68,7 @@ class Growth:
         """Grow from one component. Wherever splits end, fresh starts get a chance too."""
         rows = self.rows
         best = self._race([rows.model_from_memberships(np.ones((1, len(rows.tile))))])
-        return self._climb(best, self._larger, self._restarted)
+        return self._climb(best, self._larger, self._restarted, self._tiled)
 
     def from_model(self, model: Model) -> Grown:
         return self._climb(self._race([model]), self._larger)
@@ -170,6 +171,13 @@ class Growth:
                 if found.score > best.score:
                     return found
         return None
+
+    def _tiled(self, best: Grown) -> Grown | None:
+        """A better model from many cells in the columns' own units. A ring needs all at once."""
+        if self._size(best.model) > _FEW_COMPONENTS or len(self.rows.tile) < _ROWS_FOR_TILES:
+            return None
+        found = self._race([named_start("kmeans", self.rows, _TILES, self.rng)])
+        return found if found.score > best.score else None
 
     def _smaller(self, best: Grown) -> Grown | None:
         """A better model after the cheapest merge, or without the smallest component."""

@@ -23,7 +23,7 @@ def fit(x):
 
 
 def shapes(options):
-    """The constants were chosen on seeds below 200."""
+    """The constants were chosen on seeds below 300."""
     header("Clusters", "Problems", "True number", "Also an index over 0.97", "Median index")
     for kind, generate in GENERATORS.items():
         right, indices = [], []
@@ -83,7 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", choices=sections)
     parser.add_argument("--rows", type=int)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=300)
     parser.add_argument("--problems", type=int, default=24, help="of each kind")
     parser.add_argument("--kinds", nargs="+", default=["Gaussian", "skewed"], help="for speed")
     cache = Path(tempfile.gettempdir(), "daskmix-clusters")

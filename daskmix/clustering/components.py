@@ -52,6 +52,8 @@ def _grow(rows: Subsample, rng: np.random.Generator, goal: float) -> Grown:
         return Growth(rows, rng, nats_a_row=_OUTLINE_NATS_A_ROW, goal=goal).from_one()
     outline = Growth(rows.first(FIRST_ROWS), rng, nats_a_row=_OUTLINE_NATS_A_ROW).from_one()
     growth = Growth(rows, rng, _NATS_A_PARAMETER, _NATS_A_ROW)
+    if outline.model.n_components <= 2:  # BIC on few rows may have refused a ring
+        outline = growth.tiled(growth.scored(outline.model)) or outline
     price = growth.component_price(outline.model)
     model = with_births(outline.model, rows, price, _BIRTH_NATS, rng)
     return growth.with_clear_splits(model, _SPLIT_NATS, _ROUNDS)

@@ -68,14 +68,18 @@ class Growth:
         """Grow from one component. Wherever splits end, fresh starts get a chance too."""
         rows = self.rows
         best = self._race([rows.model_from_memberships(np.ones((1, len(rows.tile))))])
-        return self._climb(best, self._larger, self._restarted, self._tiled)
+        return self._climb(best, self._larger, self._restarted, self.tiled)
+
+    def scored(self, model: Model) -> Grown:
+        """A model from other rows, after a few steps on these."""
+        return self._race([model], _FEW_STEPS)
 
     def from_model(self, model: Model) -> Grown:
         return self._climb(self._race([model]), self._larger)
 
     def with_clear_splits(self, model: Model, nats_a_new_row: float, rounds: int) -> Grown:
         """Make the splits that gain, beyond their price, so much a row of their smaller part."""
-        best = self._race([model], _FEW_STEPS)
+        best = self.scored(model)
         for _ in range(rounds):
             moves, price = self._moves(best.model), self.component_price(best.model)
             counts = nats_a_new_row * moves.responsibilities.sum(axis=1)
@@ -172,7 +176,7 @@ class Growth:
                     return found
         return None
 
-    def _tiled(self, best: Grown) -> Grown | None:
+    def tiled(self, best: Grown) -> Grown | None:
         """A better model from many cells in the columns' own units. A ring needs all at once."""
         if self._size(best.model) > _FEW_COMPONENTS or len(self.rows.tile) < _ROWS_FOR_TILES:
             return None

@@ -1,29 +1,22 @@
 """The start that the user gives: labels, parameters, or the model of an earlier fit."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
-from daskmix.core.arrays import Columns, Data, Floats, checked_array
+from daskmix.core.arrays import Floats, checked_array
 from daskmix.core.errors import DataError
-from daskmix.core.protocols import Assignment, Part
+from daskmix.core.protocols import Assignment
 from daskmix.core.queries import Run
-from daskmix.core.row_inputs import COMPONENT_LABELS, INIT_LABELS, KNOWN_LABELS
-from daskmix.core.tile import Tile, join
-from daskmix.data.encoding.covariates import Basis, Knots, Periodic, Spline
-from daskmix.data.encoding.encoder import Covariate, Encoding
-from daskmix.data.encoding.levels import in_old_levels
-from daskmix.data.encoding.preparation import Preparation, Prepared
-from daskmix.data.reading.auxiliary_columns import split_entries
-from daskmix.data.reading.row_inputs import given_inputs, names_in, names_to_remember
-from daskmix.data.reading.sources import open_source
+from daskmix.core.row_inputs import INIT_LABELS, KNOWN_LABELS
+from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.schema.names import as_list
-from daskmix.data.source import Roles, Schema, Source
+from daskmix.data.source import Roles
 from daskmix.em.subsample import Subsample
 from daskmix.families.gaussian.family import GaussianTerm
+from daskmix.fitting.warm_start import check_fixed_levels, warm_model, with_parts
 from daskmix.gates.constant import Constant
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
@@ -35,7 +28,6 @@ from daskmix.search.settings import Settings
 from daskmix.search.starts import named_start, nearest
 
 _FIRST_NOISE = 0.1
-_FEWEST_DRAWS = 64
 _ROWS_FOR_SHAPES = 256  # if all is given, the rows lend only the shapes of the terms
 
 
@@ -74,127 +66,6 @@ def keeps_components(arguments: Arguments, roles: Roles) -> bool:
     return named or bool(as_list(arguments.fixed))
 
 
-def reopen(X: Data, roles: Roles, old: Schema, by_default: bool) -> Source:
-    """Open the input of a warm start, with its columns in the order of the earlier fit.
-
-    If the features are chosen ``by_default``, the fit's covariates and weights are found too.
-    """
-
-    def columns(names: Columns) -> set[str]:
-        """An array's columns may be named by their positions."""
-        given = map(str, as_list(names) or ())
-        return {name if name in old.features else f"x{name}" for name in given}
-
-    modelled = [name for name in old.features if name not in old.unmodelled]
-    same = columns(roles.features) == set(modelled)
-    if (
-        by_default
-        and roles.declared == old.inputs
-        and (same or roles.features is None)
-        and columns(roles.predictors) <= {*old.predictors}
-    ):
-        return open_source(X, replace(roles, features=None), old)
-    if same and (old.named or roles.by_name):
-        roles = replace(roles, features=modelled)
-    covariates = split_entries(roles.covariates)
-    if all(isinstance(name, str) for name in covariates) and {*covariates} == {*old.covariates}:
-        roles = replace(roles, covariates=list(old.covariates) or None)
-    return open_source(X, roles)
-
-
-def warn_of_threshold(fitted: FittedMixture) -> None:
-    """The fit's parameters are about to change, and with them every row's density."""
-    if fitted.threshold is not None:
-        warnings.warn(
-            "the anomaly threshold was set for the earlier parameters, and is not kept; set it "
-            "again with fit_threshold or daskmix threshold",
-            UserWarning,
-            stacklevel=7,
-        )
-
-
-def check_fixed_levels(family: Part, old: Encoding, new: Encoding) -> None:
-    """Refuse a new level of a feature whose parameters are fixed."""
-    for earlier, own in zip(old.coded, new.coded, strict=True):
-        if family.without_fixed() != family and (added := {*own.levels} - {*earlier.levels}):
-            raise DataError(
-                f"column {own.name!r} holds {min(added, key=str)!r}, a level that the model lacks, "
-                "and fixed keeps it from learning one; map the level to one of the model's, or "
-                "leave out fixed"
-            )
-
-
-def with_roles(fitted: FittedMixture, roles: Roles) -> FittedMixture:
-    """A warm start's fit, which remembers its own columns of weights and of per-row inputs."""
-    if fitted.tree and fitted.tree.n_components != fitted.n_components:
-        raise DataError("the warm start dropped a component of clipped values; fit afresh")
-    validator = fitted.encoding.validator
-    old = validator.schema
-    selectors, others = {**old.selectors}, [*old.selectors.get("others", ())]
-    if roles.sample_weight is not None:
-        selectors.pop("weights", None)
-    if isinstance(roles.sample_weight, str):
-        selectors["weights"] = roles.sample_weight
-        others.append(roles.sample_weight)
-    columns = {name: own for name, own in old.remembered.items() if name not in COMPONENT_LABELS}
-    inputs = given_inputs({**roles.inputs, INIT_LABELS.name: None}, old.inputs, first=False)
-    columns |= names_to_remember(inputs)
-    others += names_in(inputs)
-    if others:
-        selectors["others"] = list(dict.fromkeys(others))
-    schema = replace(old, selectors=selectors).remembering(columns)
-    validator = replace(validator, schema=schema)
-    return replace(fitted, encoding=replace(fitted.encoding, validator=validator))
-
-
-def check_warm_start(
-    arguments: Arguments, previous: FittedMixture, new: Schema, terms: Sequence[Basis | str]
-) -> None:
-    """Refuse an earlier fit of another size, to other columns, or with another encoding."""
-    old = previous.encoding.schema
-    count, wanted = previous.components.n_components, int(arguments.n_components)
-    prepared, preparation = previous.encoding.prepared or Prepared(), arguments.preparation
-    may_drop = arguments.prunes or (
-        prepared.limits is not None and arguments.component_names is None
-    )
-    if count > wanted or (count < wanted and not may_drop):
-        raise ValueError(f"warm_start has {count} components, but n_components is {wanted}")
-    # A file of format 1 numbers an array's chosen columns afresh, and keeps their places apart.
-    same = new.features in (old.features, tuple(old.selectors.get("positions", ())))
-    if not same or (old.covariates, old.kinds) != (new.covariates, new.kinds):
-        raise DataError(
-            f"warm_start needs the features {list(old.features)} and covariates "
-            f"{list(old.covariates)}, but got {list(new.features)} and {list(new.covariates)}"
-        )
-    remedy = "repeat those of that fit, or fit afresh with warm_start=False"
-    steps = preparation or Preparation()
-    if not prepared.follows(steps) or _differ(steps, previous.arguments.preparation):
-        raise ValueError(f"warm_start keeps the earlier fit's steps of preparation; {remedy}")
-    curves = previous.encoding.covariates
-    if not all(isinstance(t, str) or any(_could_give(t, own) for own in curves) for t in terms):
-        raise ValueError(f"warm_start keeps the earlier fit's splines and cycles; {remedy}")
-    warn_of_threshold(previous)
-
-
-def _differ(new: Preparation, old: Preparation | None) -> bool:
-    """Whether they clip at other quantiles, or keep another share of the variance."""
-
-    def amounts(steps: Preparation) -> list[float]:
-        quantiles = np.ravel(() if steps.winsorize is None else steps.winsorize)
-        return [*quantiles, (steps.principal_components or 0) % 1]
-
-    return old is not None and amounts(new) != amounts(old)
-
-
-def _could_give(basis: Basis, settled: Covariate) -> bool:
-    """Whether a fit that was given the basis could have settled on this covariate."""
-    if isinstance(basis, Spline):
-        if not isinstance(settled, Knots) or settled.name != basis.name:
-            return False
-        return basis.df == settled.df if settled.df else basis.df >= len(settled.columns)
-    return isinstance(settled, Periodic) and replace(basis, calendar=settled.calendar) == settled
-
-
 @dataclass(frozen=True)
 class Start:
     """Makes the first model from labels, parameters or an earlier fit, if any is given."""
@@ -215,7 +86,7 @@ class Start:
         if parts == sample.parts:
             return (yield from self._free(sample, encoding, rng))
         model = yield from self._free(replace(sample, parts=parts), encoding, rng)
-        return model and _with_parts(sample.parts, model)
+        return model and with_parts(sample.parts, model)
 
     def _free(
         self, sample: Subsample, encoding: Encoding, rng: np.random.Generator
@@ -237,56 +108,7 @@ class Start:
                 found = find_start(sample, self.settings, Search(rng, self.settings.max_iter))
                 return (yield from number_by_known_labels(found, sample))
             return model
-        return _warm_model(self.previous, sample, encoding, rng)
-
-
-def _warm_model(
-    old: FittedMixture, sample: Subsample, encoding: Encoding, rng: np.random.Generator
-) -> Model:
-    """The earlier model. A part with other options or new levels is refitted to its assignment."""
-    earlier = old.encoding
-    same = tuple(part.without_fixed() for part in old.parts) == sample.parts
-    labels = all(
-        own == earlier.labels.get(name)
-        for name, own in encoding.labels.items()
-        if name not in COMPONENT_LABELS
-    )
-    keeps_gate = same and labels and encoding.covariates == earlier.covariates
-    keeps_family = same and labels and encoding.coded == earlier.coded
-    if keeps_gate and keeps_family and not old.specified:
-        return _with_parts(sample.parts, old.model)
-    responsibilities = old.model.posterior(
-        in_old_levels(sample.tile, encoding, earlier)
-    ).assignment[0]
-    if encoding.coded != earlier.coded and not sample.is_all_rows:
-        # The sample may lack a rare component, so draws of each are added, worth one of its rows.
-        drawn, own = _draws(old.model, sample.tile, rng)
-        sample = replace(sample, tile=join([sample.tile, in_old_levels(drawn, earlier, encoding)]))
-        responsibilities = np.hstack([responsibilities, own])
-    refitted = sample.model_from(responsibilities)
-    components = old.model.components if keeps_family else refitted.components
-    if keeps_family and old.specified:
-        # Given parameters came without data, which set the floors and any default prior.
-        values = {name: each for name, (_, each) in old.components.parameters().items()}
-        components = sample.family.with_parameters(refitted.components, values)
-    gate = old.model.gate if keeps_gate else refitted.gate
-    return _with_parts(sample.parts, Model((gate, components))) if same else refitted
-
-
-def _draws(model: Model, like: Tile, rng: np.random.Generator) -> tuple[Tile, Floats]:
-    """Rows drawn from each component, and their (K, rows) weighted responsibilities."""
-    count, rows = model.n_components, _FEWEST_DRAWS + 2 * len(like.x)
-    x = np.vstack([model.components.draw(k, rows, rng) for k in range(count)]).T
-    own = np.eye(count).repeat(rows, axis=1) * like.frequencies.mean() / rows
-    others = like.take(np.arange(count * rows) % len(like))
-    return replace(others, x=np.array(x, float, order="C"), weights=own.sum(axis=0)), own
-
-
-def _with_parts(parts: tuple[Part, ...], model: Model) -> Model:
-    """The same parameters, fixed or free as the parts say."""
-    return Model(
-        tuple(part.restore(term.state()) for part, term in zip(parts, model.terms, strict=True))
-    )
+        return warm_model(self.previous, sample, encoding, rng)
 
 
 def initial_model(

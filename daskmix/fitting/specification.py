@@ -25,16 +25,9 @@ from daskmix.engine.progress import Verbosity
 from daskmix.families.noise import Noisy
 from daskmix.families.wrappers import Fixed
 from daskmix.fitting.data_summary import DataSummarizer
-from daskmix.fitting.given_starts import (
-    Start,
-    check_start,
-    check_warm_start,
-    initial_model,
-    keeps_components,
-    reopen,
-    with_roles,
-)
+from daskmix.fitting.given_starts import Start, check_start, initial_model, keeps_components
 from daskmix.fitting.training import Training
+from daskmix.fitting.warm_start import check_warm_start, reopen, with_roles
 from daskmix.gates.constant import Constant
 from daskmix.gates.logistic import Logistic
 from daskmix.model.arguments import Arguments, check_progress, checked_names, seed_from

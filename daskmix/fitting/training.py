@@ -33,6 +33,7 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.fitting.data_summary import DataSummarizer
 from daskmix.fitting.given_starts import Start
 from daskmix.fitting.sizes import check_gate
+from daskmix.fitting.warm_start import warn_of_changed_groups
 from daskmix.gates.averaging import summary_points
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
@@ -128,7 +129,10 @@ class Training:
 
     def run(self, source: Source) -> FittedMixture:
         with self.open(source) as data:
-            return self.fit(data)
+            fitted = self.fit(data)
+        if previous := self.start.previous:
+            warn_of_changed_groups(previous, fitted, data.sample.tile)
+        return fitted
 
     def fit(self, data: TrainingData) -> FittedMixture:
         """Choose the number of components if need be, and converge on all the rows."""

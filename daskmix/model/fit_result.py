@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
@@ -11,6 +13,7 @@ from daskmix.core.data_summary import DataSummary
 from daskmix.core.options import check_choice, check_number
 from daskmix.core.protocols import Assignment, Components, Family, Part, Term
 from daskmix.core.tile import Tile
+from daskmix.data.block import Level
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.data.encoding.validation import Support
 from daskmix.data.schema.names import as_list, quote
@@ -31,6 +34,7 @@ Variables: TypeAlias = dict[str, tuple[tuple[str, ...], Floats]]
 """The dimensions and the values of each parameter, by name."""
 NewNames: TypeAlias = Sequence[str] | Mapping[Any, str] | None
 """A name for every group; new names by present name or number; or None for numbers."""
+_NO_PROBABILITY = 1e-90  # a fit keeps a zero just above 0, so that its logarithm is finite
 
 
 @dataclass(frozen=True)
@@ -91,12 +95,30 @@ class FitResult:
         return self.with_arguments(component_names=own and list(own))
 
     def with_unseen(self, unseen: str) -> Self:
-        """The fit, only for predictions, to which a new level is an "error" or is "missing"."""
-        if unseen == self.encoding.unseen:
-            return self
+        """The fit, only for predictions, to which a new level is an "error" or is "missing".
+
+        A level that is known, but was in none of the fit's rows, is a missing value in either case.
+        """
         check_choice("unseen", unseen, ["error", "missing"])
-        fitted = replace(self, encoding=replace(self.encoding, unseen=unseen))
-        return fitted.averaging(self.covariate_points()) if self.gated else fitted
+        encoding, ignored = self.encoding, self._levels_without_rows
+        if unseen == encoding.unseen and ignored == encoding.ignored:
+            return self
+        fitted = replace(self, encoding=replace(encoding, unseen=unseen, ignored=ignored))
+        averages = self.gated and unseen != encoding.unseen
+        return fitted.averaging(self.covariate_points()) if averages else fitted
+
+    @cached_property
+    def _levels_without_rows(self) -> dict[str, frozenset[Level]]:
+        """Each feature's levels that no component can give, as a warm start may leave them."""
+        found, encoding = {}, self.encoding
+        for each in () if self.specified else encoding.coded:
+            if marginal := self.components.marginal_distribution(
+                encoding.features.index(each.name)
+            ):
+                largest = marginal.pdf(np.arange(len(each.levels))).max(axis=0)
+                if levels := frozenset(compress(each.levels, largest < _NO_PROBABILITY)):
+                    found[each.name] = levels
+        return found
 
     def averaging(self, points: Tile | None) -> Self:
         """The fit, only for predictions, with a gate that averages over flagged covariates."""

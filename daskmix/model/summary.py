@@ -46,7 +46,9 @@ def heading(fitted: FitResult) -> list[str]:
         f", {name} covariances" for name in fitted.family.covariance_types() if whole
     )
     bic = model.n_parameters * math.log(report.n_samples) - 2 * report.log_likelihood
-    skipped = f" ({report.n_skipped:,} more skipped)" if report.n_skipped else ""
+    lost = report.missing[1] if report.missing else report.n_skipped  # by weight, as all else is
+    weighing = f", which weigh {format_rows(lost)}" if lost != report.n_skipped else ""
+    skipped = f" ({report.n_skipped:,} more skipped{weighing})" if report.n_skipped else ""
     causes = report.missing and skipping_causes(report.missing, schema)
     unused, prepared = schema.selectors.get("unused"), fitted.encoding.prepared
     if fitted.stream is None:

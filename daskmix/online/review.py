@@ -21,8 +21,9 @@ from daskmix.em.stepwise import Totals, calibration_weights, typical_weight
 from daskmix.em.subsample import Subsample
 from daskmix.engine.threads import single_threaded_blas
 from daskmix.fitting.data_summary import DataSummarizer
-from daskmix.fitting.given_starts import Start, check_fixed_levels
+from daskmix.fitting.given_starts import Start
 from daskmix.fitting.training import sample_of
+from daskmix.fitting.warm_start import check_fixed_levels
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments
 from daskmix.model.fit_result import Report, support_of

@@ -25,9 +25,10 @@ from daskmix.engine.checksum import checksum
 from daskmix.engine.devices import Place, place_for
 from daskmix.engine.progress import Progress
 from daskmix.fitting.data_summary import DataSummarizer
-from daskmix.fitting.given_starts import Start, initial_model, warn_of_threshold
+from daskmix.fitting.given_starts import Start, initial_model
 from daskmix.fitting.specification import Specification, settings_of
 from daskmix.fitting.training import Training
+from daskmix.fitting.warm_start import warn_of_threshold
 from daskmix.model.arguments import Arguments, checked_names, seed_from
 from daskmix.model.file import input_paths_of, model_content
 from daskmix.model.fit_result import Report

@@ -1,7 +1,7 @@
 """From JSON objects to a block of a model's columns, or from one object straight to a tile."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
@@ -141,7 +141,10 @@ class RowEncoder:
 
     def __init__(self, encoding: Encoding) -> None:
         schema = encoding.schema
-        readers = {each.name: _level_reader(each) for each in encoding.coded}
+        readers = {
+            each.name: _level_reader(each, encoding.ignored.get(each.name, ()))
+            for each in encoding.coded
+        }
         self._features = [(name, readers.get(name, _number)) for name in schema.features]
         self._supports = [
             (allows, [schema.features.index(name) for name in columns] or slice(None))
@@ -190,5 +193,5 @@ def _number(value: float) -> float:
     return value
 
 
-def _level_reader(column: Categories) -> Callable[[Any], float]:
-    return {level: place for place, level in enumerate(column.levels)}.__getitem__
+def _level_reader(column: Categories, ignored: Container[object] = ()) -> Callable[[Any], float]:
+    return {level: at for at, level in enumerate(column.levels) if level not in ignored}.__getitem__

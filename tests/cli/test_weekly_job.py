@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
 from daskmix.cli.main import main
+from daskmix.serving.scoring import Scorer
 
 MODEL = "-k 3 --family gaussian:spend --family categorical:plan --covariates shop"
 
@@ -154,3 +155,35 @@ def test_names_do_not_become_formulas_in_a_csv():
     run("predict model.json held_out.csv -o out.csv --top 2")
     table = pd.read_csv("out.csv")
     assert {*table.label_name, *table.top_name_2} == {"'=1+1", "'@A1", "'-2+A1"}
+
+
+def test_a_level_that_skips_a_week_is_scored_as_missing_until_it_is_learnt_again():
+    week(2, new=True).to_csv("returned.csv", index=False)
+    run("fit next.csv --warm-start model.json -o model.json")
+    run("fit held_out.csv --warm-start model.json -o model.json")  # no row is "basic"
+    run("threshold model.json returned.csv --rate 0.05 -o model.json")
+    run("predict model.json returned.csv -o scored.csv")
+    scored, model, rows = pd.read_csv("scored.csv"), dm.load("model.json"), week(2, new=True)
+    blanked = rows.assign(plan=rows.plan.where(rows.plan != "basic"))
+    assert_allclose(scored.log_density, model.score_samples(blanked))
+    assert 0.04 < scored.anomaly[rows.plan != "basic"].mean() < 0.06
+    scorer = Scorer(model.fitted_.with_unseen("error"))
+    row = rows.iloc[0].to_dict()
+    answer = json.loads(scorer.answer_one(row) or scorer([row]))
+    assert row["plan"] == "basic" and answer["log_density"] == pytest.approx(scored.log_density[0])
+
+    run("fit returned.csv --warm-start model.json -o model.json")
+    learnt = dm.load("model.json").params_.probabilities[:, 0]
+    assert_allclose(learnt, 0.1, atol=0.04)
+
+
+@pytest.mark.parametrize("new", [False, True])
+@pytest.mark.parametrize("noun", ["component", "cluster"])
+def test_a_refit_warns_of_a_group_that_the_rows_lack(noun, new):
+    if noun == "cluster":
+        run("combine model.json first.csv --n-clusters 3 -o model.json")
+    run("rename model.json --names high,middle,low -o model.json")
+    assert "Warning" not in run("fit next.csv --warm-start model.json -o all.json").stderr
+    week(3, new).query("group < 2").to_csv("lacking.csv", index=False)
+    said = run("fit lacking.csv --warm-start model.json -o model.json").stderr
+    assert f"{noun} 'high' holds few or none" in said

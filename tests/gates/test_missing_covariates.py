@@ -182,3 +182,9 @@ def test_the_average_over_more_levels_than_points_is_close():
     model = dm.GaussianMixture(3).fit(table, covariates=["hour", "shop"])
     found = np.ravel(model.predict_weights({"hour": 1}))
     assert_allclose(found, averaged(model, {"hour": 1}, table), atol=0.006)
+
+
+@pytest.mark.filterwarnings("ignore:the fit skips")
+def test_the_summary_gives_the_number_and_the_weight_of_skipped_rows():
+    model = dm.GaussianMixture(3).fit(GAPPY.assign(w=2.0), **ROLES, sample_weight="w")
+    assert "Rows: 6,000 (1,000 more skipped, which weigh 2,000)" in model.summary()

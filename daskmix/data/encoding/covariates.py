@@ -71,8 +71,9 @@ class Categories(Indicators):
             raise DataError(
                 f"{role} {self.name!r} is {column.levels[column.codes[row]]!r} at row "
                 f"{start + (row if kept is None else kept[row]):,}, a level that the fit did not "
-                f"see (it saw {quote(self.levels, 20)}); take it as a missing value with "
-                'unseen="missing", map it to one of those, or fit again with it'
+                f"see (it saw {quote(self.levels, 20)}); map it to one of those, fit again with "
+                'it, or in predictions make it a missing value with unseen="missing" '
+                "(--unseen missing)"
             )
         return places
 

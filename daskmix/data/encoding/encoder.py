@@ -1,6 +1,6 @@
 """From blocks to tiles, by rules that the first pass determines and the model keeps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -47,6 +47,8 @@ class Encoding:
     covariate is flagged for the gate and not skipped. It is not saved."""
     absent: tuple[str, ...] = ()
     """The covariates that blocks do not hold. All rows are flagged for them. It is not saved."""
+    ignored: Mapping[str, frozenset[Level]] = field(default_factory=dict)
+    """The levels of features that count as missing values. It is not saved."""
 
     @property
     def known(self) -> Categories | None:
@@ -89,6 +91,9 @@ class Encoding:
 
     def __call__(self, block: Block, start: int) -> Tile:
         """The tile of a block whose first row is number ``start``."""
+        if self.ignored:
+            ignored = (self.ignored.get(each.name, frozenset()) for each in self.coded)
+            block = replace(block, coded=tuple(map(_without_levels, block.coded, ignored)))
         if self.unseen == "error" and not self.absent:
             return self._tile(block, start)
         if names := {*self.absent}:
@@ -120,13 +125,7 @@ class Encoding:
         def known(column: Any, own: object) -> Any:
             if not isinstance(own, Categories):
                 return column
-            allowed = set(own.levels)
-            seen = np.array([*(level in allowed for level in column.levels), True])
-            return (
-                column
-                if seen.all()
-                else replace(column, codes=np.where(seen[column.codes], column.codes, -1))
-            )
+            return _without_levels(column, {*column.levels} - {*own.levels})
 
         by_name = {each.name: each for each in self.covariates}
         labels = {
@@ -260,3 +259,11 @@ def coded_labels(labels: Floats | Coded, role: str) -> Coded:
             f"{role} holds {values[wrong][0]:g}; labels are 0, 1, ... or -1 for unknown"
         )
     return Coded(np.where(values[codes] < 0, -1, codes), tuple(map(int, values)))
+
+
+def _without_levels(column: Coded, levels: Collection[Level]) -> Coded:
+    """The column, with a missing value in place of these levels."""
+    dropped = np.array([*(level in levels for level in column.levels), False])
+    if not dropped.any():
+        return column
+    return replace(column, codes=np.where(dropped[column.codes], -1, column.codes))

@@ -9,12 +9,20 @@ from typing import Any
 import click
 
 from daskmix import __version__
-from daskmix.cli.convert import convert
-from daskmix.cli.diagnostics import goodness_of_fit, profile, stability
-from daskmix.cli.drift import drift
-from daskmix.cli.edit import combine, cut, rename, threshold
-from daskmix.cli.errors import effects, errors
-from daskmix.cli.fit import fit
+from daskmix.cli.commands.convert import convert
+from daskmix.cli.commands.diagnostics import goodness_of_fit, profile, stability
+from daskmix.cli.commands.drift import drift
+from daskmix.cli.commands.edit import combine, cut, rename, threshold
+from daskmix.cli.commands.effects import effects
+from daskmix.cli.commands.errors import errors
+from daskmix.cli.commands.fit import fit
+from daskmix.cli.commands.posterior import posterior
+from daskmix.cli.commands.predict import predict
+from daskmix.cli.commands.report import report
+from daskmix.cli.commands.select import select
+from daskmix.cli.commands.serve import serve
+from daskmix.cli.commands.show import show
+from daskmix.cli.commands.update import update
 from daskmix.cli.options import (
     FILE,
     FOLDER,
@@ -24,12 +32,6 @@ from daskmix.cli.options import (
     InputPath,
     OutputPath,
 )
-from daskmix.cli.posterior import posterior
-from daskmix.cli.predict import predict, serve
-from daskmix.cli.report import report
-from daskmix.cli.select import select
-from daskmix.cli.show import show
-from daskmix.cli.update import update
 from daskmix.engine.signals import signals_unwind
 
 _MODELS = ("model", "earlier_model")

@@ -200,3 +200,19 @@ def cluster(handler: Handler) -> Handler:
             handler(**options)
 
     return run
+
+
+error_options = combine(
+    click.option(
+        "--kind",
+        type=click.Choice(["observed", "outer_product", "sandwich"]),
+        default="observed",
+        help="The form of the information. The sandwich holds even if the family is wrong.",
+    ),
+    level,
+    weights,
+    click.option(
+        "--known-labels", metavar="L", help="Column of known labels, if not that of the fit."
+    ),
+    *(inputs, as_json, cluster, reading),
+)

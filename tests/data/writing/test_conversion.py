@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 
 import daskmix as dm
-from daskmix.cli.convert import convert
+from daskmix.cli.commands.convert import convert
 from daskmix.data.writing.grids import write_variables
 from daskmix.data.writing.pieces import OutputGrid
 from tests.data.reading import read, shrink_partitions

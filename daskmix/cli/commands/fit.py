@@ -16,7 +16,7 @@ from daskmix.cli.model_options import (
     model_options,
     read_model_options,
 )
-from daskmix.cli.show import print_model
+from daskmix.cli.printing import print_model
 
 if TYPE_CHECKING:
     from daskmix.data.files.location import Location

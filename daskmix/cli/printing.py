@@ -1,4 +1,4 @@
-"""``daskmix show``"""
+"""A fitted model, as the commands print it."""
 
 from typing import TYPE_CHECKING
 
@@ -43,13 +43,3 @@ def print_model(fitted: "FittedMixture", as_json: bool) -> None:
         active = fitted.model.components.components_in_use()
         facts |= {"lower_bound": fitted.lower_bound, "n_active": active.sum(), "active": active}
     click.echo(options.to_json(facts))
-
-
-@click.command()
-@options.model
-@options.as_json
-def show(model: str, as_json: bool) -> None:
-    """Print the summary of a saved MODEL."""
-    from daskmix.model.fitted import FittedMixture
-
-    print_model(FittedMixture.load(model), as_json)

@@ -8,7 +8,7 @@ import click
 
 from daskmix.cli import options
 from daskmix.cli.model_options import model_options, read_model_options
-from daskmix.cli.show import fit_facts
+from daskmix.cli.printing import fit_facts
 
 if TYPE_CHECKING:
     from daskmix.data.files.location import Location

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import click
 
 from daskmix.cli import options
-from daskmix.cli.show import print_model
+from daskmix.cli.printing import print_model
 
 if TYPE_CHECKING:
     from daskmix.data.files.location import Location

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from daskmix.cli import options
 from daskmix.cli.model_options import model_options, read_model_options
-from daskmix.cli.show import print_model
+from daskmix.cli.printing import print_model
 
 if TYPE_CHECKING:
     from daskmix.data.files.location import Location

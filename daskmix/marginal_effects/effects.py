@@ -28,6 +28,7 @@ from daskmix.uncertainty.gate_covariance import gate_covariance
 from daskmix.uncertainty.standard_errors import caution_about, rows_of_the_fit
 
 _MOST_ROWS, _MOST_VALUES = 2**17, 2**22  # in the sample, and in a batch of derivatives
+_NO_ERROR = 1e-9  # in percentage points; only rounding is left, as with one cluster
 _KEY = 0  # of the sample
 
 
@@ -120,6 +121,7 @@ def effects(
     total, quantile = float(sums[0][:, 0].sum()), special.ndtri(0.5 + level / 2)
     changes: list[_Line] = []
     curves: list[_Line] = []
+    moves: list[_Line] = []
     for sweep, own in zip(sweeps, sums, strict=True):
         found = _Findings(
             sweep,
@@ -129,6 +131,8 @@ def effects(
         )
         changes += found.changes()
         curves += found.curve()
+        if grouping.joins and covariance.step is not None:
+            moves += replace(found, variances=covariance.squared_steps).changes()
     groups = pd.Index(grouping.labels, name=grouping.noun)
     table = _frame(changes, ["covariate", "change", "step", "reference", "value"], groups, "effect")
     table[["effect", "standard_error"]] *= 100
@@ -140,7 +144,11 @@ def effects(
         notes.append(
             "an effect has no interval if the likelihood is flat along it; fit fewer components."
         )
-    if caution := caution_about(fitted, covariance.log_likelihood, covariance.shortfall):
+    shortfall = covariance.shortfall
+    if moves:  # what is left to gain within the clusters matters only if it would move an effect
+        moved = 100 * np.ravel([line[2] for line in moves])
+        shortfall = float((moved / errors).where(errors > _NO_ERROR, 0).max() ** 2 / 2)
+    if caution := caution_about(fitted, covariance.log_likelihood, shortfall):
         warnings.warn(caution, UserWarning, stacklevel=2)
         notes.append(f"{caution}.")
     shares = _with_bands(_frame(curves, ["covariate", "value"], groups, "share"), quantile)

@@ -1,7 +1,7 @@
 """Columns to draw the mixing weights against: covariates, features, or any others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from daskmix.data.source import Kind
 from daskmix.kernels import kernels_for
 from daskmix.model.fitted import FittedMixture
 from daskmix.model.other_columns import OtherColumn, OtherColumns, other_columns
+from daskmix.plot.extent import Scale
 from daskmix.plot.features import Feature, feature_named
 
 
@@ -44,8 +45,8 @@ class PlotColumn:
     where: OtherColumn | Feature | int
     """A number is a position among a block's features, which no preparation has touched."""
     cycle: Cycle | None = None
-    linear_width: float = 0.0
-    """If not 0, values are given as asinh(value / linear_width), to spread out a skewed column."""
+    scale: Scale = field(default_factory=Scale)
+    """Values are given as positions on this."""
 
     def values(self, block: Block, tile: Tile) -> Floats | Coded:
         """The column's values on the host, for the rows of the block's tile."""
@@ -64,15 +65,13 @@ class PlotColumn:
             return values
         if self.cycle is not None:
             values = (values - self.cycle.origin) / self.cycle.unit % self.cycle.length
-        if self.linear_width:
-            values = np.arcsinh(values / self.linear_width)
-        return np.require(values, np.float64, ["C", "A", "W", "E"])
+        return np.require(self.scale.positions(values), np.float64, ["C", "A", "W", "E"])
 
     def restore(self, values: Floats) -> Floats | NDArray[np.datetime64]:
         """From some of ``values`` back to the numbers or times that an axis shows."""
         if self.kind == "datetime" and self.cycle is None:
             return (1e6 * values).astype("datetime64[us]")
-        return self.linear_width * np.sinh(values) if self.linear_width else values
+        return self.scale.values(values)
 
 
 def columns_for(

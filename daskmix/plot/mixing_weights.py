@@ -48,7 +48,7 @@ def weights(
     X : path, URL, array or table
     against : name in X, or array of shape (rows,), optional
         Numbers, categories or times, whether the model uses them or not. By default, the model's
-        first covariate. Categories get stacked bars, and a very skewed column gets a
+        first covariate. Categories get stacked bars, and skewed amounts get a
         logarithmic axis.
     period : float, "day", "week", "year", "auto" or None, default="auto"
         Folds the column onto one cycle. ``"auto"`` does so for a ``dm.Periodic`` covariate.
@@ -114,10 +114,8 @@ def _draw_lines(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Co
     keys = canvas.component_keys(handles, data.names, observed @ dots.weights)
     keys.append((Line2D([], [], color=GREY, marker="o", markersize=4, linestyle=""), "observed"))
     keys.append((Line2D([], [], color=GREY, **style), "fitted" if gated else "overall"))
-    if column.linear_width and along[0] > 0:
-        ax.set_xscale("log")
-    elif column.linear_width:
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(column.linear_width)))
+    if column.scale.logarithmic:
+        column.scale.apply(ax, "x", extent.pad(0.02))
     elif x.dtype.kind == "M":
         _date_axis(ax)
     elif (dots.places % 1 == 0).all():
@@ -125,7 +123,7 @@ def _draw_lines(ax: "Axes", data: PlotData, column: PlotColumn, colours: list[Co
     ax.set_ylim(0, min(1.0, 1.1 * max(observed.max(), fitted.max())))
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     cycle = f" ({column.cycle.label})" if column.cycle else ""
-    canvas.label_axes(ax, canvas.shorten(column.name) + cycle, "share of rows")
+    canvas.label_axes(ax, column.scale.label(canvas.shorten(column.name)) + cycle, "share of rows")
     canvas.caption(ax, canvas.hidden_remark(1 - fine.weights.sum() / total))
     canvas.legend(ax, keys, outside=True)
 

@@ -34,7 +34,6 @@ CERTAIN = 0.9
 """The probability above which a row counts as clearly in one group."""
 _MOST_SAMPLE_CELLS = 20_000_000
 _FEATURE_BINS, _COLUMN_BINS = 8192, 1024
-_FEW_VALUES = 60
 _FEWEST_BINS_IN_VIEW = {_FEATURE_BINS: 384, _COLUMN_BINS: 128}
 
 
@@ -252,7 +251,7 @@ def _choose_extent(
     drawn: RowSample,
     window: tuple[float, float] | None,
 ) -> tuple[Feature | PlotColumn, Binned]:
-    """A very skewed column comes back on an asinh scale, and has to be binned again."""
+    """A skewed column comes back with a logarithmic scale, and has to be binned again."""
     total = float(histogram.points().weights.sum())
     if isinstance(histogram, LevelSums) or (isinstance(axis, Feature) and axis.levels):
         return axis, Binned(histogram, total, None)
@@ -265,16 +264,9 @@ def _choose_extent(
             extent = replace(extent, low=low, high=high)
         return axis, Binned(histogram, total, extent)
     values, weights = drawn.tile.x[0], drawn.tile.frequencies
-    extent, sizes = extent_of(values, weights, None, ends), np.unique(np.abs(values[values != 0]))
-    crowded = max(20 * abs(extent.origin), 12 * extent.spread) < extent.span
-    if crowded and axis.kind == "numeric" and axis.cycle is None and len(sizes) > _FEW_VALUES:
-        axis = replace(axis, linear_width=float(sizes[len(sizes) // 20]))
-        extent = extent_of(
-            np.arcsinh(values / axis.linear_width),
-            weights,
-            None,
-            np.arcsinh(ends / axis.linear_width),
-        )
+    if axis.kind == "numeric" and axis.cycle is None:
+        axis = replace(axis, scale=scale_of(values, weights, least=histogram.low))
+    extent = extent_of(axis.scale.positions(values), weights, None, axis.scale.positions(ends))
     return axis, Binned(histogram, total, extent)
 
 

@@ -30,6 +30,12 @@ class GateCovariance(NamedTuple):
     log_likelihood: float
     shortfall: float = 0.0
     notes: tuple[str, ...] = ()
+    step: Floats | None = None
+    """(K q,) Newton's step of the coefficients towards the maximum, if it is known."""
+
+    def squared_steps(self, jacobians: Floats) -> Floats:
+        """Like ``variances``, but the squares of how far that step would move the quantities."""
+        return (jacobians.reshape(len(jacobians), -1) @ self.step) ** 2
 
 
 def gate_covariance(fitted: FittedMixture, kind: str, clustered: bool) -> Run[GateCovariance]:
@@ -58,7 +64,9 @@ def gate_covariance(fitted: FittedMixture, kind: str, clustered: bool) -> Run[Ga
         found, unknown = variances_along(jacobians.reshape(len(jacobians), -1), gate)
         return np.where(unknown, np.nan, found)
 
-    return GateCovariance(variances, whole.sums.log_likelihood, whole.shortfall)
+    known = whole.inverse.known
+    step = along @ known @ (whole.curvature.gradient @ known)
+    return GateCovariance(variances, whole.sums.log_likelihood, whole.shortfall, step=step)
 
 
 def _conditional(model: Model, cause: str) -> Run[GateCovariance]:

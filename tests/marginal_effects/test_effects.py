@@ -234,3 +234,26 @@ def test_the_intervals_cover_the_truth():
         model = dm.GaussianMixture(3).fit(table, covariates=["z", "plan"], init_labels=labels)
         hits.append(study.holds(model, table, truth))
     assert 0.9 < np.mean(hits) < 0.99
+
+
+def test_clusters_are_warned_of_only_if_converging_would_move_their_effects():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=4000)
+    x = rng.choice([-1.5, 1.5], 4000) + rng.normal(20 * (rng.logistic(size=4000) < z))
+    table = pd.DataFrame({"x": x, "z": z})
+    best = dm.GaussianMixture(4, tol=1e-6).fit(table, covariates="z").fitted_
+    best = replace(best, tree=MergeTree(((0, 1), (2, 3), (4, 5)), (0.0, 0.0, 1.0), 2))
+
+    def stopped_short(name, term, change):
+        terms, state = list(best.model.terms), best.model.terms[term].state()
+        terms[term] = best.parts[term].restore(state | {name: state[name] + change})
+        short = replace(best, model=replace(best.model, terms=tuple(terms)))
+        report = replace(best.report, log_likelihood=4000 * short.score(table))
+        assert report.log_likelihood < best.report.log_likelihood - 0.5
+        return replace(short, report=report)
+
+    within = stopped_short("means", 1, np.array([[0.05], [0], [0], [0]]))
+    assert dm.effects(within, table).notes == []
+    between = stopped_short("coefficients", 0, np.outer([0, 0, 1, 1], [0, 0.1]))
+    with pytest.warns(UserWarning, match="below its maximum"):
+        dm.effects(between, table)

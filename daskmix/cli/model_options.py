@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from daskmix.data.encoding.covariates import Periodic, Spline
     from daskmix.model.arguments import Arguments
 
+GATE_OPTIONS = {"l2": "l2", "missing_covariates": "missing"}
+"""The options of the logistic gate, with their arguments' names."""
 FAMILY_OPTIONS = (
     *("covariance_type", "reg_covar", "min_eigenvalue", "prior", "min_separation", "dtype"),
     *("df", "n_factors", "predictors", "shared_variance"),
@@ -185,12 +187,11 @@ def _parse_curves(splines: tuple[str, ...], cycles: tuple[str, ...]) -> "list[Sp
 def mixture_arguments(given: dict[str, Any]) -> "Arguments":
     from daskmix.model.arguments import GaussianArguments, MixtureArguments
 
-    flags = {"l2": "l2", "missing_covariates": "missing"}
-    if logistic := [name for name in flags if name in given]:
+    if logistic := [name for name in GATE_OPTIONS if name in given]:
         if "concentration" in given:
             flag = flag_of(logistic[0])
             raise click.UsageError(f"{flag} is for covariates and --concentration is not; give one")
-        given["gate"] = dm.Logistic(**{flags[name]: given.pop(name) for name in logistic})
+        given["gate"] = dm.Logistic(**{GATE_OPTIONS[name]: given.pop(name) for name in logistic})
     if "concentration" in given:
         given["gate"] = dm.Dirichlet(given.pop("concentration"))
     if "hypervolume" in given:

@@ -52,7 +52,7 @@ def specified_fit(
             "noise, preparation and a gate with covariates are learned from data, so "
             "from_parameters takes none of them; leave them out, or use fit"
         )
-    checked_names(arguments.component_names, arguments.n_components)
+    checked_names(arguments.component_names, np.size(weights))
     gate = gate_from(arguments.gate, arguments.fixed, gated=False)
     family = with_options(arguments.base_family(), False, arguments.fixed, None)
     mixing = _check_positive(

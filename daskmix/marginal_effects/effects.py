@@ -73,7 +73,8 @@ def effects(
         estimate them, that moves the log odds by at most 3 on average. A step of 1 gives the
         marginal effect of Stata and statsmodels, times 100.
     references : dict, optional
-        The reference level of a categorical covariate. The default is its first.
+        The reference level of a categorical covariate. The default is the first that occurs in a
+        large sample of the rows.
     level : float, default=0.95
         The probability of each interval.
     kind : {"observed", "outer_product", "sandwich"}, default="observed"

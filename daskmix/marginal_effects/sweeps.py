@@ -119,11 +119,14 @@ def sweeps_of(
 ) -> Iterator[Sweep]:
     """A sweep for each covariate, and another for each cycle that its values go round."""
     design, schema = encoding.design, encoding.schema
+    coded = [each.name for each in encoding.covariates if isinstance(each, Categories)]
     for name, columns in design.columns_by_name.items():
         terms: list[Any] = [(term, place) for term, place in design.places if term.name == name]
         if isinstance(first := terms[0][0], Categories):
             texts = [*map(str, first.levels)]
-            reference = texts.index(str(references.get(name, texts[0])))
+            assert sample.codes is not None
+            present = texts[sample.codes[coded.index(name)].min()]  # a warm start keeps absent ones
+            reference = texts.index(str(references.get(name, present)))
             order = sorted(range(len(texts)), key=lambda place: place != reference)
             yield Sweep(name, first.levels, columns, None, order)
             continue

@@ -12,6 +12,7 @@ from daskmix.plot import canvas
 from daskmix.plot.bins import LevelSums, Points
 from daskmix.plot.canvas import GREY, INK, PLAIN, Colour
 from daskmix.plot.columns import PlotColumn
+from daskmix.plot.extent import scale_of
 from daskmix.plot.plot_data import PlotData, gather_data, no_values
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 _MOST_DOTS, _MOST_VALUES, _MOST_LEVELS = 40, 60, 30
 _MOST_PANELS = 12
-_SKEWED = 50  # times the width of a curve's first quarter, that the rest spans on a log axis
 
 
 def weights(
@@ -241,10 +241,10 @@ def draw_effects(
     for ax, name, own in zip(axes, names, curves, strict=True):
         values = own["value"].iloc[:: len(groups)]
         figures = own[["share", "lower", "upper"]].to_numpy().reshape(len(values), -1, 3)
+        canvas.label_axes(ax, canvas.shorten(name), "average share")
         (_draw_levels if name in found.categorical else _draw_bands)(ax, values, figures, colours)
         ax.set_ylim(0, top)
         ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-        canvas.label_axes(ax, canvas.shorten(name), "average share")
     handles = [Line2D([], [], color=colour, linewidth=3) for colour in colours]
     labels = [own if isinstance(own, str) else f"{groups.index.name} {own}" for own in groups.index]
     keys = canvas.component_keys(handles, labels, groups.to_numpy())
@@ -261,8 +261,9 @@ def _draw_bands(
         ax.plot(x, shares, color=colour, linewidth=1.8)
     if x.dtype.kind == "M":
         _date_axis(ax)
-    elif x[0] > 0 and x[-1] - (low := np.quantile(x, 0.25)) > _SKEWED * (low - x[0]):
-        ax.set_xscale("log")
+    elif (scale := scale_of(x := x.astype(float), np.ones(len(x)))).logarithmic:
+        scale.apply(ax, "x", (*scale.positions(x[[0, -1]]),))
+        ax.set_xlabel(scale.label(ax.get_xlabel()), **PLAIN)
 
 
 def _draw_levels(

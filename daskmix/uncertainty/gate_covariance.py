@@ -35,6 +35,7 @@ class GateCovariance(NamedTuple):
 
     def squared_steps(self, jacobians: Floats) -> Floats:
         """Like ``variances``, but the squares of how far that step would move the quantities."""
+        assert self.step is not None
         return (jacobians.reshape(len(jacobians), -1) @ self.step) ** 2
 
 

@@ -187,3 +187,17 @@ def test_a_refit_warns_of_a_group_that_the_rows_lack(noun, new):
     week(3, new).query("group < 2").to_csv("lacking.csv", index=False)
     said = run("fit lacking.csv --warm-start model.json -o model.json").stderr
     assert f"{noun} 'high' holds few or none" in said
+
+
+def test_a_warm_start_changes_only_the_options_of_the_gate_that_are_given():
+    run("fit next.csv --warm-start model.json --missing-covariates level -o model.json")
+    run("fit next.csv --warm-start model.json --l2 2 -o model.json")
+    assert dm.load("model.json").gate == dm.Logistic(l2=2, missing="level")
+
+
+def test_effects_are_not_measured_against_a_level_that_the_refit_lacked():
+    run("fit next.csv --warm-start model.json -o model.json")
+    run("fit held_out.csv --warm-start model.json -o model.json")  # no row is "centre"
+    table = dm.effects("model.json", "held_out.csv").table
+    assert {*table.reference} == {"east"}
+    assert table.query("value == 'west'").standard_error.max() < 5

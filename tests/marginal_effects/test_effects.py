@@ -257,3 +257,11 @@ def test_clusters_are_warned_of_only_if_converging_would_move_their_effects():
     between = stopped_short("coefficients", 0, np.outer([0, 0, 1, 1], [0, 0.1]))
     with pytest.warns(UserWarning, match="below its maximum"):
         dm.effects(between, table)
+
+
+def test_a_skewed_covariate_gets_a_logarithmic_axis():
+    table = customers()[0].assign(wealth=np.random.default_rng(0).lognormal(0, 2, 1500))
+    model = dm.GaussianMixture(3).fit(table, features=["x"], covariates=["age", "wealth"])
+    age, wealth = dm.plot.effects(model, table)
+    assert (age.get_xscale(), wealth.get_xscale()) == ("linear", "log")
+    assert wealth.get_xlabel() == "wealth (log scale)"

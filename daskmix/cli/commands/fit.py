@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from daskmix.cli import options
 from daskmix.cli.model_options import (
     FAMILY_OPTIONS,
+    GATE_OPTIONS,
     flag_of,
     mixture_arguments,
     model_options,
@@ -161,6 +162,9 @@ def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
         changed = name in given or name in _OF_ONE_RUN or getattr(new, name) != default
         if changed and name in (*Arguments.defaults(), "n_clusters"):
             changes[name] = getattr(new, name)
+    if old.gate and type(old.gate) is type(new.gate) and (flags := given & GATE_OPTIONS.keys()):
+        own = {GATE_OPTIONS[flag]: context.params[flag] for flag in flags}
+        changes["gate"] = replace(old.gate, **own)
     if stray := (changes.keys() & given) - old.defaults().keys():
         raise click.UsageError(f"{flag_of(min(stray))} does not apply to a {old.estimator}")
     return replace(old, **{k: v for k, v in changes.items() if k in old.defaults()})

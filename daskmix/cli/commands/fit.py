@@ -137,6 +137,7 @@ def fit(
 
 def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
     """The arguments of a warm start: the earlier fit's, but for the options that were given."""
+    from daskmix.gates.logistic import Logistic
     from daskmix.model.arguments import Arguments
 
     context, old = click.get_current_context(), earlier.arguments
@@ -162,7 +163,7 @@ def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
         changed = name in given or name in _OF_ONE_RUN or getattr(new, name) != default
         if changed and name in (*Arguments.defaults(), "n_clusters"):
             changes[name] = getattr(new, name)
-    if old.gate and type(old.gate) is type(new.gate) and (flags := given & GATE_OPTIONS.keys()):
+    if isinstance(old.gate, Logistic) and (flags := given & GATE_OPTIONS.keys()):
         own = {GATE_OPTIONS[flag]: context.params[flag] for flag in flags}
         changes["gate"] = replace(old.gate, **own)
     if stray := (changes.keys() & given) - old.defaults().keys():

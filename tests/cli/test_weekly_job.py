@@ -104,7 +104,7 @@ def test_names_given_with_the_number_of_clusters_are_theirs():
     ("line", "status", "message"),
     [
         ("fit next.csv --warm-start model.json --family poisson", 2, "keeps the model's family"),
-        ("fit next.csv --warm-start model.json -k 4", 1, "has 3 components"),
+        ("fit next.csv --warm-start model.json -k 4", 2, "3 components; leave out -k"),
         ("fit next.csv", 2, "-k"),
         ("fit next.csv -k many", 2, "or auto"),
         ("fit next.csv --n-clusters auto --names a,b", 2, "daskmix rename"),

@@ -146,6 +146,11 @@ def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
     }
     if "init_labels" in given:
         raise click.UsageError("--warm-start and --init-labels are both starts; give one")
+    resized = "n_components" in given and new.n_components not in ("auto", earlier.n_components)
+    if resized and not new.prunes:
+        raise click.UsageError(
+            f"--warm-start keeps the model's {earlier.n_components} components; leave out -k"
+        )
     describes = given & {"family", "bayesian", *FAMILY_OPTIONS, *_PRIORS}
     if describes and new.base_family() != old.base_family():
         raise click.UsageError(

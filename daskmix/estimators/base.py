@@ -178,8 +178,10 @@ class BaseMixture(TransformerMixin, DensityMixin, BaseEstimator, Estimator):
         rate : float, default=0.01
             The chance that a new row like these is flagged. It is lower, with a warning, if many
             rows have the same density, as they may with counts or categories.
-        covariates, sample_weight, unseen, **inputs : optional
+        covariates, sample_weight, **inputs : optional
             As for ``score``.
+        unseen : {"error", "missing"}, default="error"
+            As for ``predict``. Give what the predictions will use, so that the same rows count.
 
         Notes
         -----

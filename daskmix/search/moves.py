@@ -295,10 +295,11 @@ class Moves:
         They mend a component that spans a cluster and a neighbour's tail. Their gain is not known.
         """
         splits = [each for each in self.splits if each.parent < self._own][: tuning.TRIMMINGS]
+        noise = self._model.n_parameters / self._model.n_components * self._subsample.unit
         return [
             Move(part, Merge(split.parent, -1, split.gain))
             for split in splits
-            if split.gain > self._component_cost
+            if split.gain > max(self._component_cost, noise)
             for part in (split, split._replace(portions=1 - split.portions, share=1 - split.share))
         ]
 

@@ -4,10 +4,10 @@
 
 Targets: at most 2% of the problems end over 10 nats below that fit, and 0.5% over 100. None that
 takes over a second takes over 20 times as long. A tight refit gains over 10 times ``tol`` in at
-most 0.5%. Seeds below 20,000 were used to tune the search, so report on others.
+most 0.5%. Seeds below 30,000 were used to tune the search, so report on others.
 
 ``--set`` changes a constant of ``daskmix.search.tuning``, or the weak prior's ``PRIOR_SHARE``.
-A value of 0 switches a stage off.
+A value of 0, or of (), switches a stage off.
 """
 
 import argparse
@@ -70,7 +70,7 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(20_000, 1000))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(30_000, 1000))
     parser.add_argument("--most-rows", type=int, default=3_000_000)
     parser.add_argument("--set", nargs="*", default=[], metavar="NAME=VALUE")
     parser.add_argument("--refit", action="store_true", help="also check each fit's convergence")

@@ -42,7 +42,7 @@ def measure(problem):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(10_000, 500))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(30_000, 500))
     first, count = parser.parse_args().seeds
     problems = (draw_problem(seed, 20_000) for seed in range(first, first + count))
     results = pd.DataFrame(

@@ -66,7 +66,8 @@ class Search:
         found = self._race(self._simpler_starts(rows, found[0]), rows, found)
         rival = found[1:2] if found[0] is first else [first]
         found = self.improve(rows, found)
-        if rival and self.spent < tuning.RIVAL and self._is_in_doubt(rows, found[0]):
+        spare = self.spent < tuning.RIVAL and not rows.is_all_rows
+        if rival and spare and self._is_in_doubt(rows, found[0]):
             return ranked([*found, *self.improve(rows, rival)])
         return found
 

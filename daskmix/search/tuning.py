@@ -2,7 +2,9 @@
 
 ``python -m benchmarks.search --set NAME=VALUE`` measures what each one earns. "Off: 15/8" means
 that with a value of 0, of 220 random problems of up to 200,000 rows (seeds from 2,000), 15 ended
-over 10 nats lower and 8 over 10 nats higher. The constants with no figure are sizes and limits.
+over 10 nats lower and 8 over 10 nats higher. "Misses: 26" means that so many of 239
+other problems (seeds from 20,000, of which 35 were chosen as hard) ended over 10 nats below a fit
+from the true labels, against 23 with every stage on. Those with no figure are sizes and limits.
 """
 
 ROWS = 8192
@@ -33,11 +35,18 @@ FIRST_STARTS = 2
 MORE_STARTS = 6
 """The further starts, where the best maximum is in doubt."""
 SIMPLER = ("spherical", "tied")
-"""The covariance types that are searched for starts, if a component has few rows for its size."""
+"""The covariance types that are searched for starts, if a component has few rows for its size.
+
+Misses: 26.
+"""
 SIMPLER_FROM = 8
 """The fewest features for which they are."""
 RIVAL = 0.5
-"""Moves are also made from the second best start, if less than this part of the budget is spent."""
+"""Moves are also made from the second best start, if less than this part of the budget is spent.
+
+Misses: 24. On large data it pays: without it, ten components on 3 x 3 patches of photographs end
+0.009 nat a row lower.
+"""
 MOVES = 3
 """The single moves in one race. Off: 75/5."""
 RARE_STEPS = 9

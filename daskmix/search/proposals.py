@@ -47,7 +47,7 @@ def propose_splits(
             y = typical @ offsets
             plenty = len(masses) > 20 * len(z)
             whitened = whitening_matrix(parent.covariance) @ offsets if plenty else y
-            found += [_shifted_copy(whitened, masses, own)] if tuning.OUTLIERS else []
+            found += [_shifted_copy(whitened, masses)] if tuning.OUTLIERS else []
             found += [_halves(y, masses)] if tuning.HALVES else []
             found += [_least_normal_cut(offsets, masses, parent.covariance)] if tuning.CUTS else []
         return found
@@ -79,34 +79,31 @@ def typical_whitening(parents: list[Parent]) -> Floats:
     return whitening_matrix(typical)
 
 
-def _shifted_copy(y: Floats, masses: Floats, log_densities: Floats) -> Floats:
+def _shifted_copy(y: Floats, masses: Floats) -> Floats:
     """The part of each whitened row that a small copy of the parent, moved aside, would take.
 
     Copies start at the farthest rows. They keep the parent's shape, as one of their own would
-    cling to their first few rows. Rows that heavy tails or a neighbour explain are harder to take.
+    cling to their first few rows.
     """
-    radii, total = (y * y).sum(axis=0), masses.sum()
-    heights = log_densities + radii / 2
-    explained = np.maximum(heights - heights @ masses / total, 0) * tuning.TAILS
-    outer = np.argsort(2 * explained - radii)[: tuning.OUTER_ROWS]
-    far, mass = y[:, outer], masses[outer]
+    outer = np.argsort(-(y * y).sum(axis=0))[: tuning.OUTER_ROWS]
+    far, mass, total = y[:, outer], masses[outer], masses.sum()
     firsts = np.unique((len(outer) ** np.linspace(0, 1, tuning.COPIES)).astype(int)) - 1
     centres, counts = far.T[firsts], mass[firsts]
 
-    def odds(rows: Floats, handicaps: Floats) -> Floats:
+    def odds(rows: Floats) -> Floats:
         own = np.log(counts / total) - (centres * centres).sum(axis=1) / 2
-        return np.exp((centres @ rows + own[:, None] - handicaps).clip(-200, 200))
+        return np.exp((centres @ rows + own[:, None]).clip(-200, 200))
 
     for _ in range(4):
-        taken = odds(far, explained[outer])
+        taken = odds(far)
         taken *= mass / (1 + taken)
         counts = taken.sum(axis=1) + 1e-300
         centres = taken @ far.T / counts[:, None]
-    gains = np.log(1 + odds(far, explained[outer])) * mass
+    gains = np.log(1 + odds(far)) * mass
     # Another guess covers a lone row.
     best = (gains.sum(axis=1) - gains.max(axis=1) - counts).argmax()
     centres, counts = centres[best, None], counts[best, None]
-    taken = odds(y, explained)[0]
+    taken = odds(y)[0]
     return taken / (1 + taken)
 
 

@@ -33,7 +33,7 @@ PATIENCE = 2
 FIRST_STARTS = 2
 """The starts that every search races."""
 MORE_STARTS = 6
-"""The further starts, where the best maximum is in doubt."""
+"""The further starts, where the best maximum is in doubt. Misses: 27."""
 SIMPLER = ("spherical", "tied")
 """The covariance types that are searched for starts, if a component has few rows for its size.
 
@@ -74,8 +74,6 @@ OUTLIERS = True
 """Whether to split a small copy off each component, among its farthest rows. Off: 4/1."""
 COPIES, OUTER_ROWS = 48, 512
 """The copies that are tried, and the number of those rows."""
-TAILS = True
-"""Whether the copies allow for heavy tails and neighbours."""
 DENSE_CELLS = 2
 """The proposals of a component where the rows are denser than the model. Off: 6/7.
 

@@ -1,13 +1,15 @@
 """The pass that draws the rows on which components are compared."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
 
 from daskmix.core.arrays import Floats, Integers
+from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import no_usable_rows
 from daskmix.core.protocols import Family
 from daskmix.core.queries import Run
@@ -22,6 +24,8 @@ from daskmix.search.growth import is_table_of_counts
 _ROWS, _MOST_VALUES = 2**15, 2**23
 _CLUMP = 12  # rows that may lie together by chance, in the tails of many
 _KEY = 0x5EED
+_MOST_CHANGE = 1e3  # nats, for a step that leaves a component's support
+_COPIES = 32  # of a row in a table of counts
 _MOST_COMPLETE = 1 / 3  # of each component's rows
 
 
@@ -80,21 +84,36 @@ def draw_memberships(fitted: FittedMixture, rows: int) -> Run[Memberships]:
     tile = sample.tile
     weights = tile.frequencies / np.minimum(limit * query.importance(tile), 1)
     counted = limit == 1 and is_table_of_counts(tile)
-    return memberships(model, fitted.family, shares, tile, weights, counted)
+    levels = fitted.encoding.levels
+    return memberships(model, fitted.family, shares, tile, weights, levels, counted)
 
 
 def log_probabilities(model: Model, shares: Floats, tile: Tile) -> Floats:
     """(K, rows) by the features alone. Covariates explain shares, and tell no clusters apart."""
+    return np.maximum(log_softmax(_log_joint(model, shares, tile), axis=0), -1e100)
+
+
+def _log_joint(model: Model, shares: Floats, tile: Tile) -> Floats:
     joint = Model((model.components,)).log_joint(tile.without(KNOWN_LABELS))
     offsets = joint.by_component + np.log(np.maximum(shares, 1e-100))
-    return np.maximum(log_softmax(joint.by_both + offsets[:, None], axis=0), -1e100)
+    return np.maximum(joint.by_both + offsets[:, None], -1e100)
 
 
 def memberships(
-    model: Model, family: Family, shares: Floats, tile: Tile, weights: Floats, counted: bool
+    model: Model,
+    family: Family,
+    shares: Floats,
+    tile: Tile,
+    weights: Floats,
+    levels: Sequence[Sequence[object]],
+    counted: bool = False,
 ) -> Memberships:
     """Those of rows in memory. If they are ``counted``, each weight is a number of repeats."""
-    logs, own = log_probabilities(model, shares, tile), model.components.foreground()
+    own, size = model.components.foreground(), len(tile)
+    if counted:  # so that the repeats of a row can spread over its cell
+        rows = np.tile(np.arange(size), copies := np.clip(_ROWS // size, 1, _COPIES))
+        tile, weights = tile.take(rows), weights[rows] / copies
+    logs = _unrounded_log_probabilities(model, shares, tile, levels)
     if tile.gaps:
         weights = _on_complete_rows(weights, np.isnan(tile.x).sum(axis=0), logs.argmax(axis=0))
     used = weights > 0
@@ -102,9 +121,37 @@ def memberships(
         np.ascontiguousarray(logs[: own.n_components, used]),
         weights[used],
         1.0 if counted else None,
-        max(math.sqrt(2 * own.n_parameters / own.n_components), min(len(tile) / 1000, _CLUMP)),
+        max(math.sqrt(2 * own.n_parameters / own.n_components), min(size / 1000, _CLUMP)),
         bool(family.conditions),
     )
+
+
+def _unrounded_log_probabilities(
+    model: Model, shares: Floats, tile: Tile, levels: Sequence[Sequence[object]]
+) -> Floats:
+    """(K, rows) as if each rounded value lay anywhere in its cell, so that a step is no valley.
+
+    A family may allow only whole values, so they are interpolated towards a neighbouring cell.
+    """
+    logs, ends = log_probabilities(model, shares, tile), (np.fmin, np.fmax)
+    grids = DataSummary(tile, len(tile), 1, *(end.reduce(tile.x, axis=1) for end in ends)).grids
+    if not (rounded := grids.graded & grids.steps.any(axis=1) & [not own for own in levels]).any():
+        return logs
+    moved, rng = tile.x.copy(), np.random.default_rng(_KEY)
+    moved[rounded] += [_steps_to_neighbours(values, rng) for values in tile.x[rounded]]
+    changes = _log_joint(model, shares, replace(tile, x=moved)) - _log_joint(model, shares, tile)
+    changes, own = changes.clip(-_MOST_CHANGE, _MOST_CHANGE), np.exp(logs) + 1e-300
+    # Any move costs a narrow component more than a wide one, which must not shift their boundary.
+    changes -= np.average(changes, axis=1, weights=own, keepdims=True)
+    return log_softmax(logs + rng.uniform(0, 0.5, len(tile)) * changes, axis=0)
+
+
+def _steps_to_neighbours(values: Floats, rng: np.random.Generator) -> Floats:
+    """A step up or down for each value of a rounded column, within its range."""
+    grid = np.unique(values[~np.isnan(values)])
+    gaps, at = np.pad(np.diff(grid), 1, "reflect"), grid[:-1].searchsorted(values)
+    upwards = (at == 0) | (at < len(grid) - 1) & (rng.random(len(values)) < 0.5)
+    return np.where(upwards, 1, -1) * np.minimum(gaps[at], gaps[at + 1])  # a void is no step
 
 
 def _on_complete_rows(weights: Floats, n_missing: Integers, owners: Integers) -> Floats:

@@ -1,15 +1,18 @@
 """From arguments, or from a fitted mixture, to a fit with clusters."""
 
 import math
+import warnings
+from contextlib import AbstractContextManager
 from dataclasses import fields, replace
 
 from daskmix.clustering.components import components_for_clusters
 from daskmix.clustering.linkage import link, natural_count
 from daskmix.clustering.rows import draw_memberships
 from daskmix.core.arrays import Columns, Data
+from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, Run, drive
-from daskmix.data.source import Roles
+from daskmix.data.source import Roles, Source
 from daskmix.em.loop import Observer, converge
 from daskmix.em.plain import PlainEM
 from daskmix.em.state import evaluate
@@ -19,6 +22,7 @@ from daskmix.fitting.training import Training, TrainingData
 from daskmix.mixture.model import Model
 from daskmix.model.arguments import Arguments, ClusteringArguments, MixtureArguments
 from daskmix.model.fitted import FittedMixture
+from daskmix.model.summary import size_caution
 from daskmix.search.plan import Outcome
 
 
@@ -89,17 +93,32 @@ class ClusteringTraining(Training):
 
     arguments: ClusteringArguments
 
+    @property
+    def _chooses_type(self) -> bool:
+        return self.settings.grows and self.arguments.family == "gaussian"
+
+    def open(
+        self, source: Source, *, warn_of_size: bool = True
+    ) -> AbstractContextManager[TrainingData]:
+        return super().open(source, warn_of_size=warn_of_size and not self._chooses_type)
+
     def fit(self, data: TrainingData) -> FittedMixture:
         fitted = super().fit(data)
+        if self._chooses_type and (excess := size_caution(fitted.model, fitted.report.n_samples)):
+            warnings.warn(excess, UserWarning, stacklevel=6)
         if (previous := self.start.previous) and previous.tree:
             return replace(fitted, tree=previous.tree)
         fitted = _with_tree(fitted, data.unrecorded, data.sample.data_summary.rows)
         return replace(fitted, report=replace(fitted.report, n_passes=data.passes()))
 
     def grow(self, data: TrainingData) -> tuple[Subsample, Model]:
-        wanted, family = self.arguments.n_clusters, self.arguments.family
-        least = 1 if wanted == "auto" else int(wanted)
-        return components_for_clusters(data.sample, data.rng, least, family == "gaussian")
+        wanted, rows = self.arguments.n_clusters, data.sample.data_summary.rows
+        if (least := 1 if wanted == "auto" else int(wanted)) > rows:
+            raise DataError(
+                f"n_clusters={wanted} is more than the rows that can be used "
+                f"(n_samples = {rows}); ask for fewer clusters, or give more rows"
+            )
+        return components_for_clusters(data.sample, data.rng, least, self._chooses_type)
 
     def converge(self, data: TrainingData, start: Model | None, observe: Observer) -> Run[Outcome]:
         """A grown model has almost converged, so a few plain steps cost less than a solver."""

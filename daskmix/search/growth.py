@@ -5,6 +5,7 @@ makes all the splits that pay, so the rounds are about as many as the logarithm 
 """
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ from daskmix.search.rare_rows import coreset, coreset_size
 from daskmix.search.starts import named_start, varied_starts
 
 FIRST_ROWS = 4096
+MOST_COMPONENTS = 256
 _MORE_ROWS = 8
 _STEPS, _FEW_STEPS = 9, 3
 _SINGLE_SPLITS = 3
@@ -44,6 +46,13 @@ def choose_size(sample: Subsample, rng: np.random.Generator) -> Model:
     while len(rows.tile) < len(sample.tile):
         rows = first_rows(sample, _MORE_ROWS * len(rows.tile))
         model = Growth(rows, rng).from_model(model).model
+    if model.n_components - sample.family.background >= MOST_COMPONENTS:
+        warnings.warn(
+            f'n_components="auto" stopped at its limit of {MOST_COMPONENTS}; give a number for a '
+            "finer density, or use dm.MixtureClustering to find groups",
+            UserWarning,
+            stacklevel=7,
+        )
     return model
 
 
@@ -108,6 +117,8 @@ class Growth:
         """Make the first change that helps, until none does. Then drop needless components."""
         clock = self.rows.clock
         while not clock.expired:
+            if self._size(best.model) >= MOST_COMPONENTS:
+                return best
             if not (found := next(filter(None, (change(best) for change in changes)), None)):
                 break
             reach, best = found.score + _ROUNDS_TO_CATCH_UP * (found.score - best.score), found
@@ -159,6 +170,7 @@ class Growth:
         moves, price = self._moves(best.model), self.component_price(best.model)
         hopeful = [split for split in moves.splits if split.gain + split.noise > _HOPE * price]
         likely = _one_each(split for split in hopeful if split.gain + split.noise > _LIKELY * price)
+        likely = likely[self._size(best.model) - MOST_COMPONENTS :]
         together = [likely] if len(likely) > 1 else []
         for rivals in filter(None, [together, [[split] for split in hopeful[:_SINGLE_SPLITS]]]):
             found = self._race([moves.with_component(*splits) for splits in rivals])

@@ -1,8 +1,11 @@
 """MixtureClustering finds the groups that made the rows."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import multivariate_t
 from sklearn.datasets import load_wine, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
@@ -41,6 +44,28 @@ def test_one_peak_is_one_cluster(shape):
     assert dm.MixtureClustering().fit(groups(shape, 3000, shares=[1])[0]).n_clusters_ == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_steps_of_a_rounded_column_are_no_valleys(seed):
+    rng = np.random.default_rng(seed)
+    waits, visits = rng.exponential(3, 6000).round(), rng.poisson(2, 6000)
+    assert dm.MixtureClustering().fit(waits).n_clusters_ == 1
+    assert dm.MixtureClustering().fit(np.c_[rng.normal(size=6000), visits]).n_clusters_ == 1
+
+
+def test_rounded_clusters_and_repeated_points_stay_apart():
+    x, labels = groups("lognormal")
+    assert_finds(dm.MixtureClustering(), x.round(), labels)
+    assert_finds(dm.MixtureClustering(), np.array([[0, 0], [1, 3], [4, 1.0]])[labels], labels)
+
+
+def test_heavy_tails_are_labelled_almost_as_by_their_true_densities():
+    rng, shares, centres = np.random.default_rng(0), [0.5, 0.3, 0.2], 6 * np.eye(3, 10)
+    labels, shape = rng.choice(3, 20_000, p=shares), multivariate_t(np.zeros(10), df=4)
+    x = shape.rvs(20_000, rng) + centres[labels]
+    best = np.argmax(np.log(shares) + shape.logpdf(x[:, None] - centres), axis=1)
+    assert_finds(dm.MixtureClustering(), x, labels, adjusted_rand_score(labels, best) - 0.025)
+
+
 def test_it_follows_bent_clusters():
     assert_finds(dm.MixtureClustering(), *make_moons(2000, noise=0.07, random_state=0))
     assert_finds(
@@ -60,6 +85,12 @@ def test_few_rows_get_fewer_parameters():
     assert model.mixture_.family.covariance_type != "full"
     assert adjusted_rand_score(labels, model.labels_) > 0.6
     assert dm.MixtureClustering(dm.Gaussian()).fit(x).mixture_.family.covariance_type == "full"
+
+
+def test_only_the_chosen_covariance_type_can_have_too_many_parameters():
+    x, labels = groups("gaussian", 300, 25, shares=[0.5, 0.5])
+    with warnings.catch_warnings(action="error"):
+        assert_finds(dm.MixtureClustering(), x, labels)
 
 
 def test_rows_that_lack_the_telling_feature_do_not_fill_the_valley():

@@ -94,6 +94,7 @@ def test_a_warm_start_keeps_the_family_the_numbers_and_the_names():
     [
         ({"n_clusters": 0}, "n_clusters"),
         ({"n_clusters": 5, "n_components": 3}, "only 3 components"),
+        ({"n_clusters": 10**6}, "more than the rows"),
         ({"n_components": "many"}, "n_components"),
         ({"component_names": ["a"]}, "needs a number for n_components"),
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import daskmix as dm
+from daskmix.search import growth
 
 
 def blobs(count, rows, d=3):
@@ -22,6 +23,13 @@ def test_it_is_as_good_as_a_fit_of_the_true_size(count, covariance_type):
     assert 0.9 * count <= found.n_components_ <= count  # two of twenty overlap others
     assert found.bic(x) < known.bic(x) + 0.1
     assert (np.diff(found.means_[:, 0]) > 0).all()
+
+
+def test_it_says_when_it_stops_at_its_limit(monkeypatch):
+    monkeypatch.setattr(growth, "MOST_COMPONENTS", 13)
+    with pytest.warns(UserWarning, match="limit of 13") as caught:
+        assert dm.GaussianMixture("auto").fit(blobs(30, 3000)).n_components_ == 13
+    assert caught[0].filename == __file__
 
 
 def test_a_component_too_rare_for_the_first_rows_is_found():

@@ -134,10 +134,10 @@ class ClusteringTraining(Training):
 
 
 class _LooseEM(PlainEM):
-    """It takes the remaining gain to be that of a few more steps, once it has made one."""
+    """It stops once a step gains little. Further steps make clusters share their tails again."""
 
     def remaining_gain(self, tol: float) -> float:
-        return math.inf if self._previous is None else 4 * abs(self.state.guaranteed_gain)
+        return math.inf if self._previous is None else abs(self.state.gain_over(self._previous))
 
 
 class ClusteringSpecification(Specification):

@@ -687,7 +687,9 @@ class MixtureClustering(ClusterMixin, BaseMixture):
         ``"auto"`` takes as many as the shapes of the clusters need, judging by 32,768 rows, and at
         least ``n_clusters``. To find clusters with under about 0.1% of the rows, give a number.
     tol : "loose", "auto" or float, default="loose"
-        Labels need less precision than parameters do. For standard errors, use ``"auto"``.
+        Labels need less precision than parameters do. With ``"loose"``, ``converged_`` promises
+        only that a step gains under 0.01 for each row, and many more steps may gain several times
+        that. For standard errors, or to compare likelihoods, use ``"auto"``.
     warm_start : bool, default=False
         Whether ``fit`` goes on from the present parameters. Each component stays in its cluster,
         so the clusters keep their numbers and names.

@@ -77,6 +77,9 @@ def test_more_rows_change_neither_the_answer_nor_the_passes():
     x, labels = groups("lognormal", 300_000)
     assert_finds(model := dm.MixtureClustering(), x, labels)
     assert model.n_passes_ <= 10
+    further = model.mixture_.set_params(warm_start=True, max_iter=1, tol=0).fit(x)
+    assert model.converged_
+    assert further.score(x) - model.score(x) < 0.01
 
 
 def test_few_rows_get_fewer_parameters():

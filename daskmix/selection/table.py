@@ -29,7 +29,7 @@ def _row(each: CandidateFit, best: CandidateFit, criterion: Criterion) -> dict[s
     fits, value, status = each.fits, math.nan, "ok"
     if not fits:
         status = f"failed: {each.error}"
-    elif each.loss < best.loss - 2 * TIE or _rests_on_a_floor(each, best):
+    elif each.loss < best.loss - 2 * TIE or _rests_on_a_floor(each, best, criterion):
         status = EXPLOIT
     elif criterion.held_out:
         value = -each.loss / sum(fit.score[1] for fit in fits if fit.score is not None)
@@ -46,10 +46,14 @@ def _row(each: CandidateFit, best: CandidateFit, criterion: Criterion) -> dict[s
     }
 
 
-def _rests_on_a_floor(each: CandidateFit, best: CandidateFit) -> bool:
-    """A floor that every fit needs, or that holds a true point mass, is no exploit."""
+def _rests_on_a_floor(each: CandidateFit, best: CandidateFit, criterion: Criterion) -> bool:
+    """A floor that every fit needs, or that holds a true point mass, is no exploit.
+
+    Nor is one that earns less than a component costs, which cannot bend the curve.
+    """
     floored = any(fit.state.model.degenerate.any() for fit in each.fits)
-    return floored and each.penalty > best.penalty + 1
+    cost = criterion.parameter_penalty * each.fits[0].state.model.n_parameters / each.components
+    return floored and each.penalty > best.penalty + max(cost, 1)
 
 
 def _carry_upwards(rows: list[dict[str, Any]], criterion: Criterion) -> None:

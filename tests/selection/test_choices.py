@@ -84,6 +84,13 @@ def test_a_true_point_mass_is_no_exploit():
     assert best.weights_[0] == pytest.approx(0.3, abs=1e-3)
 
 
+def test_a_floor_that_earns_little_leaves_no_hole_in_the_curve():
+    x = np.r_[np.random.default_rng(0).normal(0, 2, 3000).round(), np.ones(100)]
+    found = select(x, [1, 2])
+    assert found.best.n_components == 1
+    assert found.table.bic.notna().all()
+
+
 def test_a_failure_ends_only_its_own_candidates(monkeypatch):
     maximize = Gaussian.maximize
 

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from contextlib import AbstractContextManager
 from dataclasses import fields, replace
 
 from daskmix.clustering.components import components_for_clusters
@@ -12,7 +11,7 @@ from daskmix.core.arrays import Columns, Data
 from daskmix.core.errors import DataError
 from daskmix.core.options import check_number
 from daskmix.core.queries import Engine, Run, drive
-from daskmix.data.source import Roles, Source
+from daskmix.data.source import Roles
 from daskmix.em.loop import Observer, converge
 from daskmix.em.plain import PlainEM
 from daskmix.em.state import evaluate
@@ -94,17 +93,12 @@ class ClusteringTraining(Training):
     arguments: ClusteringArguments
 
     @property
-    def _chooses_type(self) -> bool:
+    def chooses_family(self) -> bool:
         return self.settings.grows and self.arguments.family == "gaussian"
-
-    def open(
-        self, source: Source, *, warn_of_size: bool = True
-    ) -> AbstractContextManager[TrainingData]:
-        return super().open(source, warn_of_size=warn_of_size and not self._chooses_type)
 
     def fit(self, data: TrainingData) -> FittedMixture:
         fitted = super().fit(data)
-        if self._chooses_type and (excess := size_caution(fitted.model, fitted.report.n_samples)):
+        if self.chooses_family and (excess := size_caution(fitted.model, fitted.report.n_samples)):
             warnings.warn(excess, UserWarning, stacklevel=6)
         if (previous := self.start.previous) and previous.tree:
             return replace(fitted, tree=previous.tree)
@@ -118,7 +112,7 @@ class ClusteringTraining(Training):
                 f"n_clusters={wanted} is more than the rows that can be used "
                 f"(n_samples = {rows}); ask for fewer clusters, or give more rows"
             )
-        return components_for_clusters(data.sample, data.rng, least, self._chooses_type)
+        return components_for_clusters(data.sample, data.rng, least, self.chooses_family)
 
     def converge(self, data: TrainingData, start: Model | None, observe: Observer) -> Run[Outcome]:
         """A grown model has almost converged, so a few plain steps cost less than a solver."""

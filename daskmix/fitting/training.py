@@ -127,8 +127,13 @@ class Training:
     further_keys: Mapping[str, object] = field(default_factory=dict)
     """Whatever else decides the result, and so which checkpoint is used."""
 
+    @property
+    def chooses_family(self) -> bool:
+        """Whether ``grow`` may change the family, so that the model's size is not yet known."""
+        return False
+
     def run(self, source: Source) -> FittedMixture:
-        with self.open(source) as data:
+        with self.open(source, warn_of_size=not self.chooses_family) as data:
             fitted = self.fit(data)
         if previous := self.start.previous:
             warn_of_changed_groups(previous, fitted, data.sample.tile)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from daskmix.core.arrays import Floats, Integers
+from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.errors import no_usable_rows
 from daskmix.core.protocols import Family
@@ -25,7 +25,7 @@ _ROWS, _MOST_VALUES = 2**15, 2**23
 _CLUMP = 12  # rows that may lie together by chance, in the tails of many
 _KEY = 0x5EED
 _MOST_CHANGE = 1e3  # nats, for a step that leaves a component's support
-_COPIES = 32  # of a row in a table of counts
+_COPIES = 16  # of a single row with rounded values
 _MOST_COMPLETE = 1 / 3  # of each component's rows
 
 
@@ -36,7 +36,7 @@ class Memberships(NamedTuple):
     """(K, rows) log probabilities. Any noise has the rest."""
     weights: Floats
     unit: float | None
-    """The weight of one observation, if the weights are counts."""
+    """The weight of one observation, if the weights are counts or the rows are copies."""
     doubt: float
     """About how many rows a component can set apart by chance."""
     conditional: bool
@@ -110,32 +110,41 @@ def memberships(
 ) -> Memberships:
     """Those of rows in memory. If they are ``counted``, each weight is a number of repeats."""
     own, size = model.components.foreground(), len(tile)
-    if counted:  # so that the repeats of a row can spread over its cell
-        rows = np.tile(np.arange(size), copies := np.clip(_ROWS // size, 1, _COPIES))
+    unit = 1.0 if counted else None
+    rounded = _rounded_columns(tile.take(np.arange(size).repeat(2)) if counted else tile, levels)
+    copies = min(_ROWS // size, _ROWS if counted else _COPIES)
+    if rounded.any() and copies > 1:  # to fill each cell evenly
+        unit, rows = unit or weights @ weights / weights.sum(), np.tile(np.arange(size), copies)
         tile, weights = tile.take(rows), weights[rows] / copies
-    logs = _unrounded_log_probabilities(model, shares, tile, levels)
+    logs = _unrounded_log_probabilities(model, shares, tile, rounded)
     if tile.gaps:
         weights = _on_complete_rows(weights, np.isnan(tile.x).sum(axis=0), logs.argmax(axis=0))
     used = weights > 0
     return Memberships(
         np.ascontiguousarray(logs[: own.n_components, used]),
         weights[used],
-        1.0 if counted else None,
+        unit,
         max(math.sqrt(2 * own.n_parameters / own.n_components), min(size / 1000, _CLUMP)),
         bool(family.conditions),
     )
 
 
+def _rounded_columns(tile: Tile, levels: Sequence[Sequence[object]]) -> Flags:
+    """(d,) the numeric features that have several values on a grid."""
+    low, high = (end.reduce(tile.x, axis=1) for end in (np.fmin, np.fmax))
+    grids = DataSummary(tile, len(tile), 1, low, high).grids
+    return grids.graded & grids.steps.any(axis=1) & [not own for own in levels]
+
+
 def _unrounded_log_probabilities(
-    model: Model, shares: Floats, tile: Tile, levels: Sequence[Sequence[object]]
+    model: Model, shares: Floats, tile: Tile, rounded: Flags
 ) -> Floats:
     """(K, rows) as if each rounded value lay anywhere in its cell, so that a step is no valley.
 
     A family may allow only whole values, so they are interpolated towards a neighbouring cell.
     """
-    logs, ends = log_probabilities(model, shares, tile), (np.fmin, np.fmax)
-    grids = DataSummary(tile, len(tile), 1, *(end.reduce(tile.x, axis=1) for end in ends)).grids
-    if not (rounded := grids.graded & grids.steps.any(axis=1) & [not own for own in levels]).any():
+    logs = log_probabilities(model, shares, tile)
+    if not rounded.any():
         return logs
     moved, rng = tile.x.copy(), np.random.default_rng(_KEY)
     moved[rounded] += [_steps_to_neighbours(values, rng) for values in tile.x[rounded]]

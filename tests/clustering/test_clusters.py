@@ -50,6 +50,8 @@ def test_the_steps_of_a_rounded_column_are_no_valleys(seed):
     waits, visits = rng.exponential(3, 6000).round(), rng.poisson(2, 6000)
     assert dm.MixtureClustering().fit(waits).n_clusters_ == 1
     assert dm.MixtureClustering().fit(np.c_[rng.normal(size=6000), visits]).n_clusters_ == 1
+    values, counts = np.unique(waits, return_counts=True)
+    assert dm.MixtureClustering().fit(values, sample_weight=counts).n_clusters_ == 1
 
 
 def test_rounded_clusters_and_repeated_points_stay_apart():

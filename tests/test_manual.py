@@ -21,7 +21,7 @@ import daskmix as dm
 from daskmix.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-FLIGHTS = Path("examples/data/flights.parquet")
+DATA = Path("examples/data")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These install daskmix, run the tests or benchmarks, or need a job scheduler.
 EXTERNAL = {"python3", ".venv/bin/python", "python", "pip", "sbatch", "airflow"}
@@ -42,8 +42,9 @@ def examples(page):
 def small_clone(tmp_path, monkeypatch):
     """A folder with what the examples name, but with one flight in fifty."""
     monkeypatch.chdir(tmp_path)
-    FLIGHTS.parent.mkdir(parents=True)
-    pd.read_parquet(ROOT / FLIGHTS)[::50].to_parquet(FLIGHTS, index=False)
+    DATA.mkdir(parents=True)
+    for path in (ROOT / DATA).glob("*.parquet"):
+        pd.read_parquet(path)[::50].to_parquet(DATA / path.name, index=False)
     Path("cluster_configs").symlink_to(ROOT / "cluster_configs")
     matplotlib.use("agg")
     yield

@@ -40,9 +40,9 @@ def two_moons(rows=1500, seed=0, upper=0.5, lean=0.0):
 
 
 @functools.cache
-def clustered_moons():
+def clustered_moons(rows=1500):
     """A model of three components to each of two clusters, with the rows and labels of its fit."""
-    table, labels = two_moons()
+    table, labels = two_moons(rows=rows)
     thirds = table.x.groupby(labels).transform(lambda x: pd.qcut(x, 3, labels=False))
     mixture = dm.GaussianMixture(6, tol=1e-4).fit(table, init_labels=3 * labels + thirds)
     return dm.combine(mixture, table), table, labels

@@ -182,7 +182,8 @@ def stability(
     -----
     For a model with clusters, each refit's components are joined afresh, and its clusters are
     compared with the model's. It finds their number by itself, unless the model has another
-    number than ``"auto"`` gives.
+    number than ``"auto"`` gives. On a thousand rows or so, the repeats in a resample can open a
+    valley, so the refits find more clusters than fresh rows would.
 
     Groups are matched by the rows that they share. k-means and DBSCAN see standardised
     features, with missing values at the mean and levels as indicators. k-means takes one to five

@@ -22,7 +22,7 @@ def test_a_profile_weighs_rows_by_their_clusters_probabilities():
 
 
 def test_clusters_are_stable_although_their_components_are_not():
-    model, table, _ = clustered_moons()
+    model, table, _ = clustered_moons(6000)
     options = {"n_resamples": 3}
     clusters, components = (
         dm.stability(each, table, **options) for each in (model, model.mixture_)

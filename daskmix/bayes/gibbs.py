@@ -24,6 +24,7 @@ from daskmix.em.accelerated import AcceleratedEM
 from daskmix.em.loop import converge
 from daskmix.em.state import EMState
 from daskmix.engine.devices import on_host
+from daskmix.kernels.eigen import eigh
 from daskmix.kernels.random import draw_assignments
 from daskmix.mixture.model import Expectation, Model
 from daskmix.row_sampling import RowNumbers
@@ -111,7 +112,7 @@ class _Jumps:
 
     @classmethod
     def along(cls, found: LinearResponse) -> "_Jumps | None":
-        variances, axes = np.linalg.eigh(found.widening @ found.widening.T)
+        variances, axes = eigh(found.widening @ found.widening.T)
         if variances[-1] < _SLOW:
             return None
         slow = np.flatnonzero(variances > _FAIRLY_SLOW)[-_MOST_DIRECTIONS:]

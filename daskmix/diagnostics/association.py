@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from daskmix.core.arrays import Floats
+from daskmix.kernels.eigen import eigh
 
 _LEAST_EXPECTED = 2.0  # rows of a level in the smallest component
 
@@ -34,7 +35,7 @@ def correct_for_overlap(products: Floats, means: Floats) -> Floats:
     """
     counts = products.sum(axis=1)
     roots = np.sqrt(np.maximum(counts, 1e-300))[:, None]
-    values, vectors = np.linalg.eigh(products / roots / roots.T)
+    values, vectors = eigh(products / roots / roots.T)
     kept = vectors[:, values > 1e-9]
     return kept @ (kept.T @ (means * roots) / values[values > 1e-9, None]) / roots
 
@@ -44,7 +45,7 @@ def _contrasts(products: Floats) -> Floats:
     counts = products.sum(axis=1)
     scales = np.where(counts >= 1, 1 / np.sqrt(np.maximum(counts, 1)), 0)  # leave out the empty
     scatter = products - np.outer(counts, counts / counts.sum())
-    values, vectors = np.linalg.eigh(scatter * np.outer(scales, scales))
+    values, vectors = eigh(scatter * np.outer(scales, scales))
     # The scores sum to a constant, but for the components that were just left out.
     kept = (values > 1e-9) & (np.arange(len(values))[::-1] < np.count_nonzero(scales) - 1)
     return (vectors[:, kept] / np.sqrt(values[kept])).T * scales

@@ -12,6 +12,7 @@ from daskmix.core.tile import Tile
 from daskmix.data.encoding.covariates import Categories, Knots, Periodic
 from daskmix.data.encoding.encoder import Encoding
 from daskmix.drift_detection.statistics import ParameterVector, SumsQuery
+from daskmix.kernels.eigen import eigh
 from daskmix.mixture.model import Expectation
 
 _BATCHES = 96
@@ -35,10 +36,10 @@ def overlap_correction(simulated: Tile, query: SumsQuery) -> Floats:
     def label_covariance(p: Floats) -> Floats:
         return (np.diag(p.sum(axis=1)) - p @ p.T) / p.shape[1]
 
-    values, vectors = np.linalg.eigh(label_covariance(query.priors(simulated)))
+    values, vectors = eigh(label_covariance(query.priors(simulated)))
     vectors, roots = vectors[:, values > 1e-12], np.sqrt(values[values > 1e-12])
     overlap = label_covariance(query.grouping.sum(query.model.posterior(simulated).assignment[0]))
-    lost, turn = np.linalg.eigh((vectors / roots).T @ overlap @ (vectors / roots))
+    lost, turn = eigh((vectors / roots).T @ overlap @ (vectors / roots))
     gains = 1 / (1 - np.clip(lost, 0, _MOST_OVERLAP))
     return (vectors * roots) @ (turn * gains) @ turn.T @ (vectors / roots).T
 

@@ -8,6 +8,7 @@ from daskmix.core.arrays import Flags, Floats
 from daskmix.core.data_summary import DataSummary
 from daskmix.core.tile import Tile
 from daskmix.em.normality import non_normality
+from daskmix.kernels.eigen import eigh
 
 _MOST_DIMENSIONS = 64
 _MOST_INDICATORS = 8
@@ -138,7 +139,7 @@ def scale_by_quartiles(z: Floats) -> Floats:
 
 def whitening_matrix(covariance: Floats) -> Floats:
     """The (s, r) matrix that whitens a covariance, with the widest axis last and none flat."""
-    values, vectors = np.linalg.eigh(covariance)
+    values, vectors = eigh(covariance)
     kept = values > max(1e-13 * values[-1], 1e-250)
     return (vectors[:, kept] / np.sqrt(values[kept])).T if kept.any() else vectors.T
 

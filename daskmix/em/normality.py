@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from daskmix.core.arrays import Floats
+from daskmix.kernels.eigen import eigh
 
 
 def non_normal_directions(y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -18,7 +19,7 @@ def non_normal_directions(y: Floats, weights: Floats) -> tuple[Floats, Floats, F
     probabilities = weights / weights.sum()
     weighted = y * (probabilities * (y * y).sum(axis=0))
     skew = weighted.sum(axis=1)
-    directions = [np.linalg.eigh(weighted @ y.T)[1].T, skew / max(np.linalg.norm(skew), 1e-300)]
+    directions = [eigh(weighted @ y.T)[1].T, skew / max(np.linalg.norm(skew), 1e-300)]
     lowest_kurtosis = directions[0][0]
     for _ in range(3 if len(y) > 2 else 0):  # eigenvectors are rough; FastICA's step sharpens one
         lowest_kurtosis = (

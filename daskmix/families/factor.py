@@ -32,6 +32,7 @@ from daskmix.families.floors import Floors, floors_for
 from daskmix.families.missing import fill_with_means
 from daskmix.kernels import kernels_for
 from daskmix.kernels.cholesky import floored_precision_factors
+from daskmix.kernels.eigen import eigh
 from daskmix.kernels.factors import Factors, factor_posterior, factor_sums
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def _principal(x: Floats, weights: Floats, q: int, least: Floats) -> tuple[Float
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(y @ (y.T @ basis))[0]
     scores = basis.T @ y
-    values, vectors = (each[..., ::-1][..., :q] for each in np.linalg.eigh(scores @ scores.T))
+    values, vectors = (each[..., ::-1][..., :q] for each in eigh(scores @ scores.T))
     rest = (len(x) - values.sum()) / (len(x) - q)
     loadings = basis @ vectors * np.sqrt(np.maximum(values - rest, 0.01 * np.abs(values)))
     unique = np.maximum(1 - (loadings**2).sum(axis=1), 1e-3)

@@ -29,6 +29,7 @@ from daskmix.core.tile import Tile
 from daskmix.families.floors import Floors, floors_for
 from daskmix.kernels import kernels_for
 from daskmix.kernels.design import Design
+from daskmix.kernels.eigen import eigh
 
 MOST_COLUMNS = 2000
 _MOST_JOINT, _ROWS_FOR_JOINT = 24, 2048
@@ -193,7 +194,7 @@ class Residuals(Statistics):
         squares, products = self.values[:, :-1, :-1], self.values[:, -1, :-1]
         sizes = np.abs(squares.diagonal(0, 1, 2))
         scales = np.where(sizes > 1e-200, 1 / np.sqrt(np.maximum(sizes, 1e-200)), 0)
-        values, vectors = np.linalg.eigh(squares * scales[:, :, None] * scales[:, None, :])
+        values, vectors = eigh(squares * scales[:, :, None] * scales[:, None, :])
         along = np.einsum("kq,kqj->kj", products * scales, vectors)
         along /= np.where(values > 1e-13, values, np.inf)
         steps = scales * np.einsum("kqj,kj->kq", vectors, along)

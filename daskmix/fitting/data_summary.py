@@ -28,6 +28,7 @@ from daskmix.engine.tiling import TileEngine
 from daskmix.families.missing import fill_with_means
 from daskmix.fitting.sizes import check_memory
 from daskmix.kernels import kernels_for
+from daskmix.kernels.eigen import eigh
 from daskmix.model.fit_result import support_of
 from daskmix.search.initialisation import sample_size
 
@@ -132,7 +133,7 @@ def with_totals(data_summary: DataSummary, wants: Collection[str]) -> Run[DataSu
         data_summary = replace(data_summary, moments=_moments(anchor, *totals))
     if "volume" in wants and 1 < len(x) < x.shape[1] and not data_summary.redundant.any():
         centred = x - anchor[:, None]
-        axes = np.linalg.eigh((centred * weights) @ centred.T)[1].T.copy()
+        axes = eigh((centred * weights) @ centred.T)[1].T.copy()
         (box,) = yield [_Extent(anchor, axes)]
         if box is not None and (box.high > box.low).all():
             data_summary = replace(data_summary, log_volume=float(np.log(box.high - box.low).sum()))

@@ -20,6 +20,7 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.core.statistics import Statistics
 from daskmix.kernels.cholesky import floored_precision_factors
 from daskmix.kernels.design import indicator_columns, other_columns
+from daskmix.kernels.eigen import eigh
 
 _DAMPING = 1e-12
 
@@ -330,7 +331,7 @@ def _solve_scaled(curvature: Floats, gradient: Floats) -> Floats:
     _, step, failed = lapack.dposv(curvature, gradient.T)
     if not failed:
         return np.asarray(step).T
-    values, vectors = np.linalg.eigh(curvature)
+    values, vectors = eigh(curvature)
     return gradient @ vectors / (np.abs(values) + _DAMPING) @ vectors.T
 
 
@@ -338,6 +339,6 @@ def _inverse_factors(blocks: Floats) -> Floats:
     """Factors F whose F'F is each block's inverse, with its eigenvalues counted by their sizes."""
     factors, raised = floored_precision_factors(blocks.copy(), np.full(blocks.shape[1], _DAMPING))
     if (failed := raised.any(axis=1)).any():
-        values, vectors = np.linalg.eigh(blocks[failed])
+        values, vectors = eigh(blocks[failed])
         factors[failed] = vectors.mT / np.sqrt(np.abs(values) + _DAMPING)[:, :, None]
     return factors

@@ -11,6 +11,7 @@ from daskmix.core.arrays import Floats, Integers
 from daskmix.em.embedding import whitening_matrix
 from daskmix.em.normality import non_normal_directions, non_normality, overlapping_pair
 from daskmix.em.subsample import Subsample
+from daskmix.kernels.eigen import eigh
 from daskmix.search import tuning
 
 _SMALLEST_CELL = 8  # rows
@@ -112,7 +113,7 @@ def _halves(y: Floats, masses: Floats) -> Floats:
     radii = (y * y).sum(axis=0)
     damped = masses / (1 + radii * (masses.sum() / (2 * masses @ radii + 1e-300)))
     y = y - (y @ damped / damped.sum())[:, None]
-    variances, axes = np.linalg.eigh((y * damped) @ y.T / damped.sum())
+    variances, axes = eigh((y * damped) @ y.T / damped.sum())
     return expit(4 * (axes[:, -1] @ y) / np.sqrt(variances[-1] + 1e-300))
 
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.linalg import null_space
 
 from daskmix.core.arrays import Flags, Floats, Integers
+from daskmix.kernels.eigen import eigh
 from daskmix.uncertainty.information import InformationSums
 from daskmix.uncertainty.layout import ParameterLayout
 
@@ -111,9 +112,9 @@ def ridges(curvature: Curvature) -> Floats:
     """
     if curvature.outer is None:
         return np.zeros((len(curvature.scales), 0))
-    values, vectors = np.linalg.eigh(curvature.outer + curvature.prior)
+    values, vectors = eigh(curvature.outer + curvature.prior)
     vectors = vectors[:, abs(values) < _ROUNDING]
-    values, within = np.linalg.eigh(vectors.T @ curvature.observed @ vectors)
+    values, within = eigh(vectors.T @ curvature.observed @ vectors)
     return vectors @ within[:, abs(values) < _WEAK]
 
 
@@ -129,7 +130,7 @@ def invert(information: Floats, flat: Floats, fixed: Floats) -> Inverse:
     if len(fixed) or flat.size:
         allowed = null_space(np.vstack([flat.T, fixed]), rcond=1e-8)
         information = allowed.T @ information @ allowed
-    values, vectors = np.linalg.eigh(information)
+    values, vectors = eigh(information)
     vectors, sound = vectors if allowed is None else allowed @ vectors, values > _ROUNDING
     upward = vectors[:, ~sound] / np.sqrt(np.maximum(-values[~sound], _FLATTEST))
     unknown = np.hstack([upward, flat / np.sqrt(_FLATTEST)])

@@ -11,6 +11,7 @@ from scipy import special
 from daskmix.core.arrays import Flags, Floats, Integers
 from daskmix.core.derivatives import AT_THE_EDGE, ON_A_FLOOR, Range, Reported
 from daskmix.core.queries import Run
+from daskmix.kernels.eigen import eigh
 from daskmix.uncertainty.curvature import (
     Curvature,
     Inverse,
@@ -121,7 +122,7 @@ def covariance_of(
     if curvature.outer is not None and kind == "outer_product":
         chosen = invert(curvature.outer + curvature.prior, flat, fixed)
     elif curvature.outer is not None and kind == "sandwich":
-        values, vectors = np.linalg.eigh(curvature.outer)
+        values, vectors = eigh(curvature.outer)
         root = vectors * np.sqrt(np.maximum(values, 0))
         chosen = inverse._replace(known=inverse.known @ (inverse.known.T @ root))
     return Covariance(sums, curvature, entries, edges, inverse, chosen, shortfall)

@@ -13,6 +13,7 @@ from daskmix.core.options import check_number
 from daskmix.core.queries import Run
 from daskmix.core.tile import Tile
 from daskmix.kernels import kernels_for
+from daskmix.kernels.eigen import eigh
 
 MOST_FEATURES_TO_REDUCE = 4096
 
@@ -186,7 +187,7 @@ class Preparation:
         return self._with_axes(prepared, scaled)
 
     def _with_axes(self, prepared: Prepared, covariance: Floats) -> Prepared:
-        values, vectors = np.linalg.eigh(covariance)
+        values, vectors = eigh(covariance)
         values, axes = np.maximum(values[::-1], 1e-15 * values[-1] + 1e-300), vectors.T[::-1]
         count: Any = self.principal_components
         if count < 1:

@@ -6,6 +6,7 @@ from daskmix.core.arrays import Flags, Floats
 from daskmix.families.floors import Floors, prior_penalty, prior_shares
 from daskmix.families.gaussian.covariances import diagonals, factorize
 from daskmix.families.gaussian.structures import Structure, weighted_sum
+from daskmix.kernels.eigen import eigh
 
 
 def rank_of(structure: Structure, features: int) -> int:
@@ -26,7 +27,7 @@ def with_weak_prior(
         lifts = shares * floors.shortfalls(covariances)
         return covariances + lifts, (lifts > np.maximum(covariances, 0)).any(axis=1)
     held, scale = np.flatnonzero(shares), floors.spacing[own]
-    values, axes = np.linalg.eigh(_among(covariances[held], own) / (scale[:, None] * scale))
+    values, axes = eigh(_among(covariances[held], own) / (scale[:, None] * scale))
     lifts = shares[held] * np.maximum(1 - np.maximum(values, 0), 0)
     degenerate[held] = (lifts > np.maximum(values, 0)).any(axis=1)
     roots = _extension(covariances, counts, own, scale) @ (axes * np.sqrt(lifts)[:, None])
@@ -88,7 +89,7 @@ def above_the_grid(
     scaled = factors[:, :, rounded] * roots[:, None]
     if not len(low := np.flatnonzero((scaled * scaled).sum(axis=(1, 2)) > 1)):
         return covariances, degenerate
-    values, axes = np.linalg.eigh(scaled[low].mT @ scaled[low])
+    values, axes = eigh(scaled[low].mT @ scaled[low])
     lifts = roots[low, :, None] * axes * np.sqrt(1 - 1 / np.maximum(values, 1))[:, None]
     covariances = covariances.copy()
     covariances[low] = definite[low]

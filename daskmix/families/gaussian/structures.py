@@ -19,6 +19,7 @@ from daskmix.kernels.covariance_constraints import (
     equal_volumes,
     matrix_multiples,
 )
+from daskmix.kernels.eigen import eigh
 
 CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
@@ -149,7 +150,7 @@ def principal_axes(matrices: Floats) -> tuple[Floats, Floats]:
         return values, axes
     # With the widest features first, LAPACK keeps the small ones when units differ greatly.
     order = matrices.diagonal(0, -2, -1).reshape(-1, d).sum(0).argsort()[::-1]
-    values, vectors = np.linalg.eigh(matrices[..., order[:, None], order])
+    values, vectors = eigh(matrices[..., order[:, None], order])
     return values, np.ascontiguousarray(vectors.mT[..., order.argsort()])
 
 

@@ -82,9 +82,7 @@ class Floors:
         for key in ("variances", "resolution", "row_weights"):
             if key in keys and not (state[f"floor_{key}"] > 0).all():
                 raise ValueError(f"floor_{key} must be positive")
-        if not 0 <= (complete := float(np.min(state.get("floor_complete", 1.0)))) <= 1:
-            raise ValueError("floor_complete must be from 0 to 1")
-        return cls(**arrays, complete=complete)
+        return cls(**arrays, complete=float(np.clip(state.get("floor_complete", 1.0), 0, 1).min()))
 
     def take(self, components: Integers) -> "Floors":
         if self.row_weights is None:

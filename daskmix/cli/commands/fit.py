@@ -1,7 +1,7 @@
 """``daskmix fit``"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -137,7 +137,6 @@ def fit(
 
 def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
     """The arguments of a warm start: the earlier fit's, but for the options that were given."""
-    from daskmix.gates.logistic import Logistic
     from daskmix.model.arguments import Arguments
 
     context, old = click.get_current_context(), earlier.arguments
@@ -168,8 +167,8 @@ def _continued(earlier: "FittedMixture", new: "Arguments") -> "Arguments":
         changed = name in given or name in _OF_ONE_RUN or getattr(new, name) != default
         if changed and name in (*Arguments.defaults(), "n_clusters"):
             changes[name] = getattr(new, name)
-    if isinstance(old.gate, Logistic) and (flags := given & GATE_OPTIONS.keys()):
-        own = {GATE_OPTIONS[flag]: context.params[flag] for flag in flags}
+    own = {GATE_OPTIONS[flag]: context.params[flag] for flag in given & GATE_OPTIONS.keys()}
+    if own and is_dataclass(old.gate) and own.keys() <= {each.name for each in fields(old.gate)}:
         changes["gate"] = replace(old.gate, **own)
     if stray := (changes.keys() & given) - old.defaults().keys():
         raise click.UsageError(f"{flag_of(min(stray))} does not apply to a {old.estimator}")

@@ -120,8 +120,7 @@ class ClusteringTraining(Training):
         plain = self.settings.grows and settings.tol == "loose" and not self.arguments.prunes
         if start is None or not plain or sample.is_all_rows or self.arguments.preparation:
             return (yield from super().converge(data, start, observe))
-        start = start.smoothed(start.posterior(sample.first(1024).tile).assignment.counts)
-        solver = _LooseEM((yield from evaluate(start)))
+        solver = _LooseEM((yield from evaluate(sample.smoothed(start))))
         tol = settings.tolerance(start.n_parameters, sample.data_summary)
         converged = yield from converge(solver, tol, settings.max_iter, observe, sample.clock)
         return Outcome(solver.state, converged)

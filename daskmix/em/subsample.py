@@ -153,6 +153,10 @@ class Subsample:
             tile = tile.with_total_weight(total)
         return replace(self, tile=tile, unit=total / len(tile))
 
+    def smoothed(self, model: Model) -> Model:
+        """Smooth away zero probabilities, since a sample or a partition may lack a rare event."""
+        return model.smoothed(model.posterior(self.first(1024).tile).assignment.counts)
+
     def model_from(self, responsibilities: Floats, rounds: int = 2) -> Model:
         """Build a model by an M-step from (K, rows) weighted responsibilities.
 

@@ -101,11 +101,8 @@ class _FullDataFit:
         return None
 
     def _smooth(self, model: Model) -> Model:
-        """Smooth away zero probabilities, since a sample or a partition may lack a rare event."""
-        if not self.settings.max_iter:
-            return model
-        few = self.sample.first(1024).tile
-        return model.smoothed(model.posterior(few).assignment.counts)
+        """A fit that takes no step keeps its start as it is."""
+        return self.sample.smoothed(model) if self.settings.max_iter else model
 
     def _solver(self, model: Model, tol: float) -> Run[tuple[Solver, Subsample | None]]:
         """Make the first pass. Return the solver, and any stratified sample for further search.
